@@ -1,0 +1,96 @@
+cmake_minimum_required(VERSION 3.25)
+project(mayfly VERSION 0.1.0 LANGUAGES C)
+
+option(MAYFLY_UNIT_TESTS "Build the unit tests, and all they test, under ASan and UBSan" OFF)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE MAYFLY_VERSION="${PROJECT_VERSION}")
+# Callbacks have fixed signatures, and tables leave their last members zero.
+add_compile_options(
+    -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wwrite-strings -Wstrict-prototypes
+    -Wmissing-prototypes -Wno-unused-parameter -Wno-missing-field-initializers
+    -fPIE -fstack-protector-strong -fstack-clash-protection -ffunction-sections -fdata-sections
+    "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
+add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed)
+if(MAYFLY_UNIT_TESTS)
+    add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+    add_link_options(-fsanitize=address,undefined)
+else()
+    add_compile_definitions($<$<NOT:$<CONFIG:Debug>>:_FORTIFY_SOURCE=2>)
+endif()
+include_directories(include src .)
+
+find_package(PkgConfig REQUIRED)
+foreach(library IN ITEMS inih jansson libarchive libcrypto libcurl libmicrohttpd libseccomp
+                         libsystemd liburing sqlite3)
+    pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
+endforeach()
+
+# Each folder is one static library, from which a program takes only what it calls.
+function(add_folder_library name)
+    list(TRANSFORM ARGN APPEND /*.c OUTPUT_VARIABLE patterns)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+    list(FILTER sources EXCLUDE REGEX "/(main|seccomp_policy)\\.c$")
+    add_library(${name} STATIC ${sources})
+endfunction()
+
+add_folder_library(base src/base)
+add_folder_library(core src/daemon src/api src/session src/isolation src/store src/image)
+add_folder_library(launcher src/launcher)
+add_folder_library(vmm src/vmm)
+add_folder_library(cli src/cli)
+add_folder_library(agent guest-agent)
+
+target_link_libraries(core base PkgConfig::inih PkgConfig::jansson PkgConfig::libcrypto
+                      PkgConfig::libmicrohttpd PkgConfig::libsystemd PkgConfig::sqlite3 m)
+target_link_libraries(launcher base)
+target_link_libraries(vmm base ${liburing_STATIC_LIBRARIES})
+target_link_libraries(cli base PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libcurl)
+list(REMOVE_ITEM libarchive_STATIC_LIBRARIES xml2) # only for xar, which the agent does not read
+target_link_libraries(agent base ${jansson_STATIC_LIBRARIES} ${libarchive_STATIC_LIBRARIES})
+set_source_files_properties(guest-agent/exec/command.c PROPERTIES
+    COMPILE_DEFINITIONS DRIVERS_DIR="${PROJECT_SOURCE_DIR}/guest-agent/drivers"
+    OBJECT_DEPENDS "${PROJECT_SOURCE_DIR}/guest-agent/drivers/python.py")
+
+if(MAYFLY_UNIT_TESTS)
+    enable_testing()
+    add_subdirectory(tests/unit)
+    return()
+endif()
+
+# The build tree has the installed layout, since mayflyd finds its helpers by its own path.
+function(add_program name folder main library)
+    add_executable(${name} ${main})
+    target_link_libraries(${name} ${library})
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}")
+    if(NOT folder STREQUAL "tools")
+        install(TARGETS ${name} DESTINATION ${folder})
+    endif()
+endfunction()
+
+add_program(mayflyd bin src/daemon/main.c core)
+add_program(mayfly bin src/cli/main.c cli)
+add_program(mayfly-launcher libexec/mayfly src/launcher/main.c launcher)
+# These two run where there is no C library: in an empty root, and in any image.
+add_program(mayfly-vmm libexec/mayfly src/vmm/main.c vmm)
+add_program(mayfly-agent libexec/mayfly guest-agent/main.c agent)
+target_link_options(mayfly-vmm PRIVATE -static-pie)
+target_link_options(mayfly-agent PRIVATE -static -s)
+
+add_program(seccomp-policy tools src/vmm/seccomp_policy.c PkgConfig::libseccomp)
+add_custom_command(OUTPUT seccomp_filter.inc DEPENDS seccomp-policy
+    COMMAND seccomp-policy > seccomp_filter.inc)
+target_sources(mayfly-vmm PRIVATE seccomp_filter.inc)
+target_include_directories(mayfly-vmm PRIVATE "${PROJECT_BINARY_DIR}")
+
+# The agent reaches a guest as its initramfs, so no image holds it.
+set(initramfs "${PROJECT_BINARY_DIR}/libexec/mayfly/agent.cpio")
+add_custom_command(OUTPUT "${initramfs}" DEPENDS mayfly-agent VERBATIM
+    COMMAND install -m 755 $<TARGET_FILE:mayfly-agent> init
+    COMMAND touch -d @0 init
+    COMMAND echo init | cpio --quiet -o -H newc -R 0:0 --reproducible -O "${initramfs}")
+add_custom_target(initramfs ALL DEPENDS "${initramfs}")
+install(FILES "${initramfs}" DESTINATION libexec/mayfly)

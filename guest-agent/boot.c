@@ -1,0 +1,89 @@
+#include "guest-agent/boot.h"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/log.h"
+
+#define OPEN_FILES_MAX 65536
+#define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+
+struct mount_point {
+    const char *source, *target, *type;
+    unsigned long flags;
+    const char *options;
+};
+
+static const struct mount_point layers[] = {
+    {"dev", "/dev", "devtmpfs", MS_NOSUID, NULL},
+    {"/dev/vda", "/image", "squashfs", MS_RDONLY, NULL},
+    /* The disk is sparse, so its inode tables read as zeros without being written. */
+    {"/dev/vdb", "/disk", "ext4", MS_NOATIME, "noinit_itable,no_prefetch_block_bitmaps"},
+};
+
+static const struct mount_point root = {"overlay", "/merged", "overlay", MS_NOATIME,
+                                        "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work"};
+
+static const struct mount_point system_mounts[] = {
+    {"proc", "/proc", "proc", INERT, NULL},
+    {"sys", "/sys", "sysfs", INERT, NULL},
+    {"cgroup", "/sys/fs/cgroup", "cgroup2", INERT, NULL},
+    {"dev", "/dev", "devtmpfs", MS_NOSUID, NULL},
+    {"devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
+    {"shm", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, NULL},
+    {"mqueue", "/dev/mqueue", "mqueue", INERT, NULL},
+    {"run", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755"},
+};
+
+static const char *const links[][2] = {
+    {"/proc/self/fd", "/dev/fd"},
+    {"/proc/self/fd/0", "/dev/stdin"},
+    {"/proc/self/fd/1", "/dev/stdout"},
+    {"/proc/self/fd/2", "/dev/stderr"},
+};
+
+static int mount_all(const struct mount_point *points, size_t count) {
+    for (const struct mount_point *point = points; point < points + count; point++) {
+        mkdir(point->target, 0755);
+        if (mount(point->source, point->target, point->type, point->flags, point->options) < 0)
+            return log_errno("cannot mount %s on %s", point->type, point->target);
+    }
+    return 0;
+}
+
+static int switch_root(void) {
+    if (mount_all(layers, ARRAY_SIZE(layers)) < 0)
+        return -EIO;
+    mkdir("/disk/upper", 0755);
+    mkdir("/disk/work", 0755);
+    if (mount_all(&root, 1) < 0)
+        return -EIO;
+    if (chdir(root.target) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
+        return log_errno("cannot switch to the new root");
+    return 0;
+}
+
+static int raise_loopback(void) {
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+    return ioctl(fd, SIOCSIFFLAGS, &request) < 0 ? log_errno("cannot raise loopback") : 0;
+}
+
+int boot_system(void) {
+    umask(022);
+    if (switch_root() < 0 || mount_all(system_mounts, ARRAY_SIZE(system_mounts)) < 0)
+        return -EIO;
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++)
+        if (symlink(links[i][0], links[i][1]) < 0)
+            return log_errno("cannot link %s", links[i][1]);
+    if (mkdir(AGENT_RUN_DIR, 0711) < 0)
+        return log_errno("cannot make %s", AGENT_RUN_DIR);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES_MAX, OPEN_FILES_MAX});
+    return raise_loopback();
+}

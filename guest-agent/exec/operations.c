@@ -1,0 +1,195 @@
+#include "guest-agent/exec/operations.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/allocate.h"
+#include "base/clock.h"
+#include "guest-agent/exec/exec.h"
+
+#define QUEUED_INPUT_MAX (256 * KIB)
+
+struct attachment {
+    struct exec *exec;
+    struct history_reader reader;
+    uint64_t last_wanted; /* fixed once the wait is over */
+};
+
+struct pending_start {
+    json_t *request;
+    struct buffer input;
+};
+
+struct feed {
+    struct exec *exec;
+    bool close;
+};
+
+static void refuse(struct connection *connection, int error, const char *detail) {
+    struct failure failure;
+    fail(&failure, error, "%s", detail);
+    connection_refuse(connection, &failure);
+}
+
+static struct exec *find_or_refuse(struct connection *connection, const json_t *request) {
+    struct exec *exec = exec_find(json_get_string(request, "id"));
+    if (!exec)
+        refuse(connection, -ENOENT, "this session has no such exec");
+    return exec;
+}
+
+static void send_events(struct connection *connection) {
+    struct attachment *attachment = connection->state;
+    struct history *history = &attachment->exec->history;
+    bool wait_is_over = connection->wake_at && monotonic_now() >= connection->wake_at;
+    if (exec_has_exited(attachment->exec) || (wait_is_over && !attachment->last_wanted))
+        attachment->last_wanted = history->last_sequence;
+
+    while (connection->output.size < AGENT_DATA_MAX) {
+        if (attachment->last_wanted && attachment->reader.position >= attachment->last_wanted) {
+            frame_append(&connection->output, &(struct frame){.kind = FRAME_END});
+            connection->finished = true;
+            return;
+        }
+        if (!history_read(history, &attachment->reader, &connection->output))
+            return;
+    }
+}
+
+static void end_attachment(struct connection *connection) {
+    struct attachment *attachment = connection->state;
+    history_detach(&attachment->reader);
+    attachment->exec->users--;
+    free(attachment);
+}
+
+static void attach(struct connection *connection, struct exec *exec, const json_t *request) {
+    static const struct conversation conversation = {.advance = send_events, .end = end_attachment};
+    struct attachment *attachment = NEW(struct attachment);
+    attachment->exec = exec;
+    exec->users++;
+    history_attach(&exec->history, &attachment->reader, json_get_integer(request, "after"));
+    if (json_object_get(request, "wait_ms"))
+        connection->wake_at = monotonic_now() + json_get_integer(request, "wait_ms") * MILLISECOND;
+    connection_reply(connection, json_object());
+    connection_converse(connection, &conversation, attachment);
+}
+
+void operation_attach(struct connection *connection, json_t *request) {
+    struct exec *exec = find_or_refuse(connection, request);
+    if (exec)
+        attach(connection, exec, request);
+}
+
+/* The command starts only once its first input is whole, so a request cut short starts nothing. */
+static void collect_input(struct connection *connection, const struct frame *frame) {
+    struct pending_start *pending = connection->state;
+    if (frame->kind != FRAME_END) {
+        buffer_append(&pending->input, frame->data, frame->size);
+        return;
+    }
+
+    struct failure failure;
+    const json_t *request = pending->request;
+    struct exec *exec =
+        json_get_bool(request, "pinned") ? exec_find(json_get_string(request, "id")) : NULL;
+    if (!exec)
+        exec = exec_start(request, &pending->input, &failure);
+    if (!exec)
+        connection_refuse(connection, &failure);
+    else if (json_get_bool(request, "background"))
+        connection_succeed(connection, json_object());
+    else
+        attach(connection, exec, request);
+}
+
+static void end_pending_start(struct connection *connection) {
+    struct pending_start *pending = connection->state;
+    json_decref(pending->request);
+    buffer_free(&pending->input);
+    free(pending);
+}
+
+void operation_exec(struct connection *connection, json_t *request) {
+    static const struct conversation conversation = {.receive = collect_input,
+                                                     .end = end_pending_start};
+    struct pending_start *pending = NEW(struct pending_start);
+    pending->request = json_incref(request);
+    connection_converse(connection, &conversation, pending);
+}
+
+static void refuse_closed_input(struct connection *connection) {
+    refuse(connection, -EBUSY,
+           "the exec's input is closed: it has ended, or was started without \"stdin_open\"");
+}
+
+static void feed_input(struct connection *connection, const struct frame *frame) {
+    const struct feed *feed = connection->state;
+    struct input_pipe *input = &feed->exec->input;
+    if (frame->kind == FRAME_END) {
+        input->closing |= feed->close;
+        connection_succeed(connection, json_object());
+    } else if (input->closing) {
+        refuse_closed_input(connection);
+    } else {
+        buffer_append(&input->queued, frame->data, frame->size);
+    }
+}
+
+static void throttle_input(struct connection *connection) {
+    const struct feed *feed = connection->state;
+    connection->paused = feed->exec->input.queued.size >= QUEUED_INPUT_MAX;
+}
+
+static void end_feed(struct connection *connection) {
+    struct feed *feed = connection->state;
+    feed->exec->users--;
+    free(feed);
+}
+
+void operation_input(struct connection *connection, json_t *request) {
+    static const struct conversation conversation = {feed_input, throttle_input, end_feed};
+    struct exec *exec = find_or_refuse(connection, request);
+    if (!exec)
+        return;
+    struct feed *feed = NEW(struct feed);
+    *feed = (struct feed){exec, json_get_bool(request, "close")};
+    exec->users++;
+    connection_reply(connection, json_object());
+    connection_converse(connection, &conversation, feed);
+}
+
+void operation_signal(struct connection *connection, json_t *request) {
+    struct exec *exec = find_or_refuse(connection, request);
+    if (!exec)
+        return;
+    if (exec->phase != EXEC_RUNNING) {
+        refuse(connection, -EBUSY, "the exec has ended");
+        return;
+    }
+    exec_signal(exec, (int)json_get_integer(request, "signal"));
+    connection_succeed(connection, json_object());
+}
+
+void operation_list_execs(struct connection *connection, json_t *request) {
+    uint64_t after = json_get_integer(request, "after");
+    size_t limit = json_get_integer(request, "limit");
+    json_t *items = json_array();
+    LIST_FOR_EACH (struct exec, exec, execs_all(), link) {
+        if (exec->number <= after || json_array_size(items) >= limit)
+            continue;
+        json_array_append_new(
+            items,
+            json_pack("{s:s, s:I, s:i, s:b, s:I, s:o*}", "id", exec->id, "number",
+                      (json_int_t)exec->number, "pid", exec->pid, "background", exec->background,
+                      "started_us", (json_int_t)exec->started_wall, "exit_code",
+                      exec_has_exited(exec) ? json_integer(exec_code(exec)) : NULL));
+    }
+    connection_succeed(connection, json_pack("{s:o}", "items", items));
+}
+
+void operation_activity(struct connection *connection, json_t *request) {
+    uint64_t last = execs_last_active();
+    uint64_t idle = last ? (monotonic_now() - last) / MILLISECOND : INT32_MAX;
+    connection_succeed(connection, json_pack("{s:I}", "idle_ms", (json_int_t)idle));
+}

@@ -1,0 +1,7 @@
+/* The operations on execs. docs/protocols.md has their fields. */
+#pragma once
+
+#include "guest-agent/connection.h"
+
+request_handler operation_exec, operation_attach, operation_input, operation_signal,
+    operation_list_execs, operation_activity;

@@ -1,0 +1,80 @@
+#include "guest-agent/exec/spawn.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/io.h"
+
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
+static char **to_vector(const json_t *strings) {
+    char **vector = allocate((json_array_size(strings) + 1) * sizeof *vector);
+    for (size_t i = 0; i < json_array_size(strings); i++)
+        vector[i] = (char *)json_string_value(json_array_get(strings, i));
+    return vector;
+}
+
+/* The agent holds the low descriptors from its start, so none of `fds` is in another's place. */
+static int prepare_child(const struct spawn *spawn, struct failure *failure) {
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_DFL);
+    setsid();
+
+    for (int i = 0; i < SPAWN_FDS; i++)
+        if (spawn->fds[i] >= 0 && dup2(spawn->fds[i], i) < 0)
+            return fail_errno(failure, "cannot pass descriptor %d", i);
+    if (account_become(spawn->account) < 0)
+        return fail_errno(failure, "cannot become %s", spawn->account->name);
+    if (chdir(spawn->cwd) < 0)
+        return fail(failure, -EINVAL, "\"cwd\": cannot enter %.400s: %s", spawn->cwd,
+                    strerror(errno));
+    return 0;
+}
+
+static _Noreturn void run_child(const struct spawn *spawn, int complaint) {
+    struct failure failure;
+    if (prepare_child(spawn, &failure) < 0) {
+        write_all(complaint, &failure, sizeof failure);
+        _exit(EXIT_FAILURE);
+    }
+    /* The agent goes on from here, and does not wait for the program to load. */
+    close(complaint);
+
+    char **argv = to_vector(spawn->argv);
+    const char *program = argv[0] ?: "";
+    environ = to_vector(spawn->environment);
+    execvp(program, argv);
+    int error = errno;
+    dprintf(STDERR_FILENO, "%s: %s\n", program,
+            error == ENOENT ? "command not found" : strerror(error));
+    _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
+pid_t spawn_process(const struct spawn *spawn, struct failure *failure) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno(failure, "cannot make a pipe");
+    AUTO_CLOSE int outcome = ends[0];
+    AUTO_CLOSE int complaint = ends[1];
+
+    struct clone_args arguments = {
+        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = spawn->cgroup};
+    pid_t pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+    if (pid == 0)
+        run_child(spawn, complaint);
+    if (pid < 0 && errno == EAGAIN)
+        return fail(failure, -EBUSY, "the session is at its limit of processes; end some first");
+    if (pid < 0)
+        return fail_errno(failure, "cannot start a process");
+
+    close_fd(&complaint);
+    return read(outcome, failure, sizeof *failure) == sizeof *failure ? failure->error : pid;
+}

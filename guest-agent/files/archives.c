@@ -1,0 +1,154 @@
+/* The process exits after one archive, so nothing here is freed. */
+#include "guest-agent/files/archives.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fcntl.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "guest-agent/files/channel.h"
+
+/* An archive's size is bounded by the disk, and this bounds the time spent on empty entries. */
+#define ENTRIES_MAX 1000000
+#define ZIP_SIGNATURE "PK\3\4"
+
+/* The start of the upload, read ahead to tell its format. */
+static struct buffer lead;
+
+static int fail_archive(struct failure *failure, struct archive *archive, const char *what) {
+    int error = archive_errno(archive);
+    return fail(failure, error == ENOSPC || error == EACCES ? -error : -EINVAL, "%.200s: %s", what,
+                error == ENOSPC ? "the disk is full" : archive_error_string(archive) ?: "damaged");
+}
+
+static la_ssize_t send_piece(struct archive *archive, void *unused, const void *data, size_t size) {
+    return channel_send(data, size) < 0 ? -1 : (la_ssize_t)size;
+}
+
+static int pack_entry(struct archive *disk, struct archive *tar, struct archive_entry *entry,
+                      struct failure *failure) {
+    static char piece[AGENT_DATA_MAX];
+    const char *name = after_prefix(archive_entry_pathname(entry), "./");
+    /* The folder itself is no entry, and tar has no way to hold a socket. */
+    if (!name || archive_entry_filetype(entry) == AE_IFSOCK)
+        return 0;
+    archive_entry_copy_pathname(entry, strdupa(name));
+    if (archive_write_header(tar, entry) < ARCHIVE_WARN)
+        return fail_archive(failure, tar, archive_entry_pathname(entry));
+
+    for (la_ssize_t size; (size = archive_read_data(disk, piece, sizeof piece)) != 0;)
+        if (size < 0 || archive_write_data(tar, piece, size) < 0)
+            return fail_archive(failure, size < 0 ? disk : tar, archive_entry_pathname(entry));
+    return 0;
+}
+
+int archive_pack_here(struct failure *failure) {
+    struct archive *disk = archive_read_disk_new(), *tar = archive_write_new();
+    archive_read_disk_set_behavior(disk, ARCHIVE_READDISK_NO_TRAVERSE_MOUNTS |
+                                             ARCHIVE_READDISK_NO_XATTR | ARCHIVE_READDISK_NO_ACL |
+                                             ARCHIVE_READDISK_NO_FFLAGS);
+    /* This format takes names as bytes, of any length. */
+    archive_write_set_format_gnutar(tar);
+    archive_write_set_bytes_per_block(tar, AGENT_DATA_MAX);
+    archive_write_set_bytes_in_last_block(tar, 1);
+    archive_write_open(tar, NULL, NULL, send_piece, NULL);
+
+    int status = archive_read_disk_open(disk, ".");
+    struct archive_entry *entry;
+    while (status >= ARCHIVE_WARN &&
+           (status = archive_read_next_header(disk, &entry)) >= ARCHIVE_WARN &&
+           status != ARCHIVE_EOF) {
+        archive_read_disk_descend(disk);
+        if (pack_entry(disk, tar, entry, failure) < 0)
+            return failure->error;
+    }
+    if (status != ARCHIVE_EOF)
+        return fail_archive(failure, disk, "cannot read the folder");
+    return archive_write_close(tar) == ARCHIVE_OK ? channel_end() : -EPIPE;
+}
+
+static la_ssize_t receive_piece(struct archive *archive, void *unused, const void **ret_data) {
+    size_t size = lead.size;
+    if (size == 0)
+        return channel_receive(ret_data);
+    *ret_data = lead.data;
+    buffer_consume(&lead, size);
+    return (la_ssize_t)size;
+}
+
+/* A zip has its modes and links at its end, so it is stored first. A tar streams. */
+static int open_upload(struct archive *reader, struct failure *failure) {
+    const size_t signature_size = sizeof ZIP_SIGNATURE - 1;
+    const void *data;
+    for (ssize_t size; lead.size < signature_size && (size = channel_receive(&data)) > 0;)
+        buffer_append(&lead, data, size);
+
+    int status;
+    if (lead.size >= signature_size && memcmp(lead.data, ZIP_SIGNATURE, signature_size) == 0) {
+        char name[] = "zip-XXXXXX";
+        int fd = mkostemp(name, O_CLOEXEC);
+        int result = fd < 0 || unlink(name) < 0 ? -errno : write_all(fd, lead.data, lead.size);
+        if (result < 0 || (result = channel_receive_into(fd)) < 0)
+            return fail_because(failure, result, "cannot store the zip");
+        lseek(fd, 0, SEEK_SET);
+        archive_read_support_format_zip_seekable(reader);
+        status = archive_read_open_fd(reader, fd, AGENT_DATA_MAX);
+    } else {
+        archive_read_support_filter_gzip(reader);
+        archive_read_support_format_tar(reader);
+        archive_read_support_format_zip_streamable(reader); /* an empty one */
+        status = archive_read_open(reader, NULL, NULL, receive_piece, NULL);
+    }
+    return status == ARCHIVE_OK
+               ? 0
+               : fail_archive(failure, reader, "the body is no tar, tar.gz or zip");
+}
+
+static int unpack_entry(struct archive *reader, struct archive *disk, struct archive_entry *entry,
+                        struct failure *failure) {
+    const char *name = archive_entry_pathname(entry) ?: "an entry with an unreadable name";
+    if (archive_write_header(disk, entry) < ARCHIVE_WARN)
+        return fail_archive(failure, disk, name);
+
+    const void *data;
+    size_t size;
+    la_int64_t offset;
+    int status;
+    while ((status = archive_read_data_block(reader, &data, &size, &offset)) == ARCHIVE_OK)
+        if (archive_write_data_block(disk, data, size, offset) < 0)
+            return fail_archive(failure, disk, name);
+    if (status != ARCHIVE_EOF)
+        return fail_archive(failure, reader, name);
+    return archive_write_finish_entry(disk) < ARCHIVE_WARN ? fail_archive(failure, disk, name) : 0;
+}
+
+int archive_unpack_here(struct failure *failure) {
+    struct archive *reader = archive_read_new(), *disk = archive_write_disk_new();
+    archive_write_disk_set_options(disk, ARCHIVE_EXTRACT_TIME | ARCHIVE_EXTRACT_SECURE_SYMLINKS |
+                                             ARCHIVE_EXTRACT_SECURE_NODOTDOT |
+                                             ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS);
+    if (open_upload(reader, failure) < 0)
+        return failure->error;
+
+    struct archive_entry *entry;
+    int status;
+    for (int count = 0; (status = archive_read_next_header(reader, &entry)) != ARCHIVE_EOF;) {
+        if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
+            return fail_archive(failure, reader, "the archive is damaged");
+        if (++count > ENTRIES_MAX)
+            return fail(failure, -EFBIG, "an archive may have at most %d entries", ENTRIES_MAX);
+        if (unpack_entry(reader, disk, entry, failure) < 0)
+            return failure->error;
+    }
+    if (archive_write_close(disk) < ARCHIVE_WARN)
+        return fail_archive(failure, disk, "cannot finish the folders");
+
+    /* Padding may follow; and an upload that was cut short must not count. */
+    const void *padding;
+    ssize_t size;
+    while ((size = channel_receive(&padding)) > 0) {
+    }
+    return size < 0 ? fail(failure, -EPIPE, "the upload was cut short") : 0;
+}

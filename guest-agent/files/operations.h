@@ -1,0 +1,7 @@
+/* The operations on files. Each runs in a child process, as the user that it names, so that the
+ * kernel decides what that user may do, and a slow disk stalls nothing else. */
+#pragma once
+
+#include "guest-agent/connection.h"
+
+request_handler operation_read, operation_write, operation_remove;

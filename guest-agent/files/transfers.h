@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/failure.h"
+#include "base/json.h"
+
+/* Does a whole file operation over the channel, but for sending its refusal. */
+typedef int transfer(const char *path, const json_t *request, struct failure *failure);
+
+/* A file's bytes, a folder's entries, or a folder as a tar. */
+transfer transfer_out;
+/* A file, or an archive to unpack: all or nothing. */
+transfer transfer_in;

@@ -1,0 +1,13 @@
+/* What must differ between clones of one snapshot. */
+#pragma once
+
+#include "base/failure.h"
+#include "base/json.h"
+
+/* Covers the files that name this machine with ones in memory, so that a repair writes nothing to
+ * the disk, and can change the boot id, which the kernel cannot. Logs what is wrong. */
+int identity_prepare(void);
+
+/* Reseeds the kernel's generator, sets the clock, and gives the machine new names. */
+int identity_repair(const json_t *request, struct failure *failure);
+int identity_set_clock(const json_t *request, struct failure *failure);

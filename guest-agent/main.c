@@ -1,0 +1,137 @@
+/* mayfly-agent: PID 1 of every guest. It serves the core's operations, one per connection, from a
+ * single loop that sleeps for good while there is nothing to do. If it exits, the kernel panics and
+ * the session ends. */
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+/* After sys/socket.h, which it relies on. */
+#include <linux/vm_sockets.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "guest-agent/boot.h"
+#include "guest-agent/exec/cgroup.h"
+#include "guest-agent/exec/exec.h"
+#include "guest-agent/exec/operations.h"
+#include "guest-agent/files/operations.h"
+#include "guest-agent/identity.h"
+#include "guest-agent/settings.h"
+
+static void operation_repair(struct connection *connection, json_t *request) {
+    struct failure failure;
+    if (identity_repair(request, &failure) < 0)
+        connection_refuse(connection, &failure);
+    else
+        connection_succeed(connection, json_pack("{s:i}", "protocol", AGENT_PROTOCOL_VERSION));
+}
+
+/* The sandbox becomes a session's. What warmed it up is none of that session's business. */
+static void operation_assign(struct connection *connection, json_t *request) {
+    struct failure failure;
+    if (identity_set_clock(request, &failure) < 0 || settings_adopt(request, &failure) < 0 ||
+        cgroups_limit_processes(json_get_integer(request, "processes"), &failure) < 0) {
+        connection_refuse(connection, &failure);
+        return;
+    }
+    execs_forget_finished();
+    connection_succeed(connection, json_object());
+}
+
+/* Before a snapshot: or every clone would write the same dirty pages to its own disk. */
+static void operation_quiesce(struct connection *connection, json_t *request) {
+    sync();
+    connection_succeed(connection, json_object());
+}
+
+static const struct {
+    const char *name;
+    request_handler *serve;
+} operations[] = {
+    {"repair", operation_repair}, {"assign", operation_assign},    {"quiesce", operation_quiesce},
+    {"exec", operation_exec},     {"attach", operation_attach},    {"input", operation_input},
+    {"signal", operation_signal}, {"execs", operation_list_execs}, {"activity", operation_activity},
+    {"read", operation_read},     {"write", operation_write},      {"remove", operation_remove},
+};
+
+static void on_request(struct connection *connection, json_t *request) {
+    const char *name = json_get_string(request, "op") ?: "";
+    for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
+        if (equal(name, operations[i].name)) {
+            operations[i].serve(connection, request);
+            return;
+        }
+    }
+    struct failure failure;
+    fail(&failure, -ENOSYS, "this session's agent is too old for \"%s\"", name);
+    connection_refuse(connection, &failure);
+}
+
+static void on_child(struct watch *watch, uint32_t events) {
+    struct signalfd_siginfo signal;
+    if (read(watch->fd, &signal, sizeof signal) < 0)
+        return;
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        execs_on_child(pid, status);
+}
+
+static int watch_children(void) {
+    static struct watch watch = {.ready = on_child};
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    watch.fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    return watch_set(&watch, EPOLLIN) < 0 ? log_errno("cannot watch for children") : 0;
+}
+
+static int listen_on_vsock(void) {
+    const int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
+    struct sockaddr_vm address = {
+        .svm_family = AF_VSOCK, .svm_cid = VMADDR_CID_ANY, .svm_port = AGENT_VSOCK_PORT};
+    int listener = socket(AF_VSOCK, type, 0);
+    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(listener, SOMAXCONN) < 0 || connections_listen(listener, on_request) < 0)
+        return log_errno("cannot listen on vsock");
+
+    /* The VMM refuses this call, and takes it as the sign to put the core's through. */
+    AUTO_CLOSE int knock = socket(AF_VSOCK, type & ~SOCK_NONBLOCK, 0);
+    address.svm_cid = VMADDR_CID_HOST;
+    (void)connect(knock, (struct sockaddr *)&address, sizeof address);
+    return 0;
+}
+
+static int milliseconds_until(uint64_t time) {
+    uint64_t now = monotonic_now();
+    if (time == UINT64_MAX)
+        return -1;
+    return time <= now ? 0 : (int)MIN(DIVIDE_UP(time - now, MILLISECOND), INT32_MAX);
+}
+
+int main(void) {
+    program_invocation_short_name = (char *)"mayfly-agent";
+    if (getpid() != 1) {
+        log_error("this program is the init of a guest, and runs nowhere else");
+        return EXIT_FAILURE;
+    }
+    json_setup();
+    signal(SIGPIPE, SIG_IGN);
+    if (boot_system() < 0 || identity_prepare() < 0 || cgroups_prepare() < 0 || poller_init() < 0 ||
+        watch_children() < 0)
+        return EXIT_FAILURE;
+    log_info("ready, with protocol %d", AGENT_PROTOCOL_VERSION);
+    if (listen_on_vsock() < 0)
+        return EXIT_FAILURE;
+
+    for (;;) {
+        execs_advance();
+        uint64_t next_for_connections = connections_advance();
+        uint64_t next_for_execs = execs_settle();
+        poller_wait(milliseconds_until(MIN(next_for_connections, next_for_execs)));
+        poller_dispatch();
+    }
+}

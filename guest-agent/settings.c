@@ -1,0 +1,43 @@
+#include "guest-agent/settings.h"
+
+#include "base/allocate.h"
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+static json_t *session;
+
+int settings_adopt(json_t *request, struct failure *failure) {
+    struct account account;
+    int result = settings_account(request, &account, failure);
+    if (result < 0)
+        return result;
+    json_decref(session);
+    session = json_incref(request);
+    return 0;
+}
+
+int settings_account(const json_t *request, struct account *ret_account, struct failure *failure) {
+    const char *user = json_get_string(request, "user") ?: json_get_string(session, "user");
+    return account_find(user ?: "root", ret_account, failure);
+}
+
+char *settings_cwd(const json_t *request) {
+    const char *base = json_get_string(session, "cwd") ?: "/";
+    const char *cwd = json_get_string(request, "cwd") ?: base;
+    return cwd[0] == '/' ? copy_string(cwd) : format_string("%s/%s", base, cwd);
+}
+
+json_t *settings_environment(const json_t *request, const struct account *account) {
+    AUTO_JSON json_t *variables =
+        json_pack("{s:s, s:o, s:o, s:o}", "PATH", DEFAULT_PATH, "HOME",
+                  json_repaired_string(account->home), "USER", json_repaired_string(account->name),
+                  "LOGNAME", json_repaired_string(account->name));
+    json_object_update(variables, json_object_get(session, "env"));
+    json_object_update(variables, json_object_get(request, "env"));
+
+    json_t *list = json_array(), *value;
+    const char *name;
+    json_object_foreach (variables, name, value)
+        json_array_append_new(list, json_sprintf("%s=%s", name, json_string_value(value) ?: ""));
+    return list;
+}

@@ -1,0 +1,14 @@
+/* The session's user, working folder and environment. They are kept here, not on the host, and
+ * fill in whatever an operation leaves out. */
+#pragma once
+
+#include "base/json.h"
+#include "guest-agent/account.h"
+
+int settings_adopt(json_t *request, struct failure *failure);
+
+int settings_account(const json_t *request, struct account *ret_account, struct failure *failure);
+/* A path to free. A relative one in the request starts from the session's. */
+char *settings_cwd(const json_t *request);
+/* An array of "NAME=value" strings. */
+json_t *settings_environment(const json_t *request, const struct account *account);

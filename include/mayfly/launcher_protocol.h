@@ -1,0 +1,39 @@
+/* What the core may ask of the launcher, over a SOCK_SEQPACKET pair.
+ *
+ * Requests have a fixed size and carry only numbers. A slot stands for one uid and one cgroup.
+ * Both programs start together from one installation, so the format needs no version. */
+#pragma once
+
+#include <stdint.h>
+
+/* The launcher finds its end of the pair here. */
+#define LAUNCHER_SOCKET_FD 3
+
+#define LAUNCHER_SLOTS_MAX 65536
+
+enum launcher_operation {
+    /* Starts a jailed VMM in a free slot. Carries one descriptor: the VMM's control listener. */
+    LAUNCHER_SPAWN,
+    /* Kills whatever is in a slot. A LAUNCHER_FREED message follows the reply in due course. */
+    LAUNCHER_KILL,
+    LAUNCHER_OPERATION_COUNT,
+
+    /* Messages that the launcher sends unasked. */
+    LAUNCHER_FOUND, /* at start-up: this slot's cgroup exists */
+    LAUNCHER_READY, /* the end of start-up */
+    LAUNCHER_FREED, /* a killed slot's cgroup is gone */
+};
+
+struct launcher_request {
+    uint32_t operation;
+    uint32_t slot;
+    uint32_t vcpus;
+    uint32_t memory_mib;
+    uint64_t file_bytes; /* the largest file that the VMM may write */
+};
+
+struct launcher_reply {
+    uint32_t operation;
+    uint32_t slot;
+    int32_t error; /* zero, or a negative errno */
+};

@@ -1,0 +1,82 @@
+/* What the core and a VMM say to each other, over the VMM's SOCK_SEQPACKET control socket.
+ *
+ * A VMM outlives the core that started it and accepts a new control connection at any time, so
+ * every message carries the version. The VMM opens no file: all arrive as descriptors. */
+#pragma once
+
+#include <stdint.h>
+
+#define VMM_PROTOCOL_VERSION 1
+
+/* The descriptors that a VMM is started with. */
+#define VMM_KVM_FD 3
+#define VMM_CONTROL_FD 4
+
+#define VMM_VCPUS_MAX 4
+#define VMM_MEMORY_MIB_MIN 128
+#define VMM_MEMORY_MIB_MAX 8192
+#define VMM_DISK_BLOCK 4096
+#define VMM_DISK_BYTES_MAX ((uint64_t)1 << 40)
+
+enum vmm_operation {
+    VMM_BOOT = 1,
+    VMM_RESTORE,
+    /* Stops the machine for good and writes it out. */
+    VMM_SAVE,
+};
+
+/* The machine will be saved, so KVM must log the pages that the guest writes. */
+#define VMM_FLAG_SAVABLE 1u
+
+/* The order of the descriptors in each request. */
+enum vmm_start_fd {
+    VMM_FD_VSOCK_LISTENER,
+    VMM_FD_CONSOLE,
+    VMM_FD_IMAGE,
+    VMM_FD_DISK,
+    VMM_FD_COMMON_COUNT,
+
+    VMM_FD_KERNEL = VMM_FD_COMMON_COUNT,
+    VMM_FD_INITRAMFS,
+    VMM_FD_BOOT_COUNT,
+
+    VMM_FD_BASE_STATE = VMM_FD_COMMON_COUNT,
+    VMM_FD_BASE_MEMORY,
+    VMM_FD_BASE_DISK,
+    VMM_FD_RESTORE_COUNT,
+};
+
+enum vmm_save_fd {
+    VMM_FD_SAVE_STATE,
+    VMM_FD_SAVE_MEMORY,
+    VMM_FD_SAVE_COUNT,
+};
+
+struct vmm_request {
+    uint32_t version;
+    uint32_t operation;
+    uint32_t flags;
+    uint32_t vcpus;
+    uint64_t memory_bytes;
+    uint64_t image_bytes;
+    uint64_t disk_bytes;
+};
+
+enum vmm_report_kind {
+    VMM_DONE = 1, /* the last request succeeded */
+    VMM_STOPPED,  /* the VMM is about to exit, and `text` says why */
+};
+
+struct vmm_report {
+    uint32_t version;
+    uint32_t kind;
+    char text[248];
+};
+
+/* The console file: a count of all bytes ever written, then a ring with the last of them. */
+#define VMM_CONSOLE_RING_BYTES 65536
+
+struct vmm_console {
+    uint64_t written;
+    char ring[VMM_CONSOLE_RING_BYTES];
+};

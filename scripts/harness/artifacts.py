@@ -1,0 +1,99 @@
+"""What a daemon needs in order to run: the programs, the guest kernel and the images."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import cache, packages
+from harness.shell import CHECKOUT, Failure, output_of, run_step, say
+
+RECIPES = CHECKOUT / "scripts/artifacts"
+KERNEL_SOURCE = "linux-source-6.12"
+HOST_KERNEL = "linux-image-6.12-cloud-amd64"
+IMAGE_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Artifacts:
+    build: Path
+    kernel: Path
+    images: Path
+
+
+def build_programs(preset: str = "release") -> Path:
+    """Each checkout has a build tree of its own, in which only what changed is rebuilt."""
+    packages.install(packages.BUILD)
+    tree = cache.ROOT / f"{preset}-{cache.key_of(str(CHECKOUT))}"
+    with cache.locked(tree):
+        if not (tree / "build.ninja").exists():
+            say(f"compiling mayfly ({preset})")
+            run_step("configuring", ["cmake", "-S", CHECKOUT, "-B", tree, "--preset", preset])
+        run_step("compiling", ["cmake", "--build", tree])
+    return tree
+
+
+def build_kernel() -> Path:
+    packages.install(packages.KERNEL)
+    script, fragment = RECIPES / "build-kernel", CHECKOUT / "configs/kernel/guest.config"
+    version = output_of(["dpkg-query", "--show", KERNEL_SOURCE])
+
+    def make(folder: Path) -> None:
+        say("building the guest kernel, once: about 12 minutes of CPU time")
+        tarball = f"/usr/src/{KERNEL_SOURCE}.tar.xz"
+        run_step("building the guest kernel", [script, folder, tarball, fragment])
+
+    return cache.cached("kernel", cache.key_of(script, fragment, version), make) / "vmlinux"
+
+
+def build_root(name: str, package_names: list[str]) -> Path:
+    script, included = RECIPES / "build-image", ",".join(package_names)
+
+    def make(folder: Path) -> None:
+        packages.install(packages.IMAGES)
+        say(f"building the {name} image, once: about a minute")
+        run_step(f"building the {name} image", [script, folder, included])
+        with open(folder / "root.squashfs", "rb") as root:
+            (folder / "sha256").write_text(hashlib.file_digest(root, "sha256").hexdigest())
+
+    return cache.cached(f"root-{name}", cache.key_of(script, included), make)
+
+
+def build_images() -> Path:
+    """A folder for `images_dir`, with one image for each recipe in configs/images."""
+    manifests: dict[str, dict[str, object]] = {}
+    roots: dict[str, Path] = {}
+    for path in sorted((CHECKOUT / "configs/images").glob("*.json")):
+        recipe = json.loads(path.read_bytes())
+        reference = f"{path.stem}@{recipe.pop('version')}"
+        roots[reference] = build_root(path.stem, recipe.pop("packages"))
+        digest = f"sha256:{(roots[reference] / 'sha256').read_text()}"
+        manifests[reference] = {"format": IMAGE_FORMAT, "digest": digest, **recipe}
+
+    def make(folder: Path) -> None:
+        for reference, manifest in manifests.items():
+            (folder / reference).mkdir()
+            (folder / reference / "image.json").write_text(json.dumps(manifest, indent=4))
+            (folder / reference / "root.squashfs").hardlink_to(roots[reference] / "root.squashfs")
+
+    return cache.cached("images", cache.key_of(json.dumps(manifests)), make)
+
+
+def build_all() -> Artifacts:
+    return Artifacts(build_programs(), build_kernel(), build_images())
+
+
+def unpack_host_kernel() -> Path:
+    """Debian's own kernel, for the emulated host. The package that holds it changes its name."""
+    script = RECIPES / "unpack-host-kernel"
+
+    def make(folder: Path) -> None:
+        say("fetching the emulated host's kernel, once")
+        packages.update_lists()
+        found = re.search(r"Depends: (\S+)", output_of(["apt-cache", "depends", HOST_KERNEL]))
+        if not found:
+            raise Failure(f"apt has no {HOST_KERNEL}; add bookworm-security to its sources")
+        run_step("fetching the host's kernel", [script, folder, found[1]])
+
+    return cache.cached("host-kernel", cache.key_of(script, HOST_KERNEL), make)

@@ -1,0 +1,171 @@
+"""One mayflyd with fresh state, and its own port, cgroup and uids."""
+
+import configparser
+import http.client
+import json
+import secrets
+import shlex
+from pathlib import Path
+from typing import Any, Self
+
+from harness.artifacts import Artifacts
+from harness.host import Host, free_port
+from harness.shell import Failure, last_lines, output_of, wait_until
+
+START_TIMEOUT_S = 60
+# No system gives out uids here. A daemon takes one block: the first for its core, by number.
+UID_BLOCKS = range(1_900_000_000, 2_100_000_000, 131_072)
+
+SETTINGS = """\
+listen = 127.0.0.1:{port}
+user = {uid}
+state_dir = {scratch}/{name}
+
+[guest]
+kernel = {artifacts.kernel}
+images_dir = {artifacts.images}
+start_timeout_s = {start_timeout_s}
+
+[jail]
+cgroup = /sys/fs/cgroup/{name}
+first_uid = {first_uid}
+
+[pool]
+warm = python shell
+"""
+
+
+class Daemon:
+    def __init__(self, host: Host, artifacts: Artifacts, *overlays: Path) -> None:
+        """Each of `overlays` is a config file, laid over the settings above."""
+        self.host = host
+        self.name = f"mayfly-{secrets.token_hex(4)}"
+        self.program = artifacts.build / "bin/mayflyd"
+        self.log = host.run_dir / f"{self.name}.log"
+        self.pid: int | None = None
+        self.token = ""
+
+        uid = secrets.choice(UID_BLOCKS)
+        self.base = host.run_dir / f"{self.name}.conf"
+        self.base.write_text(
+            SETTINGS.format(
+                port=free_port(),
+                uid=uid,
+                first_uid=uid + 1,
+                name=self.name,
+                scratch=host.scratch,
+                artifacts=artifacts,
+                start_timeout_s=30 * host.slowness,
+            )
+        )
+        self.configure(*overlays)
+        host.expose(self.port)
+
+    def configure(self, *overlays: Path) -> None:
+        """The daemon itself merges the files, so an error in one is reported as it would be."""
+        options = [f"--config={path}" for path in (self.base, *overlays)]
+        self.config = output_of([self.program, *options, "--print-config"])
+        settings = configparser.ConfigParser(interpolation=None)
+        settings.read_string(f"[top]\n{self.config}")
+        self.listen = settings["top"]["listen"]
+        self.port = int(self.listen.rpartition(":")[2])
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.state_dir = Path(settings["top"]["state_dir"])
+        self.cgroup = Path(settings["jail"]["cgroup"])
+        self.first_uid = int(settings["jail"]["first_uid"])
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def launch(self) -> None:
+        config = self.host.scratch / f"{self.name}.effective.conf"
+        listen = self.listen if self.host.address == "127.0.0.1" else f"0.0.0.0:{self.port}"
+        self.host.write(config, self.config.replace(self.listen, listen, 1))
+        controllers = shlex.quote(f"{self.cgroup.parent}/cgroup.subtree_control")
+        # If the controllers cannot be turned on, the daemon says what to do.
+        started = self.host.run(
+            f"""
+            if [ -e {controllers} ]; then echo +cpu +memory +pids > {controllers} || true; fi
+            setsid {shlex.quote(str(self.program))} --config {config} >> {self.log} 2>&1 &
+            echo $!
+            """
+        )
+        self.pid = int(started.split()[-1])
+
+    def start(self) -> None:
+        """Returns once every warm pool is full."""
+        self.launch()
+        self.wait_for_pools()
+
+    def get(self, path: str) -> tuple[int, Any]:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=START_TIMEOUT_S)
+        try:
+            connection.request("GET", path, headers={"Authorization": f"Bearer {self.token}"})
+            reply = connection.getresponse()
+            return reply.status, json.load(reply)
+        finally:
+            connection.close()
+
+    def is_running(self) -> bool:
+        return self.host.attempt(f"grep -qE '^State:\\s+[^ZX]' /proc/{self.pid}/status")[0] == 0
+
+    def log_text(self) -> str:
+        return self.log.read_text(errors="replace") if self.log.exists() else ""
+
+    def wait_until_serving(self) -> None:
+        def listens() -> bool:
+            # Connecting before it listens can leave the emulator's network waiting to retry.
+            if self.host.attempt(f"grep -q ':{self.port:04X} 0*:0000 0A' /proc/net/tcp*")[0] == 0:
+                return True
+            if not self.is_running():
+                raise Failure(f"mayflyd did not start:\n{last_lines(self.log_text())}")
+            return False
+
+        wait_until(listens, START_TIMEOUT_S * self.host.slowness, "mayflyd to listen")
+        try:
+            self.get("/healthz")
+        except (OSError, http.client.HTTPException) as error:
+            raise Failure(f"mayflyd did not start:\n{last_lines(self.log_text())}") from error
+        self.token = self.host.run(f"cat {shlex.quote(str(self.state_dir))}/admin.token").strip()
+
+    def wait_for_pools(self) -> None:
+        seen = len(self.log_text())
+        self.wait_until_serving()
+
+        def pools_are_full() -> bool:
+            if "cannot fill the pool" in self.log_text()[seen:]:
+                raise Failure(f"no sandbox starts:\n{last_lines(self.log_text())}")
+            pools = self.get("/v1/host")[1]["pools"]
+            return all(pool["ready"] >= pool["target"] and not pool["starting"] for pool in pools)
+
+        wait_until(pools_are_full, START_TIMEOUT_S * self.host.slowness, "the warm pools", 0.25)
+
+    def stop(self, signal: str = "TERM") -> None:
+        """Its sessions live on."""
+        if self.pid and self.is_running():
+            self.host.run(f"kill -{signal} {self.pid}")
+            wait_until(lambda: not self.is_running(), START_TIMEOUT_S, "mayflyd to stop")
+        self.pid = None
+
+    def close(self) -> None:
+        """Ends its sessions too. A cgroup or a state folder that an overlay chose is left alone."""
+        self.stop("TERM" if self.cgroup.name != self.name else "KILL")
+        self.host.run(
+            f"""
+            cgroup=/sys/fs/cgroup/{self.name}
+            if [ -e $cgroup/cgroup.kill ]; then
+                echo 1 > $cgroup/cgroup.kill
+                while grep -q 'populated 1' $cgroup/cgroup.events; do sleep 0.05; done
+                find $cgroup -depth -type d -delete
+            fi
+            rm -rf {self.host.scratch / self.name}
+            """
+        )

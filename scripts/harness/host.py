@@ -1,0 +1,89 @@
+"""The machine that a daemon runs on."""
+
+import abc
+import shlex
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Self
+
+from harness.shell import Failure
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def cpu_can_virtualise() -> bool:
+    return bool({"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split()))
+
+
+class Host(abc.ABC):
+    """The cache and the run folder have the same paths there as here."""
+
+    # How many times longer things take there than on hardware, for deadlines.
+    slowness = 1
+    # The address on the host that this machine's loopback reaches.
+    address = "127.0.0.1"
+    # A folder on the host's own disk.
+    scratch: Path
+
+    def __init__(self) -> None:
+        self.run_dir = Path(tempfile.mkdtemp(prefix="mayfly-", dir="/var/tmp"))
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @abc.abstractmethod
+    def start(self) -> None:
+        ...
+
+    def close(self) -> None:
+        shutil.rmtree(self.run_dir)
+
+    @abc.abstractmethod
+    def attempt(self, script: str) -> tuple[int, str]:
+        """Runs a bash script as root. Returns its exit status and all that it printed."""
+
+    @abc.abstractmethod
+    def expose(self, port: int) -> None:
+        """Makes a port on this machine's loopback lead to that port at `address`."""
+
+    def run(self, script: str) -> str:
+        status, output = self.attempt(f"set -e\n{script}")
+        if status != 0:
+            raise Failure(f"on the host, this failed:\n{script}\n{output}")
+        return output
+
+    def write(self, path: Path, text: str) -> None:
+        self.run(f"printf %s {shlex.quote(text)} > {shlex.quote(str(path))}")
+
+
+class LocalHost(Host):
+    """This machine."""
+
+    def start(self) -> None:
+        self.scratch = self.run_dir
+
+    def attempt(self, script: str) -> tuple[int, str]:
+        # A file, since what the script leaves running would hold a pipe open.
+        with tempfile.TemporaryFile() as output:
+            command = ["bash", "-c", script]
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            output.seek(0)
+            return done.returncode, output.read().decode(errors="replace")
+
+    def expose(self, port: int) -> None:
+        """It is there already."""

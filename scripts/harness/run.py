@@ -1,0 +1,106 @@
+"""scripts/run."""
+
+import argparse
+import os
+import pwd
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from harness import artifacts
+from harness.daemon import Daemon
+from harness.emulated import EmulatedHost
+from harness.host import LocalHost, cpu_can_virtualise
+from harness.shell import Failure, last_lines, run_main, say
+
+SAMPLE = "import platform; print('Hello from Python', platform.python_version(), 'in a sandbox')"
+WATCH_PERIOD_S = 5
+
+INSTRUCTIONS = """
+mayfly is serving. In another terminal, paste:
+
+  export MAYFLY_URL={url} MAYFLY_TOKEN={token}
+  api() {{ curl -sS -H "Authorization: Bearer $MAYFLY_TOKEN" "$MAYFLY_URL/v1/$1" "${{@:2}}"; }}
+  id=$(api sessions -d '{{}}' | jq -r .id)
+  api sessions/$id/exec -d '{{"code": "print(6 * 7)"}}'
+  api sessions/$id -X DELETE
+
+The client is {client}, and the log is {log}.
+Ctrl-C stops the daemon and removes its state.
+"""
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="scripts/run",
+        description="Installs what is missing, builds mayfly and starts it with fresh state.",
+    )
+    parser.add_argument("--emulated", action="store_true", help="use an emulated KVM host")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="settings to lay over ours")
+    parser.add_argument(
+        "command",
+        nargs="*",
+        metavar="-- CMD",
+        help="run this with MAYFLY_URL and MAYFLY_TOKEN set, then clean up and exit as it did",
+    )
+    # All after the first "--" is the command, with any "--" of its own.
+    split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+    arguments = parser.parse_args(sys.argv[1:split])
+    arguments.command += sys.argv[split + 1 :]
+    return arguments
+
+
+def run_command(command: list[str], daemon: Daemon) -> int:
+    """If the script went through sudo by itself, the command runs as the user who called it."""
+    environment = dict(os.environ, MAYFLY_URL=daemon.url, MAYFLY_TOKEN=daemon.token)
+    path = environment.pop("MAYFLY_CALLER_PATH", environment.get("PATH", os.defpath))
+    environment["PATH"] = f"{daemon.program.parent}:{path}"
+    if caller := environment.pop("MAYFLY_CALLER", None):
+        user = pwd.getpwuid(int(caller))
+        switch = ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--init-groups"]
+        command = [*switch, "--", *command]
+    try:
+        process = subprocess.Popen(command, env=environment)
+    except OSError as error:
+        say(f"cannot run {command[0]}: {error.strerror}")
+        return 127 if isinstance(error, FileNotFoundError) else 126
+    with process:
+        try:
+            status = process.wait()
+        finally:
+            process.send_signal(signal.SIGTERM)
+    return status if status >= 0 else 128 - status
+
+
+def serve(daemon: Daemon) -> int:
+    say(f'running: mayfly run --image python -- python3 -c "{SAMPLE}"')
+    status = run_command(["mayfly", "run", "--image=python", "python3", "-c", SAMPLE], daemon)
+    if status != 0:
+        return status
+    client = daemon.program.with_name("mayfly")
+    text = INSTRUCTIONS.format(url=daemon.url, token=daemon.token, client=client, log=daemon.log)
+    print(text, file=sys.stderr, flush=True)
+    while daemon.is_running():
+        time.sleep(WATCH_PERIOD_S)
+    raise Failure(f"mayflyd has stopped:\n{last_lines(daemon.log_text())}")
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    if not arguments.emulated and not cpu_can_virtualise():
+        raise Failure(
+            "this CPU offers no hardware virtualisation (vmx or svm), so KVM cannot run here."
+            " Use `scripts/run --emulated`, which is slower, and otherwise the same."
+        )
+    built = artifacts.build_all()
+    overlays = [arguments.config] if arguments.config else []
+    with EmulatedHost() if arguments.emulated else LocalHost() as host:
+        say("starting mayflyd, which boots each image once and fills its warm pools")
+        with Daemon(host, built, *overlays) as daemon:
+            return run_command(arguments.command, daemon) if arguments.command else serve(daemon)
+
+
+if __name__ == "__main__":
+    run_main(main)

@@ -1,0 +1,157 @@
+#include "api/body.h"
+
+#include <string.h>
+
+#include "api/problem.h"
+#include "api/routes.h"
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/workers.h"
+
+/* Of all bodies that are being read at once. */
+#define BUFFERED_MAX (512 * MIB)
+/* A larger body is parsed on a worker. */
+#define INLINE_MAX (64 * KIB)
+
+struct reading {
+    struct job job;
+    struct request *request;
+    void (*then)(struct request *request);
+    struct buffer text;
+    bool wants_digest;
+    struct failure failure;
+};
+
+static size_t buffered;
+
+/* A parsed value takes many times the memory of its text, so values are counted first. */
+static int check_structure(const char *text, size_t size, struct failure *failure) {
+    bool in_string = false;
+    long values = 0, depth = 0;
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '"')
+            in_string = !in_string;
+        else if (in_string)
+            i += text[i] == '\\';
+        else if (text[i] == '[' || text[i] == '{')
+            depth++;
+        else if (text[i] == ']' || text[i] == '}')
+            depth--;
+        else if (text[i] == ',')
+            values++;
+
+        if (depth > BODY_DEPTH_MAX)
+            return fail(failure, -EINVAL, "the body is nested more than %d deep", BODY_DEPTH_MAX);
+        if (values >= BODY_VALUES_MAX)
+            return fail(failure, -E2BIG, "the body has more than %d values", BODY_VALUES_MAX);
+    }
+    return 0;
+}
+
+json_t *body_parse(const char *text, size_t size, struct failure *failure) {
+    static const char mark[] = "\xef\xbb\xbf";
+    size_t start =
+        size >= sizeof mark - 1 && !memcmp(text, mark, sizeof mark - 1) ? sizeof mark - 1 : 0;
+    size_t blank = start;
+    while (blank < size && text[blank] && strchr(" \t\r\n", text[blank]))
+        blank++;
+    if (blank == size)
+        return json_object();
+    if (check_structure(text, size, failure) < 0)
+        return NULL;
+
+    json_error_t error;
+    AUTO_JSON json_t *body =
+        json_loadb(text + start, size - start,
+                   JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
+    if (json_is_object(body))
+        return json_incref(body);
+    if (body)
+        fail(failure, -EINVAL, "the body must be a JSON object");
+    else
+        fail(failure, -EINVAL, "the body is not valid JSON: line %d, column %d: %s", error.line,
+             error.column, error.text);
+    return NULL;
+}
+
+static int hash_piece(const char *piece, size_t size, void *hasher) {
+    hasher_add(hasher, piece, size);
+    return 0;
+}
+
+static void parse(struct job *job) {
+    struct reading *reading = CONTAINER_OF(job, struct reading, job);
+    struct request *request = reading->request;
+    request->body = body_parse(reading->text.data, reading->text.size, &reading->failure);
+    if (!request->body ||
+        fields_check(request->route->fields, request->body, &reading->failure) < 0 ||
+        !reading->wants_digest)
+        return;
+
+    struct hasher hasher;
+    hasher_begin(&hasher, NULL);
+    json_dump_callback(request->body, hash_piece, &hasher, JSON_COMPACT | JSON_SORT_KEYS);
+    request->body_digest = hasher_end(&hasher);
+}
+
+static void on_parsed(struct job *job) {
+    struct reading reading = *CONTAINER_OF(job, struct reading, job);
+    request_hook(reading.request, NULL, NULL);
+    int error = reading.failure.error;
+    if (error == 0)
+        reading.then(reading.request);
+    else
+        refuse(reading.request,
+               error == -E2BIG    ? TOO_LARGE
+               : error == -ENOSYS ? NOT_SUPPORTED
+                                  : INVALID_REQUEST,
+               "%s", reading.failure.text);
+}
+
+static void on_body_end(struct request *request) {
+    struct reading *reading = request->state;
+    if (reading->text.size > INLINE_MAX) {
+        submit_long_job(&reading->job, parse, on_parsed);
+        return;
+    }
+    parse(&reading->job);
+    on_parsed(&reading->job);
+}
+
+static bool fits(struct request *request, uint64_t size) {
+    size_t most = request->route->body_max ?: BODY_MAX_DEFAULT;
+    if (size > most)
+        refuse(request, TOO_LARGE, "the body is over this route's limit of %zu bytes", most);
+    return size <= most;
+}
+
+static void on_body(struct request *request, const char *data, size_t size) {
+    struct reading *reading = request->state;
+    if (fits(request, reading->text.size + size) && buffered + size > BUFFERED_MAX)
+        refuse(request, CAPACITY_UNAVAILABLE, "too many large bodies are being read at once");
+    if (request_is_answered(request)) {
+        request_hook(request, NULL, NULL);
+        return;
+    }
+    buffer_append(&reading->text, data, size);
+    buffered += size;
+}
+
+static void on_closed(struct request *request) {
+    struct reading *reading = request->state;
+    buffered -= reading->text.size;
+    buffer_free(&reading->text);
+    free(reading);
+}
+
+void body_read_json(struct request *request, void (*then)(struct request *request)) {
+    static const struct request_hooks hooks = {on_body, on_body_end, .closed = on_closed};
+    uint64_t size = request_body_size(request);
+    if (size != SIZE_UNKNOWN && !fits(request, size))
+        return;
+    struct reading *reading = NEW(struct reading);
+    reading->request = request;
+    reading->then = then;
+    reading->wants_digest = request_header(request, "Idempotency-Key") != NULL;
+    request_hook(request, &hooks, reading);
+}

@@ -1,0 +1,149 @@
+#include "api/exec_relay.h"
+
+#include "api/exec_report.h"
+#include "api/problem.h"
+#include "base/allocate.h"
+#include "base/cleanup.h"
+
+/* Keeps proxies from closing a quiet stream, and finds a client that has gone. */
+#define KEEP_ALIVE_PERIOD (5 * SECOND)
+
+struct relay {
+    struct request *request;
+    enum relay_form form;
+    struct agent_call *call;
+    struct key_claim *claim;
+    struct exec_decoder decoder;
+    struct exec_report *report;
+    bool has_begun;
+    uint64_t began, last_sent;
+};
+
+static void on_room(struct request *request) {
+    struct relay *relay = request->state;
+    if (relay->call)
+        agent_call_pause(relay->call, false);
+}
+
+static bool send_text(struct relay *relay, const char *text, size_t size) {
+    relay->last_sent = monotonic_now();
+    return stream_write(relay->request, text, size);
+}
+
+/* Returns whether there is room for more. */
+static bool deliver(struct relay *relay, const struct exec_event *event) {
+    AUTO_JSON json_t *released = event->data;
+    if (relay->form == RELAY_REPORT)
+        return report_add(relay->report, event);
+    AUTO_BUFFER struct buffer text = {0};
+    exec_event_format(event, &text);
+    return send_text(relay, text.data, text.size);
+}
+
+static void begin(struct relay *relay) {
+    struct request *request = relay->request;
+    AUTO_JSON json_t *accepted = json_pack("{s:s}", "exec_id", relay->decoder.exec_id);
+    relay->has_begun = true;
+    relay->began = relay->last_sent = monotonic_now();
+    session_note_exec(request->session);
+    /* Should this be lost, a repeat still finds the exec, whose id comes from the key. */
+    if (relay->claim)
+        idempotency_record(relay->claim, accepted, NULL, NULL);
+    relay->claim = NULL;
+
+    if (relay->form == RELAY_ACCEPTED) {
+        agent_call_close(&relay->call);
+        reply_json(request, 202, json_incref(accepted));
+    } else if (relay->form == RELAY_REPORT) {
+        relay->report = report_new(request, relay->decoder.exec_id, on_room);
+    } else {
+        reply_stream(request, 200, "text/event-stream", SIZE_UNKNOWN);
+        reply_header(request, "Cache-Control", "no-cache, no-transform");
+        reply_header(request, "X-Accel-Buffering", "no");
+    }
+}
+
+static void end(struct relay *relay) {
+    agent_call_close(&relay->call);
+    if (relay->form == RELAY_REPORT)
+        report_send(relay->report);
+    else
+        stream_end(relay->request, true);
+}
+
+static bool on_frame(void *userdata, const struct frame *frame) {
+    static const char keep_alive[] = ": keep-alive\n\n";
+    struct relay *relay = userdata;
+    if (frame->kind == FRAME_HEARTBEAT) {
+        if (relay->has_begun && relay->form == RELAY_EVENTS &&
+            monotonic_now() - relay->last_sent >= KEEP_ALIVE_PERIOD)
+            send_text(relay, keep_alive, sizeof keep_alive - 1);
+        return true;
+    }
+    if (!relay->has_begun) {
+        if (frame->kind == FRAME_REPLY)
+            begin(relay);
+        return frame->kind == FRAME_REPLY;
+    }
+
+    struct exec_event event;
+    if (frame->kind != FRAME_END) {
+        if (!exec_decode(&relay->decoder, frame, &event))
+            return false;
+        agent_call_pause(relay->call, !deliver(relay, &event));
+    }
+    if (frame->kind == FRAME_END || relay->decoder.has_exited)
+        end(relay);
+    return true;
+}
+
+/* The command may still be running, so the stream ends without an exit, as if it had dropped. */
+static void send_problem_event(struct relay *relay, json_t *problem) {
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_printf(&text, "id: %lu\nevent: problem\ndata: ", relay->decoder.sequence);
+    json_append(&text, problem);
+    buffer_printf(&text, "\n\n");
+    json_decref(problem);
+    send_text(relay, text.data, text.size);
+    end(relay);
+}
+
+static void on_failed(void *userdata, const struct failure *failure) {
+    struct relay *relay = userdata;
+    const struct session *session = relay->request->session;
+    relay->call = NULL;
+    if (relay->has_begun && !session_is_live(session)) {
+        struct exec_event exit = exec_event_terminated(
+            &relay->decoder, end_reason_names[session->reason], monotonic_now() - relay->began);
+        deliver(relay, &exit);
+        end(relay);
+        return;
+    }
+
+    json_t *problem = problem_from_guest(relay->request, failure);
+    if (!relay->has_begun)
+        reply_problem(relay->request, problem);
+    else if (relay->form == RELAY_REPORT)
+        report_abandon(relay->report, problem);
+    else
+        send_problem_event(relay, problem);
+}
+
+static void on_closed(struct request *request) {
+    struct relay *relay = request->state;
+    agent_call_close(&relay->call);
+    if (relay->claim)
+        idempotency_release(relay->claim);
+    free(relay);
+}
+
+struct agent_call *exec_relay(struct request *request, const struct relay_plan *plan) {
+    static const struct agent_handler handler = {on_frame, on_failed};
+    static const struct request_hooks hooks = {.drained = on_room, .closed = on_closed};
+    struct relay *relay = NEW(struct relay);
+    *relay = (struct relay){.request = request, .form = plan->form, .claim = plan->claim};
+    exec_decoder_init(&relay->decoder, json_get_string(plan->operation, "id"), plan->output_limit);
+    request_hook(request, &hooks, relay);
+    return relay->call =
+               agent_call_open(request->session->sandbox, plan->operation, &handler, relay);
+}

@@ -1,0 +1,21 @@
+/* Carries an exec from the agent to one client. The core keeps nothing of it between requests. */
+#pragma once
+
+#include "api/keys.h"
+#include "isolation/agent_call.h"
+
+enum relay_form {
+    RELAY_EVENTS,   /* server-sent events, as they happen */
+    RELAY_REPORT,   /* one JSON object, at the end */
+    RELAY_ACCEPTED, /* 202, as soon as it has started */
+};
+
+struct relay_plan {
+    enum relay_form form;
+    json_t *operation; /* an "exec" or an "attach"; the relay takes it */
+    uint64_t output_limit;
+    struct key_claim *claim; /* recorded once the exec has started */
+};
+
+/* Returns the call, on which an "exec" must then be sent its input. */
+struct agent_call *exec_relay(struct request *request, const struct relay_plan *plan);

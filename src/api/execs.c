@@ -1,0 +1,106 @@
+#include "api/execs.h"
+
+#include <signal.h>
+
+#include "api/exec_events.h"
+#include "api/exec_relay.h"
+#include "api/problem.h"
+#include "api/query.h"
+#include "api/upload.h"
+#include "base/text.h"
+
+#define WAIT_MAX_S 86400
+
+const struct field signal_fields[] = {{"signal", FIELD_WORD}, {0}};
+
+static json_t *operation_on_exec(const struct request *request, const char *name) {
+    return json_pack("{s:s, s:s}", "op", name, "id", request->parameters[1]);
+}
+
+static void attach(struct request *request, enum relay_form form, const char *option,
+                   uint64_t value) {
+    struct relay_plan plan = {form, operation_on_exec(request, "attach"), OUTPUT_BYTES_MAX};
+    json_object_set_new(plan.operation, option, json_integer((json_int_t)value));
+    exec_relay(request, &plan);
+}
+
+void get_exec(struct request *request) {
+    double wait = 0;
+    if (query_seconds(request, "wait_s", WAIT_MAX_S, &wait))
+        attach(request, RELAY_REPORT, "wait_ms", (uint64_t)(wait * 1000));
+}
+
+void get_exec_events(struct request *request) {
+    const char *last = request_header(request, "Last-Event-ID") ?: "";
+    uint64_t after = 0;
+    if (*last && (!parse_number(last, 10, &after) || after > INT64_MAX))
+        refuse(request, INVALID_REQUEST, "Last-Event-ID must be the id of an event");
+    else
+        attach(request, RELAY_EVENTS, "after", after);
+}
+
+void send_exec_input(struct request *request) {
+    bool closes = false;
+    if (!query_bool(request, "close", &closes))
+        return;
+    json_t *operation = operation_on_exec(request, "input");
+    json_object_set_new(operation, "close", json_boolean(closes));
+    upload_to_agent(request, operation, 204);
+}
+
+/* Zero if there is no such signal. */
+static int find_signal(const json_t *value) {
+    const char *name = json_string_value(value) ?: "";
+    if (strncasecmp(name, "SIG", strlen("SIG")) == 0)
+        name += strlen("SIG");
+    uint64_t number = json_integer_value(value);
+    parse_number(name, 10, &number);
+    for (int signal = 1; signal < NSIG; signal++)
+        if (number == (uint64_t)signal || strcasecmp(name, sigabbrev_np(signal) ?: "?") == 0)
+            return signal;
+    return 0;
+}
+
+static void on_signalled(void *request, json_t *reply, const struct failure *failure) {
+    if (failure)
+        reply_problem(request, problem_from_guest(request, failure));
+    else
+        reply_empty(request, 204);
+}
+
+void signal_exec(struct request *request) {
+    int signal = find_signal(json_object_get(request->body, "signal"));
+    if (signal == 0) {
+        refuse(request, INVALID_REQUEST, "\"signal\" must name one, such as INT, TERM or KILL");
+        return;
+    }
+    json_t *operation = operation_on_exec(request, "signal");
+    json_object_set_new(operation, "signal", json_integer(signal));
+    agent_ask(request->session->sandbox, operation, 0, on_signalled, request);
+}
+
+static json_t *describe_exec(const json_t *told) {
+    const json_t *code = json_object_get(told, "exit_code");
+    return json_pack("{s:s, s:s, s:o?, s:I, s:b, s:s}", "exec_id",
+                     json_get_string(told, "id") ?: "", "state", code ? "exited" : "running",
+                     "exit_code", code ? json_integer(json_integer_value(code)) : NULL, "pid",
+                     (json_int_t)json_get_integer(told, "pid"), "background",
+                     json_get_bool(told, "background"), "started_at",
+                     format_time(json_get_integer(told, "started_us")).text);
+}
+
+static void on_listed(void *request, json_t *reply, const struct failure *failure) {
+    if (failure)
+        reply_problem(request, problem_from_guest(request, failure));
+    else
+        reply_page(request, json_object_get(reply, "items"), describe_exec);
+}
+
+void list_execs(struct request *request) {
+    struct page page;
+    if (query_page(request, &page))
+        agent_ask(request->session->sandbox,
+                  json_pack("{s:s, s:I, s:I}", "op", "execs", "after", (json_int_t)page.after,
+                            "limit", (json_int_t)page.fetch),
+                  0, on_listed, request);
+}

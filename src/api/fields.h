@@ -1,0 +1,32 @@
+/* Checks a JSON body against a table of its fields. */
+#pragma once
+
+#include "base/failure.h"
+#include "base/json.h"
+
+enum field_type {
+    FIELD_BOOLEAN,
+    FIELD_INTEGER, /* from `least` to `most` */
+    FIELD_SECONDS, /* the same, and may have a fraction */
+    FIELD_STRING,  /* of `least` to `most` bytes, with no NUL */
+    FIELD_TEXT,    /* the same, but any character will do */
+    FIELD_WORD,    /* a short string, or an integer */
+    FIELD_LIST,    /* strings: at least `least` of them, and `most` bytes in all */
+    FIELD_MAP,     /* names with strings: `most` bytes in all */
+    FIELD_OBJECT,  /* with `members`, if those are given */
+    FIELD_ARRAY,
+};
+
+/* A table ends with a field that has no name. */
+struct field {
+    const char *name;
+    enum field_type type;
+    int64_t least, most;
+    const struct field *members;
+    /* In the API, but not in this release: only false or an empty value is accepted. */
+    bool is_unsupported;
+};
+
+/* Removes null members, which count as absent. Fails with -EINVAL, with -E2BIG for a value that is
+ * too long, or with -ENOSYS for one that is not supported; the text names the field. */
+int fields_check(const struct field *fields, json_t *object, struct failure *failure);

@@ -1,0 +1,115 @@
+#include "api/problem.h"
+
+#include <errno.h>
+#include <microhttpd.h>
+#include <stdarg.h>
+
+#include "base/log.h"
+
+#define TYPE_PREFIX "urn:mayfly:problem/"
+#define RETRY_AFTER_S "1"
+
+static const struct {
+    int status;
+    const char *slug, *title;
+} problems[] = {
+    [INVALID_REQUEST] = {400, "invalid-request", "Invalid request"},
+    [IMAGE_NOT_APPROVED] = {400, "image-not-approved", "Image not approved"},
+    [UNAUTHORIZED] = {401, "unauthorized", "Unauthorized"},
+    [FORBIDDEN] = {403, "forbidden", "Forbidden"},
+    [NOT_FOUND] = {404, "not-found", "Not found"},
+    [METHOD_NOT_ALLOWED] = {405, "method-not-allowed", "Method not allowed"},
+    [IDEMPOTENCY_CONFLICT] = {409, "idempotency-conflict", "Idempotency conflict"},
+    [INVALID_STATE] = {409, "invalid-state", "Invalid state"},
+    [SESSION_ENDED] = {410, "session-terminated", "Session terminated"},
+    [TOO_LARGE] = {413, "too-large", "Too large"},
+    [RANGE_NOT_SATISFIABLE] = {416, "range-not-satisfiable", "Range not satisfiable"},
+    [RATE_LIMITED] = {429, "rate-limited", "Rate limited"},
+    [INTERNAL] = {500, "internal", "Internal error"},
+    [START_FAILED] = {500, "start-failed", "Start failed"},
+    [NOT_SUPPORTED] = {501, "not-supported", "Not supported"},
+    [CAPACITY_UNAVAILABLE] = {503, "capacity-unavailable", "Capacity unavailable"},
+    [GUEST_UNRESPONSIVE] = {504, "guest-unresponsive", "Guest unresponsive"},
+    [DISK_FULL] = {507, "disk-full", "Disk full"},
+};
+
+json_t *problem_new(enum problem problem, const char *detail, ...) {
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, detail);
+    vsnprintf(text, sizeof text, detail, arguments);
+    va_end(arguments);
+    return json_pack("{s:s+, s:s, s:i, s:o}", "type", TYPE_PREFIX, problems[problem].slug, "title",
+                     problems[problem].title, "status", problems[problem].status, "detail",
+                     json_repaired_string(text));
+}
+
+json_t *problem_session_ended(const struct session *session) {
+    const char *reason = end_reason_names[session->reason];
+    json_t *problem =
+        problem_new(SESSION_ENDED, "the session has ended (%s); create another", reason);
+    json_object_set_new(problem, "reason", json_string(reason));
+    return problem;
+}
+
+json_t *problem_from_host(const struct failure *failure) {
+    log_error("%s", failure->text);
+    return problem_new(failure->error == -ENOSPC ? DISK_FULL : INTERNAL, "on the host: %s",
+                       failure->text);
+}
+
+static enum problem problem_for(int error) {
+    switch (error) {
+    case ENOENT:
+        return NOT_FOUND;
+    case EACCES:
+    case EPERM:
+    case EROFS:
+        return FORBIDDEN;
+    case EINVAL:
+    case EISDIR:
+    case ENOTDIR:
+    case EEXIST:
+    case ELOOP:
+    case ENAMETOOLONG:
+    case ENXIO:
+    case EXDEV:
+        return INVALID_REQUEST;
+    case EBUSY:
+    case ENOTEMPTY:
+    case ETXTBSY:
+    case ENOMEM:
+        return INVALID_STATE;
+    case EFBIG:
+        return TOO_LARGE;
+    case ENOSPC:
+    case EDQUOT:
+        return DISK_FULL;
+    case EMLINK:
+        return RATE_LIMITED;
+    case ENOSYS:
+        return NOT_SUPPORTED;
+    case ETIMEDOUT:
+    case EPROTO:
+        return GUEST_UNRESPONSIVE;
+    default:
+        return INTERNAL;
+    }
+}
+
+/* Whether the session has ended is the host's knowledge, whatever error the guest claims. */
+json_t *problem_from_guest(const struct request *request, const struct failure *failure) {
+    return session_is_live(request->session)
+               ? problem_new(problem_for(-failure->error), "%s", failure->text)
+               : problem_session_ended(request->session);
+}
+
+void reply_problem(struct request *request, json_t *problem) {
+    unsigned status = json_get_integer(problem, "status");
+    json_object_set_new(problem, "request_id", json_string(request->id));
+    reply_json(request, status, problem);
+    if (status == MHD_HTTP_UNAUTHORIZED)
+        reply_header(request, "WWW-Authenticate", "Bearer");
+    if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)
+        reply_header(request, "Retry-After", RETRY_AFTER_S);
+}

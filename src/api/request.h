@@ -1,0 +1,69 @@
+/* One HTTP request, as the routes see it. server.c implements this over libmicrohttpd.
+ *
+ * While a request waits for something, its connection is suspended, and a suspended connection is
+ * never closed: so the request outlives whatever it waits for. Only while a body streams in or out
+ * can the client end it, and then the `closed` hook must cancel the rest. */
+#pragma once
+
+#include "base/digest.h"
+#include "base/json.h"
+#include "session/session.h"
+
+#define ROUTE_PARAMETERS_MAX 2
+#define SIZE_UNKNOWN UINT64_MAX
+
+struct request;
+
+/* Every member is optional. */
+struct request_hooks {
+    void (*body)(struct request *request, const char *data, size_t size);
+    void (*body_end)(struct request *request);
+    void (*drained)(struct request *request); /* the reply's stream has room again */
+    void (*closed)(struct request *request);  /* the last call: release `state` */
+};
+
+struct request {
+    char id[21];
+    const char *method;
+    const struct route *route;
+    char *parameters[ROUTE_PARAMETERS_MAX]; /* from the path, decoded */
+    json_t *query;                          /* each name's values, decoded, in an array */
+    json_t *body;
+    struct digest body_digest; /* of its canonical form, if it has an Idempotency-Key */
+    struct session *session;
+
+    const struct request_hooks *hooks;
+    void *state;
+};
+
+const char *request_header(const struct request *request, const char *name);
+bool request_accepts(const struct request *request, const char *media_type);
+/* The declared length of the body, or SIZE_UNKNOWN. */
+uint64_t request_body_size(const struct request *request);
+/* Visits the query's names and values as they were sent. */
+void request_visit_query(struct request *request,
+                         void (*visit)(void *userdata, const char *name, const char *value),
+                         void *userdata);
+
+/* Ends the present hooks, if any, and sets new ones. */
+void request_hook(struct request *request, const struct request_hooks *hooks, void *state);
+/* While it is held, no more of the body is read. */
+void request_hold(struct request *request, bool held);
+
+/* A request has one reply. If it comes early, the rest of the body is dropped. */
+bool request_is_answered(const struct request *request);
+void reply_empty(struct request *request, unsigned status);
+/* Takes the contents of `body`. */
+void reply_buffer(struct request *request, unsigned status, const char *type, struct buffer *body);
+/* Takes the reference. */
+void reply_json(struct request *request, unsigned status, json_t *body);
+/* Takes the descriptor. */
+void reply_file(struct request *request, unsigned status, const char *type, int fd, uint64_t size);
+void reply_stream(struct request *request, unsigned status, const char *type, uint64_t size);
+/* Straight after one of the above. */
+void reply_header(struct request *request, const char *name, const char *value);
+
+/* Returns whether there is room for more. If not, wait for the `drained` hook. */
+bool stream_write(struct request *request, const void *data, size_t size);
+/* A stream that is not whole breaks the connection, so that the client can tell. */
+void stream_end(struct request *request, bool is_whole);

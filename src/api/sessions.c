@@ -1,0 +1,108 @@
+#include "api/sessions.h"
+
+#include "api/problem.h"
+#include "api/query.h"
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "base/workers.h"
+#include "isolation/folder.h"
+#include "session/records.h"
+
+struct console_reading {
+    struct job job;
+    struct request *request;
+    struct buffer text;
+    int result;
+};
+
+void get_session(struct request *request) {
+    reply_json(request, 200, session_describe(request->session));
+}
+
+static void on_ended(void *request) {
+    reply_empty(request, 204);
+}
+
+void delete_session(struct request *request) {
+    session_end(request->session, END_DELETED, on_ended, request);
+}
+
+static json_t *describe_row(const json_t *row) {
+    struct session *session = record_to_session(row);
+    json_t *description = session_describe(session);
+    session_unref(session);
+    return description;
+}
+
+static void on_listed(void *request, json_t *rows, const struct failure *failure) {
+    if (failure)
+        reply_problem(request, problem_from_host(failure));
+    else
+        reply_page(request, rows, describe_row);
+}
+
+static bool read_state(struct request *request, struct record_filter *filter) {
+    /* The last two are in the API, though no session of this release has them. */
+    static const char *const states[] = {"assigned",   "running",      "terminating",
+                                         "terminated", "snapshotting", "paused"};
+    const char *state = query_string(request, "state");
+    for (size_t i = 0; state && i < ARRAY_SIZE(states); i++)
+        if (strcasecmp(state, states[i]) == 0)
+            filter->state = states[i];
+    if (state && !filter->state)
+        refuse(request, INVALID_REQUEST,
+               "\"state\" must be a session's state, such as assigned, running or terminated");
+    return !state || filter->state;
+}
+
+static bool read_labels(struct request *request, json_t *pairs) {
+    const json_t *values = json_object_get(request->query, "label");
+    for (size_t i = 0; i < json_array_size(values); i++) {
+        const char *label = json_string_value(json_array_get(values, i));
+        const char *value = strchr(label, '=');
+        if (!value) {
+            refuse(request, INVALID_REQUEST, "\"label\" must be NAME=VALUE");
+            return false;
+        }
+        json_array_append_new(pairs,
+                              json_pack("[s%, s]", label, (size_t)(value - label), value + 1));
+    }
+    return true;
+}
+
+void list_sessions(struct request *request) {
+    AUTO_JSON json_t *labels = json_array();
+    struct record_filter filter = {.labels = labels};
+    struct page page;
+    if (!query_page(request, &page) || !read_state(request, &filter) ||
+        !read_labels(request, labels))
+        return;
+    filter.tenant = query_string(request, "tenant");
+    filter.after = page.after;
+    filter.limit = page.fetch;
+    records_list(&filter, on_listed, request);
+}
+
+static void read_console(struct job *job) {
+    struct console_reading *reading = CONTAINER_OF(job, struct console_reading, job);
+    reading->result = console_read(reading->request->session->id, &reading->text);
+}
+
+static void on_console_read(struct job *job) {
+    AUTO_FREE struct console_reading *reading = CONTAINER_OF(job, struct console_reading, job);
+    const struct session *session = reading->request->session;
+    if (!session_is_live(session) && session->reason != END_CRASHED)
+        reply_problem(reading->request, problem_session_ended(session));
+    else if (reading->result < 0)
+        refuse(reading->request, NOT_FOUND, "this session has no console: one is kept for a day");
+    else
+        reply_buffer(reading->request, 200, "text/plain; charset=utf-8", &reading->text);
+    buffer_free(&reading->text);
+}
+
+void get_console(struct request *request) {
+    struct console_reading *reading = NEW(struct console_reading);
+    reading->request = request;
+    submit_short_job(&reading->job, read_console, on_console_read);
+}

@@ -1,0 +1,14 @@
+/* The routes about sessions. */
+#pragma once
+
+#include "api/routes.h"
+
+/* Limits that a session and an exec share. Linux takes 2 MiB of arguments and environment. */
+#define PATH_BYTES_MAX 4095
+#define USER_BYTES_MAX 255
+#define ENV_BYTES_MAX (512 * KIB)
+#define SECONDS_MAX (366L * 24 * 3600)
+
+extern const struct field session_fields[];
+
+route_handler create_session, list_sessions, get_session, delete_session, get_console;

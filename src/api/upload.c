@@ -1,0 +1,71 @@
+#include "api/upload.h"
+
+#include "api/problem.h"
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "isolation/agent_call.h"
+
+#define BACKLOG_MAX (256 * KIB)
+
+struct upload {
+    struct request *request;
+    struct agent_call *call;
+    unsigned status;
+    bool is_accepted, is_sent;
+};
+
+static bool on_frame(void *userdata, const struct frame *frame) {
+    struct upload *upload = userdata;
+    if (frame->kind != FRAME_REPLY)
+        return frame->kind == FRAME_HEARTBEAT;
+    if (!upload->is_accepted) {
+        upload->is_accepted = true;
+        request_hold(upload->request, false);
+        return true;
+    }
+    if (!upload->is_sent)
+        return false;
+    agent_call_close(&upload->call);
+    reply_empty(upload->request, upload->status);
+    return true;
+}
+
+static void on_failed(void *userdata, const struct failure *failure) {
+    struct upload *upload = userdata;
+    upload->call = NULL;
+    reply_problem(upload->request, problem_from_guest(upload->request, failure));
+}
+
+static void on_drained(void *userdata) {
+    struct upload *upload = userdata;
+    if (upload->is_accepted)
+        request_hold(upload->request, false);
+}
+
+static void on_body(struct request *request, const char *data, size_t size) {
+    struct upload *upload = request->state;
+    agent_call_send(upload->call, data, size);
+    request_hold(request, agent_call_backlog(upload->call) >= BACKLOG_MAX);
+}
+
+static void on_body_end(struct request *request) {
+    struct upload *upload = request->state;
+    upload->is_sent = true;
+    agent_call_send_end(upload->call);
+}
+
+/* If the client left early, the agent never sees the end, and keeps nothing. */
+static void on_closed(struct request *request) {
+    struct upload *upload = request->state;
+    agent_call_close(&upload->call);
+    free(upload);
+}
+
+void upload_to_agent(struct request *request, json_t *operation, unsigned status) {
+    static const struct agent_handler handler = {on_frame, on_failed, on_drained};
+    static const struct request_hooks hooks = {on_body, on_body_end, .closed = on_closed};
+    struct upload *upload = NEW(struct upload);
+    *upload = (struct upload){
+        request, agent_call_open(request->session->sandbox, operation, &handler, upload), status};
+    request_hook(request, &hooks, upload);
+}

@@ -1,0 +1,79 @@
+#include "api/url.h"
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "base/utf8.h"
+
+bool url_match(const char *pattern, const char *path, struct url_match *ret_match) {
+    struct url_match match = {0};
+    while (*pattern == '/') {
+        size_t wanted = strcspn(++pattern, "/");
+        bool is_rest = pattern[wanted - 2] == '*';
+        if (*path == '/')
+            path++;
+        else if (!is_rest || *path != '\0')
+            return false;
+
+        size_t given = is_rest ? strlen(path) : strcspn(path, "/");
+        if (*pattern == '{' && (given > 0 || is_rest)) {
+            match.parameters[match.count].start = path;
+            match.parameters[match.count++].size = given;
+        } else if (given != wanted || memcmp(pattern, path, given) != 0) {
+            return false;
+        }
+        pattern += wanted;
+        path += given;
+    }
+    *ret_match = match;
+    return equal(path, "") || equal(path, "/");
+}
+
+const char *url_decode(const char *text, size_t size, char **ret_decoded) {
+    AUTO_FREE char *decoded = allocate(size + 1);
+    size_t length = 0;
+    for (size_t i = 0; i < size; i++, length++) {
+        decoded[length] = text[i];
+        if (text[i] != '%')
+            continue;
+        if (size - i < 3 || !parse_hex((char[]){text[i + 1], text[i + 2], 0}, decoded + length, 1))
+            return "has a % without two hexadecimal digits; write a percent sign as %25";
+        i += 2;
+    }
+    if (strlen(decoded) != length)
+        return "has a NUL character";
+    if (!utf8_is_valid(decoded, length))
+        return "is not UTF-8";
+    *ret_decoded = decoded;
+    decoded = NULL;
+    return NULL;
+}
+
+static bool parse_position(const char *text, int64_t *ret_position) {
+    uint64_t number;
+    if (!parse_number(text, 10, &number))
+        return false;
+    *ret_position = (int64_t)MIN(number, INT64_MAX - 1);
+    return true;
+}
+
+bool parse_range(const char *header, struct byte_range *ret_range) {
+    static const char unit[] = "bytes=";
+    if (strncasecmp(header, unit, sizeof unit - 1) != 0)
+        return false;
+    AUTO_FREE char *first = copy_string(header + sizeof unit - 1);
+    char *last = strchr(first, '-');
+    if (!last)
+        return false;
+    *last++ = '\0';
+
+    int64_t start, end = INT64_MAX - 1;
+    if (*first == '\0' && parse_position(last, &start))
+        *ret_range = (struct byte_range){start == 0 ? INT64_MAX : -start, INT64_MAX};
+    else if (parse_position(first, &start) && (!*last || parse_position(last, &end)) &&
+             start <= end)
+        *ret_range = (struct byte_range){start, end + 1};
+    else
+        return false;
+    return true;
+}

@@ -1,0 +1,96 @@
+#include "base/io.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <sys/random.h>
+
+#include "base/cleanup.h"
+
+int write_all(int fd, const void *data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
+        if (count < 0)
+            return -errno;
+        done += count;
+    }
+    return 0;
+}
+
+int write_all_at(int fd, const void *data, size_t size, uint64_t offset) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(
+            pwrite(fd, (const char *)data + done, size - done, (off_t)(offset + done)));
+        if (count < 0)
+            return -errno;
+        done += count;
+    }
+    return 0;
+}
+
+int read_all_at(int fd, void *data, size_t size, uint64_t offset) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count =
+            TEMP_FAILURE_RETRY(pread(fd, (char *)data + done, size - done, (off_t)(offset + done)));
+        if (count <= 0)
+            return count < 0 ? -errno : -ENODATA;
+        done += count;
+    }
+    return 0;
+}
+
+int read_text(int directory, const char *path, char *text, size_t capacity) {
+    AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
+    ssize_t count = fd < 0 ? -1 : read(fd, text, capacity - 1);
+    text[MAX(count, 0)] = '\0';
+    return count < 0 ? -errno : 0;
+}
+
+int write_text(int directory, const char *path, const char *format, ...) {
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (size < 0 || (size_t)size >= sizeof text)
+        return -EOVERFLOW;
+
+    AUTO_CLOSE int fd = openat(directory, path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    return fd < 0 ? -errno : write_all(fd, text, size);
+}
+
+int replace_file(const char *path, const void *data, size_t size, mode_t mode) {
+    char draft[PATH_MAX];
+    if ((size_t)snprintf(draft, sizeof draft, "%s.new", path) >= sizeof draft)
+        return -ENAMETOOLONG;
+
+    AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
+    if (fd < 0)
+        return -errno;
+    int result = write_all(fd, data, size);
+    if (result == 0 && (fsync(fd) < 0 || rename(draft, path) < 0))
+        result = -errno;
+    if (result < 0)
+        unlink(draft);
+    return result;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
+    return remove(path);
+}
+
+int remove_tree(const char *path) {
+    const int open_folders_max = 16;
+    return nftw(path, remove_entry, open_folders_max, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 ? -errno
+                                                                                            : 0;
+}
+
+void random_bytes(void *data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(getrandom((char *)data + done, size - done, 0));
+        if (count < 0)
+            abort();
+        done += count;
+    }
+}

@@ -1,0 +1,25 @@
+/* Blocking reads and writes that do the whole job. All return zero or a negative errno. */
+#pragma once
+
+#include <sys/types.h>
+#include <unistd.h>
+
+#include "base/macros.h"
+
+int write_all(int fd, const void *data, size_t size);
+int write_all_at(int fd, const void *data, size_t size, uint64_t offset);
+/* -ENODATA if the file ends first. */
+int read_all_at(int fd, void *data, size_t size, uint64_t offset);
+
+/* Reads the start of a small file as a string. */
+int read_text(int directory, const char *path, char *text, size_t capacity);
+/* Writes to a file that exists, such as a cgroup's, in one call. */
+int write_text(int directory, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* Replaces a file, all or nothing, and durably. */
+int replace_file(const char *path, const void *data, size_t size, mode_t mode);
+
+/* Removes a file, or a folder with all that is in it. Follows no link. */
+int remove_tree(const char *path);
+
+void random_bytes(void *data, size_t size);

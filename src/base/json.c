@@ -1,0 +1,55 @@
+#include "base/json.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/allocate.h"
+#include "base/utf8.h"
+
+/* Fifteen digits print 1.9 as 1.9. */
+#define DUMP_FLAGS (JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
+
+static void *allocate_uninitialised(size_t size) {
+    return reallocate(NULL, size);
+}
+
+void json_setup(void) {
+    json_set_alloc_funcs(allocate_uninitialised, free);
+    json_object_seed(0);
+}
+
+const char *json_get_string(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+int64_t json_get_integer(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+bool json_get_bool(const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    return json_is_true(value);
+}
+
+json_t *json_repaired(const char *data, size_t size) {
+    AUTO_BUFFER struct buffer text = {0};
+    utf8_repair(&text, data, size);
+    return json_stringn_nocheck(text.data ?: "", text.size);
+}
+
+json_t *json_repaired_string(const char *string) {
+    return json_repaired(string, strlen(string));
+}
+
+static int append_piece(const char *piece, size_t size, void *buffer) {
+    buffer_append(buffer, piece, size);
+    return 0;
+}
+
+void json_append(struct buffer *buffer, const json_t *value) {
+    json_dump_callback(value, append_piece, buffer, DUMP_FLAGS);
+}
+
+char *json_to_string(const json_t *value) {
+    return json_dumps(value, DUMP_FLAGS);
+}

@@ -1,0 +1,26 @@
+/* Shorthand over jansson. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/buffer.h"
+
+#define AUTO_JSON __attribute__((cleanup(json_decrefp)))
+
+/* Makes jansson allocate as the rest of the program does. Call it first. */
+void json_setup(void);
+
+/* Members of an object; NULL, zero or false where the member is missing or of another type. */
+const char *json_get_string(const json_t *object, const char *key);
+int64_t json_get_integer(const json_t *object, const char *key);
+bool json_get_bool(const json_t *object, const char *key);
+
+/* A string from any bytes, with U+FFFD for those that are not UTF-8. */
+json_t *json_repaired(const char *data, size_t size);
+json_t *json_repaired_string(const char *string);
+
+/* Appends the value, on one line. */
+void json_append(struct buffer *buffer, const json_t *value);
+/* The same as a string to free. */
+char *json_to_string(const json_t *value);

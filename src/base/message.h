@@ -1,0 +1,20 @@
+/* Fixed-size messages with descriptors attached, over SOCK_SEQPACKET sockets. */
+#pragma once
+
+#include <stddef.h>
+
+#define MESSAGE_FDS_MAX 8
+
+struct message_fds {
+    int fds[MESSAGE_FDS_MAX];
+    size_t count;
+};
+
+/* `fds` may be NULL, and stays the caller's. */
+int message_send(int socket, const void *message, size_t size, const struct message_fds *fds);
+
+/* Fails with -EPIPE once the peer has gone, and with -EBADMSG for a message of another size.
+ * With `ret_fds` NULL, a message that carries descriptors is a bad one. */
+int message_receive(int socket, void *message, size_t size, struct message_fds *ret_fds);
+
+void message_fds_close(struct message_fds *fds);

@@ -1,0 +1,48 @@
+/* mayfly: the command line client of the API. */
+#include <curl/curl.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/run.h"
+
+static const char usage[] =
+    "Usage: mayfly COMMAND [OPTION]...\n"
+    "\n"
+    "  run    run one program in a new session\n"
+    "\n"
+    "`mayfly COMMAND --help` says more. MAYFLY_URL and MAYFLY_TOKEN say where the daemon is and\n"
+    "who you are; root on the daemon's host needs neither.\n";
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"run", command_run},
+};
+
+int main(int argc, char **argv) {
+    const char *name = argc > 1 ? argv[1] : "";
+    if (equal(name, "--help") || equal(name, "-h") || equal(name, "help")) {
+        fputs(usage, stdout);
+        return EXIT_SUCCESS;
+    }
+    if (equal(name, "--version")) {
+        puts("mayfly " MAYFLY_VERSION);
+        return EXIT_SUCCESS;
+    }
+
+    json_setup();
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+    signal(SIGPIPE, SIG_IGN);
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        if (equal(name, commands[i].name))
+            return commands[i].run(argc - 1, argv + 1);
+
+    if (*name)
+        log_error("there is no command \"%s\"", name);
+    fputs(usage, stderr);
+    return EXIT_MAYFLY_FAILED;
+}

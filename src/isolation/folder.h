@@ -1,0 +1,32 @@
+/* Each sandbox's files and sockets, in sandboxes/ID under the state folder, which is the core's
+ * working folder: that keeps socket paths short. Only connecting is fit for the loop. */
+#pragma once
+
+#include "base/failure.h"
+#include "base/json.h"
+
+#define AGENT_SOCKET "agent.sock"
+#define CONSOLE_FILE "console"
+
+struct folder_path {
+    char text[108];
+};
+
+int folders_prepare(struct failure *failure);
+/* `ids` is an object with the ids to spare as its keys. */
+void folders_remove_all_but(const json_t *ids);
+
+struct folder_path folder_path(const char *id, const char *name);
+int folder_create(const char *id);
+void folder_remove(const char *id);
+
+/* Each returns a descriptor. The sockets do not block. */
+int folder_create_file(const char *id, const char *name, uint64_t size);
+int folder_listen(const char *id, const char *name, int type);
+int folder_connect(const char *id, const char *name, int type);
+
+/* Lets the console outlive the folder, for a day. */
+void folder_keep_console(const char *id);
+void consoles_forget_old(void);
+/* Appends the console of a live sandbox, or a kept one, as valid text. */
+int console_read(const char *id, struct buffer *text);

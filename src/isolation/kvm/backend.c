@@ -1,0 +1,81 @@
+/* The KVM back end: restores the base snapshot where it can, and boots cold as the last resort. */
+#include "isolation/backend.h"
+
+#include <linux/io_uring.h>
+#include <sys/syscall.h>
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "isolation/kvm/base.h"
+#include "isolation/kvm/control.h"
+#include "isolation/kvm/vm.h"
+#include "mayfly/agent_protocol.h"
+
+#define TEXT_OF(number) #number
+#define GREETING_FOR(port) "CONNECT " TEXT_OF(port) "\n"
+
+struct attempt {
+    struct shape shape;
+    struct base_lease lease;
+    sandbox_callback *callback;
+    void *userdata;
+};
+
+static void on_restored(void *userdata, struct sandbox *sandbox, const struct failure *failure) {
+    AUTO_FREE struct attempt *attempt = userdata;
+    bool base_is_to_blame =
+        failure && (failure->error == -ESTALE || equal(sandbox->stage, STAGE_RESTORE));
+    if (!failure || base_is_to_blame)
+        base_report(&attempt->lease, failure);
+
+    if (base_is_to_blame) {
+        sandbox_destroy(sandbox, 0, NULL, NULL);
+        vm_boot(&attempt->shape, false, attempt->callback, attempt->userdata);
+        return;
+    }
+    if (attempt->lease.waited_for_boot)
+        sandbox->path = START_COLD;
+    attempt->callback(attempt->userdata, sandbox, failure);
+}
+
+static void on_base(void *userdata, const struct snapshot *snapshot,
+                    const struct base_lease *lease) {
+    struct attempt *attempt = userdata;
+    if (snapshot) {
+        attempt->lease = *lease;
+        vm_restore(&attempt->shape, snapshot, on_restored, attempt);
+    } else {
+        vm_boot(&attempt->shape, false, attempt->callback, attempt->userdata);
+        free(attempt);
+    }
+}
+
+static void start_sandbox(const struct shape *shape, sandbox_callback *callback, void *userdata) {
+    if (shape->is_one_off || !isolation_settings()->base_snapshots) {
+        vm_boot(shape, false, callback, userdata);
+        return;
+    }
+    struct attempt *attempt = NEW(struct attempt);
+    *attempt = (struct attempt){.shape = *shape, .callback = callback, .userdata = userdata};
+    base_acquire(shape, on_base, attempt);
+}
+
+/* Tried without privilege, as the VMMs will. */
+static int start(struct failure *failure) {
+    AUTO_CLOSE int ring = (int)syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0});
+    if (ring < 0)
+        return fail_errno(failure, "guests' disks need io_uring (sysctl kernel.io_uring_disabled=0)"
+                                   ", which this host refuses");
+    return bases_start(failure);
+}
+
+const struct backend kvm_backend = {
+    .name = "kvm",
+    .open = vm_open,
+    .start = start,
+    .start_sandbox = start_sandbox,
+    .adopt = control_connect,
+    .release = control_release,
+    .greeting = GREETING_FOR(AGENT_VSOCK_PORT),
+};

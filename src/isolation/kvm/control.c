@@ -1,0 +1,96 @@
+#include "isolation/kvm/control.h"
+
+#include <sys/socket.h>
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "isolation/backend.h"
+#include "isolation/folder.h"
+
+#define VANISHED "the VMM was killed"
+
+struct control {
+    struct sandbox *sandbox;
+    int fd;
+    sd_event_source *source;
+    struct timer timer;
+    control_callback *callback;
+    void *userdata;
+};
+
+/* The callback may destroy the sandbox, and with it `control`. */
+static void answer(struct control *control, const struct failure *failure) {
+    control_callback *callback = control->callback;
+    control->callback = NULL;
+    timer_stop(&control->timer);
+    callback(control->userdata, failure);
+}
+
+static void lose(struct control *control, const char *why) {
+    control->source = sd_event_source_disable_unref(control->source);
+    /* While a request is open the sandbox has no other user, so `control` outlives its death. */
+    bool is_awaited = control->callback != NULL;
+    sandbox_died(control->sandbox, why);
+    if (is_awaited) {
+        struct failure failure;
+        fail(&failure, -ESHUTDOWN, "%s", control->sandbox->last_words);
+        answer(control, &failure);
+    }
+}
+
+static int on_report(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+    struct control *control = userdata;
+    struct vmm_report report;
+    int result = message_receive(fd, &report, sizeof report, NULL);
+    report.text[sizeof report.text - 1] = '\0';
+    if (result == -EAGAIN)
+        return 0;
+
+    if (result < 0)
+        lose(control, VANISHED);
+    else if (report.kind == VMM_STOPPED)
+        lose(control, report.text);
+    else if (report.kind == VMM_DONE && control->callback)
+        answer(control, NULL);
+    else
+        lose(control, "the VMM broke the protocol");
+    return 0;
+}
+
+int control_connect(struct sandbox *sandbox) {
+    struct control *control = sandbox->backend_state = NEW(struct control);
+    control->sandbox = sandbox;
+    int result = control->fd = folder_connect(sandbox->id, CONTROL_SOCKET, SOCK_SEQPACKET);
+    if (result >= 0)
+        result =
+            sd_event_add_io(loop(), &control->source, control->fd, EPOLLIN, on_report, control);
+    if (result < 0)
+        control_release(sandbox);
+    return MIN(result, 0);
+}
+
+void control_release(struct sandbox *sandbox) {
+    struct control *control = sandbox->backend_state;
+    if (!control)
+        return;
+    sd_event_source_disable_unref(control->source);
+    close_fd(&control->fd);
+    timer_stop(&control->timer);
+    free(control);
+    sandbox->backend_state = NULL;
+}
+
+static void on_timeout(struct timer *timer) {
+    lose(CONTAINER_OF(timer, struct control, timer), "the VMM does not answer");
+}
+
+void control_ask(struct sandbox *sandbox, const struct vmm_request *request,
+                 const struct message_fds *files, control_callback *callback, void *userdata) {
+    struct control *control = sandbox->backend_state;
+    control->callback = callback;
+    control->userdata = userdata;
+    bool sent =
+        !sandbox->is_dead && message_send(control->fd, request, sizeof *request, files) == 0;
+    timer_start(&control->timer, sent ? isolation_settings()->start_timeout_s * SECOND : 0,
+                on_timeout);
+}

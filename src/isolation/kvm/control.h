@@ -1,0 +1,17 @@
+/* The core's connection to a VMM. Its closing is how the core learns that the VMM has died. */
+#pragma once
+
+#include "base/message.h"
+#include "isolation/sandbox.h"
+#include "mayfly/vmm_protocol.h"
+
+#define CONTROL_SOCKET "control.sock"
+
+typedef void control_callback(void *userdata, const struct failure *failure);
+
+int control_connect(struct sandbox *sandbox);
+void control_release(struct sandbox *sandbox);
+
+/* One request at a time. It fails if the VMM dies, or takes longer than a start may. */
+void control_ask(struct sandbox *sandbox, const struct vmm_request *request,
+                 const struct message_fds *files, control_callback *callback, void *userdata);

@@ -1,0 +1,19 @@
+/* Starting one microVM, by boot or from a snapshot. */
+#pragma once
+
+#include "base/digest.h"
+#include "isolation/kvm/snapshot.h"
+#include "isolation/sandbox.h"
+
+#define DISK_FILE "disk"
+#define STAGE_RESTORE "restore"
+
+/* Opens the kernel and the agent. As root, since they need not be readable by the core. */
+int vm_open(struct failure *failure);
+/* Stands for all on this host that a snapshot depends on, but for its image and shape. */
+const struct digest *vm_platform(void);
+
+void vm_boot(const struct shape *shape, bool savable, sandbox_callback *callback, void *userdata);
+/* Fails with -ESTALE if the snapshot's files have changed since they were authenticated. */
+void vm_restore(const struct shape *shape, const struct snapshot *snapshot,
+                sandbox_callback *callback, void *userdata);

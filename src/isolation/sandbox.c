@@ -1,0 +1,157 @@
+#include "isolation/sandbox.h"
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "base/workers.h"
+#include "isolation/agent_call.h"
+#include "isolation/backend.h"
+#include "isolation/folder.h"
+#include "isolation/slots.h"
+
+struct destruction {
+    struct job job;
+    struct sandbox *sandbox;
+    enum destroy_flags flags;
+    void (*callback)(void *userdata);
+    void *userdata;
+};
+
+static const struct backend *backend = &kvm_backend;
+static const struct isolation_settings *settings;
+static size_t count;
+/* Until the sweep: the ids of adopted sandboxes, as keys. */
+static json_t *adopted;
+
+const struct backend *isolation_backend(void) {
+    return backend;
+}
+
+const struct isolation_settings *isolation_settings(void) {
+    return settings;
+}
+
+const char *isolation_name(void) {
+    return backend->name;
+}
+
+int isolation_open(const struct isolation_settings *given, struct failure *failure) {
+    settings = given;
+    adopted = json_object();
+    return slots_open(settings, failure) ?: backend->open(failure);
+}
+
+int isolation_start(struct failure *failure) {
+    return folders_prepare(failure) ?: slots_start(failure) ?: backend->start(failure);
+}
+
+static struct sandbox *allocate_sandbox(int slot) {
+    struct sandbox *sandbox = NEW(struct sandbox);
+    sandbox->slot = slot;
+    list_init(&sandbox->calls);
+    count++;
+    return sandbox;
+}
+
+static void free_sandbox(struct sandbox *sandbox) {
+    count--;
+    free(sandbox);
+}
+
+struct sandbox *sandbox_new(void) {
+    struct sandbox *sandbox = allocate_sandbox(slot_take());
+    int size = snprintf(sandbox->id, sizeof sandbox->id, "%s-", settings->host);
+    random_id(sandbox->id + size, SANDBOX_ID_RANDOM_CHARS + 1);
+    return sandbox;
+}
+
+struct sandbox *sandbox_adopt(const char *id, int slot) {
+    struct sandbox *sandbox = allocate_sandbox(slot);
+    snprintf(sandbox->id, sizeof sandbox->id, "%s", id);
+    if (!slot_is_unclaimed(slot) || backend->adopt(sandbox) < 0) {
+        folder_keep_console(id);
+        free_sandbox(sandbox);
+        return NULL;
+    }
+    slot_claim(slot);
+    json_object_set_new(adopted, id, json_true());
+    return sandbox;
+}
+
+void sandboxes_sweep(void) {
+    for (int slot; (slot = slot_claim_any()) >= 0;)
+        sandbox_destroy(allocate_sandbox(slot), 0, NULL, NULL);
+    folders_remove_all_but(adopted);
+    json_decref(adopted);
+    adopted = NULL;
+}
+
+size_t sandboxes_count(void) {
+    return count;
+}
+
+void sandbox_start(const struct shape *shape, sandbox_callback *callback, void *userdata) {
+    backend->start_sandbox(shape, callback, userdata);
+}
+
+void sandbox_died(struct sandbox *sandbox, const char *why) {
+    if (sandbox->is_dead)
+        return;
+    sandbox->is_dead = true;
+    snprintf(sandbox->last_words, sizeof sandbox->last_words, "%s", why);
+    if (sandbox->on_death)
+        sandbox->on_death(sandbox);
+    agent_calls_abort(sandbox);
+}
+
+static void notify(struct destruction *destruction) {
+    if (destruction->callback)
+        destruction->callback(destruction->userdata);
+    destruction->callback = NULL;
+}
+
+static void remove_files(struct job *job) {
+    const struct destruction *destruction = CONTAINER_OF(job, struct destruction, job);
+    const char *id = destruction->sandbox->id;
+    if (destruction->flags & DESTROY_KEEP_CONSOLE)
+        folder_keep_console(id);
+    if (id[0])
+        folder_remove(id);
+}
+
+/* Only now, with its cgroup and its files gone, may its uid be used again. */
+static void on_files_removed(struct job *job) {
+    struct destruction *destruction = CONTAINER_OF(job, struct destruction, job);
+    if (destruction->sandbox->slot >= 0)
+        slot_release(destruction->sandbox->slot);
+    free_sandbox(destruction->sandbox);
+    notify(destruction);
+    free(destruction);
+}
+
+static void on_slot_event(void *userdata, enum slot_event event, int error) {
+    struct destruction *destruction = userdata;
+    if (event == SLOT_FREED)
+        submit_long_job(&destruction->job, remove_files, on_files_removed);
+    else if (error == 0 && !(destruction->flags & DESTROY_AND_WAIT))
+        notify(destruction);
+}
+
+void sandbox_destroy(struct sandbox *sandbox, enum destroy_flags flags,
+                     void (*callback)(void *userdata), void *userdata) {
+    struct destruction *destruction = NEW(struct destruction);
+    *destruction = (struct destruction){
+        .sandbox = sandbox, .flags = flags, .callback = callback, .userdata = userdata};
+    sandbox->on_death = NULL;
+    sandbox_died(sandbox, "the sandbox was destroyed");
+    backend->release(sandbox);
+    if (sandbox->slot < 0)
+        on_slot_event(destruction, SLOT_FREED, 0);
+    else
+        slot_kill(sandbox->slot, on_slot_event, destruction);
+}
+
+bool shape_equal(const struct shape *a, const struct shape *b) {
+    return a->image == b->image && a->vcpus == b->vcpus && a->memory_bytes == b->memory_bytes &&
+           a->disk_bytes == b->disk_bytes;
+}

@@ -1,0 +1,83 @@
+/* A sandbox: one jailed guest with its agent, used once. This is all that sessions know of
+ * isolation. Callbacks come from the loop, never from within the call that was given them. */
+#pragma once
+
+#include "base/list.h"
+#include "base/loop.h"
+#include "image/catalog.h"
+
+#define HOST_NAME_MAX_CHARS 24
+#define SANDBOX_ID_RANDOM_CHARS 26
+#define SANDBOX_ID_CAPACITY (HOST_NAME_MAX_CHARS + 1 + SANDBOX_ID_RANDOM_CHARS + 1)
+
+struct isolation_settings {
+    char *host; /* begins every id */
+    char *cgroup, *kernel;
+    uint64_t first_uid;
+    uint64_t start_timeout_s, answer_timeout_s;
+    bool base_snapshots;
+};
+
+/* All that is fixed when a sandbox starts. */
+struct shape {
+    const struct image *image;
+    unsigned vcpus;
+    uint64_t memory_bytes, disk_bytes;
+    bool is_one_off; /* not worth a base snapshot or a pool */
+};
+
+enum start_path {
+    START_COLD,
+    START_RESTORE,
+    START_POOL,
+};
+
+struct sandbox {
+    char id[SANDBOX_ID_CAPACITY];
+    int slot; /* -1 if there was none to be had */
+    enum start_path path;
+    const char *stage; /* how far its start got */
+    struct link calls; /* to its agent */
+    unsigned call_count;
+    void *backend_state;
+
+    bool is_dead;
+    char last_words[256];
+    /* Called if it dies by itself, before its calls fail. It must still be destroyed. */
+    void (*on_death)(struct sandbox *sandbox);
+    void *owner;
+};
+
+/* Even a sandbox that failed to start is the callee's to destroy. */
+typedef void sandbox_callback(void *userdata, struct sandbox *sandbox,
+                              const struct failure *failure);
+
+/* First as root, which starts the launcher; then as the core's user, in the state folder. */
+int isolation_open(const struct isolation_settings *settings, struct failure *failure);
+int isolation_start(struct failure *failure);
+const char *isolation_name(void);
+
+/* Takes over a sandbox that outlived the last daemon, or returns NULL if it is gone. */
+struct sandbox *sandbox_adopt(const char *id, int slot);
+/* After the adoptions: destroys every other sandbox that was found. */
+void sandboxes_sweep(void);
+/* Those that are starting, alive or not yet cleaned up. */
+size_t sandboxes_count(void);
+
+/* Gives a running sandbox that has been made unique. */
+void sandbox_start(const struct shape *shape, sandbox_callback *callback, void *userdata);
+/* Runs a shell command that the caller chose, and waits for its end, whatever its exit code. */
+void sandbox_warm_up(struct sandbox *sandbox, const struct image *image, const char *command,
+                     sandbox_callback *callback, void *userdata);
+
+enum destroy_flags {
+    DESTROY_KEEP_CONSOLE = 1,
+    /* Calls back once every process is gone, not as soon as none can run. */
+    DESTROY_AND_WAIT = 2,
+};
+
+/* Fails its calls, kills it, and cleans up in the background. `callback` may be NULL. */
+void sandbox_destroy(struct sandbox *sandbox, enum destroy_flags flags,
+                     void (*callback)(void *userdata), void *userdata);
+
+bool shape_equal(const struct shape *a, const struct shape *b);

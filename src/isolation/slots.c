@@ -1,0 +1,151 @@
+#include "isolation/slots.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/message.h"
+#include "base/program.h"
+
+enum slot_use {
+    SLOT_UNUSED,
+    SLOT_UNCLAIMED,
+    SLOT_IN_USE,
+};
+
+struct slot {
+    enum slot_use use;
+    slot_callback *callback;
+    void *userdata;
+};
+
+struct queued_request {
+    struct link link;
+    struct launcher_request request;
+    struct message_fds files;
+};
+
+static struct slot slots[LAUNCHER_SLOTS_MAX];
+static struct link queue = LIST_INITIALIZER(queue);
+static int launcher = -1;
+static sd_event_source *source;
+
+int slots_open(const struct isolation_settings *settings, struct failure *failure) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(failure, "cannot make the launcher's socket");
+    launcher = ends[0];
+
+    AUTO_FREE char *program = helper_path("mayfly-launcher");
+    AUTO_FREE char *vmm = helper_path("mayfly-vmm");
+    AUTO_FREE char *first_uid = format_string("%lu", settings->first_uid);
+    const char *argv[] = {program, vmm, settings->cgroup, first_uid, NULL};
+    pid_t pid = program_start(argv, ends[1], LAUNCHER_SOCKET_FD);
+    close(ends[1]);
+    if (pid < 0)
+        return fail_because(failure, pid, "cannot run %s", program);
+
+    struct launcher_reply reply;
+    while (message_receive(launcher, &reply, sizeof reply, NULL) == 0) {
+        if (reply.operation == LAUNCHER_READY)
+            return 0;
+        slots[reply.slot].use = SLOT_UNCLAIMED;
+    }
+    return fail(failure, -EIO, "the launcher cannot build jails on this host: see its message");
+}
+
+static void send_queued(void) {
+    LIST_FOR_EACH (struct queued_request, queued, &queue, link) {
+        int result =
+            message_send(launcher, &queued->request, sizeof queued->request, &queued->files);
+        /* The socket is full, or memory is short. If the launcher has gone, reading tells. */
+        if (result < 0)
+            break;
+        message_fds_close(&queued->files);
+        list_remove(&queued->link);
+        free(queued);
+    }
+    sd_event_source_set_io_events(source, EPOLLIN | (list_is_empty(&queue) ? 0 : EPOLLOUT));
+}
+
+static int on_launcher(sd_event_source *unused, int fd, uint32_t events, void *userdata) {
+    if (events & EPOLLOUT)
+        send_queued();
+
+    struct launcher_reply reply;
+    int result = message_receive(launcher, &reply, sizeof reply, NULL);
+    if (result == -EAGAIN)
+        return 0;
+    if (result < 0) {
+        log_error("the launcher has gone. Sessions live on, and the next start adopts them");
+        return sd_event_exit(loop(), EXIT_FAILURE);
+    }
+
+    enum slot_event event = reply.operation == LAUNCHER_SPAWN  ? SLOT_SPAWNED
+                            : reply.operation == LAUNCHER_KILL ? SLOT_KILLED
+                                                               : SLOT_FREED;
+    if (event == SLOT_KILLED && reply.error < 0)
+        log_error("cannot kill the sandbox in slot %u: %s", reply.slot, strerror(-reply.error));
+    slots[reply.slot].callback(slots[reply.slot].userdata, event, reply.error);
+    return 0;
+}
+
+int slots_start(struct failure *failure) {
+    int result = fcntl(launcher, F_SETFL, O_NONBLOCK) < 0
+                     ? -errno
+                     : sd_event_add_io(loop(), &source, launcher, EPOLLIN, on_launcher, NULL);
+    return result < 0 ? fail_because(failure, result, "cannot watch the launcher") : 0;
+}
+
+static int take_first(enum slot_use use) {
+    for (int slot = 0; slot < LAUNCHER_SLOTS_MAX; slot++) {
+        if (slots[slot].use == use) {
+            slot_claim(slot);
+            return slot;
+        }
+    }
+    return -1;
+}
+
+bool slot_is_unclaimed(int slot) {
+    return slot >= 0 && slot < LAUNCHER_SLOTS_MAX && slots[slot].use == SLOT_UNCLAIMED;
+}
+
+void slot_claim(int slot) {
+    slots[slot].use = SLOT_IN_USE;
+}
+
+int slot_claim_any(void) {
+    return take_first(SLOT_UNCLAIMED);
+}
+
+int slot_take(void) {
+    return take_first(SLOT_UNUSED);
+}
+
+void slot_release(int slot) {
+    slots[slot] = (struct slot){0};
+}
+
+static void ask(const struct launcher_request *request, struct message_fds files,
+                slot_callback *callback, void *userdata) {
+    slots[request->slot].callback = callback;
+    slots[request->slot].userdata = userdata;
+    struct queued_request *queued = NEW(struct queued_request);
+    *queued = (struct queued_request){.request = *request, .files = files};
+    list_append(&queue, &queued->link);
+    send_queued();
+}
+
+void slot_spawn(const struct launcher_request *request, int listener, slot_callback *callback,
+                void *userdata) {
+    ask(request, (struct message_fds){{listener}, 1}, callback, userdata);
+}
+
+void slot_kill(int slot, slot_callback *callback, void *userdata) {
+    ask(&(struct launcher_request){.operation = LAUNCHER_KILL, .slot = slot},
+        (struct message_fds){0}, callback, userdata);
+}

@@ -1,0 +1,134 @@
+/* mayfly-launcher: the only part of mayfly that keeps root.
+ *
+ * It reads fixed-size requests from the core, starts VMMs in jails and kills them. It leaves when
+ * the core does; the sandboxes stay, and the next launcher finds them by their cgroups. */
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/message.h"
+#include "base/text.h"
+#include "launcher/cgroups.h"
+#include "launcher/jail.h"
+#include "mayfly/vmm_protocol.h"
+
+/* For sandboxes that are not our children, whose end no signal announces. */
+#define SWEEP_MS 50
+
+static uid_t first_uid;
+static uint32_t dying[LAUNCHER_SLOTS_MAX];
+static size_t dying_count;
+
+static void tell_core(uint32_t operation, uint32_t slot, int error) {
+    struct launcher_reply reply = {operation, slot, error};
+    if (message_send(LAUNCHER_SOCKET_FD, &reply, sizeof reply, NULL) < 0)
+        exit(EXIT_SUCCESS);
+}
+
+static int spawn(const struct launcher_request *request, const struct message_fds *files) {
+    if (files->count != 1 || request->vcpus < 1 || request->vcpus > VMM_VCPUS_MAX ||
+        request->memory_mib > VMM_MEMORY_MIB_MAX || request->file_bytes > VMM_DISK_BYTES_MAX)
+        return -EINVAL;
+    /* Fails while the slot's last cgroup exists, so no two sandboxes ever share a uid. */
+    AUTO_CLOSE int cgroup = cgroup_create(request);
+    if (cgroup < 0)
+        return cgroup;
+    return jail_spawn(&(struct jail){
+        .uid = first_uid + request->slot,
+        .cgroup = cgroup,
+        .control_listener = files->fds[0],
+        .file_bytes = request->file_bytes,
+    });
+}
+
+static int kill_slot(const struct launcher_request *request, const struct message_fds *files) {
+    if (dying_count == ARRAY_SIZE(dying))
+        return -ENOBUFS;
+    dying[dying_count++] = request->slot;
+    return cgroup_kill(request->slot);
+}
+
+static int (*const handlers[LAUNCHER_OPERATION_COUNT])(const struct launcher_request *,
+                                                       const struct message_fds *) = {
+    [LAUNCHER_SPAWN] = spawn,
+    [LAUNCHER_KILL] = kill_slot,
+};
+
+static void serve_request(void) {
+    struct launcher_request request;
+    struct message_fds files;
+    int result = message_receive(LAUNCHER_SOCKET_FD, &request, sizeof request, &files);
+    if (result < 0)
+        exit(result == -EBADMSG ? EXIT_FAILURE : EXIT_SUCCESS);
+
+    bool known = request.operation < ARRAY_SIZE(handlers) && request.slot < LAUNCHER_SLOTS_MAX;
+    result = known ? handlers[request.operation](&request, &files) : -EINVAL;
+    message_fds_close(&files);
+    tell_core(request.operation, request.slot, result);
+}
+
+static void reap_children(int signals) {
+    struct signalfd_siginfo signal;
+    if (read(signals, &signal, sizeof signal) < 0)
+        return;
+    for (;;) {
+        siginfo_t child = {0};
+        if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG) < 0 || child.si_pid == 0)
+            return;
+        if (child.si_code != CLD_EXITED && child.si_status != SIGKILL)
+            log_warning("the VMM in slot %u died of SIG%s%s", child.si_uid - first_uid,
+                        sigabbrev_np(child.si_status) ?: "?",
+                        child.si_status == SIGSYS ? ": it made a forbidden system call" : "");
+    }
+}
+
+static void free_empty_slots(void) {
+    for (size_t i = dying_count; i-- > 0;) {
+        if (cgroup_remove(dying[i]) < 0)
+            continue;
+        tell_core(LAUNCHER_FREED, dying[i], 0);
+        dying[i] = dying[--dying_count];
+    }
+}
+
+static void report_found(uint32_t slot) {
+    tell_core(LAUNCHER_FOUND, slot, 0);
+}
+
+int main(int argc, char **argv) {
+    uint64_t uid;
+    if (argc != 4 || !parse_number(argv[3], 10, &uid) || uid == 0 ||
+        uid > INT32_MAX - LAUNCHER_SLOTS_MAX) {
+        log_error("only mayflyd starts this program, as: mayfly-launcher VMM CGROUP FIRST_UID");
+        return EXIT_FAILURE;
+    }
+    first_uid = uid;
+
+    /* A signal meant for the service reaches the core, whose leaving ends the launcher. */
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGCHLD);
+    int signals = signalfd(-1, &blocked, SFD_CLOEXEC | SFD_NONBLOCK);
+    sigaddset(&blocked, SIGINT);
+    sigaddset(&blocked, SIGTERM);
+    sigaddset(&blocked, SIGHUP);
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
+
+    if (signals < 0 || cgroups_open(argv[2]) < 0 || jail_prepare(argv[1]) < 0 ||
+        cgroups_for_each(report_found) < 0)
+        return EXIT_FAILURE;
+    tell_core(LAUNCHER_READY, 0, 0);
+
+    for (;;) {
+        struct pollfd waits[] = {{LAUNCHER_SOCKET_FD, POLLIN, 0}, {signals, POLLIN, 0}};
+        poll(waits, ARRAY_SIZE(waits), dying_count > 0 ? SWEEP_MS : -1);
+        if (waits[0].revents)
+            serve_request();
+        if (waits[1].revents)
+            reap_children(signals);
+        free_empty_slots();
+    }
+}

@@ -1,0 +1,40 @@
+/* Making a session: admit it, obtain a sandbox, tell the agent whose it is, and record it. */
+#pragma once
+
+#include "session/session.h"
+
+struct session_plan {
+    struct shape shape;
+    json_t *settings;   /* as the API will show them */
+    json_t *assignment; /* for the agent: user, cwd, env and processes */
+    uint64_t timeout;
+};
+
+enum creation_outcome {
+    CREATED,
+    CREATE_NO_CAPACITY,
+    CREATE_INVALID,      /* the guest has no such user */
+    CREATE_START_FAILED, /* the session exists, ended, with its console kept */
+    CREATE_NOT_RECORDED,
+};
+
+struct creation_result {
+    enum creation_outcome outcome;
+    struct session *session;
+    const char *stage;
+    const struct failure *failure;
+};
+
+typedef void creation_callback(void *userdata, const struct creation_result *result);
+
+void sessions_configure(const struct session_settings *settings, const char *host);
+const struct session_settings *session_settings(void);
+const char *sessions_host(void);
+
+/* Takes the plan's references. May call back at once. */
+void session_create(const struct session_plan *plan, creation_callback *callback, void *userdata);
+
+/* Zero if a create that names nothing would be admitted and can be expected to start. */
+int sessions_check_ready(struct failure *failure);
+/* Refuses every later create. */
+void sessions_stop_admitting(void);

@@ -1,0 +1,238 @@
+#include "session/pool.h"
+
+#include <sys/sysinfo.h>
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "session/demand.h"
+
+/* After a claim, the new session's first command gets the CPU before the refill does. */
+#define REFILL_DELAY (50 * MILLISECOND)
+#define REVIEW_PERIOD (5 * SECOND)
+#define REST_AFTER_FAILURE (5 * SECOND)
+#define CPUS_PER_REFILL 2
+
+struct pool {
+    struct link link;
+    struct shape shape;
+    uint64_t least;
+    struct demand demand;
+    struct link members;
+    uint64_t ready, refilling, rest_until;
+    bool is_healthy;
+};
+
+struct member {
+    struct link link;
+    struct pool *pool;
+    struct sandbox *sandbox;
+    uint64_t started;
+};
+
+struct order {
+    struct pool *pool;
+    sandbox_callback *callback;
+    void *userdata;
+};
+
+static const struct session_settings *settings;
+static struct link pools = LIST_INITIALIZER(pools);
+static struct timer review_timer;
+static int refills_left;
+static bool stopped;
+
+static void review(struct timer *timer);
+
+static struct pool *find_pool(const struct shape *shape) {
+    LIST_FOR_EACH (struct pool, pool, &pools, link)
+        if (shape_equal(&pool->shape, shape))
+            return pool;
+    return NULL;
+}
+
+static struct pool *pool_for(const struct shape *shape) {
+    struct pool *pool = find_pool(shape);
+    if (!pool) {
+        pool = NEW(struct pool);
+        pool->shape = *shape;
+        pool->is_healthy = true;
+        list_init(&pool->members);
+        list_append(&pools, &pool->link);
+    }
+    return pool;
+}
+
+static uint64_t target_of(const struct pool *pool) {
+    return stopped ? 0
+                   : demand_target(&pool->demand, monotonic_now(), pool->least, settings->pool_max);
+}
+
+static struct sandbox *take_member(struct member *member) {
+    struct sandbox *sandbox = member->sandbox;
+    sandbox->on_death = NULL;
+    member->pool->ready--;
+    list_remove(&member->link);
+    free(member);
+    return sandbox;
+}
+
+static void on_member_death(struct sandbox *sandbox) {
+    log_warning("pool member %s died: %s", sandbox->id, sandbox->last_words);
+    sandbox_destroy(take_member(sandbox->owner), 0, NULL, NULL);
+    timer_start(&review_timer, REFILL_DELAY, review);
+}
+
+static void on_member_ready(void *userdata, struct sandbox *sandbox,
+                            const struct failure *failure) {
+    struct member *member = userdata;
+    struct pool *pool = member->pool;
+    pool->refilling--;
+    refills_left++;
+    pool->is_healthy = !failure;
+    if (failure) {
+        log_error("cannot fill the pool of %s: %s: %s", pool->shape.image->reference,
+                  sandbox->stage, failure->text);
+        pool->rest_until = monotonic_now() + REST_AFTER_FAILURE;
+        sandbox_destroy(sandbox, 0, NULL, NULL);
+        free(member);
+    } else {
+        /* A start that waited for a boot says nothing of the next. */
+        if (sandbox->path != START_COLD || pool->demand.rate > 0)
+            demand_note_refill(&pool->demand, monotonic_now() - member->started);
+        member->sandbox = sandbox;
+        sandbox->path = START_POOL;
+        sandbox->owner = member;
+        sandbox->on_death = on_member_death;
+        list_append(&pool->members, &member->link);
+        pool->ready++;
+    }
+    review(&review_timer);
+}
+
+/* A first command costs mostly page faults. Running one now takes them all ahead of time: the
+ * host's, the copies on write, and those in the guest's second-level page tables. */
+static void on_member_started(void *userdata, struct sandbox *sandbox,
+                              const struct failure *failure) {
+    const struct member *member = userdata;
+    if (failure)
+        on_member_ready(userdata, sandbox, failure);
+    else
+        sandbox_warm_up(sandbox, member->pool->shape.image, "true", on_member_ready, userdata);
+}
+
+static void refill(struct pool *pool) {
+    struct member *member = NEW(struct member);
+    *member = (struct member){.pool = pool, .started = monotonic_now()};
+    pool->refilling++;
+    refills_left--;
+    sandbox_start(&pool->shape, on_member_started, member);
+}
+
+/* Of the pools that are short, the one with the fewest members. */
+static struct pool *neediest(void) {
+    struct pool *found = NULL;
+    LIST_FOR_EACH (struct pool, pool, &pools, link) {
+        uint64_t has = pool->ready + pool->refilling;
+        if (has < target_of(pool) && monotonic_now() >= pool->rest_until &&
+            (!found || has < found->ready + found->refilling))
+            found = pool;
+    }
+    return found;
+}
+
+static void review(struct timer *timer) {
+    LIST_FOR_EACH (struct pool, pool, &pools, link)
+        while (pool->ready > target_of(pool))
+            sandbox_destroy(take_member(LIST_FIRST(&pool->members, struct member, link)), 0, NULL,
+                            NULL);
+    for (struct pool *pool; refills_left > 0 && (pool = neediest());)
+        refill(pool);
+    timer_start(timer, REVIEW_PERIOD, review);
+}
+
+static void on_order_started(void *userdata, struct sandbox *sandbox,
+                             const struct failure *failure) {
+    AUTO_FREE struct order *order = userdata;
+    order->pool->is_healthy |= !failure;
+    timer_start(&review_timer, REFILL_DELAY, review);
+    order->callback(order->userdata, sandbox, failure);
+}
+
+void pool_obtain(const struct shape *shape, sandbox_callback *callback, void *userdata) {
+    if (shape->is_one_off) {
+        sandbox_start(shape, callback, userdata);
+        return;
+    }
+    struct pool *pool = pool_for(shape);
+    demand_note_arrival(&pool->demand, monotonic_now());
+
+    struct member *member = LIST_FIRST(&pool->members, struct member, link);
+    if (member) {
+        struct sandbox *sandbox = take_member(member);
+        bool is_low = 2 * pool->ready < target_of(pool);
+        timer_start(&review_timer, is_low ? 0 : REFILL_DELAY, review);
+        callback(userdata, sandbox, NULL);
+        return;
+    }
+    struct order *order = NEW(struct order);
+    *order = (struct order){pool, callback, userdata};
+    sandbox_start(shape, on_order_started, order);
+}
+
+static int keep_warm(char *pair, struct failure *failure) {
+    char *size_name = pair;
+    const struct image *image = image_find(strsep(&size_name, ":"));
+    const struct size *size = size_find(settings, size_name ?: settings->default_size);
+    if (!image || !size)
+        return fail(failure, -EINVAL, "[pool] warm: there is no %s \"%s\"",
+                    image ? "size" : "image", image ? size_name : pair);
+    struct shape shape = shape_of(image, size);
+    struct pool *pool = pool_for(&shape);
+    pool->least = settings->pool_min;
+    pool->is_healthy = target_of(pool) == 0;
+    return 0;
+}
+
+int pools_start(const struct session_settings *given, struct failure *failure) {
+    settings = given;
+    refills_left = MAX(get_nprocs() / CPUS_PER_REFILL, 1);
+    AUTO_FREE char *list = copy_string(*settings->warm ? settings->warm : settings->default_image);
+    char *rest;
+    for (char *pair = strtok_r(list, " ,", &rest); pair; pair = strtok_r(NULL, " ,", &rest))
+        if (keep_warm(pair, failure) < 0)
+            return failure->error;
+    timer_start(&review_timer, 0, review);
+    return 0;
+}
+
+void pools_stop(void) {
+    stopped = true;
+    review(&review_timer);
+}
+
+bool pool_is_healthy(const struct shape *shape) {
+    const struct pool *pool = find_pool(shape);
+    return !pool || pool->is_healthy || pool->ready > 0;
+}
+
+static const char *size_name_of(const struct shape *shape) {
+    for (size_t i = 0; i < settings->size_count; i++) {
+        struct shape candidate = shape_of(shape->image, &settings->sizes[i]);
+        if (shape_equal(&candidate, shape))
+            return settings->sizes[i].name;
+    }
+    return "";
+}
+
+json_t *pools_describe(void) {
+    json_t *list = json_array();
+    LIST_FOR_EACH (struct pool, pool, &pools, link)
+        json_array_append_new(
+            list,
+            json_pack("{s:s, s:s, s:I, s:I, s:I}", "image", pool->shape.image->reference, "size",
+                      size_name_of(&pool->shape), "ready", (json_int_t)pool->ready, "starting",
+                      (json_int_t)pool->refilling, "target", (json_int_t)target_of(pool)));
+    return list;
+}

@@ -1,0 +1,14 @@
+#include "session/settings.h"
+
+#include <strings.h>
+
+const struct size *size_find(const struct session_settings *settings, const char *name) {
+    for (size_t i = 0; i < settings->size_count; i++)
+        if (strcasecmp(settings->sizes[i].name, name) == 0)
+            return &settings->sizes[i];
+    return NULL;
+}
+
+struct shape shape_of(const struct image *image, const struct size *size) {
+    return (struct shape){image, size->vcpus, size->memory_bytes, size->disk_bytes};
+}

@@ -1,0 +1,25 @@
+/* All that the VMM needs from a CPU architecture. x86/ implements it. Failures stop the VMM. */
+#pragma once
+
+#include "mayfly/vmm_protocol.h"
+#include "vmm/memory.h"
+#include "vmm/state.h"
+#include "vmm/x86/layout.h"
+
+struct vm {
+    int fd;
+    struct guest_memory memory;
+    unsigned vcpu_count;
+    int vcpu_fds[VMM_VCPUS_MAX];
+};
+
+/* After the memory slots and before the vCPUs. */
+void arch_create_platform(const struct vm *vm);
+/* After the vCPUs, while /dev/kvm is still open. */
+void arch_configure_vcpus(const struct vm *vm, int kvm);
+
+/* Loads the kernel and points the first vCPU at it. */
+void arch_boot(struct vm *vm, int kernel, int initramfs, const char *device_arguments);
+
+/* Saves or loads the vCPUs, the clock and the interrupt controllers, while no vCPU runs. */
+void arch_state(const struct vm *vm, struct state *state);

@@ -1,0 +1,28 @@
+/* A disk as a stack of sparse files. Writes go to the top layer; a block is read from the highest
+ * layer that has it. So a clone adds an empty layer and copies nothing, on any file system. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/macros.h"
+
+#define DISK_LAYERS_MAX 8
+
+struct disk {
+    uint64_t size;
+    bool writable;
+    unsigned layer_count;
+    int fds[DISK_LAYERS_MAX];
+    /* For each layer but the bottom one, which has every block: a bit per block that it has. */
+    uint64_t *present[DISK_LAYERS_MAX];
+};
+
+/* Lays a file on top. Above the bottom layer, it must be empty. */
+int disk_push_layer(struct disk *disk, int fd);
+
+/* The layer that holds the block at `offset`, and for how many of the `size` bytes it goes on.
+ * Here and below the range lies on the disk, in whole blocks. */
+unsigned disk_locate(const struct disk *disk, uint64_t offset, uint64_t size, uint64_t *ret_size);
+
+/* Records a finished write to the top layer. */
+void disk_mark_written(struct disk *disk, uint64_t offset, uint64_t size);

@@ -1,0 +1,46 @@
+/* The guest's RAM: one host mapping between guard pages, seen by the guest as one or two regions.
+ *
+ * guest_memory_at is the only way from a guest address to a pointer. The guest can change what is
+ * behind that pointer at any moment, so whatever steers the VMM is copied out, once. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/macros.h"
+
+#define GUEST_PAGE ((uint64_t)4096)
+
+struct memory_region {
+    uint64_t address; /* in the guest */
+    uint64_t offset;  /* in the mapping */
+    uint64_t size;
+};
+
+struct guest_memory {
+    uint8_t *mapping;
+    uint64_t size;
+    struct memory_region regions[2];
+    unsigned region_count;
+    /* One bit for each page of the mapping that the VMM wrote, which KVM's dirty log misses. */
+    uint64_t *written;
+};
+
+enum memory_access {
+    MEMORY_READ,
+    MEMORY_WRITE,
+};
+
+/* RAM starts at zero, and what would lie between `hole_start` and `hole_end` moves past it. */
+int guest_memory_init(struct guest_memory *memory, uint64_t size, uint64_t hole_start,
+                      uint64_t hole_end);
+
+/* NULL unless the range lies whole within one region. */
+void *guest_memory_at(struct guest_memory *memory, uint64_t address, uint64_t size,
+                      enum memory_access access);
+
+bool guest_memory_read(struct guest_memory *memory, uint64_t address, void *data, size_t size);
+bool guest_memory_write(struct guest_memory *memory, uint64_t address, const void *data,
+                        size_t size);
+
+/* Zeroed pages that cost nothing until they are touched, or NULL. The VMM has no heap. */
+void *map_pages(size_t size);

@@ -1,0 +1,42 @@
+#include "vmm/report.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/message.h"
+#include "mayfly/vmm_protocol.h"
+
+static _Atomic int core = -1;
+
+void report_to(int connection) {
+    core = connection;
+}
+
+void report_done(void) {
+    struct vmm_report report = {.version = VMM_PROTOCOL_VERSION, .kind = VMM_DONE};
+    message_send(core, &report, sizeof report, NULL);
+}
+
+noreturn void stop(const char *format, ...) {
+    struct vmm_report report = {.version = VMM_PROTOCOL_VERSION, .kind = VMM_STOPPED};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(report.text, sizeof report.text, format, arguments);
+    va_end(arguments);
+    message_send(core, &report, sizeof report, NULL);
+    _exit(EXIT_FAILURE);
+}
+
+int must(int result, const char *what) {
+    if (result < 0)
+        stop("%s: %s", what, strerrordesc_np(-result));
+    return result;
+}
+
+int must_call(int result, const char *what) {
+    return must(result < 0 ? -errno : result, what);
+}

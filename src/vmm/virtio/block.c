@@ -1,0 +1,183 @@
+#include "vmm/virtio/block.h"
+
+#include <linux/virtio_ids.h>
+#include <sys/syscall.h>
+
+#include "base/cleanup.h"
+#include "mayfly/vmm_protocol.h"
+
+#define SECTOR 512
+#define KERNEL_WORKERS_MAX 4
+
+static struct block *block_of(struct virtio_device *device) {
+    return CONTAINER_OF(device, struct block, device);
+}
+
+static uint32_t bit_of(const struct block *block, const struct block_request *request) {
+    return (uint32_t)1 << (request - block->requests);
+}
+
+static void finish(struct block *block, struct block_request *request, uint8_t status) {
+    *request->status = status;
+    size_t data_written = request->is_write ? 0 : request->done;
+    virtio_push(&block->device, 0, request->head, data_written + sizeof status);
+    block->busy &= ~bit_of(block, request);
+}
+
+/* Queues the next run of bytes that lies in one layer. */
+static void advance(struct block *block, struct block_request *request) {
+    uint64_t offset = request->offset + request->done, size = request->data.size - request->done;
+    if (size == 0) {
+        if (request->is_write)
+            disk_mark_written(&block->disk, request->offset, request->data.size);
+        finish(block, request, VIRTIO_BLK_S_OK);
+        return;
+    }
+
+    /* The ring has an entry for each request, and a request uses one at a time. */
+    struct io_uring_sqe *entry = io_uring_get_sqe(&block->ring);
+    unsigned layer = request->is_write ? block->disk.layer_count - 1
+                                       : disk_locate(&block->disk, offset, size, &size);
+    scatter_slice(&request->data, request->done, size, &request->piece);
+    io_uring_prep_rw(request->is_write ? IORING_OP_WRITEV : IORING_OP_READV, entry, (int)layer,
+                     request->piece.parts, request->piece.count, offset);
+    io_uring_sqe_set_flags(entry, IOSQE_FIXED_FILE);
+    io_uring_sqe_set_data(entry, request);
+}
+
+static bool lies_on_disk(const struct disk *disk, uint64_t sector, uint64_t size) {
+    return sector <= disk->size / SECTOR && size <= disk->size - sector * SECTOR &&
+           sector * SECTOR % VMM_DISK_BLOCK == 0 && size % VMM_DISK_BLOCK == 0;
+}
+
+static void begin(struct block *block, const struct chain *chain) {
+    struct virtio_blk_outhdr header;
+    if (scatter_read(&chain->readable, 0, &header, sizeof header) < sizeof header ||
+        chain->writable.size == 0) {
+        virtio_fail(&block->device);
+        return;
+    }
+
+    struct block_request *request = &block->requests[__builtin_ctz(~block->busy)];
+    block->busy |= bit_of(block, request);
+    request->is_write = header.type == VIRTIO_BLK_T_OUT;
+    request->head = chain->head;
+    request->offset = header.sector * SECTOR;
+    request->done = 0;
+    scatter_slice(&chain->writable, chain->writable.size - 1, 1, &request->piece);
+    request->status = request->piece.parts[0].iov_base;
+    if (request->is_write)
+        scatter_slice(&chain->readable, sizeof header, SIZE_MAX, &request->data);
+    else
+        scatter_slice(&chain->writable, 0, chain->writable.size - 1, &request->data);
+
+    if (header.type != VIRTIO_BLK_T_IN && header.type != VIRTIO_BLK_T_OUT)
+        finish(block, request, VIRTIO_BLK_S_UNSUPP);
+    else if (!lies_on_disk(&block->disk, header.sector, request->data.size) ||
+             (request->is_write && !block->disk.writable))
+        finish(block, request, VIRTIO_BLK_S_IOERR);
+    else
+        advance(block, request);
+}
+
+static bool reap(struct block *block) {
+    bool any = false;
+    struct io_uring_cqe *completion;
+    while (io_uring_peek_cqe(&block->ring, &completion) == 0) {
+        struct block_request *request = io_uring_cqe_get_data(completion);
+        int result = completion->res;
+        io_uring_cqe_seen(&block->ring, completion);
+        any = true;
+        if (result <= 0 || result % VMM_DISK_BLOCK != 0) {
+            finish(block, request, VIRTIO_BLK_S_IOERR);
+            continue;
+        }
+        request->done += result;
+        advance(block, request);
+    }
+    return any;
+}
+
+static void process(struct virtio_device *device) {
+    struct block *block = block_of(device);
+    /* What the page cache holds completes during the submission, and is answered at once. */
+    do {
+        struct chain chain;
+        for (unsigned i = 0;
+             i < QUEUE_SIZE_MAX && block->busy != UINT32_MAX && virtio_pop(device, 0, &chain); i++)
+            begin(block, &chain);
+        io_uring_submit(&block->ring);
+    } while (reap(block));
+}
+
+static void drain(struct virtio_device *device) {
+    struct block *block = block_of(device);
+    while (block->busy) {
+        io_uring_submit_and_wait(&block->ring, 1);
+        reap(block);
+    }
+}
+
+static void on_completions(struct watch *watch, uint32_t events) {
+    struct block *block = CONTAINER_OF(watch, struct block, completions);
+    if (virtio_is_running(&block->device))
+        virtio_process(&block->device);
+    else
+        drain(&block->device);
+}
+
+static int ring_register(struct block *block, unsigned opcode, const void *argument,
+                         unsigned count) {
+    return syscall(SYS_io_uring_register, block->ring.ring_fd, opcode, argument, count) < 0 ? -errno
+                                                                                            : 0;
+}
+
+/* Ring operations pass by seccomp, so the ring itself can only read and write this disk. */
+static int open_ring(struct block *block) {
+    static const struct io_uring_restriction allowed[] = {
+        {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_READV},
+        {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_WRITEV},
+        {.opcode = IORING_RESTRICTION_SQE_FLAGS_REQUIRED, .sqe_flags = IOSQE_FIXED_FILE},
+    };
+    unsigned workers[2] = {KERNEL_WORKERS_MAX, KERNEL_WORKERS_MAX};
+
+    int result = io_uring_queue_init(BLOCK_REQUESTS_MAX, &block->ring, IORING_SETUP_R_DISABLED);
+    if (result == 0)
+        result =
+            ring_register(block, IORING_REGISTER_FILES, block->disk.fds, block->disk.layer_count);
+    if (result == 0)
+        result = ring_register(block, IORING_REGISTER_IOWQ_MAX_WORKERS, workers, 2);
+    if (result == 0)
+        result = ring_register(block, IORING_REGISTER_RESTRICTIONS, allowed, ARRAY_SIZE(allowed));
+    return result < 0 ? result : ring_register(block, IORING_REGISTER_ENABLE_RINGS, NULL, 0);
+}
+
+int block_init(struct block *block, const struct disk *disk) {
+    static const struct virtio_type type = {
+        .id = VIRTIO_ID_BLOCK,
+        .queue_count = 1,
+        .process = process,
+        .drain = drain,
+    };
+    block->disk = *disk;
+    block->config = (struct virtio_blk_config){
+        .capacity = disk->size / SECTOR,
+        .size_max = CHAIN_BYTES_MAX / CHAIN_PARTS_MAX,
+        .seg_max = CHAIN_PARTS_MAX - 2, /* less the header and the status */
+        .blk_size = VMM_DISK_BLOCK,
+    };
+    block->device.type = &type;
+    block->device.config = &block->config;
+    block->device.config_size = sizeof block->config;
+    block->device.features = 1 << VIRTIO_BLK_F_SIZE_MAX | 1 << VIRTIO_BLK_F_SEG_MAX |
+                             1 << VIRTIO_BLK_F_BLK_SIZE |
+                             (disk->writable ? 0 : 1 << VIRTIO_BLK_F_RO);
+
+    int result = open_ring(block);
+    for (unsigned i = 0; i < disk->layer_count; i++)
+        close_fd(&block->disk.fds[i]);
+    if (result < 0)
+        return result;
+    block->completions = (struct watch){.fd = block->ring.ring_fd, .ready = on_completions};
+    return watch_set(&block->completions, EPOLLIN);
+}

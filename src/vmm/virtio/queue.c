@@ -1,0 +1,156 @@
+#include "vmm/virtio/queue.h"
+
+#include <errno.h>
+#include <linux/virtio_ring.h>
+#include <string.h>
+
+/* Both rings start with 16 bits of flags and a 16-bit index. */
+#define RING_FLAGS 0
+#define RING_INDEX 2
+#define RING_ENTRIES 4
+
+static bool area_is_valid(struct guest_memory *memory, uint64_t address, uint64_t size,
+                          uint64_t alignment) {
+    return address % alignment == 0 && guest_memory_at(memory, address, size, MEMORY_READ);
+}
+
+bool virtqueue_is_valid(const struct virtqueue *queue, struct guest_memory *memory) {
+    uint64_t size = queue->size;
+    return size > 0 && size <= QUEUE_SIZE_MAX && powerof2(size) &&
+           area_is_valid(memory, queue->descriptors, size * sizeof(struct vring_desc),
+                         VRING_DESC_ALIGN_SIZE) &&
+           area_is_valid(memory, queue->available, RING_ENTRIES + size * sizeof(uint16_t),
+                         VRING_AVAIL_ALIGN_SIZE) &&
+           area_is_valid(memory, queue->used, RING_ENTRIES + size * sizeof(struct vring_used_elem),
+                         VRING_USED_ALIGN_SIZE);
+}
+
+static uint16_t load_available(const struct virtqueue *queue, struct guest_memory *memory,
+                               uint64_t offset) {
+    const uint16_t *field =
+        guest_memory_at(memory, queue->available + offset, sizeof *field, MEMORY_READ);
+    return field ? __atomic_load_n(field, __ATOMIC_ACQUIRE) : 0;
+}
+
+uint16_t virtqueue_offered(const struct virtqueue *queue, struct guest_memory *memory) {
+    return load_available(queue, memory, RING_INDEX);
+}
+
+static bool add_part(struct chain *chain, struct guest_memory *memory,
+                     const struct vring_desc *descriptor) {
+    bool writable = descriptor->flags & VRING_DESC_F_WRITE;
+    /* Section 2.7.4.2: readable parts come first. */
+    if ((descriptor->flags & VRING_DESC_F_INDIRECT) || (!writable && chain->writable.count > 0) ||
+        chain->readable.size + chain->writable.size + descriptor->len > CHAIN_BYTES_MAX)
+        return false;
+
+    void *data = guest_memory_at(memory, descriptor->addr, descriptor->len,
+                                 writable ? MEMORY_WRITE : MEMORY_READ);
+    if (!data)
+        return false;
+    struct scatter *scatter = writable ? &chain->writable : &chain->readable;
+    scatter->parts[scatter->count++] = (struct iovec){data, descriptor->len};
+    scatter->size += descriptor->len;
+    return true;
+}
+
+static bool walk_chain(const struct virtqueue *queue, struct guest_memory *memory,
+                       struct chain *chain) {
+    chain->readable.count = chain->writable.count = 0;
+    chain->readable.size = chain->writable.size = 0;
+
+    uint16_t index = chain->head;
+    /* The bound also ends a chain that loops. */
+    for (unsigned length = 0; length < MIN(queue->size, CHAIN_PARTS_MAX); length++) {
+        struct vring_desc descriptor;
+        if (index >= queue->size ||
+            !guest_memory_read(memory, queue->descriptors + index * sizeof descriptor, &descriptor,
+                               sizeof descriptor) ||
+            !add_part(chain, memory, &descriptor))
+            return false;
+        if (!(descriptor.flags & VRING_DESC_F_NEXT))
+            return true;
+        index = descriptor.next;
+    }
+    return false;
+}
+
+int virtqueue_pop(struct virtqueue *queue, struct guest_memory *memory, struct chain *ret_chain) {
+    uint16_t waiting = virtqueue_offered(queue, memory) - queue->next_available;
+    if (waiting == 0)
+        return 0;
+    if (waiting > queue->size)
+        return -EBADMSG;
+
+    ret_chain->head = load_available(
+        queue, memory, RING_ENTRIES + (queue->next_available % queue->size) * sizeof(uint16_t));
+    if (!walk_chain(queue, memory, ret_chain))
+        return -EBADMSG;
+    queue->next_available++;
+    return 1;
+}
+
+void virtqueue_unpop(struct virtqueue *queue) {
+    queue->next_available--;
+}
+
+void virtqueue_push(struct virtqueue *queue, struct guest_memory *memory, uint16_t head,
+                    uint32_t written) {
+    struct vring_used_elem entry = {.id = head, .len = written};
+    uint64_t slot = queue->next_used++ % queue->size;
+    guest_memory_write(memory, queue->used + RING_ENTRIES + slot * sizeof entry, &entry,
+                       sizeof entry);
+
+    uint16_t *index =
+        guest_memory_at(memory, queue->used + RING_INDEX, sizeof *index, MEMORY_WRITE);
+    if (index)
+        __atomic_store_n(index, queue->next_used, __ATOMIC_RELEASE);
+    queue->has_news = true;
+}
+
+bool virtqueue_wants_interrupt(struct virtqueue *queue, struct guest_memory *memory) {
+    if (!queue->has_news)
+        return false;
+    queue->has_news = false;
+    /* Section 2.7.7: the used index must be visible before the flags are read. */
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    return !(load_available(queue, memory, RING_FLAGS) & VRING_AVAIL_F_NO_INTERRUPT);
+}
+
+void scatter_slice(const struct scatter *whole, size_t offset, size_t size,
+                   struct scatter *ret_slice) {
+    ret_slice->count = 0;
+    ret_slice->size = 0;
+    for (int i = 0; i < whole->count && ret_slice->size < size; i++) {
+        const struct iovec *part = &whole->parts[i];
+        if (offset >= part->iov_len) {
+            offset -= part->iov_len;
+            continue;
+        }
+        size_t taken = MIN(part->iov_len - offset, size - ret_slice->size);
+        ret_slice->parts[ret_slice->count++] =
+            (struct iovec){(char *)part->iov_base + offset, taken};
+        ret_slice->size += taken;
+        offset = 0;
+    }
+}
+
+size_t scatter_read(const struct scatter *scatter, size_t offset, void *data, size_t size) {
+    struct scatter slice;
+    scatter_slice(scatter, offset, size, &slice);
+    for (int i = 0; i < slice.count; i++)
+        data = mempcpy(data, slice.parts[i].iov_base, slice.parts[i].iov_len);
+    /* The compiler may not go back to guest memory in place of the copy. */
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    return slice.size;
+}
+
+size_t scatter_write(const struct scatter *scatter, size_t offset, const void *data, size_t size) {
+    struct scatter slice;
+    scatter_slice(scatter, offset, size, &slice);
+    for (int i = 0; i < slice.count; i++) {
+        memcpy(slice.parts[i].iov_base, data, slice.parts[i].iov_len);
+        data = (const char *)data + slice.parts[i].iov_len;
+    }
+    return slice.size;
+}
