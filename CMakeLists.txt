@@ -83,8 +83,9 @@ target_link_options(mayfly-agent PRIVATE -static -s)
 add_program(seccomp-policy tools src/vmm/seccomp_policy.c PkgConfig::libseccomp)
 add_custom_command(OUTPUT seccomp_filter.inc DEPENDS seccomp-policy
     COMMAND seccomp-policy > seccomp_filter.inc)
-target_sources(mayfly-vmm PRIVATE seccomp_filter.inc)
-target_include_directories(mayfly-vmm PRIVATE "${PROJECT_BINARY_DIR}")
+add_library(seccomp-filter INTERFACE seccomp_filter.inc)
+target_include_directories(seccomp-filter INTERFACE "${PROJECT_BINARY_DIR}")
+target_link_libraries(mayfly-vmm seccomp-filter)
 
 # The agent reaches a guest as its initramfs, so no image holds it.
 set(initramfs "${PROJECT_BINARY_DIR}/libexec/mayfly/agent.cpio")
@@ -94,3 +95,8 @@ add_custom_command(OUTPUT "${initramfs}" DEPENDS mayfly-agent VERBATIM
     COMMAND echo init | cpio --quiet -o -H newc -R 0:0 --reproducible -O "${initramfs}")
 add_custom_target(initramfs ALL DEPENDS "${initramfs}")
 install(FILES "${initramfs}" DESTINATION libexec/mayfly)
+
+# What the end-to-end tests and the benchmark run on the daemon's host.
+add_program(inject-system-call tools tests/e2e/tools/inject_system_call.c base)
+add_program(count-allowed-calls tools tests/e2e/tools/count_allowed_calls.c seccomp-filter)
+add_program(time-to-first-command tools tests/bench/time_to_first_command.c cli)

@@ -3,7 +3,6 @@
 import argparse
 import os
 import pwd
-import signal
 import subprocess
 import sys
 import time
@@ -13,10 +12,11 @@ from harness import artifacts
 from harness.daemon import Daemon
 from harness.emulated import EmulatedHost
 from harness.host import LocalHost, cpu_can_virtualise
-from harness.shell import Failure, last_lines, run_main, say
+from harness.shell import Failure, has_ended, last_lines, run_main, say
 
 SAMPLE = "import platform; print('Hello from Python', platform.python_version(), 'in a sandbox')"
 WATCH_PERIOD_S = 5
+STOP_PATIENCE_S = 10
 
 INSTRUCTIONS = """
 mayfly is serving. In another terminal, paste:
@@ -70,7 +70,9 @@ def run_command(command: list[str], daemon: Daemon) -> int:
         try:
             status = process.wait()
         finally:
-            process.send_signal(signal.SIGTERM)
+            process.terminate()
+            if not has_ended(process, STOP_PATIENCE_S):
+                process.kill()
     return status if status >= 0 else 128 - status
 
 

@@ -60,7 +60,9 @@ def has_ended(process: "subprocess.Popen[bytes]", timeout_s: float) -> bool:
     return True
 
 
-def wait_until(condition: Callable[[], object], timeout_s: float, what: str, period_s: float = 0.05) -> None:
+def wait_until(
+    condition: Callable[[], object], timeout_s: float, what: str, period_s: float = 0.05
+) -> None:
     deadline = time.monotonic() + timeout_s
     while not condition():
         if time.monotonic() > deadline:

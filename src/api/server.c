@@ -47,9 +47,11 @@ static struct exchange *exchange_of(const struct request *request) {
 }
 
 static void run_server(struct timer *timer) {
+    timer_stop(timer);
     MHD_run(server);
     MHD_UNSIGNED_LONG_LONG milliseconds;
-    if (MHD_get_timeout(server, &milliseconds) == MHD_YES)
+    /* If the timer runs again, a connection was resumed meanwhile. */
+    if (!timer_is_running(timer) && MHD_get_timeout(server, &milliseconds) == MHD_YES)
         timer_start(timer, milliseconds * MILLISECOND, run_server);
 }
 
@@ -65,11 +67,13 @@ static enum MHD_Result suspend(struct exchange *exchange) {
     return MHD_YES;
 }
 
-/* The library then wakes its own epoll descriptor. */
+/* Without a thread of its own, the library does not wake itself for this. */
 static void resume(struct exchange *exchange) {
-    if (exchange->suspended)
-        MHD_resume_connection(exchange->connection);
+    if (!exchange->suspended)
+        return;
     exchange->suspended = false;
+    MHD_resume_connection(exchange->connection);
+    timer_start(&run_timer, 0, run_server);
 }
 
 const char *request_header(const struct request *request, const char *name) {

@@ -1,0 +1,87 @@
+"""Guests that fail, and hosts that lack something."""
+
+import pytest
+from harness.daemon import Daemon
+from harness.shell import Failure
+from inspection import eventually, vmm_of
+
+
+def test_a_guest_that_panics_ends_alone_and_keeps_its_console(api, session):
+    doomed = api.create()
+
+    events = list(doomed.stream(command="sleep 1; echo c > /proc/sysrq-trigger", user="root"))
+
+    assert (events[-1].name, events[-1].data["terminated"]) == ("exit", "crashed")
+    refused = doomed.try_exec(command="true").expect_problem(410, "session-terminated")
+    assert refused["reason"] == "crashed"
+    folder = f"{api.daemon.state_dir}/sandboxes/{doomed.id}"
+    eventually(lambda: api.daemon.host.attempt(f"test -e {folder}")[0] != 0, "the clean-up")
+    assert b"Kernel panic" in doomed.call("GET", "/console").expect(200).body
+    assert session.shell("echo fine") == "fine\n"
+
+
+def test_a_guest_that_stops_answering_times_out_alone(api, session):
+    frozen = api.create()
+    stream = frozen.stream(command="sleep 100")
+    next(stream)
+
+    api.daemon.host.run(f"kill -STOP {vmm_of(frozen)}")
+
+    assert session.shell("echo fine") == "fine\n"
+    frozen.try_exec(command="true").expect_problem(504, "guest-unresponsive")
+    assert [(event.name, event.data["status"]) for event in stream] == [("problem", 504)]
+    frozen.delete()
+
+
+def test_a_guest_that_floods_its_console_fills_nothing(session):
+    session.shell("seq 20000 > /dev/console; echo last > /dev/console", user="root")
+
+    eventually(lambda: session.call("GET", "/console").body.endswith(b"20000\nlast\n"), "the end")
+    assert len(session.call("GET", "/console").body) == 65536
+
+
+def test_a_start_that_fails_names_its_stage(own_daemon):
+    api = own_daemon("[guest]\nkernel = /usr/bin/ldd\n[pool]\nbase_snapshots = off\n", wait=False)
+
+    problem = api.call("POST", "/v1/sessions").expect_problem(500, "start-failed", "vmlinux")
+
+    assert problem["stage"] == "boot"
+    failed = api.adopt({"id": problem["session_id"]})
+    assert failed.read()["reason"] == "crashed"
+    failed.call("GET", "/console").expect(200)
+    api.call("GET", "/readyz").expect_problem(503, "capacity-unavailable")
+
+
+@pytest.mark.parametrize(
+    "settings, wrapper, advice",
+    [
+        ("", "setpriv --reuid=65534", "must start as root"),
+        ("", "unshare -m sh -c 'mount -t tmpfs none /dev; exec \"$@\"' -", "modprobe kvm_"),
+        ("[jail]\ncgroup = /run/mayfly", "", "/run is not a cgroup v2 folder. Boot with"),
+        ("user = nobody-at-all", "", "useradd --system nobody-at-all"),
+        ("[guest]\nkernel = /no/vmlinux", "", "cannot read /no/vmlinux"),
+        ("[pool]\nwarm = cobol", "", 'there is no image "cobol"'),
+    ],
+    ids=["root", "kvm", "cgroup v2", "user", "kernel", "image"],
+)
+def test_a_host_that_lacks_something_is_told_what_to_do(
+    host, built, tmp_path, settings, wrapper, advice
+):
+    (tmp_path / "overlay.conf").write_text(settings)
+    daemon = Daemon(host, built, tmp_path / "overlay.conf")
+    host.write(host.scratch / "lacking.conf", daemon.config)
+    try:
+        status, output = host.attempt(
+            f"{wrapper} timeout 60 {daemon.program} --config /dev/fd/4 4< {host.scratch}/lacking.conf"
+        )
+    finally:
+        daemon.close()
+
+    assert status == 1 and advice in output
+
+
+def test_a_second_daemon_on_one_state_folder_is_refused(daemon):
+    config = daemon.host.scratch / f"{daemon.name}.effective.conf"
+
+    with pytest.raises(Failure, match="another mayflyd uses"):
+        daemon.host.run(f"{daemon.program} --config {config}")

@@ -1,0 +1,225 @@
+"""Moving files in and out."""
+
+import hashlib
+import io
+import random
+import tarfile
+import zipfile
+
+import pytest
+from inspection import eventually, peak_memory_kib, reset_peak_memory
+
+MIB = 1 << 20
+
+
+def tar_of(entries, mode="w"):
+    """A name maps to its bytes, or as a string to the target of a link."""
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode=mode) as tar:
+        for name, content in entries.items():
+            entry = tarfile.TarInfo(name)
+            entry.mode = 0o755
+            if isinstance(content, str):
+                entry.type, entry.linkname = tarfile.SYMTYPE, content
+                tar.addfile(entry)
+            else:
+                entry.size = len(content)
+                tar.addfile(entry, io.BytesIO(content))
+    return archive.getvalue()
+
+
+def zip_of(entries):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packed:
+        for name, content in entries.items():
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o100755 << 16
+            packed.writestr(entry, content)
+    return archive.getvalue()
+
+
+def names_in(session, folder=""):
+    return [item["name"] for item in session.file("GET", folder).expect(200).json["items"]]
+
+
+@pytest.mark.parametrize(
+    "name, content",
+    [("雪 +%.txt", b"snow"), ("empty", b""), ("deep/er/bytes", bytes(range(256)))],
+    ids=["odd name", "empty", "all bytes"],
+)
+def test_a_file_makes_the_round_trip(session, name, content):
+    session.file("PUT", name, content).expect(201)
+
+    assert session.file("GET", name).expect(200).body == content
+    assert (
+        session.exec(argv=["stat", "-c", "%U %a %s", name])["stdout"]
+        == f"user 644 {len(content)}\n"
+    )
+    session.file("DELETE", name).expect(204)
+    session.file("GET", name).expect_problem(404, "not-found", name)
+
+
+def test_200_mib_go_in_and_out_with_the_daemons_memory_flat(session):
+    data = random.Random(3).randbytes(200 * MIB)
+    before = reset_peak_memory(session.api.daemon)
+
+    session.file("PUT", "big", data).expect(201)
+    session.shell("sync; echo 3 > /proc/sys/vm/drop_caches", user="root")
+    returned = session.file("GET", "big").expect(200).body
+
+    assert hashlib.sha256(returned).digest() == hashlib.sha256(data).digest()
+    assert peak_memory_kib(session.api.daemon) - before < 4 * 1024
+
+
+def test_a_mode_is_set_and_then_kept(session):
+    session.file("PUT", "hello", b"#!/bin/sh\necho one", "mode=755").expect(201)
+    session.file("PUT", "hello", iter([b"#!/bin/sh\n", b"echo two"])).expect(201)
+
+    assert session.shell("./hello") == "two\n"
+
+
+def test_ranges(session):
+    session.file("PUT", "digits", b"0123456789").expect(201)
+
+    def ranged(wanted):
+        reply = session.file("GET", "digits", headers={"Range": f"bytes={wanted}"})
+        return reply.status, reply.headers["Content-Range"], reply.body[:10]
+
+    assert ranged("2-4") == (206, "bytes 2-4/10", b"234")
+    assert ranged("7-") == ranged("-3") == ranged("7-99") == (206, "bytes 7-9/10", b"789")
+    assert ranged("10-")[:2] == (416, "bytes */10")
+    assert ranged("0-1,5-6") == (200, None, b"0123456789")
+
+
+def test_a_folder_is_listed_in_pages(session):
+    session.shell("printf abc > a; mkdir b; ln -s a c; touch -d 2020-01-02T03:04:05Z a")
+
+    first = session.file("GET", "", query="limit=2").json
+    rest = session.file("GET", "", query=f"cursor={first['next']}").json
+
+    assert first["items"][0] == {
+        "name": "a",
+        "type": "file",
+        "size": 3,
+        "mode": "644",
+        "modified_at": "2020-01-02T03:04:05Z",
+    }
+    assert [item["type"] for item in first["items"] + rest["items"]] == [
+        "file",
+        "directory",
+        "symlink",
+    ]
+    assert rest["next"] is None
+
+
+def test_a_folder_comes_as_a_tar(session):
+    session.shell("mkdir -p p/q; echo hi > p/q/雪; ln -s /etc/passwd p/link; truncate -s 1M p/holes")
+
+    body = session.file("GET", "p", headers={"Accept": "application/x-tar"}).expect(200).body
+
+    with tarfile.open(fileobj=io.BytesIO(body)) as tar:
+        assert sorted(tar.getnames()) == ["holes", "link", "q", "q/雪"]
+        assert tar.extractfile("q/雪").read() == b"hi\n"
+        assert tar.extractfile("holes").read() == bytes(MIB)
+        assert tar.getmember("link").linkname == "/etc/passwd"
+
+
+@pytest.mark.parametrize(
+    "pack", [tar_of, lambda entries: tar_of(entries, "w:gz"), zip_of], ids=["tar", "tar.gz", "zip"]
+)
+def test_an_archive_is_unpacked_over_what_is_there(session, pack):
+    session.file("PUT", "new/app", pack({"src/old": b"1", "src/雪": b"1"}), "extract=true").expect(
+        201
+    )
+    session.file("PUT", "new/app", pack({"src/雪": b"2", "run": b"echo 3"}), "extract=true").expect(
+        201
+    )
+
+    assert session.shell("cd new/app; cat src/old src/雪; ./run; ls -A") == "123\nrun\nsrc\n"
+
+
+@pytest.mark.parametrize(
+    "archive",
+    [
+        tar_of({"good": b"1", "../escape": b"1"}),
+        tar_of({"good": b"1", "/tmp/escape": b"1"}),
+        tar_of({"good": b"1", "link": "/tmp", "link/escape": b"1"}),
+        tar_of({"good": b"1", "kept/file": b"1"}),
+        tar_of({"good": random.Random(4).randbytes(99999)}, "w:gz")[:50000],
+        b"this is no archive",
+    ],
+    ids=["dots", "absolute", "through a link", "conflict", "cut short", "not one"],
+)
+def test_a_bad_archive_changes_nothing(session, archive):
+    session.file("PUT", "kept", b"1").expect(201)
+
+    session.file("PUT", "", archive, "extract=true").expect_problem(400, "invalid-request")
+
+    eventually(lambda: names_in(session) == ["kept"], "a tidy workspace")
+    assert session.shell("ls -A /tmp") == ""
+
+
+def test_an_upload_that_is_cut_short_changes_nothing(session):
+    session.file("PUT", "a", b"old").expect(201)
+
+    connection = session.api.send("PUT", f"{session.path}/files/a", b"ne", {"Content-Length": "3"})
+    eventually(lambda: len(names_in(session)) == 2, "the upload to begin")
+    connection.close()
+
+    eventually(lambda: names_in(session) == ["a"], "the upload to be dropped")
+    assert session.file("GET", "a").body == b"old"
+
+
+def test_the_rest_of_the_guest_is_reached_as_a_user(session):
+    session.call("PUT", "/files?path=/etc/motd", b"hi").expect_problem(
+        403, "forbidden", "/etc/motd"
+    )
+    session.call("PUT", "/files?path=/etc/motd&user=root", b"hi").expect(201)
+    session.shell("ln -s /etc/hostname link")
+
+    assert session.call("GET", "/files?path=/etc/motd").body == b"hi"
+    assert session.call("GET", "/files?path=/proc/version").body.startswith(b"Linux version")
+    assert session.file("GET", "link").body.decode() == session.shell("hostname")
+
+
+def test_a_full_folder_is_removed_only_on_request(session):
+    session.file("PUT", "a/b/c", b"").expect(201)
+
+    session.file("DELETE", "a").expect_problem(409, "invalid-state", "recursive")
+    session.file("DELETE", "", query="recursive=true").expect_problem(400, "invalid-request")
+    session.file("DELETE", "a", query="recursive=true").expect(204)
+
+    assert names_in(session) == []
+
+
+def test_bad_paths_are_refused(session):
+    session.shell("mkfifo pipe; mkdir folder; touch file")
+
+    for path in (
+        "../etc/passwd",
+        "%2e%2e%2fetc",
+        "a%00b",
+        "%ff",
+        "100%",
+        "x" * 300,
+        "x/" * 3000 + "x",
+    ):
+        session.call("PUT", f"/files/{path}", b"x").expect_problem(400, "invalid-request")
+    for path in "folder", "file/below", "pipe", "new/", "a?path=/b", "?path=relative", "a?mode=rw":
+        session.call("PUT", f"/files/{path}", b"x").expect_problem(400, "invalid-request")
+    session.file("GET", "pipe").expect_problem(400, "invalid-request", "neither")
+
+
+def test_a_full_disk_is_named_and_nothing_is_lost(api, session):
+    small = api.create(image="shell", limits={"disk_bytes": 32 * MIB})
+    small.file("PUT", "kept", b"old").expect(201)
+
+    small.file("PUT", "kept", bytes(33 * MIB)).expect_problem(507, "disk-full")
+    small.file("PUT", "kept", iter([bytes(MIB)] * 33)).expect_problem(507, "disk-full")
+    small.file("PUT", "", tar_of({"z": bytes(40 * MIB)}, "w:gz"), "extract=true").expect(507)
+    assert "No space left" in small.exec(command="cat /dev/zero > filler")["stderr"]
+    small.file("PUT", "kept", bytes(MIB)).expect_problem(507, "disk-full")
+
+    assert small.shell("rm filler; cat kept; ls -A") == "oldkept\n"
+    small.file("PUT", "kept", bytes(MIB)).expect(201)
+    assert session.shell("echo fine") == "fine\n"

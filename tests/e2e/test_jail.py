@@ -1,0 +1,94 @@
+"""The walls around a VMM, as the host's kernel reports them."""
+
+import pytest
+from inspection import eventually, status_of, vmm_of
+
+NO_CAPABILITIES = ["0000000000000000"]
+CAPABILITY_SETS = ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"]
+NAMESPACES = ["mnt", "pid", "net", "ipc", "uts", "cgroup"]
+SYS_CLOSE, SYS_MMAP, SYS_IOCTL, SYS_SOCKET, SYS_OPENAT = 3, 9, 16, 41, 257
+KVM_CREATE_VCPU = 0xAE41
+
+
+def test_a_vmm_has_its_own_uid_and_namespaces_and_nothing_else(api, host):
+    pids = [vmm_of(api.create()) for _ in range(2)]
+    statuses = [status_of(host, pid) for pid in pids]
+
+    for pid, status in zip(pids, statuses):
+        (uid,) = set(status["Uid"] + status["Gid"])
+        assert int(uid) >= api.daemon.first_uid and status["Groups"] == []
+        assert [status[name] for name in CAPABILITY_SETS] == [NO_CAPABILITIES] * 5
+        assert (status["NoNewPrivs"], status["NSpid"][-1]) == (["1"], "1")
+        assert set(host.run(f"grep -h Seccomp: /proc/{pid}/task/*/status").split()) == {
+            "Seccomp:",
+            "2",
+        }
+        assert host.run(f"ls -A /proc/{pid}/root/") == ""
+        (mount,) = host.run(f"cat /proc/{pid}/mounts").splitlines()
+        assert " / tmpfs ro," in mount
+        assert host.run(f"tail -n +3 /proc/{pid}/net/dev | cut -d: -f1").split() == ["lo"]
+    assert statuses[0]["Uid"] != statuses[1]["Uid"]
+    paths = [f"/proc/{pid}/ns/{kind}" for pid in (*pids, api.daemon.pid) for kind in NAMESPACES]
+    assert len(set(host.run(f"readlink {' '.join(paths)}").split())) == len(paths)
+
+
+def test_a_vmm_holds_no_dev_kvm_and_can_write_only_its_own_files(session, host):
+    pid = vmm_of(session)
+
+    targets = host.run(f"readlink /proc/{pid}/fd/*").split()
+    shared = host.run(f"grep /bases/ /proc/{pid}/maps").splitlines()
+
+    assert [path for path in targets if path.startswith("/") and path != "/dev/null"] == [
+        f"{session.api.daemon.state_dir}/sandboxes/{session.id}/console"
+    ]
+    assert shared and all(row.split()[1] == "rw-p" for row in shared)
+    assert f"{5 << 30} " in host.run(f"grep 'file size' /proc/{pid}/limits")
+
+
+def test_a_vmm_has_limits_on_cpu_memory_and_tasks(session, host):
+    cgroup = host.run(f"cut -d: -f3 /proc/{vmm_of(session)}/cgroup").strip()
+
+    limits = host.run(f"cd /sys/fs/cgroup{cgroup}; cat cpu.max memory.max pids.max").splitlines()
+
+    assert limits == ["200000 100000", str((1024 + 16 + 64) << 20), "18"]
+
+
+def test_the_core_has_given_up_root(daemon, host):
+    status = status_of(host, daemon.pid)
+
+    assert "0" not in status["Uid"] + status["Gid"]
+    assert [status[name] for name in CAPABILITY_SETS] == [NO_CAPABILITIES] * 5
+    assert host.run(f"stat -c %a {daemon.state_dir}/admin.token") == "600\n"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        (SYS_SOCKET, 1, 1, 0),
+        (SYS_OPENAT, 0, 0, 0),
+        (SYS_IOCTL, 0, KVM_CREATE_VCPU, 0),
+        (SYS_MMAP, 0, 4096, 7),
+    ],
+    ids=["socket", "openat", "another ioctl", "executable memory"],
+)
+def test_a_forbidden_system_call_kills_the_vmm(api, session, host, built, call):
+    inject = f"{built.build}/tools/inject-system-call {vmm_of(session)}"
+    assert host.run(f"{inject} {SYS_CLOSE} 999 0 0") == "returned -9\n"
+    assert session.shell("echo alive") == "alive\n"
+
+    assert host.run(f"{inject} {' '.join(map(str, call))}") == "killed by SIGSYS\n"
+
+    eventually(lambda: session.read().get("reason") == "crashed", "the session to end")
+
+
+def test_the_filter_allows_fewer_than_35_system_calls(built, host):
+    allowed = host.run(f"{built.build}/tools/count-allowed-calls")
+
+    assert 0 < int(allowed) < 35
+
+
+def test_a_guest_has_no_network_and_cannot_call_the_host(session):
+    code = "import socket\nsocket.socket(socket.AF_VSOCK).connect((2, 5000))"
+
+    assert session.shell("ls /sys/class/net") == "lo\n"
+    assert session.exec(code=code)["error"]["name"] == "ConnectionResetError"

@@ -1,0 +1,75 @@
+"""The main job, as a newcomer does it: with curl, and with the mayfly command."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness.shell import CHECKOUT
+
+
+@pytest.fixture
+def environment(daemon):
+    path = f"{daemon.program.parent}:{os.environ['PATH']}"
+    return dict(os.environ, MAYFLY_URL=daemon.url, MAYFLY_TOKEN=daemon.token, PATH=path)
+
+
+def mayfly_run(environment, *arguments, stdin=b""):
+    command = ["mayfly", "run", *arguments]
+    return subprocess.run(command, env=environment, input=stdin, capture_output=True, timeout=120)
+
+
+def test_scripts_run_serves_a_curl_story_and_cleans_up(host, tmp_path):
+    flags = ["--emulated"] if host.slowness > 1 else []
+    story = f'{CHECKOUT}/docs/examples/csv.sh && echo "$MAYFLY_URL" > url; exit 42'
+    runs_before = set(Path("/var/tmp").glob("mayfly-*"))
+
+    done = subprocess.run(
+        [CHECKOUT / "scripts/run", *flags, "--", "sh", "-c", story],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+
+    assert done.returncode == 42, done.stderr
+    assert done.stdout.startswith("started from: pool\n")
+    assert 'event: stdout\ndata: {"text":"2 regions' in done.stdout
+    assert "north,17\nsouth,5\n" in done.stdout
+    assert done.stdout.endswith("after the delete: 410\n")
+    assert subprocess.run(["curl", "-s", (tmp_path / "url").read_text().strip()]).returncode == 7
+    assert set(Path("/var/tmp").glob("mayfly-*")) == runs_before
+
+
+def test_mayfly_run_passes_on_input_output_and_the_exit_code(environment, api):
+    data = bytes(range(256)) * 1000
+
+    done = mayfly_run(
+        environment, "--env", "WHO=me", "sh", "-c", "cat; echo $WHO >&2; exit 3", stdin=data
+    )
+
+    assert (done.returncode, done.stdout, done.stderr) == (3, data, b"me\n")
+    assert api.call("GET", "/v1/sessions").json["items"] == []
+
+
+def test_mayfly_run_tells_its_own_failures_from_the_commands(environment):
+    refused = mayfly_run(environment, "--image", "cobol", "true")
+    timed_out = mayfly_run(environment, "--timeout", "1", "sleep", "100")
+
+    assert refused.returncode == 125 and b'there is no "cobol"' in refused.stderr
+    assert timed_out.returncode == 124
+
+
+def test_mayfly_run_passes_on_an_interrupt(environment):
+    script = "trap 'echo caught; exit 9' INT; echo ready; sleep 100"
+    with subprocess.Popen(
+        ["mayfly", "run", "bash", "-c", script],
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+    ) as process:
+        assert process.stdout.readline() == b"ready\n"
+        process.send_signal(signal.SIGINT)
+        assert process.stdout.read() == b"caught\n"
+    assert process.returncode == 9
