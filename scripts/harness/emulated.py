@@ -55,8 +55,12 @@ class EmulatedHost(Host):
 
     def qemu_command(self) -> Command:
         kernel, run = artifacts.unpack_host_kernel(), self.run_dir
+        # When it enters or leaves a guest, QEMU can lose sight of a pending interrupt until the
+        # next one. If that was a one-shot timer's, no next one comes, and the host hangs; a
+        # periodic tick always brings one. In counted time, timers cannot race with the CPU.
+        tick = "" if self.counted_time else "nohz=off highres=off"
         arguments = (
-            "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check net.ifnames=0"
+            f"console=ttyS0 quiet panic=-1 mitigations=off no_timer_check net.ifnames=0 {tick}"
             f" rootfstype=virtiofs root=root rw init={run}/init -- {kernel}"
         )
         options = [

@@ -69,7 +69,8 @@ static void run_round(bool is_last) {
         errx(EXIT_FAILURE, "the command failed");
     printf("{\"path\": \"%s\", \"us\": %lu, \"exits\": %lld, \"faults\": %lld, \"id\": \"%s\"}\n",
            json_get_string(json_object_get(session, "start"), "path"), took,
-           after.exits - before.exits, after.faults - before.faults, json_get_string(session, "id"));
+           after.exits - before.exits, after.faults - before.faults,
+           json_get_string(session, "id"));
     if (!is_last)
         call("DELETE", path, NULL);
 }

@@ -26,9 +26,8 @@ def start_path(api):
 
 
 def damage_base(daemon, name):
-    daemon.host.run(
-        f"printf damage | dd of=$(echo {daemon.state_dir}/bases/*/{name}) bs=1 seek=1100 conv=notrunc"
-    )
+    (path,) = daemon.host.run(f"ls {daemon.state_dir}/bases/*/{name}").split()
+    daemon.host.run(f"printf damage | dd of={path} bs=1 seek=1100 conv=notrunc")
 
 
 def test_clones_of_one_snapshot_share_nothing_that_names_them(api):

@@ -69,10 +69,11 @@ def test_a_host_that_lacks_something_is_told_what_to_do(
 ):
     (tmp_path / "overlay.conf").write_text(settings)
     daemon = Daemon(host, built, tmp_path / "overlay.conf")
-    host.write(host.scratch / "lacking.conf", daemon.config)
+    config = host.scratch / "lacking.conf"
+    host.write(config, daemon.config)
     try:
         status, output = host.attempt(
-            f"{wrapper} timeout 60 {daemon.program} --config /dev/fd/4 4< {host.scratch}/lacking.conf"
+            f"{wrapper} timeout 60 {daemon.program} --config /dev/fd/4 4< {config}"
         )
     finally:
         daemon.close()

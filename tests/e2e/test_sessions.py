@@ -103,7 +103,16 @@ def test_the_largest_size_has_all_its_cpus_and_memory(api):
 
 def test_the_process_limit_holds(api):
     session = api.create(limits={"processes": 8})
-    code = "import os, time\nn = 0\ntry:\n while os.fork(): n += 1\n time.sleep(2)\nexcept OSError: print(n)"
+    code = """if True:
+        import os, signal
+        children = 0
+        try:
+            while os.fork():
+                children += 1
+            signal.pause()
+        except OSError:
+            print(children)
+    """
 
     assert session.exec(argv=["python3", "-c", code])["stdout"] == "7\n"
 

@@ -21,12 +21,14 @@ static bool may_allow(uint32_t number, size_t at, bool holds_number) {
         return step->k == SECCOMP_RET_ALLOW;
     if (BPF_CLASS(step->code) != BPF_JMP)
         return may_allow(number, at,
-                         BPF_CLASS(step->code) == BPF_LD && step->k == offsetof(struct seccomp_data, nr));
+                         BPF_CLASS(step->code) == BPF_LD &&
+                             step->k == offsetof(struct seccomp_data, nr));
     if (BPF_OP(step->code) == BPF_JA)
         return may_allow(number, at + step->k, holds_number);
     if (holds_number && BPF_OP(step->code) == BPF_JEQ)
         return may_allow(number, at + (number == step->k ? step->jt : step->jf), true);
-    return may_allow(number, at + step->jt, holds_number) || may_allow(number, at + step->jf, holds_number);
+    return may_allow(number, at + step->jt, holds_number) ||
+           may_allow(number, at + step->jf, holds_number);
 }
 
 int main(void) {

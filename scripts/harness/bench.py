@@ -1,0 +1,151 @@
+"""scripts/bench."""
+
+import argparse
+import dataclasses
+import json
+import statistics
+from dataclasses import dataclass
+
+from harness import artifacts
+from harness.artifacts import Artifacts
+from harness.daemon import Daemon
+from harness.emulated import EmulatedHost
+from harness.host import Host, LocalHost, cpu_can_virtualise
+from harness.shell import Failure, run_main, say
+
+# The config that makes every create take one path, and how many rounds to time under emulation.
+PATHS = {
+    "cold": ("max = 0\nbase_snapshots = false", 3),
+    "restore": ("max = 0", 9),
+    "pool": ("min = 1\nmax = 1", 9),
+}
+MORE_ROUNDS_ON_HARDWARE = 20
+# The first may build the snapshot, and the second reads in what the first did not.
+WARM_UP_ROUNDS = 2
+TITLES = {"cold": "Cold boot", "restore": "Restore", "pool": "Pool claim"}
+
+
+@dataclass
+class Figures:
+    median_ms: float
+    max_ms: float
+    rounds: int
+    vm_exits: int
+    page_faults: int
+    idle_private_mib: float
+    idle_cgroup_mib: float
+
+
+def copy_into_memory(host: Host, built: Artifacts) -> Artifacts:
+    """In counted time, waiting for anything outside the emulator makes the clock jump."""
+    host.run(
+        f"""
+        mount -t tmpfs bench {host.scratch}
+        mkdir {host.scratch}/images
+        cp -r {built.build}/{{bin,libexec,tools}} {built.kernel} {host.scratch}
+        cp -r {built.images}/python@* {host.scratch}/images
+        """
+    )
+    return dataclasses.replace(
+        built, kernel=host.scratch / "vmlinux", images=host.scratch / "images"
+    )
+
+
+def idle_memory(daemon: Daemon) -> tuple[float, float]:
+    """Of the oldest sandbox: the pages that it alone maps, and all that its cgroup is charged."""
+    private_kib, charged = daemon.host.run(
+        f"""
+        sleep 1
+        pid=$(cat {daemon.cgroup}/*/cgroup.procs | sort -n | head -1)
+        awk '/^Anonymous:/ {{print $2}}' /proc/$pid/smaps_rollup
+        cat /sys/fs/cgroup$(cut -d: -f3 /proc/$pid/cgroup)/memory.current
+        """
+    ).split()
+    return round(int(private_kib) / 2**10, 1), round(int(charged) / 2**20, 1)
+
+
+def measure(host: Host, built: Artifacts, path: str) -> Figures:
+    settings, rounds = PATHS[path]
+    is_emulated = isinstance(host, EmulatedHost)
+    rounds *= 1 if is_emulated else MORE_ROUNDS_ON_HARDWARE
+    say(f"timing: {TITLES[path].lower()}, {rounds} rounds")
+    overlay = host.run_dir / f"{path}.conf"
+    overlay.write_text(f"[pool]\nwarm = python\n{settings}\n")
+
+    daemon = Daemon(host, built, overlay)
+    if is_emulated:
+        daemon.program, daemon.log = host.scratch / "bin/mayflyd", host.scratch / "log"
+    with daemon:
+        lines = host.run(
+            f"MAYFLY_URL={daemon.url} MAYFLY_TOKEN={daemon.token}"
+            f" {daemon.program.parent}/../tools/time-to-first-command {WARM_UP_ROUNDS + rounds}"
+        ).splitlines()
+        private, charged = idle_memory(daemon)
+
+    samples = [json.loads(line) for line in lines[WARM_UP_ROUNDS:]]
+    if any(sample["path"] != path for sample in samples):
+        raise Failure(f"not every session took the path {path}: {samples}")
+    return Figures(
+        median_ms=round(statistics.median(sample["us"] for sample in samples) / 1000, 2),
+        max_ms=round(max(sample["us"] for sample in samples) / 1000, 2),
+        rounds=len(samples),
+        vm_exits=statistics.median_low(sample["exits"] for sample in samples),
+        page_faults=statistics.median_low(sample["faults"] for sample in samples),
+        idle_private_mib=private,
+        idle_cgroup_mib=charged,
+    )
+
+
+def print_table(clock: str, paths: dict[str, Figures]) -> None:
+    print(f"From the create request to the exit of `true`, python image, size small, in {clock}.\n")
+    row = "{:<12}{:>11}{:>10}{:>8}{:>10}{:>10}{:>13}{:>18}{:>17}".format
+    print(
+        row(
+            "",
+            "median ms",
+            "max ms",
+            "rounds",
+            "of cold",
+            "VM exits",
+            "page faults",
+            "idle private MiB",
+            "idle cgroup MiB",
+        )
+    )
+    for path, figures in paths.items():
+        values = dataclasses.astuple(figures)
+        ratio = f"{figures.median_ms / paths['cold'].median_ms:.3f}"
+        print(row(TITLES[path], *values[:3], ratio, *values[3:]))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench", description="Measures each way that a session can start."
+    )
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    arguments = parser.parse_args()
+
+    built = artifacts.build_all()
+    on_hardware = cpu_can_virtualise()
+    with LocalHost() if on_hardware else EmulatedHost(counted_time=True) as host:
+        if not on_hardware:
+            built = copy_into_memory(host, built)
+        paths = {path: measure(host, built, path) for path in PATHS}
+
+    clock = "real time" if on_hardware else "counted time (1 ns per instruction; not hardware time)"
+    if not arguments.json:
+        print_table(clock, paths)
+        return 0
+    summary = {
+        "restore_vs_cold": round(paths["restore"].median_ms / paths["cold"].median_ms, 4),
+        "claim_vs_cold": round(paths["pool"].median_ms / paths["cold"].median_ms, 4),
+        "idle_private_mib": paths["pool"].idle_private_mib,
+        "idle_mib": paths["pool"].idle_cgroup_mib,
+    }
+    details = {path: dataclasses.asdict(figures) for path, figures in paths.items()}
+    print(json.dumps({"clock": clock, "paths": details, "summary": summary}, indent=2))
+    return 0
+
+
+if __name__ == "__main__":
+    run_main(main)

@@ -1,0 +1,13 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+add_library(unit-support STATIC support.c driver.c)
+target_link_libraries(unit-support core vmm agent cli PkgConfig::cmocka)
+target_compile_definitions(unit-support PUBLIC CONFIGS_DIR="${PROJECT_SOURCE_DIR}/configs")
+
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+foreach(source IN LISTS tests)
+    cmake_path(GET source STEM name)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} unit-support)
+    add_test(NAME ${name} COMMAND ${name})
+endforeach()

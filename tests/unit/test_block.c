@@ -1,0 +1,108 @@
+#include "base/io.h"
+#include "driver.h"
+#include "vmm/virtio/block.h"
+
+#define BLOCK ((size_t)4096)
+#define BLOCKS 64
+#define SECTORS_PER_BLOCK 8
+#define STATUS (DATA + 100)
+#define PAYLOAD (DATA + BLOCK)
+
+static struct block block;
+static uint8_t base[BLOCKS * BLOCK];
+
+static void start(bool writable) {
+    random_fill(base, sizeof base);
+    struct disk disk = {.size = sizeof base, .writable = writable};
+    assert_int_equal(disk_push_layer(&disk, make_file("base", base, sizeof base)), 0);
+    assert_int_equal(disk_push_layer(&disk, make_file("top", "", 0)), 0);
+    block = (struct block){0};
+    assert_int_equal(poller_init(), 0);
+    assert_int_equal(block_init(&block, &disk), 0);
+    driver_start(&block.device);
+}
+
+/* The data is at PAYLOAD, and reaches the device in two uneven parts. */
+static uint8_t request(uint32_t type, uint64_t sector, uint32_t size) {
+    bool reads = type != VIRTIO_BLK_T_OUT;
+    *(struct virtio_blk_outhdr *)ram(DATA) = (struct virtio_blk_outhdr){type, 0, sector};
+    OFFER(0, {DATA, sizeof(struct virtio_blk_outhdr)}, {PAYLOAD, 100, reads},
+          {PAYLOAD + 100, size - 100, reads}, {STATUS, 1, true});
+    driver_notify();
+    virtio_drain(&block.device);
+    assert_true(driver_take(0) > 0);
+    return *(uint8_t *)ram(STATUS);
+}
+
+static void a_layered_disk_reads_as_a_flat_one_and_spares_its_base(void **unused) {
+    static uint8_t model[sizeof base];
+    start(true);
+    memcpy(model, base, sizeof base);
+
+    for (int round = 0; round < 400; round++) {
+        size_t first = random_below(BLOCKS),
+               size = BLOCK * (1 + random_below(MIN(BLOCKS - first, 6)));
+        bool writes = random_below(8) == 0;
+        random_fill(ram(PAYLOAD), size);
+        if (writes)
+            memcpy(model + first * BLOCK, ram(PAYLOAD), size);
+        assert_int_equal(
+            request(writes ? VIRTIO_BLK_T_OUT : VIRTIO_BLK_T_IN, first * SECTORS_PER_BLOCK, size),
+            VIRTIO_BLK_S_OK);
+        assert_memory_equal(ram(PAYLOAD), model + first * BLOCK, size);
+    }
+
+    AUTO_CLOSE int fd = open("base", O_RDONLY | O_CLOEXEC);
+    assert_int_equal(read_all_at(fd, model, sizeof model, 0), 0);
+    assert_memory_equal(model, base, sizeof base);
+}
+
+static void a_request_off_the_disk_or_off_a_block_is_an_error(void **unused) {
+    start(true);
+    const uint64_t end = (uint64_t)BLOCKS * SECTORS_PER_BLOCK;
+    assert_int_equal(request(VIRTIO_BLK_T_OUT, end, BLOCK), VIRTIO_BLK_S_IOERR);
+    assert_int_equal(request(VIRTIO_BLK_T_OUT, end - SECTORS_PER_BLOCK, 2 * BLOCK),
+                     VIRTIO_BLK_S_IOERR);
+    assert_int_equal(request(VIRTIO_BLK_T_IN, (uint64_t)1 << 55, BLOCK), VIRTIO_BLK_S_IOERR);
+    assert_int_equal(request(VIRTIO_BLK_T_IN, 1, BLOCK), VIRTIO_BLK_S_IOERR);
+    assert_int_equal(request(VIRTIO_BLK_T_IN, 0, 512), VIRTIO_BLK_S_IOERR);
+    assert_int_equal(request(VIRTIO_BLK_T_DISCARD, 0, BLOCK), VIRTIO_BLK_S_UNSUPP);
+}
+
+static void a_read_only_disk_takes_no_write(void **unused) {
+    start(false);
+    assert_int_equal(request(VIRTIO_BLK_T_OUT, 0, BLOCK), VIRTIO_BLK_S_IOERR);
+    assert_int_equal(request(VIRTIO_BLK_T_IN, 0, BLOCK), VIRTIO_BLK_S_OK);
+}
+
+static void a_request_with_no_room_for_its_status_stops_the_device(void **unused) {
+    start(true);
+    OFFER(0, {DATA, sizeof(struct virtio_blk_outhdr)});
+    driver_notify();
+    assert_true(driver_sees_failure());
+}
+
+static int submit_directly(int opcode, unsigned flags) {
+    struct io_uring_sqe *entry = io_uring_get_sqe(&block.ring);
+    io_uring_prep_rw(opcode, entry, 0, NULL, 0, 0);
+    io_uring_sqe_set_flags(entry, flags);
+    struct io_uring_cqe *completion;
+    io_uring_submit(&block.ring);
+    assert_int_equal(io_uring_wait_cqe(&block.ring, &completion), 0);
+    int result = completion->res;
+    io_uring_cqe_seen(&block.ring, completion);
+    return result;
+}
+
+static void the_ring_can_do_nothing_but_read_and_write_the_disk(void **unused) {
+    start(true);
+    assert_int_equal(submit_directly(IORING_OP_READV, IOSQE_FIXED_FILE), 0);
+    assert_int_equal(submit_directly(IORING_OP_READV, 0), -EACCES);
+    assert_int_equal(submit_directly(IORING_OP_OPENAT, IOSQE_FIXED_FILE), -EACCES);
+}
+
+UNIT_TESTS(TEST(a_layered_disk_reads_as_a_flat_one_and_spares_its_base),
+           TEST(a_request_off_the_disk_or_off_a_block_is_an_error),
+           TEST(a_read_only_disk_takes_no_write),
+           TEST(a_request_with_no_room_for_its_status_stops_the_device),
+           TEST(the_ring_can_do_nothing_but_read_and_write_the_disk))

@@ -1,0 +1,23 @@
+#include "base/clock.h"
+#include "session/demand.h"
+#include "support.h"
+
+static void a_pool_follows_the_arrival_rate_within_its_bounds(void **unused) {
+    struct demand demand = {0};
+    uint64_t now = HOUR;
+    assert_int_equal(demand_target(&demand, now, 0, 16), 0);
+    assert_int_equal(demand_target(&demand, now, 2, 16), 2);
+    assert_int_equal(demand_target(&demand, now, 2, 0), 0);
+
+    demand_note_refill(&demand, 30 * MILLISECOND);
+    demand_note_arrival(&demand, now);
+    assert_int_equal(demand_target(&demand, now, 0, 16), 1);
+
+    for (int i = 0; i < 6000; i++)
+        demand_note_arrival(&demand, now += 10 * MILLISECOND);
+    assert_in_range(demand_target(&demand, now, 2, 16), 9, 10);
+    assert_int_equal(demand_target(&demand, now, 2, 4), 4);
+    assert_int_equal(demand_target(&demand, now + HOUR, 0, 16), 0);
+}
+
+UNIT_TESTS(TEST(a_pool_follows_the_arrival_rate_within_its_bounds))
