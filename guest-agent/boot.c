@@ -27,8 +27,10 @@ static const struct mount_point layers[] = {
     {"/dev/vdb", "/disk", "ext4", MS_NOATIME, "noinit_itable,no_prefetch_block_bitmaps"},
 };
 
-static const struct mount_point root = {"overlay", "/merged", "overlay", MS_NOATIME,
-                                        "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work"};
+/* Without xino, files would seem to lie on other devices than their folders. */
+static const struct mount_point root = {
+    "overlay", "/merged", "overlay", MS_NOATIME,
+    "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,xino=on"};
 
 static const struct mount_point system_mounts[] = {
     {"proc", "/proc", "proc", INERT, NULL},

@@ -14,6 +14,8 @@ from harness.shell import CHECKOUT, Command, run_main, say
 SOURCE_FOLDERS = [".ci", "docs", "guest-agent", "include", "scripts", "src", "tests"]
 PYTHON = [sys.executable, "-B", "-m"]
 CPUS = len(os.sched_getaffinity(0))
+# Each of pytest's processes has a host of its own, and an emulated one keeps one CPU busy.
+HOSTS = min(CPUS, 4)
 
 
 def files(*suffixes: str) -> list[Path]:
@@ -51,7 +53,7 @@ def checks(quick: bool) -> Iterator[tuple[str, Command]]:
     yield "clang-tidy", tidy(release, programs)
     yield "clang-tidy, on the unit tests", tidy(unit, sorted(unit_tests.glob("*.c")))
     artifacts.build_all()
-    yield "end-to-end tests", [*PYTHON, "pytest", "--verbose", "--tb=short"]
+    yield "end-to-end tests", [*PYTHON, "pytest", "--verbose", "--tb=short", f"-n{HOSTS}"]
 
 
 def main() -> int:

@@ -1,6 +1,7 @@
 """The machine that a daemon runs on."""
 
 import abc
+import os
 import shlex
 import shutil
 import socket
@@ -33,7 +34,9 @@ class Host(abc.ABC):
     scratch: Path
 
     def __init__(self) -> None:
-        self.run_dir = Path(tempfile.mkdtemp(prefix="mayfly-", dir="/var/tmp"))
+        # Not /tmp by default: it is often in memory, and this holds disks.
+        parent = os.environ.get("MAYFLY_TMPDIR", "/var/tmp")
+        self.run_dir = Path(tempfile.mkdtemp(prefix="mayfly-", dir=parent))
 
     def __enter__(self) -> Self:
         try:

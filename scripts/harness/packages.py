@@ -15,7 +15,8 @@ KERNEL = "bc bison flex libelf-dev linux-source-6.12 make xz-utils".split()
 IMAGES = "mmdebstrap squashfs-tools".split()
 EMULATOR = "iproute2 kmod qemu-system-common qemu-system-x86".split()
 CHECKS = """
-    black clang-format clang-tidy flake8 libcmocka-dev mypy procps python3-pytest shellcheck shfmt
+    black clang-format clang-tidy flake8 libcmocka-dev mypy procps python3-pytest
+    python3-pytest-xdist shellcheck shfmt
 """.split()
 
 APT = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-o", "DPkg::Lock::Timeout=600"]

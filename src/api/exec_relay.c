@@ -30,14 +30,15 @@ static bool send_text(struct relay *relay, const char *text, size_t size) {
     return stream_write(relay->request, text, size);
 }
 
-/* Returns whether there is room for more. */
+/* Releases the event. Returns whether there is room for more. */
 static bool deliver(struct relay *relay, const struct exec_event *event) {
-    AUTO_JSON json_t *released = event->data;
-    if (relay->form == RELAY_REPORT)
-        return report_add(relay->report, event);
     AUTO_BUFFER struct buffer text = {0};
-    exec_event_format(event, &text);
-    return send_text(relay, text.data, text.size);
+    if (relay->form == RELAY_EVENTS)
+        exec_event_format(event, &text);
+    bool has_room = relay->form == RELAY_EVENTS ? send_text(relay, text.data, text.size)
+                                                : report_add(relay->report, event);
+    json_decref(event->data);
+    return has_room;
 }
 
 static void begin(struct relay *relay) {

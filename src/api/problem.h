@@ -25,7 +25,8 @@ enum problem {
 };
 
 /* `detail` says what to change. */
-json_t *problem_new(enum problem problem, const char *detail, ...) PRINTF_LIKE(2, 3);
+json_t *problem_new(enum problem problem, const char *detail, ...) PRINTF_LIKE(2, 3)
+    __attribute__((returns_nonnull));
 /* For a failure on the host, or of a call to the request's session. */
 json_t *problem_from_host(const struct failure *failure);
 json_t *problem_from_guest(const struct request *request, const struct failure *failure);

@@ -97,7 +97,7 @@ void routes_dispatch(struct request *request, const char *path) {
     static const struct request_hooks without_body = {.body_end = find_session};
     /* The server leaves out the body of a reply to HEAD. */
     const char *method = equal(request->method, "HEAD") ? "GET" : request->method;
-    struct url_match match;
+    struct url_match match = {0};
     for (size_t i = 0; i < ARRAY_SIZE(routes) && !request->route; i++)
         if (equal(routes[i].method, method) && url_match(routes[i].pattern, path, &match))
             request->route = &routes[i];

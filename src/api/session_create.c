@@ -141,9 +141,9 @@ static json_t *make_plan(json_t *body, struct session_plan *ret_plan) {
     const char *size_name = json_get_string(body, "size") ?: session_settings()->default_size;
     const struct image *image = image_find(image_name);
     const struct size *size = size_find(session_settings(), size_name);
-    json_t *problem = !image  ? no_such_image(image_name)
-                      : !size ? no_such_size(size_name)
-                              : check_policy(body);
+    if (!image || !size)
+        return image ? no_such_size(size_name) : no_such_image(image_name);
+    json_t *problem = check_policy(body);
     if (problem)
         return problem;
 
@@ -219,7 +219,7 @@ static void create(struct request *request, struct key_claim *claim, json_t *fir
         reply_created(request, json_incref(first_result));
         return;
     }
-    struct session_plan plan;
+    struct session_plan plan = {0};
     json_t *problem = make_plan(request->body, &plan);
     if (problem) {
         if (claim)

@@ -82,8 +82,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 int remove_tree(const char *path) {
     const int open_folders_max = 16;
-    return nftw(path, remove_entry, open_folders_max, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 ? -errno
-                                                                                            : 0;
+    return nftw(path, remove_entry, open_folders_max, FTW_DEPTH | FTW_PHYS) < 0 ? -errno : 0;
 }
 
 void random_bytes(void *data, size_t size) {

@@ -73,7 +73,7 @@ def test_a_host_that_lacks_something_is_told_what_to_do(
     host.write(config, daemon.config)
     try:
         status, output = host.attempt(
-            f"{wrapper} timeout 60 {daemon.program} --config /dev/fd/4 4< {config}"
+            f"{wrapper} timeout 60 {daemon.program} --config /proc/self/fd/4 4< {config}"
         )
     finally:
         daemon.close()

@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 from harness.shell import CHECKOUT
@@ -23,11 +22,13 @@ def mayfly_run(environment, *arguments, stdin=b""):
 def test_scripts_run_serves_a_curl_story_and_cleans_up(host, tmp_path):
     flags = ["--emulated"] if host.slowness > 1 else []
     story = f'{CHECKOUT}/docs/examples/csv.sh && echo "$MAYFLY_URL" > url; exit 42'
-    runs_before = set(Path("/var/tmp").glob("mayfly-*"))
+    runs = host.run_dir / "runs"
+    runs.mkdir()
 
     done = subprocess.run(
         [CHECKOUT / "scripts/run", *flags, "--", "sh", "-c", story],
         cwd=tmp_path,
+        env=dict(os.environ, MAYFLY_TMPDIR=str(runs)),
         capture_output=True,
         text=True,
         timeout=600,
@@ -39,7 +40,7 @@ def test_scripts_run_serves_a_curl_story_and_cleans_up(host, tmp_path):
     assert "north,17\nsouth,5\n" in done.stdout
     assert done.stdout.endswith("after the delete: 410\n")
     assert subprocess.run(["curl", "-s", (tmp_path / "url").read_text().strip()]).returncode == 7
-    assert set(Path("/var/tmp").glob("mayfly-*")) == runs_before
+    assert list(runs.iterdir()) == []
 
 
 def test_mayfly_run_passes_on_input_output_and_the_exit_code(environment, api):
