@@ -6,13 +6,17 @@ start_harness() {
     shift
     scripts=$(dirname "$(realpath "$0")")
 
+    export MAYFLY_CALLER_PATH=${MAYFLY_CALLER_PATH:-$PATH}
     if ((EUID != 0)); then
         if ! command -v sudo >/dev/null; then
             echo "$0 needs root, to install packages and build jails. Run it as root." >&2
             exit 1
         fi
-        exec sudo --preserve-env MAYFLY_CALLER="$UID" MAYFLY_CALLER_PATH="$PATH" "$0" "$@"
+        exec sudo --preserve-env MAYFLY_CALLER="$UID" "$0" "$@"
     fi
+    # The build uses Debian's own tools, and the sandboxes' uids must be able to run what it makes.
+    export PATH=/usr/sbin:/usr/bin:/sbin:/bin
+    umask 022
     if ! /usr/bin/python3 -c 'import http.client' 2>/dev/null; then
         echo "Installing python3" >&2
         apt-get -qq update >&2

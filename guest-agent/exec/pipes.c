@@ -39,12 +39,21 @@ static void take_events(struct output_pipe *pipe) {
 
         const json_t *result = json_object_get(line, "result");
         const json_t *event = result ?: json_object_get(line, "error");
-        pipe->events_size += size;
-        if (json_is_object(event) && pipe->events_size <= AGENT_RESULTS_MAX / 2)
-            history_add_json(pipe->history, result ? FRAME_RESULT : FRAME_ERROR, event);
+        /* Results leave room for an error, and both leave room for the exit. */
+        size_t budget = AGENT_RESULTS_MAX / 4 * (result ? 2 : 3);
+        if (!json_is_object(event))
+            continue;
+        if (pipe->events_size + size > budget) {
+            pipe->history->truncated = true;
+            continue;
+        }
+        pipe->events_size += size + AGENT_EVENT_COST;
+        history_add_json(pipe->history, result ? FRAME_RESULT : FRAME_ERROR, event);
     }
-    if (data->size > EVENT_LINE_MAX)
+    if (data->size > EVENT_LINE_MAX) {
+        pipe->history->truncated = true;
         buffer_consume(data, data->size);
+    }
 }
 
 static void take(struct output_pipe *pipe, bool is_last) {

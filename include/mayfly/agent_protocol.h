@@ -22,8 +22,10 @@
 /* How much of the end of an exec's output survives its limit. */
 #define AGENT_OUTPUT_TAIL ((size_t)64 * 1024)
 
-/* The JSON of all the results and errors of one exec. */
+/* The budget for all the JSON events of one exec. Each costs its size, and a fixed amount for the
+ * memory that it takes once it is parsed. */
 #define AGENT_RESULTS_MAX ((size_t)4 * 1024 * 1024)
+#define AGENT_EVENT_COST 2048
 
 enum frame_kind {
     FRAME_REQUEST = 1, /* JSON, to the agent */

@@ -17,7 +17,7 @@ from harness.shell import Failure, run_main, say
 PATHS = {
     "cold": ("max = 0\nbase_snapshots = false", 3),
     "restore": ("max = 0", 9),
-    "pool": ("min = 1\nmax = 1", 9),
+    "pool": ("min = 2\nmax = 2", 9),
 }
 MORE_ROUNDS_ON_HARDWARE = 20
 # The first may build the snapshot, and the second reads in what the first did not.

@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "base/utf8.h"
 
+#define BUNDLE_TYPES_MAX 16
+
 static const char *const event_names[FRAME_KIND_COUNT] = {
     [FRAME_START] = "start",   [FRAME_STDOUT] = "stdout", [FRAME_STDERR] = "stderr",
     [FRAME_RESULT] = "result", [FRAME_ERROR] = "error",   [FRAME_GAP] = "gap",
@@ -50,7 +52,7 @@ static json_t *result_data(const json_t *told) {
     json_t *bundle = json_object(), *value;
     const char *type;
     json_object_foreach (json_object_get(told, "data"), type, value)
-        if (json_is_string(value))
+        if (json_is_string(value) && json_object_size(bundle) < BUNDLE_TYPES_MAX)
             json_object_set(bundle, type, value);
     return json_pack("{s:o}", "data", bundle);
 }
@@ -90,8 +92,9 @@ bool exec_decode(struct exec_decoder *decoder, const struct frame *frame,
         event.bytes = frame->data;
         event.size = frame->size;
     } else {
-        AUTO_JSON json_t *told =
-            spend(&decoder->results_left, frame->size) ? frame_json(frame) : NULL;
+        AUTO_JSON json_t *told = spend(&decoder->results_left, frame->size + AGENT_EVENT_COST)
+                                     ? frame_json(frame)
+                                     : NULL;
         if (!told)
             return false;
         event.data = event_data(decoder, frame->kind, told);

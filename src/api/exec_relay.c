@@ -72,13 +72,24 @@ static void end(struct relay *relay) {
         stream_end(relay->request, true);
 }
 
-static bool on_frame(void *userdata, const struct frame *frame) {
+static void on_heartbeat(struct relay *relay) {
     static const char keep_alive[] = ": keep-alive\n\n";
+    if (relay->form == RELAY_REPORT && request_client_has_left(relay->request)) {
+        agent_call_close(&relay->call);
+        report_abandon(
+            relay->report,
+            problem_new(INVALID_STATE, "the client closed its connection; the exec goes on"));
+    } else if (relay->form == RELAY_EVENTS &&
+               monotonic_now() - relay->last_sent >= KEEP_ALIVE_PERIOD) {
+        send_text(relay, keep_alive, sizeof keep_alive - 1);
+    }
+}
+
+static bool on_frame(void *userdata, const struct frame *frame) {
     struct relay *relay = userdata;
     if (frame->kind == FRAME_HEARTBEAT) {
-        if (relay->has_begun && relay->form == RELAY_EVENTS &&
-            monotonic_now() - relay->last_sent >= KEEP_ALIVE_PERIOD)
-            send_text(relay, keep_alive, sizeof keep_alive - 1);
+        if (relay->has_begun)
+            on_heartbeat(relay);
         return true;
     }
     if (!relay->has_begun) {

@@ -11,6 +11,8 @@
 #include "base/workers.h"
 
 #define IN_MEMORY_MAX (256 * KIB)
+/* Of all reports together. Escaped and in base64, the worst GiB of output takes over eight. */
+#define ON_DISK_MAX (9 * GIB)
 /* A multiple of three, so that pieces of base64 join up. */
 #define PIECE (48 * KIB)
 
@@ -36,19 +38,26 @@ struct exec_report {
 
 static const char *const output_names[] = {"stdout", "stderr"};
 
+static _Atomic uint64_t bytes_on_disk;
+
 static int spool_store(struct spool *spool) {
-    if (spool->recent.size == 0)
+    struct buffer *recent = &spool->recent;
+    if (recent->size == 0)
         return 0;
     if (spool->fd < 0)
         spool->fd = open(".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    int result =
-        spool->fd < 0 ? -errno : write_all(spool->fd, spool->recent.data, spool->recent.size);
-    spool->stored += spool->recent.size;
-    buffer_consume(&spool->recent, spool->recent.size);
+    int result = spool->fd < 0 ? -errno : 0;
+
+    spool->stored += recent->size;
+    if ((bytes_on_disk += recent->size) > ON_DISK_MAX)
+        result = -ENOSPC;
+    result = result ?: write_all(spool->fd, recent->data, recent->size);
+    buffer_consume(recent, recent->size);
     return result;
 }
 
 static void spool_free(struct spool *spool) {
+    bytes_on_disk -= spool->stored;
     close_fd(&spool->fd);
     buffer_free(&spool->recent);
 }

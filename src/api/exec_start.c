@@ -97,6 +97,8 @@ static void start(struct request *request, struct key_claim *claim, json_t *firs
     struct relay_plan plan = {RELAY_EVENTS, make_operation(request, claim || first_result),
                               .claim = claim};
     plan.output_limit = json_get_integer(plan.operation, "max_output_bytes");
+    request->session->largest_output_limit =
+        MAX(request->session->largest_output_limit, plan.output_limit);
     if (json_get_bool(request->body, "background"))
         plan.form = RELAY_ACCEPTED;
     else if (request_accepts(request, "application/json") &&

@@ -13,13 +13,23 @@
 
 const struct field signal_fields[] = {{"signal", FIELD_WORD}, {0}};
 
+static bool is_exec_id(const char *text) {
+    return text && strlen(text) == EXEC_ID_CAPACITY - 1 && has_only(text, LOWER_CASE_AND_DIGITS);
+}
+
 static json_t *operation_on_exec(const struct request *request, const char *name) {
     return json_pack("{s:s, s:s}", "op", name, "id", request->parameters[1]);
 }
 
 static void attach(struct request *request, enum relay_form form, const char *option,
                    uint64_t value) {
-    struct relay_plan plan = {form, operation_on_exec(request, "attach"), OUTPUT_BYTES_MAX};
+    /* The reply repeats the id, so the agent's word that it exists is not enough. */
+    if (!is_exec_id(request->parameters[1])) {
+        refuse(request, NOT_FOUND, "this session has no such exec");
+        return;
+    }
+    struct relay_plan plan = {form, operation_on_exec(request, "attach"),
+                              MIN(request->session->largest_output_limit, OUTPUT_BYTES_MAX)};
     json_object_set_new(plan.operation, option, json_integer((json_int_t)value));
     exec_relay(request, &plan);
 }
@@ -81,9 +91,10 @@ void signal_exec(struct request *request) {
 
 static json_t *describe_exec(const json_t *told) {
     const json_t *code = json_object_get(told, "exit_code");
-    return json_pack("{s:s, s:s, s:o?, s:I, s:b, s:s}", "exec_id",
-                     json_get_string(told, "id") ?: "", "state", code ? "exited" : "running",
-                     "exit_code", code ? json_integer(json_integer_value(code)) : NULL, "pid",
+    const char *id = json_get_string(told, "id");
+    return json_pack("{s:s, s:s, s:o?, s:I, s:b, s:s}", "exec_id", is_exec_id(id) ? id : "",
+                     "state", code ? "exited" : "running", "exit_code",
+                     code ? json_integer(json_integer_value(code)) : NULL, "pid",
                      (json_int_t)json_get_integer(told, "pid"), "background",
                      json_get_bool(told, "background"), "started_at",
                      format_time(json_get_integer(told, "started_us")).text);

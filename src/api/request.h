@@ -40,6 +40,8 @@ const char *request_header(const struct request *request, const char *name);
 bool request_accepts(const struct request *request, const char *media_type);
 /* The declared length of the body, or SIZE_UNKNOWN. */
 uint64_t request_body_size(const struct request *request);
+/* Nothing else notices a client that leaves while its request waits. */
+bool request_client_has_left(const struct request *request);
 /* Visits the query's names and values as they were sent. */
 void request_visit_query(struct request *request,
                          void (*visit)(void *userdata, const char *name, const char *value),

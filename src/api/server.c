@@ -1,6 +1,7 @@
 #include "api/server.h"
 
 #include <microhttpd.h>
+#include <poll.h>
 
 #include "api/routes.h"
 #include "base/allocate.h"
@@ -50,7 +51,7 @@ static void run_server(struct timer *timer) {
     timer_stop(timer);
     MHD_run(server);
     MHD_UNSIGNED_LONG_LONG milliseconds;
-    /* If the timer runs again, a connection was resumed meanwhile. */
+    /* If the timer runs again, a connection was resumed or closed meanwhile. */
     if (!timer_is_running(timer) && MHD_get_timeout(server, &milliseconds) == MHD_YES)
         timer_start(timer, milliseconds * MILLISECOND, run_server);
 }
@@ -90,6 +91,12 @@ uint64_t request_body_size(const struct request *request) {
         return SIZE_UNKNOWN;
     parse_number(request_header(request, "Content-Length") ?: "0", 10, &size);
     return size;
+}
+
+bool request_client_has_left(const struct request *request) {
+    struct MHD_Connection *connection = exchange_of(request)->connection;
+    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    return poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
 struct query_visit {
@@ -314,6 +321,13 @@ static void on_request_end(void *unused, struct MHD_Connection *connection, void
     *context = NULL;
 }
 
+/* At its limit the library stops accepting, and starts again only in the run after a close. */
+static void on_connection(void *unused, struct MHD_Connection *connection, void **context,
+                          enum MHD_ConnectionNotificationCode code) {
+    if (code == MHD_CONNECTION_NOTIFY_CLOSED)
+        timer_start(&run_timer, 0, run_server);
+}
+
 /* The library's own decoding would turn %2F into a separator, and cut the path at %00. */
 static size_t keep_escapes(void *unused, struct MHD_Connection *connection, char *text) {
     return strlen(text);
@@ -322,13 +336,13 @@ static size_t keep_escapes(void *unused, struct MHD_Connection *connection, char
 int server_start(int listener, unsigned max_connections, request_dispatcher *dispatch,
                  struct failure *failure) {
     dispatcher = dispatch;
-    server = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request,
-                              NULL, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
-                              max_connections, MHD_OPTION_CONNECTION_TIMEOUT, STALL_TIMEOUT_S,
-                              MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
-                              MHD_OPTION_NOTIFY_COMPLETED, on_request_end, NULL,
-                              MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
-                              MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, MHD_OPTION_END);
+    server = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, NULL,
+        MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, max_connections,
+        MHD_OPTION_CONNECTION_TIMEOUT, STALL_TIMEOUT_S, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+        CONNECTION_MEMORY, MHD_OPTION_NOTIFY_COMPLETED, on_request_end, NULL,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL, MHD_OPTION_UNESCAPE_CALLBACK,
+        keep_escapes, NULL, MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, MHD_OPTION_END);
     if (!server)
         return fail(failure, -EIO, "cannot start the HTTP server");
 

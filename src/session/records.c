@@ -103,6 +103,7 @@ static void recover(const json_t *row) {
     struct sandbox *sandbox =
         same_boot ? sandbox_adopt(session->id, (int)json_get_integer(row, "slot")) : NULL;
     if (sandbox) {
+        session->largest_output_limit = UINT64_MAX; /* not known */
         session_activate(session, sandbox);
     } else {
         session->state = SESSION_TERMINATED;

@@ -9,6 +9,7 @@
 #include "isolation/agent_call.h"
 #include "session/records.h"
 
+#define RECORD_RETRY_PERIOD (5 * SECOND)
 #define STATE_BIT(state) (1u << (state))
 
 const char *const session_state_names[SESSION_STATE_COUNT] = {
@@ -37,7 +38,7 @@ struct end_waiter {
     void *userdata;
 };
 
-/* The sessions that have not yet terminated. It holds a reference to each. */
+/* The sessions whose end is not yet on record. It holds a reference to each. */
 static void *table;
 static size_t live_count;
 
@@ -164,26 +165,49 @@ void session_note_exec(struct session *session) {
         record_update(session, NULL, NULL);
 }
 
+static void forget(struct session *session) {
+    tdelete(session, &table, by_id);
+    session_unref(session);
+}
+
+static void record_end_again(struct timer *timer);
+
+static void on_end_recorded_again(void *userdata, json_t *rows, const struct failure *failure) {
+    struct session *session = userdata;
+    if (failure)
+        timer_start(&session->expiry_timer, RECORD_RETRY_PERIOD, record_end_again);
+    else
+        forget(session);
+}
+
+static void record_end_again(struct timer *timer) {
+    struct session *session = CONTAINER_OF(timer, struct session, expiry_timer);
+    record_update(session, on_end_recorded_again, session);
+}
+
 static void finish_step(void *userdata) {
     struct session *session = userdata;
     if (--session->steps_to_end > 0)
         return;
     move(session, SESSION_TERMINATED);
-    tdelete(session, &table, by_id);
     LIST_FOR_EACH (struct end_waiter, waiter, &session->end_waiters, link) {
         list_remove(&waiter->link);
         waiter->callback(waiter->userdata);
         free(waiter);
     }
-    session_unref(session);
+    if (session->end_is_recorded)
+        forget(session);
+    else
+        timer_start(&session->expiry_timer, RECORD_RETRY_PERIOD, record_end_again);
 }
 
-/* The sandbox dies even if its end cannot be recorded. */
+/* The sandbox dies even if its end cannot be recorded. Until it can, memory answers for it. */
 static void on_end_recorded(void *userdata, json_t *rows, const struct failure *failure) {
-    const struct session *session = userdata;
+    struct session *session = userdata;
+    session->end_is_recorded = !failure;
     if (failure)
         log_error("cannot record the end of %s: %s", session->id, failure->text);
-    finish_step(userdata);
+    finish_step(session);
 }
 
 static void begin_end(struct session *session, enum end_reason reason) {

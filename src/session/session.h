@@ -36,8 +36,11 @@ struct session {
     struct timer expiry_timer, idle_timer;
     unsigned requests_open;
     uint64_t last_request;
+    /* No exec of this session may have written more. */
+    uint64_t largest_output_limit;
 
     unsigned steps_to_end;
+    bool end_is_recorded;
     struct link end_waiters;
 };
 

@@ -1,4 +1,4 @@
-"""One host serves all the tests of a process: this machine if it can run KVM, else an emulated one."""
+"""One host serves the tests of a process: this machine if it can run KVM, or an emulated one."""
 
 import contextlib
 

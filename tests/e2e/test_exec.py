@@ -196,7 +196,8 @@ def test_a_background_exec_can_be_listed_read_and_signalled(session):
     result = session.wait(path)
     assert (result["stdout"], result["exit_code"]) == ("up\nbye\n", 6)
     session.call("POST", f"{path}/signal", {"signal": "INT"}).expect_problem(409, "invalid-state")
-    session.call("GET", "/execs/nothing").expect_problem(404, "not-found")
+    for unknown in "a" * 20, "a" * 19 + "%C3%A9":
+        session.call("GET", f"/execs/{unknown}").expect_problem(404, "not-found")
 
 
 def test_a_dropped_client_kills_nothing_and_resumes_with_nothing_repeated(session):
@@ -266,3 +267,24 @@ def test_many_execs_leave_nothing_behind_in_the_guest(session):
     eventually(
         lambda: session.exec(command=census, user="root")["stdout"] == before, "a tidy guest"
     )
+
+
+def test_a_cell_that_floods_its_results_is_truncated_and_keeps_its_error(session):
+    flood = """import os\nfor _ in range(3000): os.write(3, b'{"result": {}}\\n')\n1 / 0"""
+
+    result = session.exec(code=flood)
+
+    assert 1000 < len(result["results"]) < 1100 and result["truncated"]
+    assert result["error"]["name"] == "ZeroDivisionError"
+
+
+def test_a_client_that_stops_waiting_is_noticed(session):
+    path = session.start(command="sleep 600")
+    waiting = session.api.send("GET", f"{session.path}{path}?wait_s=600")
+    session.shell("true")
+
+    waiting.close()
+
+    ending = f"GET /v1/sessions/{{id}}/execs/{{exec_id}} on {session.id}"
+    eventually(lambda: ending in session.api.daemon.log_text(), "the request to end")
+    assert session.call("GET", path).json["state"] == "running"

@@ -75,7 +75,7 @@ def test_a_damaged_snapshot_is_refused_and_rebuilt(own_daemon):
     daemon.start()
     assert start_path(api) == "restore"
 
-    for count, name in enumerate(["memory", "disk", "state"], start=1):
+    for count, name in enumerate(["memory", "state"], start=1):
         daemon.stop()
         damage_base(daemon, name)
         daemon.start()

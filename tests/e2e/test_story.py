@@ -63,7 +63,7 @@ def test_mayfly_run_tells_its_own_failures_from_the_commands(environment):
 
 
 def test_mayfly_run_passes_on_an_interrupt(environment):
-    script = "trap 'echo caught; exit 9' INT; echo ready; sleep 100"
+    script = "trap 'echo caught; exit 9' INT; sleep 100 & echo ready; wait"
     with subprocess.Popen(
         ["mayfly", "run", "bash", "-c", script],
         env=environment,

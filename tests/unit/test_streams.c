@@ -116,6 +116,15 @@ static void a_lying_agent_is_found_out(void **unused) {
     assert_false(accepts(&decoder, FRAME_EXIT, 7, "{}"));
 }
 
+static void tiny_results_use_up_the_budget_too(void **unused) {
+    struct exec_decoder decoder;
+    exec_decoder_init(&decoder, "id", GIB);
+    uint64_t count = 0;
+    while (accepts(&decoder, FRAME_RESULT, count + 1, "{}"))
+        count++;
+    assert_in_range(count, 1000, 2048);
+}
+
 static void an_agent_cannot_claim_what_only_the_host_knows(void **unused) {
     const char *claim = "{\"exit_code\": 3, \"terminated\": \"abuse\", \"exec_id\": \"other\"}";
     struct exec_decoder decoder;
@@ -172,6 +181,7 @@ static void utf8_is_judged_as_jansson_judges_it_and_repairs_to_valid_text(void *
 
 UNIT_TESTS(TEST(a_slow_reader_that_reconnects_gets_each_byte_once),
            TEST(a_limit_never_cuts_a_character), TEST(a_lying_agent_is_found_out),
+           TEST(tiny_results_use_up_the_budget_too),
            TEST(an_agent_cannot_claim_what_only_the_host_knows),
            TEST(frames_survive_any_cutting_and_oversized_ones_are_refused_at_once),
            TEST(utf8_is_judged_as_jansson_judges_it_and_repairs_to_valid_text))
