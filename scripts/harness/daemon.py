@@ -6,11 +6,11 @@ import json
 import secrets
 import shlex
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from harness.artifacts import Artifacts
 from harness.host import Host, free_port
-from harness.shell import Failure, last_lines, output_of, wait_until
+from harness.shell import Failure, Service, last_lines, output_of, wait_until
 
 START_TIMEOUT_S = 60
 # No system gives out uids here. A daemon takes one block: the first for its core, by number.
@@ -35,7 +35,7 @@ warm = python shell
 """
 
 
-class Daemon:
+class Daemon(Service):
     def __init__(self, host: Host, artifacts: Artifacts, *overlays: Path) -> None:
         """Each of `overlays` is a config file, laid over the settings above."""
         self.host = host
@@ -73,17 +73,6 @@ class Daemon:
         self.state_dir = Path(settings["top"]["state_dir"])
         self.cgroup = Path(settings["jail"]["cgroup"])
         self.first_uid = int(settings["jail"]["first_uid"])
-
-    def __enter__(self) -> Self:
-        try:
-            self.start()
-        except BaseException:
-            self.close()
-            raise
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
 
     def launch(self) -> None:
         config = self.host.scratch / f"{self.name}.effective.conf"

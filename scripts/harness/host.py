@@ -8,9 +8,8 @@ import socket
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Self
 
-from harness.shell import Failure
+from harness.shell import Failure, Service
 
 
 def free_port() -> int:
@@ -23,7 +22,7 @@ def cpu_can_virtualise() -> bool:
     return bool({"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split()))
 
 
-class Host(abc.ABC):
+class Host(Service):
     """The cache and the run folder have the same paths there as here."""
 
     # How many times longer things take there than on hardware, for deadlines.
@@ -37,21 +36,6 @@ class Host(abc.ABC):
         # Not /tmp by default: it is often in memory, and this holds disks.
         parent = os.environ.get("MAYFLY_TMPDIR", "/var/tmp")
         self.run_dir = Path(tempfile.mkdtemp(prefix="mayfly-", dir=parent))
-
-    def __enter__(self) -> Self:
-        try:
-            self.start()
-        except BaseException:
-            self.close()
-            raise
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    @abc.abstractmethod
-    def start(self) -> None:
-        ...
 
     def close(self) -> None:
         shutil.rmtree(self.run_dir)

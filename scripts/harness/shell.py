@@ -1,5 +1,6 @@
 """Running programs, and telling the user what is going on."""
 
+import abc
 import signal
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import FrameType
-from typing import NoReturn
+from typing import NoReturn, Self
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PROGRESS_PERIOD_S = 20
@@ -19,6 +20,29 @@ Command = Sequence[str | Path]
 
 class Failure(Exception):
     """Something that the user can put right; its text says how."""
+
+
+class Service(abc.ABC):
+    """In a `with`, it is started, and then closed even if it got only part of the way."""
+
+    @abc.abstractmethod
+    def start(self) -> None:
+        ...
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        ...
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
 
 def say(text: str) -> None:

@@ -219,6 +219,9 @@ static char *read_line(char *line, int capacity, void *userdata) {
     if (!fgets(line, capacity, reading->file))
         return NULL;
     reading->line++;
+    /* Text pasted from a web page has no-break spaces. */
+    for (char *space = line; (space = strstr(space, "\xc2\xa0"));)
+        space[0] = space[1] = ' ';
     if (after_prefix(line, "\xff\xfe") || after_prefix(line, "\xfe\xff"))
         fail(reading->failure, -EINVAL, "%s is in UTF-16; save it as UTF-8", reading->path);
     else if (!strchr(line, '\n') && !feof(reading->file))

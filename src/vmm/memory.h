@@ -42,5 +42,5 @@ bool guest_memory_read(struct guest_memory *memory, uint64_t address, void *data
 bool guest_memory_write(struct guest_memory *memory, uint64_t address, const void *data,
                         size_t size);
 
-/* Zeroed pages that cost nothing until they are touched, or NULL. The VMM has no heap. */
+/* Zeroed pages that cost nothing until they are touched, or NULL. A running VMM has no heap. */
 void *map_pages(size_t size);

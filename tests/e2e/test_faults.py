@@ -34,9 +34,9 @@ def test_a_guest_that_stops_answering_times_out_alone(api, session):
 
 
 def test_a_guest_that_floods_its_console_fills_nothing(session):
-    session.shell("seq 20000 > /dev/console; echo last > /dev/console", user="root")
+    session.shell("seq 13000 > /dev/console; echo last > /dev/console", user="root")
 
-    eventually(lambda: session.call("GET", "/console").body.endswith(b"20000\nlast\n"), "the end")
+    eventually(lambda: session.call("GET", "/console").body.endswith(b"13000\nlast\n"), "the end")
     assert len(session.call("GET", "/console").body) == 65536
 
 

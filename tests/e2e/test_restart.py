@@ -35,7 +35,8 @@ def test_sessions_and_their_streams_survive_a_restart(own_daemon, signal):
 
     session.delete()
     eventually(lambda: len(sandbox_pids(daemon)) == 1, "all but the pool's one member to go")
-    assert len(daemon.host.run(f"ls {daemon.state_dir}/sandboxes").split()) <= 2
+    folders = f"ls {daemon.state_dir}/sandboxes"
+    eventually(lambda: len(daemon.host.run(folders).split()) == 1, "their folders to go")
 
 
 def test_a_deadline_holds_across_a_restart(own_daemon, host):

@@ -21,10 +21,11 @@ static char *printed(void) {
 }
 
 static void a_file_as_people_save_it_works(void **unused) {
-    assert_int_equal(read_config("\xef\xbb\xbf"
-                                 "Listen = \"[::1]:80\"\r\n\r\n[ Pool ]\r\n  min=3 # a few\r\n"
-                                 "\tbase_snapshots = Off\r\n[size.Big]\r\nmemory = 1.5 GB"),
-                     0);
+    assert_int_equal(
+        read_config("\xef\xbb\xbf"
+                    "Listen = \"[::1]:80\"\r\n\r\n[ Pool ]\r\n  min=\u00a03 # a few\r\n"
+                    "\tbase_snapshots = Off\r\n[size.Big]\r\nmemory = 1.5 GB"),
+        0);
     assert_string_equal(config.listen, "[::1]:80");
     assert_int_equal(config.sessions.pool_min, 3);
     assert_false(config.isolation.base_snapshots);

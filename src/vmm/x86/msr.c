@@ -2,6 +2,7 @@
 
 #include <asm/kvm_para.h>
 #include <linux/kvm.h>
+#include <string.h>
 #include <sys/ioctl.h>
 
 #include "vmm/report.h"
@@ -54,11 +55,16 @@ static void add(union msr_table *table, uint32_t index, uint64_t value) {
         (struct kvm_msr_entry){.index = index, .data = value};
 }
 
-/* KVM stops at the first register that it refuses, and returns how many it took. */
+/* KVM stops at the first register that it refuses, and returns how many it took. Some that a CPU
+ * lacks can be read, as zero, and not written: those are passed over. */
 static void set_all(int vcpu, union msr_table *table) {
-    uint32_t count = MUST_IOCTL(vcpu, KVM_SET_MSRS, table);
-    if (count < table->list.nmsrs)
-        stop("KVM refused MSR %#x", table->list.entries[count].index);
+    struct kvm_msr_entry *entries = table->list.entries;
+    for (uint32_t taken; (taken = MUST_IOCTL(vcpu, KVM_SET_MSRS, table)) < table->list.nmsrs;) {
+        if (entries[taken].data != 0)
+            stop("KVM refused MSR %#x", entries[taken].index);
+        table->list.nmsrs -= taken + 1;
+        memmove(entries, entries + taken + 1, table->list.nmsrs * sizeof *entries);
+    }
 }
 
 void msr_prepare_boot(int vcpu) {
