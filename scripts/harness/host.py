@@ -63,6 +63,7 @@ class LocalHost(Host):
 
     def start(self) -> None:
         self.scratch = self.run_dir
+        self.scratch.chmod(0o711)
 
     def attempt(self, script: str) -> tuple[int, str]:
         # A file, since what the script leaves running would hold a pipe open.

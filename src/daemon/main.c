@@ -122,6 +122,10 @@ static int start_as_core(struct failure *failure) {
     result = shared_workers_start();
     if (result < 0)
         return fail_because(failure, result, "cannot start the workers");
+    /* SQLite opens its files by their whole paths. */
+    if (access(config.state_dir, X_OK) < 0)
+        return fail_errno(failure, "state_dir: let the user %s through every folder above %s",
+                          config.user, config.state_dir);
     if (auth_load_token("admin.token", failure) < 0 || database_open("mayfly.db", failure) < 0 ||
         isolation_start(failure) < 0)
         return failure->error;
