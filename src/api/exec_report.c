@@ -1,6 +1,7 @@
 #include "api/exec_report.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "api/problem.h"
@@ -49,7 +50,7 @@ static int spool_store(struct spool *spool) {
     int result = spool->fd < 0 ? -errno : 0;
 
     spool->stored += recent->size;
-    if ((bytes_on_disk += recent->size) > ON_DISK_MAX)
+    if (atomic_fetch_add(&bytes_on_disk, recent->size) + recent->size > ON_DISK_MAX)
         result = -ENOSPC;
     result = result ?: write_all(spool->fd, recent->data, recent->size);
     buffer_consume(recent, recent->size);

@@ -37,7 +37,7 @@ static inline void cleanup_fclose(FILE **file) {
         fclose(*file);
 }
 
-#define AUTO_CLOSE __attribute__((cleanup(close_fd)))
+#define AUTO_CLOSE __attribute__((cleanup(close_fd), unused))
 #define AUTO_FREE __attribute__((cleanup(cleanup_free)))
 #define AUTO_CLOSEDIR __attribute__((cleanup(cleanup_closedir)))
 #define AUTO_FCLOSE __attribute__((cleanup(cleanup_fclose)))
