@@ -40,14 +40,18 @@ endfunction()
 add_folder_library(base src/base)
 add_folder_library(core src/daemon src/api src/session src/isolation src/store src/image)
 add_folder_library(launcher src/launcher)
+add_folder_library(jailed src/jailed)
 add_folder_library(vmm src/vmm)
+add_folder_library(keeper src/keeper)
 add_folder_library(cli src/cli)
 add_folder_library(agent guest-agent)
 
 target_link_libraries(core base PkgConfig::inih PkgConfig::jansson PkgConfig::libcrypto
                       PkgConfig::libmicrohttpd PkgConfig::libsystemd PkgConfig::sqlite3 m)
 target_link_libraries(launcher base)
-target_link_libraries(vmm base ${liburing_STATIC_LIBRARIES})
+target_link_libraries(jailed base)
+target_link_libraries(keeper jailed ${jansson_STATIC_LIBRARIES})
+target_link_libraries(vmm jailed ${liburing_STATIC_LIBRARIES})
 target_link_libraries(cli base PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libcurl)
 list(REMOVE_ITEM libarchive_STATIC_LIBRARIES xml2) # only for xar, which the agent does not read
 target_link_libraries(agent base ${jansson_STATIC_LIBRARIES} ${libarchive_STATIC_LIBRARIES})
@@ -74,10 +78,12 @@ endfunction()
 add_program(mayflyd bin src/daemon/main.c core)
 add_program(mayfly bin src/cli/main.c cli)
 add_program(mayfly-launcher libexec/mayfly src/launcher/main.c launcher)
-# These two run where there is no C library: in an empty root, and in any image.
+# These run where there is no C library: in an empty root, and in any image.
 add_program(mayfly-vmm libexec/mayfly src/vmm/main.c vmm)
+add_program(mayfly-keeper libexec/mayfly src/keeper/main.c keeper)
 add_program(mayfly-agent libexec/mayfly guest-agent/main.c agent)
 target_link_options(mayfly-vmm PRIVATE -static-pie)
+target_link_options(mayfly-keeper PRIVATE -static)
 target_link_options(mayfly-agent PRIVATE -static -s)
 
 add_program(seccomp-policy tools src/vmm/seccomp_policy.c PkgConfig::libseccomp)
@@ -86,6 +92,12 @@ add_custom_command(OUTPUT seccomp_filter.inc DEPENDS seccomp-policy
 add_library(seccomp-filter INTERFACE seccomp_filter.inc)
 target_include_directories(seccomp-filter INTERFACE "${PROJECT_BINARY_DIR}")
 target_link_libraries(mayfly-vmm seccomp-filter)
+
+add_library(stat-flags MODULE guest-shim/stat_flags.c)
+set_target_properties(stat-flags PROPERTIES
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec/mayfly")
+target_link_options(stat-flags PRIVATE -nostdlib -s)
+install(TARGETS stat-flags DESTINATION libexec/mayfly)
 
 # The agent reaches a guest as its initramfs, so no image holds it.
 set(initramfs "${PROJECT_BINARY_DIR}/libexec/mayfly/agent.cpio")

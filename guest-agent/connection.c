@@ -1,7 +1,5 @@
 #include "guest-agent/connection.h"
 
-#include <sys/socket.h>
-
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -9,6 +7,7 @@
 #define HEARTBEAT (AGENT_HEARTBEAT_MS * MILLISECOND)
 
 static struct link connections = LIST_INITIALIZER(connections);
+static int (*accept_from)(int listener);
 static request_handler *handle_request;
 
 void connection_converse(struct connection *connection, const struct conversation *conversation,
@@ -73,7 +72,7 @@ static void on_events(struct watch *watch, uint32_t events) {
 }
 
 static void on_listener(struct watch *watch, uint32_t events) {
-    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = accept_from(watch->fd);
     if (fd < 0)
         return;
     struct connection *connection = NEW(struct connection);
@@ -82,9 +81,10 @@ static void on_listener(struct watch *watch, uint32_t events) {
     list_append(&connections, &connection->link);
 }
 
-int connections_listen(int listener, request_handler *handler) {
+int connections_listen(int listener, int (*accept)(int listener), request_handler *handler) {
     static struct watch watch = {.ready = on_listener};
     watch.fd = listener;
+    accept_from = accept;
     handle_request = handler;
     return watch_set(&watch, EPOLLIN);
 }

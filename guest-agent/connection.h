@@ -33,7 +33,7 @@ struct connection {
 
 typedef void request_handler(struct connection *connection, json_t *request);
 
-int connections_listen(int listener, request_handler *handler);
+int connections_listen(int listener, int (*accept)(int listener), request_handler *handler);
 /* Returns when it must next be called, or UINT64_MAX. */
 uint64_t connections_advance(void);
 

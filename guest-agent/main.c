@@ -1,25 +1,21 @@
 /* mayfly-agent: PID 1 of every guest. It serves the core's operations, one per connection, from a
- * single loop that sleeps for good while there is nothing to do. If it exits, the kernel panics and
- * the session ends. */
+ * single loop that sleeps for good while there is nothing to do. If it exits, the session ends. */
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
-
-/* After sys/socket.h, which it relies on. */
-#include <linux/vm_sockets.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "guest-agent/boot.h"
-#include "guest-agent/exec/cgroup.h"
 #include "guest-agent/exec/exec.h"
 #include "guest-agent/exec/operations.h"
 #include "guest-agent/files/operations.h"
 #include "guest-agent/identity.h"
+#include "guest-agent/platform.h"
 #include "guest-agent/settings.h"
+#include "mayfly/gvisor_jail.h"
 
 static void operation_repair(struct connection *connection, json_t *request) {
     struct failure failure;
@@ -29,11 +25,16 @@ static void operation_repair(struct connection *connection, json_t *request) {
         connection_succeed(connection, json_pack("{s:i}", "protocol", AGENT_PROTOCOL_VERSION));
 }
 
+static int limit_processes(const json_t *request, struct failure *failure) {
+    int result = trees->limit_processes(json_get_integer(request, "processes"));
+    return result < 0 ? fail_because(failure, result, "cannot limit processes") : 0;
+}
+
 /* The sandbox becomes a session's. What warmed it up is none of that session's business. */
 static void operation_assign(struct connection *connection, json_t *request) {
     struct failure failure;
     if (identity_set_clock(request, &failure) < 0 || settings_adopt(request, &failure) < 0 ||
-        cgroups_limit_processes(json_get_integer(request, "processes"), &failure) < 0) {
+        limit_processes(request, &failure) < 0) {
         connection_refuse(connection, &failure);
         return;
     }
@@ -75,8 +76,11 @@ static void on_child(struct watch *watch, uint32_t events) {
     if (read(watch->fd, &signal, sizeof signal) < 0)
         return;
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        execs_on_child(pid, status);
+    struct rusage usage;
+    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;)
+        execs_on_child(pid, status,
+                       (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
+                           usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
 }
 
 static int watch_children(void) {
@@ -89,22 +93,6 @@ static int watch_children(void) {
     return watch_set(&watch, EPOLLIN) < 0 ? log_errno("cannot watch for children") : 0;
 }
 
-static int listen_on_vsock(void) {
-    const int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
-    struct sockaddr_vm address = {
-        .svm_family = AF_VSOCK, .svm_cid = VMADDR_CID_ANY, .svm_port = AGENT_VSOCK_PORT};
-    int listener = socket(AF_VSOCK, type, 0);
-    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(listener, SOMAXCONN) < 0 || connections_listen(listener, on_request) < 0)
-        return log_errno("cannot listen on vsock");
-
-    /* The VMM refuses this call, and takes it as the sign to put the core's through. */
-    AUTO_CLOSE int knock = socket(AF_VSOCK, type & ~SOCK_NONBLOCK, 0);
-    address.svm_cid = VMADDR_CID_HOST;
-    (void)connect(knock, (struct sockaddr *)&address, sizeof address);
-    return 0;
-}
-
 static int milliseconds_until(uint64_t time) {
     uint64_t now = monotonic_now();
     if (time == UINT64_MAX)
@@ -112,7 +100,7 @@ static int milliseconds_until(uint64_t time) {
     return time <= now ? 0 : (int)MIN(DIVIDE_UP(time - now, MILLISECOND), INT32_MAX);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
     program_invocation_short_name = (char *)"mayfly-agent";
     if (getpid() != 1) {
         log_error("this program is the init of a guest, and runs nowhere else");
@@ -120,11 +108,15 @@ int main(void) {
     }
     json_setup();
     signal(SIGPIPE, SIG_IGN);
-    if (boot_system() < 0 || identity_prepare() < 0 || cgroups_prepare() < 0 || poller_init() < 0 ||
-        watch_children() < 0)
+    const struct platform *platform =
+        argc > 1 && equal(argv[1], AGENT_GVISOR_ARGUMENT) ? &gvisor_platform : &microvm_platform;
+    trees = platform->trees;
+    if (platform->boot() < 0 || identity_prepare(platform->has_own_kernel) < 0 ||
+        trees->prepare() < 0 || poller_init() < 0 || watch_children() < 0)
         return EXIT_FAILURE;
     log_info("ready, with protocol %d", AGENT_PROTOCOL_VERSION);
-    if (listen_on_vsock() < 0)
+    int listener = platform->listen();
+    if (listener < 0 || connections_listen(listener, platform->accept, on_request) < 0)
         return EXIT_FAILURE;
 
     for (;;) {

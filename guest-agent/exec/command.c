@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "guest-agent/boot.h"
+#include "guest-agent/platform.h"
 
 /* Linux takes at most 128 KiB in one argument. A longer command becomes a script. */
 #define ARGUMENT_MAX (100 * KIB)

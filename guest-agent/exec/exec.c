@@ -8,7 +8,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "guest-agent/exec/cgroup.h"
 #include "guest-agent/exec/spawn.h"
 #include "guest-agent/settings.h"
 
@@ -47,14 +46,11 @@ static pid_t launch(struct exec *exec, const json_t *request, bool has_input,
     if (settings_account(request, &account, failure) < 0 ||
         command_prepare(&exec->command, request, exec->number, &account, failure) < 0)
         return failure->error;
-    exec->cgroup = cgroup_create(exec->number);
-    if (exec->cgroup < 0)
-        return fail_because(failure, exec->cgroup, "cannot make the command's cgroup");
 
     AUTO_JSON json_t *environment = settings_environment(request, &account);
     AUTO_FREE char *cwd = settings_cwd(request);
     struct spawn spawn = {exec->command.argv, environment,  cwd,
-                          &account,           exec->cgroup, .fds = {-1, -1, -1, -1}};
+                          &account,           exec->number, .fds = {-1, -1, -1, -1}};
     int result = open_pipes(exec, has_input, &spawn);
     pid_t pid = result < 0 ? fail_because(failure, result, "cannot make the command's pipes")
                            : spawn_process(&spawn, failure);
@@ -66,7 +62,6 @@ static pid_t launch(struct exec *exec, const json_t *request, bool has_input,
 static void release_process(struct exec *exec) {
     input_pipe_close(&exec->input);
     command_free(&exec->command);
-    close_fd(&exec->cgroup);
     exec->phase = EXEC_LINGERING;
 }
 
@@ -74,7 +69,7 @@ struct exec *exec_start(const json_t *request, struct buffer *input, struct fail
     static const enum frame_kind kinds[] = {FRAME_STDOUT, FRAME_STDERR, FRAME_RESULT};
     struct exec *exec = NEW(struct exec);
     exec->number = ++execs_made;
-    exec->cgroup = exec->input.watch.fd = -1;
+    exec->input.watch.fd = -1;
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         exec->outputs[i] = (struct output_pipe){.watch.fd = -1, .kind = kinds[i]};
     exec->input.queued = *input;
@@ -86,7 +81,7 @@ struct exec *exec_start(const json_t *request, struct buffer *input, struct fail
 
     exec->pid = launch(exec, request, !exec->input.closing || exec->input.queued.size > 0, failure);
     if (exec->pid < 0) {
-        /* It stays active, and nameless, until its cgroup can be removed. */
+        /* It stays active, and nameless, until its tree can be removed. */
         release_process(exec);
         return NULL;
     }
@@ -123,16 +118,17 @@ int exec_code(const struct exec *exec) {
 void exec_signal(struct exec *exec, int signal) {
     if (signal == SIGKILL) {
         exec->killed = true;
-        cgroup_kill(exec->cgroup);
+        trees->kill(exec->number);
     }
     kill(-exec->pid, signal);
 }
 
-void execs_on_child(pid_t pid, int status) {
+void execs_on_child(pid_t pid, int status, uint64_t cpu_time) {
     LIST_FOR_EACH (struct exec, exec, &active, active_link) {
         if (exec->pid == pid && exec->phase == EXEC_RUNNING) {
             exec->phase = EXEC_ENDING;
             exec->status = status;
+            exec->usage.cpu_time = cpu_time;
             exec->ended = monotonic_now();
         }
     }
@@ -142,13 +138,14 @@ static void publish_exit(struct exec *exec) {
     for (size_t i = 0; i < ARRAY_SIZE(exec->outputs); i++)
         output_pipe_drain(&exec->outputs[i]);
     history_end_output(&exec->history);
+    trees->measure(exec->number, &exec->usage);
 
     AUTO_JSON json_t *exit = json_pack(
         "{s:i, s:i, s:b, s:b, s:b, s:I, s:I}", "exit_code", exec_code(exec), "signal",
         WIFSIGNALED(exec->status) ? WTERMSIG(exec->status) : 0, "timed_out", exec->timed_out,
-        "oom_killed", cgroup_ran_out_of_memory(exec->cgroup), "truncated", exec->history.truncated,
+        "oom_killed", exec->usage.ran_out_of_memory, "truncated", exec->history.truncated,
         "duration_ms", (json_int_t)((exec->ended - exec->started) / MILLISECOND), "cpu_ms",
-        (json_int_t)(cgroup_cpu_time(exec->cgroup) / MILLISECOND));
+        (json_int_t)(exec->usage.cpu_time / MILLISECOND));
     history_add_json(&exec->history, FRAME_EXIT, exit);
     release_process(exec);
     if (!exec->background)
@@ -165,7 +162,7 @@ void execs_advance(void) {
             exec_signal(exec, SIGKILL);
         }
         if (exec->phase == EXEC_ENDING &&
-            (!exec->killed || cgroup_is_empty(exec->cgroup) || now >= exec->ended + KILL_PATIENCE))
+            (!exec->killed || trees->is_empty(exec->number) || now >= exec->ended + KILL_PATIENCE))
             publish_exit(exec);
     }
 }
@@ -213,7 +210,7 @@ uint64_t execs_settle(void) {
             next = MIN(next, exec->deadline);
         } else if (exec->phase == EXEC_ENDING) {
             next = MIN(next, monotonic_now() + KILL_POLL);
-        } else if (!has_open_pipe(exec) && cgroup_remove(exec->number)) {
+        } else if (!has_open_pipe(exec) && trees->remove(exec->number)) {
             list_remove(&exec->active_link);
             exec->phase = EXEC_FINISHED;
             any_finished = true;

@@ -4,11 +4,12 @@
 
 #include "guest-agent/exec/command.h"
 #include "guest-agent/exec/pipes.h"
+#include "guest-agent/exec/trees.h"
 
 enum exec_phase {
     EXEC_RUNNING,
     EXEC_ENDING,    /* its own process has ended, and the exit event is yet to come */
-    EXEC_LINGERING, /* over, but for children that live on in its cgroup or hold its pipes */
+    EXEC_LINGERING, /* over, but for children that live on in its tree or hold its pipes */
     EXEC_FINISHED,
 };
 
@@ -22,7 +23,8 @@ struct exec {
     unsigned users; /* connections that point to it */
 
     pid_t pid;
-    int cgroup, status;
+    int status;
+    struct tree_usage usage;
     uint64_t started, started_wall, deadline, ended;
     bool timed_out, killed;
 
@@ -45,7 +47,7 @@ int exec_code(const struct exec *exec);
 /* SIGKILL ends the whole process tree. Other signals go to the process group. */
 void exec_signal(struct exec *exec, int signal);
 
-void execs_on_child(pid_t pid, int status);
+void execs_on_child(pid_t pid, int status, uint64_t cpu_time);
 /* Before connections are served: enforces deadlines, feeds input, and publishes exits. */
 void execs_advance(void);
 /* After: tidies up. Returns when the loop must next turn, or UINT64_MAX. */

@@ -9,16 +9,17 @@
 
 #define EVENT_LINE_MAX (AGENT_REPLY_MAX / 2)
 
-/* Returns the end that is not `own_end`. */
+/* Returns the end that is not `own_end`. A pipe is its maker's, and gVisor cannot give one away. */
 static int open_pipe(struct watch *watch, int own_end, const struct account *account) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return -errno;
-    AUTO_CLOSE int other = ends[!own_end];
+    int ends[2] = {-1, -1};
+    int result = seteuid(account->uid) < 0 || pipe2(ends, O_CLOEXEC) < 0 ? -errno : 0;
+    if (seteuid(0) < 0)
+        abort();
+    if (result < 0)
+        return result;
     watch->fd = ends[own_end];
-    if (fcntl(watch->fd, F_SETFL, O_NONBLOCK) < 0 || fchown(other, account->uid, account->gid) < 0)
-        return -errno;
-    return take_fd(&other);
+    fcntl(watch->fd, F_SETFL, O_NONBLOCK);
+    return ends[!own_end];
 }
 
 static void take_output(struct output_pipe *pipe, bool is_last) {

@@ -1,14 +1,13 @@
 #include "guest-agent/exec/spawn.h"
 
 #include <fcntl.h>
-#include <linux/sched.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "guest-agent/exec/trees.h"
 
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
@@ -65,15 +64,13 @@ pid_t spawn_process(const struct spawn *spawn, struct failure *failure) {
     AUTO_CLOSE int outcome = ends[0];
     AUTO_CLOSE int complaint = ends[1];
 
-    struct clone_args arguments = {
-        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = spawn->cgroup};
-    pid_t pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+    pid_t pid = trees->fork(spawn->tree);
     if (pid == 0)
         run_child(spawn, complaint);
-    if (pid < 0 && errno == EAGAIN)
+    if (pid == -EAGAIN)
         return fail(failure, -EBUSY, "the session is at its limit of processes; end some first");
     if (pid < 0)
-        return fail_errno(failure, "cannot start a process");
+        return fail_because(failure, pid, "cannot start a process");
 
     close_fd(&complaint);
     return read(outcome, failure, sizeof *failure) == sizeof *failure ? failure->error : pid;

@@ -1,4 +1,4 @@
-/* Starts one process, in its cgroup and a session of its own. */
+/* Starts one process, in a process tree and a session of its own. */
 #pragma once
 
 #include "base/json.h"
@@ -10,7 +10,7 @@ struct spawn {
     const json_t *argv, *environment; /* arrays of strings */
     const char *cwd;
     const struct account *account;
-    int cgroup;
+    uint64_t tree;
     int fds[SPAWN_FDS]; /* become descriptors 0 to 3, where they are not -1 */
 };
 

@@ -10,9 +10,15 @@
 #define LAUNCHER_SOCKET_FD 3
 
 #define LAUNCHER_SLOTS_MAX 65536
+/* From the first uid: one for each slot; a second for each; and gVisor's guests' own. */
+#define LAUNCHER_UID_COUNT (3 * LAUNCHER_SLOTS_MAX)
+
+/* The limits that a host may lack: a bit for each cgroup controller, and then this one. */
+#define UNENFORCED_DISK (1u << 3)
 
 enum launcher_operation {
-    /* Starts a jailed VMM in a free slot. Carries one descriptor: the VMM's control listener. */
+    /* Starts a jailed VMM or keeper in a free slot. Carries one descriptor: its control listener.
+     */
     LAUNCHER_SPAWN,
     /* Kills whatever is in a slot. A LAUNCHER_FREED message follows the reply in due course. */
     LAUNCHER_KILL,
@@ -29,7 +35,10 @@ struct launcher_request {
     uint32_t slot;
     uint32_t vcpus;
     uint32_t memory_mib;
-    uint64_t file_bytes; /* the largest file that the VMM may write */
+    uint64_t file_bytes; /* the largest file that the VMM may write, or the size of gVisor's disk */
+    /* For gVisor alone. */
+    uint64_t image; /* the inode number of its folder */
+    uint64_t processes;
 };
 
 struct launcher_reply {

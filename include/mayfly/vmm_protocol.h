@@ -1,5 +1,7 @@
 /* What the core and a VMM say to each other, over the VMM's SOCK_SEQPACKET control socket.
  *
+ * Under gVisor the keeper stands in for the VMM, and takes only VMM_BOOT.
+ *
  * A VMM outlives the core that started it and accepts a new control connection at any time, so
  * every message carries the version. The VMM opens no file: all arrive as descriptors. */
 #pragma once
@@ -27,12 +29,16 @@ enum vmm_operation {
 
 /* The machine will be saved, so KVM must log the pages that the guest writes. */
 #define VMM_FLAG_SAVABLE 1u
+/* For the keeper: runsc has the systrap platform. */
+#define VMM_FLAG_SYSTRAP 2u
 
 /* The order of the descriptors in each request. */
 enum vmm_start_fd {
     VMM_FD_VSOCK_LISTENER,
     VMM_FD_CONSOLE,
-    VMM_FD_IMAGE,
+    VMM_FD_KEEPER_COUNT,
+
+    VMM_FD_IMAGE = VMM_FD_KEEPER_COUNT,
     VMM_FD_DISK,
     VMM_FD_COMMON_COUNT,
 
@@ -63,8 +69,9 @@ struct vmm_request {
 };
 
 enum vmm_report_kind {
-    VMM_DONE = 1, /* the last request succeeded */
-    VMM_STOPPED,  /* the VMM is about to exit, and `text` says why */
+    VMM_DONE = 1,   /* the last request succeeded */
+    VMM_STOPPED,    /* the VMM is about to exit, and `text` says why */
+    VMM_OVER_QUOTA, /* the same, because a limit was hit */
 };
 
 struct vmm_report {

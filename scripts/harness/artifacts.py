@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,8 +18,9 @@ IMAGE_FORMAT = 1
 
 @dataclass(frozen=True)
 class Artifacts:
+    isolation: str
     build: Path
-    kernel: Path
+    kernel: Path | None
     images: Path
 
 
@@ -51,8 +53,9 @@ def build_root(name: str, package_names: list[str]) -> Path:
     script, included = RECIPES / "build-image", ",".join(package_names)
 
     def make(folder: Path) -> None:
-        packages.install(packages.IMAGES)
         say(f"building the {name} image, once: about a minute")
+        # It holds set-uid programs, which are for guests alone.
+        folder.chmod(0o700)
         run_step(f"building the {name} image", [script, folder, included])
         with open(folder / "root.squashfs", "rb") as root:
             (folder / "sha256").write_text(hashlib.file_digest(root, "sha256").hexdigest())
@@ -62,26 +65,35 @@ def build_root(name: str, package_names: list[str]) -> Path:
 
 def build_images() -> Path:
     """A folder for `images_dir`, with one image for each recipe in configs/images."""
-    manifests: dict[str, dict[str, object]] = {}
-    roots: dict[str, Path] = {}
-    for path in sorted((CHECKOUT / "configs/images").glob("*.json")):
-        recipe = json.loads(path.read_bytes())
-        reference = f"{path.stem}@{recipe.pop('version')}"
-        roots[reference] = build_root(path.stem, recipe.pop("packages"))
-        digest = f"sha256:{(roots[reference] / 'sha256').read_text()}"
-        manifests[reference] = {"format": IMAGE_FORMAT, "digest": digest, **recipe}
+    packages.install(packages.IMAGES)
+    paths = sorted((CHECKOUT / "configs/images").glob("*.json"))
+    recipes = {path.stem: json.loads(path.read_bytes()) for path in paths}
+    with ThreadPoolExecutor() as threads:
+        built = threads.map(lambda name: build_root(name, recipes[name].pop("packages")), recipes)
+        roots = dict(zip(recipes, built))
 
     def make(folder: Path) -> None:
-        for reference, manifest in manifests.items():
-            (folder / reference).mkdir()
-            (folder / reference / "image.json").write_text(json.dumps(manifest, indent=4))
-            (folder / reference / "root.squashfs").hardlink_to(roots[reference] / "root.squashfs")
+        for name, recipe in recipes.items():
+            image = folder / f"{name}@{recipe.pop('version')}"
+            digest = f"sha256:{(roots[name] / 'sha256').read_text()}"
+            manifest = {"format": IMAGE_FORMAT, "digest": digest, **recipe}
+            image.mkdir()
+            (image / "image.json").write_text(json.dumps(manifest, indent=4))
+            for form in "root.squashfs", "root":
+                (image / form).symlink_to(roots[name] / form)
 
-    return cache.cached("images", cache.key_of(json.dumps(manifests)), make)
+    digests = (root / "sha256" for root in roots.values())
+    return cache.cached("images", cache.key_of(json.dumps(recipes), *digests), make)
 
 
-def build_all() -> Artifacts:
-    return Artifacts(build_programs(), build_kernel(), build_images())
+def build_for(isolation: str) -> Artifacts:
+    """Only what that isolation needs: gVisor has no guest kernel."""
+    if isolation == "gvisor":
+        packages.install(packages.GVISOR)
+    programs = build_programs()
+    return Artifacts(
+        isolation, programs, build_kernel() if isolation == "kvm" else None, build_images()
+    )
 
 
 def unpack_host_kernel() -> Path:

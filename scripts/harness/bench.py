@@ -19,10 +19,10 @@ PATHS = {
     "restore": ("max = 0", 9),
     "pool": ("min = 2\nmax = 2", 9),
 }
-MORE_ROUNDS_ON_HARDWARE = 20
+MORE_ROUNDS_IN_REAL_TIME = 5
 # The first may build the snapshot, and the second reads in what the first did not.
 WARM_UP_ROUNDS = 2
-TITLES = {"cold": "Cold boot", "restore": "Restore", "pool": "Pool claim"}
+TITLES = {"cold": "Cold start", "restore": "Restore", "pool": "Pool claim"}
 
 
 @dataclass
@@ -43,7 +43,8 @@ def copy_into_memory(host: Host, built: Artifacts) -> Artifacts:
         mount -t tmpfs bench {host.scratch}
         mkdir {host.scratch}/images
         cp -r {built.build}/{{bin,libexec,tools}} {built.kernel} {host.scratch}
-        cp -r {built.images}/python@* {host.scratch}/images
+        cd {built.images}
+        cp -L --parents python@*/{{image.json,root.squashfs}} {host.scratch}/images
         """
     )
     return dataclasses.replace(
@@ -52,13 +53,16 @@ def copy_into_memory(host: Host, built: Artifacts) -> Artifacts:
 
 
 def idle_memory(daemon: Daemon) -> tuple[float, float]:
-    """Of the oldest sandbox: the pages that it alone maps, and all that its cgroup is charged."""
+    """Of the oldest sandbox: its anonymous pages, and all that its cgroup is charged."""
     private_kib, charged = daemon.host.run(
         f"""
         sleep 1
-        pid=$(cat {daemon.cgroup}/*/cgroup.procs | sort -n | head -1)
-        awk '/^Anonymous:/ {{print $2}}' /proc/$pid/smaps_rollup
-        cat /sys/fs/cgroup$(cut -d: -f3 /proc/$pid/cgroup)/memory.current
+        cgroups=$(ls -d /sys/fs/cgroup/{{,memory/}}{daemon.name}/sandbox-* 2>/dev/null || true)
+        oldest=$(cat $(printf '%s/cgroup.procs ' $cgroups) | sort -n | head -1)
+        cd "$(dirname "$(grep -lx $oldest $(printf '%s/cgroup.procs ' $cgroups))")"
+        maps=$(sed 's|.*|/proc/&/smaps_rollup|' cgroup.procs)
+        awk '/^Pss_Anon:/ {{sum += $2}} END {{print sum}}' $maps
+        cat memory.current 2>/dev/null || cat memory.usage_in_bytes
         """
     ).split()
     return round(int(private_kib) / 2**10, 1), round(int(charged) / 2**20, 1)
@@ -67,8 +71,8 @@ def idle_memory(daemon: Daemon) -> tuple[float, float]:
 def measure(host: Host, built: Artifacts, path: str) -> Figures:
     settings, rounds = PATHS[path]
     is_emulated = isinstance(host, EmulatedHost)
-    rounds *= 1 if is_emulated else MORE_ROUNDS_ON_HARDWARE
-    say(f"timing: {TITLES[path].lower()}, {rounds} rounds")
+    rounds *= 1 if is_emulated else MORE_ROUNDS_IN_REAL_TIME
+    say(f"timing {built.isolation}: {TITLES[path].lower()}, {rounds} rounds")
     overlay = host.run_dir / f"{path}.conf"
     overlay.write_text(f"[pool]\nwarm = python\n{settings}\n")
 
@@ -96,8 +100,8 @@ def measure(host: Host, built: Artifacts, path: str) -> Figures:
     )
 
 
-def print_table(clock: str, paths: dict[str, Figures]) -> None:
-    print(f"From the create request to the exit of `true`, python image, size small, in {clock}.\n")
+def print_table(title: str, paths: dict[str, Figures]) -> None:
+    print(f"\n{title}\n")
     row = "{:<12}{:>11}{:>10}{:>8}{:>10}{:>10}{:>13}{:>18}{:>17}".format
     print(
         row(
@@ -125,16 +129,21 @@ def main() -> int:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     arguments = parser.parse_args()
 
-    built = artifacts.build_all()
+    built = artifacts.build_for("kvm")
     on_hardware = cpu_can_virtualise()
     with LocalHost() if on_hardware else EmulatedHost(counted_time=True) as host:
         if not on_hardware:
             built = copy_into_memory(host, built)
         paths = {path: measure(host, built, path) for path in PATHS}
+    with LocalHost() as host:
+        built = artifacts.build_for("gvisor")
+        gvisor = {path: measure(host, built, path) for path in ("cold", "pool")}
 
     clock = "real time" if on_hardware else "counted time (1 ns per instruction; not hardware time)"
     if not arguments.json:
-        print_table(clock, paths)
+        print("From the create request to the exit of `true`: the python image, size small.")
+        print_table(f"KVM, in {clock}:", paths)
+        print_table("gVisor, in real time:", gvisor)
         return 0
     summary = {
         "restore_vs_cold": round(paths["restore"].median_ms / paths["cold"].median_ms, 4),
@@ -142,8 +151,8 @@ def main() -> int:
         "idle_private_mib": paths["pool"].idle_private_mib,
         "idle_mib": paths["pool"].idle_cgroup_mib,
     }
-    details = {path: dataclasses.asdict(figures) for path, figures in paths.items()}
-    print(json.dumps({"clock": clock, "paths": details, "summary": summary}, indent=2))
+    report = {"clock": clock, "paths": paths, "gvisor": gvisor, "summary": summary}
+    print(json.dumps(report, indent=2, default=dataclasses.asdict))
     return 0
 
 

@@ -5,17 +5,18 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harness import artifacts, cache, packages
 from harness.shell import CHECKOUT, Command, run_main, say
 
-SOURCE_FOLDERS = [".ci", "docs", "guest-agent", "include", "scripts", "src", "tests"]
+SOURCE_FOLDERS = [".ci", "docs", "guest-agent", "guest-shim", "include", "scripts", "src", "tests"]
+NO_TEST_MATCHED = 5
 PYTHON = [sys.executable, "-B", "-m"]
 CPUS = len(os.sched_getaffinity(0))
 # Each of pytest's processes has a host of its own, and an emulated one keeps one CPU busy.
-HOSTS = min(CPUS, 4)
+HOSTS = {"gvisor": 4, "kvm": min(CPUS, 4)}
 
 
 def files(*suffixes: str) -> list[Path]:
@@ -34,6 +35,12 @@ def tidy(tree: Path, sources: list[Path]) -> Command:
     return ["bash", "-c", quiet, "-", tree, *sources]
 
 
+def end_to_end(isolation: str, *options: str) -> tuple[str, Command]:
+    artifacts.build_for(isolation)
+    command = [*PYTHON, "pytest", "tests/e2e", "-v", "--tb=short", f"--isolation={isolation}"]
+    return f"end-to-end tests on {isolation}", [*command, *(options or [f"-n{HOSTS[isolation]}"])]
+
+
 def checks(quick: bool) -> Iterator[tuple[str, Command]]:
     python, unit_tests = files(".py"), Path("tests/unit")
     yield "clang-format", ["clang-format", "--dry-run", "--Werror", *files(".c", ".h")]
@@ -45,34 +52,39 @@ def checks(quick: bool) -> Iterator[tuple[str, Command]]:
 
     release, unit = artifacts.build_programs(), artifacts.build_programs("unit")
     yield "unit tests", ["ctest", "--test-dir", unit, "--output-on-failure", "--no-tests=error"]
+    yield end_to_end("gvisor")
     if quick:
-        say("skipped, because of --quick: clang-tidy and the end-to-end tests")
+        say("skipped, because of --quick: clang-tidy and the end-to-end tests on KVM")
         return
 
     programs = [path for path in files(".c") if unit_tests not in path.parents]
     yield "clang-tidy", tidy(release, programs)
     yield "clang-tidy, on the unit tests", tidy(unit, sorted(unit_tests.glob("*.c")))
-    artifacts.build_all()
-    yield "end-to-end tests", [*PYTHON, "pytest", "--verbose", "--tb=short", f"-n{HOSTS}"]
+    yield end_to_end("kvm")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="scripts/test", description="Installs what is missing, builds, and runs every check."
     )
-    parser.add_argument("--quick", action="store_true", help="no clang-tidy, and no guests")
+    parser.add_argument("--quick", action="store_true", help="no clang-tidy, and no KVM")
     parser.add_argument("--only", metavar="WORDS", help="only end-to-end tests with this name")
     arguments = parser.parse_args()
     os.chdir(CHECKOUT)
     packages.install(packages.CHECKS)
+    wanted: Iterable[tuple[str, Command]] = checks(arguments.quick)
     if arguments.only:
-        artifacts.build_all()
-        return subprocess.call([*PYTHON, "pytest", "--verbose", "-k", arguments.only])
+        kinds = ["gvisor"] if arguments.quick else ["gvisor", "kvm"]
+        wanted = (end_to_end(isolation, "-k", arguments.only) for isolation in kinds)
 
     failed = []
-    for name, command in checks(arguments.quick):
+    for name, command in wanted:
         began = time.monotonic()
-        passed = subprocess.call(command, stdin=subprocess.DEVNULL) == 0
+        status = subprocess.call(command, stdin=subprocess.DEVNULL)
+        if arguments.only and status == NO_TEST_MATCHED:
+            say(f"{name}: skipped, since none has that name")
+            continue
+        passed = status == 0
         say(f"{name}: {'passed' if passed else 'FAILED'} in {time.monotonic() - began:.0f} s")
         if not passed:
             failed.append(name)

@@ -14,15 +14,16 @@ from harness.shell import Failure, Service, last_lines, output_of, wait_until
 
 START_TIMEOUT_S = 60
 # No system gives out uids here. A daemon takes one block: the first for its core, by number.
-UID_BLOCKS = range(1_900_000_000, 2_100_000_000, 131_072)
+UID_BLOCKS = range(1_900_000_000, 2_100_000_000, 262_144)
 
 SETTINGS = """\
+isolation = {artifacts.isolation}
 listen = 127.0.0.1:{port}
 user = {uid}
 state_dir = {scratch}/{name}
 
 [guest]
-kernel = {artifacts.kernel}
+kernel = {kernel}
 images_dir = {artifacts.images}
 start_timeout_s = {start_timeout_s}
 
@@ -40,6 +41,8 @@ class Daemon(Service):
         """Each of `overlays` is a config file, laid over the settings above."""
         self.host = host
         self.name = f"mayfly-{secrets.token_hex(4)}"
+        # Under cgroups v2, and under v1.
+        self.own_cgroups = f"/sys/fs/cgroup/{{,cpu/,memory/,pids/}}{self.name}"
         self.program = artifacts.build / "bin/mayflyd"
         self.log = host.run_dir / f"{self.name}.log"
         self.pid: int | None = None
@@ -55,6 +58,7 @@ class Daemon(Service):
                 name=self.name,
                 scratch=host.scratch,
                 artifacts=artifacts,
+                kernel=artifacts.kernel or "/nonexistent",
                 start_timeout_s=30 * host.slowness,
             )
         )
@@ -74,16 +78,18 @@ class Daemon(Service):
         self.cgroup = Path(settings["jail"]["cgroup"])
         self.first_uid = int(settings["jail"]["first_uid"])
 
-    def launch(self) -> None:
+    def launch(self, wrapper: str = "") -> None:
+        """`wrapper` is the start of a command that ends by executing the daemon."""
         config = self.host.scratch / f"{self.name}.effective.conf"
         listen = self.listen if self.host.address == "127.0.0.1" else f"0.0.0.0:{self.port}"
         self.host.write(config, self.config.replace(self.listen, listen, 1))
+        program = shlex.quote(str(self.program))
         controllers = shlex.quote(f"{self.cgroup.parent}/cgroup.subtree_control")
         # If the controllers cannot be turned on, the daemon says what to do.
         started = self.host.run(
             f"""
             if [ -e {controllers} ]; then echo +cpu +memory +pids > {controllers} || true; fi
-            setsid {shlex.quote(str(self.program))} --config {config} >> {self.log} 2>&1 &
+            setsid {wrapper} {program} --config {config} >> {self.log} 2>&1 &
             echo $!
             """
         )
@@ -149,12 +155,13 @@ class Daemon(Service):
         self.stop("TERM" if self.cgroup.name != self.name else "KILL")
         self.host.run(
             f"""
-            cgroup=/sys/fs/cgroup/{self.name}
-            if [ -e $cgroup/cgroup.kill ]; then
-                echo 1 > $cgroup/cgroup.kill
-                while grep -q 'populated 1' $cgroup/cgroup.events; do sleep 0.05; done
-                find $cgroup -depth -type d -delete
-            fi
+            for cgroup in {self.own_cgroups}; do
+                [ -d $cgroup ] || continue
+                until find $cgroup -depth -type d -delete; do
+                    kill -KILL $(cat $cgroup/*/cgroup.procs) || true
+                    sleep 0.05
+                done
+            done
             rm -rf {self.host.scratch / self.name}
             """
         )

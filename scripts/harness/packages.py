@@ -13,6 +13,7 @@ BUILD = """
 """.split()
 KERNEL = "bc bison flex libelf-dev linux-source-6.12 make xz-utils".split()
 IMAGES = "mmdebstrap squashfs-tools".split()
+GVISOR = ["runsc"]
 EMULATOR = "iproute2 kmod qemu-system-common qemu-system-x86".split()
 CHECKS = """
     black clang-format clang-tidy flake8 libcmocka-dev mypy procps python3-pytest

@@ -3,15 +3,17 @@
 import argparse
 import os
 import pwd
+import re
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 from harness import artifacts
 from harness.daemon import Daemon
 from harness.emulated import EmulatedHost
-from harness.host import LocalHost, cpu_can_virtualise
+from harness.host import LocalHost
 from harness.shell import Failure, has_ended, last_lines, run_main, say
 
 SAMPLE = "import platform; print('Hello from Python', platform.python_version(), 'in a sandbox')"
@@ -89,17 +91,29 @@ def serve(daemon: Daemon) -> int:
     raise Failure(f"mayflyd has stopped:\n{last_lines(daemon.log_text())}")
 
 
+def choose_isolation(arguments: argparse.Namespace) -> tuple[str, str]:
+    """The daemon itself decides, and says why, so that only what it will use is built."""
+    with tempfile.NamedTemporaryFile("w") as default:
+        print(f"isolation = {'kvm' if arguments.emulated else 'auto'}", file=default, flush=True)
+        configs = [f"--config={path}" for path in (default.name, arguments.config) if path]
+        program = artifacts.build_programs() / "bin/mayflyd"
+        check = subprocess.run([program, "--check", *configs], capture_output=True, text=True)
+    found = re.search(r"isolation: (\w+), since (.*)", check.stdout)
+    if not found:
+        raise Failure(check.stderr.strip())
+    if arguments.emulated and found[1] == "kvm":
+        return "kvm", "--emulated gives the daemon a host that has it"
+    return found[1], found[2]
+
+
 def main() -> int:
     arguments = parse_arguments()
-    if not arguments.emulated and not cpu_can_virtualise():
-        raise Failure(
-            "this CPU offers no hardware virtualisation (vmx or svm), so KVM cannot run here."
-            " Use `scripts/run --emulated`, which is slower, and otherwise the same."
-        )
-    built = artifacts.build_all()
+    isolation, reason = choose_isolation(arguments)
+    say(f"sessions use {isolation} isolation, since {reason}")
+    built = artifacts.build_for(isolation)
     overlays = [arguments.config] if arguments.config else []
     with EmulatedHost() if arguments.emulated else LocalHost() as host:
-        say("starting mayflyd, which boots each image once and fills its warm pools")
+        say("starting mayflyd, and filling its warm pools")
         with Daemon(host, built, *overlays) as daemon:
             return run_command(arguments.command, daemon) if arguments.command else serve(daemon)
 

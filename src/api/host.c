@@ -20,10 +20,11 @@ void get_readiness(struct request *request) {
 
 void get_host(struct request *request) {
     reply_json(request, 200,
-               json_pack("{s:s, s:s, s:{s:s, s:i}, s:{s:I, s:I, s:I}, s:o}", "host",
-                         sessions_host(), "isolation", isolation_name(), "versions", "mayfly",
-                         MAYFLY_VERSION, "agent_protocol", AGENT_PROTOCOL_VERSION, "capacity",
-                         "sessions", (json_int_t)sessions_live_count(), "max_sessions",
+               json_pack("{s:s, s:s, s:s, s:{s:s, s:i}, s:{s:I, s:I, s:I}, s:o}", "host",
+                         sessions_host(), "isolation", isolation_name(), "isolation_reason",
+                         isolation_reason(), "versions", "mayfly", MAYFLY_VERSION, "agent_protocol",
+                         AGENT_PROTOCOL_VERSION, "capacity", "sessions",
+                         (json_int_t)sessions_live_count(), "max_sessions",
                          (json_int_t)session_settings()->max_sessions, "sandboxes",
                          (json_int_t)sandboxes_count(), "pools", pools_describe()));
 }

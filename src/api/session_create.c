@@ -136,6 +136,16 @@ static json_t *effective_settings(json_t *body, const struct image *image,
     return settings;
 }
 
+static struct shape shape_within(const struct image *image, const struct size *size,
+                                 const json_t *limits) {
+    struct size limited = *size;
+    limited.disk_bytes = json_get_integer(limits, "disk_bytes") / MIB * MIB;
+    limited.processes = json_get_integer(limits, "processes");
+    struct shape usual = shape_of(image, size), shape = shape_of(image, &limited);
+    shape.is_one_off = !shape_equal(&shape, &usual);
+    return shape;
+}
+
 static json_t *make_plan(json_t *body, struct session_plan *ret_plan) {
     const char *image_name = json_get_string(body, "image") ?: session_settings()->default_image;
     const char *size_name = json_get_string(body, "size") ?: session_settings()->default_size;
@@ -152,15 +162,13 @@ static json_t *make_plan(json_t *body, struct session_plan *ret_plan) {
     json_t *env = json_copy(image->env);
     json_object_update(env, json_object_get(body, "env"));
     *ret_plan = (struct session_plan){
-        .shape = shape_of(image, size),
+        .shape = shape_within(image, size, limits),
         .settings = settings,
         .assignment = json_pack("{s:s, s:s, s:o, s:O}", "user", json_get_string(settings, "user"),
                                 "cwd", json_get_string(settings, "cwd"), "env", env, "processes",
                                 json_object_get(limits, "processes")),
         .timeout = (uint64_t)(json_number_value(json_object_get(settings, "timeout_s")) * SECOND),
     };
-    ret_plan->shape.disk_bytes = json_get_integer(limits, "disk_bytes") / MIB * MIB;
-    ret_plan->shape.is_one_off = ret_plan->shape.disk_bytes != size->disk_bytes;
     return NULL;
 }
 

@@ -7,6 +7,7 @@
 #include <sys/random.h>
 
 #include "base/cleanup.h"
+#include "base/text.h"
 
 int write_all(int fd, const void *data, size_t size) {
     for (size_t done = 0; done < size;) {
@@ -45,6 +46,18 @@ int read_text(int directory, const char *path, char *text, size_t capacity) {
     ssize_t count = fd < 0 ? -1 : read(fd, text, capacity - 1);
     text[MAX(count, 0)] = '\0';
     return count < 0 ? -errno : 0;
+}
+
+uint64_t read_counter(int directory, const char *path, const char *key) {
+    char text[512], *rest;
+    read_text(directory, path, text, sizeof text);
+    uint64_t value = 0;
+    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        const char *number = after_prefix(line, key);
+        if (number && *number == ' ')
+            parse_number(number + 1, 10, &value);
+    }
+    return value;
 }
 
 int write_text(int directory, const char *path, const char *format, ...) {

@@ -13,6 +13,8 @@ int read_all_at(int fd, void *data, size_t size, uint64_t offset);
 
 /* Reads the start of a small file as a string. */
 int read_text(int directory, const char *path, char *text, size_t capacity);
+/* From a file of "key value" lines, such as a cgroup's. Zero if it is not there. */
+uint64_t read_counter(int directory, const char *path, const char *key);
 /* Writes to a file that exists, such as a cgroup's, in one call. */
 int write_text(int directory, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
 

@@ -7,10 +7,9 @@
 #include <sys/wait.h>
 
 #include "base/allocate.h"
-#include "base/buffer.h"
 #include "base/cleanup.h"
 
-#define COMPLAINT_MAX 300
+#define OUTPUT_MAX (64 * KIB)
 
 char *helper_path(const char *name) {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
@@ -21,6 +20,8 @@ pid_t program_start(const char *const *argv, int fd, int as_fd) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, fd, as_fd);
+    if (as_fd == STDERR_FILENO)
+        posix_spawn_file_actions_adddup2(&actions, fd, STDOUT_FILENO);
     posix_spawn_file_actions_addclosefrom_np(&actions, MAX(as_fd, STDERR_FILENO) + 1);
 
     sigset_t none;
@@ -37,7 +38,7 @@ pid_t program_start(const char *const *argv, int fd, int as_fd) {
     return error ? -error : pid;
 }
 
-int program_run(const char *const *argv, struct failure *failure) {
+int program_capture(const char *const *argv, struct buffer *output, struct failure *failure) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(failure, "cannot run %s", argv[0]);
@@ -47,13 +48,28 @@ int program_run(const char *const *argv, struct failure *failure) {
     if (pid < 0)
         return fail_because(failure, pid, "cannot run %s", argv[0]);
 
-    AUTO_BUFFER struct buffer complaint = {0};
-    while (buffer_read(&complaint, errors, COMPLAINT_MAX) > 0)
-        complaint.size = MIN(complaint.size, COMPLAINT_MAX);
+    while (buffer_read(output, errors, OUTPUT_MAX) > 0)
+        output->size = MIN(output->size, OUTPUT_MAX);
+    buffer_append(output, "", 1);
     int status;
     if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
         return fail_errno(failure, "cannot wait for %s", argv[0]);
-    return status == 0 ? 0
-                       : fail(failure, -EIO, "%s failed: %.*s", argv[0], (int)complaint.size,
-                              complaint.data);
+    return status == 0 ? 0 : fail(failure, -EIO, "%s failed: %.300s", argv[0], output->data);
+}
+
+/* No journal: a disk does not outlive a crash. */
+int format_disk(const char *path, struct failure *failure) {
+    const char *argv[] = {MKE2FS,
+                          "-qF",
+                          "-text4",
+                          "-b4096",
+                          "-m0",
+                          "-i16384",
+                          "-I256",
+                          "-O^has_journal,^resize_inode,sparse_super2",
+                          "-Elazy_itable_init=1,nodiscard,num_backup_sb=0",
+                          path,
+                          NULL};
+    AUTO_BUFFER struct buffer output = {0};
+    return program_capture(argv, &output, failure);
 }

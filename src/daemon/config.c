@@ -24,15 +24,19 @@ struct key {
 
 #define AT(member) offsetof(struct config, member)
 
+static const char *const isolation_kinds[] = {"kvm", "gvisor", "auto", NULL};
+
 static const struct key keys[] = {
+    {"", "isolation", AT(isolation.kind), "kvm", {VALUE_CHOICE, .words = isolation_kinds}},
     {"", "listen", AT(listen), "127.0.0.1:7411", {VALUE_ADDRESS}},
     {"", "host", AT(isolation.host), "h1", {VALUE_NAME, .most = HOST_NAME_MAX_CHARS}},
     {"", "user", AT(user), "mayfly", {VALUE_TEXT}},
-    {"", "state_dir", AT(state_dir), "/var/lib/mayfly", {VALUE_PATH}},
+    {"", "state_dir", AT(isolation.state_dir), "/var/lib/mayfly", {VALUE_PATH}},
     {"", "max_connections", AT(max_connections), "4096", {VALUE_NUMBER, 16, 100000}},
 
     {"guest", "kernel", AT(isolation.kernel), "/usr/share/mayfly/vmlinux", {VALUE_PATH}},
-    {"guest", "images_dir", AT(images_dir), "/usr/share/mayfly/images", {VALUE_PATH}},
+    {"guest", "runsc", AT(isolation.runsc), "/usr/bin/runsc", {VALUE_PATH}},
+    {"guest", "images_dir", AT(isolation.images_dir), "/usr/share/mayfly/images", {VALUE_PATH}},
     {"guest", "start_timeout_s", AT(isolation.start_timeout_s), "30", {VALUE_NUMBER, 1, 3600}},
     {"guest", "answer_timeout_s", AT(isolation.answer_timeout_s), "15", {VALUE_NUMBER, 5, 3600}},
 
@@ -41,7 +45,8 @@ static const struct key keys[] = {
      "first_uid",
      AT(isolation.first_uid),
      "1900000000",
-     {VALUE_NUMBER, 65536, INT32_MAX - LAUNCHER_SLOTS_MAX}},
+     {VALUE_NUMBER, 65536, INT32_MAX - LAUNCHER_UID_COUNT}},
+    {"jail", "accept_unenforced", AT(isolation.unenforced), "", {VALUE_SET, .words = limit_names}},
 
     {"sessions",
      "max",
@@ -257,6 +262,15 @@ int config_check(const struct config *config, struct failure *failure) {
     if (!size_find(sessions, sessions->default_size))
         return fail(failure, -EINVAL, "[sessions] default_size: there is no size \"%s\"",
                     sessions->default_size);
+    return 0;
+}
+
+int config_load_images(const struct config *config, struct failure *failure) {
+    if (images_load(config->isolation.images_dir, failure) < 0)
+        return failure->error;
+    if (!image_find(config->sessions.default_image))
+        return fail(failure, -ENOENT, "[sessions] default_image: there is no \"%s\" in %s",
+                    config->sessions.default_image, config->isolation.images_dir);
     return 0;
 }
 

@@ -6,7 +6,7 @@
 #include "session/settings.h"
 
 struct config {
-    char *listen, *user, *state_dir, *images_dir;
+    char *listen, *user;
     uint64_t max_connections;
     struct isolation_settings isolation;
     struct session_settings sessions;
@@ -19,5 +19,7 @@ void config_free(struct config *config);
 int config_read(struct config *config, const char *path, struct failure *failure);
 /* What no single line can show. */
 int config_check(const struct config *config, struct failure *failure);
+/* Opens the images, among which must be the default. */
+int config_load_images(const struct config *config, struct failure *failure);
 /* Writes every key, in a form that config_read takes. */
 void config_print(const struct config *config, FILE *file);

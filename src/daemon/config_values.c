@@ -4,6 +4,7 @@
 #include <netdb.h>
 
 #include "base/allocate.h"
+#include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 
@@ -76,16 +77,55 @@ static int parse_quantity(const struct value_type *type, const char *text, uint6
                : fail(failure, -EINVAL, "a whole number from %lu to %lu", type->least, type->most);
 }
 
+/* Returns its place among the type's words. */
+static int find_word(const struct value_type *type, const char *word, struct failure *failure) {
+    AUTO_BUFFER struct buffer known = {0};
+    for (int i = 0; type->words[i]; i++) {
+        if (strcasecmp(word, type->words[i]) == 0)
+            return i;
+        buffer_printf(&known, "%s%s",
+                      i == 0               ? ""
+                      : type->words[i + 1] ? ", "
+                                           : " or ",
+                      type->words[i]);
+    }
+    return fail(failure, -EINVAL, "%s", known.data);
+}
+
+static int parse_set(const struct value_type *type, const char *text, uint64_t *place,
+                     struct failure *failure) {
+    AUTO_FREE char *copy = copy_string(text);
+    uint64_t set = 0;
+    char *rest;
+    for (char *word = strtok_r(copy, " ,", &rest); word; word = strtok_r(NULL, " ,", &rest)) {
+        int index = find_word(type, word, failure);
+        if (index < 0)
+            return index;
+        set |= (uint64_t)1 << index;
+    }
+    *place = set;
+    return 0;
+}
+
+static void print_set(const struct value_type *type, uint64_t set, FILE *file) {
+    for (int i = 0; type->words[i]; i++)
+        if (set >> i & 1)
+            fprintf(file, "%s%s", type->words[i], set >> i > 1 ? " " : "");
+}
+
 static int parse_string(const struct value_type *type, const char *text, char **place,
                         struct failure *failure) {
     AUTO_FREE char *value = copy_string(text);
     struct sockaddr_storage address;
-    for (char *letter = value; type->kind == VALUE_NAME && *letter; letter++)
+    bool folds = type->kind == VALUE_NAME || type->kind == VALUE_CHOICE;
+    for (char *letter = value; folds && *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
 
     if (type->kind == VALUE_NAME &&
         (!*value || strlen(value) > type->most || !has_only(value, LOWER_CASE_AND_DIGITS "-")))
         return fail(failure, -EINVAL, "up to %lu letters, digits and hyphens", type->most);
+    if (type->kind == VALUE_CHOICE && find_word(type, value, failure) < 0)
+        return failure->error;
     if (type->kind == VALUE_PATH && value[0] != '/')
         return fail(failure, -EINVAL, "an absolute path");
     if (type->kind == VALUE_ADDRESS && !parse_address(value, &address))
@@ -106,6 +146,8 @@ int value_parse(const struct value_type *type, const char *text, void *place,
                 struct failure *failure) {
     if (is_string(type))
         return parse_string(type, text, place, failure);
+    if (type->kind == VALUE_SET)
+        return parse_set(type, text, place, failure);
     return type->kind == VALUE_SWITCH ? parse_switch(text, place, failure)
                                       : parse_quantity(type, text, place, failure);
 }
@@ -115,6 +157,8 @@ void value_print(const struct value_type *type, const void *place, FILE *file) {
         fputs(*(char *const *)place, file);
     else if (type->kind == VALUE_SWITCH)
         fputs(*(const bool *)place ? "true" : "false", file);
+    else if (type->kind == VALUE_SET)
+        print_set(type, *(const uint64_t *)place, file);
     else if (type->kind == VALUE_BYTES)
         fprintf(file, "%luMiB", *(const uint64_t *)place / MIB);
     else

@@ -12,14 +12,17 @@ enum value_kind {
     VALUE_NAME,    /* char *: lower-case letters, digits and hyphens, at most `most` of them */
     VALUE_PATH,    /* char *: absolute */
     VALUE_ADDRESS, /* char *: ADDRESS:PORT */
+    VALUE_CHOICE,  /* char *: one of `words` */
     VALUE_NUMBER,  /* uint64_t, from `least` to `most` */
     VALUE_BYTES,   /* the same, in whole MiB, written with a unit */
+    VALUE_SET,     /* uint64_t: a bit for each of `words` that is listed */
     VALUE_SWITCH,  /* bool */
 };
 
 struct value_type {
     enum value_kind kind;
     uint64_t least, most;
+    const char *const *words; /* ends with NULL */
 };
 
 /* Replaces the value at `place`. A failure says what was expected. */

@@ -9,7 +9,9 @@
 #include "api/server.h"
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "base/workers.h"
+#include "daemon/check.h"
 #include "daemon/privileges.h"
 #include "isolation/folder.h"
 #include "session/create.h"
@@ -24,11 +26,12 @@
 #define STOP_PATIENCE (20 * SECOND)
 
 static const char usage[] =
-    "Usage: mayflyd [--config FILE]... [--print-config]\n"
+    "Usage: mayflyd [--config FILE]... [--check | --print-config]\n"
     "\n"
     "Runs untrusted code in one-use microVMs, and serves the REST API. Start it as root.\n"
     "\n"
     "  --config FILE    read FILE, not " DEFAULT_CONFIG "; each lies over the one before\n"
+    "  --check          test the host and the config, print each finding with its fix, and exit\n"
     "  --print-config   check the config, print every key's value, and exit\n"
     "  --version\n";
 
@@ -94,20 +97,18 @@ static void on_recovered(const struct failure *recovery) {
         return;
     }
     keep_house(NULL);
-    log_info("mayfly " MAYFLY_VERSION " listens on %s, with %s isolation", config.listen,
-             isolation_name());
+    bool fell_back = equal(config.isolation.kind, "auto") && !equal(isolation_name(), "kvm");
+    log_message(fell_back ? LEVEL_WARNING : LEVEL_INFO, "sessions use %s isolation, since %s",
+                isolation_name(), isolation_reason());
+    log_info("mayfly " MAYFLY_VERSION " listens on %s", config.listen);
 }
 
 static int start_as_root(struct failure *failure) {
     struct core_user user;
-    if (core_user_find(&config, &user, failure) < 0 ||
-        enter_state_dir(config.state_dir, &user, failure) < 0 ||
-        isolation_open(&config.isolation, failure) < 0 ||
-        images_load(config.images_dir, failure) < 0)
+    if (core_user_find(&config, &user, failure) < 0 || require_host(&config, failure) < 0 ||
+        enter_state_dir(config.isolation.state_dir, &user, failure) < 0 ||
+        config_load_images(&config, failure) < 0 || isolation_open(&config.isolation, failure) < 0)
         return failure->error;
-    if (!image_find(config.sessions.default_image))
-        return fail(failure, -ENOENT, "[sessions] default_image: there is no \"%s\" in %s",
-                    config.sessions.default_image, config.images_dir);
     listener = listen_on(config.listen, failure);
     return listener < 0 ? listener : drop_privileges(&user, failure);
 }
@@ -123,9 +124,9 @@ static int start_as_core(struct failure *failure) {
     if (result < 0)
         return fail_because(failure, result, "cannot start the workers");
     /* SQLite opens its files by their whole paths. */
-    if (access(config.state_dir, X_OK) < 0)
+    if (access(config.isolation.state_dir, X_OK) < 0)
         return fail_errno(failure, "state_dir: let the user %s through every folder above %s",
-                          config.user, config.state_dir);
+                          config.user, config.isolation.state_dir);
     if (auth_load_token("admin.token", failure) < 0 || database_open("mayfly.db", failure) < 0 ||
         isolation_start(failure) < 0)
         return failure->error;
@@ -139,25 +140,24 @@ static _Noreturn void leave(const struct failure *failure) {
     exit(EXIT_FAILURE);
 }
 
-/* Returns whether the config is only to be printed. */
-static bool read_arguments(int argc, char **argv) {
+/* Returns the option that asks for something other than serving, or zero. */
+static int read_arguments(int argc, char **argv) {
     static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"print-config", no_argument, NULL, 'p'},
-        {"version", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"config", required_argument, NULL, 'c'}, {"check", no_argument, NULL, 'k'},
+        {"print-config", no_argument, NULL, 'p'}, {"version", no_argument, NULL, 'v'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
     struct failure failure;
-    bool has_config = false, prints = false;
+    bool has_config = false;
+    int task = 0;
     for (int option;
          (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1 || optind < argc;) {
         if (option == 'c') {
             has_config = true;
             if (config_read(&config, optarg, &failure) < 0)
                 leave(&failure);
-        } else if (option == 'p') {
-            prints = true;
+        } else if (option == 'p' || option == 'k') {
+            task = option;
         } else {
             bool was_asked = option == 'v' || option == 'h';
             fputs(option == 'v' ? "mayflyd " MAYFLY_VERSION "\n" : usage,
@@ -169,13 +169,16 @@ static bool read_arguments(int argc, char **argv) {
          config_read(&config, DEFAULT_CONFIG, &failure) < 0) ||
         config_check(&config, &failure) < 0)
         leave(&failure);
-    return prints;
+    return task;
 }
 
 int main(int argc, char **argv) {
     json_setup();
     config_init(&config);
-    if (read_arguments(argc, argv)) {
+    int task = read_arguments(argc, argv);
+    if (task == 'k')
+        return check_host(&config) ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (task == 'p') {
         config_print(&config, stdout);
         return EXIT_SUCCESS;
     }

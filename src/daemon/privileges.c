@@ -28,7 +28,7 @@ int core_user_find(const struct config *config, struct core_user *ret_user,
         return fail(failure, -ENOENT,
                     "user: there is no \"%s\". Make it with `useradd --system %s`, or name another",
                     config->user, config->user);
-    if (uid == 0 || uid - config->isolation.first_uid < LAUNCHER_SLOTS_MAX)
+    if (uid == 0 || uid - config->isolation.first_uid < LAUNCHER_UID_COUNT)
         return fail(failure, -EINVAL, "user: \"%s\" is root, or has one of the sandboxes' uids",
                     config->user);
     *ret_user = (struct core_user){uid, entry ? entry->pw_gid : uid};

@@ -42,11 +42,17 @@ static int load(struct image *image, const char *directory, const char *referenc
     image->name = format_string("%.*s", (int)name_size, reference);
     image->version = image->reference + name_size + 1;
 
-    AUTO_FREE char *path = format_string("%s/root.squashfs", folder);
+    AUTO_CLOSE int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
-    image->fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (image->fd < 0 || fstat(image->fd, &status) < 0)
-        return fail_errno(failure, "cannot open %s", path);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail_errno(failure, "cannot open %s", folder);
+    image->folder_inode = status.st_ino;
+    image->has_tree = faccessat(fd, "root", F_OK, 0) == 0;
+
+    status = (struct stat){0};
+    image->fd = openat(fd, "root.squashfs", O_RDONLY | O_CLOEXEC);
+    if (image->fd < 0 ? !image->has_tree : fstat(image->fd, &status) < 0)
+        return fail_errno(failure, "cannot open %s/root.squashfs", folder);
     image->bytes = status.st_size;
     image->modified = status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec / 1000;
     return read_manifest(image, folder, failure);

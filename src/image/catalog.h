@@ -1,4 +1,5 @@
-/* The images that sessions may use: each a folder NAME@VERSION with image.json and root.squashfs.
+/* The images that sessions may use: each a folder NAME@VERSION with image.json, and root.squashfs
+ * for KVM or the same unpacked, as root/, for gVisor.
  * They are opened once, at start-up, so files replaced later change nothing until the next. */
 #pragma once
 
@@ -13,8 +14,10 @@ struct image {
     const char *version, *digest, *user, *cwd;
     const char *warm_up; /* a command that reads what most first commands will */
     json_t *env;
-    int fd;
+    int fd; /* root.squashfs, or -1 */
     uint64_t bytes, modified;
+    bool has_tree;
+    uint64_t folder_inode;
 };
 
 int images_load(const char *directory, struct failure *failure);

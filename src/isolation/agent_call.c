@@ -176,7 +176,7 @@ struct agent_call *agent_call_open(struct sandbox *sandbox, json_t *request,
                                 .last_heard = monotonic_now(),
                                 .deadline = UINT64_MAX};
     list_append(&sandbox->calls, &call->link);
-    buffer_printf(&call->output, "%s", isolation_backend()->greeting);
+    buffer_printf(&call->output, "%s", sandbox->backend->greeting);
     frame_append_json(&call->output, FRAME_REQUEST, request);
     json_decref(request);
     agent_call_set_patience(call, isolation_settings()->answer_timeout_s * SECOND);

@@ -5,19 +5,16 @@
 
 struct backend {
     const char *name;
-    int (*open)(struct failure *failure);  /* as root */
+    int (*open)(struct failure *failure);  /* as root; optional */
     int (*start)(struct failure *failure); /* as the core's user */
     void (*start_sandbox)(const struct shape *shape, sandbox_callback *callback, void *userdata);
-    /* Watches a running sandbox, and calls sandbox_died if it stops. */
-    int (*adopt)(struct sandbox *sandbox);
-    void (*release)(struct sandbox *sandbox);
     /* What to send first on a new connection to the sandbox's agent socket. */
     const char *greeting;
+    bool fixes_process_limit, needs_unpacked_images;
 };
 
-extern const struct backend kvm_backend;
+extern const struct backend kvm_backend, gvisor_backend;
 
-const struct backend *isolation_backend(void);
 const struct isolation_settings *isolation_settings(void);
 
 /* With a new id, and a slot if one is free. */

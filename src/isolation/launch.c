@@ -1,6 +1,7 @@
 #include "isolation/launch.h"
 
 #include <errno.h>
+#include <sys/socket.h>
 #include <sys/sysinfo.h>
 
 #include "base/digest.h"
@@ -20,6 +21,7 @@ static int running;
 static void give_turns(void);
 
 static void finish(struct launch *launch, const struct failure *failure) {
+    message_fds_close(&launch->own_files);
     running--;
     give_turns();
     launch->finished(launch, failure);
@@ -34,7 +36,8 @@ static void on_repaired(void *userdata, json_t *reply, const struct failure *fai
     finish(launch, failure);
 }
 
-void launch_continue(struct launch *launch, const struct failure *failure) {
+static void on_running(void *userdata, const struct failure *failure) {
+    struct launch *launch = userdata;
     if (failure) {
         finish(launch, failure);
         return;
@@ -51,24 +54,53 @@ void launch_continue(struct launch *launch, const struct failure *failure) {
 
 static void on_jailed(void *userdata, enum slot_event event, int error) {
     struct launch *launch = userdata;
-    if (error == 0) {
-        launch->jailed(launch);
+    int result = error ?: control_connect(launch->sandbox);
+    if (result < 0) {
+        fail_because(&launch->failure, result, "cannot build the jail");
+        finish(launch, &launch->failure);
         return;
     }
-    fail_because(&launch->failure, error, "cannot build the jail");
-    finish(launch, &launch->failure);
+    struct vmm_request request = {
+        .version = VMM_PROTOCOL_VERSION,
+        .vcpus = launch->shape.vcpus,
+        .memory_bytes = launch->shape.memory_bytes,
+        .image_bytes = launch->shape.image->bytes,
+        .disk_bytes = launch->shape.disk_bytes,
+    };
+    struct message_fds files = launch->own_files;
+    launch->describe(launch, &request, &files);
+    control_ask(launch->sandbox, &request, &files, on_running, launch);
+    message_fds_close(&launch->own_files);
+}
+
+static int make_files(struct launch *launch, struct failure *failure) {
+    const char *id = launch->sandbox->id;
+    int result = launch->sandbox->slot < 0 ? -EUSERS : folder_create(id);
+    if (result < 0)
+        return fail_because(failure, result, "cannot make a sandbox");
+
+    launch->own_files = (struct message_fds){
+        .fds = {[VMM_FD_VSOCK_LISTENER] = folder_listen(id, AGENT_SOCKET, SOCK_STREAM),
+                [VMM_FD_CONSOLE] = folder_create_file(id, CONSOLE_FILE, 0)},
+        .count = VMM_FD_KEEPER_COUNT,
+    };
+    result =
+        MIN(launch->own_files.fds[VMM_FD_VSOCK_LISTENER], launch->own_files.fds[VMM_FD_CONSOLE]);
+    if (result >= 0 && launch->prepare && launch->prepare(launch, failure) < 0)
+        return failure->error;
+    if (result >= 0)
+        result = folder_listen(id, CONTROL_SOCKET, SOCK_SEQPACKET);
+    return result < 0 ? fail_because(failure, result, "cannot make the sandbox's files") : result;
 }
 
 static void prepare(struct job *job) {
     struct launch *launch = CONTAINER_OF(job, struct launch, job);
-    int result = launch->sandbox->slot < 0 ? -EUSERS : folder_create(launch->sandbox->id);
-    launch->prepared = result < 0 ? fail_because(&launch->failure, result, "cannot make a sandbox")
-                                  : launch->prepare(launch, &launch->failure);
+    launch->control_listener = make_files(launch, &launch->failure);
 }
 
 static void on_prepared(struct job *job) {
     struct launch *launch = CONTAINER_OF(job, struct launch, job);
-    if (launch->prepared < 0) {
+    if (launch->control_listener < 0) {
         finish(launch, &launch->failure);
         return;
     }
@@ -78,9 +110,11 @@ static void on_prepared(struct job *job) {
         .vcpus = launch->shape.vcpus,
         .memory_mib = launch->shape.memory_bytes / MIB,
         .file_bytes = launch->file_bytes,
+        .image = launch->shape.image->folder_inode,
+        .processes = launch->shape.processes,
     };
     launch->sandbox->stage = "jail";
-    slot_spawn(&request, launch->prepared, on_jailed, launch);
+    slot_spawn(&request, launch->control_listener, on_jailed, launch);
 }
 
 static void give_turns(void) {

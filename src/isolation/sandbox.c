@@ -6,7 +6,9 @@
 #include "base/workers.h"
 #include "isolation/agent_call.h"
 #include "isolation/backend.h"
+#include "isolation/control.h"
 #include "isolation/folder.h"
+#include "isolation/requirements.h"
 #include "isolation/slots.h"
 
 struct destruction {
@@ -17,14 +19,17 @@ struct destruction {
     void *userdata;
 };
 
-static const struct backend *backend = &kvm_backend;
+const char *const limit_names[] = {"cpu", "memory", "processes", "disk", NULL};
+
+static const struct backend *backend;
+static struct failure reason;
 static const struct isolation_settings *settings;
 static size_t count;
 /* Until the sweep: the ids of adopted sandboxes, as keys. */
 static json_t *adopted;
 
-const struct backend *isolation_backend(void) {
-    return backend;
+static const struct backend *backend_named(const char *name) {
+    return equal(name, gvisor_backend.name) ? &gvisor_backend : &kvm_backend;
 }
 
 const struct isolation_settings *isolation_settings(void) {
@@ -35,10 +40,38 @@ const char *isolation_name(void) {
     return backend->name;
 }
 
+const char *isolation_reason(void) {
+    return reason.text;
+}
+
+bool isolation_fixes_process_limit(void) {
+    return backend->fixes_process_limit;
+}
+
+int isolation_check_images(const struct isolation_settings *given, struct failure *failure) {
+    bool unpacked = backend_named(isolation_choose(given, failure))->needs_unpacked_images;
+    const struct image *image;
+    for (size_t i = 0; (image = image_at(i)); i++) {
+        if (unpacked && !image->has_tree)
+            return fail(failure, -ENOENT,
+                        "gVisor needs the image %s unpacked. In its folder, run: unsquashfs -d "
+                        "root root.squashfs",
+                        image->reference);
+        if (!unpacked && image->fd < 0)
+            return fail(failure, -ENOENT, "KVM needs the image %s as root.squashfs",
+                        image->reference);
+    }
+    return 0;
+}
+
 int isolation_open(const struct isolation_settings *given, struct failure *failure) {
     settings = given;
+    backend = backend_named(isolation_choose(settings, &reason));
     adopted = json_object();
-    return slots_open(settings, failure) ?: backend->open(failure);
+    if (isolation_check_images(settings, failure) < 0 ||
+        slots_open(backend->name, settings, failure) < 0)
+        return failure->error;
+    return backend->open ? backend->open(failure) : 0;
 }
 
 int isolation_start(struct failure *failure) {
@@ -48,6 +81,7 @@ int isolation_start(struct failure *failure) {
 static struct sandbox *allocate_sandbox(int slot) {
     struct sandbox *sandbox = NEW(struct sandbox);
     sandbox->slot = slot;
+    sandbox->backend = backend;
     list_init(&sandbox->calls);
     count++;
     return sandbox;
@@ -65,10 +99,11 @@ struct sandbox *sandbox_new(void) {
     return sandbox;
 }
 
-struct sandbox *sandbox_adopt(const char *id, int slot) {
+struct sandbox *sandbox_adopt(const char *id, int slot, const char *isolation) {
     struct sandbox *sandbox = allocate_sandbox(slot);
+    sandbox->backend = backend_named(isolation);
     snprintf(sandbox->id, sizeof sandbox->id, "%s", id);
-    if (!slot_is_unclaimed(slot) || backend->adopt(sandbox) < 0) {
+    if (!slot_is_unclaimed(slot) || control_connect(sandbox) < 0) {
         folder_keep_console(id);
         free_sandbox(sandbox);
         return NULL;
@@ -144,7 +179,7 @@ void sandbox_destroy(struct sandbox *sandbox, enum destroy_flags flags,
         .sandbox = sandbox, .flags = flags, .callback = callback, .userdata = userdata};
     sandbox->on_death = NULL;
     sandbox_died(sandbox, "the sandbox was destroyed");
-    backend->release(sandbox);
+    control_release(sandbox);
     if (sandbox->slot < 0)
         on_slot_event(destruction, SLOT_FREED, 0);
     else
@@ -153,5 +188,5 @@ void sandbox_destroy(struct sandbox *sandbox, enum destroy_flags flags,
 
 bool shape_equal(const struct shape *a, const struct shape *b) {
     return a->image == b->image && a->vcpus == b->vcpus && a->memory_bytes == b->memory_bytes &&
-           a->disk_bytes == b->disk_bytes;
+           a->disk_bytes == b->disk_bytes && a->processes == b->processes;
 }

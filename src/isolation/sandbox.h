@@ -10,10 +10,15 @@
 #define SANDBOX_ID_RANDOM_CHARS 26
 #define SANDBOX_ID_CAPACITY (HOST_NAME_MAX_CHARS + 1 + SANDBOX_ID_RANDOM_CHARS + 1)
 
+/* Ends with NULL. */
+extern const char *const limit_names[];
+
 struct isolation_settings {
     char *host; /* begins every id */
-    char *cgroup, *kernel;
+    char *kind; /* kvm, gvisor or auto */
+    char *cgroup, *kernel, *runsc, *images_dir, *state_dir;
     uint64_t first_uid;
+    uint64_t unenforced; /* a bit for each of limit_names that the host may lack */
     uint64_t start_timeout_s, answer_timeout_s;
     bool base_snapshots;
 };
@@ -23,7 +28,8 @@ struct shape {
     const struct image *image;
     unsigned vcpus;
     uint64_t memory_bytes, disk_bytes;
-    bool is_one_off; /* not worth a base snapshot or a pool */
+    uint64_t processes; /* zero where it is not fixed until a session has the sandbox */
+    bool is_one_off;    /* not worth a base snapshot or a pool */
 };
 
 enum start_path {
@@ -39,9 +45,10 @@ struct sandbox {
     const char *stage; /* how far its start got */
     struct link calls; /* to its agent */
     unsigned call_count;
-    void *backend_state;
+    const struct backend *backend;
+    struct control *control;
 
-    bool is_dead;
+    bool is_dead, hit_quota;
     char last_words[256];
     /* Called if it dies by itself, before its calls fail. It must still be destroyed. */
     void (*on_death)(struct sandbox *sandbox);
@@ -56,9 +63,14 @@ typedef void sandbox_callback(void *userdata, struct sandbox *sandbox,
 int isolation_open(const struct isolation_settings *settings, struct failure *failure);
 int isolation_start(struct failure *failure);
 const char *isolation_name(void);
+const char *isolation_reason(void);
+/* The one way in which the back ends differ to a session. */
+bool isolation_fixes_process_limit(void);
+/* Whether the images are in the form that the settings' isolation takes. */
+int isolation_check_images(const struct isolation_settings *settings, struct failure *failure);
 
 /* Takes over a sandbox that outlived the last daemon, or returns NULL if it is gone. */
-struct sandbox *sandbox_adopt(const char *id, int slot);
+struct sandbox *sandbox_adopt(const char *id, int slot, const char *isolation);
 /* After the adoptions: destroys every other sandbox that was found. */
 void sandboxes_sweep(void);
 /* Those that are starting, alive or not yet cleaned up. */

@@ -33,16 +33,27 @@ static struct link queue = LIST_INITIALIZER(queue);
 static int launcher = -1;
 static sd_event_source *source;
 
-int slots_open(const struct isolation_settings *settings, struct failure *failure) {
+int slots_open(const char *isolation, const struct isolation_settings *settings,
+               struct failure *failure) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(failure, "cannot make the launcher's socket");
     launcher = ends[0];
 
     AUTO_FREE char *program = helper_path("mayfly-launcher");
-    AUTO_FREE char *vmm = helper_path("mayfly-vmm");
+    AUTO_FREE char *helpers = helper_path(".");
     AUTO_FREE char *first_uid = format_string("%lu", settings->first_uid);
-    const char *argv[] = {program, vmm, settings->cgroup, first_uid, NULL};
+    AUTO_FREE char *unenforced = format_string("%lu", settings->unenforced);
+    const char *argv[] = {program,
+                          isolation,
+                          settings->cgroup,
+                          first_uid,
+                          unenforced,
+                          helpers,
+                          settings->images_dir,
+                          settings->runsc,
+                          settings->state_dir,
+                          NULL};
     pid_t pid = program_start(argv, ends[1], LAUNCHER_SOCKET_FD);
     close(ends[1]);
     if (pid < 0)

@@ -13,7 +13,8 @@ enum slot_event {
 typedef void slot_callback(void *userdata, enum slot_event event, int error);
 
 /* Starts the launcher, and learns which slots still hold sandboxes. This blocks. */
-int slots_open(const struct isolation_settings *settings, struct failure *failure);
+int slots_open(const char *isolation, const struct isolation_settings *settings,
+               struct failure *failure);
 /* From here on, the loop ends if the launcher does. */
 int slots_start(struct failure *failure);
 

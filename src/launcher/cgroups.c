@@ -1,11 +1,11 @@
 #include "launcher/cgroups.h"
 
 #include <fcntl.h>
-#include <libgen.h>
-#include <linux/magic.h>
+#include <linux/sched.h>
+#include <signal.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
+#include <sys/syscall.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
@@ -14,73 +14,73 @@
 
 #define NAME_PREFIX "sandbox-"
 #define CPU_PERIOD 100000
-/* The I/O thread, io_uring's workers and KVM's own. */
-#define HELPER_TASKS 16
-/* The VMM and some page cache; page tables and KVM's bookkeeping add a part of the guest's size. */
-#define OVERHEAD_BYTES (64 * MIB)
-#define OVERHEAD_PART 64
 /* The launcher before this one leaves as soon as it sees that its core has. */
 #define LOCK_TRIES 200
 #define LOCK_PAUSE_US 10000
 
-static int parent_fd = -1;
+static struct cgroup_layout layout;
+/* The distinct parents: one under v2. Each controller that is in use has one of them. */
+static int parents[CONTROLLER_COUNT], parent_count;
+static int parent_of[CONTROLLER_COUNT] = {-1, -1, -1};
 
 struct name {
-    char text[48];
+    char text[64];
 };
 
-static struct name name_of(uint32_t slot, const char *suffix) {
+static struct name name_of(uint32_t slot, const char *file) {
     struct name name;
-    snprintf(name.text, sizeof name.text, NAME_PREFIX "%u%s", slot, suffix);
+    snprintf(name.text, sizeof name.text, NAME_PREFIX "%u%s%s", slot, *file ? "/" : "", file);
     return name;
 }
 
-static bool lock_parent(void) {
+static int add_parent(const char *path) {
+    if (mkdir(path, 0755) < 0 && errno != EEXIST)
+        return log_errno("cannot make the cgroup %s", path);
+    int fd = parents[parent_count++] = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return log_errno("cannot open the cgroup %s", path);
+
     for (int tries = 0; tries < LOCK_TRIES; tries++) {
-        if (flock(parent_fd, LOCK_EX | LOCK_NB) == 0)
-            return true;
+        if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+            return 0;
         usleep(LOCK_PAUSE_US);
     }
-    return false;
+    log_error("another mayflyd uses the cgroup %s. Stop it, or give this one another [jail] cgroup "
+              "and first_uid",
+              path);
+    return -EBUSY;
 }
 
-int cgroups_open(const char *parent) {
-    char *above = dirname(strdupa(parent));
-    struct statfs filesystem;
-    if (statfs(above, &filesystem) < 0 || filesystem.f_type != CGROUP2_SUPER_MAGIC) {
-        log_error("%s is not a cgroup v2 folder. Boot with systemd.unified_cgroup_hierarchy=1, or "
-                  "point [jail] cgroup into the cgroup2 mount",
-                  above);
-        return -ENOTSUP;
+int cgroups_open(const char *parent, unsigned unenforced) {
+    struct failure failure;
+    if (cgroup_layout_find(parent, &layout, &failure) < 0) {
+        log_error("%s", failure.text);
+        return failure.error;
     }
-    if (mkdir(parent, 0755) < 0 && errno != EEXIST)
-        return log_errno("cannot make the cgroup %s", parent);
-    parent_fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (parent_fd < 0)
-        return log_errno("cannot open the cgroup %s", parent);
+    if (layout.version == 2 && add_parent(parent) < 0)
+        return -EIO;
 
-    if (!lock_parent()) {
-        log_error("another mayflyd uses the cgroup %s. Stop it, or give this one another [jail] "
-                  "cgroup and first_uid",
-                  parent);
-        return -EBUSY;
+    for (int i = 0; i < CONTROLLER_COUNT; i++) {
+        if (!layout.has[i] && (unenforced & 1u << i))
+            continue;
+        if (layout.version == 1 && add_parent(layout.paths[i]) < 0)
+            return -EIO;
+        parent_of[i] = parents[parent_count - 1];
+        if (layout.version == 2 &&
+            write_text(parent_of[i], "cgroup.subtree_control", "+%s", controller_names[i]) < 0)
+            return log_errno("cannot turn on the %s controller in %s", controller_names[i], parent);
     }
-    if (write_text(parent_fd, "cgroup.subtree_control", "+cpu +memory +pids") < 0) {
-        log_error("the cgroup %s lacks the cpu, memory or pids controller. Run: echo +cpu +memory "
-                  "+pids > %s/cgroup.subtree_control",
-                  parent, above);
-        return -ENOTSUP;
-    }
-    if (faccessat(parent_fd, "cgroup.kill", F_OK, 0) < 0) {
+    if (layout.version == 2 && faccessat(parents[0], "cgroup.kill", F_OK, 0) < 0) {
         log_error("this kernel has no cgroup.kill. mayfly needs Linux 5.15 or later");
         return -ENOTSUP;
     }
     return 0;
 }
 
+/* A slot's cgroup in the first parent is the first to be made, and the last to go. */
 int cgroups_for_each(void (*visit)(uint32_t slot)) {
     AUTO_CLOSEDIR DIR *directory =
-        fdopendir(openat(parent_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+        fdopendir(openat(parents[0], ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (!directory)
         return -errno;
     for (const struct dirent *entry; (entry = readdir(directory));) {
@@ -92,36 +92,85 @@ int cgroups_for_each(void (*visit)(uint32_t slot)) {
     return 0;
 }
 
-static int set_limits(int cgroup, const struct launcher_request *request) {
-    uint64_t memory = request->memory_mib * MIB;
-    int result = write_text(cgroup, "cpu.max", "%u %u", request->vcpus * CPU_PERIOD, CPU_PERIOD);
-    if (result == 0)
-        result = write_text(cgroup, "pids.max", "%u", request->vcpus + HELPER_TASKS);
-    if (result == 0)
-        result = write_text(cgroup, "memory.max", "%lu",
-                            memory + memory / OVERHEAD_PART + OVERHEAD_BYTES);
-    if (result < 0)
-        return result;
-    /* A kernel without swap has no such file. */
-    result = write_text(cgroup, "memory.swap.max", "0");
-    return result == -ENOENT ? 0 : result;
+int cgroup_create(uint32_t slot, const struct cgroup_limits *limits) {
+    for (int i = 0; i < parent_count; i++)
+        if (mkdirat(parents[i], name_of(slot, "").text, 0755) < 0)
+            return -errno;
+
+    /* The CPU period is the default in both versions. Only v1 counts memory and swap together, and
+     * a kernel without swap has no file for it. */
+    const struct {
+        enum controller controller;
+        const char *files[2];
+        uint64_t value;
+        bool is_optional;
+    } settings[] = {
+        {CONTROLLER_CPU, {"cpu.cfs_quota_us", "cpu.max"}, limits->cpus * CPU_PERIOD},
+        {CONTROLLER_PIDS, {"pids.max", "pids.max"}, limits->tasks},
+        {CONTROLLER_MEMORY, {"memory.limit_in_bytes", "memory.max"}, limits->memory_bytes},
+        {CONTROLLER_MEMORY,
+         {"memory.memsw.limit_in_bytes", "memory.swap.max"},
+         layout.version == 1 ? limits->memory_bytes : 0,
+         true},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+        int parent = parent_of[settings[i].controller];
+        struct name file = name_of(slot, settings[i].files[layout.version - 1]);
+        int result = parent < 0 ? 0 : write_text(parent, file.text, "%lu", settings[i].value);
+        if (result < 0 && !(result == -ENOENT && settings[i].is_optional))
+            return result;
+    }
+    return 0;
 }
 
-int cgroup_create(const struct launcher_request *request) {
-    struct name name = name_of(request->slot, "");
-    if (mkdirat(parent_fd, name.text, 0755) < 0)
-        return -errno;
-    AUTO_CLOSE int cgroup = openat(parent_fd, name.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int result = cgroup < 0 ? -errno : set_limits(cgroup, request);
-    return result < 0 ? result : take_fd(&cgroup);
+/* Under v2 the child is born in its cgroup: moving it there later waits out a grace period. */
+long cgroup_fork(uint32_t slot, uint64_t namespaces) {
+    AUTO_CLOSE int cgroup =
+        openat(parents[0], name_of(slot, "").text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct clone_args arguments = {
+        .flags = namespaces | (layout.version == 2 ? CLONE_INTO_CGROUP : 0),
+        .exit_signal = SIGCHLD,
+        .cgroup = layout.version == 2 ? cgroup : 0,
+    };
+    long child = syscall(SYS_clone3, &arguments, sizeof arguments);
+    for (int i = 0; child == 0 && layout.version == 1 && i < parent_count; i++)
+        if (write_text(parents[i], name_of(slot, "cgroup.procs").text, "0") < 0)
+            _exit(EXIT_FAILURE);
+    return child < 0 ? -errno : child;
+}
+
+bool cgroup_events_path(uint32_t slot, enum controller controller, char path[static PATH_MAX]) {
+    const char *file = controller == CONTROLLER_PIDS ? "pids.events"
+                       : layout.version == 2         ? "memory.events"
+                                                     : "memory.oom_control";
+    return parent_of[controller] >= 0 && snprintf(path, PATH_MAX, "%s/%s", layout.paths[controller],
+                                                  name_of(slot, file).text) < PATH_MAX;
+}
+
+/* v1 has no cgroup.kill. Among those listed is the init of the jail's PID namespace, whose death
+ * takes every other process with it, even one that was forked meanwhile. */
+static int kill_listed(uint32_t slot) {
+    AUTO_FCLOSE FILE *list =
+        fdopen(openat(parents[0], name_of(slot, "cgroup.procs").text, O_RDONLY | O_CLOEXEC), "r");
+    uint64_t pid;
+    for (char line[32]; list && fgets(line, sizeof line, list);) {
+        line[strcspn(line, "\n")] = '\0';
+        if (parse_number(line, 10, &pid) && pid > 1)
+            kill((pid_t)pid, SIGKILL);
+    }
+    return 0;
 }
 
 int cgroup_kill(uint32_t slot) {
-    int result = write_text(parent_fd, name_of(slot, "/cgroup.kill").text, "1");
+    if (layout.version == 1)
+        return kill_listed(slot);
+    int result = write_text(parents[0], name_of(slot, "cgroup.kill").text, "1");
     return result == -ENOENT ? 0 : result;
 }
 
 int cgroup_remove(uint32_t slot) {
-    return unlinkat(parent_fd, name_of(slot, "").text, AT_REMOVEDIR) < 0 && errno != ENOENT ? -errno
-                                                                                            : 0;
+    for (int i = parent_count; i-- > 0;)
+        if (unlinkat(parents[i], name_of(slot, "").text, AT_REMOVEDIR) < 0 && errno != ENOENT)
+            return -errno;
+    return 0;
 }

@@ -1,15 +1,26 @@
 /* The sandboxes' cgroups: one per slot, under one parent that lies outside the service's own, so
- * that they outlive the daemon. A slot is in use for exactly as long as its cgroup exists. */
+ * that they outlive the daemon. A slot is in use for exactly as long as its cgroup exists. Under
+ * cgroups v1, "one" means one in each controller's hierarchy. */
 #pragma once
 
+#include "base/host.h"
 #include "mayfly/launcher_protocol.h"
 
-/* Makes the parent if need be, and takes it for this launcher alone. Logs what is wrong. */
-int cgroups_open(const char *parent);
+struct cgroup_limits {
+    uint64_t cpus, memory_bytes, tasks;
+};
+
+/* Makes the parent if need be, and takes it for this launcher alone. `unenforced` has the limits
+ * that the host may lack. Logs what is wrong. */
+int cgroups_open(const char *parent, unsigned unenforced);
 int cgroups_for_each(void (*visit)(uint32_t slot));
 
-/* Makes a slot's cgroup with its limits, and returns a descriptor for it. */
-int cgroup_create(const struct launcher_request *request);
+int cgroup_create(uint32_t slot, const struct cgroup_limits *limits);
+/* Like fork, into new namespaces, but a child that could not enter the cgroup exits at once. */
+long cgroup_fork(uint32_t slot, uint64_t namespaces);
+/* Where the controller counts the times that its limit was hit. False if it is not in use. */
+bool cgroup_events_path(uint32_t slot, enum controller controller, char path[static PATH_MAX]);
+
 int cgroup_kill(uint32_t slot);
 /* -EBUSY while a process is left. */
 int cgroup_remove(uint32_t slot);

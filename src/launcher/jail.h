@@ -1,20 +1,36 @@
-/* The walls around a VMM: a uid, an empty root, new namespaces, no capabilities and its cgroup.
- * The VMM adds the last one, seccomp, itself. */
+/* The walls around a sandbox: its cgroup, new namespaces, a root with nothing of the host's in it,
+ * and a uid with no capability on the host. Each kind of isolation builds the last two its own way.
+ */
 #pragma once
 
 #include <sys/types.h>
 
-struct jail {
-    uid_t uid; /* also its gid */
-    int cgroup;
-    int control_listener;
-    unsigned long file_bytes;
+#include "launcher/cgroups.h"
+
+/* From the command line, which the core wrote while it was still root. */
+struct launcher_settings {
+    uid_t first_uid;
+    unsigned unenforced;
+    const char *helpers_dir, *images_dir, *runsc, *state_dir;
 };
 
-/* Opens what every VMM needs, then moves the launcher itself into an empty, read-only root, which
- * each jail copies. Logs what is wrong. */
-int jail_prepare(const char *vmm_path);
+struct jail_kind {
+    const char *name;
+    const char *program; /* the jail's init, in the helpers' folder */
+    /* Once, at start-up. Logs what is wrong. May return a descriptor for VMM_KVM_FD, or zero. */
+    int (*prepare)(const struct launcher_settings *settings);
+    struct cgroup_limits (*limits_for)(const struct launcher_request *request);
+    /* In the child: makes its root and its uid. Says which step failed. */
+    int (*enter)(const struct launcher_request *request, struct failure *failure);
+};
 
-/* Returns once the VMM's program has started, with all walls standing, or an error if one could
- * not be built. */
-int jail_spawn(const struct jail *jail);
+extern const struct jail_kind vmm_jail, gvisor_jail;
+
+int jail_prepare(const struct jail_kind *kind, const struct launcher_settings *settings);
+
+/* Returns once the jail's program has started, with all walls standing, or an error, which it has
+ * logged, if one could not be built. */
+int jail_spawn(const struct launcher_request *request, int control_listener);
+
+/* Makes the working folder, which is a mount, the root, and lets go of the old one. */
+int pivot_here(void);

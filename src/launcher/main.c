@@ -1,7 +1,7 @@
 /* mayfly-launcher: the only part of mayfly that keeps root.
  *
- * It reads fixed-size requests from the core, starts VMMs in jails and kills them. It leaves when
- * the core does; the sandboxes stay, and the next launcher finds them by their cgroups. */
+ * It reads fixed-size requests from the core, starts sandboxes in jails and kills them. It leaves
+ * when the core does; the sandboxes stay, and the next launcher finds them by their cgroups. */
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -30,18 +30,10 @@ static void tell_core(uint32_t operation, uint32_t slot, int error) {
 
 static int spawn(const struct launcher_request *request, const struct message_fds *files) {
     if (files->count != 1 || request->vcpus < 1 || request->vcpus > VMM_VCPUS_MAX ||
-        request->memory_mib > VMM_MEMORY_MIB_MAX || request->file_bytes > VMM_DISK_BYTES_MAX)
+        request->memory_mib > VMM_MEMORY_MIB_MAX || request->file_bytes > VMM_DISK_BYTES_MAX ||
+        request->processes > UINT16_MAX)
         return -EINVAL;
-    /* Fails while the slot's last cgroup exists, so no two sandboxes ever share a uid. */
-    AUTO_CLOSE int cgroup = cgroup_create(request);
-    if (cgroup < 0)
-        return cgroup;
-    return jail_spawn(&(struct jail){
-        .uid = first_uid + request->slot,
-        .cgroup = cgroup,
-        .control_listener = files->fds[0],
-        .file_bytes = request->file_bytes,
-    });
+    return jail_spawn(request, files->fds[0]);
 }
 
 static int kill_slot(const struct launcher_request *request, const struct message_fds *files) {
@@ -79,7 +71,7 @@ static void reap_children(int signals) {
         if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG) < 0 || child.si_pid == 0)
             return;
         if (child.si_code != CLD_EXITED && child.si_status != SIGKILL)
-            log_warning("the VMM in slot %u died of SIG%s%s", child.si_uid - first_uid,
+            log_warning("the sandbox in slot %u died of SIG%s%s", child.si_uid - first_uid,
                         sigabbrev_np(child.si_status) ?: "?",
                         child.si_status == SIGSYS ? ": it made a forbidden system call" : "");
     }
@@ -99,13 +91,18 @@ static void report_found(uint32_t slot) {
 }
 
 int main(int argc, char **argv) {
-    uint64_t uid;
-    if (argc != 4 || !parse_number(argv[3], 10, &uid) || uid == 0 ||
-        uid > INT32_MAX - LAUNCHER_SLOTS_MAX) {
-        log_error("only mayflyd starts this program, as: mayfly-launcher VMM CGROUP FIRST_UID");
+    uint64_t uid, unenforced;
+    if (argc != 9 || !parse_number(argv[3], 10, &uid) || uid == 0 ||
+        uid > INT32_MAX - LAUNCHER_UID_COUNT || !parse_number(argv[4], 10, &unenforced)) {
+        log_error(
+            "only mayflyd starts this program, as: mayfly-launcher ISOLATION CGROUP FIRST_UID "
+            "UNENFORCED HELPERS_DIR IMAGES_DIR RUNSC STATE_DIR");
         return EXIT_FAILURE;
     }
     first_uid = uid;
+    const struct launcher_settings settings = {first_uid, unenforced, argv[5],
+                                               argv[6],   argv[7],    argv[8]};
+    const struct jail_kind *kind = equal(argv[1], gvisor_jail.name) ? &gvisor_jail : &vmm_jail;
 
     /* A signal meant for the service reaches the core, whose leaving ends the launcher. */
     sigset_t blocked;
@@ -117,7 +114,7 @@ int main(int argc, char **argv) {
     sigaddset(&blocked, SIGHUP);
     sigprocmask(SIG_SETMASK, &blocked, NULL);
 
-    if (signals < 0 || cgroups_open(argv[2]) < 0 || jail_prepare(argv[1]) < 0 ||
+    if (signals < 0 || cgroups_open(argv[2], unenforced) < 0 || jail_prepare(kind, &settings) < 0 ||
         cgroups_for_each(report_found) < 0)
         return EXIT_FAILURE;
     tell_core(LAUNCHER_READY, 0, 0);

@@ -100,8 +100,10 @@ void records_list(const struct record_filter *filter, query_callback *callback, 
 static void recover(const json_t *row) {
     struct session *session = record_to_session(row);
     bool same_boot = equal(json_get_string(row, "host_boot"), host_boot);
-    struct sandbox *sandbox =
-        same_boot ? sandbox_adopt(session->id, (int)json_get_integer(row, "slot")) : NULL;
+    struct sandbox *sandbox = same_boot
+                                  ? sandbox_adopt(session->id, (int)json_get_integer(row, "slot"),
+                                                  json_get_string(session->settings, "isolation"))
+                                  : NULL;
     if (sandbox) {
         session->largest_output_limit = UINT64_MAX; /* not known */
         session_activate(session, sandbox);

@@ -20,8 +20,8 @@ const char *const session_state_names[SESSION_STATE_COUNT] = {
 };
 
 const char *const end_reason_names[END_REASON_COUNT] = {
-    [END_DELETED] = "deleted", [END_TIMEOUT] = "timeout",     [END_IDLE] = "idle",
-    [END_CRASHED] = "crashed", [END_HOST_LOST] = "host-lost",
+    [END_DELETED] = "deleted", [END_TIMEOUT] = "timeout", [END_IDLE] = "idle",
+    [END_QUOTA] = "quota",     [END_CRASHED] = "crashed", [END_HOST_LOST] = "host-lost",
 };
 
 /* From each state, the states that may follow it. */
@@ -117,8 +117,8 @@ static void on_expiry(struct timer *timer) {
 }
 
 static void on_death(struct sandbox *sandbox) {
-    log_warning("session %s crashed: %s", sandbox->id, sandbox->last_words);
-    session_end(sandbox->owner, END_CRASHED, NULL, NULL);
+    log_warning("session %s died: %s", sandbox->id, sandbox->last_words);
+    session_end(sandbox->owner, sandbox->hit_quota ? END_QUOTA : END_CRASHED, NULL, NULL);
 }
 
 void session_activate(struct session *session, struct sandbox *sandbox) {

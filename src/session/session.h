@@ -16,6 +16,7 @@ enum end_reason {
     END_DELETED,
     END_TIMEOUT,
     END_IDLE,
+    END_QUOTA,
     END_CRASHED,
     END_HOST_LOST,
     END_REASON_COUNT,

@@ -10,5 +10,6 @@ const struct size *size_find(const struct session_settings *settings, const char
 }
 
 struct shape shape_of(const struct image *image, const struct size *size) {
-    return (struct shape){image, size->vcpus, size->memory_bytes, size->disk_bytes};
+    return (struct shape){image, size->vcpus, size->memory_bytes, size->disk_bytes,
+                          isolation_fixes_process_limit() ? size->processes : 0};
 }

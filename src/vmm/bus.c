@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 
-#include "vmm/report.h"
+#include "jailed/report.h"
 #include "vmm/serial.h"
 #include "vmm/virtio/block.h"
 #include "vmm/virtio/mmio.h"
@@ -74,7 +74,8 @@ static void plug(struct vm *vm, enum slot_number number, struct virtio_device *d
 
 void bus_create(struct vm *vm, const struct bus_backing *backing) {
     vm_fd = vm->fd;
-    serial = (struct serial){.interrupt = {pulse, SERIAL_INTERRUPT}, .console = backing->console};
+    serial =
+        (struct serial){.interrupt = {pulse, SERIAL_INTERRUPT}, .console.fd = backing->console};
     must(block_init(&image, &backing->image), "io_uring for the image");
     must(block_init(&disk, &backing->disk), "io_uring for the disk");
     must(vsock_init(&vsock, backing->vsock_listener), "listening for vsock connections");

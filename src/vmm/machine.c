@@ -5,9 +5,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "jailed/report.h"
 #include "vmm/bus.h"
 #include "vmm/memory_layer.h"
-#include "vmm/report.h"
 #include "vmm/vcpus.h"
 
 /* What a snapshot must agree on with the machine that loads it. */

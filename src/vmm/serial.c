@@ -3,26 +3,10 @@
 #include <linux/serial_reg.h>
 
 #include "base/io.h"
-#include "mayfly/vmm_protocol.h"
-
-#define RING_OFFSET offsetof(struct vmm_console, ring)
-
-/* A console that cannot be written loses lines; the guest goes on. */
-static void write_count(const struct serial *serial) {
-    write_all_at(serial->console, &serial->written, sizeof serial->written, 0);
-}
 
 void serial_flush(struct serial *serial) {
-    if (serial->line_size == 0)
-        return;
-    size_t position = serial->written % VMM_CONSOLE_RING_BYTES;
-    size_t before_wrap = MIN(serial->line_size, VMM_CONSOLE_RING_BYTES - position);
-    write_all_at(serial->console, serial->line, before_wrap, RING_OFFSET + position);
-    write_all_at(serial->console, serial->line + before_wrap, serial->line_size - before_wrap,
-                 RING_OFFSET);
-    serial->written += serial->line_size;
+    console_write(&serial->console, serial->line, serial->line_size);
     serial->line_size = 0;
-    write_count(serial);
 }
 
 static void transmit(struct serial *serial, char character) {
@@ -101,19 +85,19 @@ void serial_write(struct serial *serial, unsigned offset, uint8_t value) {
 void serial_state(struct serial *serial, struct state *state) {
     serial_flush(serial);
     STATE_FIELD(state, serial->registers);
-    STATE_FIELD(state, serial->written);
+    STATE_FIELD(state, serial->console.written);
 
-    size_t kept = MIN(serial->written, VMM_CONSOLE_RING_BYTES);
+    size_t kept = MIN(serial->console.written, VMM_CONSOLE_RING_BYTES);
     for (size_t done = 0; done < kept && !state->error;) {
         char piece[4096] = {0};
         size_t size = MIN(kept - done, sizeof piece);
         if (!state->loading)
-            read_all_at(serial->console, piece, size, RING_OFFSET + done);
+            read_all_at(serial->console.fd, piece, size, CONSOLE_RING_OFFSET + done);
         state_bytes(state, piece, size);
         if (state->loading)
-            write_all_at(serial->console, piece, size, RING_OFFSET + done);
+            write_all_at(serial->console.fd, piece, size, CONSOLE_RING_OFFSET + done);
         done += size;
     }
     if (state->loading)
-        write_count(serial);
+        serial_flush(serial);
 }

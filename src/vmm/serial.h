@@ -1,7 +1,7 @@
-/* A 16450 UART that only transmits, into the console file. That file is a ring, so a guest that
- * prints without end fills nothing and spends only its own CPU time. */
+/* A 16450 UART that only transmits, into the console file. */
 #pragma once
 
+#include "jailed/console.h"
 #include "vmm/interrupt.h"
 #include "vmm/state.h"
 
@@ -9,8 +9,7 @@
 
 struct serial {
     struct interrupt interrupt;
-    int console;
-    uint64_t written;
+    struct console console;
     char line[256];
     size_t line_size;
     struct {

@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "jailed/report.h"
 #include "vmm/bus.h"
-#include "vmm/report.h"
 
 #define STACK_BYTES (256 * KIB)
 

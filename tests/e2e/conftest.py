@@ -1,4 +1,7 @@
-"""One host serves the tests of a process: this machine if it can run KVM, or an emulated one."""
+"""One suite for both kinds of isolation; a run takes one, by --isolation.
+
+One host serves the tests of a process: this machine, or for KVM without hardware an emulated one.
+"""
 
 import contextlib
 
@@ -10,14 +13,31 @@ from harness.emulated import EmulatedHost
 from harness.host import LocalHost, cpu_can_virtualise
 
 
+def pytest_addoption(parser):
+    parser.addoption("--isolation", choices=["gvisor", "kvm"], default="gvisor")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leaves out what is about the other isolation alone, and starts the longest wait first."""
+    other = {"gvisor": "kvm", "kvm": "gvisor"}[config.getoption("isolation")]
+    items[:] = [item for item in items if not item.get_closest_marker(other)]
+    items.sort(key=lambda item: not item.get_closest_marker("first"))
+
+
 @pytest.fixture(scope="session")
-def built():
-    return artifacts.build_all()
+def isolation(pytestconfig):
+    return pytestconfig.getoption("isolation")
+
+
+@pytest.fixture(scope="session")
+def built(isolation):
+    return artifacts.build_for(isolation)
 
 
 @pytest.fixture(scope="session")
 def host(built):
-    with LocalHost() if cpu_can_virtualise() else EmulatedHost() as started:
+    is_local = built.isolation == "gvisor" or cpu_can_virtualise()
+    with LocalHost() if is_local else EmulatedHost() as started:
         yield started
 
 
@@ -43,7 +63,7 @@ def session(api):
 def own_daemon(host, built, tmp_path):
     """Starts a daemon for this test alone, with one warm pool and the given settings on top."""
 
-    def start(settings="", wait=True):
+    def start(settings="", wait=True, wrapper=""):
         base, overlay = tmp_path / "base.conf", tmp_path / "overlay.conf"
         base.write_text(
             "[sessions]\ndefault_image = shell\ndefault_size = tiny\n[pool]\nwarm =\nmin = 1\n"
@@ -51,7 +71,7 @@ def own_daemon(host, built, tmp_path):
         overlay.write_text(settings)
         started = Daemon(host, built, base, overlay)
         stack.callback(started.close)
-        started.launch()
+        started.launch(wrapper)
         started.wait_for_pools() if wait else started.wait_until_serving()
         return Api(started)
 

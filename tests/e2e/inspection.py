@@ -1,5 +1,7 @@
 """What the host itself shows of a daemon and its sandboxes."""
 
+import operator
+
 from harness.shell import wait_until
 
 
@@ -7,20 +9,30 @@ def eventually(condition, what, timeout_s=90):
     wait_until(condition, timeout_s, what, period_s=0.25)
 
 
-def sandbox_pids(daemon):
-    return [
-        int(pid)
-        for pid in daemon.host.run(f"cat {daemon.cgroup}/*/cgroup.procs /dev/null || true").split()
-        if pid.isdigit()
-    ]
+def sandbox_cgroups(daemon):
+    """Under cgroups v1, those of the pids controller."""
+    return f"/sys/fs/cgroup/{{,pids/}}{daemon.name}/sandbox-*"
 
 
-def vmm_of(session):
-    """The VMM that has the session's console open."""
+def jail_inits(daemon):
+    """The pid of each VMM or keeper."""
+    found = daemon.host.run(
+        f"""
+        for pid in $(cat {sandbox_cgroups(daemon)}/cgroup.procs 2>/dev/null); do
+            read -r name < /proc/$pid/comm || continue
+            if [[ $name =~ mayfly-(vmm|keeper) ]]; then echo $pid; fi
+        done 2>/dev/null
+        """
+    )
+    return [int(pid) for pid in found.split()]
+
+
+def init_of(session):
+    """The VMM or keeper that has the session's console open."""
     daemon = session.api.daemon
     found = daemon.host.run(
         f"""
-        for pid in $(cat {daemon.cgroup}/*/cgroup.procs 2>/dev/null); do
+        for pid in {' '.join(map(str, jail_inits(daemon)))}; do
             for fd in /proc/$pid/fd/*; do
                 if [ $fd -ef {daemon.state_dir}/sandboxes/{session.id}/console ]; then echo $pid; fi
             done
@@ -28,6 +40,39 @@ def vmm_of(session):
         """
     )
     return int(found)
+
+
+def cgroup_of(session, controller):
+    rows = session.api.daemon.host.run(f"cat /proc/{init_of(session)}/cgroup").split()
+    paths = {names: path for _, names, path in (row.split(":") for row in rows)}
+    for names, path in paths.items():
+        if controller in names.split(","):
+            return f"/sys/fs/cgroup/{controller}{path}"
+    return f"/sys/fs/cgroup{paths['']}"
+
+
+def census(api, sandboxes):
+    """Counts of descriptors, processes, cgroups and files, once only that many sandboxes exist."""
+    daemon = api.daemon
+    daemon.wait_for_pools()
+    eventually(lambda: host_report(api)["capacity"]["sandboxes"] == sandboxes, "the clean-up")
+    counts = daemon.host.run(
+        f"""
+        launcher=$(pgrep -P {daemon.pid})
+        ls /proc/{daemon.pid}/fd | wc -l
+        ls /proc/$launcher/fd | wc -l
+        pgrep -P $launcher | wc -l
+        find {daemon.own_cgroups} -type d 2>/dev/null | wc -l
+        find {daemon.state_dir} | wc -l
+        grep -ls {daemon.state_dir} /sys/block/loop*/loop/backing_file | wc -l
+        """
+    )
+    return [int(count) for count in counts.split()]
+
+
+def await_census(api, sandboxes, before):
+    """The connection that asked about the pool may still be closing."""
+    eventually(lambda: all(map(operator.le, census(api, sandboxes), before)), f"at most {before}")
 
 
 def status_of(host, pid):

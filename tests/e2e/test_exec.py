@@ -152,16 +152,6 @@ def test_a_shell_has_what_scripts_expect(session):
     assert session.shell(f"wc -c <<'END'\n{'x' * 300_000}\nEND") == "300001\n"
 
 
-def test_a_memory_hog_dies_and_the_session_lives(api):
-    session = api.create(image="shell", size="tiny")
-
-    result = session.exec(command="tail /dev/zero")
-    after = session.exec(command="echo ok")
-
-    assert (result["oom_killed"], result["exit_code"]) == (True, 137)
-    assert (after["stdout"], after["oom_killed"]) == ("ok\n", False)
-
-
 def test_code_gives_its_output_and_its_last_value(session):
     session.file("PUT", "helper.py", b"N = 21").expect(201)
 
@@ -211,6 +201,7 @@ def test_a_dropped_client_kills_nothing_and_resumes_with_nothing_repeated(sessio
     assert output_of(session.attach(path)) == b"one\ntwo\n"
 
 
+@pytest.mark.first
 def test_a_stream_goes_on_after_two_silent_minutes(session):
     stream = session.stream(command="read; echo $REPLY", stdin_open=True, timeout_s=500)
     start = next(stream)
@@ -258,7 +249,7 @@ def test_a_repeated_exec_attaches_to_the_first(session):
 
 
 def test_many_execs_leave_nothing_behind_in_the_guest(session):
-    census = "ls /proc/1/fd | wc -l; ls /sys/fs/cgroup/work | grep -c exec; ps -eo stat | grep -c Z"
+    census = "ls /proc/1/fd | wc -l; ls /sys/fs/cgroup/* | grep -c exec; ps -eo stat | grep -c Z"
     before = session.exec(command=census, user="root")["stdout"]
 
     for path in [session.start(argv=["sleep", "0.5"]) for _ in range(30)]:

@@ -1,16 +1,16 @@
 """Base snapshots, restores, the warm pool, and what makes each clone its own."""
 
-import operator
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from inspection import eventually, host_report, sandbox_pids
+import pytest
+from inspection import await_census, census, eventually, host_report, jail_inits
 
 NO_POOL = "[pool]\nmin = 0\nmax = 0\n"
 IDENTITY = """
     head -c 16 /dev/urandom | od -An -tx1
     hostname
-    cat /etc/hostname /etc/machine-id /proc/sys/kernel/random/boot_id
+    cat /etc/hostname /etc/machine-id
 """
 
 
@@ -31,12 +31,14 @@ def damage_base(daemon, name):
     daemon.host.run(f"printf damage | dd of={path} bs=1 seek=1100 conv=notrunc")
 
 
-def test_clones_of_one_snapshot_share_nothing_that_names_them(api):
+def test_clones_of_one_snapshot_share_nothing_that_names_them(api, isolation):
     api.daemon.wait_for_pools()
     first, second = api.create(), api.create()
     assert first.created["start"]["path"] == second.created["start"]["path"] == "pool"
 
-    identities = [session.shell(IDENTITY).splitlines() for session in (first, second)]
+    # gVisor has no boot id.
+    command = IDENTITY + ("cat /proc/sys/kernel/random/boot_id" if isolation == "kvm" else "")
+    identities = [session.shell(command).splitlines() for session in (first, second)]
 
     assert all(mine and mine != theirs for mine, theirs in zip(*identities, strict=True))
     first.shell("echo secret | tee mine /tmp/mine /dev/shm/mine; sync")
@@ -55,6 +57,7 @@ def test_a_clone_agrees_with_the_hosts_clock(daemon, session):
     assert before - 1 < guest < after + 1
 
 
+@pytest.mark.kvm
 def test_a_restored_guest_has_timers_entropy_and_its_disk(session):
     assert session.shell("taskset -c 0 sleep 0.2; taskset -c 1 sleep 0.2; echo woke") == "woke\n"
     assert session.shell("head -c 4096 /dev/hwrng | wc -c", user="root") == "4096\n"
@@ -66,6 +69,7 @@ def test_a_restored_guest_has_timers_entropy_and_its_disk(session):
     assert len(set(sums.splitlines())) == 1
 
 
+@pytest.mark.kvm
 def test_a_damaged_snapshot_is_refused_and_rebuilt(own_daemon):
     api = own_daemon(NO_POOL)
     daemon = api.daemon
@@ -87,6 +91,7 @@ def test_a_damaged_snapshot_is_refused_and_rebuilt(own_daemon):
     eventually(lambda: start_path(api) == "restore", "the rebuilt snapshot")
 
 
+@pytest.mark.kvm
 def test_a_snapshot_is_rebuilt_when_the_kernel_changes(own_daemon, host, built):
     kernel = host.scratch / "changing-vmlinux"
     host.run(f"cp {built.kernel} {kernel}")
@@ -102,7 +107,7 @@ def test_a_snapshot_is_rebuilt_when_the_kernel_changes(own_daemon, host, built):
 
 def test_the_pool_grows_with_demand_and_replaces_dead_members(own_daemon):
     api = own_daemon("[pool]\nmax = 3\n")
-    (member,) = sandbox_pids(api.daemon)
+    (member,) = jail_inits(api.daemon)
 
     api.daemon.host.run(f"kill -KILL {member}")
     eventually(
@@ -120,22 +125,6 @@ def test_the_pool_grows_with_demand_and_replaces_dead_members(own_daemon):
 
 def test_100_sessions_leave_nothing_behind(own_daemon):
     api = own_daemon("[pool]\nmin = 2\nmax = 2\n")
-    daemon = api.daemon
-
-    def census():
-        daemon.wait_for_pools()
-        eventually(lambda: host_report(api)["capacity"]["sandboxes"] == 2, "the clean-up")
-        counts = daemon.host.run(
-            f"""
-            launcher=$(pgrep -P {daemon.pid})
-            ls /proc/{daemon.pid}/fd | wc -l
-            ls /proc/$launcher/fd | wc -l
-            pgrep -c -P $launcher
-            find {daemon.cgroup} -type d | wc -l
-            find {daemon.state_dir} | wc -l
-            """
-        )
-        return [int(count) for count in counts.split()]
 
     def live_briefly(number):
         session = api.create()
@@ -144,9 +133,8 @@ def test_100_sessions_leave_nothing_behind(own_daemon):
         session.delete()
         return session.id
 
-    before = census()
+    before = census(api, 2)
     with ThreadPoolExecutor(3) as threads:
         assert len(set(threads.map(live_briefly, range(100)))) == 100
 
-    # The connection that asked about the pool may still be closing.
-    eventually(lambda: all(map(operator.le, census(), before)), f"counts of at most {before}")
+    await_census(api, 2, before)

@@ -3,9 +3,10 @@
 import pytest
 from harness.daemon import Daemon
 from harness.shell import Failure
-from inspection import eventually, vmm_of
+from inspection import cgroup_of, eventually
 
 
+@pytest.mark.kvm
 def test_a_guest_that_panics_ends_alone_and_keeps_its_console(api, session):
     doomed = api.create()
 
@@ -25,7 +26,7 @@ def test_a_guest_that_stops_answering_times_out_alone(api, session):
     stream = frozen.stream(command="sleep 100")
     next(stream)
 
-    api.daemon.host.run(f"kill -STOP {vmm_of(frozen)}")
+    api.daemon.host.run(f"kill -STOP $(cat {cgroup_of(frozen, 'pids')}/cgroup.procs)")
 
     assert session.shell("echo fine") == "fine\n"
     frozen.try_exec(command="true").expect_problem(504, "guest-unresponsive")
@@ -33,6 +34,7 @@ def test_a_guest_that_stops_answering_times_out_alone(api, session):
     frozen.delete()
 
 
+@pytest.mark.kvm
 def test_a_guest_that_floods_its_console_fills_nothing(session):
     session.shell("seq 13000 > /dev/console; echo last > /dev/console", user="root")
 
@@ -40,6 +42,7 @@ def test_a_guest_that_floods_its_console_fills_nothing(session):
     assert len(session.call("GET", "/console").body) == 65536
 
 
+@pytest.mark.kvm
 def test_a_start_that_fails_names_its_stage(own_daemon):
     api = own_daemon("[guest]\nkernel = /usr/bin/ldd\n[pool]\nbase_snapshots = off\n", wait=False)
 
@@ -52,17 +55,25 @@ def test_a_start_that_fails_names_its_stage(own_daemon):
     api.call("GET", "/readyz").expect_problem(503, "capacity-unavailable")
 
 
+HIDE_DEVICES = "unshare -m sh -c 'mount -t tmpfs none /dev; exec \"$@\"' -"
+
+
+def lack(name, settings, wrapper, advice, *marks):
+    return pytest.param(settings, wrapper, advice, id=name, marks=marks)
+
+
 @pytest.mark.parametrize(
     "settings, wrapper, advice",
     [
-        ("", "setpriv --reuid=65534", "must start as root"),
-        ("", "unshare -m sh -c 'mount -t tmpfs none /dev; exec \"$@\"' -", "modprobe kvm_"),
-        ("[jail]\ncgroup = /run/mayfly", "", "/run is not a cgroup v2 folder. Boot with"),
-        ("user = nobody-at-all", "", "useradd --system nobody-at-all"),
-        ("[guest]\nkernel = /no/vmlinux", "", "cannot read /no/vmlinux"),
-        ("[pool]\nwarm = cobol", "", 'there is no image "cobol"'),
+        lack("root", "", "setpriv --reuid=65534", "must start as root"),
+        lack("cgroups", "[jail]\ncgroup = /run/mayfly", "", "/run is not a cgroup v2 folder"),
+        lack("user", "user = nobody-at-all", "", "useradd --system nobody-at-all"),
+        lack("image", "[pool]\nwarm = cobol", "", 'there is no image "cobol"'),
+        lack("module", "", HIDE_DEVICES, "modprobe kvm_", pytest.mark.kvm),
+        lack("kernel", "[guest]\nkernel = /no/file", "", "cannot read /no/file", pytest.mark.kvm),
+        lack("runsc", "[guest]\nrunsc = /no/file", "", "install runsc", pytest.mark.gvisor),
+        lack("loop", "", HIDE_DEVICES, "accept_unenforced = disk", pytest.mark.gvisor),
     ],
-    ids=["root", "kvm", "cgroup v2", "user", "kernel", "image"],
 )
 def test_a_host_that_lacks_something_is_told_what_to_do(
     host, built, tmp_path, settings, wrapper, advice

@@ -64,7 +64,7 @@ def test_200_mib_go_in_and_out_with_the_daemons_memory_flat(session):
     before = reset_peak_memory(session.api.daemon)
 
     session.file("PUT", "big", data).expect(201)
-    session.shell("sync; echo 3 > /proc/sys/vm/drop_caches", user="root")
+    session.shell("sync; echo 3 > /proc/sys/vm/drop_caches || true", user="root")
     returned = session.file("GET", "big").expect(200).body
 
     assert hashlib.sha256(returned).digest() == hashlib.sha256(data).digest()

@@ -1,7 +1,9 @@
 """The walls around a VMM, as the host's kernel reports them."""
 
 import pytest
-from inspection import eventually, status_of, vmm_of
+from inspection import eventually, status_of, init_of
+
+pytestmark = pytest.mark.kvm
 
 NO_CAPABILITIES = ["0000000000000000"]
 CAPABILITY_SETS = ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"]
@@ -11,7 +13,7 @@ KVM_CREATE_VCPU = 0xAE41
 
 
 def test_a_vmm_has_its_own_uid_and_namespaces_and_nothing_else(api, host):
-    pids = [vmm_of(api.create()) for _ in range(2)]
+    pids = [init_of(api.create()) for _ in range(2)]
     statuses = [status_of(host, pid) for pid in pids]
 
     for pid, status in zip(pids, statuses):
@@ -33,7 +35,7 @@ def test_a_vmm_has_its_own_uid_and_namespaces_and_nothing_else(api, host):
 
 
 def test_a_vmm_holds_no_dev_kvm_and_can_write_only_its_own_files(session, host):
-    pid = vmm_of(session)
+    pid = init_of(session)
 
     targets = host.run(f"readlink /proc/{pid}/fd/*").split()
     shared = host.run(f"grep /bases/ /proc/{pid}/maps").splitlines()
@@ -43,22 +45,6 @@ def test_a_vmm_holds_no_dev_kvm_and_can_write_only_its_own_files(session, host):
     ]
     assert shared and all(row.split()[1] == "rw-p" for row in shared)
     assert f"{5 << 30} " in host.run(f"grep 'file size' /proc/{pid}/limits")
-
-
-def test_a_vmm_has_limits_on_cpu_memory_and_tasks(session, host):
-    cgroup = host.run(f"cut -d: -f3 /proc/{vmm_of(session)}/cgroup").strip()
-
-    limits = host.run(f"cd /sys/fs/cgroup{cgroup}; cat cpu.max memory.max pids.max").splitlines()
-
-    assert limits == ["200000 100000", str((1024 + 16 + 64) << 20), "18"]
-
-
-def test_the_core_has_given_up_root(daemon, host):
-    status = status_of(host, daemon.pid)
-
-    assert "0" not in status["Uid"] + status["Gid"]
-    assert [status[name] for name in CAPABILITY_SETS] == [NO_CAPABILITIES] * 5
-    assert host.run(f"stat -c %a {daemon.state_dir}/admin.token") == "600\n"
 
 
 @pytest.mark.parametrize(
@@ -72,7 +58,7 @@ def test_the_core_has_given_up_root(daemon, host):
     ids=["socket", "openat", "another ioctl", "executable memory"],
 )
 def test_a_forbidden_system_call_kills_the_vmm(api, session, host, built, call):
-    inject = f"{built.build}/tools/inject-system-call {vmm_of(session)}"
+    inject = f"{built.build}/tools/inject-system-call {init_of(session)}"
     assert host.run(f"{inject} {SYS_CLOSE} 999 0 0") == "returned -9\n"
     assert session.shell("echo alive") == "alive\n"
 

@@ -4,7 +4,7 @@ import http.client
 
 import pytest
 from client import output_of
-from inspection import eventually, sandbox_pids, vmm_of
+from inspection import eventually, jail_inits, init_of
 
 
 @pytest.mark.parametrize("signal", ["KILL", "TERM"])
@@ -17,7 +17,7 @@ def test_sessions_and_their_streams_survive_a_restart(own_daemon, signal):
     stream = session.stream(command="echo one; read; echo two", stdin_open=True, timeout_s=500)
     path = f"/execs/{next(stream).data['exec_id']}"
     first = next(stream)
-    victim = vmm_of(casualty)
+    victim = init_of(casualty)
 
     daemon.stop(signal)
     daemon.host.run(f"kill -KILL {victim}")
@@ -34,7 +34,7 @@ def test_sessions_and_their_streams_survive_a_restart(own_daemon, signal):
     assert casualty.read()["reason"] == "crashed"
 
     session.delete()
-    eventually(lambda: len(sandbox_pids(daemon)) == 1, "all but the pool's one member to go")
+    eventually(lambda: len(jail_inits(daemon)) == 1, "all but the pool's one member to go")
     folders = f"ls {daemon.state_dir}/sandboxes"
     eventually(lambda: len(daemon.host.run(folders).split()) == 1, "their folders to go")
 

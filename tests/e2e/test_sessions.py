@@ -12,7 +12,7 @@ from inspection import eventually
 GIB = 1 << 30
 
 
-def test_a_session_echoes_its_settings_but_not_its_environment(api):
+def test_a_session_echoes_its_settings_but_not_its_environment(api, isolation):
     session = api.create(image="Shell", timeout_s=300, labels={"job": "7"}, env={"KEY": "hush"})
     shown = session.read()
 
@@ -20,7 +20,7 @@ def test_a_session_echoes_its_settings_but_not_its_environment(api):
     assert re.fullmatch(r"h1-[a-z0-9]{26}", session.id)
     assert shown["image"].startswith("shell@")
     assert (shown["tenant"], shown["size"], shown["state"]) == ("default", "small", "assigned")
-    assert (shown["isolation"], shown["labels"]) == ("kvm", {"job": "7"})
+    assert (shown["isolation"], shown["labels"]) == (isolation, {"job": "7"})
     assert shown["limits"] == {"disk_bytes": 5 * GIB, "processes": 512}
     lifetime = datetime.fromisoformat(shown["expires_at"]) - datetime.fromisoformat(
         shown["created_at"]
@@ -90,6 +90,7 @@ def test_a_session_sets_the_default_user_and_folder(api):
     assert session.shell("whoami; pwd", user="user", cwd="/usr") == "user\n/usr\n"
 
 
+@pytest.mark.kvm
 def test_the_largest_size_has_all_its_cpus_and_memory(api):
     session = api.create(image="shell", size="large")
 
@@ -101,6 +102,7 @@ def test_the_largest_size_has_all_its_cpus_and_memory(api):
     assert len(set(sums.splitlines())) == 1
 
 
+@pytest.mark.kvm
 def test_the_process_limit_holds(api):
     session = api.create(limits={"processes": 8})
     code = """if True:
@@ -125,10 +127,11 @@ def test_an_image_has_its_tools(api, image):
     assert (session.exec(command="pip --version")["exit_code"] == 0) == (image == "python")
 
 
-def test_the_console_holds_the_boot_log(session):
+def test_the_console_holds_the_boot_log(session, isolation):
     console = session.call("GET", "/console").expect(200).body.decode()
 
-    assert "Linux version 6.12" in console and "mayfly-agent: ready" in console
+    assert "mayfly-agent: ready" in console
+    assert ("Linux version 6.12" in console) == (isolation == "kvm")
 
 
 def test_concurrent_creates_with_one_key_make_one_session(api):

@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import pytest
+from harness.host import cpu_can_virtualise
 from harness.shell import CHECKOUT
 
 
@@ -19,8 +20,11 @@ def mayfly_run(environment, *arguments, stdin=b""):
     return subprocess.run(command, env=environment, input=stdin, capture_output=True, timeout=120)
 
 
-def test_scripts_run_serves_a_curl_story_and_cleans_up(host, tmp_path):
+def test_scripts_run_serves_a_curl_story_and_cleans_up(host, isolation, tmp_path):
     flags = ["--emulated"] if host.slowness > 1 else []
+    if isolation == "gvisor" and cpu_can_virtualise():
+        (tmp_path / "gvisor.conf").write_text("isolation = gvisor")
+        flags = ["--config", "gvisor.conf"]
     story = f'{CHECKOUT}/docs/examples/csv.sh && echo "$MAYFLY_URL" > url; exit 42'
     runs = host.run_dir / "runs"
     runs.mkdir()
@@ -35,6 +39,7 @@ def test_scripts_run_serves_a_curl_story_and_cleans_up(host, tmp_path):
     )
 
     assert done.returncode == 42, done.stderr
+    assert f"sessions use {isolation} isolation, since " in done.stderr
     assert done.stdout.startswith("started from: pool\n")
     assert 'event: stdout\ndata: {"text":"2 regions' in done.stdout
     assert "north,17\nsouth,5\n" in done.stdout

@@ -1,14 +1,10 @@
 /* The KVM back end: restores the base snapshot where it can, and boots cold as the last resort. */
 #include "isolation/backend.h"
 
-#include <linux/io_uring.h>
-#include <sys/syscall.h>
-
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "isolation/kvm/base.h"
-#include "isolation/kvm/control.h"
 #include "isolation/kvm/vm.h"
 #include "mayfly/agent_protocol.h"
 
@@ -61,21 +57,10 @@ static void start_sandbox(const struct shape *shape, sandbox_callback *callback,
     base_acquire(shape, on_base, attempt);
 }
 
-/* Tried without privilege, as the VMMs will. */
-static int start(struct failure *failure) {
-    AUTO_CLOSE int ring = (int)syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0});
-    if (ring < 0)
-        return fail_errno(failure, "guests' disks need io_uring (sysctl kernel.io_uring_disabled=0)"
-                                   ", which this host refuses");
-    return bases_start(failure);
-}
-
 const struct backend kvm_backend = {
     .name = "kvm",
     .open = vm_open,
-    .start = start,
+    .start = bases_start,
     .start_sandbox = start_sandbox,
-    .adopt = control_connect,
-    .release = control_release,
     .greeting = GREETING_FOR(AGENT_VSOCK_PORT),
 };

@@ -8,8 +8,8 @@
 #include "base/io.h"
 #include "base/workers.h"
 #include "isolation/agent_call.h"
+#include "isolation/control.h"
 #include "isolation/folder.h"
-#include "isolation/kvm/control.h"
 #include "isolation/kvm/vm.h"
 
 /* The steps follow each other from the bottom of this file to its top. */

@@ -11,8 +11,8 @@
 #include <sys/ioctl.h>
 
 #include "base/io.h"
+#include "jailed/report.h"
 #include "vmm/arch.h"
-#include "vmm/report.h"
 #include "vmm/x86/mp_table.h"
 #include "vmm/x86/msr.h"
 

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "jailed/report.h"
 #include "vmm/arch.h"
-#include "vmm/report.h"
 
 #define ENTRIES_MAX 256
 #define BIT(number) (1u << (number))

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "vmm/report.h"
+#include "jailed/report.h"
 
 #define MSR_MISC_ENABLE 0x1a0
 #define MSR_MTRR_DEFAULT_TYPE 0x2ff

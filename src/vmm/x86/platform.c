@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
+#include "jailed/report.h"
 #include "vmm/arch.h"
-#include "vmm/report.h"
 #include "vmm/x86/cpuid.h"
 #include "vmm/x86/msr.h"
 

@@ -1,4 +1,4 @@
-/* The VMM's voice: reports to the core on the control connection. It has no log of its own. */
+/* A VMM's or a keeper's voice: reports to the core on the control connection. Neither has a log. */
 #pragma once
 
 #include <stdnoreturn.h>
@@ -9,8 +9,9 @@
 void report_to(int connection);
 void report_done(void);
 
-/* Tells the core why, and exits. A VMM serves one guest, so it has nothing to recover for. */
+/* Tells the core why, and exits. It serves one guest, so it has nothing to recover for. */
 noreturn void stop(const char *format, ...) PRINTF_LIKE(1, 2);
+noreturn void stop_for_quota(const char *why);
 
 /* Stops if `result` is a negative errno. */
 int must(int result, const char *what);

@@ -1,4 +1,4 @@
-#include "vmm/report.h"
+#include "jailed/report.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -21,14 +21,24 @@ void report_done(void) {
     message_send(core, &report, sizeof report, NULL);
 }
 
+static noreturn void leave(const struct vmm_report *report) {
+    message_send(core, report, sizeof *report, NULL);
+    _exit(EXIT_FAILURE);
+}
+
 noreturn void stop(const char *format, ...) {
     struct vmm_report report = {.version = VMM_PROTOCOL_VERSION, .kind = VMM_STOPPED};
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(report.text, sizeof report.text, format, arguments);
     va_end(arguments);
-    message_send(core, &report, sizeof report, NULL);
-    _exit(EXIT_FAILURE);
+    leave(&report);
+}
+
+noreturn void stop_for_quota(const char *why) {
+    struct vmm_report report = {.version = VMM_PROTOCOL_VERSION, .kind = VMM_OVER_QUOTA};
+    snprintf(report.text, sizeof report.text, "%s", why);
+    leave(&report);
 }
 
 int must(int result, const char *what) {

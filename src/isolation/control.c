@@ -1,4 +1,4 @@
-#include "isolation/kvm/control.h"
+#include "isolation/control.h"
 
 #include <sys/socket.h>
 
@@ -7,7 +7,7 @@
 #include "isolation/backend.h"
 #include "isolation/folder.h"
 
-#define VANISHED "the VMM was killed"
+#define VANISHED "the sandbox was killed"
 
 struct control {
     struct sandbox *sandbox;
@@ -46,19 +46,20 @@ static int on_report(sd_event_source *source, int fd, uint32_t events, void *use
     if (result == -EAGAIN)
         return 0;
 
+    control->sandbox->hit_quota = result == 0 && report.kind == VMM_OVER_QUOTA;
     if (result < 0)
         lose(control, VANISHED);
-    else if (report.kind == VMM_STOPPED)
+    else if (report.kind == VMM_STOPPED || report.kind == VMM_OVER_QUOTA)
         lose(control, report.text);
     else if (report.kind == VMM_DONE && control->callback)
         answer(control, NULL);
     else
-        lose(control, "the VMM broke the protocol");
+        lose(control, "the sandbox broke the protocol");
     return 0;
 }
 
 int control_connect(struct sandbox *sandbox) {
-    struct control *control = sandbox->backend_state = NEW(struct control);
+    struct control *control = sandbox->control = NEW(struct control);
     control->sandbox = sandbox;
     int result = control->fd = folder_connect(sandbox->id, CONTROL_SOCKET, SOCK_SEQPACKET);
     if (result >= 0)
@@ -70,23 +71,23 @@ int control_connect(struct sandbox *sandbox) {
 }
 
 void control_release(struct sandbox *sandbox) {
-    struct control *control = sandbox->backend_state;
+    struct control *control = sandbox->control;
     if (!control)
         return;
     sd_event_source_disable_unref(control->source);
     close_fd(&control->fd);
     timer_stop(&control->timer);
     free(control);
-    sandbox->backend_state = NULL;
+    sandbox->control = NULL;
 }
 
 static void on_timeout(struct timer *timer) {
-    lose(CONTAINER_OF(timer, struct control, timer), "the VMM does not answer");
+    lose(CONTAINER_OF(timer, struct control, timer), "the sandbox does not answer");
 }
 
 void control_ask(struct sandbox *sandbox, const struct vmm_request *request,
                  const struct message_fds *files, control_callback *callback, void *userdata) {
-    struct control *control = sandbox->backend_state;
+    struct control *control = sandbox->control;
     control->callback = callback;
     control->userdata = userdata;
     bool sent =

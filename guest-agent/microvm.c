@@ -1,5 +1,4 @@
-#include "guest-agent/boot.h"
-
+/* In a microVM: from the initramfs to a usable system, which listens on vsock. */
 #include <fcntl.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
@@ -8,8 +7,13 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+/* After sys/socket.h, which it relies on. */
+#include <linux/vm_sockets.h>
+
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "guest-agent/platform.h"
+#include "mayfly/agent_protocol.h"
 
 #define OPEN_FILES_MAX 65536
 #define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
@@ -77,7 +81,8 @@ static int raise_loopback(void) {
     return ioctl(fd, SIOCSIFFLAGS, &request) < 0 ? log_errno("cannot raise loopback") : 0;
 }
 
-int boot_system(void) {
+/* Stacks the disk on the image, makes that the root, and mounts the rest. */
+static int boot(void) {
     umask(022);
     if (switch_root() < 0 || mount_all(system_mounts, ARRAY_SIZE(system_mounts)) < 0)
         return -EIO;
@@ -89,3 +94,26 @@ int boot_system(void) {
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES_MAX, OPEN_FILES_MAX});
     return raise_loopback();
 }
+
+static int listen_on_vsock(void) {
+    const int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
+    struct sockaddr_vm address = {
+        .svm_family = AF_VSOCK, .svm_cid = VMADDR_CID_ANY, .svm_port = AGENT_VSOCK_PORT};
+    int listener = socket(AF_VSOCK, type, 0);
+    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(listener, SOMAXCONN) < 0)
+        return log_errno("cannot listen on vsock");
+
+    /* The VMM refuses this call, and takes it as the sign to put the core's through. */
+    AUTO_CLOSE int knock = socket(AF_VSOCK, type & ~SOCK_NONBLOCK, 0);
+    address.svm_cid = VMADDR_CID_HOST;
+    (void)connect(knock, (struct sockaddr *)&address, sizeof address);
+    return listener;
+}
+
+static int accept_connection(int listener) {
+    return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
+const struct platform microvm_platform = {&cgroup_trees, true, boot, listen_on_vsock,
+                                          accept_connection};

@@ -1,4 +1,4 @@
-/* The core's connection to a VMM. Its closing is how the core learns that the VMM has died. */
+/* The core's connection to a VMM or a keeper. Its closing is how the core learns of a death. */
 #pragma once
 
 #include "base/message.h"

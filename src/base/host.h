@@ -1,0 +1,29 @@
+/* What this host offers: asked by the launcher, which relies on it, and by the core, which reports
+ * it. Nothing here changes the host, or opens /dev/kvm. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "base/failure.h"
+
+bool cpu_can_virtualise(void);
+
+enum controller {
+    CONTROLLER_CPU,
+    CONTROLLER_MEMORY,
+    CONTROLLER_PIDS,
+    CONTROLLER_COUNT,
+};
+
+extern const char *const controller_names[CONTROLLER_COUNT];
+
+/* Where a cgroup such as /sys/fs/cgroup/NAME is, or would be. Under cgroups v1 it stands for
+ * /sys/fs/cgroup/CONTROLLER/NAME, in each controller's own hierarchy. */
+struct cgroup_layout {
+    int version;
+    bool has[CONTROLLER_COUNT];
+    char paths[CONTROLLER_COUNT][PATH_MAX];
+};
+
+int cgroup_layout_find(const char *cgroup, struct cgroup_layout *layout, struct failure *failure);

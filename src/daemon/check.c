@@ -1,0 +1,122 @@
+#include "daemon/check.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/statvfs.h>
+#include <sys/sysinfo.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "daemon/privileges.h"
+#include "isolation/requirements.h"
+
+/* For the database, the base snapshots and a few sessions' disks. */
+#define FREE_DISK_WANTED (10 * GIB)
+/* Generous, for either kind of isolation. */
+#define TASKS_PER_SESSION 64
+#define FILES_PER_SESSION 256
+
+static void print_finding(struct findings *findings, enum verdict verdict, const char *topic,
+                          const char *text) {
+    static const char *const labels[] = {"ok", "warning", "FAILED"};
+    printf("%-8s %s: %s\n", labels[verdict], topic, text);
+}
+
+static void log_finding(struct findings *findings, enum verdict verdict, const char *topic,
+                        const char *text) {
+    if (verdict != VERDICT_OK)
+        log_message(verdict == VERDICT_FAILURE ? LEVEL_ERROR : LEVEL_WARNING, "%s: %s", topic,
+                    text);
+}
+
+/* Zero if the kernel has no such setting. */
+static uint64_t kernel_number(const char *path) {
+    char text[32];
+    read_text(AT_FDCWD, path, text, sizeof text);
+    return strtoull(text, NULL, 10);
+}
+
+static void check_config(const struct config *config, struct findings *findings) {
+    struct core_user user;
+    struct failure failure;
+    if (core_user_find(config, &user, &failure) < 0)
+        finding(findings, VERDICT_FAILURE, "config", "%s", failure.text);
+    else
+        finding(findings, VERDICT_OK, "config", "it is valid, and the core will have uid %u",
+                user.uid);
+    if (config_load_images(config, &failure) < 0 ||
+        isolation_check_images(&config->isolation, &failure) < 0)
+        finding(findings, VERDICT_FAILURE, "images", "%s", failure.text);
+    else
+        finding(findings, VERDICT_OK, "images", "the default is %s",
+                image_find(config->sessions.default_image)->reference);
+}
+
+static void check_kernel_limit(const char *name, const char *path, uint64_t wanted,
+                               struct findings *findings) {
+    uint64_t value = kernel_number(path);
+    if (value < wanted)
+        finding(findings, VERDICT_WARNING, name,
+                "%lu is low for [sessions] max. Run: sysctl %s=%lu", value, name, wanted);
+    else
+        finding(findings, VERDICT_OK, name, "%lu", value);
+}
+
+static void check_off(const char *topic, bool is_on, const char *advice,
+                      struct findings *findings) {
+    finding(findings, is_on ? VERDICT_WARNING : VERDICT_OK, topic, "%s%s",
+            is_on ? "on, so " : "off", is_on ? advice : "");
+}
+
+static void check_sharing(struct findings *findings) {
+    struct sysinfo system;
+    check_off("SMT", kernel_number("/sys/devices/system/cpu/smt/active") == 1,
+              "sessions can share a core's caches. Boot with nosmt", findings);
+    check_off("KSM", kernel_number("/sys/kernel/mm/ksm/run") == 1,
+              "one session can probe for another's pages. Run: echo 2 > /sys/kernel/mm/ksm/run",
+              findings);
+    check_off("swap", sysinfo(&system) == 0 && system.totalswap > 0,
+              "a session's memory can reach the disk. Run: swapoff -a", findings);
+}
+
+static void check_disk(const char *state_dir, struct findings *findings) {
+    struct statvfs disk;
+    char *folder = strdupa(state_dir);
+    while (statvfs(folder, &disk) < 0 && !equal(folder, "/"))
+        folder = dirname(folder);
+    uint64_t available = disk.f_bavail * disk.f_frsize;
+    bool is_low = available < FREE_DISK_WANTED;
+    finding(findings, is_low ? VERDICT_WARNING : VERDICT_OK, "disk space",
+            "%lu MiB are free in %s%s", available / MIB, folder,
+            is_low ? ". Free 10 GiB, or move state_dir" : "");
+}
+
+bool check_host(const struct config *config) {
+    struct findings findings = {print_finding};
+    struct failure reason;
+    const char *name = isolation_choose(&config->isolation, &reason);
+    finding(&findings, VERDICT_OK, "isolation", "%s, since %s", name, reason.text);
+    isolation_check(name, &config->isolation, &findings);
+    check_config(config, &findings);
+
+    uint64_t sessions = config->sessions.max_sessions;
+    check_kernel_limit("kernel.pid_max", "/proc/sys/kernel/pid_max", sessions * TASKS_PER_SESSION,
+                       &findings);
+    check_kernel_limit("fs.file-max", "/proc/sys/fs/file-max", sessions * FILES_PER_SESSION,
+                       &findings);
+    check_sharing(&findings);
+    check_disk(config->isolation.state_dir, &findings);
+    return findings.failures == 0;
+}
+
+int require_host(const struct config *config, struct failure *failure) {
+    struct findings findings = {log_finding};
+    const char *name = isolation_choose(&config->isolation, failure);
+    isolation_check(name, &config->isolation, &findings);
+    return findings.failures == 0
+               ? 0
+               : fail(failure, -ENOTSUP,
+                      "this host cannot run %s sandboxes; `mayflyd --check` says more", name);
+}

@@ -1,0 +1,11 @@
+/* Testing the host. */
+#pragma once
+
+#include "daemon/config.h"
+
+/* `mayflyd --check`: prints every finding with its fix, and changes nothing. Returns whether the
+ * daemon could start. */
+bool check_host(const struct config *config);
+
+/* At start-up: logs what is wrong for the chosen isolation, and fails if any of it is fatal. */
+int require_host(const struct config *config, struct failure *failure);

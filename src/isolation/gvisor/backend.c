@@ -1,0 +1,48 @@
+/* The gVisor back end. Every sandbox starts cold: the launcher builds its root, and the keeper in
+ * the jail starts runsc. */
+#include "isolation/backend.h"
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "isolation/gvisor/runsc.h"
+#include "isolation/launch.h"
+
+struct start {
+    struct launch launch;
+    sandbox_callback *callback;
+    void *userdata;
+};
+
+static uint32_t runsc_flags;
+
+static void describe(struct launch *launch, struct vmm_request *request,
+                     struct message_fds *files) {
+    request->operation = VMM_BOOT;
+    request->flags = runsc_flags;
+    launch->sandbox->stage = "boot";
+}
+
+static void on_finished(struct launch *launch, const struct failure *failure) {
+    AUTO_FREE struct start *start = CONTAINER_OF(launch, struct start, launch);
+    start->callback(start->userdata, launch->sandbox, failure);
+}
+
+static void start_sandbox(const struct shape *shape, sandbox_callback *callback, void *userdata) {
+    struct start *start = NEW(struct start);
+    *start = (struct start){
+        {*shape, shape->disk_bytes, NULL, describe, on_finished}, callback, userdata};
+    launch_begin(&start->launch);
+}
+
+static int start(struct failure *failure) {
+    return runsc_probe(isolation_settings()->runsc, &runsc_flags, failure);
+}
+
+const struct backend gvisor_backend = {
+    .name = "gvisor",
+    .start = start,
+    .start_sandbox = start_sandbox,
+    .greeting = "",
+    .fixes_process_limit = true,
+    .needs_unpacked_images = true,
+};

@@ -1,0 +1,10 @@
+/* The jailed end of the control socket. A new connection replaces the old, which is how the next
+ * daemon adopts a sandbox. */
+#pragma once
+
+#include "base/message.h"
+#include "mayfly/vmm_protocol.h"
+
+/* Each request that `serve` returns from is reported as done. It starts the poller. */
+void requests_listen(void (*serve)(const struct vmm_request *request,
+                                   const struct message_fds *files));

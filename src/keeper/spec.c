@@ -1,0 +1,52 @@
+#include "keeper/spec.h"
+
+#include <errno.h>
+
+#include "base/json.h"
+#include "mayfly/gvisor_jail.h"
+
+#define AGENT_IN_GUEST "/run/mayfly-agent"
+#define OPEN_FILES_MAX 65536
+
+/* Root in the guest has what it has in a container. gVisor honours these; the host gives none. */
+static json_t *root_capabilities(void) {
+    static const char *const names[] = {
+        "CHOWN",  "DAC_OVERRIDE", "FOWNER",     "FSETID",           "KILL",      "SETGID",
+        "SETUID", "SETPCAP",      "SYS_CHROOT", "SYS_RESOURCE",     "SYS_ADMIN", "SYS_PTRACE",
+        "MKNOD",  "AUDIT_WRITE",  "SETFCAP",    "NET_BIND_SERVICE",
+    };
+    AUTO_JSON json_t *list = json_array();
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        json_array_append_new(list, json_sprintf("CAP_%s", names[i]));
+    return json_pack("{s:O, s:O, s:O}", "bounding", list, "effective", list, "permitted", list);
+}
+
+static json_t *mount_of(const char *type, const char *source, const char *destination,
+                        json_t *options) {
+    return json_pack("{s:s, s:s, s:s, s:o}", "type", type, "source", source, "destination",
+                     destination, "options", options);
+}
+
+static json_t *mounts(const struct vmm_request *request) {
+    AUTO_JSON json_t *size = json_sprintf("size=%lu", request->memory_bytes / 2);
+    AUTO_JSON json_t *read_only = json_pack("[s, s]", "bind", "ro");
+    return json_pack("[o, o, o, o, o, o]", mount_of("proc", "proc", "/proc", json_array()),
+                     mount_of("tmpfs", "shm", "/dev/shm", json_pack("[s, O]", "mode=1777", size)),
+                     mount_of("tmpfs", "run", "/run", json_pack("[s, O]", "mode=755", size)),
+                     mount_of("bind", JAIL_AGENT, AGENT_IN_GUEST, json_copy(read_only)),
+                     mount_of("bind", JAIL_SHIM, GUEST_SHIM, json_copy(read_only)),
+                     /* Unless it is told otherwise, runsc puts an empty /tmp in memory. */
+                     mount_of("bind", JAIL_GUEST_ROOT "/tmp", "/tmp", json_pack("[s]", "bind")));
+}
+
+int spec_write(const char *path, const struct vmm_request *request) {
+    json_t *process =
+        json_pack("{s:[s, s], s:s, s:[], s:{s:i, s:i}, s:o, s:[{s:s, s:i, s:i}]}", "args",
+                  AGENT_IN_GUEST, AGENT_GVISOR_ARGUMENT, "cwd", "/", "env", "user", "uid", 0, "gid",
+                  0, "capabilities", root_capabilities(), "rlimits", "type", "RLIMIT_NOFILE",
+                  "hard", OPEN_FILES_MAX, "soft", OPEN_FILES_MAX);
+    AUTO_JSON json_t *spec = json_pack("{s:s, s:s, s:o, s:{s:s}, s:o, s:{}}", "ociVersion", "1.0.0",
+                                       "hostname", "mayfly", "process", process, "root", "path",
+                                       JAIL_GUEST_ROOT, "mounts", mounts(request), "linux");
+    return json_dump_file(spec, path, 0) < 0 ? -errno : 0;
+}

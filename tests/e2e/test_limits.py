@@ -1,0 +1,133 @@
+"""Whatever a session does stays in it."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import artifacts
+from inspection import await_census, census, cgroup_of, eventually
+
+MIB = 1 << 20
+
+
+def beside(neighbour, abuse):
+    """Runs `abuse`, while the neighbour must answer again and again."""
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(abuse)
+        while not running.done():
+            assert neighbour.shell("echo fine") == "fine\n"
+            time.sleep(0.5)
+    assert neighbour.shell("echo fine") == "fine\n"
+    return running.result()
+
+
+def expect_quota(session, result):
+    assert result["terminated"] == session.read()["reason"] == "quota"
+
+
+def test_a_fork_bomb_stays_in_its_session(api, session, isolation, host):
+    bomb = api.create(image="shell", size="tiny", limits={"processes": 64})
+    command = "f() { f | f & }; f; read"
+
+    result = beside(
+        session,
+        lambda: bomb.exec(
+            command=command,
+            stdin_open=True,
+            timeout_s=30 if isolation == "gvisor" else 3 * host.slowness,
+        ),
+    )
+
+    if isolation == "gvisor":
+        expect_quota(bomb, result)
+    else:
+        assert result["timed_out"] and "Resource temporarily unavailable" in result["stderr"]
+        assert bomb.shell("echo ok") == "ok\n"
+
+
+def test_a_memory_hog_stays_in_its_session(api, session, isolation):
+    hog = api.create(image="shell", size="tiny")
+
+    result = beside(session, lambda: hog.exec(command="tail /dev/zero", timeout_s=170))
+
+    if isolation == "gvisor":
+        expect_quota(hog, result)
+    else:
+        after = hog.exec(command="echo ok")
+        assert (result["oom_killed"], result["exit_code"]) == (True, 137)
+        assert (after["stdout"], after["oom_killed"]) == ("ok\n", False)
+
+
+@pytest.mark.parametrize("folder", ["/workspace", "/tmp"])
+def test_a_disk_filler_stays_in_its_session(api, session, folder):
+    filler = api.create(image="shell", limits={"disk_bytes": 32 * MIB})
+    command = "cat /dev/zero > filler; stat -c %s filler"
+
+    result = beside(session, lambda: filler.exec(command=command, cwd=folder, user="root"))
+
+    assert "No space left" in result["stderr"] and 28 * MIB < int(result["stdout"]) < 32 * MIB
+    assert filler.shell("rm filler; echo ok > a; cat a", cwd=folder, user="root") == "ok\n"
+
+
+def test_the_hosts_cgroup_has_each_limit(session, host, isolation):
+    def read(controller, *names):
+        paths = " ".join(f"{cgroup_of(session, controller)}/{name}" for name in names)
+        return int(host.run(f"cat {paths} 2>/dev/null || true").split()[0])
+
+    memory_mib, tasks = (
+        (1024 + 16 + 64, 2 + 16) if isolation == "kvm" else (1024 + 128, 3 * 512 + 128)
+    )
+    assert read("cpu", "cpu.max", "cpu.cfs_quota_us") == 200000
+    assert read("memory", "memory.max", "memory.limit_in_bytes") == memory_mib * MIB
+    assert read("pids", "pids.max") == tasks
+
+
+def test_50_sessions_run_commands_at_once_and_leave_nothing(own_daemon):
+    api = own_daemon("[guest]\nanswer_timeout_s = 120\n[pool]\nmax = 1\n")
+    before = census(api, 1)
+
+    with ThreadPoolExecutor(4) as threads:
+        sessions = list(threads.map(lambda _: api.create(), range(50)))
+        paths = list(
+            threads.map(
+                lambda each: each.start(command="read; hostname", stdin_open=True), sessions
+            )
+        )
+
+        def finish(session, path):
+            assert session.call("GET", path).json["state"] == "running"
+            session.call("POST", f"{path}/stdin", b"\n").expect(204)
+            return session.wait(path)["stdout"]
+
+        assert len(set(threads.map(finish, sessions, paths))) == 50
+        list(threads.map(lambda each: each.delete(), sessions))
+
+    await_census(api, 1, before)
+
+
+@pytest.mark.kvm
+def test_gvisor_has_its_limits_on_cgroups_v2_too(own_daemon, host, built):
+    """The KVM host is the one that is sure to have v2. It gets the least image that has a shell."""
+    artifacts.build_for("gvisor")
+    images = host.scratch / "bare-images"
+    host.run(
+        f"""
+        mkdir -p {images}/bare@1/root/{{etc,tmp,workspace}}
+        cd {images}/bare@1
+        cp -L --parents /bin/bash /bin/cat $(ldd /bin/bash | grep -o '/[^ ]*') root
+        echo '{{"format": 1, "digest": "", "user": "root", "cwd": "/", "env": {{}}}}' > image.json
+        """
+    )
+    api = own_daemon(
+        f"isolation = gvisor\n[guest]\nimages_dir = {images}\nanswer_timeout_s = 120\n"
+        "[sessions]\ndefault_image = bare\n[pool]\nmax = 0\n"
+        "[size.tiny]\nmemory = 128MiB\ndisk = 16MiB\nprocesses = 8\n"
+    )
+    session = api.create()
+
+    assert (
+        host.run(f"cd {cgroup_of(session, 'cpu')}; cat cpu.max pids.max") == "100000 100000\n152\n"
+    )
+    assert "No space left" in session.exec(command="cat /dev/zero > filler")["stderr"]
+    expect_quota(session, session.exec(command="a=x; while a=$a$a; do :; done"))
+    eventually(lambda: host.attempt(f"ls -d {api.daemon.cgroup}/sandbox-*")[0] != 0, "its removal")
