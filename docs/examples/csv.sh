@@ -1,6 +1,6 @@
 #!/bin/bash
 # Uploads a CSV, runs Python over it, and downloads the result, with curl alone.
-# Try it: scripts/run --emulated -- docs/examples/csv.sh
+# Try it: scripts/run -- docs/examples/csv.sh
 set -euo pipefail
 
 api() {
