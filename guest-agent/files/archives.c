@@ -9,13 +9,16 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "guest-agent/files/channel.h"
+#include "guest-agent/files/gunzip.h"
 
 /* An archive's size is bounded by the disk, and this bounds the time spent on empty entries. */
 #define ENTRIES_MAX 1000000
+#define DAMAGED "the upload is damaged, or was cut short"
 #define ZIP_SIGNATURE "PK\3\4"
 
 /* The start of the upload, read ahead to tell its format. */
 static struct buffer lead;
+static bool is_gzip;
 
 static int fail_archive(struct failure *failure, struct archive *archive, const char *what) {
     int error = archive_errno(archive);
@@ -69,34 +72,49 @@ int archive_pack_here(struct failure *failure) {
     return archive_write_close(tar) == ARCHIVE_OK ? channel_end() : -EPIPE;
 }
 
-static la_ssize_t receive_piece(struct archive *archive, void *unused, const void **ret_data) {
+static ssize_t receive_raw(const void **ret_data) {
     size_t size = lead.size;
     if (size == 0)
         return channel_receive(ret_data);
     *ret_data = lead.data;
     buffer_consume(&lead, size);
-    return (la_ssize_t)size;
+    return (ssize_t)size;
+}
+
+static ssize_t receive_plain(const void **ret_data) {
+    return is_gzip ? gunzip_next(receive_raw, ret_data) : receive_raw(ret_data);
+}
+
+static la_ssize_t receive_piece(struct archive *archive, void *unused, const void **ret_data) {
+    ssize_t size = receive_plain(ret_data);
+    if (size < 0)
+        archive_set_error(archive, EINVAL, DAMAGED);
+    return size < 0 ? ARCHIVE_FATAL : size;
+}
+
+static bool begins_with(const char *signature) {
+    return lead.size >= strlen(signature) && memcmp(lead.data, signature, strlen(signature)) == 0;
 }
 
 /* A zip has its modes and links at its end, so it is stored first. A tar streams. */
 static int open_upload(struct archive *reader, struct failure *failure) {
-    const size_t signature_size = sizeof ZIP_SIGNATURE - 1;
     const void *data;
-    for (ssize_t size; lead.size < signature_size && (size = channel_receive(&data)) > 0;)
+    for (ssize_t size; lead.size < strlen(ZIP_SIGNATURE) && (size = channel_receive(&data)) > 0;)
         buffer_append(&lead, data, size);
 
     int status;
-    if (lead.size >= signature_size && memcmp(lead.data, ZIP_SIGNATURE, signature_size) == 0) {
+    is_gzip = begins_with(GZIP_SIGNATURE);
+    if (begins_with(ZIP_SIGNATURE)) {
         char name[] = "zip-XXXXXX";
         int fd = mkostemp(name, O_CLOEXEC);
         int result = fd < 0 || unlink(name) < 0 ? -errno : write_all(fd, lead.data, lead.size);
         if (result < 0 || (result = channel_receive_into(fd)) < 0)
             return fail_because(failure, result, "cannot store the zip");
         lseek(fd, 0, SEEK_SET);
+        buffer_free(&lead);
         archive_read_support_format_zip_seekable(reader);
         status = archive_read_open_fd(reader, fd, AGENT_DATA_MAX);
     } else {
-        archive_read_support_filter_gzip(reader);
         archive_read_support_format_tar(reader);
         archive_read_support_format_zip_streamable(reader); /* an empty one */
         status = archive_read_open(reader, NULL, NULL, receive_piece, NULL);
@@ -145,10 +163,10 @@ int archive_unpack_here(struct failure *failure) {
     if (archive_write_close(disk) < ARCHIVE_WARN)
         return fail_archive(failure, disk, "cannot finish the folders");
 
-    /* Padding may follow; and an upload that was cut short must not count. */
+    /* Padding and a checksum may follow; and an upload that was cut short must not count. */
     const void *padding;
     ssize_t size;
-    while ((size = channel_receive(&padding)) > 0) {
+    while ((size = receive_plain(&padding)) > 0) {
     }
-    return size < 0 ? fail(failure, -EPIPE, "the upload was cut short") : 0;
+    return size < 0 ? fail(failure, -EINVAL, DAMAGED) : 0;
 }

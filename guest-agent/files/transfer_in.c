@@ -1,8 +1,10 @@
 /* What arrives is built under a hidden name on the same file system, and takes its place, with any
  * missing parents, only once it is whole. */
 #include <fcntl.h>
+#include <ftw.h>
 #include <libgen.h>
 #include <limits.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "base/allocate.h"
@@ -14,6 +16,8 @@
 #include "guest-agent/files/transfers.h"
 
 #define DRAFT_NAME ".mayfly-upload-XXXXXX"
+#define LINKS_MAX 40
+#define OPEN_FOLDERS_MAX 16
 
 static char *parent_of(const char *path) {
     AUTO_FREE char *copy = copy_string(path);
@@ -40,9 +44,15 @@ static int make_parents(const char *path) {
     return 0;
 }
 
+/* The files that name the machine have others mounted over them, which must go first. */
+static int move_over(const char *from, const char *to) {
+    if (rename(from, to) == 0)
+        return 0;
+    return errno != EBUSY || umount2(to, MNT_DETACH) < 0 || rename(from, to) < 0 ? -errno : 0;
+}
+
 static int put_in_place(const char *draft, const char *path) {
-    int result = make_parents(path);
-    return result == 0 && rename(draft, path) < 0 ? -errno : result;
+    return make_parents(path) ?: move_over(draft, path);
 }
 
 static int fill_file(int fd, const json_t *request, const struct stat *old) {
@@ -95,8 +105,8 @@ enum merge_pass {
     MERGE_MOVE,
 };
 
-/* Moves all that is in `from` into `to`, joining folders and replacing files. PATH_MAX bounds the
- * depth. */
+/* Moves all that is in `from` into `to`, joining folders and replacing files. A link to a folder
+ * counts as that folder, as /bin must. PATH_MAX bounds the depth. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static int merge(const char *from, const char *to, enum merge_pass pass, struct failure *failure) {
     /* An archive may hold a read-only folder, which must still be emptied. */
@@ -114,17 +124,20 @@ static int merge(const char *from, const char *to, enum merge_pass pass, struct 
         AUTO_FREE char *target = format_string("%s/%s", to, name);
         struct stat new, old;
         bool is_folder = lstat(source, &new) == 0 && S_ISDIR(new.st_mode);
-        bool exists = (is_folder ? stat : lstat)(target, &old) == 0;
+        bool exists = (is_folder && stat(target, &old) == 0) || lstat(target, &old) == 0;
         if (exists && is_folder != S_ISDIR(old.st_mode))
             return fail(failure, -EINVAL, "%.400s is in the way of the archive's %s", target,
                         is_folder ? "folder" : "file");
+        if (exists && is_folder && old.st_dev != new.st_dev)
+            return fail(failure, -EXDEV, "%.400s is another file system; unpack into it apart",
+                        target);
 
         if (exists && is_folder) {
             if (merge(source, target, pass, failure) < 0)
                 return failure->error;
         } else if (pass == MERGE_MOVE) {
             /* Moving a folder writes to it, to change its "..". */
-            if ((is_folder && chmod(source, S_IRWXU) < 0) || rename(source, target) < 0 ||
+            if ((is_folder && chmod(source, S_IRWXU) < 0) || move_over(source, target) < 0 ||
                 (is_folder && chmod(target, new.st_mode &ALLPERMS) < 0))
                 return fail_errno(failure, "cannot write %s", target);
         }
@@ -144,21 +157,40 @@ static int unpack_and_place(const char *draft, const char *path, bool exists,
     return result < 0 ? fail_because(failure, result, "cannot make %s", path) : 0;
 }
 
+static int open_up(const char *path, const struct stat *status, int type, struct FTW *place) {
+    if (S_ISDIR(status->st_mode))
+        chmod(path, S_IRWXU);
+    return 0;
+}
+
 static int receive_archive(const char *path, struct failure *failure) {
     AUTO_FREE char *draft = draft_near(path);
     bool exists = access(path, F_OK) == 0;
     if (!mkdtemp(draft))
         return fail_errno(failure, "cannot unpack into %s", path);
     int result = unpack_and_place(draft, path, exists, failure);
+    /* Its read-only folders could not be emptied. */
+    nftw(draft, open_up, OPEN_FOLDERS_MAX, FTW_PHYS);
     remove_tree(draft);
     return result;
 }
 
-int transfer_in(const char *path, const json_t *request, struct failure *failure) {
-    /* Writing to a link changes what it points to, as it does in a shell. */
-    AUTO_FREE char *resolved = realpath(path, NULL);
-    int result = json_get_bool(request, "extract")
-                     ? receive_archive(resolved ?: path, failure)
-                     : receive_file(resolved ?: path, request, failure);
+/* Writing to a link changes what it points to, as it does in a shell, even if that is yet to be
+ * made. A loop of links is left for the next call on the path to find. */
+static char *follow_links(const char *given) {
+    char *path = copy_string(given), target[PATH_MAX];
+    ssize_t size;
+    for (int i = 0; i < LINKS_MAX && (size = readlink(path, target, sizeof target)) > 0; i++) {
+        AUTO_FREE char *parent = parent_of(path);
+        free(path);
+        path = format_string("%s/%.*s", *target == '/' ? "" : parent, (int)size, target);
+    }
+    return path;
+}
+
+int transfer_in(const char *given, const json_t *request, struct failure *failure) {
+    AUTO_FREE char *path = follow_links(given);
+    int result = json_get_bool(request, "extract") ? receive_archive(path, failure)
+                                                   : receive_file(path, request, failure);
     return result < 0 ? result : channel_reply(json_object());
 }

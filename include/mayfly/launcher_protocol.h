@@ -37,7 +37,7 @@ struct launcher_request {
     uint32_t memory_mib;
     uint64_t file_bytes; /* the largest file that the VMM may write, or the size of gVisor's disk */
     /* For gVisor alone. */
-    uint64_t image; /* the inode number of its folder */
+    uint64_t image_device, image_inode; /* of its folder */
     uint64_t processes;
 };
 

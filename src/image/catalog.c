@@ -46,6 +46,7 @@ static int load(struct image *image, const char *directory, const char *referenc
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return fail_errno(failure, "cannot open %s", folder);
+    image->folder_device = status.st_dev;
     image->folder_inode = status.st_ino;
     image->has_tree = faccessat(fd, "root", F_OK, 0) == 0;
 

@@ -17,7 +17,7 @@ struct image {
     int fd; /* root.squashfs, or -1 */
     uint64_t bytes, modified;
     bool has_tree;
-    uint64_t folder_inode;
+    uint64_t folder_device, folder_inode;
 };
 
 int images_load(const char *directory, struct failure *failure);

@@ -110,7 +110,8 @@ static void on_prepared(struct job *job) {
         .vcpus = launch->shape.vcpus,
         .memory_mib = launch->shape.memory_bytes / MIB,
         .file_bytes = launch->file_bytes,
-        .image = launch->shape.image->folder_inode,
+        .image_device = launch->shape.image->folder_device,
+        .image_inode = launch->shape.image->folder_inode,
         .processes = launch->shape.processes,
     };
     launch->sandbox->stage = "jail";

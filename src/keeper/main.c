@@ -131,8 +131,7 @@ static void serve(const struct vmm_request *request, const struct message_fds *f
 
 int main(void) {
     prctl(PR_SET_NAME, "mayfly-keeper");
-    /* runsc has the same uid, and may neither trace the keeper nor inherit its sockets. */
-    prctl(PR_SET_DUMPABLE, 0);
+    /* runsc has the same uid and capabilities, so the core trusts the keeper no more than it. */
     fcntl(VMM_CONTROL_FD, F_SETFD, FD_CLOEXEC);
     requests_listen(serve);
     for (;;) {

@@ -40,13 +40,13 @@ static struct cgroup_limits limits_for(const struct launcher_request *request) {
                                   (uint64_t)request->processes * TASKS_PER_PROCESS + HELPER_TASKS};
 }
 
-/* The core names an image by its folder's inode number, so it cannot name anything else. */
-static int enter_image_folder(uint64_t inode) {
+/* The core names an image by its folder's numbers, so it cannot name anything else. */
+static int enter_image_folder(const struct launcher_request *request) {
     AUTO_CLOSEDIR DIR *images = opendir(settings.images_dir);
     for (const struct dirent *entry; images && (entry = readdir(images));) {
         struct stat status;
         if (entry->d_name[0] != '.' && fstatat(dirfd(images), entry->d_name, &status, 0) == 0 &&
-            status.st_ino == inode)
+            status.st_dev == request->image_device && status.st_ino == request->image_inode)
             return fchdir(dirfd(images)) < 0 ? -1 : chdir(entry->d_name);
     }
     errno = ENOENT;
@@ -149,8 +149,7 @@ static int mount_guest_root(const struct launcher_request *request, int image, i
 
 static int enter(const struct launcher_request *request, struct failure *failure) {
     umask(022);
-    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-        enter_image_folder(request->image) < 0)
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 || enter_image_folder(request) < 0)
         return fail_errno(failure, "cannot find the image");
     AUTO_CLOSE int image = open_tree(AT_FDCWD, "root", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     /* The new root is built over the image's own, which is sure to exist. */

@@ -1,5 +1,6 @@
 """Moving files in and out."""
 
+import gzip
 import hashlib
 import io
 import random
@@ -13,13 +14,16 @@ MIB = 1 << 20
 
 
 def tar_of(entries, mode="w"):
-    """A name maps to its bytes, or as a string to the target of a link."""
+    """A name maps to its bytes, as a string to a link's target, or to None: a read-only folder."""
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode=mode) as tar:
         for name, content in entries.items():
             entry = tarfile.TarInfo(name)
             entry.mode = 0o755
-            if isinstance(content, str):
+            if content is None:
+                entry.type, entry.mode = tarfile.DIRTYPE, 0o555
+                tar.addfile(entry)
+            elif isinstance(content, str):
                 entry.type, entry.linkname = tarfile.SYMTYPE, content
                 tar.addfile(entry)
             else:
@@ -36,6 +40,15 @@ def zip_of(entries):
             entry.external_attr = 0o100755 << 16
             packed.writestr(entry, content)
     return archive.getvalue()
+
+
+def in_two_members(entries):
+    tar = tar_of(entries)
+    return gzip.compress(tar[:700]) + gzip.compress(tar[700:]) + bytes(10)
+
+
+def flip_a_bit(data, position):
+    return data[:position] + bytes([data[position] ^ 1]) + data[position + 1 :]
 
 
 def names_in(session, folder=""):
@@ -125,7 +138,9 @@ def test_a_folder_comes_as_a_tar(session):
 
 
 @pytest.mark.parametrize(
-    "pack", [tar_of, lambda entries: tar_of(entries, "w:gz"), zip_of], ids=["tar", "tar.gz", "zip"]
+    "pack",
+    [tar_of, lambda entries: tar_of(entries, "w:gz"), in_two_members, zip_of],
+    ids=["tar", "tar.gz", "two members", "zip"],
 )
 def test_an_archive_is_unpacked_over_what_is_there(session, pack):
     session.file("PUT", "new/app", pack({"src/old": b"1", "src/雪": b"1"}), "extract=true").expect(
@@ -147,15 +162,19 @@ def test_an_archive_is_unpacked_over_what_is_there(session, pack):
         tar_of({"good": b"1", "kept/file": b"1"}),
         tar_of({"good": random.Random(4).randbytes(99999)}, "w:gz")[:50000],
         b"this is no archive",
+        flip_a_bit(gzip.compress(tar_of({"good": bytes(9999)}), compresslevel=0), 5000),
+        tar_of({"good": b"1"}, "w:gz")[:-4],
+        tar_of({"good": b"1", "z-dangling/file": b"1"}),
+        tar_of({"locked": None, "locked/file": b"1", "kept/file": b"1"}),
     ],
-    ids=["dots", "absolute", "through a link", "conflict", "cut short", "not one"],
+    ids="dots absolute link conflict short not-one checksum trailer dangling read-only".split(),
 )
 def test_a_bad_archive_changes_nothing(session, archive):
-    session.file("PUT", "kept", b"1").expect(201)
+    session.shell("touch kept; ln -s nowhere z-dangling")
 
     session.file("PUT", "", archive, "extract=true").expect_problem(400, "invalid-request")
 
-    eventually(lambda: names_in(session) == ["kept"], "a tidy workspace")
+    eventually(lambda: names_in(session) == ["kept", "z-dangling"], "a tidy workspace")
     assert session.shell("ls -A /tmp") == ""
 
 
@@ -180,6 +199,32 @@ def test_the_rest_of_the_guest_is_reached_as_a_user(session):
     assert session.call("GET", "/files?path=/etc/motd").body == b"hi"
     assert session.call("GET", "/files?path=/proc/version").body.startswith(b"Linux version")
     assert session.file("GET", "link").body.decode() == session.shell("hostname")
+
+
+def test_root_replaces_the_files_that_name_the_machine(session):
+    session.call("PUT", "/files?path=/etc/hosts&user=root", b"one ").expect(201)
+    archive = tar_of({"hostname": b"two"})
+    session.call("PUT", "/files?path=/etc&user=root&extract=true", archive).expect(201)
+
+    assert session.shell("cat /etc/hosts /etc/hostname") == "one two"
+
+
+def test_an_archive_that_spans_file_systems_changes_nothing(session):
+    archive = tar_of({"a-first": b"1", "run/second": b"1"})
+
+    reply = session.call("PUT", "/files?path=/&user=root&extract=true", archive)
+
+    reply.expect_problem(400, "invalid-request", "another file system")
+    session.shell("! test -e /a-first")
+
+
+def test_a_write_goes_through_a_link_whose_target_is_missing(session):
+    session.shell("ln -s two one; ln -s /workspace/new/three two; ln -s loop loop")
+
+    session.file("PUT", "one", b"hi").expect(201)
+    session.file("PUT", "loop", b"hi").expect_problem(400, "invalid-request", "links")
+
+    assert session.shell("test -L one && cat new/three") == "hi"
 
 
 def test_a_full_folder_is_removed_only_on_request(session):
