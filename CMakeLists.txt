@@ -24,8 +24,8 @@ endif()
 include_directories(include src .)
 
 find_package(PkgConfig REQUIRED)
-foreach(library IN ITEMS inih jansson libarchive libcrypto libcurl libmicrohttpd libseccomp
-                         libsystemd liburing sqlite3)
+foreach(library IN ITEMS gnutls inih jansson libarchive libcrypto libcurl libmicrohttpd
+                         libseccomp libsystemd liburing sqlite3)
     pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
@@ -38,7 +38,8 @@ function(add_folder_library name)
 endfunction()
 
 add_folder_library(base src/base)
-add_folder_library(core src/daemon src/api src/session src/isolation src/store src/image)
+add_folder_library(core src/daemon src/api src/session src/tenant src/isolation src/store
+                   src/image)
 add_folder_library(launcher src/launcher)
 add_folder_library(jailed src/jailed)
 add_folder_library(vmm src/vmm)
@@ -46,7 +47,7 @@ add_folder_library(keeper src/keeper)
 add_folder_library(cli src/cli)
 add_folder_library(agent guest-agent)
 
-target_link_libraries(core base PkgConfig::inih PkgConfig::jansson PkgConfig::libcrypto
+target_link_libraries(core base PkgConfig::gnutls PkgConfig::inih PkgConfig::jansson PkgConfig::libcrypto
                       PkgConfig::libmicrohttpd PkgConfig::libsystemd PkgConfig::sqlite3 m)
 target_link_libraries(launcher base)
 target_link_libraries(jailed base)

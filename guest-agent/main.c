@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "guest-agent/busiest.h"
 #include "guest-agent/exec/exec.h"
 #include "guest-agent/exec/operations.h"
 #include "guest-agent/files/operations.h"
@@ -55,7 +56,8 @@ static const struct {
     {"repair", operation_repair}, {"assign", operation_assign},    {"quiesce", operation_quiesce},
     {"exec", operation_exec},     {"attach", operation_attach},    {"input", operation_input},
     {"signal", operation_signal}, {"execs", operation_list_execs}, {"activity", operation_activity},
-    {"read", operation_read},     {"write", operation_write},      {"remove", operation_remove},
+    {"read", operation_file},     {"write", operation_file},       {"remove", operation_file},
+    {"exits", operation_exits},   {"limits", operation_limits},    {"busiest", operation_busiest},
 };
 
 static void on_request(struct connection *connection, json_t *request) {

@@ -77,5 +77,10 @@ static bool remove_cgroup(uint64_t tree) {
     return unlinkat(work, name_of(tree, "").text, AT_REMOVEDIR) == 0 || errno == ENOENT;
 }
 
-const struct tree_keeper cgroup_trees = {prepare,  limit_processes, fork_into,    kill_all,
-                                         is_empty, measure,         remove_cgroup};
+static uint64_t limit_hits(void) {
+    return read_counter(work, "pids.events", "max") +
+           read_counter(work, "memory.events", "oom_kill");
+}
+
+const struct tree_keeper cgroup_trees = {prepare,  limit_processes, fork_into,     kill_all,
+                                         is_empty, measure,         remove_cgroup, limit_hits};

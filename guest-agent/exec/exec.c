@@ -115,6 +115,15 @@ int exec_code(const struct exec *exec) {
     return WIFSIGNALED(exec->status) ? 128 + WTERMSIG(exec->status) : WEXITSTATUS(exec->status);
 }
 
+json_t *exec_describe_exit(const struct exec *exec) {
+    return json_pack("{s:i, s:i, s:b, s:b, s:b, s:I, s:I}", "exit_code", exec_code(exec), "signal",
+                     WIFSIGNALED(exec->status) ? WTERMSIG(exec->status) : 0, "timed_out",
+                     exec->timed_out, "oom_killed", exec->usage.ran_out_of_memory, "truncated",
+                     exec->history.truncated, "duration_ms",
+                     (json_int_t)((exec->ended - exec->started) / MILLISECOND), "cpu_ms",
+                     (json_int_t)(exec->usage.cpu_time / MILLISECOND));
+}
+
 void exec_signal(struct exec *exec, int signal) {
     if (signal == SIGKILL) {
         exec->killed = true;
@@ -140,12 +149,7 @@ static void publish_exit(struct exec *exec) {
     history_end_output(&exec->history);
     trees->measure(exec->number, &exec->usage);
 
-    AUTO_JSON json_t *exit = json_pack(
-        "{s:i, s:i, s:b, s:b, s:b, s:I, s:I}", "exit_code", exec_code(exec), "signal",
-        WIFSIGNALED(exec->status) ? WTERMSIG(exec->status) : 0, "timed_out", exec->timed_out,
-        "oom_killed", exec->usage.ran_out_of_memory, "truncated", exec->history.truncated,
-        "duration_ms", (json_int_t)((exec->ended - exec->started) / MILLISECOND), "cpu_ms",
-        (json_int_t)(exec->usage.cpu_time / MILLISECOND));
+    AUTO_JSON json_t *exit = exec_describe_exit(exec);
     history_add_json(&exec->history, FRAME_EXIT, exit);
     release_process(exec);
     if (!exec->background)

@@ -44,6 +44,8 @@ static inline bool exec_has_exited(const struct exec *exec) {
     return exec->phase >= EXEC_LINGERING;
 }
 int exec_code(const struct exec *exec);
+/* The data of its exit event. */
+json_t *exec_describe_exit(const struct exec *exec);
 /* SIGKILL ends the whole process tree. Other signals go to the process group. */
 void exec_signal(struct exec *exec, int signal);
 

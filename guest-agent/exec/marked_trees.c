@@ -55,5 +55,9 @@ static bool forget(uint64_t tree) {
     return true;
 }
 
+static uint64_t limit_hits(void) {
+    return 0;
+}
+
 const struct tree_keeper marked_trees = {prepare,  limit_processes, fork_into, kill_all,
-                                         is_empty, measure,         forget};
+                                         is_empty, measure,         forget,    limit_hits};

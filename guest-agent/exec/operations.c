@@ -193,3 +193,34 @@ void operation_activity(struct connection *connection, json_t *request) {
     uint64_t idle = last ? (monotonic_now() - last) / MILLISECOND : INT32_MAX;
     connection_succeed(connection, json_pack("{s:I}", "idle_ms", (json_int_t)idle));
 }
+
+/* The ids are an object's keys, so that a turn costs one pass over the execs. */
+static void report_exits(struct connection *connection) {
+    json_t *ids = connection->state;
+    AUTO_JSON json_t *exits = json_copy(ids);
+    LIST_FOR_EACH (struct exec, exec, execs_all(), link) {
+        if (!exec_has_exited(exec))
+            json_object_del(exits, exec->id);
+        else if (json_object_get(ids, exec->id))
+            json_object_set_new(exits, exec->id, exec_describe_exit(exec));
+    }
+    if (json_object_size(exits) > 0)
+        connection_succeed(connection, json_pack("{s:O}", "exits", exits));
+}
+
+static void forget_ids(struct connection *connection) {
+    json_decref(connection->state);
+}
+
+void operation_exits(struct connection *connection, json_t *request) {
+    static const struct conversation conversation = {.advance = report_exits, .end = forget_ids};
+    const json_t *list = json_object_get(request, "ids");
+    json_t *ids = json_object();
+    for (size_t i = 0; i < json_array_size(list); i++)
+        json_object_set_new(ids, json_string_value(json_array_get(list, i)), json_null());
+    connection_converse(connection, &conversation, ids);
+}
+
+void operation_limits(struct connection *connection, json_t *request) {
+    connection_succeed(connection, json_pack("{s:I}", "hits", (json_int_t)trees->limit_hits()));
+}

@@ -23,6 +23,8 @@ struct tree_keeper {
     void (*measure)(uint64_t tree, struct tree_usage *usage);
     /* Fails while it cannot be forgotten yet. */
     bool (*remove)(uint64_t tree);
+    /* Forks refused and processes killed for want of memory, in all trees so far. */
+    uint64_t (*limit_hits)(void);
 };
 
 /* Under Linux, and under gVisor, whose cgroups do nothing. */

@@ -7,7 +7,6 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
-#include "guest-agent/connection.h"
 
 #define CHANNEL_FD 3
 
@@ -23,7 +22,7 @@ static void on_timer(int signal) {
     errno = saved;
 }
 
-void channel_open(int fd, struct buffer input) {
+static void channel_open(int fd, struct buffer input) {
     dup2(fd, CHANNEL_FD);
     close_range(CHANNEL_FD + 1, ~0u, 0);
     fcntl(CHANNEL_FD, F_SETFL, 0);
@@ -48,9 +47,24 @@ int channel_reply(json_t *reply) {
     return flush();
 }
 
-int channel_refuse(const struct failure *failure) {
-    refusal_append(&outgoing, failure);
-    return flush();
+void channel_serve(struct connection *connection, const json_t *request,
+                   int (*serve)(const json_t *request, struct failure *failure)) {
+    struct failure failure = {0};
+    pid_t child = fork();
+    if (child < 0) {
+        fail_errno(&failure, "cannot start a process for the request");
+        connection_refuse(connection, &failure);
+    } else if (child > 0) {
+        connection->broken = true; /* closes the agent's copy, and says nothing */
+    } else {
+        channel_open(connection->watch.fd, connection->input);
+        /* An error with no text means that the core has gone. */
+        if (serve(request, &failure) < 0 && failure.error) {
+            refusal_append(&outgoing, &failure);
+            flush();
+        }
+        _exit(EXIT_SUCCESS);
+    }
 }
 
 int channel_send(const void *data, size_t size) {

@@ -1,16 +1,15 @@
-/* The connection to the core, as a file transfer's process has it: blocking, and alone. A timer
- * sends the heartbeats, however long the work takes. */
+/* The connection to the core, as a child that serves one operation has it: blocking, and alone. A
+ * timer sends the heartbeats, however long the work takes. */
 #pragma once
 
-#include "base/failure.h"
-#include "base/frame.h"
+#include "guest-agent/connection.h"
 
-/* Closes the agent's other descriptors. `input` is what has been read already. */
-void channel_open(int fd, struct buffer input);
+/* Hands the connection to a child, which runs `serve`, sends its refusal if it fails, and exits. */
+void channel_serve(struct connection *connection, const json_t *request,
+                   int (*serve)(const json_t *request, struct failure *failure));
 
 /* Takes the reference to `reply`. */
 int channel_reply(json_t *reply);
-int channel_refuse(const struct failure *failure);
 int channel_send(const void *data, size_t size);
 int channel_end(void);
 

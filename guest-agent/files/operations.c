@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "guest-agent/files/channel.h"
 #include "guest-agent/files/transfers.h"
 #include "guest-agent/settings.h"
@@ -21,7 +22,11 @@ static int remove_path(const char *path, const json_t *request, struct failure *
     return channel_reply(json_pack("{s:s}", "type", "removed"));
 }
 
-static int run_transfer(const json_t *request, transfer *run, struct failure *failure) {
+static int run_transfer(const json_t *request, struct failure *failure) {
+    const char *name = json_get_string(request, "op");
+    transfer *run = equal(name, "read")    ? transfer_out
+                    : equal(name, "write") ? transfer_in
+                                           : remove_path;
     struct account account;
     if (settings_account(request, &account, failure) < 0)
         return failure->error;
@@ -32,31 +37,6 @@ static int run_transfer(const json_t *request, transfer *run, struct failure *fa
     return run(json_get_string(request, "path") ?: "", request, failure);
 }
 
-static void hand_over(struct connection *connection, const json_t *request, transfer *run) {
-    struct failure failure = {0};
-    pid_t child = fork();
-    if (child < 0) {
-        fail_errno(&failure, "cannot start a file transfer");
-        connection_refuse(connection, &failure);
-    } else if (child > 0) {
-        connection->broken = true; /* closes the agent's copy, and says nothing */
-    } else {
-        channel_open(connection->watch.fd, connection->input);
-        /* An error with no text means that the core has gone. */
-        if (run_transfer(request, run, &failure) < 0 && failure.error)
-            channel_refuse(&failure);
-        _exit(EXIT_SUCCESS);
-    }
-}
-
-void operation_read(struct connection *connection, json_t *request) {
-    hand_over(connection, request, transfer_out);
-}
-
-void operation_write(struct connection *connection, json_t *request) {
-    hand_over(connection, request, transfer_in);
-}
-
-void operation_remove(struct connection *connection, json_t *request) {
-    hand_over(connection, request, remove_path);
+void operation_file(struct connection *connection, json_t *request) {
+    channel_serve(connection, request, run_transfer);
 }

@@ -4,4 +4,5 @@
 
 #include "guest-agent/connection.h"
 
-request_handler operation_read, operation_write, operation_remove;
+/* "read", "write" or "remove". */
+request_handler operation_file;

@@ -4,7 +4,7 @@
  * Both programs start together from one installation, so the format needs no version. */
 #pragma once
 
-#include <stdint.h>
+#include "mayfly/vmm_protocol.h"
 
 /* The launcher finds its end of the pair here. */
 #define LAUNCHER_SOCKET_FD 3
@@ -13,8 +13,10 @@
 /* From the first uid: one for each slot; a second for each; and gVisor's guests' own. */
 #define LAUNCHER_UID_COUNT (3 * LAUNCHER_SLOTS_MAX)
 
-/* The limits that a host may lack: a bit for each cgroup controller, and then this one. */
-#define UNENFORCED_DISK (1u << 3)
+/* The limits that a host may lack: a bit for each cgroup controller that has one, and this. */
+#define UNENFORCED_DISK (1u << 4)
+/* In the state folder, followed by the slot: a gVisor jail's disk, which only root can open. */
+#define JAIL_DISK_PREFIX "disk-"
 
 enum launcher_operation {
     /* Starts a jailed VMM or keeper in a free slot. Carries one descriptor: its control listener.
@@ -22,6 +24,8 @@ enum launcher_operation {
     LAUNCHER_SPAWN,
     /* Kills whatever is in a slot. A LAUNCHER_FREED message follows the reply in due course. */
     LAUNCHER_KILL,
+    /* Changes the rate of a gVisor jail's disk. */
+    LAUNCHER_LIMIT_DISK,
     LAUNCHER_OPERATION_COUNT,
 
     /* Messages that the launcher sends unasked. */
@@ -39,6 +43,7 @@ struct launcher_request {
     /* For gVisor alone. */
     uint64_t image_device, image_inode; /* of its folder */
     uint64_t processes;
+    struct disk_rate disk_rate;
 };
 
 struct launcher_reply {

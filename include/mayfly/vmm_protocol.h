@@ -25,6 +25,12 @@ enum vmm_operation {
     VMM_RESTORE,
     /* Stops the machine for good and writes it out. */
     VMM_SAVE,
+    VMM_LIMIT_DISK,
+};
+
+/* Neither is zero. */
+struct disk_rate {
+    uint64_t bytes_per_s, operations_per_s;
 };
 
 /* The machine will be saved, so KVM must log the pages that the guest writes. */
@@ -66,6 +72,7 @@ struct vmm_request {
     uint64_t memory_bytes;
     uint64_t image_bytes;
     uint64_t disk_bytes;
+    struct disk_rate disk_rate;
 };
 
 enum vmm_report_kind {

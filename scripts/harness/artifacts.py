@@ -2,17 +2,15 @@
 
 import hashlib
 import json
-import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness import cache, packages
-from harness.shell import CHECKOUT, Failure, output_of, run_step, say
+from harness.shell import CHECKOUT, output_of, run_step, say
 
 RECIPES = CHECKOUT / "scripts/artifacts"
 KERNEL_SOURCE = "linux-source-6.12"
-HOST_KERNEL = "linux-image-6.12-cloud-amd64"
 IMAGE_FORMAT = 1
 
 
@@ -94,18 +92,3 @@ def build_for(isolation: str) -> Artifacts:
     return Artifacts(
         isolation, programs, build_kernel() if isolation == "kvm" else None, build_images()
     )
-
-
-def unpack_host_kernel() -> Path:
-    """Debian's own kernel, for the emulated host. The package that holds it changes its name."""
-    script = RECIPES / "unpack-host-kernel"
-
-    def make(folder: Path) -> None:
-        say("fetching the emulated host's kernel, once")
-        packages.update_lists()
-        found = re.search(r"Depends: (\S+)", output_of(["apt-cache", "depends", HOST_KERNEL]))
-        if not found:
-            raise Failure(f"apt has no {HOST_KERNEL}; add bookworm-security to its sources")
-        run_step("fetching the host's kernel", [script, folder, found[1]])
-
-    return cache.cached("host-kernel", cache.key_of(script, HOST_KERNEL), make)

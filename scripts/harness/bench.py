@@ -6,7 +6,7 @@ import json
 import statistics
 from dataclasses import dataclass
 
-from harness import artifacts
+from harness import artifacts, bench_audit
 from harness.artifacts import Artifacts
 from harness.daemon import Daemon
 from harness.emulated import EmulatedHost
@@ -138,12 +138,16 @@ def main() -> int:
     with LocalHost() as host:
         built = artifacts.build_for("gvisor")
         gvisor = {path: measure(host, built, path) for path in ("cold", "pool")}
+        audit = bench_audit.measure(host, built)
 
     clock = "real time" if on_hardware else "counted time (1 ns per instruction; not hardware time)"
     if not arguments.json:
         print("From the create request to the exit of `true`: the python image, size small.")
         print_table(f"KVM, in {clock}:", paths)
         print_table("gVisor, in real time:", gvisor)
+        print(f"\nAmong {bench_audit.RECORDS:,} audit records, in real time:\n")
+        print(f"A search by session takes {audit['by_session_ms']} ms,")
+        print(f"and one that must read them all {audit['whole_scan_ms']} ms.")
         return 0
     summary = {
         "restore_vs_cold": round(paths["restore"].median_ms / paths["cold"].median_ms, 4),
@@ -151,7 +155,7 @@ def main() -> int:
         "idle_private_mib": paths["pool"].idle_private_mib,
         "idle_mib": paths["pool"].idle_cgroup_mib,
     }
-    report = {"clock": clock, "paths": paths, "gvisor": gvisor, "summary": summary}
+    report = {"clock": clock, "paths": paths, "gvisor": gvisor, "audit": audit, "summary": summary}
     print(json.dumps(report, indent=2, default=dataclasses.asdict))
     return 0
 

@@ -50,6 +50,10 @@ def checks(quick: bool) -> Iterator[tuple[str, Command]]:
     yield "flake8", [*PYTHON, "flake8", *python]
     yield "mypy", [*PYTHON, "mypy", "--cache-dir", cache.ROOT / "mypy"]
 
+    promtool = packages.unpacked("prometheus") / "usr/bin/promtool"
+    yield "alert rules", [promtool, "check", "rules", "configs/alerts.yml"]
+    yield "alert rules' tests", [promtool, "test", "rules", "tests/alerts.yml"]
+
     release, unit = artifacts.build_programs(), artifacts.build_programs("unit")
     yield "unit tests", ["ctest", "--test-dir", unit, "--output-on-failure", "--no-tests=error"]
     yield end_to_end("gvisor")

@@ -5,6 +5,7 @@ import http.client
 import json
 import secrets
 import shlex
+import ssl
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from harness.host import Host, free_port
 from harness.shell import Failure, Service, last_lines, output_of, wait_until
 
 START_TIMEOUT_S = 60
+BLOCK = 1 << 20
 # No system gives out uids here. A daemon takes one block: the first for its core, by number.
 UID_BLOCKS = range(1_900_000_000, 2_100_000_000, 262_144)
 
@@ -21,6 +23,9 @@ isolation = {artifacts.isolation}
 listen = 127.0.0.1:{port}
 user = {uid}
 state_dir = {scratch}/{name}
+cpu_overcommit = 200
+memory_overcommit = 50
+disk_overcommit = 1000
 
 [guest]
 kernel = {kernel}
@@ -42,7 +47,7 @@ class Daemon(Service):
         self.host = host
         self.name = f"mayfly-{secrets.token_hex(4)}"
         # Under cgroups v2, and under v1.
-        self.own_cgroups = f"/sys/fs/cgroup/{{,cpu/,memory/,pids/}}{self.name}"
+        self.own_cgroups = f"/sys/fs/cgroup/{{,cpu/,memory/,pids/,blkio/,cpuacct/}}{self.name}"
         self.program = artifacts.build / "bin/mayflyd"
         self.log = host.run_dir / f"{self.name}.log"
         self.pid: int | None = None
@@ -62,6 +67,7 @@ class Daemon(Service):
                 start_timeout_s=30 * host.slowness,
             )
         )
+        self.overlays = overlays
         self.configure(*overlays)
         host.expose(self.port)
 
@@ -73,22 +79,29 @@ class Daemon(Service):
         settings.read_string(f"[top]\n{self.config}")
         self.listen = settings["top"]["listen"]
         self.port = int(self.listen.rpartition(":")[2])
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.certificate = settings["tls"]["certificate"]
+        self.url = f"http{'s' if self.certificate else ''}://127.0.0.1:{self.port}"
         self.state_dir = Path(settings["top"]["state_dir"])
         self.cgroup = Path(settings["jail"]["cgroup"])
         self.first_uid = int(settings["jail"]["first_uid"])
 
-    def launch(self, wrapper: str = "") -> None:
-        """`wrapper` is the start of a command that ends by executing the daemon."""
+    def write_config(self) -> Path:
         config = self.host.scratch / f"{self.name}.effective.conf"
         listen = self.listen if self.host.address == "127.0.0.1" else f"0.0.0.0:{self.port}"
         self.host.write(config, self.config.replace(self.listen, listen, 1))
+        return config
+
+    def launch(self, wrapper: str = "") -> None:
+        """`wrapper` is the start of a command that ends by executing the daemon."""
+        config = self.write_config()
         program = shlex.quote(str(self.program))
         controllers = shlex.quote(f"{self.cgroup.parent}/cgroup.subtree_control")
         # If the controllers cannot be turned on, the daemon says what to do.
         started = self.host.run(
             f"""
-            if [ -e {controllers} ]; then echo +cpu +memory +pids > {controllers} || true; fi
+            if [ -e {controllers} ]; then
+                for name in cpu memory pids io; do echo +$name > {controllers} || true; done
+            fi
             setsid {wrapper} {program} --config {config} >> {self.log} 2>&1 &
             echo $!
             """
@@ -100,8 +113,18 @@ class Daemon(Service):
         self.launch()
         self.wait_for_pools()
 
+    def connect(self, timeout_s: float) -> http.client.HTTPConnection:
+        if not self.certificate:
+            return http.client.HTTPConnection("127.0.0.1", self.port, timeout_s, blocksize=BLOCK)
+        # The certificate need not name loopback, and the peer is a process that we started.
+        context = ssl.create_default_context()
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return http.client.HTTPSConnection(
+            "127.0.0.1", self.port, timeout=timeout_s, context=context, blocksize=BLOCK
+        )
+
     def get(self, path: str) -> tuple[int, Any]:
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=START_TIMEOUT_S)
+        connection = self.connect(START_TIMEOUT_S)
         try:
             connection.request("GET", path, headers={"Authorization": f"Bearer {self.token}"})
             reply = connection.getresponse()

@@ -13,11 +13,12 @@ import threading
 from io import BufferedRWPair
 from pathlib import Path
 
-from harness import artifacts, cache, packages
+from harness import cache, packages
 from harness.host import Host
 from harness.shell import CHECKOUT, Command, Failure, last_lines, output_of, say, wait_until
 
 SCRIPTS = CHECKOUT / "scripts/emulated"
+KERNEL = "linux-image-6.12-cloud-amd64"
 MEMORY = "4G"
 DISK = "8G"
 START_TIMEOUT_S = 60
@@ -54,7 +55,7 @@ class EmulatedHost(Host):
         self.read_line(self.shell)
 
     def qemu_command(self) -> Command:
-        kernel, run = artifacts.unpack_host_kernel(), self.run_dir
+        kernel, run = packages.unpacked(KERNEL), self.run_dir
         # When it enters or leaves a guest, QEMU can lose sight of a pending interrupt until the
         # next one. If that was a one-shot timer's, no next one comes, and the host hangs; a
         # periodic tick always brings one. In counted time, timers cannot race with the CPU.

@@ -1,14 +1,17 @@
 """The Debian packages that each job needs, installed when they are first missed."""
 
 import functools
+import re
 import subprocess
+from pathlib import Path
 
-from harness.shell import run_step, say
+from harness import cache
+from harness.shell import CHECKOUT, Failure, output_of, run_step, say
 
 BUILD = """
     ca-certificates cmake cpio curl e2fsprogs gcc jq libarchive-dev libc6-dev libcurl4-openssl-dev
-    libinih-dev libjansson-dev libmicrohttpd-dev libseccomp-dev libsqlite3-dev libssl-dev
-    libsystemd-dev liburing-dev ninja-build pkgconf
+    libgnutls28-dev libinih-dev libjansson-dev libmicrohttpd-dev libseccomp-dev libsqlite3-dev
+    libssl-dev libsystemd-dev liburing-dev ninja-build pkgconf
     libacl1-dev libbz2-dev liblz4-dev liblzma-dev libzstd-dev nettle-dev zlib1g-dev
 """.split()
 KERNEL = "bc bison flex libelf-dev linux-source-6.12 make xz-utils".split()
@@ -16,10 +19,12 @@ IMAGES = "mmdebstrap squashfs-tools".split()
 GVISOR = ["runsc"]
 EMULATOR = "iproute2 kmod qemu-system-common qemu-system-x86".split()
 CHECKS = """
-    black clang-format clang-tidy flake8 libcmocka-dev mypy procps python3-pytest
+    black clang-format clang-tidy flake8 libcmocka-dev mypy openssl procps python3-pytest
     python3-pytest-xdist shellcheck shfmt
 """.split()
 
+UNPACK = CHECKOUT / "scripts/artifacts/unpack-package"
+APT_LOCK = cache.ROOT / "apt"
 APT = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-o", "DPkg::Lock::Timeout=600"]
 
 
@@ -29,10 +34,30 @@ def update_lists() -> None:
 
 
 def install(packages: list[str]) -> None:
+    """Tests run in several processes, and apt's own lock on its lists does not wait."""
     query = ["dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n", *packages]
-    states = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
-    missing = [name for name in packages if f"{name} installed" not in states]
-    if missing:
-        say(f"installing {' '.join(missing)}")
-        update_lists()
-        run_step("installing", [*APT, "install", "--yes", "--no-install-recommends", *missing])
+    with cache.locked(APT_LOCK):
+        states = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
+        missing = [name for name in packages if f"{name} installed" not in states]
+        if missing:
+            say(f"installing {' '.join(missing)}")
+            update_lists()
+            run_step("installing", [*APT, "install", "--yes", "--no-install-recommends", *missing])
+
+
+def unpacked(package: str) -> Path:
+    """A package's files, with nothing installed. A kernel's real package changes its name."""
+
+    def make(folder: Path) -> None:
+        say(f"fetching {package}, once")
+        with cache.locked(APT_LOCK):
+            update_lists()
+        name = package
+        if package.startswith("linux-image"):
+            found = re.search(r"Depends: (\S+)", output_of(["apt-cache", "depends", package]))
+            if not found:
+                raise Failure(f"apt has no {package}; add bookworm-security to its sources")
+            name = found[1]
+        run_step(f"fetching {package}", [UNPACK, folder, name])
+
+    return cache.cached("package", cache.key_of(UNPACK, package), make)

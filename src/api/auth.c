@@ -1,56 +1,120 @@
 #include "api/auth.h"
 
-#include <errno.h>
-#include <fcntl.h>
-
 #include "api/problem.h"
-#include "base/io.h"
+#include "api/routes.h"
 #include "base/text.h"
 
-#define TOKEN_PREFIX "mf_"
-#define TOKEN_RANDOM_CHARS 52
-#define TOKEN_MIN_CHARS 16
+#define REVIEW_PERIOD SECOND
 
-static struct digest admin_token;
+static struct link open_requests = LIST_INITIALIZER(open_requests);
+static struct timer review_timer;
 
-static int make_token(const char *path, char *text) {
-    char *random = stpcpy(text, TOKEN_PREFIX);
-    random_id(random, TOKEN_RANDOM_CHARS + 1);
-    memcpy(random + TOKEN_RANDOM_CHARS, "\n", 2);
-    return replace_file(path, text, strlen(text), 0600);
+static void on_review_timer(struct timer *timer) {
+    auth_review(NULL);
 }
 
-int auth_load_token(const char *path, struct failure *failure) {
-    char text[256];
-    int result = read_text(AT_FDCWD, path, text, sizeof text);
-    if (result == -ENOENT)
-        result = make_token(path, text);
-    if (result < 0)
-        return fail_because(failure, result, "cannot read or make %s", path);
+void auth_review(const struct request *spared) {
+    LIST_FOR_EACH (struct request, request, &open_requests, link) {
+        if (!request->token->is_revoked && !token_has_expired(request->token))
+            continue;
+        list_remove(&request->link);
+        if (request != spared)
+            request_cut_off(request);
+    }
+    if (!list_is_empty(&open_requests))
+        timer_start(&review_timer, REVIEW_PERIOD, on_review_timer);
+}
 
-    /* An operator may have written the file, in any editor. */
-    char *token = text + strspn(text, "\xef\xbb\xbf \t\r\n");
-    token[strcspn(token, " \t\r\n")] = '\0';
-    if (strlen(token) < TOKEN_MIN_CHARS)
-        return fail(failure, -EINVAL,
-                    "%s holds fewer than %d characters. Remove it to get a new token", path,
-                    TOKEN_MIN_CHARS);
-    admin_token = digest_of_string(token);
-    explicit_bzero(text, sizeof text);
-    return 0;
+static struct tenant *first_tenant(const struct token *token) {
+    const char *name;
+    json_t *number;
+    json_object_foreach (token->tenants, name, number)
+        if (token_tenant(token, name))
+            return token_tenant(token, name);
+    return NULL;
+}
+
+/* Returns what is wrong with it, or NULL. */
+static const char *find_token(const char *header, struct token **ret_token) {
+    static const char scheme[] = "Bearer ";
+    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
+        return "send the header \"Authorization: Bearer TOKEN\"";
+    const char *secret = header + strlen(scheme);
+    struct token *token = token_with_secret(secret + strspn(secret, " "));
+    if (!token)
+        return "the token is not valid";
+    if (token_has_expired(token))
+        return "the token has expired";
+    if (token->role == ROLE_TENANT && !first_tenant(token))
+        return "the token's tenants have been deleted";
+    *ret_token = token_ref(token);
+    return NULL;
 }
 
 bool authenticate(struct request *request) {
-    static const char scheme[] = "Bearer ";
-    const char *header = request_header(request, "Authorization");
-    if (!header || strncasecmp(header, scheme, sizeof scheme - 1) != 0) {
-        refuse(request, UNAUTHORIZED, "send the header \"Authorization: Bearer TOKEN\"");
+    const char *flaw = find_token(request_header(request, "Authorization"), &request->token);
+    if (flaw) {
+        refuse(request, UNAUTHORIZED, "%s", flaw);
         return false;
     }
-    const char *token = header + sizeof scheme - 1;
-    struct digest given = digest_of_string(token + strspn(token, " "));
-    if (digest_equal(&given, &admin_token))
+    list_append(&open_requests, &request->link);
+    if (!timer_is_running(&review_timer))
+        timer_start(&review_timer, REVIEW_PERIOD, on_review_timer);
+    /* Where it can be, a flood is refused before it costs anything more. */
+    return json_object_size(request->token->tenants) != 1 || act_for(request, NULL);
+}
+
+bool authorize(struct request *request) {
+    const struct route *route = request->route;
+    enum role role = request->token->role;
+    bool is_undecided = route->session != NO_SESSION && !request->session;
+    if (role == ROLE_ADMIN ||
+        (role == ROLE_METRICS ? route->access == ACCESS_METRICS
+                              : route->access == ACCESS_TENANT || is_undecided))
         return true;
-    refuse(request, UNAUTHORIZED, "the token is not valid");
+    refuse(request, FORBIDDEN, "this route is not for a %s token; use an admin's",
+           role_names[role]);
     return false;
+}
+
+bool act_for(struct request *request, struct tenant *tenant) {
+    bool is_counted = request->token->role == ROLE_TENANT;
+    tenant = tenant ?: first_tenant(request->token);
+    if (request->tenant || !tenant)
+        return true;
+    request->tenant = tenant_ref(tenant);
+    if (!is_counted)
+        return true;
+
+    if (++tenant->requests_open > tenant_max_open_requests(tenant))
+        refuse(request, RATE_LIMITED, "the tenant %s has %lu requests open already", tenant->name,
+               tenant_max_open_requests(tenant));
+    else if (bucket_try(&tenant->requests, monotonic_now(), tenant_requests_per_s(tenant)) > 0)
+        refuse(request, RATE_LIMITED, "the tenant %s may make %g requests a second", tenant->name,
+               tenant_requests_per_s(tenant));
+    return !request_is_answered(request);
+}
+
+struct tenant *choose_tenant(struct request *request, const char *name) {
+    const struct token *token = request->token;
+    AUTO_JSON json_t *names = token_tenant_names(token);
+    if (!name && json_array_size(names) > 1) {
+        refuse(request, INVALID_REQUEST, "this token has several tenants; name one as \"tenant\"");
+        return NULL;
+    }
+    name = name ?: json_string_value(json_array_get(names, 0)) ?: DEFAULT_TENANT;
+    struct tenant *tenant = token_tenant(token, name);
+    if (!act_for(request, tenant))
+        return NULL;
+    if (!tenant)
+        refuse(request, NOT_FOUND, "\"tenant\": there is no tenant \"%.80s\"", name);
+    return tenant;
+}
+
+void auth_end_request(struct request *request) {
+    list_remove(&request->link);
+    if (request->tenant && request->token->role == ROLE_TENANT)
+        request->tenant->requests_open--;
+    tenant_unref(request->tenant);
+    token_unref(request->token);
 }

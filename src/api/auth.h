@@ -1,10 +1,19 @@
-/* The bearer token. */
+/* Who asks, for which tenant, and whether they may. Each function that returns false or NULL has
+ * sent the refusal. */
 #pragma once
 
 #include "api/request.h"
 
-/* Reads the admin's token, or makes it at the first start. Only its digest stays in memory. */
-int auth_load_token(const char *path, struct failure *failure);
-
-/* If it returns false, it has sent the refusal. */
 bool authenticate(struct request *request);
+/* Whether the token's role suits the route. A session's route is asked again once the session is
+ * known to be the token's, so that another tenant's is a 404 whatever the route. */
+bool authorize(struct request *request);
+/* Counts the request against that tenant's rate, unless it is an admin's or is counted already.
+ * NULL stands for any of the token's. */
+bool act_for(struct request *request, struct tenant *tenant);
+/* The tenant of that name, or with NULL the one that is meant; and acts for it. */
+struct tenant *choose_tenant(struct request *request, const char *name);
+void auth_end_request(struct request *request);
+
+/* Cuts off every open request whose token no longer holds, but for `spared`. */
+void auth_review(const struct request *spared);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "api/problem.h"
+#include "api/transfer.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
@@ -103,6 +104,7 @@ static bool on_frame(void *userdata, const struct frame *frame) {
         return false;
     if (download->left != SIZE_UNKNOWN)
         download->left -= frame->size;
+    transfer_count(download->request, frame->data, frame->size);
     agent_call_pause(download->call, !stream_write(download->request, frame->data, frame->size));
     return true;
 }

@@ -4,6 +4,7 @@
 #include "api/problem.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/text.h"
 
 /* Keeps proxies from closing a quiet stream, and finds a client that has gone. */
 #define KEEP_ALIVE_PERIOD (5 * SECOND)
@@ -15,7 +16,7 @@ struct relay {
     struct key_claim *claim;
     struct exec_decoder decoder;
     struct exec_report *report;
-    bool has_begun;
+    bool has_started_it, has_begun;
     uint64_t began, last_sent;
 };
 
@@ -48,8 +49,12 @@ static void begin(struct relay *relay) {
     relay->began = relay->last_sent = monotonic_now();
     session_note_exec(request->session);
     /* Should this be lost, a repeat still finds the exec, whose id comes from the key. */
-    if (relay->claim)
-        idempotency_record(relay->claim, accepted, NULL, NULL);
+    if (relay->claim) {
+        struct transaction *transaction = transaction_new();
+        idempotency_record(relay->claim, accepted, transaction);
+        transaction_commit(transaction, NULL, NULL);
+    }
+    idempotency_release(relay->claim);
     relay->claim = NULL;
 
     if (relay->form == RELAY_ACCEPTED) {
@@ -102,6 +107,8 @@ static bool on_frame(void *userdata, const struct frame *frame) {
     if (frame->kind != FRAME_END) {
         if (!exec_decode(&relay->decoder, frame, &event))
             return false;
+        if (event.kind == FRAME_EXIT)
+            ledger_close(&relay->request->session->ledger, relay->decoder.exec_id, event.data);
         agent_call_pause(relay->call, !deliver(relay, &event));
     }
     if (frame->kind == FRAME_END || relay->decoder.has_exited)
@@ -144,8 +151,9 @@ static void on_failed(void *userdata, const struct failure *failure) {
 static void on_closed(struct request *request) {
     struct relay *relay = request->state;
     agent_call_close(&relay->call);
-    if (relay->claim)
-        idempotency_release(relay->claim);
+    idempotency_release(relay->claim);
+    if (relay->has_started_it)
+        ledger_unfollow(&request->session->ledger, relay->decoder.exec_id);
     free(relay);
 }
 
@@ -154,6 +162,7 @@ struct agent_call *exec_relay(struct request *request, const struct relay_plan *
     static const struct request_hooks hooks = {.drained = on_room, .closed = on_closed};
     struct relay *relay = NEW(struct relay);
     *relay = (struct relay){.request = request, .form = plan->form, .claim = plan->claim};
+    relay->has_started_it = equal(json_get_string(plan->operation, "op"), "exec");
     exec_decoder_init(&relay->decoder, json_get_string(plan->operation, "id"), plan->output_limit);
     request_hook(request, &hooks, relay);
     return relay->call =

@@ -3,13 +3,16 @@
 #include "api/exec_events.h"
 #include "api/exec_relay.h"
 #include "api/execs.h"
+#include "api/policy.h"
 #include "api/problem.h"
 #include "api/sessions.h"
+#include "base/allocate.h"
+#include "base/cleanup.h"
 #include "base/text.h"
+#include "session/signs.h"
 
 #define SOURCE_BYTES_MAX (4 * MIB)
 #define ARGV_BYTES_MAX MIB
-#define NAME_BYTES_MAX 255
 #define TIMEOUT_DEFAULT_S 120
 
 const struct field exec_fields[] = {
@@ -30,6 +33,12 @@ const struct field exec_fields[] = {
     {"artifacts", FIELD_BOOLEAN, .is_unsupported = true},
     {"pty", FIELD_OBJECT, .is_unsupported = true},
     {0},
+};
+
+struct pending_exec {
+    struct request *request;
+    struct key_claim *claim;
+    json_t *operation;
 };
 
 static const char *find_language(const json_t *body) {
@@ -69,13 +78,9 @@ static json_t *make_operation(const struct request *request, bool has_key) {
         random_id(id, sizeof id);
 
     json_t *body = request->body;
-    double timeout = json_number_value(json_object_get(body, "timeout_s"));
-    if (timeout == 0 && !json_get_bool(body, "background"))
-        timeout = TIMEOUT_DEFAULT_S;
-    json_t *operation =
-        json_pack("{s:s, s:s, s:b, s:s, s:I, s:I}", "op", "exec", "id", id, "pinned", has_key,
-                  "language", find_language(body), "timeout_ms", (json_int_t)ceil(timeout * 1000),
-                  "max_output_bytes", (json_int_t)OUTPUT_BYTES_DEFAULT);
+    json_t *operation = json_pack("{s:s, s:s, s:b, s:s, s:I}", "op", "exec", "id", id, "pinned",
+                                  has_key, "language", find_language(body), "timeout_ms",
+                                  (json_int_t)ceil(json_get_number(body, "timeout_s", 0) * 1000));
 
     static const char *const copied[] = {
         "command", "argv", "code",       "login",      "cwd",
@@ -85,18 +90,9 @@ static json_t *make_operation(const struct request *request, bool has_key) {
     return operation;
 }
 
-static void start(struct request *request, struct key_claim *claim, json_t *first_result) {
-    /* It may have ended while the request waited for its key. */
-    if (!session_is_live(request->session)) {
-        if (claim)
-            idempotency_release(claim);
-        reply_problem(request, problem_session_ended(request->session));
-        return;
-    }
-
-    struct relay_plan plan = {RELAY_EVENTS, make_operation(request, claim || first_result),
-                              .claim = claim};
-    plan.output_limit = json_get_integer(plan.operation, "max_output_bytes");
+static void relay(struct request *request, struct key_claim *claim, json_t *operation) {
+    struct relay_plan plan = {RELAY_EVENTS, operation,
+                              json_get_integer(operation, "max_output_bytes"), claim};
     request->session->largest_output_limit =
         MAX(request->session->largest_output_limit, plan.output_limit);
     if (json_get_bool(request->body, "background"))
@@ -112,10 +108,78 @@ static void start(struct request *request, struct key_claim *claim, json_t *firs
     json_object_clear(request->body);
 }
 
+static void on_audited(void *userdata, json_t *rows, const struct failure *failure) {
+    AUTO_FREE struct pending_exec *pending = userdata;
+    const struct session *session = pending->request->session;
+    if (!failure && session_is_live(session)) {
+        relay(pending->request, pending->claim, pending->operation);
+        return;
+    }
+    json_decref(pending->operation);
+    idempotency_release(pending->claim);
+    reply_problem(pending->request,
+                  failure ? problem_from_host(failure) : problem_session_ended(session));
+}
+
+/* Of the command or the code; or of the arguments, with a NUL between each two. */
+static json_t *describe_for_audit(const struct request *request) {
+    const json_t *body = request->body, *argv = json_object_get(body, "argv");
+    const char *form = argv ? "argv" : has(body, "command") ? "command" : "code";
+    struct hasher hasher;
+    hasher_begin(&hasher, NULL);
+    for (size_t i = 0; i < MAX(json_array_size(argv), 1); i++) {
+        const json_t *text = argv ? json_array_get(argv, i) : json_object_get(body, form);
+        hasher_add(&hasher, json_string_value(text),
+                   json_string_length(text) + (i + 1 < json_array_size(argv)));
+    }
+    return json_pack("{s:s, s:s, s:s, s:b, s:s}", "form", form, "command_sha256",
+                     format_digest(hasher_end(&hasher)).text, "user",
+                     json_get_string(body, "user")
+                         ?: json_get_string(request->session->settings, "user"),
+                     "background", json_get_bool(body, "background"), "request_id", request->id);
+}
+
+static void start(struct request *request, struct key_claim *claim, json_t *first_result) {
+    struct session *session = request->session;
+    struct pending_exec *pending = NEW(struct pending_exec);
+    *pending =
+        (struct pending_exec){request, claim, make_operation(request, claim || first_result)};
+    /* A repeat only attaches; and the session may have ended during the wait for the key. */
+    if (first_result || !session_is_live(session)) {
+        on_audited(pending, NULL, NULL);
+        return;
+    }
+    const char *command = json_get_string(request->body, "command");
+    const struct exec_opening opening = {
+        json_get_string(pending->operation, "id"),
+        request->token->id,
+        json_get_integer(pending->operation, "timeout_ms") * MILLISECOND,
+        command ? sign_in_command(command)
+                : sign_in_arguments(json_object_get(request->body, "argv")),
+        describe_for_audit(request),
+    };
+    ledger_open(&session->ledger, &opening, on_audited, pending);
+}
+
+/* Leaves the effective values in the body. */
+static json_t *apply_policy(const struct tenant *tenant, json_t *body) {
+    const struct bounded timeout = {
+        "timeout_s", "timeout_s", json_get_bool(body, "background") ? 0 : TIMEOUT_DEFAULT_S,
+        .tenant_most = json_object_get(tenant->policy, "max_exec_timeout_s")};
+    const struct bounded output = {"max_output_bytes", "max_output_bytes", OUTPUT_BYTES_DEFAULT,
+                                   .tenant_most =
+                                       json_object_get(tenant->policy, "max_output_bytes")};
+    return policy_apply(tenant, &timeout, body, body) ?: policy_apply(tenant, &output, body, body);
+}
+
 void start_exec(struct request *request) {
     const char *flaw = find_flaw(request->body);
-    if (flaw)
-        refuse(request, INVALID_REQUEST, "%s", flaw);
+    json_t *problem = flaw ? problem_new(INVALID_REQUEST, "%s", flaw)
+                           : apply_policy(request->tenant, request->body);
+    if (!problem && request->session->ledger.count >= OPEN_EXECS_MAX)
+        problem = problem_new(RATE_LIMITED, "this session has %d execs running", OPEN_EXECS_MAX);
+    if (problem)
+        reply_problem(request, problem);
     else
         key_take(request, start);
 }

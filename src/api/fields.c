@@ -72,6 +72,21 @@ static int check_map(const struct field *field, const char *path, json_t *map,
     return check_size(field, path, size, failure);
 }
 
+static int check_choice(const struct field *field, const char *path, json_t *value,
+                        struct failure *failure) {
+    AUTO_BUFFER struct buffer known = {0};
+    for (const char *const *word = field->words; *word; word++) {
+        if (is_c_string(value) && strcasecmp(json_string_value(value), *word) == 0)
+            return json_string_set(value, *word);
+        buffer_printf(&known, "%s\"%s\"",
+                      word == field->words ? ""
+                      : word[1]            ? ", "
+                                           : " or ",
+                      *word);
+    }
+    return fail(failure, -EINVAL, "\"%s\" must be %s", path, known.data);
+}
+
 static int check_kind(bool is_right, const char *path, const char *kind, struct failure *failure) {
     return is_right ? 0 : fail(failure, -EINVAL, "\"%s\" must be %s", path, kind);
 }
@@ -91,6 +106,10 @@ static int check_value(const struct field *field, const char *path, json_t *valu
         return check_kind(json_is_integer(value) ||
                               (is_c_string(value) && json_string_length(value) <= WORD_MAX),
                           path, "a name or a number", failure);
+    case FIELD_CHOICE:
+        return check_choice(field, path, value, failure);
+    case FIELD_SHOWN:
+        return 0;
     case FIELD_LIST:
         return check_list(field, path, value, failure);
     case FIELD_MAP:
@@ -131,7 +150,7 @@ static int check_members(const struct field *fields, const char *prefix, json_t 
         if (!field->name)
             return fail_unknown(fields, path, failure);
 
-        if (json_is_null(value))
+        if (json_is_null(value) || field->type == FIELD_SHOWN)
             json_object_del(object, name);
         else if (check_value(field, path, value, failure) < 0 ||
                  (field->members && check_members(field->members, path, value, failure) < 0))

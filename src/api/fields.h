@@ -11,10 +11,12 @@ enum field_type {
     FIELD_STRING,  /* of `least` to `most` bytes, with no NUL */
     FIELD_TEXT,    /* the same, but any character will do */
     FIELD_WORD,    /* a short string, or an integer */
+    FIELD_CHOICE,  /* one of `words`, which is what it becomes */
     FIELD_LIST,    /* strings: at least `least` of them, and `most` bytes in all */
     FIELD_MAP,     /* names with strings: `most` bytes in all */
     FIELD_OBJECT,  /* with `members`, if those are given */
     FIELD_ARRAY,
+    FIELD_SHOWN, /* in a reply, so that it may be sent back; it is dropped */
 };
 
 /* A table ends with a field that has no name. */
@@ -25,6 +27,7 @@ struct field {
     const struct field *members;
     /* In the API, but not in this release: only false or an empty value is accepted. */
     bool is_unsupported;
+    const char *const *words; /* ends with NULL */
 };
 
 /* Removes null members, which count as absent. Fails with -EINVAL, with -E2BIG for a value that is

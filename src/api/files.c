@@ -6,6 +6,7 @@
 #include "api/problem.h"
 #include "api/query.h"
 #include "api/sessions.h"
+#include "api/transfer.h"
 #include "api/upload.h"
 #include "api/url.h"
 #include "base/allocate.h"
@@ -40,6 +41,8 @@ static const char *find_path(const struct request *request, char **ret_path) {
 static json_t *begin_operation(struct request *request, const char *name) {
     AUTO_FREE char *path = NULL;
     const char *flaw = find_path(request, &path);
+    if (strlen(query_string(request, "user") ?: "") > USER_BYTES_MAX)
+        flaw = "\"user\" is longer than 255 bytes";
     if (flaw) {
         refuse(request, INVALID_REQUEST, "%s", flaw);
         return NULL;
@@ -60,7 +63,7 @@ void get_file(struct request *request) {
     if (parse_range(request_header(request, "Range") ?: "", &range))
         json_object_update_new(operation, json_pack("{s:I, s:I}", "start", (json_int_t)range.start,
                                                     "end", (json_int_t)range.end));
-    download_from_agent(request, json_incref(operation));
+    transfer_begin(request, "file.download", json_incref(operation), download_from_agent);
 }
 
 static bool read_mode(struct request *request, json_t *operation) {
@@ -73,6 +76,10 @@ static bool read_mode(struct request *request, json_t *operation) {
     if (text)
         json_object_set_new(operation, "mode", json_integer((json_int_t)mode));
     return true;
+}
+
+static void upload_file(struct request *request, json_t *operation) {
+    upload_to_agent(request, operation, 201);
 }
 
 void put_file(struct request *request) {
@@ -89,8 +96,7 @@ void put_file(struct request *request) {
 
     json_object_set_new(operation, "extract", json_boolean(extract));
     uint64_t size = request_body_size(request);
-    uint64_t disk =
-        json_get_integer(json_object_get(request->session->settings, "limits"), "disk_bytes");
+    uint64_t disk = session_limit(request->session, "disk_bytes");
     if (size != SIZE_UNKNOWN && size > disk) {
         refuse(request, DISK_FULL, "the body has %lu bytes, and the session's whole disk %lu", size,
                disk);
@@ -98,7 +104,7 @@ void put_file(struct request *request) {
     }
     if (size != SIZE_UNKNOWN)
         json_object_set_new(operation, "size", json_integer((json_int_t)size));
-    upload_to_agent(request, json_incref(operation), 201);
+    transfer_begin(request, "file.upload", json_incref(operation), upload_file);
 }
 
 void delete_file(struct request *request) {
@@ -113,5 +119,5 @@ void delete_file(struct request *request) {
         return;
     }
     json_object_set_new(operation, "recursive", json_boolean(recursive));
-    download_from_agent(request, json_incref(operation));
+    transfer_begin(request, "file.delete", json_incref(operation), download_from_agent);
 }

@@ -1,10 +1,13 @@
 #include "api/host.h"
 
+#include "api/policy.h"
 #include "api/problem.h"
 #include "api/query.h"
+#include "base/text.h"
 #include "mayfly/agent_protocol.h"
 #include "session/create.h"
 #include "session/pool.h"
+#include "store/switches.h"
 
 void get_health(struct request *request) {
     reply_json(request, 200, json_pack("{s:s}", "status", "ok"));
@@ -18,15 +21,46 @@ void get_readiness(struct request *request) {
         reply_json(request, 200, json_pack("{s:s}", "status", "ready"));
 }
 
+static json_t *describe_capacity(void) {
+    struct resources capacity = admission_capacity();
+    json_t *description = json_pack("{s:I}", "sandboxes", (json_int_t)sandboxes_count());
+    for (size_t i = 0; i < RESOURCE_COUNT; i++) {
+        char most[32];
+        snprintf(most, sizeof most, "max_%s", resource_names[i]);
+        json_object_set_new(description, resource_names[i],
+                            json_integer((json_int_t)admission_committed()->of[i]));
+        json_object_set_new(description, most, json_integer((json_int_t)capacity.of[i]));
+    }
+    return description;
+}
+
 void get_host(struct request *request) {
     reply_json(request, 200,
-               json_pack("{s:s, s:s, s:s, s:{s:s, s:i}, s:{s:I, s:I, s:I}, s:o}", "host",
-                         sessions_host(), "isolation", isolation_name(), "isolation_reason",
-                         isolation_reason(), "versions", "mayfly", MAYFLY_VERSION, "agent_protocol",
-                         AGENT_PROTOCOL_VERSION, "capacity", "sessions",
-                         (json_int_t)sessions_live_count(), "max_sessions",
-                         (json_int_t)session_settings()->max_sessions, "sandboxes",
-                         (json_int_t)sandboxes_count(), "pools", pools_describe()));
+               json_pack("{s:s, s:s, s:s, s:{s:s, s:i}, s:b, s:o, s:o}", "host",
+                         isolation_settings()->host, "isolation", isolation_name(),
+                         "isolation_reason", isolation_reason(), "versions", "mayfly",
+                         MAYFLY_VERSION, "agent_protocol", AGENT_PROTOCOL_VERSION, "draining",
+                         switch_is_on(SWITCH_DRAIN), "capacity", describe_capacity(), "pools",
+                         pools_describe()));
+}
+
+static void on_drain_set(void *request, json_t *rows, const struct failure *failure) {
+    pools_review();
+    reply_done(request, rows, failure);
+}
+
+void set_drain(struct request *request) {
+    switch_set(SWITCH_DRAIN, equal(request->method, "POST"), request->token->id, on_drain_set,
+               request);
+}
+
+static bool token_has_image(const struct token *token, const struct image *image) {
+    const char *name;
+    json_t *number;
+    json_object_foreach (token->tenants, name, number)
+        if (token_tenant(token, name) && tenant_has_image(token_tenant(token, name), image))
+            return true;
+    return token->role == ROLE_ADMIN;
 }
 
 static json_t *describe_image(const json_t *row) {
@@ -40,7 +74,8 @@ void list_images(struct request *request) {
     if (!query_page(request, &page))
         return;
     AUTO_JSON json_t *rows = json_array();
-    for (uint64_t i = page.after; i < page.after + page.fetch && image_at(i); i++)
-        json_array_append_new(rows, json_pack("{s:I}", "number", (json_int_t)i + 1));
+    for (uint64_t i = page.after; json_array_size(rows) < page.fetch && image_at(i); i++)
+        if (token_has_image(request->token, image_at(i)))
+            json_array_append_new(rows, json_pack("{s:I}", "number", (json_int_t)i + 1));
     reply_page(request, rows, describe_image);
 }

@@ -51,5 +51,5 @@ void key_take(struct request *request, keyed_handler *then) {
     struct waiting *waiting = NEW(struct waiting);
     *waiting = (struct waiting){request, then};
     struct digest fingerprint = key_fingerprint(request);
-    idempotency_claim(DEFAULT_TENANT, key, &fingerprint, on_turn, waiting);
+    idempotency_claim(request->tenant->name, key, &fingerprint, on_turn, waiting);
 }

@@ -4,7 +4,11 @@
 #include <microhttpd.h>
 #include <stdarg.h>
 
+#include "api/routes.h"
 #include "base/log.h"
+#include "base/metrics.h"
+#include "base/text.h"
+#include "store/tally.h"
 
 #define TYPE_PREFIX "urn:mayfly:problem/"
 #define RETRY_AFTER_S "1"
@@ -12,11 +16,12 @@
 static const struct {
     int status;
     const char *slug, *title;
+    bool is_denial;
 } problems[] = {
     [INVALID_REQUEST] = {400, "invalid-request", "Invalid request"},
-    [IMAGE_NOT_APPROVED] = {400, "image-not-approved", "Image not approved"},
-    [UNAUTHORIZED] = {401, "unauthorized", "Unauthorized"},
-    [FORBIDDEN] = {403, "forbidden", "Forbidden"},
+    [IMAGE_NOT_APPROVED] = {400, "image-not-approved", "Image not approved", true},
+    [UNAUTHORIZED] = {401, "unauthorized", "Unauthorized", true},
+    [FORBIDDEN] = {403, "forbidden", "Forbidden", true},
     [NOT_FOUND] = {404, "not-found", "Not found"},
     [METHOD_NOT_ALLOWED] = {405, "method-not-allowed", "Method not allowed"},
     [IDEMPOTENCY_CONFLICT] = {409, "idempotency-conflict", "Idempotency conflict"},
@@ -24,11 +29,12 @@ static const struct {
     [SESSION_ENDED] = {410, "session-terminated", "Session terminated"},
     [TOO_LARGE] = {413, "too-large", "Too large"},
     [RANGE_NOT_SATISFIABLE] = {416, "range-not-satisfiable", "Range not satisfiable"},
-    [RATE_LIMITED] = {429, "rate-limited", "Rate limited"},
+    [TOO_MANY_SESSIONS] = {429, "tenant-concurrency-exceeded", "Tenant concurrency exceeded", true},
+    [RATE_LIMITED] = {429, "rate-limited", "Rate limited", true},
     [INTERNAL] = {500, "internal", "Internal error"},
     [START_FAILED] = {500, "start-failed", "Start failed"},
     [NOT_SUPPORTED] = {501, "not-supported", "Not supported"},
-    [CAPACITY_UNAVAILABLE] = {503, "capacity-unavailable", "Capacity unavailable"},
+    [CAPACITY_UNAVAILABLE] = {503, "capacity-unavailable", "Capacity unavailable", true},
     [GUEST_UNRESPONSIVE] = {504, "guest-unresponsive", "Guest unresponsive"},
     [DISK_FULL] = {507, "disk-full", "Disk full"},
 };
@@ -104,12 +110,39 @@ json_t *problem_from_guest(const struct request *request, const struct failure *
                : problem_session_ended(request->session);
 }
 
+void note_denial(const struct request *request, const char *reason, const char *tenant) {
+    const struct route *route = request->route;
+    metric_add(METRIC_DENIALS, 1, "reason=\"%s\"", reason);
+    tally_add((struct audit_entry){
+        "denied", request->token ? request->token->id : "anonymous", tenant,
+        request->session ? request->session->id : NULL,
+        json_pack("{s:s, s:o*}", "reason", reason, "route",
+                  route ? json_sprintf("%s %s", route->method, route->pattern) : NULL)});
+}
+
+static void note_if_denial(const struct request *request, const json_t *problem) {
+    const char *slug = after_prefix(json_get_string(problem, "type"), TYPE_PREFIX);
+    if (request->route && request->route->access == ACCESS_PUBLIC)
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(problems); i++)
+        if (problems[i].is_denial && equal(slug, problems[i].slug))
+            note_denial(request, slug, request->tenant ? request->tenant->name : NULL);
+}
+
 void reply_problem(struct request *request, json_t *problem) {
     unsigned status = json_get_integer(problem, "status");
+    note_if_denial(request, problem);
     json_object_set_new(problem, "request_id", json_string(request->id));
     reply_json(request, status, problem);
     if (status == MHD_HTTP_UNAUTHORIZED)
         reply_header(request, "WWW-Authenticate", "Bearer");
     if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)
         reply_header(request, "Retry-After", RETRY_AFTER_S);
+}
+
+void reply_done(void *request, json_t *rows, const struct failure *failure) {
+    if (failure)
+        reply_problem(request, problem_from_host(failure));
+    else
+        reply_empty(request, MHD_HTTP_NO_CONTENT);
 }

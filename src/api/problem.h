@@ -15,6 +15,7 @@ enum problem {
     SESSION_ENDED,
     TOO_LARGE,
     RANGE_NOT_SATISFIABLE,
+    TOO_MANY_SESSIONS,
     RATE_LIMITED,
     INTERNAL,
     START_FAILED,
@@ -32,6 +33,12 @@ json_t *problem_from_host(const struct failure *failure);
 json_t *problem_from_guest(const struct request *request, const struct failure *failure);
 json_t *problem_session_ended(const struct session *session);
 
-/* Takes the reference. */
+/* Counts it, for the metrics and the audit. `tenant`, which may be NULL, can read the record. */
+void note_denial(const struct request *request, const char *reason, const char *tenant);
+
+/* For a commit whose userdata is a request: 204, or the problem. */
+query_callback reply_done;
+
+/* Takes the reference. A refusal by a token, a policy or admission is noted as a denial. */
 void reply_problem(struct request *request, json_t *problem);
 #define refuse(request, ...) reply_problem(request, problem_new(__VA_ARGS__))

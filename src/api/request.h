@@ -31,6 +31,12 @@ struct request {
     json_t *body;
     struct digest body_digest; /* of its canonical form, if it has an Idempotency-Key */
     struct session *session;
+    struct transfer *transfer; /* of a file */
+
+    /* Who asks, and for whom. The request holds a reference to each. */
+    struct token *token;
+    struct tenant *tenant;
+    struct link link; /* among all that have a token */
 
     const struct request_hooks *hooks;
     void *state;
@@ -42,6 +48,8 @@ bool request_accepts(const struct request *request, const char *media_type);
 uint64_t request_body_size(const struct request *request);
 /* Nothing else notices a client that leaves while its request waits. */
 bool request_client_has_left(const struct request *request);
+/* Breaks its connection, so that nothing more goes in or out. */
+void request_cut_off(struct request *request);
 /* Visits the query's names and values as they were sent. */
 void request_visit_query(struct request *request,
                          void (*visit)(void *userdata, const char *name, const char *value),

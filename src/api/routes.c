@@ -1,33 +1,58 @@
 #include "api/routes.h"
 
+#include "api/audit.h"
 #include "api/auth.h"
 #include "api/body.h"
 #include "api/execs.h"
 #include "api/files.h"
 #include "api/host.h"
+#include "api/metrics.h"
 #include "api/problem.h"
 #include "api/query.h"
 #include "api/sessions.h"
+#include "api/tenants.h"
+#include "api/tokens.h"
+#include "api/transfer.h"
 #include "api/url.h"
 #include "base/cleanup.h"
+#include "base/metrics.h"
 #include "base/text.h"
 
 #define SESSION "/v1/sessions/{id}"
 #define EXEC SESSION "/execs/{exec_id}"
 #define FILES SESSION "/files/{path*}"
+#define TENANT "/v1/tenants/{name}"
+#define ADMIN .access = ACCESS_ADMIN
 #define PAGING " limit cursor "
 
 static const struct route routes[] = {
-    {"GET", "/healthz", get_health, .is_public = true},
-    {"GET", "/readyz", get_readiness, .is_public = true},
-    {"GET", "/v1/host", get_host},
+    {"GET", "/healthz", get_health, .access = ACCESS_PUBLIC},
+    {"GET", "/readyz", get_readiness, .access = ACCESS_PUBLIC},
+    {"GET", "/metrics", get_metrics, .access = ACCESS_METRICS},
+    {"GET", "/v1/host", get_host, ADMIN},
+    {"POST", "/v1/host/drain", set_drain, ADMIN},
+    {"DELETE", "/v1/host/drain", set_drain, ADMIN},
     {"GET", "/v1/images", list_images, .query = PAGING},
+    {"GET", "/v1/audit", search_audit, .query = PAGING "session tenant destination since kind ",
+     .names_tenant = true},
 
-    {"POST", "/v1/sessions", create_session, .fields = session_fields},
-    {"GET", "/v1/sessions", list_sessions, .query = PAGING "state label tenant "},
+    {"GET", "/v1/tenants", list_tenants, .query = PAGING, ADMIN},
+    {"PUT", TENANT, put_tenant, .fields = tenant_fields, ADMIN},
+    {"GET", TENANT, get_tenant, ADMIN},
+    {"DELETE", TENANT, delete_tenant, ADMIN},
+    {"DELETE", TENANT "/flag", unflag_tenant, ADMIN},
+    {"POST", "/v1/tokens", create_token, .fields = token_fields, ADMIN},
+    {"GET", "/v1/tokens", list_tokens, .query = PAGING, ADMIN},
+    {"DELETE", "/v1/tokens/{id}", revoke_token, ADMIN},
+
+    {"POST", "/v1/sessions", create_session, .fields = session_fields, .names_tenant = true},
+    {"GET", "/v1/sessions", list_sessions, .query = PAGING "state label tenant ",
+     .names_tenant = true},
     {"GET", SESSION, get_session, ANY_SESSION},
     {"DELETE", SESSION, delete_session, ANY_SESSION},
-    {"GET", SESSION "/console", get_console, ANY_SESSION},
+    {"PATCH", SESSION, change_session, LIVE_SESSION, .fields = change_fields},
+    {"GET", SESSION "/usage", get_usage, ANY_SESSION},
+    {"GET", SESSION "/console", get_console, ANY_SESSION, ADMIN},
 
     {"POST", SESSION "/exec", start_exec, LIVE_SESSION, .fields = exec_fields,
      .body_max = EXEC_BODY_MAX},
@@ -48,12 +73,21 @@ static void on_session(void *userdata, struct session *session, const struct fai
         reply_problem(request, problem_from_host(failure));
         return;
     }
-    if (!session) {
+    struct tenant *tenant =
+        session ? token_tenant(request->token, session_tenant_name(session)) : NULL;
+    if (!act_for(request, tenant))
+        return;
+    if (!tenant) {
+        /* Under no tenant, or the record would tell the caller that the session exists. */
+        if (session)
+            note_denial(request, "other-tenant", NULL);
         refuse(request, NOT_FOUND, "there is no session \"%.80s\"", request->parameters[0]);
         return;
     }
     request->session = session;
     session_begin_request(session);
+    if (!authorize(request))
+        return;
     if (request->route->session == LIVE_SESSION && !session_is_live(session))
         reply_problem(request, problem_session_ended(session));
     else
@@ -61,10 +95,10 @@ static void on_session(void *userdata, struct session *session, const struct fai
 }
 
 static void find_session(struct request *request) {
-    if (request->route->session == NO_SESSION)
-        request->route->handle(request);
-    else
+    if (request->route->session != NO_SESSION)
         session_find(request->parameters[0], on_session, request);
+    else if (!request->token || request->route->names_tenant || act_for(request, NULL))
+        request->route->handle(request);
 }
 
 static bool decode_parameters(struct request *request, const struct url_match *match) {
@@ -93,7 +127,7 @@ static void refuse_unrouted(struct request *request, const char *path) {
     reply_header(request, "Allow", allowed.data);
 }
 
-void routes_dispatch(struct request *request, const char *path) {
+static void begin_request(struct request *request, const char *path) {
     static const struct request_hooks without_body = {.body_end = find_session};
     /* The server leaves out the body of a reply to HEAD. */
     const char *method = equal(request->method, "HEAD") ? "GET" : request->method;
@@ -103,13 +137,15 @@ void routes_dispatch(struct request *request, const char *path) {
             request->route = &routes[i];
 
     const struct route *route = request->route;
-    if (!(route && route->is_public) && !authenticate(request))
+    bool is_public = route && route->access == ACCESS_PUBLIC;
+    if (!is_public && !authenticate(request))
         return;
     if (!route) {
         refuse_unrouted(request, path);
         return;
     }
-    if (!decode_parameters(request, &match) || (!route->is_public && !query_read(request)))
+    if (!is_public &&
+        (!authorize(request) || !decode_parameters(request, &match) || !query_read(request)))
         return;
 
     if (route->streams_body) {
@@ -120,4 +156,25 @@ void routes_dispatch(struct request *request, const char *path) {
     } else {
         request_hook(request, &without_body, NULL);
     }
+}
+
+static void end_request(struct request *request, unsigned status, bool is_whole) {
+    if (status && !(request->route && request->route->access == ACCESS_PUBLIC))
+        metric_add(METRIC_REPLIES, 1, "status=\"%u\"", status);
+    transfer_end(request, status, is_whole);
+    if (request->session)
+        session_end_request(request->session);
+    auth_end_request(request);
+}
+
+const struct request_handlers route_handlers = {begin_request, end_request};
+
+json_t *routes_describe(void) {
+    static const char *const access_names[] = {"tenant", "admin", "metrics", "public"};
+    json_t *list = json_array();
+    for (const struct route *route = routes; route < routes + ARRAY_SIZE(routes); route++)
+        json_array_append_new(
+            list, json_pack("{s:s, s:s, s:s, s:s}", "method", route->method, "path", route->pattern,
+                            "access", access_names[route->access], "query", route->query ?: ""));
+    return list;
 }

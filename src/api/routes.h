@@ -1,14 +1,22 @@
 /* The route table, and the steps that every request takes before its handler: the token, the path,
- * the query, the body and the session. */
+ * the query, the body, the session and the tenant. */
 #pragma once
 
 #include "api/fields.h"
-#include "api/request.h"
+#include "api/server.h"
 
 enum session_need {
     NO_SESSION,
     ANY_SESSION,  /* the first parameter names one */
     LIVE_SESSION, /* and if it has ended, the answer is 410 */
+};
+
+/* An admin's token goes everywhere. */
+enum route_access {
+    ACCESS_TENANT,
+    ACCESS_ADMIN,
+    ACCESS_METRICS,
+    ACCESS_PUBLIC,
 };
 
 typedef void route_handler(struct request *request);
@@ -25,7 +33,12 @@ struct route {
     size_t body_max; /* if not the usual */
     /* The handler starts before the body, which is held until it says otherwise. */
     bool streams_body;
-    bool is_public;
+    enum route_access access;
+    /* The handler finds the tenant, in the body or the query, and acts for it. */
+    bool names_tenant;
 };
 
-void routes_dispatch(struct request *request, const char *path);
+extern const struct request_handlers route_handlers;
+
+/* Each route's method, pattern and access. */
+json_t *routes_describe(void);

@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "api/routes.h"
+#include "api/tls.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/log.h"
@@ -40,7 +41,7 @@ struct exchange {
 };
 
 static struct MHD_Daemon *server;
-static request_dispatcher *dispatcher;
+static const struct request_handlers *handlers;
 static struct timer run_timer;
 
 static struct exchange *exchange_of(const struct request *request) {
@@ -93,10 +94,17 @@ uint64_t request_body_size(const struct request *request) {
     return size;
 }
 
-bool request_client_has_left(const struct request *request) {
+static int socket_of(const struct request *request) {
     struct MHD_Connection *connection = exchange_of(request)->connection;
-    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    return poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, 0) > 0;
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+bool request_client_has_left(const struct request *request) {
+    return poll(&(struct pollfd){.fd = socket_of(request), .events = POLLRDHUP}, 1, 0) > 0;
+}
+
+void request_cut_off(struct request *request) {
+    shutdown(socket_of(request), SHUT_RDWR);
 }
 
 struct query_visit {
@@ -273,7 +281,7 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
         exchange->request.method = method;
         random_id(exchange->request.id, sizeof exchange->request.id);
         request_hook(&exchange->request, NULL, NULL);
-        dispatcher(&exchange->request, path);
+        handlers->begin(&exchange->request, path);
     }
 
     if (exchange->phase == READING_HEADERS)
@@ -291,7 +299,7 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
 /* The route's pattern, never the path, which can hold a caller's file names. */
 static void log_request(const struct exchange *exchange, bool completed) {
     const struct request *request = &exchange->request;
-    if (request->route && request->route->is_public)
+    if (request->route && request->route->access == ACCESS_PUBLIC)
         return;
     log_info("request %s: %s %s%s%s: %u%s in %lu ms", request->id,
              request->route ? request->route->method : "no",
@@ -308,8 +316,7 @@ static void on_request_end(void *unused, struct MHD_Connection *connection, void
     struct request *request = &exchange->request;
     log_request(exchange, code == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     request_hook(request, NULL, NULL);
-    if (request->session)
-        session_end_request(request->session);
+    handlers->end(request, exchange->status, code == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     for (size_t i = 0; i < ROUTE_PARAMETERS_MAX; i++)
         free(request->parameters[i]);
     json_decref(request->query);
@@ -333,16 +340,22 @@ static size_t keep_escapes(void *unused, struct MHD_Connection *connection, char
     return strlen(text);
 }
 
-int server_start(int listener, unsigned max_connections, request_dispatcher *dispatch,
+int server_start(int listener, unsigned max_connections, const struct request_handlers *given,
                  struct failure *failure) {
-    dispatcher = dispatch;
+    handlers = given;
+    struct MHD_OptionItem tls[] = {
+        {MHD_OPTION_HTTPS_CERT_CALLBACK, 0, tls_give_certificate},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, (char *)TLS_PRIORITIES},
+        {MHD_OPTION_END},
+    };
     server = MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, NULL,
-        MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, max_connections,
-        MHD_OPTION_CONNECTION_TIMEOUT, STALL_TIMEOUT_S, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
-        CONNECTION_MEMORY, MHD_OPTION_NOTIFY_COMPLETED, on_request_end, NULL,
-        MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL, MHD_OPTION_UNESCAPE_CALLBACK,
-        keep_escapes, NULL, MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, MHD_OPTION_END);
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (tls_is_on() ? MHD_USE_TLS : 0), 0, NULL, NULL,
+        on_request, NULL, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
+        max_connections, MHD_OPTION_CONNECTION_TIMEOUT, STALL_TIMEOUT_S,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, MHD_OPTION_NOTIFY_COMPLETED,
+        on_request_end, NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL,
+        MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL, MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
+        MHD_OPTION_ARRAY, tls_is_on() ? tls : &tls[2], MHD_OPTION_END);
     if (!server)
         return fail(failure, -EIO, "cannot start the HTTP server");
 

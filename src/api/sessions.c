@@ -1,5 +1,6 @@
 #include "api/sessions.h"
 
+#include "api/auth.h"
 #include "api/problem.h"
 #include "api/query.h"
 #include "base/allocate.h"
@@ -25,7 +26,21 @@ static void on_ended(void *request) {
 }
 
 void delete_session(struct request *request) {
-    session_end(request->session, END_DELETED, on_ended, request);
+    session_delete(request->session, request->token->id, on_ended, request);
+}
+
+static void on_measured(void *userdata, const struct usage *usage) {
+    struct request *request = userdata;
+    if (usage && session_is_live(request->session))
+        session_note_usage(request->session, usage);
+    reply_json(request, 200, session_describe_usage(request->session));
+}
+
+void get_usage(struct request *request) {
+    if (session_is_live(request->session))
+        sandbox_measure(request->session->sandbox, on_measured, request);
+    else
+        on_measured(request, NULL);
 }
 
 static json_t *describe_row(const json_t *row) {
@@ -78,7 +93,13 @@ void list_sessions(struct request *request) {
     if (!query_page(request, &page) || !read_state(request, &filter) ||
         !read_labels(request, labels))
         return;
-    filter.tenant = query_string(request, "tenant");
+    const char *name = query_string(request, "tenant");
+    const struct tenant *tenant = name ? choose_tenant(request, name) : NULL;
+    if (name ? !tenant : !act_for(request, NULL))
+        return;
+    AUTO_JSON json_t *tenants =
+        tenant ? json_pack("[s]", tenant->name) : token_tenant_names(request->token);
+    filter.tenants = tenant || request->token->role != ROLE_ADMIN ? tenants : NULL;
     filter.after = page.after;
     filter.limit = page.fetch;
     records_list(&filter, on_listed, request);

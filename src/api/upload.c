@@ -1,6 +1,7 @@
 #include "api/upload.h"
 
 #include "api/problem.h"
+#include "api/transfer.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "isolation/agent_call.h"
@@ -44,6 +45,7 @@ static void on_drained(void *userdata) {
 
 static void on_body(struct request *request, const char *data, size_t size) {
     struct upload *upload = request->state;
+    transfer_count(request, data, size);
     agent_call_send(upload->call, data, size);
     request_hold(request, agent_call_backlog(upload->call) >= BACKLOG_MAX);
 }

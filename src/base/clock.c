@@ -1,5 +1,8 @@
 #include "base/clock.h"
 
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 #include "base/macros.h"
@@ -26,4 +29,44 @@ struct timestamp format_time(uint64_t wall_time) {
     struct timestamp stamp;
     strftime(stamp.text, sizeof stamp.text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &parts));
     return stamp;
+}
+
+struct timestamp format_exact_time(uint64_t wall_time) {
+    struct timestamp stamp = format_time(wall_time);
+    char *zone = strchr(stamp.text, 'Z');
+    snprintf(zone, sizeof ".000000Z", ".%06luZ", wall_time % SECOND);
+    return stamp;
+}
+
+/* Returns what follows it, or NULL. */
+static const char *parse_time_of_day(const char *text, struct tm *parts, uint64_t *fraction) {
+    text = strptime(text, "%H:%M:%S", parts);
+    if (!text || *text != '.')
+        return text;
+    for (uint64_t unit = SECOND; isdigit((unsigned char)*++text);)
+        *fraction += (*text - '0') * (unit /= 10);
+    return text;
+}
+
+bool parse_time(const char *text, uint64_t *ret_wall_time) {
+    struct tm parts = {0}, offset = {0};
+    uint64_t fraction = 0;
+    int sign = 0;
+    const char *rest = strptime(text, "%Y-%m-%d", &parts);
+    if (rest && *rest && strchr("Tt ", *rest)) {
+        rest = parse_time_of_day(rest + 1, &parts, &fraction);
+        if (!rest || !*rest || !strchr("Zz+- ", *rest))
+            return false;
+        sign = *rest == '-' ? -1 : 1;
+        rest =
+            toupper((unsigned char)*rest) == 'Z' ? rest + 1 : strptime(rest + 1, "%H:%M", &offset);
+    }
+    /* timegm carries 30 February over into March, and a leap second into the next day. */
+    int day = parts.tm_mday, second = parts.tm_sec;
+    parts.tm_sec = 0;
+    int64_t seconds = timegm(&parts) + second - sign * (offset.tm_hour * 3600 + offset.tm_min * 60);
+    if (!rest || *rest || parts.tm_mday != day)
+        return false;
+    *ret_wall_time = seconds < 0 ? 0 : seconds * SECOND + fraction;
+    return true;
 }

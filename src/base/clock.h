@@ -1,11 +1,13 @@
 /* Times, in microseconds. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define MILLISECOND ((uint64_t)1000)
 #define SECOND (1000 * MILLISECOND)
-#define HOUR (3600 * SECOND)
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
 #define DAY (24 * HOUR)
 
 uint64_t monotonic_now(void);
@@ -17,3 +19,9 @@ struct timestamp {
 
 /* RFC 3339, in UTC, to the second. Times past the year 9999 are clamped. */
 struct timestamp format_time(uint64_t wall_time);
+/* The same, to the microsecond. These sort as text. */
+struct timestamp format_exact_time(uint64_t wall_time);
+
+/* RFC 3339, with any offset; or a date alone, which means its start in UTC. A time before 1970
+ * reads as zero. A space may stand for the T, or for the plus that a URL has lost. */
+bool parse_time(const char *text, uint64_t *ret_wall_time);

@@ -10,6 +10,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/text.h"
 
 #define BLOCK 4096
 #define READ_BYTES (256 * KIB)
@@ -106,4 +107,10 @@ struct digest digest_of_string(const char *string) {
 
 bool digest_equal(const struct digest *a, const struct digest *b) {
     return CRYPTO_memcmp(a, b, sizeof *a) == 0;
+}
+
+struct digest_text format_digest(struct digest digest) {
+    struct digest_text hex;
+    format_hex(hex.text, &digest, sizeof digest);
+    return hex;
 }

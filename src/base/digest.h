@@ -26,6 +26,11 @@ void hasher_add_string(struct hasher *hasher, const char *string);
 int hasher_add_file(struct hasher *hasher, int fd);
 struct digest hasher_end(struct hasher *hasher);
 
+struct digest_text {
+    char text[2 * DIGEST_BYTES + 1];
+};
+
+struct digest_text format_digest(struct digest digest);
 struct digest digest_of_string(const char *string);
 /* In constant time. */
 bool digest_equal(const struct digest *a, const struct digest *b);

@@ -1,6 +1,8 @@
 /* The cause of a failure in words, on its way to whoever will report it. */
 #pragma once
 
+#include <errno.h>
+
 #include "base/macros.h"
 
 struct failure {

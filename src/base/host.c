@@ -14,7 +14,8 @@
 #define CPUID_VMX (1u << 5)
 #define CPUID_SVM (1u << 2)
 
-const char *const controller_names[CONTROLLER_COUNT] = {"cpu", "memory", "pids"};
+const char *const controller_names[CONTROLLER_COUNT][2] = {
+    {"cpu", "cpu"}, {"memory", "memory"}, {"pids", "pids"}, {"blkio", "io"}, {"cpuacct", "cpu"}};
 
 bool cpu_can_virtualise(void) {
     unsigned eax, ebx, ecx, edx;
@@ -42,15 +43,17 @@ int cgroup_layout_find(const char *cgroup, struct cgroup_layout *layout, struct 
     layout->version = is_of_type(parent, CGROUP2_SUPER_MAGIC) ? 2 : 0;
     for (int i = 0; i < CONTROLLER_COUNT; i++) {
         if (layout->version == 2) {
-            layout->has[i] = is_delegated(parent, controller_names[i]);
+            layout->has[i] = is_delegated(parent, controller_names[i][1]);
             snprintf(layout->paths[i], PATH_MAX, "%s", cgroup);
             continue;
         }
-        snprintf(layout->paths[i], PATH_MAX, "%s/%s", parent, controller_names[i]);
+        snprintf(layout->paths[i], PATH_MAX, "%s/%s", parent, controller_names[i][0]);
         layout->has[i] = is_of_type(layout->paths[i], CGROUP_SUPER_MAGIC);
         layout->version |= layout->has[i];
-        snprintf(layout->paths[i], PATH_MAX, "%s/%s/%s", parent, controller_names[i], name);
+        snprintf(layout->paths[i], PATH_MAX, "%s/%s/%s", parent, controller_names[i][0], name);
     }
+    layout->has[CONTROLLER_CPU] &= layout->has[CONTROLLER_CPU_TIME];
+    layout->has[CONTROLLER_CPU_TIME] = layout->has[CONTROLLER_CPU];
     if (layout->version == 0)
         return fail(
             failure, -ENOTSUP,

@@ -13,10 +13,16 @@ enum controller {
     CONTROLLER_CPU,
     CONTROLLER_MEMORY,
     CONTROLLER_PIDS,
+    CONTROLLER_IO,
+    /* Under cgroups v1, CPU time is counted apart from where it is limited. */
+    CONTROLLER_CPU_TIME,
     CONTROLLER_COUNT,
 };
 
-extern const char *const controller_names[CONTROLLER_COUNT];
+/* Under cgroups v1, and v2. */
+extern const char *const controller_names[CONTROLLER_COUNT][2];
+
+#define SANDBOX_CGROUP_PREFIX "sandbox-"
 
 /* Where a cgroup such as /sys/fs/cgroup/NAME is, or would be. Under cgroups v1 it stands for
  * /sys/fs/cgroup/CONTROLLER/NAME, in each controller's own hierarchy. */

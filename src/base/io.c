@@ -49,15 +49,24 @@ int read_text(int directory, const char *path, char *text, size_t capacity) {
 }
 
 uint64_t read_counter(int directory, const char *path, const char *key) {
-    char text[512], *rest;
+    char text[4096], *rest;
     read_text(directory, path, text, sizeof text);
     uint64_t value = 0;
     for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
         const char *number = after_prefix(line, key);
-        if (number && *number == ' ')
-            parse_number(number + 1, 10, &value);
+        if (number && (*number == ' ' || !*key))
+            parse_number(number + (*number == ' '), 10, &value);
     }
     return value;
+}
+
+int read_file(const char *path, size_t most, struct buffer *text) {
+    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
+    ssize_t count = fd < 0 ? -errno : 1;
+    while (count > 0 && text->size <= most)
+        count = buffer_read(text, fd, 64 * KIB);
+    *buffer_reserve(text, 1) = '\0';
+    return count > 0 ? -EFBIG : (int)count;
 }
 
 int write_text(int directory, const char *path, const char *format, ...) {

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 #include <unistd.h>
 
-#include "base/macros.h"
+#include "base/buffer.h"
 
 int write_all(int fd, const void *data, size_t size);
 int write_all_at(int fd, const void *data, size_t size, uint64_t offset);
@@ -13,8 +13,12 @@ int read_all_at(int fd, void *data, size_t size, uint64_t offset);
 
 /* Reads the start of a small file as a string. */
 int read_text(int directory, const char *path, char *text, size_t capacity);
-/* From a file of "key value" lines, such as a cgroup's. Zero if it is not there. */
+/* From a file of "key value" lines, such as a cgroup's; or with an empty key, from a file that is
+ * one number. Zero if it is not there. */
 uint64_t read_counter(int directory, const char *path, const char *key);
+/* Appends a whole file, or with NULL standard input, and a terminator that the size does not count.
+ * -EFBIG past `most` bytes. */
+int read_file(const char *path, size_t most, struct buffer *text);
 /* Writes to a file that exists, such as a cgroup's, in one call. */
 int write_text(int directory, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
 

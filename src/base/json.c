@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/allocate.h"
+#include "base/clock.h"
 #include "base/utf8.h"
 
 /* Fifteen digits print 1.9 as 1.9. */
@@ -31,6 +32,26 @@ bool json_get_bool(const json_t *object, const char *key) {
     return json_is_true(value);
 }
 
+double json_get_number(const json_t *object, const char *key, double fallback) {
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) : fallback;
+}
+
+uint64_t json_get_duration(const json_t *object, const char *key) {
+    return (uint64_t)(json_get_number(object, key, 0) * SECOND);
+}
+
+json_t *json_get_parsed(const json_t *object, const char *key) {
+    return json_loads(json_get_string(object, key) ?: "", 0, NULL);
+}
+
+bool json_lists(const json_t *array, const char *string) {
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (strcasecmp(json_string_value(json_array_get(array, i)) ?: "", string) == 0)
+            return true;
+    return false;
+}
+
 json_t *json_repaired(const char *data, size_t size) {
     AUTO_BUFFER struct buffer text = {0};
     utf8_repair(&text, data, size);
@@ -52,4 +73,8 @@ void json_append(struct buffer *buffer, const json_t *value) {
 
 char *json_to_string(const json_t *value) {
     return json_dumps(value, DUMP_FLAGS);
+}
+
+char *json_to_sorted_string(const json_t *value) {
+    return json_dumps(value, DUMP_FLAGS | JSON_SORT_KEYS);
 }

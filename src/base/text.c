@@ -54,3 +54,9 @@ void random_id(char *text, size_t capacity) {
     random_bytes(text, capacity - 1);
     format_id(text, capacity, (const uint8_t *)text);
 }
+
+char *lower_case(char *text) {
+    for (char *letter = text; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return text;
+}

@@ -19,6 +19,9 @@ static inline bool has_only(const char *text, const char *characters) {
 /* What follows `prefix` in `text`, or NULL if `text` begins otherwise. */
 const char *after_prefix(const char *text, const char *prefix);
 
+/* In place. Returns `text`. */
+char *lower_case(char *text);
+
 /* Digits alone: no sign, no space. */
 bool parse_number(const char *text, int base, uint64_t *ret_number);
 

@@ -10,6 +10,7 @@
 #define DEFAULT_URL "http://127.0.0.1:7411"
 #define TOKEN_FILE "/var/lib/mayfly/admin.token"
 #define CONNECT_TIMEOUT_S 30L
+#define PAGE_ITEMS 1000
 
 struct transfer {
     CURL *curl;
@@ -71,6 +72,9 @@ static CURLcode perform(const struct client *client, struct transfer *transfer) 
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    const char *authorities = getenv("MAYFLY_CA_FILE");
+    if (authorities && *authorities)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
@@ -103,5 +107,31 @@ int client_call(struct client *client, const struct api_call *call, json_t **ret
                     json_get_string(reply, "detail") ?: "the server refused", status);
     if (ret_reply)
         *ret_reply = json_incref(reply);
+    return 0;
+}
+
+void append_escaped(struct buffer *path, const char *text) {
+    char *escaped = curl_easy_escape(NULL, text, 0);
+    buffer_printf(path, "%s", escaped ?: "");
+    curl_free(escaped);
+}
+
+int client_list(struct client *client, const char *path, item_visitor *visit, void *userdata,
+                struct failure *failure) {
+    AUTO_JSON json_t *page = NULL;
+    do {
+        AUTO_BUFFER struct buffer paged = {0};
+        buffer_printf(&paged, "%s%climit=%d&cursor=", path, strchr(path, '?') ? '&' : '?',
+                      PAGE_ITEMS);
+        append_escaped(&paged, json_get_string(page, "next") ?: "");
+        json_decref(page);
+        page = NULL;
+        if (client_call(client, &(struct api_call){"GET", paged.data}, &page, failure) < 0)
+            return failure->error;
+        const json_t *items = json_object_get(page, "items");
+        for (size_t i = 0; i < json_array_size(items); i++)
+            if (visit(userdata, json_array_get(items, i), failure) < 0)
+                return failure->error;
+    } while (json_get_string(page, "next"));
     return 0;
 }

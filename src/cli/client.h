@@ -29,3 +29,11 @@ void client_close(struct client *client);
 /* Fails with -EREMOTE and the problem's detail if the API refuses. `ret_reply` may be NULL. */
 int client_call(struct client *client, const struct api_call *call, json_t **ret_reply,
                 struct failure *failure);
+
+/* Visits the items of every page, until one fails. */
+typedef int item_visitor(void *userdata, json_t *item, struct failure *failure);
+int client_list(struct client *client, const char *path, item_visitor *visit, void *userdata,
+                struct failure *failure);
+
+/* As one segment of a path, or one value of a query. */
+void append_escaped(struct buffer *path, const char *text);

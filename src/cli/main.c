@@ -6,21 +6,29 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/admin.h"
+#include "cli/audit.h"
 #include "cli/run.h"
 
 static const char usage[] =
     "Usage: mayfly COMMAND [OPTION]...\n"
     "\n"
-    "  run    run one program in a new session\n"
+    "  run      run one program in a new session\n"
+    "  tenant   make tenants, and set their policies\n"
+    "  token    make and revoke tokens\n"
+    "  audit    search the audit, or verify it\n"
+    "  host     show the host, or drain it\n"
     "\n"
     "`mayfly COMMAND --help` says more. MAYFLY_URL and MAYFLY_TOKEN say where the daemon is and\n"
-    "who you are; root on the daemon's host needs neither.\n";
+    "who you are; root on the daemon's host needs neither. MAYFLY_CA_FILE names the\n"
+    "certificates to trust, in place of the system's.\n";
 
 static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
 } commands[] = {
-    {"run", command_run},
+    {"run", command_run},    {"tenant", command_admin}, {"token", command_admin},
+    {"host", command_admin}, {"audit", command_audit},
 };
 
 int main(int argc, char **argv) {

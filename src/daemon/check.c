@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "daemon/privileges.h"
+#include "daemon/reload.h"
 #include "isolation/requirements.h"
 
 /* For the database, the base snapshots and a few sessions' disks. */
@@ -41,12 +42,16 @@ static uint64_t kernel_number(const char *path) {
 static void check_config(const struct config *config, struct findings *findings) {
     struct core_user user;
     struct failure failure;
-    if (core_user_find(config, &user, &failure) < 0)
+    struct named_files files = {0};
+    if (core_user_find(config, &user, &failure) < 0 ||
+        named_files_read(config, &files, &failure) < 0)
         finding(findings, VERDICT_FAILURE, "config", "%s", failure.text);
     else
         finding(findings, VERDICT_OK, "config", "it is valid, and the core will have uid %u",
                 user.uid);
-    if (config_load_images(config, &failure) < 0 ||
+    named_files_free(&files);
+    if (images_load(config->isolation.images_dir, &failure) < 0 ||
+        config_check_images(config, &failure) < 0 ||
         isolation_check_images(&config->isolation, &failure) < 0)
         finding(findings, VERDICT_FAILURE, "images", "%s", failure.text);
     else
@@ -59,7 +64,8 @@ static void check_kernel_limit(const char *name, const char *path, uint64_t want
     uint64_t value = kernel_number(path);
     if (value < wanted)
         finding(findings, VERDICT_WARNING, name,
-                "%lu is low for [sessions] max. Run: sysctl %s=%lu", value, name, wanted);
+                "%lu is low for as many sessions as this host admits. Run: sysctl %s=%lu", value,
+                name, wanted);
     else
         finding(findings, VERDICT_OK, name, "%lu", value);
 }
@@ -79,6 +85,16 @@ static void check_sharing(struct findings *findings) {
               findings);
     check_off("swap", sysinfo(&system) == 0 && system.totalswap > 0,
               "a session's memory can reach the disk. Run: swapoff -a", findings);
+}
+
+static void check_listener(const struct config *config, struct findings *findings) {
+    bool is_local = after_prefix(config->listen, "127.") || after_prefix(config->listen, "[::1]") ||
+                    after_prefix(config->listen, "localhost");
+    if (is_local || *config->tls_key)
+        finding(findings, VERDICT_OK, "listen", "%s", is_local ? "on loopback" : "with TLS");
+    else
+        finding(findings, VERDICT_WARNING, "listen",
+                "tokens cross the network in clear. Set [tls] certificate and key");
 }
 
 static void check_disk(const char *state_dir, struct findings *findings) {
@@ -101,12 +117,14 @@ bool check_host(const struct config *config) {
     isolation_check(name, &config->isolation, &findings);
     check_config(config, &findings);
 
-    uint64_t sessions = config->sessions.max_sessions;
+    uint64_t sessions = MIN(config->sessions.max_sessions,
+                            (uint64_t)(get_nprocs() * config->sessions.cpu_overcommit));
     check_kernel_limit("kernel.pid_max", "/proc/sys/kernel/pid_max", sessions * TASKS_PER_SESSION,
                        &findings);
     check_kernel_limit("fs.file-max", "/proc/sys/fs/file-max", sessions * FILES_PER_SESSION,
                        &findings);
     check_sharing(&findings);
+    check_listener(config, &findings);
     check_disk(config->isolation.state_dir, &findings);
     return findings.failures == 0;
 }

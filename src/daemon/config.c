@@ -6,93 +6,10 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "daemon/config_values.h"
-#include "mayfly/launcher_protocol.h"
-#include "mayfly/vmm_protocol.h"
+#include "daemon/config_keys.h"
+#include "session/pool.h"
 
 #define LINE_BYTES_MAX 4096
-#define SIZE_SECTION "size."
-#define PROCESSES_MAX 32768
-#define YEAR_S (366L * 24 * 3600)
-
-struct key {
-    const char *section, *name;
-    size_t offset;
-    const char *fallback;
-    struct value_type type;
-};
-
-#define AT(member) offsetof(struct config, member)
-
-static const char *const isolation_kinds[] = {"kvm", "gvisor", "auto", NULL};
-
-static const struct key keys[] = {
-    {"", "isolation", AT(isolation.kind), "kvm", {VALUE_CHOICE, .words = isolation_kinds}},
-    {"", "listen", AT(listen), "127.0.0.1:7411", {VALUE_ADDRESS}},
-    {"", "host", AT(isolation.host), "h1", {VALUE_NAME, .most = HOST_NAME_MAX_CHARS}},
-    {"", "user", AT(user), "mayfly", {VALUE_TEXT}},
-    {"", "state_dir", AT(isolation.state_dir), "/var/lib/mayfly", {VALUE_PATH}},
-    {"", "max_connections", AT(max_connections), "4096", {VALUE_NUMBER, 16, 100000}},
-
-    {"guest", "kernel", AT(isolation.kernel), "/usr/share/mayfly/vmlinux", {VALUE_PATH}},
-    {"guest", "runsc", AT(isolation.runsc), "/usr/bin/runsc", {VALUE_PATH}},
-    {"guest", "images_dir", AT(isolation.images_dir), "/usr/share/mayfly/images", {VALUE_PATH}},
-    {"guest", "start_timeout_s", AT(isolation.start_timeout_s), "30", {VALUE_NUMBER, 1, 3600}},
-    {"guest", "answer_timeout_s", AT(isolation.answer_timeout_s), "15", {VALUE_NUMBER, 5, 3600}},
-
-    {"jail", "cgroup", AT(isolation.cgroup), "/sys/fs/cgroup/mayfly", {VALUE_PATH}},
-    {"jail",
-     "first_uid",
-     AT(isolation.first_uid),
-     "1900000000",
-     {VALUE_NUMBER, 65536, INT32_MAX - LAUNCHER_UID_COUNT}},
-    {"jail", "accept_unenforced", AT(isolation.unenforced), "", {VALUE_SET, .words = limit_names}},
-
-    {"sessions",
-     "max",
-     AT(sessions.max_sessions),
-     "256",
-     {VALUE_NUMBER, 1, LAUNCHER_SLOTS_MAX / 2}},
-    {"sessions", "default_image", AT(sessions.default_image), "python", {VALUE_TEXT}},
-    {"sessions", "default_size", AT(sessions.default_size), "small", {VALUE_TEXT}},
-    {"sessions", "max_timeout_s", AT(sessions.max_timeout_s), "86400", {VALUE_NUMBER, 1, YEAR_S}},
-    {"sessions",
-     "max_disk",
-     AT(sessions.max_disk_bytes),
-     "100GiB",
-     {VALUE_BYTES, DISK_BYTES_MIN, VMM_DISK_BYTES_MAX}},
-    {"sessions",
-     "max_processes",
-     AT(sessions.max_processes),
-     "32768",
-     {VALUE_NUMBER, 1, PROCESSES_MAX}},
-
-    {"pool", "warm", AT(sessions.warm), "", {VALUE_TEXT}},
-    {"pool", "min", AT(sessions.pool_min), "2", {VALUE_NUMBER, 0, 1024}},
-    {"pool", "max", AT(sessions.pool_max), "16", {VALUE_NUMBER, 0, 1024}},
-    {"pool", "base_snapshots", AT(isolation.base_snapshots), "true", {VALUE_SWITCH}},
-    {0},
-};
-
-static const struct key size_keys[] = {
-    {SIZE_SECTION, "vcpus", offsetof(struct size, vcpus), "2", {VALUE_NUMBER, 1, VMM_VCPUS_MAX}},
-    {SIZE_SECTION,
-     "memory",
-     offsetof(struct size, memory_bytes),
-     "1GiB",
-     {VALUE_BYTES, VMM_MEMORY_MIB_MIN *MIB, VMM_MEMORY_MIB_MAX *MIB}},
-    {SIZE_SECTION,
-     "disk",
-     offsetof(struct size, disk_bytes),
-     "5GiB",
-     {VALUE_BYTES, DISK_BYTES_MIN, VMM_DISK_BYTES_MAX}},
-    {SIZE_SECTION,
-     "processes",
-     offsetof(struct size, processes),
-     "512",
-     {VALUE_NUMBER, 1, PROCESSES_MAX}},
-    {0},
-};
 
 static const struct size standard_sizes[] = {
     {"tiny", 1, 512 * MIB},
@@ -129,7 +46,7 @@ static struct size *find_or_add_size(struct session_settings *settings, const ch
 
 void config_init(struct config *config) {
     *config = (struct config){0};
-    set_defaults(keys, config);
+    set_defaults(config_keys, config);
     for (size_t i = 0; i < ARRAY_SIZE(standard_sizes); i++) {
         struct size *size = find_or_add_size(&config->sessions, standard_sizes[i].name);
         size->vcpus = standard_sizes[i].vcpus;
@@ -138,7 +55,7 @@ void config_init(struct config *config) {
 }
 
 void config_free(struct config *config) {
-    for (const struct key *key = keys; key->name; key++)
+    for (const struct key *key = config_keys; key->name; key++)
         value_free(&key->type, (char *)config + key->offset);
 }
 
@@ -158,7 +75,7 @@ static int fail_unknown(const struct key *table, const char *section, const char
 
 static int set_key(struct config *config, const char *section, const char *name, const char *value,
                    struct failure *failure) {
-    const struct key *table = keys;
+    const struct key *table = config_keys;
     void *base = config;
     const char *size_name = after_prefix(section, SIZE_SECTION);
     if (size_name) {
@@ -262,16 +179,16 @@ int config_check(const struct config *config, struct failure *failure) {
     if (!size_find(sessions, sessions->default_size))
         return fail(failure, -EINVAL, "[sessions] default_size: there is no size \"%s\"",
                     sessions->default_size);
+    if (!*config->tls_certificate != !*config->tls_key)
+        return fail(failure, -EINVAL, "[tls]: set both certificate and key, or neither");
     return 0;
 }
 
-int config_load_images(const struct config *config, struct failure *failure) {
-    if (images_load(config->isolation.images_dir, failure) < 0)
-        return failure->error;
+int config_check_images(const struct config *config, struct failure *failure) {
     if (!image_find(config->sessions.default_image))
         return fail(failure, -ENOENT, "[sessions] default_image: there is no \"%s\" in %s",
                     config->sessions.default_image, config->isolation.images_dir);
-    return 0;
+    return pools_check(&config->sessions, failure);
 }
 
 static void print_keys(const struct key *table, const void *base, FILE *file) {
@@ -285,9 +202,57 @@ static void print_keys(const struct key *table, const void *base, FILE *file) {
 }
 
 void config_print(const struct config *config, FILE *file) {
-    print_keys(keys, config, file);
+    print_keys(config_keys, config, file);
     for (size_t i = 0; i < config->sessions.size_count; i++) {
         fprintf(file, "\n[" SIZE_SECTION "%s]\n", config->sessions.sizes[i].name);
         print_keys(size_keys, &config->sessions.sizes[i], file);
     }
+}
+
+static json_t *value_as_text(const struct key *key, const void *base) {
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *file = open_memstream(&text, &size);
+    if (!file)
+        abort();
+    value_print(&key->type, (const char *)base + key->offset, file);
+    fclose(file);
+    return json_repaired(text, size);
+}
+
+/* `old` is NULL for a section that is new. */
+static void add_changes(json_t *changes, const struct key *table, const char *size_name,
+                        const void *old, const void *fresh, bool reloadable) {
+    for (const struct key *key = table; key->name; key++) {
+        AUTO_JSON json_t *before = old ? value_as_text(key, old) : NULL,
+                         *after = value_as_text(key, fresh);
+        AUTO_FREE char *name =
+            format_string("%s%s%s%s", key->section, size_name, *key->section ? "." : "", key->name);
+        if (key->needs_restart != reloadable && !json_equal(before, after))
+            json_object_set(changes, name, after);
+    }
+}
+
+json_t *config_changes(const struct config *config, const struct config *fresh, bool reloadable) {
+    json_t *changes = json_object();
+    add_changes(changes, config_keys, "", config, fresh, reloadable);
+    for (size_t i = 0; i < fresh->sessions.size_count; i++) {
+        const struct size *size = &fresh->sessions.sizes[i];
+        add_changes(changes, size_keys, size->name, size_find(&config->sessions, size->name), size,
+                    reloadable);
+    }
+    return changes;
+}
+
+void config_reload(struct config *config, struct config *fresh) {
+    for (const struct key *key = config_keys; key->name; key++) {
+        char *ours = (char *)config + key->offset, *theirs = (char *)fresh + key->offset;
+        uint64_t old;
+        size_t size = key->needs_restart ? 0 : value_size(&key->type);
+        memcpy(&old, ours, size);
+        memcpy(ours, theirs, size);
+        memcpy(theirs, &old, size);
+    }
+    memcpy(config->sessions.sizes, fresh->sessions.sizes, sizeof config->sessions.sizes);
+    config->sessions.size_count = fresh->sessions.size_count;
 }

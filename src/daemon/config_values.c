@@ -77,6 +77,22 @@ static int parse_quantity(const struct value_type *type, const char *text, uint6
                : fail(failure, -EINVAL, "a whole number from %lu to %lu", type->least, type->most);
 }
 
+/* With a point or a comma. */
+static int parse_decimal(const struct value_type *type, const char *text, double *place,
+                         struct failure *failure) {
+    AUTO_FREE char *copy = copy_string(text);
+    char *rest = strchr(copy, ',');
+    /* But not one that groups thousands. */
+    if (rest && strlen(rest + 1) != 3)
+        *rest = '.';
+    double number = strtod(copy, &rest);
+    if (!isdigit((unsigned char)*copy) || *rest || number < (double)type->least ||
+        number > (double)type->most)
+        return fail(failure, -EINVAL, "a number from %lu to %lu", type->least, type->most);
+    *place = number;
+    return 0;
+}
+
 /* Returns its place among the type's words. */
 static int find_word(const struct value_type *type, const char *word, struct failure *failure) {
     AUTO_BUFFER struct buffer known = {0};
@@ -117,16 +133,15 @@ static int parse_string(const struct value_type *type, const char *text, char **
                         struct failure *failure) {
     AUTO_FREE char *value = copy_string(text);
     struct sockaddr_storage address;
-    bool folds = type->kind == VALUE_NAME || type->kind == VALUE_CHOICE;
-    for (char *letter = value; folds && *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
+    if (type->kind == VALUE_NAME || type->kind == VALUE_CHOICE)
+        lower_case(value);
 
     if (type->kind == VALUE_NAME &&
         (!*value || strlen(value) > type->most || !has_only(value, LOWER_CASE_AND_DIGITS "-")))
         return fail(failure, -EINVAL, "up to %lu letters, digits and hyphens", type->most);
     if (type->kind == VALUE_CHOICE && find_word(type, value, failure) < 0)
         return failure->error;
-    if (type->kind == VALUE_PATH && value[0] != '/')
+    if ((type->kind == VALUE_PATH || (type->kind == VALUE_FILE && *value)) && value[0] != '/')
         return fail(failure, -EINVAL, "an absolute path");
     if (type->kind == VALUE_ADDRESS && !parse_address(value, &address))
         return fail(failure, -EINVAL,
@@ -148,6 +163,8 @@ int value_parse(const struct value_type *type, const char *text, void *place,
         return parse_string(type, text, place, failure);
     if (type->kind == VALUE_SET)
         return parse_set(type, text, place, failure);
+    if (type->kind == VALUE_DECIMAL)
+        return parse_decimal(type, text, place, failure);
     return type->kind == VALUE_SWITCH ? parse_switch(text, place, failure)
                                       : parse_quantity(type, text, place, failure);
 }
@@ -159,10 +176,16 @@ void value_print(const struct value_type *type, const void *place, FILE *file) {
         fputs(*(const bool *)place ? "true" : "false", file);
     else if (type->kind == VALUE_SET)
         print_set(type, *(const uint64_t *)place, file);
+    else if (type->kind == VALUE_DECIMAL)
+        fprintf(file, "%.15g", *(const double *)place);
     else if (type->kind == VALUE_BYTES)
         fprintf(file, "%luMiB", *(const uint64_t *)place / MIB);
     else
         fprintf(file, "%lu", *(const uint64_t *)place);
+}
+
+size_t value_size(const struct value_type *type) {
+    return type->kind == VALUE_SWITCH ? sizeof(bool) : sizeof(uint64_t);
 }
 
 void value_free(const struct value_type *type, void *place) {

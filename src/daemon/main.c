@@ -3,21 +3,24 @@
 #include <getopt.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 
-#include "api/auth.h"
 #include "api/routes.h"
-#include "api/server.h"
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/workers.h"
 #include "daemon/check.h"
 #include "daemon/privileges.h"
+#include "daemon/reload.h"
 #include "isolation/folder.h"
-#include "session/create.h"
+#include "session/monitor.h"
 #include "session/pool.h"
 #include "session/records.h"
 #include "store/idempotency.h"
+#include "store/journal.h"
+#include "store/switches.h"
+#include "store/tally.h"
 
 #define DEFAULT_CONFIG "/etc/mayfly/mayfly.conf"
 #define EXIT_USAGE 2
@@ -26,13 +29,14 @@
 #define STOP_PATIENCE (20 * SECOND)
 
 static const char usage[] =
-    "Usage: mayflyd [--config FILE]... [--check | --print-config]\n"
+    "Usage: mayflyd [--config FILE]... [--check | --print-config | --print-routes]\n"
     "\n"
     "Runs untrusted code in one-use microVMs, and serves the REST API. Start it as root.\n"
     "\n"
     "  --config FILE    read FILE, not " DEFAULT_CONFIG "; each lies over the one before\n"
     "  --check          test the host and the config, print each finding with its fix, and exit\n"
     "  --print-config   check the config, print every key's value, and exit\n"
+    "  --print-routes   print the API's routes as JSON, and exit\n"
     "  --version\n";
 
 static struct config config;
@@ -54,12 +58,14 @@ static void keep_house(struct timer *timer) {
     static struct job job;
     records_forget_old();
     idempotency_forget_old();
+    audit_prune();
     submit_long_job(&job, forget_old_consoles, plan_housekeeping);
 }
 
 /* Sessions outlive the daemon. Whatever is not a session's goes first. */
 static void stop_when_tidy(struct timer *timer) {
-    if ((sandboxes_count() == sessions_live_count() && database_is_idle()) ||
+    tallies_flush(NULL);
+    if ((sandboxes_count() == sessions_live_count() && database_is_idle() && journal_is_idle()) ||
         monotonic_now() >= stop_deadline) {
         log_info("stopped; %zu sessions live on", sessions_live_count());
         sd_event_exit(loop(), EXIT_SUCCESS);
@@ -72,43 +78,60 @@ static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo
                           void *userdata) {
     static struct timer timer;
     stop_deadline = stop_deadline ?: monotonic_now() + STOP_PATIENCE;
-    sessions_stop_admitting();
+    sd_notify(false, "STOPPING=1");
+    admission_stop();
+    pools_review();
     stop_when_tidy(&timer);
     return 0;
 }
 
+static int on_reload_signal(sd_event_source *source, const struct signalfd_siginfo *signal,
+                            void *userdata) {
+    reload(&config);
+    return 0;
+}
+
 static int watch_signals(struct failure *failure) {
-    static const int signals[] = {SIGTERM, SIGINT};
+    static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
-        int result = sd_event_add_signal(loop(), NULL, signals[i] | SD_EVENT_SIGNAL_PROCMASK,
-                                         on_stop_signal, NULL);
+        int result =
+            sd_event_add_signal(loop(), NULL, signals[i] | SD_EVENT_SIGNAL_PROCMASK,
+                                signals[i] == SIGHUP ? on_reload_signal : on_stop_signal, NULL);
         if (result < 0)
             return fail_because(failure, result, "cannot watch for signals");
     }
     return 0;
 }
 
-static void on_recovered(const struct failure *recovery) {
-    struct failure failure = recovery ? *recovery : (struct failure){0};
-    if (recovery || pools_start(&config.sessions, &failure) < 0 ||
-        server_start(listener, config.max_connections, routes_dispatch, &failure) < 0) {
+static void on_tokens_loaded(const struct failure *loading) {
+    struct failure failure = loading ? *loading : (struct failure){0};
+    if (loading || records_recover(&failure) < 0 || monitor_start(&failure) < 0 ||
+        server_start(listener, config.max_connections, &route_handlers, &failure) < 0) {
         log_error("%s", failure.text);
         sd_event_exit(loop(), EXIT_FAILURE);
         return;
     }
+    pools_configure();
     keep_house(NULL);
     bool fell_back = equal(config.isolation.kind, "auto") && !equal(isolation_name(), "kvm");
     log_message(fell_back ? LEVEL_WARNING : LEVEL_INFO, "sessions use %s isolation, since %s",
                 isolation_name(), isolation_reason());
-    log_info("mayfly " MAYFLY_VERSION " listens on %s", config.listen);
+    log_info("mayfly " MAYFLY_VERSION " listens on %s%s", config.listen,
+             tls_is_on() ? ", with TLS" : "");
+    sd_notifyf(false, "READY=1\nSTATUS=Serving on %s, with %s isolation", config.listen,
+               isolation_name());
 }
 
 static int start_as_root(struct failure *failure) {
     struct core_user user;
-    if (core_user_find(&config, &user, failure) < 0 || require_host(&config, failure) < 0 ||
+    struct named_files files = {0};
+    if (core_user_find(&config, &user, failure) < 0 ||
+        named_files_read(&config, &files, failure) < 0 || require_host(&config, failure) < 0 ||
         enter_state_dir(config.isolation.state_dir, &user, failure) < 0 ||
-        config_load_images(&config, failure) < 0 || isolation_open(&config.isolation, failure) < 0)
+        images_load(config.isolation.images_dir, failure) < 0 ||
+        config_check_images(&config, failure) < 0 || isolation_open(&config.isolation, failure) < 0)
         return failure->error;
+    named_files_adopt(&files);
     listener = listen_on(config.listen, failure);
     return listener < 0 ? listener : drop_privileges(&user, failure);
 }
@@ -127,11 +150,14 @@ static int start_as_core(struct failure *failure) {
     if (access(config.isolation.state_dir, X_OK) < 0)
         return fail_errno(failure, "state_dir: let the user %s through every folder above %s",
                           config.user, config.isolation.state_dir);
-    if (auth_load_token("admin.token", failure) < 0 || database_open("mayfly.db", failure) < 0 ||
+    if (database_open("mayfly.db", failure) < 0 || audit_start(&config.audit, failure) < 0 ||
+        switches_load(failure) < 0 || tenants_load(&config.tenants, failure) < 0 ||
         isolation_start(failure) < 0)
         return failure->error;
-    sessions_configure(&config.sessions, config.isolation.host);
-    records_recover(on_recovered);
+    sessions_configure(&config.sessions);
+    /* Under systemd's watchdog, a loop that hangs gets the daemon restarted. */
+    sd_event_set_watchdog(loop(), true);
+    tokens_load("admin.token", on_tokens_loaded);
     return 0;
 }
 
@@ -143,9 +169,13 @@ static _Noreturn void leave(const struct failure *failure) {
 /* Returns the option that asks for something other than serving, or zero. */
 static int read_arguments(int argc, char **argv) {
     static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'}, {"check", no_argument, NULL, 'k'},
-        {"print-config", no_argument, NULL, 'p'}, {"version", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, 'h'},         {0},
+        {"config", required_argument, NULL, 'c'},
+        {"check", no_argument, NULL, 'k'},
+        {"print-config", no_argument, NULL, 'p'},
+        {"version", no_argument, NULL, 'v'},
+        {"help", no_argument, NULL, 'h'},
+        {"print-routes", no_argument, NULL, 'r'},
+        {0},
     };
     struct failure failure;
     bool has_config = false;
@@ -154,9 +184,9 @@ static int read_arguments(int argc, char **argv) {
          (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1 || optind < argc;) {
         if (option == 'c') {
             has_config = true;
-            if (config_read(&config, optarg, &failure) < 0)
+            if (config_add_file(&config, optarg, &failure) < 0)
                 leave(&failure);
-        } else if (option == 'p' || option == 'k') {
+        } else if (option == 'p' || option == 'k' || option == 'r') {
             task = option;
         } else {
             bool was_asked = option == 'v' || option == 'h';
@@ -166,7 +196,7 @@ static int read_arguments(int argc, char **argv) {
         }
     }
     if ((!has_config && access(DEFAULT_CONFIG, F_OK) == 0 &&
-         config_read(&config, DEFAULT_CONFIG, &failure) < 0) ||
+         config_add_file(&config, DEFAULT_CONFIG, &failure) < 0) ||
         config_check(&config, &failure) < 0)
         leave(&failure);
     return task;
@@ -178,6 +208,8 @@ int main(int argc, char **argv) {
     int task = read_arguments(argc, argv);
     if (task == 'k')
         return check_host(&config) ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (task == 'r')
+        return json_dumpf(routes_describe(), stdout, JSON_INDENT(2)) < 0 || puts("") < 0;
     if (task == 'p') {
         config_print(&config, stdout);
         return EXIT_SUCCESS;

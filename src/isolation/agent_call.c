@@ -181,7 +181,7 @@ struct agent_call *agent_call_open(struct sandbox *sandbox, json_t *request,
     json_decref(request);
     agent_call_set_patience(call, isolation_settings()->answer_timeout_s * SECOND);
 
-    if (++sandbox->call_count > AGENT_CALLS_MAX)
+    if (++sandbox->call_count > AGENT_CALLS_MAX && !handler->is_exempt)
         doom(call, 0, -EMLINK, "this session has too many requests open at once");
     else if (sandbox->is_dead)
         doom(call, 0, -ESHUTDOWN, sandbox->last_words);
@@ -248,13 +248,24 @@ static void on_no_answer(void *userdata, const struct failure *failure) {
     answer(userdata, NULL, failure);
 }
 
-void agent_ask(struct sandbox *sandbox, json_t *request, uint64_t limit, agent_callback *callback,
-               void *userdata) {
-    static const struct agent_handler handler = {.frame = on_answer, .failed = on_no_answer};
+static void ask(struct sandbox *sandbox, json_t *request, const struct agent_handler *handler,
+                uint64_t limit, agent_callback *callback, void *userdata) {
     struct question *question = NEW(struct question);
-    *question = (struct question){agent_call_open(sandbox, request, &handler, question), callback,
-                                  userdata};
+    *question =
+        (struct question){agent_call_open(sandbox, request, handler, question), callback, userdata};
     if (limit)
         agent_call_set_patience(question->call, limit);
     agent_call_set_time_limit(question->call, question->call->patience);
+}
+
+void agent_ask(struct sandbox *sandbox, json_t *request, uint64_t limit, agent_callback *callback,
+               void *userdata) {
+    static const struct agent_handler handler = {on_answer, on_no_answer};
+    ask(sandbox, request, &handler, limit, callback, userdata);
+}
+
+void agent_inquire(struct sandbox *sandbox, json_t *request, agent_callback *callback,
+                   void *userdata) {
+    static const struct agent_handler handler = {on_answer, on_no_answer, .is_exempt = true};
+    ask(sandbox, request, &handler, 0, callback, userdata);
 }

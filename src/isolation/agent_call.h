@@ -20,6 +20,8 @@ struct agent_handler {
     void (*failed)(void *userdata, const struct failure *failure);
     /* Optional: all that was sent has been written. */
     void (*drained)(void *userdata);
+    /* The call is the core's own, and callers' requests cannot crowd it out. */
+    bool is_exempt;
 };
 
 /* Takes the reference to `request`. */
@@ -42,5 +44,9 @@ void agent_call_close(struct agent_call **call);
 typedef void agent_callback(void *userdata, json_t *reply, const struct failure *failure);
 void agent_ask(struct sandbox *sandbox, json_t *request, uint64_t limit, agent_callback *callback,
                void *userdata);
+
+/* The same, for a question that is the core's own. */
+void agent_inquire(struct sandbox *sandbox, json_t *request, agent_callback *callback,
+                   void *userdata);
 
 void agent_calls_abort(struct sandbox *sandbox);

@@ -1,21 +1,23 @@
 /* What a kind of isolation provides, and what the shared code offers it. */
 #pragma once
 
-#include "isolation/sandbox.h"
+#include "isolation/control.h"
 
 struct backend {
     const char *name;
     int (*open)(struct failure *failure);  /* as root; optional */
     int (*start)(struct failure *failure); /* as the core's user */
     void (*start_sandbox)(const struct shape *shape, sandbox_callback *callback, void *userdata);
+    /* Puts sandbox->disk_rate into effect. */
+    void (*limit_disk)(struct sandbox *sandbox, control_callback *callback, void *userdata);
     /* What to send first on a new connection to the sandbox's agent socket. */
     const char *greeting;
     bool fixes_process_limit, needs_unpacked_images;
+    /* The launcher makes its disk, and the host's kernel holds back what is written to it. */
+    bool has_mounted_disk;
 };
 
 extern const struct backend kvm_backend, gvisor_backend;
-
-const struct isolation_settings *isolation_settings(void);
 
 /* With a new id, and a slot if one is free. */
 struct sandbox *sandbox_new(void);

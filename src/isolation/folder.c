@@ -11,8 +11,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "base/utf8.h"
-#include "mayfly/vmm_protocol.h"
+#include "mayfly/launcher_protocol.h"
 
 #define SANDBOXES "sandboxes"
 #define CONSOLES "consoles"
@@ -31,6 +32,12 @@ struct folder_path folder_path(const char *id, const char *name) {
     return path_in(SANDBOXES, id, name);
 }
 
+struct folder_path mounted_disk_path(int slot) {
+    struct folder_path path;
+    snprintf(path.text, sizeof path.text, JAIL_DISK_PREFIX "%d", slot);
+    return path;
+}
+
 int folders_prepare(struct failure *failure) {
     if ((mkdir(SANDBOXES, 0700) < 0 && errno != EEXIST) ||
         (mkdir(CONSOLES, 0700) < 0 && errno != EEXIST))
@@ -38,7 +45,15 @@ int folders_prepare(struct failure *failure) {
     return 0;
 }
 
+static void remove_mounted_disks_but(const json_t *names) {
+    AUTO_CLOSEDIR DIR *directory = opendir(".");
+    for (const struct dirent *entry; directory && (entry = readdir(directory));)
+        if (after_prefix(entry->d_name, JAIL_DISK_PREFIX) && !json_object_get(names, entry->d_name))
+            unlink(entry->d_name);
+}
+
 void folders_remove_all_but(const json_t *ids) {
+    remove_mounted_disks_but(ids);
     AUTO_CLOSEDIR DIR *directory = opendir(SANDBOXES);
     for (const struct dirent *entry; directory && (entry = readdir(directory));)
         if (entry->d_name[0] != '.' && !json_object_get(ids, entry->d_name))

@@ -7,16 +7,19 @@
 
 #define AGENT_SOCKET "agent.sock"
 #define CONSOLE_FILE "console"
+#define DISK_FILE "disk"
 
 struct folder_path {
     char text[108];
 };
 
 int folders_prepare(struct failure *failure);
-/* `ids` is an object with the ids to spare as its keys. */
+/* `ids` is an object whose keys are the ids, and the mounted disks' paths, to spare. */
 void folders_remove_all_but(const json_t *ids);
 
 struct folder_path folder_path(const char *id, const char *name);
+/* Where the launcher makes the disk of a slot that has a mounted one. */
+struct folder_path mounted_disk_path(int slot);
 int folder_create(const char *id);
 void folder_remove(const char *id);
 

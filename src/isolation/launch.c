@@ -16,7 +16,7 @@
 #define LAUNCHES_PER_CPU 3
 
 static struct link waiting = LIST_INITIALIZER(waiting);
-static int running;
+static unsigned running;
 
 static void give_turns(void);
 
@@ -66,6 +66,7 @@ static void on_jailed(void *userdata, enum slot_event event, int error) {
         .memory_bytes = launch->shape.memory_bytes,
         .image_bytes = launch->shape.image->bytes,
         .disk_bytes = launch->shape.disk_bytes,
+        .disk_rate = launch->shape.disk_rate,
     };
     struct message_fds files = launch->own_files;
     launch->describe(launch, &request, &files);
@@ -113,20 +114,25 @@ static void on_prepared(struct job *job) {
         .image_device = launch->shape.image->folder_device,
         .image_inode = launch->shape.image->folder_inode,
         .processes = launch->shape.processes,
+        .disk_rate = launch->shape.disk_rate,
     };
     launch->sandbox->stage = "jail";
     slot_spawn(&request, launch->control_listener, on_jailed, launch);
 }
 
+unsigned sandbox_starts_at_once(void) {
+    static unsigned most;
+    return most = most ?: LAUNCHES_PER_CPU * (unsigned)get_nprocs();
+}
+
 static void give_turns(void) {
-    static int most;
-    most = most ?: LAUNCHES_PER_CPU * get_nprocs();
-    for (struct launch *launch;
-         running < most && (launch = LIST_FIRST(&waiting, struct launch, link));) {
+    for (struct launch *launch; running < sandbox_starts_at_once() &&
+                                (launch = LIST_FIRST(&waiting, struct launch, link));) {
         list_remove(&launch->link);
         running++;
         launch->sandbox = sandbox_new();
         launch->sandbox->stage = "files";
+        launch->sandbox->disk_rate = launch->shape.disk_rate;
         submit_short_job(&launch->job, prepare, on_prepared);
     }
 }

@@ -68,7 +68,7 @@ static void check_limit(struct findings *findings, const struct isolation_settin
                 fix, name);
 }
 
-static void check_cgroups(bool needs_v2, const struct isolation_settings *settings,
+static void check_cgroups(bool is_kvm, const struct isolation_settings *settings,
                           struct findings *findings) {
     struct cgroup_layout layout;
     struct failure failure;
@@ -76,19 +76,20 @@ static void check_cgroups(bool needs_v2, const struct isolation_settings *settin
         finding(findings, VERDICT_FAILURE, "cgroups", "%s", failure.text);
         return;
     }
-    if (needs_v2 && layout.version == 1) {
+    if (is_kvm && layout.version == 1) {
         finding(findings, VERDICT_FAILURE, "cgroups",
                 "KVM sandboxes need cgroups v2, and this host has v1. Boot with "
                 "systemd.unified_cgroup_hierarchy=1");
         return;
     }
     finding(findings, VERDICT_OK, "cgroups", "version %d", layout.version);
-    for (unsigned i = 0; i < CONTROLLER_COUNT; i++) {
+    /* A VMM limits its disk's rate itself. */
+    for (unsigned i = 0; i <= (is_kvm ? CONTROLLER_PIDS : CONTROLLER_IO); i++) {
         char fix[128];
         snprintf(fix, sizeof fix,
                  layout.version == 2 ? "Write +%s to cgroup.subtree_control above [jail] cgroup"
                                      : "Mount the %s controller",
-                 controller_names[i]);
+                 controller_names[i][layout.version - 1]);
         check_limit(findings, settings, i, layout.has[i], fix);
     }
 }

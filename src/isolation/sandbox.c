@@ -2,6 +2,7 @@
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/metrics.h"
 #include "base/text.h"
 #include "base/workers.h"
 #include "isolation/agent_call.h"
@@ -10,21 +11,31 @@
 #include "isolation/folder.h"
 #include "isolation/requirements.h"
 #include "isolation/slots.h"
+#include "isolation/usage.h"
 
 struct destruction {
     struct job job;
+    struct link link;
+    uint64_t began;
     struct sandbox *sandbox;
     enum destroy_flags flags;
     void (*callback)(void *userdata);
     void *userdata;
 };
 
-const char *const limit_names[] = {"cpu", "memory", "processes", "disk", NULL};
+struct limiting {
+    struct sandbox *sandbox;
+    sandbox_callback *callback;
+    void *userdata;
+};
+
+const char *const limit_names[] = {"cpu", "memory", "processes", "disk_rate", "disk", NULL};
 
 static const struct backend *backend;
 static struct failure reason;
 static const struct isolation_settings *settings;
 static size_t count;
+static struct link destructions = LIST_INITIALIZER(destructions);
 /* Until the sweep: the ids of adopted sandboxes, as keys. */
 static json_t *adopted;
 
@@ -75,7 +86,7 @@ int isolation_open(const struct isolation_settings *given, struct failure *failu
 }
 
 int isolation_start(struct failure *failure) {
-    return folders_prepare(failure) ?: slots_start(failure) ?: backend->start(failure);
+    return folders_prepare(failure) ?: usage_start(failure) ?: slots_start(failure) ?: backend->start(failure);
 }
 
 static struct sandbox *allocate_sandbox(int slot) {
@@ -110,6 +121,7 @@ struct sandbox *sandbox_adopt(const char *id, int slot, const char *isolation) {
     }
     slot_claim(slot);
     json_object_set_new(adopted, id, json_true());
+    json_object_set_new(adopted, mounted_disk_path(slot).text, json_true());
     return sandbox;
 }
 
@@ -125,8 +137,30 @@ size_t sandboxes_count(void) {
     return count;
 }
 
+uint64_t sandboxes_cleanup_lag(void) {
+    const struct destruction *oldest = LIST_FIRST(&destructions, struct destruction, link);
+    return oldest ? monotonic_now() - oldest->began : 0;
+}
+
 void sandbox_start(const struct shape *shape, sandbox_callback *callback, void *userdata) {
     backend->start_sandbox(shape, callback, userdata);
+}
+
+static void on_limited(void *userdata, const struct failure *failure) {
+    AUTO_FREE struct limiting *limiting = userdata;
+    limiting->callback(limiting->userdata, limiting->sandbox, failure);
+}
+
+void sandbox_limit_disk(struct sandbox *sandbox, const struct disk_rate *rate,
+                        sandbox_callback *callback, void *userdata) {
+    if (memcmp(rate, &sandbox->disk_rate, sizeof *rate) == 0) {
+        callback(userdata, sandbox, NULL);
+        return;
+    }
+    struct limiting *limiting = NEW(struct limiting);
+    *limiting = (struct limiting){sandbox, callback, userdata};
+    sandbox->disk_rate = *rate;
+    sandbox->backend->limit_disk(sandbox, on_limited, limiting);
 }
 
 void sandbox_died(struct sandbox *sandbox, const char *why) {
@@ -137,6 +171,11 @@ void sandbox_died(struct sandbox *sandbox, const char *why) {
     if (sandbox->on_death)
         sandbox->on_death(sandbox);
     agent_calls_abort(sandbox);
+}
+
+void sandbox_abandon(struct sandbox *sandbox) {
+    sandbox->on_death = NULL;
+    sandbox_died(sandbox, "the sandbox was destroyed");
 }
 
 static void notify(struct destruction *destruction) {
@@ -152,6 +191,7 @@ static void remove_files(struct job *job) {
         folder_keep_console(id);
     if (id[0])
         folder_remove(id);
+    unlink(mounted_disk_path(destruction->sandbox->slot).text);
 }
 
 /* Only now, with its cgroup and its files gone, may its uid be used again. */
@@ -160,6 +200,8 @@ static void on_files_removed(struct job *job) {
     if (destruction->sandbox->slot >= 0)
         slot_release(destruction->sandbox->slot);
     free_sandbox(destruction->sandbox);
+    list_remove(&destruction->link);
+    metric_observe(METRIC_CLEANUP_SECONDS, monotonic_now() - destruction->began, NO_LABELS);
     notify(destruction);
     free(destruction);
 }
@@ -177,8 +219,9 @@ void sandbox_destroy(struct sandbox *sandbox, enum destroy_flags flags,
     struct destruction *destruction = NEW(struct destruction);
     *destruction = (struct destruction){
         .sandbox = sandbox, .flags = flags, .callback = callback, .userdata = userdata};
-    sandbox->on_death = NULL;
-    sandbox_died(sandbox, "the sandbox was destroyed");
+    destruction->began = monotonic_now();
+    list_append(&destructions, &destruction->link);
+    sandbox_abandon(sandbox);
     control_release(sandbox);
     if (sandbox->slot < 0)
         on_slot_event(destruction, SLOT_FREED, 0);

@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "base/loop.h"
 #include "image/catalog.h"
+#include "mayfly/vmm_protocol.h"
 
 #define HOST_NAME_MAX_CHARS 24
 #define SANDBOX_ID_RANDOM_CHARS 26
@@ -29,7 +30,9 @@ struct shape {
     unsigned vcpus;
     uint64_t memory_bytes, disk_bytes;
     uint64_t processes; /* zero where it is not fixed until a session has the sandbox */
-    bool is_one_off;    /* not worth a base snapshot or a pool */
+    /* These two make no difference to shape_equal. */
+    struct disk_rate disk_rate; /* to start with */
+    bool is_one_off;            /* not worth a base snapshot or a pool */
 };
 
 enum start_path {
@@ -47,6 +50,7 @@ struct sandbox {
     unsigned call_count;
     const struct backend *backend;
     struct control *control;
+    struct disk_rate disk_rate;
 
     bool is_dead, hit_quota;
     char last_words[256];
@@ -62,6 +66,7 @@ typedef void sandbox_callback(void *userdata, struct sandbox *sandbox,
 /* First as root, which starts the launcher; then as the core's user, in the state folder. */
 int isolation_open(const struct isolation_settings *settings, struct failure *failure);
 int isolation_start(struct failure *failure);
+const struct isolation_settings *isolation_settings(void);
 const char *isolation_name(void);
 const char *isolation_reason(void);
 /* The one way in which the back ends differ to a session. */
@@ -75,12 +80,23 @@ struct sandbox *sandbox_adopt(const char *id, int slot, const char *isolation);
 void sandboxes_sweep(void);
 /* Those that are starting, alive or not yet cleaned up. */
 size_t sandboxes_count(void);
+/* How long the oldest clean-up that is still going on has taken. */
+uint64_t sandboxes_cleanup_lag(void);
 
+/* Any more wait, in the order in which they came. */
+unsigned sandbox_starts_at_once(void);
 /* Gives a running sandbox that has been made unique. */
 void sandbox_start(const struct shape *shape, sandbox_callback *callback, void *userdata);
 /* Runs a shell command that the caller chose, and waits for its end, whatever its exit code. */
 void sandbox_warm_up(struct sandbox *sandbox, const struct image *image, const char *command,
                      sandbox_callback *callback, void *userdata);
+
+/* Before it has a session. Calls back at once if that is its rate already. */
+void sandbox_limit_disk(struct sandbox *sandbox, const struct disk_rate *rate,
+                        sandbox_callback *callback, void *userdata);
+
+/* Fails its calls and takes no more, so that it can be measured before it is destroyed. */
+void sandbox_abandon(struct sandbox *sandbox);
 
 enum destroy_flags {
     DESTROY_KEEP_CONSOLE = 1,

@@ -95,9 +95,9 @@ static int on_launcher(sd_event_source *unused, int fd, uint32_t events, void *u
         return sd_event_exit(loop(), EXIT_FAILURE);
     }
 
-    enum slot_event event = reply.operation == LAUNCHER_SPAWN  ? SLOT_SPAWNED
+    enum slot_event event = reply.operation == LAUNCHER_FREED  ? SLOT_FREED
                             : reply.operation == LAUNCHER_KILL ? SLOT_KILLED
-                                                               : SLOT_FREED;
+                                                               : SLOT_ANSWERED;
     if (event == SLOT_KILLED && reply.error < 0)
         log_error("cannot kill the sandbox in slot %u: %s", reply.slot, strerror(-reply.error));
     slots[reply.slot].callback(slots[reply.slot].userdata, event, reply.error);
@@ -154,6 +154,12 @@ static void ask(const struct launcher_request *request, struct message_fds files
 void slot_spawn(const struct launcher_request *request, int listener, slot_callback *callback,
                 void *userdata) {
     ask(request, (struct message_fds){{listener}, 1}, callback, userdata);
+}
+
+void slot_limit_disk(int slot, const struct disk_rate *rate, slot_callback *callback,
+                     void *userdata) {
+    ask(&(struct launcher_request){LAUNCHER_LIMIT_DISK, slot, .disk_rate = *rate},
+        (struct message_fds){0}, callback, userdata);
 }
 
 void slot_kill(int slot, slot_callback *callback, void *userdata) {

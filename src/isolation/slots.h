@@ -5,7 +5,7 @@
 #include "mayfly/launcher_protocol.h"
 
 enum slot_event {
-    SLOT_SPAWNED,
+    SLOT_ANSWERED,
     SLOT_KILLED,
     SLOT_FREED,
 };
@@ -30,5 +30,7 @@ void slot_release(int slot);
 /* Takes `listener`. */
 void slot_spawn(const struct launcher_request *request, int listener, slot_callback *callback,
                 void *userdata);
+void slot_limit_disk(int slot, const struct disk_rate *rate, slot_callback *callback,
+                     void *userdata);
 /* Calls back twice: SLOT_KILLED, then SLOT_FREED. */
 void slot_kill(int slot, slot_callback *callback, void *userdata);

@@ -6,13 +6,13 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 
-#define NAME_PREFIX "sandbox-"
 #define CPU_PERIOD 100000
 /* The launcher before this one leaves as soon as it sees that its core has. */
 #define LOCK_TRIES 200
@@ -21,7 +21,7 @@
 static struct cgroup_layout layout;
 /* The distinct parents: one under v2. Each controller that is in use has one of them. */
 static int parents[CONTROLLER_COUNT], parent_count;
-static int parent_of[CONTROLLER_COUNT] = {-1, -1, -1};
+static int parent_of[CONTROLLER_COUNT];
 
 struct name {
     char text[64];
@@ -29,20 +29,26 @@ struct name {
 
 static struct name name_of(uint32_t slot, const char *file) {
     struct name name;
-    snprintf(name.text, sizeof name.text, NAME_PREFIX "%u%s%s", slot, *file ? "/" : "", file);
+    snprintf(name.text, sizeof name.text, SANDBOX_CGROUP_PREFIX "%u%s%s", slot, *file ? "/" : "",
+             file);
     return name;
 }
 
+/* Returns its descriptor. Controllers can share a hierarchy, under either version. */
 static int add_parent(const char *path) {
-    if (mkdir(path, 0755) < 0 && errno != EEXIST)
+    struct stat wanted, known;
+    if ((mkdir(path, 0755) < 0 && errno != EEXIST) || stat(path, &wanted) < 0)
         return log_errno("cannot make the cgroup %s", path);
+    for (int i = 0; i < parent_count; i++)
+        if (fstat(parents[i], &known) == 0 && known.st_dev == wanted.st_dev)
+            return parents[i];
     int fd = parents[parent_count++] = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return log_errno("cannot open the cgroup %s", path);
 
     for (int tries = 0; tries < LOCK_TRIES; tries++) {
         if (flock(fd, LOCK_EX | LOCK_NB) == 0)
-            return 0;
+            return fd;
         usleep(LOCK_PAUSE_US);
     }
     log_error("another mayflyd uses the cgroup %s. Stop it, or give this one another [jail] cgroup "
@@ -61,14 +67,16 @@ int cgroups_open(const char *parent, unsigned unenforced) {
         return -EIO;
 
     for (int i = 0; i < CONTROLLER_COUNT; i++) {
-        if (!layout.has[i] && (unenforced & 1u << i))
+        const char *name = controller_names[i][1];
+        parent_of[i] = -1;
+        if (!layout.has[i] && (unenforced & 1u << (i == CONTROLLER_CPU_TIME ? CONTROLLER_CPU : i)))
             continue;
-        if (layout.version == 1 && add_parent(layout.paths[i]) < 0)
+        parent_of[i] = add_parent(layout.paths[i]);
+        if (parent_of[i] < 0)
             return -EIO;
-        parent_of[i] = parents[parent_count - 1];
         if (layout.version == 2 &&
-            write_text(parent_of[i], "cgroup.subtree_control", "+%s", controller_names[i]) < 0)
-            return log_errno("cannot turn on the %s controller in %s", controller_names[i], parent);
+            write_text(parent_of[i], "cgroup.subtree_control", "+%s", name) < 0)
+            return log_errno("cannot turn on the %s controller in %s", name, parent);
     }
     if (layout.version == 2 && faccessat(parents[0], "cgroup.kill", F_OK, 0) < 0) {
         log_error("this kernel has no cgroup.kill. mayfly needs Linux 5.15 or later");
@@ -84,7 +92,7 @@ int cgroups_for_each(void (*visit)(uint32_t slot)) {
     if (!directory)
         return -errno;
     for (const struct dirent *entry; (entry = readdir(directory));) {
-        const char *digits = after_prefix(entry->d_name, NAME_PREFIX);
+        const char *digits = after_prefix(entry->d_name, SANDBOX_CGROUP_PREFIX);
         uint64_t slot;
         if (digits && parse_number(digits, 10, &slot) && slot < LAUNCHER_SLOTS_MAX)
             visit(slot);
@@ -121,6 +129,36 @@ int cgroup_create(uint32_t slot, const struct cgroup_limits *limits) {
             return result;
     }
     return 0;
+}
+
+static const char *const throttles[] = {
+    "blkio.throttle.read_bps_device", "blkio.throttle.write_bps_device",
+    "blkio.throttle.read_iops_device", "blkio.throttle.write_iops_device"};
+
+int cgroup_limit_device(uint32_t slot, dev_t device, const struct disk_rate *rate) {
+    const uint64_t bytes = rate->bytes_per_s, operations = rate->operations_per_s;
+    int parent = parent_of[CONTROLLER_IO], result = 0;
+    if (parent >= 0 && layout.version == 2)
+        return write_text(parent, name_of(slot, "io.max").text,
+                          "%u:%u rbps=%lu wbps=%lu riops=%lu wiops=%lu", major(device),
+                          minor(device), bytes, bytes, operations, operations);
+    for (size_t i = 0; parent >= 0 && i < ARRAY_SIZE(throttles) && result == 0; i++)
+        result = write_text(parent, name_of(slot, throttles[i]).text, "%u:%u %lu", major(device),
+                            minor(device), i < 2 ? bytes : operations);
+    return result;
+}
+
+/* The cgroup itself remembers the device, which the launcher before this one may have chosen. */
+int cgroup_change_disk_rate(uint32_t slot, const struct disk_rate *rate) {
+    char text[128], *rest;
+    if (parent_of[CONTROLLER_IO] < 0)
+        return 0;
+    read_text(parent_of[CONTROLLER_IO],
+              name_of(slot, layout.version == 2 ? "io.max" : throttles[0]).text, text, sizeof text);
+    unsigned long major_number = strtoul(text, &rest, 10);
+    return *rest != ':' ? -ENODEV
+                        : cgroup_limit_device(
+                              slot, makedev(major_number, strtoul(rest + 1, NULL, 10)), rate);
 }
 
 /* Under v2 the child is born in its cgroup: moving it there later waits out a grace period. */
@@ -162,6 +200,8 @@ static int kill_listed(uint32_t slot) {
 }
 
 int cgroup_kill(uint32_t slot) {
+    /* Or its disk would go only once all that waits to be written had trickled out. */
+    cgroup_change_disk_rate(slot, &(struct disk_rate){INT64_MAX, INT32_MAX});
     if (layout.version == 1)
         return kill_listed(slot);
     int result = write_text(parents[0], name_of(slot, "cgroup.kill").text, "1");

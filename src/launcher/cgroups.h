@@ -3,6 +3,8 @@
  * cgroups v1, "one" means one in each controller's hierarchy. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/host.h"
 #include "mayfly/launcher_protocol.h"
 
@@ -16,6 +18,9 @@ int cgroups_open(const char *parent, unsigned unenforced);
 int cgroups_for_each(void (*visit)(uint32_t slot));
 
 int cgroup_create(uint32_t slot, const struct cgroup_limits *limits);
+int cgroup_limit_device(uint32_t slot, dev_t device, const struct disk_rate *rate);
+/* For the device that has a limit already. */
+int cgroup_change_disk_rate(uint32_t slot, const struct disk_rate *rate);
 /* Like fork, into new namespaces, but a child that could not enter the cgroup exits at once. */
 long cgroup_fork(uint32_t slot, uint64_t namespaces);
 /* Where the controller counts the times that its limit was hit. False if it is not in use. */

@@ -4,9 +4,11 @@
 #include <linux/loop.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/program.h"
+#include "launcher/cgroups.h"
 
 /* Another program can take a free device between the two calls that claim it. */
 #define ATTACH_TRIES 100
@@ -28,11 +30,14 @@ static int attach(int file, char *device, size_t capacity) {
     return -errno;
 }
 
-int disk_mount(const char *folder_for_file, uint64_t bytes, const char *target,
+int disk_mount(const char *state_dir, const struct launcher_request *request, const char *target,
                struct failure *failure) {
-    AUTO_CLOSE int file = open(folder_for_file, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
-    if (file < 0 || ftruncate(file, (off_t)bytes) < 0)
-        return fail_errno(failure, "cannot make its disk in %s", folder_for_file);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/" JAIL_DISK_PREFIX "%u", state_dir, request->slot);
+    /* The folder is the core's, so whatever has that name already may be a trap. */
+    AUTO_CLOSE int file = open(path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+    if (file < 0 || ftruncate(file, (off_t)request->file_bytes) < 0)
+        return fail_errno(failure, "cannot make its disk in %s", state_dir);
 
     char device[32];
     AUTO_CLOSE int loop = attach(file, device, sizeof device);
@@ -43,5 +48,10 @@ int disk_mount(const char *folder_for_file, uint64_t bytes, const char *target,
     if (mount(device, target, "ext4", MS_NOSUID | MS_NODEV | MS_NOATIME,
               "noinit_itable,nobarrier") < 0)
         return fail_errno(failure, "cannot mount its disk");
-    return 0;
+
+    struct stat status;
+    int result = fstat(loop, &status) < 0
+                     ? -errno
+                     : cgroup_limit_device(request->slot, status.st_rdev, &request->disk_rate);
+    return result < 0 ? fail_because(failure, result, "cannot limit its disk's rate") : 0;
 }

@@ -132,7 +132,7 @@ static int mount_guest_root(const struct launcher_request *request, int image, i
     if (in_memory ? !mount_new("tmpfs", "disk", MS_NOSUID | MS_NODEV, NULL)
                   : mkdir("disk", 0755) < 0)
         return fail_errno(failure, "cannot make its disk");
-    if (!in_memory && disk_mount(settings.state_dir, request->file_bytes, "disk", failure) < 0)
+    if (!in_memory && disk_mount(settings.state_dir, request, "disk", failure) < 0)
         return failure->error;
 
     uid_t root = settings.first_uid + request->slot;
@@ -148,7 +148,6 @@ static int mount_guest_root(const struct launcher_request *request, int image, i
 }
 
 static int enter(const struct launcher_request *request, struct failure *failure) {
-    umask(022);
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 || enter_image_folder(request) < 0)
         return fail_errno(failure, "cannot find the image");
     AUTO_CLOSE int image = open_tree(AT_FDCWD, "root", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);

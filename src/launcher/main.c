@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
@@ -43,10 +44,15 @@ static int kill_slot(const struct launcher_request *request, const struct messag
     return cgroup_kill(request->slot);
 }
 
+static int limit_disk(const struct launcher_request *request, const struct message_fds *files) {
+    return cgroup_change_disk_rate(request->slot, &request->disk_rate);
+}
+
 static int (*const handlers[LAUNCHER_OPERATION_COUNT])(const struct launcher_request *,
                                                        const struct message_fds *) = {
     [LAUNCHER_SPAWN] = spawn,
     [LAUNCHER_KILL] = kill_slot,
+    [LAUNCHER_LIMIT_DISK] = limit_disk,
 };
 
 static void serve_request(void) {
@@ -103,6 +109,10 @@ int main(int argc, char **argv) {
     const struct launcher_settings settings = {first_uid, unenforced, argv[5],
                                                argv[6],   argv[7],    argv[8]};
     const struct jail_kind *kind = equal(argv[1], gvisor_jail.name) ? &gvisor_jail : &vmm_jail;
+    /* A VMM limits its disk's rate itself. */
+    unenforced |= kind == &vmm_jail ? 1u << CONTROLLER_IO : 0;
+    /* The core reads what the cgroups have counted. */
+    umask(022);
 
     /* A signal meant for the service reaches the core, whose leaving ends the launcher. */
     sigset_t blocked;

@@ -3,18 +3,24 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/metrics.h"
 #include "isolation/agent_call.h"
 #include "session/pool.h"
 #include "session/records.h"
+#include "session/turns.h"
 
 /* A pool member may have died unnoticed, and is then passed over. */
 #define DEAD_MEMBERS_MAX 3
 
+/* The steps follow each other from the bottom of this file to its top. */
 struct creation {
     struct session_plan plan;
+    struct resources resources;
+    struct turn turn;
     uint64_t began;
-    unsigned dead_members;
+    unsigned dead_members, steps_to_assign;
     struct sandbox *sandbox;
+    struct usage usage;
     struct session *session;
     const char *stage;
     struct failure failure;
@@ -24,24 +30,6 @@ struct creation {
 
 static const char *const path_names[] = {
     [START_COLD] = "cold", [START_RESTORE] = "restore", [START_POOL] = "pool"};
-
-static const struct session_settings *settings;
-static const char *host_name;
-static size_t starting;
-static bool stopping;
-
-void sessions_configure(const struct session_settings *given, const char *host) {
-    settings = given;
-    host_name = host;
-}
-
-const struct session_settings *session_settings(void) {
-    return settings;
-}
-
-const char *sessions_host(void) {
-    return host_name;
-}
 
 static void finish(struct creation *creation, enum creation_outcome outcome,
                    const struct failure *failure) {
@@ -53,16 +41,20 @@ static void finish(struct creation *creation, enum creation_outcome outcome,
     free(creation);
 }
 
-static void make_session(struct creation *creation) {
+static struct session *make_session(struct creation *creation) {
+    json_t *settings = creation->plan.settings;
     const uint64_t hundredths = (monotonic_now() - creation->began) / 10;
-    AUTO_JSON json_t *facts = json_pack(
-        "{s:s, s:s, s:{s:s, s:f}}", "host", host_name, "isolation", isolation_name(), "start",
-        "path", path_names[creation->sandbox->path], "ms", (double)hundredths / 100);
-    json_object_update(creation->plan.settings, facts);
+    json_object_update_new(
+        settings, json_pack("{s:s, s:s, s:{s:s, s:f}}", "host", isolation_settings()->host,
+                            "isolation", isolation_name(), "start", "path",
+                            path_names[creation->sandbox->path], "ms", (double)hundredths / 100));
 
-    creation->session = session_new(creation->sandbox->id, json_incref(creation->plan.settings));
-    creation->session->created = wall_now();
-    creation->session->expires = creation->session->created + creation->plan.timeout;
+    struct session *session = session_new(creation->sandbox->id, json_incref(settings));
+    session->created = wall_now();
+    session->expires = session->created + json_get_duration(settings, "timeout_s");
+    session->usage = creation->usage;
+    session->cpu_before = creation->usage.cpu_time;
+    return creation->session = session;
 }
 
 static void on_failure_recorded(void *userdata, json_t *rows, const struct failure *failure) {
@@ -71,97 +63,179 @@ static void on_failure_recorded(void *userdata, json_t *rows, const struct failu
 }
 
 /* The session goes on record as crashed, so that its console can be asked for. */
-static void fail_start(struct creation *creation, const struct failure *failure) {
+static void fail_start(struct creation *creation) {
     struct sandbox *sandbox = creation->sandbox;
-    starting--;
-    creation->failure = *failure;
     creation->stage = sandbox->stage;
-    log_error("session %s failed to start: %s: %s", sandbox->id, sandbox->stage, failure->text);
+    log_error("session %s failed to start: %s: %s", sandbox->id, sandbox->stage,
+              creation->failure.text);
+    metric_add(METRIC_START_FAILURES, 1, NO_LABELS);
 
-    make_session(creation);
-    creation->session->state = SESSION_TERMINATED;
-    creation->session->reason = END_CRASHED;
-    creation->session->ended = wall_now();
-    record_insert(creation->session, sandbox->slot, on_failure_recorded, creation);
+    struct session *session = make_session(creation);
+    session->state = SESSION_TERMINATED;
+    session->reason = END_CRASHED;
+    session->ended = wall_now();
+    struct transaction *transaction = transaction_new();
+    record_creation(session, sandbox->slot, creation->plan.actor, transaction);
+    record_end(session, transaction);
+    transaction_commit(transaction, on_failure_recorded, creation);
     sandbox_destroy(sandbox, DESTROY_KEEP_CONSOLE, NULL, NULL);
 }
 
-/* A session that is not on record could not be adopted, so it does not live. */
+/* A session that is not on record is in no audit and could not be adopted, so it does not live. */
 static void on_recorded(void *userdata, json_t *rows, const struct failure *failure) {
     struct creation *creation = userdata;
+    const json_t *start = json_object_get(creation->session->settings, "start");
     if (failure)
-        session_end(creation->session, END_CRASHED, NULL, NULL);
+        session_discard(creation->session);
+    else
+        metric_observe(METRIC_START_SECONDS, monotonic_now() - creation->began, "path=\"%s\"",
+                       json_get_string(start, "path"));
     finish(creation, failure ? CREATE_NOT_RECORDED : CREATED, failure);
 }
 
-static sandbox_callback on_sandbox;
+static void activate(struct creation *creation) {
+    struct session *session = make_session(creation);
+    struct transaction *transaction = transaction_new();
+    record_creation(session, creation->sandbox->slot, creation->plan.actor, transaction);
+    if (creation->plan.claim) {
+        AUTO_JSON json_t *description = session_describe(session);
+        idempotency_record(creation->plan.claim, description, transaction);
+    }
+    transaction_commit(transaction, on_recorded, creation);
+    session_activate(session, creation->plan.tenant, creation->sandbox);
+}
 
-static void on_assigned(void *userdata, json_t *reply, const struct failure *failure) {
-    struct creation *creation = userdata;
+static void obtain_sandbox(struct creation *creation);
+
+static void finish_assigning(struct creation *creation) {
     struct sandbox *sandbox = creation->sandbox;
-    if (!failure) {
-        starting--;
-        make_session(creation);
-        session_activate(creation->session, sandbox);
-        record_insert(creation->session, sandbox->slot, on_recorded, creation);
-    } else if (failure->error == -EINVAL) {
-        starting--;
+    if (--creation->steps_to_assign > 0)
+        return;
+    if (!creation->failure.error && sandbox->is_dead)
+        fail(&creation->failure, -ESHUTDOWN, "%s", sandbox->last_words);
+
+    int error = creation->failure.error;
+    if (error && error != -EINVAL && sandbox->path == START_POOL &&
+        ++creation->dead_members <= DEAD_MEMBERS_MAX) {
+        log_warning("pool member %s is passed over: %s", sandbox->id, creation->failure.text);
         sandbox_destroy(sandbox, 0, NULL, NULL);
-        finish(creation, CREATE_INVALID, failure);
-    } else if (sandbox->path == START_POOL && ++creation->dead_members <= DEAD_MEMBERS_MAX) {
-        log_warning("pool member %s is passed over: %s", sandbox->id, failure->text);
+        obtain_sandbox(creation);
+        return;
+    }
+    /* A live session holds its own place. */
+    admission_release(creation->plan.tenant, &creation->resources);
+    if (!error) {
+        activate(creation);
+    } else if (error == -EINVAL) {
         sandbox_destroy(sandbox, 0, NULL, NULL);
-        pool_obtain(&creation->plan.shape, on_sandbox, creation);
+        finish(creation, CREATE_INVALID, &creation->failure);
     } else {
-        fail_start(creation, failure);
+        fail_start(creation);
     }
 }
 
-/* The clock is set again here: the repair's time was read before a boot that may have been long,
- * and a pool member drifts while it waits. */
-static void on_sandbox(void *userdata, struct sandbox *sandbox, const struct failure *failure) {
+static void on_assigned(void *userdata, json_t *reply, const struct failure *failure) {
     struct creation *creation = userdata;
-    creation->sandbox = sandbox;
+    if (failure)
+        creation->failure = *failure;
+    finish_assigning(creation);
+}
+
+static void on_measured(void *userdata, const struct usage *usage) {
+    struct creation *creation = userdata;
+    creation->usage = *usage;
+    finish_assigning(creation);
+}
+
+/* The clock is set again here: the repair's time was read before a boot that may have been long,
+ * and a pool member drifts while it waits. What it has used so far is not the tenant's. */
+static void on_disk_limited(void *userdata, struct sandbox *sandbox,
+                            const struct failure *failure) {
+    struct creation *creation = userdata;
     if (failure) {
-        fail_start(creation, failure);
+        on_assigned(creation, NULL, failure);
         return;
     }
     json_t *request = json_pack("{s:s, s:I}", "op", "assign", "time_us", (json_int_t)wall_now());
     json_object_update(request, creation->plan.assignment);
-    sandbox->stage = "assign";
     agent_ask(sandbox, request, 0, on_assigned, creation);
+    creation->steps_to_assign++;
+    sandbox_measure(sandbox, on_measured, creation);
 }
 
-static int check_capacity(struct failure *failure) {
-    if (stopping)
-        return fail(failure, -EBUSY, "the daemon is stopping");
-    if (sessions_live_count() + starting >= settings->max_sessions)
-        return fail(failure, -EBUSY, "this host is at its limit of %lu sessions",
-                    settings->max_sessions);
-    return 0;
+static void assign(struct creation *creation, struct sandbox *sandbox) {
+    creation->sandbox = sandbox;
+    creation->failure.error = 0;
+    creation->steps_to_assign = 1;
+    sandbox->stage = "assign";
+    sandbox_limit_disk(sandbox, &creation->plan.disk_rate, on_disk_limited, creation);
+}
+
+static void on_started(void *userdata, struct sandbox *sandbox, const struct failure *failure) {
+    struct creation *creation = userdata;
+    turn_end(&creation->turn);
+    if (!failure) {
+        assign(creation, sandbox);
+        return;
+    }
+    admission_release(creation->plan.tenant, &creation->resources);
+    creation->sandbox = sandbox;
+    creation->failure = *failure;
+    fail_start(creation);
+}
+
+/* The pool may have filled during the wait. */
+static void on_turn(struct turn *turn) {
+    struct creation *creation = CONTAINER_OF(turn, struct creation, turn);
+    struct sandbox *member = pool_claim(&creation->plan.shape);
+    if (member)
+        on_started(creation, member, NULL);
+    else
+        pool_start_sandbox(&creation->plan.shape, on_started, creation);
+}
+
+static void obtain_sandbox(struct creation *creation) {
+    struct sandbox *member = pool_claim(&creation->plan.shape);
+    pools_make_room();
+    creation->turn = (struct turn){.tenant = creation->plan.tenant, .begin = on_turn};
+    if (member)
+        assign(creation, member);
+    else
+        turn_wait(&creation->turn);
+}
+
+static struct resources needs_of(const struct shape *shape) {
+    return resources_of(shape->vcpus, shape->memory_bytes, shape->disk_bytes);
 }
 
 void session_create(const struct session_plan *plan, creation_callback *callback, void *userdata) {
     struct creation *creation = NEW(struct creation);
-    *creation = (struct creation){
-        .plan = *plan, .began = monotonic_now(), .callback = callback, .userdata = userdata};
-    if (check_capacity(&creation->failure) < 0) {
-        finish(creation, CREATE_NO_CAPACITY, &creation->failure);
+    *creation = (struct creation){.plan = *plan,
+                                  .resources = needs_of(&plan->shape),
+                                  .began = monotonic_now(),
+                                  .callback = callback,
+                                  .userdata = userdata};
+    int result = admission_check(plan->tenant, &creation->resources, &creation->failure);
+    if (result < 0) {
+        finish(creation, result == -EDQUOT ? CREATE_OVER_QUOTA : CREATE_NO_CAPACITY,
+               &creation->failure);
         return;
     }
-    starting++;
-    pool_obtain(&creation->plan.shape, on_sandbox, creation);
+    admission_take(plan->tenant, &creation->resources);
+    pool_note_arrival(&plan->shape);
+    obtain_sandbox(creation);
 }
 
 int sessions_check_ready(struct failure *failure) {
+    const struct session_settings *settings = session_settings();
     struct shape shape =
         shape_of(image_find(settings->default_image), size_find(settings, settings->default_size));
-    if (!pool_is_healthy(&shape))
-        return fail(failure, -EBUSY, "no sandbox of the default image has started yet");
-    return check_capacity(failure);
-}
-
-void sessions_stop_admitting(void) {
-    stopping = true;
-    pools_stop();
+    struct resources needs = needs_of(&shape);
+    if (admission_check(NULL, &needs, failure) < 0)
+        return failure->error;
+    if (database_is_failing())
+        return fail(failure, -EBUSY, "the database cannot be written");
+    return pool_is_healthy(&shape)
+               ? 0
+               : fail(failure, -EBUSY, "no sandbox of the default image has started yet");
 }

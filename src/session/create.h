@@ -2,16 +2,21 @@
 #pragma once
 
 #include "session/session.h"
+#include "store/idempotency.h"
 
 struct session_plan {
+    struct tenant *tenant;
+    const char *actor;
     struct shape shape;
-    json_t *settings;   /* as the API will show them */
-    json_t *assignment; /* for the agent: user, cwd, env and processes */
-    uint64_t timeout;
+    struct disk_rate disk_rate;
+    json_t *settings;        /* as the API will show them */
+    json_t *assignment;      /* for the agent: user, cwd, env and processes */
+    struct key_claim *claim; /* recorded along with the session; or NULL */
 };
 
 enum creation_outcome {
     CREATED,
+    CREATE_OVER_QUOTA,
     CREATE_NO_CAPACITY,
     CREATE_INVALID,      /* the guest has no such user */
     CREATE_START_FAILED, /* the session exists, ended, with its console kept */
@@ -27,14 +32,8 @@ struct creation_result {
 
 typedef void creation_callback(void *userdata, const struct creation_result *result);
 
-void sessions_configure(const struct session_settings *settings, const char *host);
-const struct session_settings *session_settings(void);
-const char *sessions_host(void);
-
-/* Takes the plan's references. May call back at once. */
+/* Takes the plan's JSON. The rest of it lasts until the callback, which may come at once. */
 void session_create(const struct session_plan *plan, creation_callback *callback, void *userdata);
 
 /* Zero if a create that names nothing would be admitted and can be expected to start. */
 int sessions_check_ready(struct failure *failure);
-/* Refuses every later create. */
-void sessions_stop_admitting(void);

@@ -1,18 +1,18 @@
 #include "session/pool.h"
 
-#include <sys/sysinfo.h>
-
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "session/admission.h"
 #include "session/demand.h"
 
 /* After a claim, the new session's first command gets the CPU before the refill does. */
 #define REFILL_DELAY (50 * MILLISECOND)
 #define REVIEW_PERIOD (5 * SECOND)
 #define REST_AFTER_FAILURE (5 * SECOND)
-#define CPUS_PER_REFILL 2
+/* Most of the host's ability to start sandboxes is left to creates. */
+#define STARTS_PER_REFILL 6
 
 struct pool {
     struct link link;
@@ -37,11 +37,10 @@ struct order {
     void *userdata;
 };
 
-static const struct session_settings *settings;
 static struct link pools = LIST_INITIALIZER(pools);
 static struct timer review_timer;
-static int refills_left;
-static bool stopped;
+static int refills;
+static uint64_t pooled_memory;
 
 static void review(struct timer *timer);
 
@@ -64,18 +63,30 @@ static struct pool *pool_for(const struct shape *shape) {
     return pool;
 }
 
+static int64_t spare_memory(void) {
+    return admission_spare_memory() - (int64_t)pooled_memory;
+}
+
 static uint64_t target_of(const struct pool *pool) {
-    return stopped ? 0
-                   : demand_target(&pool->demand, monotonic_now(), pool->least, settings->pool_max);
+    uint64_t fits =
+        pool->ready + pool->refilling + MAX(spare_memory(), 0) / pool->shape.memory_bytes;
+    return admission_is_open() ? demand_target(&pool->demand, monotonic_now(), pool->least,
+                                               MIN(session_settings()->pool_max, fits))
+                               : 0;
 }
 
 static struct sandbox *take_member(struct member *member) {
     struct sandbox *sandbox = member->sandbox;
     sandbox->on_death = NULL;
     member->pool->ready--;
+    pooled_memory -= member->pool->shape.memory_bytes;
     list_remove(&member->link);
     free(member);
     return sandbox;
+}
+
+static void destroy_oldest_member(struct pool *pool) {
+    sandbox_destroy(take_member(LIST_FIRST(&pool->members, struct member, link)), 0, NULL, NULL);
 }
 
 static void on_member_death(struct sandbox *sandbox) {
@@ -89,12 +100,13 @@ static void on_member_ready(void *userdata, struct sandbox *sandbox,
     struct member *member = userdata;
     struct pool *pool = member->pool;
     pool->refilling--;
-    refills_left++;
+    refills--;
     pool->is_healthy = !failure;
     if (failure) {
         log_error("cannot fill the pool of %s: %s: %s", pool->shape.image->reference,
                   sandbox->stage, failure->text);
         pool->rest_until = monotonic_now() + REST_AFTER_FAILURE;
+        pooled_memory -= pool->shape.memory_bytes;
         sandbox_destroy(sandbox, 0, NULL, NULL);
         free(member);
     } else {
@@ -126,7 +138,8 @@ static void refill(struct pool *pool) {
     struct member *member = NEW(struct member);
     *member = (struct member){.pool = pool, .started = monotonic_now()};
     pool->refilling++;
-    refills_left--;
+    refills++;
+    pooled_memory += pool->shape.memory_bytes;
     sandbox_start(&pool->shape, on_member_started, member);
 }
 
@@ -142,14 +155,31 @@ static struct pool *neediest(void) {
     return found;
 }
 
+void pools_make_room(void) {
+    while (spare_memory() < 0) {
+        struct pool *fullest = NULL;
+        LIST_FOR_EACH (struct pool, pool, &pools, link)
+            if (pool->ready > (fullest ? fullest->ready : 0))
+                fullest = pool;
+        if (!fullest)
+            return;
+        destroy_oldest_member(fullest);
+    }
+}
+
 static void review(struct timer *timer) {
+    pools_make_room();
     LIST_FOR_EACH (struct pool, pool, &pools, link)
         while (pool->ready > target_of(pool))
-            sandbox_destroy(take_member(LIST_FIRST(&pool->members, struct member, link)), 0, NULL,
-                            NULL);
-    for (struct pool *pool; refills_left > 0 && (pool = neediest());)
+            destroy_oldest_member(pool);
+    int most = MAX((int)sandbox_starts_at_once() / STARTS_PER_REFILL, 1);
+    for (struct pool *pool; refills < most && (pool = neediest());)
         refill(pool);
     timer_start(timer, REVIEW_PERIOD, review);
+}
+
+void pools_review(void) {
+    review(&review_timer);
 }
 
 static void on_order_started(void *userdata, struct sandbox *sandbox,
@@ -160,56 +190,66 @@ static void on_order_started(void *userdata, struct sandbox *sandbox,
     order->callback(order->userdata, sandbox, failure);
 }
 
-void pool_obtain(const struct shape *shape, sandbox_callback *callback, void *userdata) {
+void pool_note_arrival(const struct shape *shape) {
+    if (!shape->is_one_off)
+        demand_note_arrival(&pool_for(shape)->demand, monotonic_now());
+}
+
+struct sandbox *pool_claim(const struct shape *shape) {
+    struct pool *pool = find_pool(shape);
+    if (!pool || pool->ready == 0)
+        return NULL;
+    struct sandbox *sandbox = take_member(LIST_FIRST(&pool->members, struct member, link));
+    bool is_low = 2 * pool->ready < target_of(pool);
+    timer_start(&review_timer, is_low ? 0 : REFILL_DELAY, review);
+    return sandbox;
+}
+
+void pool_start_sandbox(const struct shape *shape, sandbox_callback *callback, void *userdata) {
     if (shape->is_one_off) {
         sandbox_start(shape, callback, userdata);
         return;
     }
-    struct pool *pool = pool_for(shape);
-    demand_note_arrival(&pool->demand, monotonic_now());
-
-    struct member *member = LIST_FIRST(&pool->members, struct member, link);
-    if (member) {
-        struct sandbox *sandbox = take_member(member);
-        bool is_low = 2 * pool->ready < target_of(pool);
-        timer_start(&review_timer, is_low ? 0 : REFILL_DELAY, review);
-        callback(userdata, sandbox, NULL);
-        return;
-    }
     struct order *order = NEW(struct order);
-    *order = (struct order){pool, callback, userdata};
+    *order = (struct order){pool_for(shape), callback, userdata};
     sandbox_start(shape, on_order_started, order);
 }
 
-static int keep_warm(char *pair, struct failure *failure) {
-    char *size_name = pair;
-    const struct image *image = image_find(strsep(&size_name, ":"));
-    const struct size *size = size_find(settings, size_name ?: settings->default_size);
-    if (!image || !size)
-        return fail(failure, -EINVAL, "[pool] warm: there is no %s \"%s\"",
-                    image ? "size" : "image", image ? size_name : pair);
-    struct shape shape = shape_of(image, size);
+static void keep_warm(struct shape shape) {
+    bool is_new = !find_pool(&shape);
     struct pool *pool = pool_for(&shape);
-    pool->least = settings->pool_min;
-    pool->is_healthy = target_of(pool) == 0;
-    return 0;
+    pool->least = session_settings()->pool_min;
+    if (is_new)
+        pool->is_healthy = target_of(pool) == 0;
 }
 
-int pools_start(const struct session_settings *given, struct failure *failure) {
-    settings = given;
-    refills_left = MAX(get_nprocs() / CPUS_PER_REFILL, 1);
+static int for_each_warm(const struct session_settings *settings, void (*visit)(struct shape shape),
+                         struct failure *failure) {
     AUTO_FREE char *list = copy_string(*settings->warm ? settings->warm : settings->default_image);
     char *rest;
-    for (char *pair = strtok_r(list, " ,", &rest); pair; pair = strtok_r(NULL, " ,", &rest))
-        if (keep_warm(pair, failure) < 0)
-            return failure->error;
-    timer_start(&review_timer, 0, review);
+    for (char *pair = strtok_r(list, " ,", &rest); pair; pair = strtok_r(NULL, " ,", &rest)) {
+        char *size_name = pair;
+        const struct image *image = image_find(strsep(&size_name, ":"));
+        const struct size *size = size_find(settings, size_name ?: settings->default_size);
+        if (!image || !size)
+            return fail(failure, -EINVAL, "[pool] warm: there is no %s \"%s\"",
+                        image ? "size" : "image", image ? size_name : pair);
+        if (visit)
+            visit(shape_of(image, size));
+    }
     return 0;
 }
 
-void pools_stop(void) {
-    stopped = true;
-    review(&review_timer);
+int pools_check(const struct session_settings *settings, struct failure *failure) {
+    return for_each_warm(settings, NULL, failure);
+}
+
+void pools_configure(void) {
+    struct failure unused;
+    LIST_FOR_EACH (struct pool, pool, &pools, link)
+        pool->least = 0;
+    for_each_warm(session_settings(), keep_warm, &unused);
+    timer_start(&review_timer, 0, review);
 }
 
 bool pool_is_healthy(const struct shape *shape) {
@@ -218,11 +258,11 @@ bool pool_is_healthy(const struct shape *shape) {
 }
 
 static const char *size_name_of(const struct shape *shape) {
-    for (size_t i = 0; i < settings->size_count; i++) {
-        struct shape candidate = shape_of(shape->image, &settings->sizes[i]);
-        if (shape_equal(&candidate, shape))
-            return settings->sizes[i].name;
-    }
+    const struct session_settings *settings = session_settings();
+    for (const struct size *size = settings->sizes; size < settings->sizes + settings->size_count;
+         size++)
+        if (size->vcpus == shape->vcpus && size->memory_bytes == shape->memory_bytes)
+            return size->name;
     return "";
 }
 

@@ -16,33 +16,82 @@ struct lookup {
 };
 
 static char host_boot[64];
-static void (*on_recovered)(const struct failure *failure);
+
+static json_t *stored_usage(const struct session *session) {
+    const struct usage *usage = &session->usage;
+    return json_pack("{s:I, s:I, s:I, s:I}", "cpu_us", (json_int_t)usage->cpu_time, "cpu_before_us",
+                     (json_int_t)session->cpu_before, "peak_memory_bytes",
+                     (json_int_t)usage->peak_memory_bytes, "disk_bytes",
+                     (json_int_t)usage->disk_bytes);
+}
+
+static void load_usage(struct session *session, const json_t *row) {
+    AUTO_JSON json_t *stored = json_get_parsed(row, "usage");
+    session->cpu_before = json_get_integer(stored, "cpu_before_us");
+    session->usage =
+        (struct usage){.cpu_time = json_get_integer(stored, "cpu_us"),
+                       .peak_memory_bytes = json_get_integer(stored, "peak_memory_bytes"),
+                       .disk_bytes = json_get_integer(stored, "disk_bytes")};
+}
+
+void record_creation(const struct session *session, int slot, const char *actor,
+                     struct transaction *transaction) {
+    transaction_add(transaction,
+                    "INSERT INTO sessions"
+                    " (id, state, tenant, settings, slot, host_boot, created, expires, usage)"
+                    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    json_pack("[s, s, s, O, i, s, I, I, o]", session->id,
+                              session_state_names[session->state], session_tenant_name(session),
+                              session->settings, slot, host_boot, (json_int_t)session->created,
+                              (json_int_t)session->expires, stored_usage(session)));
+
+    static const char *const told[] = {"image",  "size",    "isolation", "timeout_s",
+                                       "limits", "network", "labels"};
+    const struct image *image = image_find(json_get_string(session->settings, "image"));
+    json_t *details = json_pack("{s:s}", "image_digest", image->digest);
+    for (size_t i = 0; i < ARRAY_SIZE(told); i++)
+        json_object_set(details, told[i], json_object_get(session->settings, told[i]));
+    audit_add(transaction, session_entry(session, "session.created", actor, details));
+}
 
 /* A terminating session is stored as terminated: it can become nothing else. */
-static json_t *state_columns(const struct session *session) {
-    if (session_is_live(session))
-        return json_pack("[s, s, n, n]", session->id, session_state_names[session->state]);
-    return json_pack("[s, s, s, I]", session->id, session_state_names[SESSION_TERMINATED],
-                     end_reason_names[session->reason], (json_int_t)session->ended);
+void record_end(const struct session *session, struct transaction *transaction) {
+    const char *reason = end_reason_names[session->reason];
+    transaction_add(
+        transaction,
+        "UPDATE sessions SET state = ?2, reason = ?3, ended = ?4, usage = ?5 WHERE id = ?1",
+        json_pack("[s, s, s, I, o]", session->id, session_state_names[SESSION_TERMINATED], reason,
+                  (json_int_t)session->ended, stored_usage(session)));
+    json_t *details =
+        json_pack("{s:s, s:o}", "reason", reason, "usage", session_describe_usage(session));
+    json_object_update(details, session->end_details);
+    audit_add(transaction, session_entry(session, "session.ended", session->ended_by, details));
 }
 
-void record_insert(const struct session *session, int slot, query_callback *callback,
-                   void *userdata) {
-    json_t *columns = state_columns(session);
-    AUTO_JSON json_t *rest = json_pack(
-        "[s, O, i, s, I, I]", json_get_string(session->settings, "tenant"), session->settings, slot,
-        host_boot, (json_int_t)session->created, (json_int_t)session->expires);
-    json_array_extend(columns, rest);
-    database_query(
-        "INSERT INTO sessions"
-        " (id, state, reason, ended, tenant, settings, slot, host_boot, created, expires)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        columns, callback, userdata);
+/* Setting by setting, so that two changes at once do not undo each other. */
+void record_change(const struct session *session, json_t *changes, uint64_t expires,
+                   const char *actor, struct transaction *transaction) {
+    const char *name;
+    json_t *value;
+    json_object_foreach (changes, name, value) {
+        AUTO_FREE char *text = json_to_string(value);
+        transaction_add(transaction,
+                        "UPDATE sessions SET settings = json_set(settings, '$.' || ?2, json(?3)),"
+                        " expires = coalesce(nullif(?4, 0), expires) WHERE id = ?1",
+                        json_pack("[s, s, s, I]", session->id, name, text, (json_int_t)expires));
+    }
+    audit_add(transaction, session_entry(session, "session.changed", actor, json_incref(changes)));
 }
 
-void record_update(const struct session *session, query_callback *callback, void *userdata) {
-    database_query("UPDATE sessions SET state = ?2, reason = ?3, ended = ?4 WHERE id = ?1",
-                   state_columns(session), callback, userdata);
+void record_state(const struct session *session) {
+    database_query("UPDATE sessions SET state = ?2 WHERE id = ?1",
+                   json_pack("[s, s]", session->id, session_state_names[session->state]), NULL,
+                   NULL);
+}
+
+void record_usage(const struct session *session) {
+    database_query("UPDATE sessions SET usage = ?2 WHERE id = ?1",
+                   json_pack("[s, o]", session->id, stored_usage(session)), NULL, NULL);
 }
 
 static int index_of(const char *name, const char *const *names, int count, int fallback) {
@@ -54,8 +103,7 @@ static int index_of(const char *name, const char *const *names, int count, int f
 
 struct session *record_to_session(const json_t *row) {
     struct session *session =
-        session_new(json_get_string(row, "id"),
-                    json_loads(json_get_string(row, "settings"), 0, NULL) ?: json_object());
+        session_new(json_get_string(row, "id"), json_get_parsed(row, "settings") ?: json_object());
     session->state = index_of(json_get_string(row, "state"), session_state_names,
                               SESSION_STATE_COUNT, SESSION_TERMINATED);
     session->reason =
@@ -63,6 +111,7 @@ struct session *record_to_session(const json_t *row) {
     session->created = json_get_integer(row, "created");
     session->expires = json_get_integer(row, "expires");
     session->ended = json_get_integer(row, "ended");
+    load_usage(session, row);
     return session;
 }
 
@@ -77,8 +126,9 @@ static void on_found(void *userdata, json_t *rows, const struct failure *failure
 void record_find_ended(const char *id, session_callback *callback, void *userdata) {
     struct lookup *lookup = NEW(struct lookup);
     *lookup = (struct lookup){callback, userdata};
-    database_query("SELECT * FROM sessions WHERE id = ? AND ended > ?",
-                   json_pack("[s, I]", id, (json_int_t)(wall_now() - RETENTION)), on_found, lookup);
+    database_search("SELECT * FROM sessions WHERE id = ? AND ended > ?",
+                    json_pack("[s, I]", id, (json_int_t)(wall_now() - RETENTION)), on_found,
+                    lookup);
 }
 
 #define LIST_SQL(condition)                                                           \
@@ -86,50 +136,63 @@ void record_find_ended(const char *id, session_callback *callback, void *userdat
     "  SELECT 1 FROM json_each(?3) AS wanted WHERE NOT EXISTS ("                      \
     "    SELECT 1 FROM json_each(sessions.settings, '$.labels') AS label"             \
     "    WHERE label.key = wanted.value ->> 0 AND label.value = wanted.value ->> 1))" \
-    " AND tenant = coalesce(?5, tenant) ORDER BY number LIMIT ?4"
+    " AND (?5 IS NULL OR tenant IN (SELECT value FROM json_each(?5))) ORDER BY number LIMIT ?4"
 
 void records_list(const struct record_filter *filter, query_callback *callback, void *userdata) {
     bool wants_ended = equal(filter->state, session_state_names[SESSION_TERMINATED]);
-    database_query(wants_ended ? LIST_SQL("state = ?1")
-                               : LIST_SQL("ended IS NULL AND state = coalesce(?1, state)"),
-                   json_pack("[s?, I, O, I, s?]", filter->state, (json_int_t)filter->after,
-                             filter->labels, (json_int_t)filter->limit, filter->tenant),
-                   callback, userdata);
+    database_search(wants_ended ? LIST_SQL("state = ?1")
+                                : LIST_SQL("ended IS NULL AND state = coalesce(?1, state)"),
+                    json_pack("[s?, I, O, I, O?]", filter->state, (json_int_t)filter->after,
+                              filter->labels, (json_int_t)filter->limit, filter->tenants),
+                    callback, userdata);
+}
+
+/* Schema 1 did not store them. */
+static void fill_in_size(struct session *session) {
+    const struct size *size =
+        size_find(session_settings(), json_get_string(session->settings, "size"));
+    if (size)
+        json_object_update_missing_new(session->settings,
+                                       json_pack("{s:I, s:I}", "vcpus", (json_int_t)size->vcpus,
+                                                 "memory_bytes", (json_int_t)size->memory_bytes));
 }
 
 static void recover(const json_t *row) {
     struct session *session = record_to_session(row);
+    struct tenant *tenant = tenant_find(session_tenant_name(session));
     bool same_boot = equal(json_get_string(row, "host_boot"), host_boot);
-    struct sandbox *sandbox = same_boot
+    struct sandbox *sandbox = same_boot && tenant
                                   ? sandbox_adopt(session->id, (int)json_get_integer(row, "slot"),
                                                   json_get_string(session->settings, "isolation"))
                                   : NULL;
+    AUTO_JSON json_t *execs = json_get_parsed(row, "execs");
+    ledger_load(&session->ledger, execs);
     if (sandbox) {
+        log_info("session %s is adopted", session->id);
         session->largest_output_limit = UINT64_MAX; /* not known */
-        session_activate(session, sandbox);
+        fill_in_size(session);
+        session_activate(session, tenant, sandbox);
+        ledger_review(&session->ledger);
     } else {
-        session->state = SESSION_TERMINATED;
-        session->reason = same_boot ? END_CRASHED : END_HOST_LOST;
-        session->ended = wall_now();
-        record_update(session, NULL, NULL);
+        session_bury(session, same_boot ? END_CRASHED : END_HOST_LOST);
     }
-    log_info("session %s %s", session->id, sandbox ? "is adopted" : "ended while no daemon ran");
     session_unref(session);
 }
 
-static void on_live_records(void *userdata, json_t *rows, const struct failure *failure) {
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        recover(json_array_get(rows, i));
-    if (!failure)
-        sandboxes_sweep();
-    on_recovered(failure);
-}
-
-void records_recover(void (*callback)(const struct failure *failure)) {
+int records_recover(struct failure *failure) {
     read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", host_boot, sizeof host_boot);
     host_boot[strcspn(host_boot, "\n")] = '\0';
-    on_recovered = callback;
-    database_query("SELECT * FROM sessions WHERE ended IS NULL", NULL, on_live_records, NULL);
+    AUTO_JSON json_t *rows = database_query_now(
+        "SELECT *, (SELECT json_group_array(json_array(e.id, actor, started, deadline, sign))"
+        " FROM open_execs AS e WHERE session = sessions.id) AS execs"
+        " FROM sessions WHERE ended IS NULL",
+        NULL, failure);
+    if (!rows)
+        return failure->error;
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        recover(json_array_get(rows, i));
+    sandboxes_sweep();
+    return 0;
 }
 
 void records_forget_old(void) {

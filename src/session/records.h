@@ -2,18 +2,25 @@
 #pragma once
 
 #include "session/session.h"
-#include "store/database.h"
 
-void record_insert(const struct session *session, int slot, query_callback *callback,
-                   void *userdata);
-/* Stores the state, and the end if it has come. */
-void record_update(const struct session *session, query_callback *callback, void *userdata);
+/* Each adds the change, and its audit record. */
+void record_creation(const struct session *session, int slot, const char *actor,
+                     struct transaction *transaction);
+void record_end(const struct session *session, struct transaction *transaction);
+/* `changes` has the settings to replace. */
+void record_change(const struct session *session, json_t *changes, uint64_t expires,
+                   const char *actor, struct transaction *transaction);
+
+/* These store what is not audited. */
+void record_state(const struct session *session);
+void record_usage(const struct session *session);
+
 void record_find_ended(const char *id, session_callback *callback, void *userdata);
 
 struct record_filter {
-    const char *tenant; /* NULL: any */
-    const char *state;  /* NULL: all that are live */
-    json_t *labels;     /* an array of [name, value] pairs, all of which must match */
+    json_t *tenants;   /* an array of names; NULL: any */
+    const char *state; /* NULL: all that are live */
+    json_t *labels;    /* an array of [name, value] pairs, all of which must match */
     uint64_t after, limit;
 };
 
@@ -22,6 +29,6 @@ void records_list(const struct record_filter *filter, query_callback *callback, 
 struct session *record_to_session(const json_t *row);
 
 /* At start-up: adopts the sessions whose sandboxes still run, ends the others, and destroys every
- * sandbox that is no session's. */
-void records_recover(void (*callback)(const struct failure *failure));
+ * sandbox that is no session's. This blocks. */
+int records_recover(struct failure *failure);
 void records_forget_old(void);

@@ -5,9 +5,11 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/metrics.h"
 #include "base/text.h"
 #include "isolation/agent_call.h"
 #include "session/records.h"
+#include "store/tally.h"
 
 #define RECORD_RETRY_PERIOD (5 * SECOND)
 #define STATE_BIT(state) (1u << (state))
@@ -20,8 +22,9 @@ const char *const session_state_names[SESSION_STATE_COUNT] = {
 };
 
 const char *const end_reason_names[END_REASON_COUNT] = {
-    [END_DELETED] = "deleted", [END_TIMEOUT] = "timeout", [END_IDLE] = "idle",
-    [END_QUOTA] = "quota",     [END_CRASHED] = "crashed", [END_HOST_LOST] = "host-lost",
+    [END_DELETED] = "deleted",     [END_TIMEOUT] = "timeout", [END_IDLE] = "idle",
+    [END_QUOTA] = "quota",         [END_ABUSE] = "abuse",     [END_CRASHED] = "crashed",
+    [END_HOST_LOST] = "host-lost",
 };
 
 /* From each state, the states that may follow it. */
@@ -40,6 +43,7 @@ struct end_waiter {
 
 /* The sessions whose end is not yet on record. It holds a reference to each. */
 static void *table;
+static struct link live = LIST_INITIALIZER(live);
 static size_t live_count;
 
 static int by_id(const void *a, const void *b) {
@@ -59,13 +63,23 @@ struct session *session_new(const char *id, json_t *settings) {
     session->references = 1;
     session->settings = settings;
     list_init(&session->end_waiters);
+    ledger_init(&session->ledger);
+    memcpy(session->ended_by, ACTOR_SYSTEM, sizeof ACTOR_SYSTEM);
+    session->end_needs_record = true;
+    return session;
+}
+
+struct session *session_ref(struct session *session) {
+    session->references++;
     return session;
 }
 
 void session_unref(struct session *session) {
     if (!session || --session->references > 0)
         return;
+    ledger_free(&session->ledger);
     json_decref(session->settings);
+    json_decref(session->end_details);
     free(session);
 }
 
@@ -82,20 +96,47 @@ json_t *session_describe(const struct session *session) {
     return description;
 }
 
-static uint64_t idle_timeout_of(const struct session *session) {
-    return (uint64_t)(json_number_value(json_object_get(session->settings, "idle_timeout_s")) *
-                      SECOND);
+json_t *session_describe_usage(const struct session *session) {
+    const struct usage *usage = &session->usage;
+    return json_pack("{s:I, s:I, s:I, s:i, s:[]}", "cpu_ms",
+                     (json_int_t)((usage->cpu_time - session->cpu_before) / MILLISECOND),
+                     "peak_memory_bytes", (json_int_t)usage->peak_memory_bytes, "disk_bytes",
+                     (json_int_t)usage->disk_bytes, "egress_bytes", 0, "destinations");
+}
+
+const char *session_tenant_name(const struct session *session) {
+    return json_get_string(session->settings, "tenant");
+}
+
+uint64_t session_limit(const struct session *session, const char *name) {
+    return json_get_integer(json_object_get(session->settings, "limits"), name);
+}
+
+struct audit_entry session_entry(const struct session *session, const char *kind, const char *actor,
+                                 json_t *details) {
+    return (struct audit_entry){kind, actor, session_tenant_name(session), session->id, details};
+}
+
+/* A measure that was overtaken by a later one, or whose cgroup has gone, is left out. */
+void session_note_usage(struct session *session, const struct usage *usage) {
+    if (usage->cpu_time < session->usage.cpu_time)
+        return;
+    uint64_t peak = MAX(session->usage.peak_memory_bytes, usage->peak_memory_bytes);
+    session->usage = *usage;
+    session->usage.peak_memory_bytes = peak;
 }
 
 static void check_idle(struct timer *timer);
 
 static void judge_idle(struct session *session, uint64_t guest_idle_time) {
-    uint64_t timeout = idle_timeout_of(session);
+    uint64_t timeout = json_get_duration(session->settings, "idle_timeout_s");
     uint64_t idle_time = session->requests_open > 0 ? 0 : monotonic_now() - session->last_request;
     idle_time = MIN(idle_time, guest_idle_time);
-    if (idle_time >= timeout)
-        session_end(session, END_IDLE, NULL, NULL);
-    else if (session_is_live(session))
+    if (timeout == 0 || !session_is_live(session))
+        timer_stop(&session->idle_timer);
+    else if (idle_time >= timeout)
+        session_end(session, END_IDLE, NULL);
+    else
         timer_start(&session->idle_timer, timeout - idle_time, check_idle);
 }
 
@@ -108,33 +149,54 @@ static void on_activity(void *userdata, json_t *reply, const struct failure *fai
 /* Only the agent knows of a foreground exec whose client has gone. */
 static void check_idle(struct timer *timer) {
     struct session *session = CONTAINER_OF(timer, struct session, idle_timer);
-    session->references++;
-    agent_ask(session->sandbox, json_pack("{s:s}", "op", "activity"), 0, on_activity, session);
+    agent_inquire(session->sandbox, json_pack("{s:s}", "op", "activity"), on_activity,
+                  session_ref(session));
 }
 
 static void on_expiry(struct timer *timer) {
-    session_end(CONTAINER_OF(timer, struct session, expiry_timer), END_TIMEOUT, NULL, NULL);
+    session_end(CONTAINER_OF(timer, struct session, expiry_timer), END_TIMEOUT, NULL);
+}
+
+void session_restart_timers(struct session *session) {
+    uint64_t now = wall_now();
+    timer_start(&session->expiry_timer, MAX(session->expires, now) - now, on_expiry);
+    judge_idle(session, 0);
 }
 
 static void on_death(struct sandbox *sandbox) {
+    struct session *session = sandbox->owner;
     log_warning("session %s died: %s", sandbox->id, sandbox->last_words);
-    session_end(sandbox->owner, sandbox->hit_quota ? END_QUOTA : END_CRASHED, NULL, NULL);
+    if (sandbox->hit_quota)
+        abuse_note_fatal_hit(session);
+    session_end(session, sandbox->hit_quota ? END_QUOTA : END_CRASHED,
+                json_pack("{s:o}", "cause", json_repaired_string(sandbox->last_words)));
 }
 
-void session_activate(struct session *session, struct sandbox *sandbox) {
-    if (!tsearch(session, &table, by_id))
+static void remember(struct session *session) {
+    if (!tsearch(session_ref(session), &table, by_id))
         abort();
-    session->references++;
+}
+
+void session_activate(struct session *session, struct tenant *tenant, struct sandbox *sandbox) {
+    const json_t *settings = session->settings;
+    remember(session);
+    list_append(&live, &session->link);
     live_count++;
+    session->tenant = tenant;
+    session->resources = resources_of(json_get_integer(settings, "vcpus"),
+                                      json_get_integer(settings, "memory_bytes"),
+                                      session_limit(session, "disk_bytes"));
+    admission_take(tenant, &session->resources);
     session->sandbox = sandbox;
     sandbox->owner = session;
     sandbox->on_death = on_death;
+    session->last_request = session->usage_stored_at = monotonic_now();
+    session->suspicion.cpu_time = session->usage.cpu_time;
+    session_restart_timers(session);
+}
 
-    uint64_t now = wall_now();
-    timer_start(&session->expiry_timer, MAX(session->expires, now) - now, on_expiry);
-    session->last_request = monotonic_now();
-    if (idle_timeout_of(session) > 0)
-        judge_idle(session, 0);
+const struct link *sessions_live(void) {
+    return &live;
 }
 
 size_t sessions_live_count(void) {
@@ -150,8 +212,7 @@ void session_find(const char *id, session_callback *callback, void *userdata) {
 }
 
 void session_begin_request(struct session *session) {
-    session->references++;
-    session->requests_open++;
+    session_ref(session)->requests_open++;
 }
 
 void session_end_request(struct session *session) {
@@ -162,27 +223,27 @@ void session_end_request(struct session *session) {
 
 void session_note_exec(struct session *session) {
     if (move(session, SESSION_RUNNING))
-        record_update(session, NULL, NULL);
+        record_state(session);
 }
 
-static void forget(struct session *session) {
-    tdelete(session, &table, by_id);
-    session_unref(session);
-}
+static void finish_step(void *userdata);
+static query_callback on_end_recorded;
 
-static void record_end_again(struct timer *timer);
-
-static void on_end_recorded_again(void *userdata, json_t *rows, const struct failure *failure) {
-    struct session *session = userdata;
-    if (failure)
-        timer_start(&session->expiry_timer, RECORD_RETRY_PERIOD, record_end_again);
-    else
-        forget(session);
-}
-
-static void record_end_again(struct timer *timer) {
+static void write_end(struct timer *timer) {
     struct session *session = CONTAINER_OF(timer, struct session, expiry_timer);
-    record_update(session, on_end_recorded_again, session);
+    struct transaction *transaction = transaction_new();
+    ledger_record_ends(session, transaction);
+    record_end(session, transaction);
+    transaction_commit(transaction, on_end_recorded, session);
+}
+
+/* The sandbox dies even if its end cannot be recorded. Until it can, memory answers for it. */
+static void on_end_recorded(void *userdata, json_t *rows, const struct failure *failure) {
+    struct session *session = userdata;
+    session->end_needs_record = failure != NULL;
+    if (failure && session->state != SESSION_TERMINATED)
+        log_error("cannot record the end of %s: %s", session->id, failure->text);
+    finish_step(session);
 }
 
 static void finish_step(void *userdata) {
@@ -195,43 +256,61 @@ static void finish_step(void *userdata) {
         waiter->callback(waiter->userdata);
         free(waiter);
     }
-    if (session->end_is_recorded)
-        forget(session);
-    else
-        timer_start(&session->expiry_timer, RECORD_RETRY_PERIOD, record_end_again);
+    if (session->end_needs_record) {
+        session->steps_to_end = 1;
+        timer_start(&session->expiry_timer, RECORD_RETRY_PERIOD, write_end);
+        return;
+    }
+    tdelete(session, &table, by_id);
+    session_unref(session);
 }
 
-/* The sandbox dies even if its end cannot be recorded. Until it can, memory answers for it. */
-static void on_end_recorded(void *userdata, json_t *rows, const struct failure *failure) {
+static void on_last_measure(void *userdata, const struct usage *usage) {
     struct session *session = userdata;
-    session->end_is_recorded = !failure;
-    if (failure)
-        log_error("cannot record the end of %s: %s", session->id, failure->text);
-    finish_step(session);
+    session_note_usage(session, usage);
+    session->steps_to_end = 1 + session->end_needs_record;
+    sandbox_destroy(session->sandbox, session->reason == END_CRASHED ? DESTROY_KEEP_CONSOLE : 0,
+                    finish_step, session);
+    session->sandbox = NULL;
+    if (session->end_needs_record)
+        write_end(&session->expiry_timer);
 }
 
-static void begin_end(struct session *session, enum end_reason reason) {
-    struct sandbox *sandbox = session->sandbox;
-    session->sandbox = NULL;
+static void note_end(struct session *session, enum end_reason reason) {
     session->reason = reason;
     session->ended = wall_now();
-    live_count--;
-    timer_stop(&session->expiry_timer);
-    timer_stop(&session->idle_timer);
     log_info("session %s ended: %s", session->id, end_reason_names[reason]);
-
-    session->steps_to_end = 2;
-    record_update(session, on_end_recorded, session);
-    sandbox_destroy(sandbox, reason == END_CRASHED ? DESTROY_KEEP_CONSOLE : 0, finish_step,
-                    session);
+    metric_add(METRIC_SESSIONS_ENDED, 1, "reason=\"%s\"", end_reason_names[reason]);
+    tallies_flush(session->id);
 }
 
-void session_end(struct session *session, enum end_reason reason, void (*callback)(void *userdata),
-                 void *userdata) {
-    if (move(session, SESSION_TERMINATING))
-        begin_end(session, reason);
-    if (!callback)
+void session_end(struct session *session, enum end_reason reason, json_t *details) {
+    if (!move(session, SESSION_TERMINATING)) {
+        json_decref(details);
         return;
+    }
+    session->end_details = details;
+    note_end(session, reason);
+    list_remove(&session->link);
+    live_count--;
+    admission_release(session->tenant, &session->resources);
+    session->tenant = NULL;
+    timer_stop(&session->expiry_timer);
+    timer_stop(&session->idle_timer);
+    ledger_stop(&session->ledger);
+    sandbox_measure(session->sandbox, on_last_measure, session);
+    sandbox_abandon(session->sandbox);
+}
+
+void session_end_for_quota(struct session *session, const char *limit) {
+    session_end(session, END_QUOTA, json_pack("{s:s}", "cause", limit));
+}
+
+void session_delete(struct session *session, const char *actor, void (*callback)(void *userdata),
+                    void *userdata) {
+    if (session_is_live(session))
+        snprintf(session->ended_by, sizeof session->ended_by, "%s", actor);
+    session_end(session, END_DELETED, NULL);
     if (session->state == SESSION_TERMINATED) {
         callback(userdata);
         return;
@@ -239,4 +318,17 @@ void session_end(struct session *session, enum end_reason reason, void (*callbac
     struct end_waiter *waiter = NEW(struct end_waiter);
     *waiter = (struct end_waiter){.callback = callback, .userdata = userdata};
     list_append(&session->end_waiters, &waiter->link);
+}
+
+void session_discard(struct session *session) {
+    session->end_needs_record = false;
+    session_end(session, END_DELETED, NULL);
+}
+
+void session_bury(struct session *session, enum end_reason reason) {
+    remember(session);
+    move(session, SESSION_TERMINATING);
+    note_end(session, reason);
+    session->steps_to_end = 1;
+    write_end(&session->expiry_timer);
 }

@@ -2,7 +2,11 @@
  * too, for the next daemon, and has ended ones for a week. */
 #pragma once
 
-#include "session/settings.h"
+#include "isolation/usage.h"
+#include "session/abuse.h"
+#include "session/admission.h"
+#include "session/ledger.h"
+#include "tenant/token.h"
 
 enum session_state {
     SESSION_ASSIGNED,
@@ -17,6 +21,7 @@ enum end_reason {
     END_TIMEOUT,
     END_IDLE,
     END_QUOTA,
+    END_ABUSE,
     END_CRASHED,
     END_HOST_LOST,
     END_REASON_COUNT,
@@ -33,15 +38,27 @@ struct session {
     enum end_reason reason;
     uint64_t created, expires, ended; /* wall clock */
 
-    struct sandbox *sandbox; /* NULL once it has ended */
+    struct usage usage;  /* as last measured */
+    uint64_t cpu_before; /* what the sandbox had used before it was this session's */
+
+    /* These are for a live one. */
+    struct link link;
+    struct tenant *tenant;
+    struct resources resources;
+    struct sandbox *sandbox;
+    struct ledger ledger;
+    struct suspicion suspicion;
+    uint64_t usage_stored_at, cpu_time_stored, disk_sampled; /* the monitor's */
     struct timer expiry_timer, idle_timer;
     unsigned requests_open;
     uint64_t last_request;
     /* No exec of this session may have written more. */
     uint64_t largest_output_limit;
 
+    char ended_by[TOKEN_ID_CAPACITY];
+    json_t *end_details; /* for the audit, or NULL */
     unsigned steps_to_end;
-    bool end_is_recorded;
+    bool end_needs_record;
     struct link end_waiters;
 };
 
@@ -54,12 +71,25 @@ static inline bool session_is_live(const struct session *session) {
 
 /* With one reference, in no table and with no sandbox. Takes the reference to `settings`. */
 struct session *session_new(const char *id, json_t *settings);
+struct session *session_ref(struct session *session);
 void session_unref(struct session *session);
 json_t *session_describe(const struct session *session);
+json_t *session_describe_usage(const struct session *session);
+const char *session_tenant_name(const struct session *session);
+/* Zero if it has none of that name. */
+uint64_t session_limit(const struct session *session, const char *name);
+/* An entry about this session. */
+struct audit_entry session_entry(const struct session *session, const char *kind, const char *actor,
+                                 json_t *details);
 
-/* Makes it live: findable, with its timers running, and ending if the sandbox dies. */
-void session_activate(struct session *session, struct sandbox *sandbox);
+/* Makes it live: findable, counted by admission, with its timers running, and ending if the sandbox
+ * dies. */
+void session_activate(struct session *session, struct tenant *tenant, struct sandbox *sandbox);
+/* After a change to its settings, or to when it expires. */
+void session_restart_timers(struct session *session);
+const struct link *sessions_live(void);
 size_t sessions_live_count(void);
+void session_note_usage(struct session *session, const struct usage *usage);
 
 /* Gives a session, live or ended, for the length of the call; NULL if there is none. May call back
  * at once. */
@@ -70,7 +100,14 @@ void session_begin_request(struct session *session);
 void session_end_request(struct session *session);
 void session_note_exec(struct session *session);
 
-/* Calls back, perhaps at once, when the sandbox can no longer run and the end is on record. An
- * ended session stays as it is. `callback` may be NULL. */
-void session_end(struct session *session, enum end_reason reason, void (*callback)(void *userdata),
-                 void *userdata);
+/* An ended session stays as it is. `details` may be NULL, and its reference is taken. */
+void session_end(struct session *session, enum end_reason reason, json_t *details);
+/* Ends it for a limit that it passed. */
+void session_end_for_quota(struct session *session, const char *limit);
+/* Calls back, perhaps at once, when the sandbox can no longer run and the end is on record. */
+void session_delete(struct session *session, const char *actor, void (*callback)(void *userdata),
+                    void *userdata);
+/* Ends one whose creation could not be recorded. */
+void session_discard(struct session *session);
+/* Records the end of one that is not active, since its sandbox went while no daemon ran. */
+void session_bury(struct session *session, enum end_reason reason);

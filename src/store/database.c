@@ -1,129 +1,142 @@
 #include "store/database.h"
 
-#include <sqlite3.h>
-
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/log.h"
+#include "base/metrics.h"
 #include "base/workers.h"
-#include "store/migrations.h"
+#include "store/connection.h"
 
-#define STATEMENTS_MAX 64
-#define BUSY_TIMEOUT_MS 5000
+#define FAILING_FOR (5 * SECOND)
 
-struct query {
+struct statement {
     struct link link;
     const char *sql;
     json_t *parameters, *rows;
+    void (*committed)(json_t *rows);
+};
+
+struct transaction {
+    struct link link;
+    struct job job; /* for a search */
+    struct link statements;
+    bool is_durable;
+    json_t *rows;
     struct failure failure;
     query_callback *callback;
     void *userdata;
 };
 
-static sqlite3 *database;
-static struct workers *worker;
+static struct database_connection writer, reader;
+static struct workers *writing_thread, *reading_thread;
 static struct job batch_job;
 static struct link waiting = LIST_INITIALIZER(waiting), batch = LIST_INITIALIZER(batch);
 static bool busy;
+static uint64_t failing_until;
 
-static int fail_sqlite(struct failure *failure) {
-    return fail(failure, sqlite3_errcode(database) == SQLITE_FULL ? -ENOSPC : -EIO, "database: %s",
-                sqlite3_errmsg(database));
+struct transaction *transaction_new(void) {
+    struct transaction *transaction = NEW(struct transaction);
+    list_init(&transaction->statements);
+    transaction->rows = json_array();
+    return transaction;
 }
 
-/* Statements are kept by the address of their text. */
-static sqlite3_stmt *prepare(const char *sql) {
-    static struct {
-        const char *sql;
-        sqlite3_stmt *statement;
-    } cache[STATEMENTS_MAX];
+struct transaction *transaction_new_durable(void) {
+    struct transaction *transaction = transaction_new();
+    transaction->is_durable = true;
+    return transaction;
+}
 
-    size_t i = 0;
-    while (i < STATEMENTS_MAX - 1 && cache[i].sql && cache[i].sql != sql)
-        i++;
-    if (cache[i].sql != sql) {
-        sqlite3_finalize(cache[i].statement);
-        sqlite3_prepare_v3(database, sql, -1, SQLITE_PREPARE_PERSISTENT, &cache[i].statement, NULL);
-        cache[i].sql = cache[i].statement ? sql : NULL;
+void transaction_add_watched(struct transaction *transaction, const char *sql, json_t *parameters,
+                             void (*committed)(json_t *rows)) {
+    struct statement *statement = NEW(struct statement);
+    /* A copy, since jansson marks a value while it walks it, and the loop may share this one. */
+    *statement = (struct statement){
+        .sql = sql,
+        .parameters = json_deep_copy(parameters),
+        .rows = committed ? json_array() : json_incref(transaction->rows),
+        .committed = committed,
+    };
+    json_decref(parameters);
+    list_append(&transaction->statements, &statement->link);
+}
+
+void transaction_add(struct transaction *transaction, const char *sql, json_t *parameters) {
+    transaction_add_watched(transaction, sql, parameters, NULL);
+}
+
+static int run_statements(struct database_connection *connection, struct transaction *transaction) {
+    LIST_FOR_EACH (struct statement, statement, &transaction->statements, link)
+        if (connection_run(connection, statement->sql, statement->parameters, statement->rows,
+                           &transaction->failure) < 0)
+            return transaction->failure.error;
+    return 0;
+}
+
+static void finish(struct transaction *transaction) {
+    const struct failure *failure = transaction->failure.error ? &transaction->failure : NULL;
+    LIST_FOR_EACH (struct statement, statement, &transaction->statements, link) {
+        if (statement->committed && !failure)
+            statement->committed(statement->rows);
+        json_decref(statement->parameters);
+        json_decref(statement->rows);
+        free(statement);
     }
-    return cache[i].statement;
+    if (transaction->callback)
+        transaction->callback(transaction->userdata, failure ? NULL : transaction->rows, failure);
+    else if (failure)
+        log_error("%s", failure->text);
+    json_decref(transaction->rows);
+    free(transaction);
 }
 
-static int bind(sqlite3_stmt *statement, int position, const json_t *value) {
-    if (json_is_null(value))
-        return sqlite3_bind_null(statement, position);
-    if (json_is_integer(value))
-        return sqlite3_bind_int64(statement, position, json_integer_value(value));
-    if (json_is_string(value))
-        return sqlite3_bind_text(statement, position, json_string_value(value), -1, SQLITE_STATIC);
-    return sqlite3_bind_text(statement, position, json_to_string(value), -1, free);
+static int command(const char *sql, struct failure *failure) {
+    return connection_run(&writer, sql, NULL, NULL, failure);
 }
 
-static json_t *read_row(sqlite3_stmt *statement) {
-    json_t *row = json_object();
-    for (int i = 0; i < sqlite3_column_count(statement); i++) {
-        int type = sqlite3_column_type(statement, i);
-        if (type != SQLITE_NULL)
-            json_object_set_new(row, sqlite3_column_name(statement, i),
-                                type == SQLITE_INTEGER
-                                    ? json_integer(sqlite3_column_int64(statement, i))
-                                    : json_string((const char *)sqlite3_column_text(statement, i)));
+/* One that fails is undone alone, unless its error, such as a full disk, has undone them all. */
+static int run_within_batch(struct transaction *transaction, struct failure *lost) {
+    if (command("SAVEPOINT one", lost) < 0)
+        return lost->error;
+    if (run_statements(&writer, transaction) < 0 && command("ROLLBACK TO one", lost) < 0) {
+        *lost = transaction->failure;
+        return lost->error;
     }
-    return row;
-}
-
-static int execute(const char *sql, const json_t *parameters, json_t *rows,
-                   struct failure *failure) {
-    sqlite3_stmt *statement = prepare(sql);
-    if (!statement)
-        return fail_sqlite(failure);
-
-    int status = SQLITE_OK;
-    for (size_t i = 0; i < json_array_size(parameters) && status == SQLITE_OK; i++)
-        status = bind(statement, (int)i + 1, json_array_get(parameters, i));
-    if (status == SQLITE_OK)
-        while ((status = sqlite3_step(statement)) == SQLITE_ROW)
-            json_array_append_new(rows, read_row(statement));
-
-    int result = status == SQLITE_DONE ? 0 : fail_sqlite(failure);
-    sqlite3_reset(statement);
-    sqlite3_clear_bindings(statement);
-    return result;
+    return command("RELEASE one", lost);
 }
 
 static void run_batch(struct job *job) {
-    struct failure lost = {0};
-    execute("BEGIN", NULL, NULL, &lost);
-    LIST_FOR_EACH (struct query, query, &batch, link) {
-        if (lost.error)
-            break;
-        /* Some errors, such as a full disk, undo the whole transaction. */
-        if (execute(query->sql, query->parameters, query->rows, &query->failure) < 0 &&
-            sqlite3_get_autocommit(database))
-            lost = query->failure;
-    }
-    if (!lost.error && execute("COMMIT", NULL, NULL, &lost) == 0)
-        return;
+    bool is_durable = false;
+    LIST_FOR_EACH (struct transaction, transaction, &batch, link)
+        is_durable |= transaction->is_durable;
+    if (is_durable)
+        sqlite3_exec(writer.handle, "PRAGMA synchronous = FULL", NULL, NULL, NULL);
 
-    sqlite3_exec(database, "ROLLBACK", NULL, NULL, NULL);
-    LIST_FOR_EACH (struct query, query, &batch, link)
-        query->failure = lost;
+    struct failure lost = {0};
+    command("BEGIN IMMEDIATE", &lost);
+    LIST_FOR_EACH (struct transaction, transaction, &batch, link)
+        if (lost.error || run_within_batch(transaction, &lost) < 0)
+            break;
+    if (lost.error || command("COMMIT", &lost) < 0) {
+        sqlite3_exec(writer.handle, "ROLLBACK", NULL, NULL, NULL);
+        LIST_FOR_EACH (struct transaction, transaction, &batch, link)
+            transaction->failure = lost;
+    }
+    if (is_durable)
+        sqlite3_exec(writer.handle, "PRAGMA synchronous = NORMAL", NULL, NULL, NULL);
 }
 
 static void start_batch(void);
 
 static void finish_batch(struct job *job) {
-    LIST_FOR_EACH (struct query, query, &batch, link) {
-        bool failed = query->failure.error != 0;
-        if (query->callback)
-            query->callback(query->userdata, failed ? NULL : query->rows,
-                            failed ? &query->failure : NULL);
-        else if (failed)
-            log_error("%s", query->failure.text);
-        list_remove(&query->link);
-        json_decref(query->parameters);
-        json_decref(query->rows);
-        free(query);
+    LIST_FOR_EACH (struct transaction, transaction, &batch, link) {
+        list_remove(&transaction->link);
+        if (transaction->failure.error) {
+            failing_until = monotonic_now() + FAILING_FOR;
+            metric_add(METRIC_DATABASE_FAILURES, 1, NO_LABELS);
+        }
+        finish(transaction);
     }
     busy = false;
     start_batch();
@@ -134,35 +147,66 @@ static void start_batch(void) {
         return;
     busy = true;
     list_move_all(&batch, &waiting);
-    workers_submit(worker, &batch_job, run_batch, finish_batch);
+    workers_submit(writing_thread, &batch_job, run_batch, finish_batch);
+}
+
+void transaction_commit(struct transaction *transaction, query_callback *callback, void *userdata) {
+    transaction->callback = callback;
+    transaction->userdata = userdata;
+    list_append(&waiting, &transaction->link);
+    start_batch();
 }
 
 void database_query(const char *sql, json_t *parameters, query_callback *callback, void *userdata) {
-    struct query *query = NEW(struct query);
-    /* A copy, since jansson marks a value while it walks it, and the loop may share this one. */
-    *query = (struct query){.sql = sql,
-                            .parameters = json_deep_copy(parameters),
-                            .rows = json_array(),
-                            .callback = callback,
-                            .userdata = userdata};
+    struct transaction *transaction = transaction_new();
+    transaction_add(transaction, sql, parameters);
+    transaction_commit(transaction, callback, userdata);
+}
+
+static void run_search(struct job *job) {
+    run_statements(&reader, CONTAINER_OF(job, struct transaction, job));
+}
+
+static void finish_search(struct job *job) {
+    finish(CONTAINER_OF(job, struct transaction, job));
+}
+
+static void begin_search(void *userdata, json_t *rows, const struct failure *failure) {
+    struct transaction *search = userdata;
+    workers_submit(reading_thread, &search->job, run_search, finish_search);
+}
+
+void database_search(const char *sql, json_t *parameters, query_callback *callback,
+                     void *userdata) {
+    struct transaction *search = transaction_new();
+    transaction_add(search, sql, parameters);
+    search->callback = callback;
+    search->userdata = userdata;
+    if (busy)
+        transaction_commit(transaction_new(), begin_search, search);
+    else
+        begin_search(search, NULL, NULL);
+}
+
+json_t *database_query_now(const char *sql, json_t *parameters, struct failure *failure) {
+    AUTO_JSON json_t *rows = json_array();
+    int result = connection_run(&reader, sql, parameters, rows, failure);
     json_decref(parameters);
-    list_append(&waiting, &query->link);
-    start_batch();
+    return result < 0 ? NULL : json_incref(rows);
 }
 
 bool database_is_idle(void) {
     return !busy;
 }
 
+bool database_is_failing(void) {
+    return monotonic_now() < failing_until;
+}
+
 int database_open(const char *path, struct failure *failure) {
-    const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    if (sqlite3_open_v2(path, &database, flags, NULL) != SQLITE_OK ||
-        sqlite3_busy_timeout(database, BUSY_TIMEOUT_MS) != SQLITE_OK ||
-        sqlite3_exec(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL", NULL, NULL,
-                     NULL) != SQLITE_OK)
-        return fail_sqlite(failure);
-    if (migrate(database, failure) < 0)
+    if (connection_open(&writer, path, true, failure) < 0 ||
+        connection_open(&reader, path, false, failure) < 0)
         return failure->error;
-    int result = workers_start(1, &worker);
-    return result < 0 ? fail_because(failure, result, "cannot start the database's thread") : 0;
+    int result = workers_start(1, &writing_thread) ?: workers_start(1, &reading_thread);
+    return result < 0 ? fail_because(failure, result, "cannot start the database's threads") : 0;
 }

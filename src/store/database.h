@@ -1,22 +1,43 @@
-/* The SQLite database: one connection, on a thread of its own.
+/* The SQLite database: one connection that writes and one that searches, each on its own thread.
  *
- * Queries run in the order in which they are made. Those that wait together share a transaction,
- * and a callback comes only after the commit. A commit survives the daemon's death; a power cut can
- * lose the last few, along with the sandboxes that they describe. */
+ * Transactions run in the order in which they are committed. Those that wait together reach the
+ * disk together, and a callback comes only after that. A commit survives the daemon's death. A
+ * power cut can lose the last few, along with the sandboxes that they describe, but not those that
+ * are durable. */
 #pragma once
 
 #include "base/failure.h"
 #include "base/json.h"
+
+struct transaction;
 
 /* `rows` is an array of objects keyed by column name, or NULL with a failure. */
 typedef void query_callback(void *userdata, json_t *rows, const struct failure *failure);
 
 /* Makes or upgrades the file. This blocks. */
 int database_open(const char *path, struct failure *failure);
+/* For start-up, before any search: reads, blocks, and returns the rows, or NULL. */
+json_t *database_query_now(const char *sql, json_t *parameters, struct failure *failure);
 
+struct transaction *transaction_new(void);
+/* One that also survives a power cut, and so waits for the disk. */
+struct transaction *transaction_new_durable(void);
 /* `sql` is a literal; its parameters come from the array, whose reference this takes. Objects are
- * bound as JSON text. Without a callback, a failure is logged. */
-void database_query(const char *sql, json_t *parameters, query_callback *callback, void *userdata);
+ * bound as JSON text. */
+void transaction_add(struct transaction *transaction, const char *sql, json_t *parameters);
+/* The same, but its rows go to `committed`, if the transaction succeeds, and not to its callback.
+ */
+void transaction_add_watched(struct transaction *transaction, const char *sql, json_t *parameters,
+                             void (*committed)(json_t *rows));
+/* All of it takes effect, or none. Without a callback, a failure is logged. */
+void transaction_commit(struct transaction *transaction, query_callback *callback, void *userdata);
 
-/* Whether every query so far has been answered. */
+/* A transaction of one statement. */
+void database_query(const char *sql, json_t *parameters, query_callback *callback, void *userdata);
+/* A reading that may be slow. It sees all that was committed before it, and holds up no write. */
+void database_search(const char *sql, json_t *parameters, query_callback *callback, void *userdata);
+
+/* Whether every transaction so far has been answered. */
 bool database_is_idle(void);
+/* Whether one has failed in the last few seconds. */
+bool database_is_failing(void);

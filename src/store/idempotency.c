@@ -68,17 +68,15 @@ void idempotency_claim(const char *tenant, const char *key, const struct digest 
         take_turn(claim);
 }
 
-void idempotency_record(struct key_claim *claim, json_t *result, query_callback *callback,
-                        void *userdata) {
-    database_query("INSERT OR REPLACE INTO idempotency_keys VALUES (?, ?, ?, ?, ?)",
-                   json_pack("[s, s, s, O, I]", claim->tenant, claim->key, claim->fingerprint,
-                             result, (json_int_t)wall_now()),
-                   callback, userdata);
-    /* The next in line queries after this insert, and so finds it. */
-    idempotency_release(claim);
+void idempotency_record(struct key_claim *claim, json_t *result, struct transaction *transaction) {
+    transaction_add(transaction, "INSERT OR REPLACE INTO idempotency_keys VALUES (?, ?, ?, ?, ?)",
+                    json_pack("[s, s, s, O, I]", claim->tenant, claim->key, claim->fingerprint,
+                              result, (json_int_t)wall_now()));
 }
 
 void idempotency_release(struct key_claim *claim) {
+    if (!claim)
+        return;
     list_remove(&claim->link);
     struct key_claim *next = first_with_key(claim->tenant, claim->key);
     if (next)

@@ -16,9 +16,9 @@ typedef void key_callback(void *userdata, struct key_claim *claim, json_t *resul
 void idempotency_claim(const char *tenant, const char *key, const struct digest *fingerprint,
                        key_callback *callback, void *userdata);
 
-/* One of these two ends a claim. */
-void idempotency_record(struct key_claim *claim, json_t *result, query_callback *callback,
-                        void *userdata);
+/* Uses the key up, if the transaction succeeds. Release the claim only once that is committed. */
+void idempotency_record(struct key_claim *claim, json_t *result, struct transaction *transaction);
+/* Ends a claim, and gives the next its turn. Safe on NULL. */
 void idempotency_release(struct key_claim *claim);
 
 void idempotency_forget_old(void);

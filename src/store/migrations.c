@@ -30,6 +30,62 @@ static const char *const steps[] = {
     "    PRIMARY KEY (tenant, key)"
     ") STRICT;"
     "CREATE INDEX idempotency_keys_by_age ON idempotency_keys (created);",
+
+    /* 2 */
+    "ALTER TABLE sessions ADD COLUMN usage TEXT;" /* JSON, as last measured */
+    "CREATE INDEX sessions_by_tenant ON sessions (tenant);"
+    "CREATE TABLE open_execs ("
+    "    session TEXT NOT NULL,"
+    "    id TEXT NOT NULL,"
+    "    actor TEXT NOT NULL,"
+    "    started INTEGER NOT NULL,"
+    "    deadline INTEGER NOT NULL," /* zero: none */
+    "    sign TEXT,"
+    "    PRIMARY KEY (session, id)"
+    ") STRICT, WITHOUT ROWID;"
+    "CREATE TABLE tenants ("
+    "    number INTEGER PRIMARY KEY AUTOINCREMENT,"
+    "    name TEXT NOT NULL UNIQUE,"
+    "    policy TEXT NOT NULL," /* JSON, without the defaults */
+    "    flag TEXT,"            /* JSON */
+    "    created INTEGER NOT NULL,"
+    "    audit_start INTEGER NOT NULL" /* records up to here are of earlier holders of the name */
+    ") STRICT;"
+    "INSERT INTO tenants VALUES (1, 'default', '{}', NULL, unixepoch() * 1000000, 0);"
+    "CREATE TABLE tokens ("
+    "    number INTEGER PRIMARY KEY AUTOINCREMENT,"
+    "    id TEXT NOT NULL UNIQUE,"
+    "    digest TEXT NOT NULL UNIQUE," /* SHA-256 */
+    "    role TEXT NOT NULL,"
+    "    tenants TEXT NOT NULL," /* JSON: each name's number */
+    "    name TEXT,"
+    "    is_from_file INTEGER NOT NULL,"
+    "    created INTEGER NOT NULL,"
+    "    expires INTEGER,"
+    "    revoked INTEGER"
+    ") STRICT;"
+    "CREATE TABLE switches (name TEXT PRIMARY KEY) STRICT;" /* those that are on */
+    /* The columns that are searched derive from the text that is hashed. */
+    "CREATE TABLE audit ("
+    "    number INTEGER PRIMARY KEY,"
+    "    record TEXT NOT NULL," /* JSON */
+    "    hash TEXT NOT NULL,"
+    "    time TEXT AS (record ->> 'time'),"
+    "    kind TEXT AS (record ->> 'kind'),"
+    "    tenant TEXT AS (record ->> 'tenant'),"
+    "    session TEXT AS (record ->> 'session'),"
+    "    host TEXT AS (rtrim(rtrim(record ->> 'destination', '0123456789'), ':'))"
+    ") STRICT;"
+    "CREATE INDEX audit_by_time ON audit (time);"
+    "CREATE INDEX audit_by_tenant ON audit (tenant) WHERE tenant IS NOT NULL;"
+    "CREATE INDEX audit_by_session ON audit (session) WHERE session IS NOT NULL;"
+    "CREATE INDEX audit_by_host ON audit (host) WHERE host IS NOT NULL;"
+    "CREATE TRIGGER audit_is_not_changed BEFORE UPDATE ON audit"
+    "    BEGIN SELECT raise(ABORT, 'the audit is append-only'); END;"
+    "CREATE TRIGGER audit_is_only_pruned BEFORE DELETE ON audit WHEN NOT ("
+    "    SELECT kind = 'audit.pruned' AND record ->> 'through' >= old.number"
+    "    FROM audit ORDER BY number DESC LIMIT 1)"
+    "    BEGIN SELECT raise(ABORT, 'the audit is append-only'); END;",
 };
 
 static int read_version(sqlite3 *database) {

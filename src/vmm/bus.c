@@ -87,6 +87,10 @@ void bus_create(struct vm *vm, const struct bus_backing *backing) {
     plug(vm, SLOT_RNG, &rng);
 }
 
+void bus_limit_disk(const struct disk_rate *rate) {
+    disk.rate = *rate;
+}
+
 void bus_describe(char *text, size_t capacity) {
     size_t size = 0;
     for (unsigned i = 0; i < SLOT_COUNT && size < capacity; i++)

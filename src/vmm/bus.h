@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+#include "mayfly/vmm_protocol.h"
 #include "vmm/arch.h"
 #include "vmm/disk.h"
 
@@ -17,6 +18,7 @@ struct bus_backing {
 };
 
 void bus_create(struct vm *vm, const struct bus_backing *backing);
+void bus_limit_disk(const struct disk_rate *rate);
 /* The kernel arguments that tell the guest where its devices are. */
 void bus_describe(char *text, size_t capacity);
 

@@ -51,6 +51,7 @@ static void create_devices(const struct vmm_request *request, const int *fds) {
         must(disk_push_layer(&backing.disk, fds[VMM_FD_BASE_DISK]), "adding the base disk");
     must(disk_push_layer(&backing.disk, fds[VMM_FD_DISK]), "adding the disk");
     bus_create(&vm, &backing);
+    bus_limit_disk(&request->disk_rate);
 }
 
 void machine_create(const struct vmm_request *request, const int *fds) {

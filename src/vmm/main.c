@@ -41,6 +41,8 @@ static void serve(const struct vmm_request *request, const struct message_fds *f
     } else if (started && is_save) {
         machine_save(files->fds);
         saved = true;
+    } else if (started && request->operation == VMM_LIMIT_DISK && files->count == 0) {
+        bus_limit_disk(&request->disk_rate);
     } else {
         stop("request %u is malformed or out of turn", request->operation);
     }

@@ -22,6 +22,8 @@ static const int plain_calls[] = {
     SCMP_SYS(pread64),         /* the kernel, or the snapshot's state */
     SCMP_SYS(pwrite64),        /* the console, and a snapshot */
     SCMP_SYS(io_uring_enter),  /* disks, on rings that virtio/block.c has restricted */
+    SCMP_SYS(clock_gettime),   /* the disk's rate, where the kernel cannot answer without a call */
+    SCMP_SYS(timerfd_settime), /* a disk that waits for its rate */
     SCMP_SYS(getrandom),       /* the entropy device */
     SCMP_SYS(munmap),          /* a vsock connection's backlog */
     SCMP_SYS(futex),           /* the bus lock */

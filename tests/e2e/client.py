@@ -3,8 +3,10 @@
 import base64
 import http.client
 import json
+import secrets
+import subprocess
 from dataclasses import dataclass
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 TIMEOUT_S = 180
 
@@ -80,16 +82,16 @@ def output_of(events, name="stdout"):
 
 
 class Api:
-    def __init__(self, daemon):
+    def __init__(self, daemon, token=None):
+        """Without a token of its own, it is the admin."""
         self.daemon = daemon
+        self.token = token
         self.sessions = []
 
     def send(self, method, path, body=None, headers=None):
         """A header whose value is None is left out."""
-        headers = {"Authorization": f"Bearer {self.daemon.token}", **(headers or {})}
-        connection = http.client.HTTPConnection(
-            "127.0.0.1", self.daemon.port, timeout=TIMEOUT_S, blocksize=1 << 20
-        )
+        headers = {"Authorization": f"Bearer {self.token or self.daemon.token}", **(headers or {})}
+        connection = self.daemon.connect(TIMEOUT_S)
         connection.request(
             method,
             path,
@@ -99,7 +101,9 @@ class Api:
         return connection
 
     def call(self, method, path, body=None, headers=None):
-        connection = self.send(method, path, body, headers)
+        return self.receive(self.send(method, path, body, headers))
+
+    def receive(self, connection):
         try:
             response = connection.getresponse()
             return Reply(response.status, response.headers, response.read())
@@ -115,7 +119,47 @@ class Api:
 
     def delete_sessions(self):
         while self.sessions:
-            self.sessions.pop().delete()
+            self.call("DELETE", self.sessions.pop().path).expect(204)
+
+    def with_token(self, **fields):
+        """A client with a new token, whose sessions this one cleans up."""
+        made = self.call("POST", "/v1/tokens", fields).expect(201).json
+        client = Api(self.daemon, made["token"])
+        client.token_id, client.sessions = made["id"], self.sessions
+        return client
+
+    def tenant(self, **policy):
+        """A client with a token for a new tenant."""
+        name = f"tenant-{secrets.token_hex(4)}"
+        self.call("PUT", f"/v1/tenants/{name}", policy).expect(201)
+        client = self.with_token(tenants=[name])
+        client.name, client.path = name, f"/v1/tenants/{name}"
+        return client
+
+    def items(self, path, **query):
+        """Of every page."""
+        items, cursor = [], ""
+        while cursor is not None:
+            wanted = urlencode({"limit": 1000, **query, "cursor": cursor})
+            page = self.call("GET", f"{path}?{wanted}").expect(200).json
+            items += page["items"]
+            cursor = page["next"]
+        return items
+
+    def audit(self, **query):
+        return self.items("/v1/audit", **query)
+
+    def command(self, *arguments, **options):
+        """Runs `mayfly`."""
+        environment = {
+            "MAYFLY_URL": self.daemon.url,
+            "MAYFLY_TOKEN": self.token or self.daemon.token,
+            "MAYFLY_CA_FILE": self.daemon.certificate,
+        }
+        program = self.daemon.program.with_name("mayfly")
+        return subprocess.run(
+            [program, *arguments], env=environment, capture_output=True, text=True, **options
+        )
 
 
 class Session:
@@ -133,6 +177,12 @@ class Session:
 
     def delete(self):
         self.call("DELETE").expect(204)
+
+    def usage(self):
+        return self.call("GET", "/usage").expect(200).json
+
+    def audit(self, **query):
+        return self.api.audit(session=self.id, **query)
 
     def try_exec(self, headers=None, **fields):
         return self.call("POST", "/exec", fields, {"Accept": "application/json", **(headers or {})})

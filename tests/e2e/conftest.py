@@ -11,6 +11,7 @@ from harness import artifacts
 from harness.daemon import Daemon
 from harness.emulated import EmulatedHost
 from harness.host import LocalHost, cpu_can_virtualise
+from inspection import reload
 
 
 def pytest_addoption(parser):
@@ -19,8 +20,8 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     """Leaves out what is about the other isolation alone, and starts the longest wait first."""
-    other = {"gvisor": "kvm", "kvm": "gvisor"}[config.getoption("isolation")]
-    items[:] = [item for item in items if not item.get_closest_marker(other)]
+    others = {"gvisor": ["kvm"], "kvm": ["gvisor", "core"]}[config.getoption("isolation")]
+    items[:] = [item for item in items if not any(map(item.get_closest_marker, others))]
     items.sort(key=lambda item: not item.get_closest_marker("first"))
 
 
@@ -57,6 +58,18 @@ def api(daemon):
 @pytest.fixture
 def session(api):
     return api.create()
+
+
+@pytest.fixture
+def reconfigure(daemon, tmp_path):
+    """Lays settings over the shared daemon's, until the test ends."""
+
+    def apply(settings):
+        (tmp_path / "reloaded.conf").write_text(settings)
+        assert reload(daemon, tmp_path / "reloaded.conf") == "the config is reloaded"
+
+    yield apply
+    apply("")
 
 
 @pytest.fixture

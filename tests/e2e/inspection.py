@@ -1,12 +1,43 @@
 """What the host itself shows of a daemon and its sandboxes."""
 
+import contextlib
 import operator
+import re
 
 from harness.shell import wait_until
 
 
 def eventually(condition, what, timeout_s=90):
-    wait_until(condition, timeout_s, what, period_s=0.25)
+    wait_until(condition, timeout_s, what, period_s=0.1)
+
+
+def eventually_ended(session, timeout_s=90):
+    """The audit's record of its end. Asking does not keep the session from being idle."""
+    eventually(lambda: session.audit(kind="session.ended"), "its end", timeout_s)
+    return session.audit(kind="session.ended")[0]
+
+
+def reload(daemon, *overlays):
+    """Returns what the daemon says of it."""
+    seen = len(daemon.log_text())
+    daemon.configure(*daemon.overlays, *overlays)
+    daemon.write_config()
+    daemon.host.run(f"kill -HUP {daemon.pid}")
+
+    def outcome():
+        return re.search(r"the config (is reloaded|stays.*)", daemon.log_text()[seen:])
+
+    eventually(outcome, "the reload")
+    return outcome()[0]
+
+
+@contextlib.contextmanager
+def small_disk(host, folder, mib):
+    host.run(f"mount --mkdir -t tmpfs -o size={mib}M small {folder}")
+    try:
+        yield
+    finally:
+        host.run(f"umount --lazy {folder}")
 
 
 def sandbox_cgroups(daemon):

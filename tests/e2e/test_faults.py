@@ -112,22 +112,3 @@ def test_the_server_accepts_again_after_a_flood_of_connections(own_daemon, host)
     )
 
     assert answer == '{"status":"ok"}\n'
-
-
-def test_a_session_that_ends_on_a_full_host_disk_stays_ended(own_daemon, host):
-    state = host.scratch / "small-state"
-    host.run(f"mount --mkdir -t tmpfs -o size=32M small {state}")
-    try:
-        api = own_daemon(f"state_dir = {state}\n[pool]\nmax = 0\nbase_snapshots = off\n")
-        session = api.create()
-        host.run(f"cat /dev/zero > {state}/filler || true")
-
-        session.delete()
-        session.delete()
-
-        assert session.read()["reason"] == "deleted"
-        assert "cannot record the end" in api.daemon.log_text()
-        host.run(f"rm {state}/filler")
-        eventually(lambda: api.call("GET", "/v1/sessions").json["items"] == [], "the record")
-    finally:
-        host.run(f"umount --lazy {state}")

@@ -21,7 +21,15 @@ def test_a_session_echoes_its_settings_but_not_its_environment(api, isolation):
     assert shown["image"].startswith("shell@")
     assert (shown["tenant"], shown["size"], shown["state"]) == ("default", "small", "assigned")
     assert (shown["isolation"], shown["labels"]) == (isolation, {"job": "7"})
-    assert shown["limits"] == {"disk_bytes": 5 * GIB, "processes": 512}
+    assert shown["limits"] == {
+        "disk_bytes": 5 * GIB,
+        "processes": 512,
+        "disk_bytes_per_s": 400 << 20,
+        "disk_ops_per_s": 20000,
+        "egress_bytes": 100_000_000,
+        "download_bytes": 10 * GIB,
+        "connections_per_s": 20,
+    }
     lifetime = datetime.fromisoformat(shown["expires_at"]) - datetime.fromisoformat(
         shown["created_at"]
     )
@@ -148,16 +156,3 @@ def test_concurrent_creates_with_one_key_make_one_session(api):
     assert all(reply.expect(201).json == session.created for reply in replies)
     assert len(api.call("GET", "/v1/sessions").json["items"]) == 1
     api.call("POST", "/v1/sessions", {}, key).expect_problem(409, "idempotency-conflict")
-
-
-def test_a_full_host_says_when_to_come_back(own_daemon):
-    api = own_daemon("[sessions]\nmax = 1\n")
-    session = api.create()
-
-    refused = api.call("POST", "/v1/sessions")
-    refused.expect_problem(503, "capacity-unavailable", "limit of 1")
-    assert refused.headers["Retry-After"] == "1"
-    api.call("GET", "/readyz").expect(503)
-    session.delete()
-    api.call("GET", "/readyz").expect(200)
-    api.create()

@@ -63,7 +63,7 @@ def test_mayfly_run_tells_its_own_failures_from_the_commands(environment):
     refused = mayfly_run(environment, "--image", "cobol", "true")
     timed_out = mayfly_run(environment, "--timeout", "1", "sleep", "100")
 
-    assert refused.returncode == 125 and b'there is no "cobol"' in refused.stderr
+    assert refused.returncode == 125 and b'has no "cobol"' in refused.stderr
     assert timed_out.returncode == 124
 
 

@@ -6,10 +6,16 @@
 #include "base/cleanup.h"
 #include "isolation/gvisor/runsc.h"
 #include "isolation/launch.h"
+#include "isolation/slots.h"
 
 struct start {
     struct launch launch;
     sandbox_callback *callback;
+    void *userdata;
+};
+
+struct limiting {
+    control_callback *callback;
     void *userdata;
 };
 
@@ -34,6 +40,19 @@ static void start_sandbox(const struct shape *shape, sandbox_callback *callback,
     launch_begin(&start->launch);
 }
 
+static void on_limited(void *userdata, enum slot_event event, int error) {
+    AUTO_FREE struct limiting *limiting = userdata;
+    struct failure failure;
+    fail_because(&failure, error, "cannot limit the disk's rate");
+    limiting->callback(limiting->userdata, error ? &failure : NULL);
+}
+
+static void limit_disk(struct sandbox *sandbox, control_callback *callback, void *userdata) {
+    struct limiting *limiting = NEW(struct limiting);
+    *limiting = (struct limiting){callback, userdata};
+    slot_limit_disk(sandbox->slot, &sandbox->disk_rate, on_limited, limiting);
+}
+
 static int start(struct failure *failure) {
     return runsc_probe(isolation_settings()->runsc, &runsc_flags, failure);
 }
@@ -42,7 +61,9 @@ const struct backend gvisor_backend = {
     .name = "gvisor",
     .start = start,
     .start_sandbox = start_sandbox,
+    .limit_disk = limit_disk,
     .greeting = "",
     .fixes_process_limit = true,
     .needs_unpacked_images = true,
+    .has_mounted_disk = true,
 };

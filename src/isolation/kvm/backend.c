@@ -57,10 +57,18 @@ static void start_sandbox(const struct shape *shape, sandbox_callback *callback,
     base_acquire(shape, on_base, attempt);
 }
 
+static void limit_disk(struct sandbox *sandbox, control_callback *callback, void *userdata) {
+    const struct vmm_request request = {.version = VMM_PROTOCOL_VERSION,
+                                        .operation = VMM_LIMIT_DISK,
+                                        .disk_rate = sandbox->disk_rate};
+    control_ask(sandbox, &request, NULL, callback, userdata);
+}
+
 const struct backend kvm_backend = {
     .name = "kvm",
     .open = vm_open,
     .start = bases_start,
     .start_sandbox = start_sandbox,
+    .limit_disk = limit_disk,
     .greeting = GREETING_FOR(AGENT_VSOCK_PORT),
 };

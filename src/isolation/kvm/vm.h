@@ -5,7 +5,6 @@
 #include "isolation/kvm/snapshot.h"
 #include "isolation/sandbox.h"
 
-#define DISK_FILE "disk"
 #define STAGE_RESTORE "restore"
 
 /* Opens the kernel and the agent. As root, since they need not be readable by the core. */

@@ -2,12 +2,13 @@
 
 #include <linux/virtio_ids.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 
 #include "base/cleanup.h"
-#include "mayfly/vmm_protocol.h"
 
 #define SECTOR 512
 #define KERNEL_WORKERS_MAX 4
+#define BURST (100 * MILLISECOND)
 
 static struct block *block_of(struct virtio_device *device) {
     return CONTAINER_OF(device, struct block, device);
@@ -98,13 +99,39 @@ static bool reap(struct block *block) {
     return any;
 }
 
+/* While the disk is over its rate, requests wait in the queue, and a timer takes them up again. */
+static bool take_request(struct block *block, struct chain *ret_chain) {
+    if (block->rate.bytes_per_s == 0)
+        return virtio_pop(&block->device, 0, ret_chain);
+
+    uint64_t now = monotonic_now();
+    uint64_t wait =
+        MAX(bucket_wait(&block->bytes, now, BURST), bucket_wait(&block->operations, now, BURST));
+    if (wait > 0) {
+        const struct itimerspec once = {.it_value = {wait / SECOND, wait % SECOND * 1000}};
+        timerfd_settime(block->timer.fd, 0, &once, NULL);
+        return false;
+    }
+    if (!virtio_pop(&block->device, 0, ret_chain))
+        return false;
+    bucket_take(&block->bytes, now, ret_chain->readable.size + ret_chain->writable.size,
+                (double)block->rate.bytes_per_s);
+    bucket_take(&block->operations, now, 1, (double)block->rate.operations_per_s);
+    return true;
+}
+
+/* Edge-triggered and never read: setting the timer again clears it. */
+static void on_timer(struct watch *watch, uint32_t events) {
+    virtio_process(&CONTAINER_OF(watch, struct block, timer)->device);
+}
+
 static void process(struct virtio_device *device) {
     struct block *block = block_of(device);
     /* What the page cache holds completes during the submission, and is answered at once. */
     do {
         struct chain chain;
         for (unsigned i = 0;
-             i < QUEUE_SIZE_MAX && block->busy != UINT32_MAX && virtio_pop(device, 0, &chain); i++)
+             i < QUEUE_SIZE_MAX && block->busy != UINT32_MAX && take_request(block, &chain); i++)
             begin(block, &chain);
         io_uring_submit(&block->ring);
     } while (reap(block));
@@ -179,5 +206,7 @@ int block_init(struct block *block, const struct disk *disk) {
     if (result < 0)
         return result;
     block->completions = (struct watch){.fd = block->ring.ring_fd, .ready = on_completions};
-    return watch_set(&block->completions, EPOLLIN);
+    block->timer =
+        (struct watch){.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), .ready = on_timer};
+    return watch_set(&block->completions, EPOLLIN) ?: watch_set(&block->timer, EPOLLIN | EPOLLET);
 }

@@ -7,7 +7,9 @@
 #include <liburing.h>
 #include <linux/virtio_blk.h>
 
+#include "base/bucket.h"
 #include "base/poller.h"
+#include "mayfly/vmm_protocol.h"
 #include "vmm/disk.h"
 #include "vmm/virtio/device.h"
 
@@ -30,6 +32,10 @@ struct block {
     struct watch completions;
     uint32_t busy; /* a bit for each request in flight */
     struct block_request requests[BLOCK_REQUESTS_MAX];
+
+    struct disk_rate rate; /* zero: there is no limit */
+    struct bucket bytes, operations;
+    struct watch timer;
 };
 
 /* Takes the disk's descriptors into the ring and closes them. */

@@ -1,0 +1,177 @@
+#include "api/tenants.h"
+
+#include "api/exec_events.h"
+#include "api/problem.h"
+#include "api/query.h"
+#include "api/sessions.h"
+#include "base/text.h"
+
+#define LIST_BYTES_MAX (64 * KIB)
+#define COUNT_MAX 1000000
+
+static const char *const actions[] = {"kill", "report", "off", NULL};
+
+static const struct field abuse_fields[] = {
+    {"mining", FIELD_CHOICE, .words = actions},
+    {"mining_cpu_percent", FIELD_INTEGER, 1, 100 * VMM_VCPUS_MAX},
+    {"mining_duration_s", FIELD_INTEGER, 1, SECONDS_MAX},
+    {"exhaustion", FIELD_CHOICE, .words = actions},
+    {"exhaustion_hits", FIELD_INTEGER, 1, INT32_MAX},
+    {"exhaustion_window_s", FIELD_INTEGER, 1, SECONDS_MAX},
+    {"scanning", FIELD_CHOICE, .words = actions},
+    {"scanning_destinations", FIELD_INTEGER, 1, 10000},
+    {"scanning_window_s", FIELD_INTEGER, 1, SECONDS_MAX},
+    {0},
+};
+
+static const struct field network_fields[] = {
+    {"allow", FIELD_LIST, 0, MIB},
+    {0},
+};
+
+const struct field tenant_fields[] = {
+    {"max_concurrent", FIELD_INTEGER, 0, COUNT_MAX},
+    {"requests_per_s", FIELD_INTEGER, 1, COUNT_MAX},
+    {"max_open_requests", FIELD_INTEGER, 1, COUNT_MAX},
+    {"images", FIELD_LIST, 0, LIST_BYTES_MAX},
+    {"sizes", FIELD_LIST, 0, LIST_BYTES_MAX},
+    {"max_timeout_s", FIELD_SECONDS, 1, SECONDS_MAX},
+    {"max_lifetime_s", FIELD_SECONDS, 1, SECONDS_MAX},
+    {"max_idle_timeout_s", FIELD_SECONDS, 1, SECONDS_MAX},
+    {"max_exec_timeout_s", FIELD_SECONDS, 1, SECONDS_MAX},
+    {"max_output_bytes", FIELD_INTEGER, 0, OUTPUT_BYTES_MAX},
+    {"limits", FIELD_OBJECT, .members = limit_fields},
+    {"require_kvm", FIELD_BOOLEAN},
+    {"network", FIELD_OBJECT, .members = network_fields},
+    {"broker_scopes", FIELD_LIST, 0, LIST_BYTES_MAX},
+    {"abuse", FIELD_OBJECT, .members = abuse_fields},
+    {"defaults", FIELD_OBJECT, .members = session_fields},
+    {"name", FIELD_SHOWN},
+    {"created_at", FIELD_SHOWN},
+    {"sessions", FIELD_SHOWN},
+    {"flagged", FIELD_SHOWN},
+    {"flag", FIELD_SHOWN},
+    {0},
+};
+
+static json_t *usual_policy(const struct tenant *tenant) {
+    const struct session_settings *settings = session_settings();
+    json_t *images = json_array(), *sizes = json_array();
+    for (size_t i = 0; image_at(i); i++)
+        if (!json_lists(images, image_at(i)->name))
+            json_array_append_new(images, json_string(image_at(i)->name));
+    for (size_t i = 0; i < settings->size_count; i++)
+        json_array_append_new(sizes, json_string(settings->sizes[i].name));
+    return json_pack(
+        "{s:I, s:I, s:I, s:o, s:o, s:I, s:n, s:n, s:n, s:n, s:{}, s:b, s:{s:[]}, s:[], s:{}}",
+        "max_concurrent", (json_int_t)tenant_max_concurrent(tenant), "requests_per_s",
+        (json_int_t)tenant_requests_per_s(tenant), "max_open_requests",
+        (json_int_t)tenant_max_open_requests(tenant), "images", images, "sizes", sizes,
+        "max_timeout_s", (json_int_t)settings->max_timeout_s, "max_lifetime_s",
+        "max_idle_timeout_s", "max_exec_timeout_s", "max_output_bytes", "limits", "require_kvm",
+        false, "network", "allow", "broker_scopes", "defaults");
+}
+
+static json_t *describe(const struct tenant *tenant) {
+    json_t *description =
+        json_pack("{s:s, s:s, s:i, s:b, s:O?}", "name", tenant->name, "created_at",
+                  format_time(tenant->created).text, "sessions", tenant->sessions, "flagged",
+                  tenant->flag != NULL, "flag", tenant->flag);
+    json_object_update_new(description, usual_policy(tenant));
+    json_object_update(description, tenant->policy);
+    json_object_set_new(description, "abuse", abuse_policy(tenant));
+    return description;
+}
+
+static json_t *describe_row(const json_t *row) {
+    return describe(tenant_find(json_get_string(row, "name")));
+}
+
+void list_tenants(struct request *request) {
+    struct page page;
+    if (!query_page(request, &page))
+        return;
+    AUTO_JSON json_t *rows = json_array();
+    LIST_FOR_EACH (struct tenant, tenant, tenants_all(), link)
+        if ((uint64_t)tenant->number > page.after && !tenant->is_leaving &&
+            json_array_size(rows) < page.fetch)
+            json_array_append_new(rows,
+                                  json_pack("{s:I, s:s}", "number", (json_int_t)tenant->number,
+                                            "name", tenant->name));
+    reply_page(request, rows, describe_row);
+}
+
+static struct tenant *find_or_refuse(struct request *request) {
+    struct tenant *tenant = tenant_find(request->parameters[0]);
+    if (!tenant)
+        refuse(request, NOT_FOUND, "there is no tenant \"%.80s\"", request->parameters[0]);
+    return tenant;
+}
+
+static void reply_tenant(struct request *request, unsigned status, const struct failure *failure) {
+    const struct tenant *tenant = failure ? NULL : find_or_refuse(request);
+    if (failure)
+        reply_problem(request, problem_from_host(failure));
+    else if (tenant)
+        reply_json(request, status, describe(tenant));
+}
+
+void get_tenant(struct request *request) {
+    reply_tenant(request, 200, NULL);
+}
+
+static void on_created(void *request, json_t *rows, const struct failure *failure) {
+    reply_tenant(request, 201, failure);
+}
+
+static void on_replaced(void *request, json_t *rows, const struct failure *failure) {
+    reply_tenant(request, 200, failure);
+}
+
+/* An image that this host lacks is no error: it may be on its way. */
+static json_t *check_policy(const json_t *policy) {
+    const json_t *sizes = json_object_get(policy, "sizes");
+    for (size_t i = 0; i < json_array_size(sizes); i++) {
+        const char *name = json_string_value(json_array_get(sizes, i));
+        if (!size_find(session_settings(), name))
+            return problem_new(INVALID_REQUEST, "\"sizes\": this host has no size \"%.80s\"", name);
+    }
+    if (json_object_get(json_object_get(policy, "defaults"), "tenant"))
+        return problem_new(INVALID_REQUEST, "\"defaults\" cannot name a tenant");
+    return NULL;
+}
+
+void put_tenant(struct request *request) {
+    const char *name = lower_case(request->parameters[0]);
+    json_t *problem = tenant_name_is_valid(name)
+                          ? check_policy(request->body)
+                          : problem_new(INVALID_REQUEST,
+                                        "a tenant's name is up to %d letters, digits and \"-_.\", "
+                                        "and begins with a letter or a digit",
+                                        TENANT_NAME_MAX);
+    if (problem)
+        reply_problem(request, problem);
+    else
+        tenant_put(name, request->body, request->token->id,
+                   tenant_find(name) ? on_replaced : on_created, request);
+}
+
+void delete_tenant(struct request *request) {
+    struct tenant *tenant = find_or_refuse(request);
+    if (!tenant)
+        return;
+    if (equal(tenant->name, DEFAULT_TENANT))
+        refuse(request, INVALID_STATE,
+               "the tenant default always exists; set its max_concurrent to 0");
+    else if (tenant->sessions > 0)
+        refuse(request, INVALID_STATE, "the tenant has %u sessions; delete them first",
+               tenant->sessions);
+    else
+        tenant_delete(tenant, request->token->id, reply_done, request);
+}
+
+void unflag_tenant(struct request *request) {
+    struct tenant *tenant = find_or_refuse(request);
+    if (tenant)
+        tenant_unflag(tenant, request->token->id, reply_done, request);
+}

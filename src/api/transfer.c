@@ -1,0 +1,72 @@
+#include "api/transfer.h"
+
+#include "api/problem.h"
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "session/signs.h"
+
+struct transfer {
+    json_t *operation;
+    void (*then)(struct request *request, json_t *operation);
+    bool has_begun, is_hashed;
+    uint64_t bytes;
+    struct hasher hasher;
+};
+
+static void on_audited(void *userdata, json_t *rows, const struct failure *failure) {
+    struct request *request = userdata;
+    struct transfer *transfer = request->transfer;
+    transfer->has_begun = !failure;
+    if (failure)
+        reply_problem(request, problem_from_host(failure));
+    else if (!session_is_live(request->session))
+        reply_problem(request, problem_session_ended(request->session));
+    else
+        transfer->then(request, json_incref(transfer->operation));
+}
+
+void transfer_begin(struct request *request, const char *kind, json_t *operation,
+                    void (*then)(struct request *request, json_t *operation)) {
+    struct transfer *transfer = request->transfer = NEW(struct transfer);
+    *transfer = (struct transfer){operation, then};
+    transfer->is_hashed = signs_have_hashes() && equal(request->method, "PUT");
+    if (transfer->is_hashed)
+        hasher_begin(&transfer->hasher, NULL);
+
+    json_t *details = json_pack(
+        "{s:O, s:s, s:s}", "path", json_object_get(operation, "path"), "user",
+        json_get_string(operation, "user") ?: json_get_string(request->session->settings, "user"),
+        "request_id", request->id);
+    audit_record(session_entry(request->session, kind, request->token->id, details), on_audited,
+                 request);
+}
+
+void transfer_count(struct request *request, const char *data, size_t size) {
+    struct transfer *transfer = request->transfer;
+    if (!transfer)
+        return;
+    transfer->bytes += size;
+    if (transfer->is_hashed)
+        hasher_add(&transfer->hasher, data, size);
+}
+
+void transfer_end(struct request *request, unsigned status, bool is_whole) {
+    AUTO_FREE struct transfer *transfer = request->transfer;
+    if (!transfer)
+        return;
+    const char *sign = transfer->is_hashed
+                           ? sign_of_hash(format_digest(hasher_end(&transfer->hasher)).text)
+                           : NULL;
+    if (sign)
+        abuse_note_sign(request->session, sign, "upload");
+    if (transfer->has_begun)
+        audit_record(
+            session_entry(request->session, "file.result", request->token->id,
+                          json_pack("{s:O, s:i, s:b, s:I, s:s}", "path",
+                                    json_object_get(transfer->operation, "path"), "status", status,
+                                    "whole", is_whole, "bytes", (json_int_t)transfer->bytes,
+                                    "request_id", request->id)),
+            NULL, NULL);
+    json_decref(transfer->operation);
+}

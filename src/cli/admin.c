@@ -1,0 +1,92 @@
+#include "cli/admin.h"
+
+#include "base/io.h"
+#include "base/text.h"
+#include "cli/verb.h"
+
+#define POLICY_BYTES_MAX (4 * MIB)
+
+static int list_tenants(struct invocation *invocation, struct failure *failure) {
+    return list_and_print(invocation, "/v1/tenants",
+                          "name sessions max_concurrent flagged created_at", failure);
+}
+
+static int show_tenant(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "GET", "/v1/tenants/*", NULL, failure);
+}
+
+static int put_tenant(struct invocation *invocation, struct failure *failure) {
+    const char *path = invocation->arguments[1];
+    AUTO_BUFFER struct buffer text = {0};
+    int result = path ? read_file(equal(path, "-") ? NULL : path, POLICY_BYTES_MAX, &text) : 0;
+    if (result < 0)
+        return fail_because(failure, result, "cannot read %s", path);
+    json_error_t error;
+    const char *start = path ? after_prefix(text.data, "\xef\xbb\xbf") ?: text.data : "{}";
+    AUTO_JSON json_t *policy = json_loads(start, JSON_REJECT_DUPLICATES, &error);
+    return policy ? call_and_print(invocation, "PUT", "/v1/tenants/*", policy, failure)
+                  : fail(failure, -EINVAL, "%s:%d: expected JSON, in UTF-8: %s", path, error.line,
+                         error.text);
+}
+
+static int delete_tenant(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "DELETE", "/v1/tenants/*", NULL, failure);
+}
+
+static int unflag_tenant(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "DELETE", "/v1/tenants/*/flag", NULL, failure);
+}
+
+static int list_tokens(struct invocation *invocation, struct failure *failure) {
+    return list_and_print(invocation, "/v1/tokens", "id role tenants name expires_at", failure);
+}
+
+static int create_token(struct invocation *invocation, struct failure *failure) {
+    AUTO_JSON json_t *body =
+        json_pack("{s:s*, s:O*, s:s*, s:s*}", "role", option_of(invocation, "role"), "tenants",
+                  json_object_get(invocation->options, "tenant"), "name",
+                  option_of(invocation, "name"), "expires_at", option_of(invocation, "expires"));
+    return call_and_print(invocation, "POST", "/v1/tokens", body, failure);
+}
+
+static int revoke_token(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "DELETE", "/v1/tokens/*", NULL, failure);
+}
+
+static int show_host(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "GET", "/v1/host", NULL, failure);
+}
+
+static int drain(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "POST", "/v1/host/drain", NULL, failure);
+}
+
+static int undrain(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "DELETE", "/v1/host/drain", NULL, failure);
+}
+
+static const struct verb verbs[] = {
+    {"tenant", "list", "", "List the tenants.", .run = list_tenants},
+    {"tenant", "show", "NAME", "Print its policy, in a form that put takes.", 1, 1,
+     .run = show_tenant},
+    {"tenant", "put", "NAME [FILE | -]",
+     "Make a tenant, or replace its whole policy with this JSON.", 1, 2, .run = put_tenant},
+    {"tenant", "delete", "NAME", "Delete one that has no live session.", 1, 1,
+     .run = delete_tenant},
+    {"tenant", "unflag", "NAME", "Say that its abuse has been reviewed.", 1, 1,
+     .run = unflag_tenant},
+    {"token", "list", "", "List the tokens, without their secrets.", .run = list_tokens},
+    {"token", "create", "[--tenant NAME]... [--role admin|metrics] [--name TEXT] [--expires TIME]",
+     "Make a token, and print its secret this once.", .options = "tenant role name expires",
+     .run = create_token},
+    {"token", "revoke", "ID", "Revoke a token, and cut off its open requests.", 1, 1,
+     .run = revoke_token},
+    {"host", "show", "", "Print its isolation, capacity and pools.", .run = show_host},
+    {"host", "drain", "", "Take no more sessions. Those that live go on.", .run = drain},
+    {"host", "undrain", "", "Take sessions again.", .run = undrain},
+    {0},
+};
+
+int command_admin(int argc, char **argv) {
+    return verbs_run(verbs, argc, argv);
+}

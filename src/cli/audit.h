@@ -1,0 +1,4 @@
+#pragma once
+
+/* `mayfly audit`. Returns the exit status. */
+int command_audit(int argc, char **argv);

@@ -1,0 +1,91 @@
+#include "daemon/config_keys.h"
+
+#include "daemon/config.h"
+#include "mayfly/launcher_protocol.h"
+
+#define PROCESSES_MAX 32768
+#define YEAR_S (366L * 24 * 3600)
+#define COUNT_MAX 1000000
+
+#define AT(member) offsetof(struct config, member)
+#define OF_SIZE(member) offsetof(struct size, member)
+#define FIXED .needs_restart = true
+// clang-format off
+#define OVERCOMMIT {VALUE_DECIMAL, 0, COUNT_MAX}
+#define DISK_SIZE {VALUE_BYTES, DISK_BYTES_MIN, VMM_DISK_BYTES_MAX}
+#define DISK_RATE {VALUE_BYTES, MIB, 1024 * GIB}
+#define DISK_OPERATIONS {VALUE_NUMBER, 10, INT32_MAX}
+
+static const char *const isolation_kinds[] = {"kvm", "gvisor", "auto", NULL};
+
+const struct key config_keys[] = {
+    {"", "isolation", AT(isolation.kind), "kvm", {VALUE_CHOICE, .words = isolation_kinds}, FIXED},
+    {"", "listen", AT(listen), "127.0.0.1:7411", {VALUE_ADDRESS}, FIXED},
+    {"", "host", AT(isolation.host), "h1", {VALUE_NAME, .most = HOST_NAME_MAX_CHARS}, FIXED},
+    {"", "user", AT(user), "mayfly", {VALUE_TEXT}, FIXED},
+    {"", "state_dir", AT(isolation.state_dir), "/var/lib/mayfly", {VALUE_PATH}, FIXED},
+    {"", "max_connections", AT(max_connections), "4096", {VALUE_NUMBER, 16, 100000}, FIXED},
+    {"", "cpu_overcommit", AT(sessions.cpu_overcommit), "4", OVERCOMMIT},
+    {"", "memory_overcommit", AT(sessions.memory_overcommit), "1", OVERCOMMIT},
+    {"", "disk_overcommit", AT(sessions.disk_overcommit), "4", OVERCOMMIT},
+    {"", "reserved_memory", AT(sessions.reserved_memory_bytes), "512MiB",
+     {VALUE_BYTES, 0, 1024 * GIB}},
+    {"", "reserved_disk", AT(sessions.reserved_disk_bytes), "1GiB", {VALUE_BYTES, 0, 65536 * GIB}},
+
+    {"tls", "certificate", AT(tls_certificate), "", {VALUE_FILE}},
+    {"tls", "key", AT(tls_key), "", {VALUE_FILE}},
+
+    {"guest", "kernel", AT(isolation.kernel), "/usr/share/mayfly/vmlinux", {VALUE_PATH}, FIXED},
+    {"guest", "runsc", AT(isolation.runsc), "/usr/bin/runsc", {VALUE_PATH}, FIXED},
+    {"guest", "images_dir", AT(isolation.images_dir), "/usr/share/mayfly/images", {VALUE_PATH},
+     FIXED},
+    {"guest", "start_timeout_s", AT(isolation.start_timeout_s), "30", {VALUE_NUMBER, 1, 3600}},
+    {"guest", "answer_timeout_s", AT(isolation.answer_timeout_s), "15", {VALUE_NUMBER, 5, 3600}},
+
+    {"jail", "cgroup", AT(isolation.cgroup), "/sys/fs/cgroup/mayfly", {VALUE_PATH}, FIXED},
+    {"jail", "first_uid", AT(isolation.first_uid), "1900000000",
+     {VALUE_NUMBER, 65536, INT32_MAX - LAUNCHER_UID_COUNT}, FIXED},
+    {"jail", "accept_unenforced", AT(isolation.unenforced), "", {VALUE_SET, .words = limit_names},
+     FIXED},
+
+    {"sessions", "max", AT(sessions.max_sessions), "4096",
+     {VALUE_NUMBER, 1, LAUNCHER_SLOTS_MAX / 2}},
+    {"sessions", "default_image", AT(sessions.default_image), "python", {VALUE_TEXT}},
+    {"sessions", "default_size", AT(sessions.default_size), "small", {VALUE_TEXT}},
+    {"sessions", "max_timeout_s", AT(sessions.max_timeout_s), "86400", {VALUE_NUMBER, 1, YEAR_S}},
+    {"sessions", "max_disk", AT(sessions.max_disk_bytes), "100GiB", DISK_SIZE},
+    {"sessions", "max_disk_rate", AT(sessions.max_disk_rate.bytes_per_s), "1GiB", DISK_RATE},
+    {"sessions", "max_disk_ops", AT(sessions.max_disk_rate.operations_per_s), "50000",
+     DISK_OPERATIONS},
+    {"sessions", "max_processes", AT(sessions.max_processes), "32768",
+     {VALUE_NUMBER, 1, PROCESSES_MAX}},
+
+    {"tenants", "max_concurrent", AT(tenants.max_concurrent), "100", {VALUE_NUMBER, 0, COUNT_MAX}},
+    {"tenants", "requests_per_s", AT(tenants.requests_per_s), "500", {VALUE_NUMBER, 1, COUNT_MAX}},
+    {"tenants", "max_open_requests", AT(tenants.max_open_requests), "1024",
+     {VALUE_NUMBER, 1, COUNT_MAX}},
+    {"tenants", "kept_percent", AT(sessions.kept_percent), "10", {VALUE_NUMBER, 0, 50}},
+
+    {"pool", "warm", AT(sessions.warm), "", {VALUE_TEXT}},
+    {"pool", "min", AT(sessions.pool_min), "2", {VALUE_NUMBER, 0, 1024}},
+    {"pool", "max", AT(sessions.pool_max), "16", {VALUE_NUMBER, 0, 1024}},
+    {"pool", "base_snapshots", AT(isolation.base_snapshots), "true", {VALUE_SWITCH}},
+
+    {"audit", "retention_days", AT(audit.retention_days), "90", {VALUE_DECIMAL, 0, 36600}},
+    {"audit", "journal", AT(audit.journal), "true", {VALUE_SWITCH}},
+
+    {"abuse", "signs", AT(abuse_signs), "", {VALUE_FILE}},
+    {0},
+};
+
+const struct key size_keys[] = {
+    {SIZE_SECTION, "vcpus", OF_SIZE(vcpus), "2", {VALUE_NUMBER, 1, VMM_VCPUS_MAX}},
+    {SIZE_SECTION, "memory", OF_SIZE(memory_bytes), "1GiB",
+     {VALUE_BYTES, VMM_MEMORY_MIB_MIN * MIB, VMM_MEMORY_MIB_MAX * MIB}},
+    {SIZE_SECTION, "disk", OF_SIZE(disk_bytes), "5GiB", DISK_SIZE},
+    {SIZE_SECTION, "disk_rate", OF_SIZE(disk_rate.bytes_per_s), "400MiB", DISK_RATE},
+    {SIZE_SECTION, "disk_ops", OF_SIZE(disk_rate.operations_per_s), "20000", DISK_OPERATIONS},
+    {SIZE_SECTION, "processes", OF_SIZE(processes), "512", {VALUE_NUMBER, 1, PROCESSES_MAX}},
+    {0},
+};
+// clang-format on

@@ -1,0 +1,38 @@
+/* The abuse detectors. They go by what the host sees. A guest's report is a hint that can add to
+ * the case against its own session, and never takes from it. */
+#pragma once
+
+#include "tenant/tenant.h"
+
+struct session;
+
+enum detector {
+    DETECTOR_MINING,
+    DETECTOR_EXHAUSTION,
+    DETECTOR_SCANNING,
+    DETECTOR_COUNT,
+};
+
+extern const char *const detector_names[DETECTOR_COUNT];
+
+/* What the detectors remember of a session. */
+struct suspicion {
+    uint64_t cpu_time, host_hits, guest_hits; /* at the last sample */
+    uint64_t busy_time, last_inspection;
+    char sign[256]; /* of mining, that the host has seen; or empty */
+    const char *sign_source;
+    struct streak hits;
+    bool has_news; /* an exec has ended since the guest was last asked about its limits */
+    bool is_asking;
+    bool is_reported[DETECTOR_COUNT];
+};
+
+/* The tenant's "abuse", with the defaults for what it leaves out. */
+json_t *abuse_policy(const struct tenant *tenant);
+
+/* After each measure of a live session. */
+void abuse_note_sample(struct session *session, uint64_t interval, bool host_is_saturated);
+/* `source` is a literal that says where the host saw it. */
+void abuse_note_sign(struct session *session, const char *sign, const char *source);
+/* The session's sandbox has died of a limit. */
+void abuse_note_fatal_hit(struct session *session);

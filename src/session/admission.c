@@ -1,0 +1,125 @@
+#include "session/admission.h"
+
+#include <errno.h>
+#include <sys/statvfs.h>
+#include <sys/sysinfo.h>
+
+#include "store/switches.h"
+
+const char *const resource_names[RESOURCE_COUNT] = {"sessions", "vcpus", "memory_bytes",
+                                                    "disk_bytes"};
+
+static struct resources committed;
+static uint64_t disk_taken;
+static bool is_stopping;
+
+struct resources resources_of(uint64_t vcpus, uint64_t memory_bytes, uint64_t disk_bytes) {
+    return (struct resources){{1, vcpus, memory_bytes, disk_bytes}};
+}
+
+const struct resources *admission_committed(void) {
+    return &committed;
+}
+
+static uint64_t memory_capacity(void) {
+    static struct sysinfo system;
+    if (system.totalram == 0)
+        sysinfo(&system);
+    const struct session_settings *settings = session_settings();
+    uint64_t total = system.totalram * system.mem_unit;
+    return (uint64_t)((double)(total - MIN(settings->reserved_memory_bytes, total)) *
+                      settings->memory_overcommit);
+}
+
+int64_t admission_spare_memory(void) {
+    return (int64_t)(memory_capacity() - committed.of[RESOURCE_MEMORY]);
+}
+
+/* The state folder is the working folder. */
+int64_t admission_spare_disk(void) {
+    struct statvfs disk = {0};
+    statvfs(".", &disk);
+    return (int64_t)(disk.f_bavail * disk.f_frsize - session_settings()->reserved_disk_bytes);
+}
+
+void admission_note_disk_taken(uint64_t bytes) {
+    disk_taken = bytes;
+}
+
+struct resources admission_capacity(void) {
+    static int cpus;
+    cpus = cpus ?: get_nprocs();
+    const struct session_settings *settings = session_settings();
+    int64_t spare = admission_spare_disk();
+    double disk = spare <= 0 ? 0
+                             : (double)spare * settings->disk_overcommit +
+                                   (double)MIN(disk_taken, committed.of[RESOURCE_DISK]);
+    return (struct resources){{settings->max_sessions, (uint64_t)(cpus * settings->cpu_overcommit),
+                               memory_capacity(), (uint64_t)MIN(disk, (double)(INT64_MAX / 2))}};
+}
+
+static int fail_for_want_of(enum resource resource, uint64_t capacity, struct failure *failure) {
+    if (resource == RESOURCE_SESSIONS)
+        return fail(failure, -EBUSY, "this host is at its limit of %lu sessions", capacity);
+    if (resource == RESOURCE_VCPUS)
+        return fail(failure, -EBUSY,
+                    "this host has given out %lu of its %lu vCPUs (cpu_overcommit)",
+                    committed.of[resource], capacity);
+    bool is_memory = resource == RESOURCE_MEMORY;
+    return fail(failure, -EBUSY, "this host has given out %lu of its %lu MiB of %s",
+                committed.of[resource] / MIB, capacity / MIB,
+                is_memory ? "memory (memory_overcommit)" : "disk (disk_overcommit, reserved_disk)");
+}
+
+static bool has_several_tenants(void) {
+    return tenants_all()->next != tenants_all()->previous;
+}
+
+static int check_host(const struct tenant *tenant, const struct resources *wanted,
+                      struct failure *failure) {
+    /* Both in sessions like the one that is wanted. */
+    uint64_t whole = UINT64_MAX, room = UINT64_MAX;
+    struct resources capacity = admission_capacity();
+    for (enum resource each = 0; each < RESOURCE_COUNT; each++) {
+        if (committed.of[each] + wanted->of[each] > capacity.of[each])
+            return fail_for_want_of(each, capacity.of[each], failure);
+        whole = MIN(whole, capacity.of[each] / wanted->of[each]);
+        room = MIN(room, (capacity.of[each] - committed.of[each]) / wanted->of[each]);
+    }
+    uint64_t kept = whole * session_settings()->kept_percent / 100;
+    if (tenant && has_several_tenants() && room <= kept && tenant->sessions >= kept)
+        return fail(failure, -EBUSY,
+                    "this host is nearly full, and keeps the rest for tenants with fewer sessions");
+    return 0;
+}
+
+int admission_check(const struct tenant *tenant, const struct resources *wanted,
+                    struct failure *failure) {
+    if (!admission_is_open())
+        return fail(failure, -EBUSY,
+                    is_stopping ? "the daemon is stopping" : "this host is drained");
+    if (tenant && tenant->sessions >= tenant_max_concurrent(tenant))
+        return fail(failure, -EDQUOT, "the tenant %s is at its limit of %lu sessions; delete one",
+                    tenant->name, tenant_max_concurrent(tenant));
+    return check_host(tenant, wanted, failure);
+}
+
+void admission_take(struct tenant *tenant, const struct resources *resources) {
+    tenant->sessions++;
+    for (enum resource each = 0; each < RESOURCE_COUNT; each++)
+        committed.of[each] += resources->of[each];
+}
+
+void admission_release(struct tenant *tenant, const struct resources *resources) {
+    tenant->sessions--;
+    for (enum resource each = 0; each < RESOURCE_COUNT; each++)
+        committed.of[each] -= resources->of[each];
+}
+
+void admission_stop(void) {
+    is_stopping = true;
+}
+
+bool admission_is_open(void) {
+    return !is_stopping && !switch_is_on(SWITCH_DRAIN);
+}

@@ -1,0 +1,41 @@
+/* Whether there is room for a session: in its tenant's quota, and on the host. A session counts by
+ * what it is promised, from its admission to its end. */
+#pragma once
+
+#include "session/settings.h"
+#include "tenant/tenant.h"
+
+enum resource {
+    RESOURCE_SESSIONS,
+    RESOURCE_VCPUS,
+    RESOURCE_MEMORY,
+    RESOURCE_DISK,
+    RESOURCE_COUNT,
+};
+
+extern const char *const resource_names[RESOURCE_COUNT];
+
+struct resources {
+    uint64_t of[RESOURCE_COUNT];
+};
+
+struct resources resources_of(uint64_t vcpus, uint64_t memory_bytes, uint64_t disk_bytes);
+struct resources admission_capacity(void);
+const struct resources *admission_committed(void);
+/* What is left for the pools, whose members count by memory alone. It can be negative. */
+int64_t admission_spare_memory(void);
+/* The free disk, less the reserve. It can be negative. */
+int64_t admission_spare_disk(void);
+/* What the live sessions have already taken of the disk that they were promised. */
+void admission_note_disk_taken(uint64_t bytes);
+
+/* Fails with -EDQUOT for the tenant's quota, and with -EBUSY for the host. `tenant` may be NULL. */
+int admission_check(const struct tenant *tenant, const struct resources *wanted,
+                    struct failure *failure);
+void admission_take(struct tenant *tenant, const struct resources *resources);
+void admission_release(struct tenant *tenant, const struct resources *resources);
+
+/* Refuses every later create. */
+void admission_stop(void);
+/* Neither stopping nor drained. */
+bool admission_is_open(void);

@@ -1,0 +1,126 @@
+#include "session/monitor.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/workers.h"
+#include "session/records.h"
+
+#define PERIOD (2 * SECOND)
+#define STORING_PERIOD MINUTE
+#define SATURATED_IDLE_PERCENT 10
+/* Less growth than this is a file system's housekeeping. */
+#define GROWTH_MIN MIB
+
+struct sample {
+    struct session *session;
+    struct probe probe;
+};
+
+struct host_ticks {
+    uint64_t all, idle;
+};
+
+static struct workers *worker;
+static struct job job;
+static struct timer timer;
+
+static struct sample *samples;
+static size_t sample_count;
+static struct host_ticks ticks, earlier_ticks;
+static uint64_t sampled_at, earlier_sampled_at;
+
+/* The first line of /proc/stat: user, nice, system, idle, iowait, irq, softirq and steal. */
+static struct host_ticks read_host_ticks(void) {
+    char text[256], *rest = text + strlen("cpu");
+    struct host_ticks read = {0};
+    if (read_text(AT_FDCWD, "/proc/stat", text, sizeof text) < 0)
+        return read;
+    for (int column = 0; column < 8; column++) {
+        uint64_t count = strtoull(rest, &rest, 10);
+        read.all += count;
+        read.idle += column == 3 || column == 4 ? count : 0;
+    }
+    return read;
+}
+
+static void measure(struct job *unused) {
+    earlier_ticks = ticks;
+    earlier_sampled_at = sampled_at;
+    ticks = read_host_ticks();
+    sampled_at = monotonic_now();
+    for (size_t i = 0; i < sample_count; i++)
+        probe_read(&samples[i].probe);
+}
+
+static void judge(struct session *session) {
+    uint64_t cpu_limit = session_limit(session, "cpu_s") * SECOND;
+    if (cpu_limit && session->usage.cpu_time - session->cpu_before >= cpu_limit) {
+        session_end_for_quota(session, "it used all of limits.cpu_s");
+        return;
+    }
+    /* So that a lost host leaves a recent figure. */
+    if (sampled_at >= session->usage_stored_at + STORING_PERIOD &&
+        session->usage.cpu_time != session->cpu_time_stored) {
+        session->usage_stored_at = sampled_at;
+        session->cpu_time_stored = session->usage.cpu_time;
+        record_usage(session);
+    }
+    uint64_t idle = ticks.idle - earlier_ticks.idle, all = ticks.all - earlier_ticks.all;
+    abuse_note_sample(session, sampled_at - earlier_sampled_at,
+                      100 * idle < SATURATED_IDLE_PERCENT * all);
+}
+
+/* Disks are sparse, and can promise more than the host has. Once half of the reserve has gone, the
+ * largest of those that still grow must go. */
+static void guard_disk(struct session *largest_growing) {
+    if (largest_growing &&
+        admission_spare_disk() < -(int64_t)session_settings()->reserved_disk_bytes / 2)
+        session_end_for_quota(largest_growing, "the host's disk is nearly full");
+}
+
+static void take_samples(struct timer *unused);
+
+static void on_measured(struct job *unused) {
+    struct session *largest_growing = NULL;
+    uint64_t disk_taken = 0;
+    for (struct sample *sample = samples; sample < samples + sample_count; sample++) {
+        struct session *session = sample->session;
+        uint64_t disk = sample->probe.usage.disk_bytes;
+        if (!session_is_live(session))
+            continue;
+        if (disk >= session->disk_sampled + GROWTH_MIN &&
+            (!largest_growing || disk > largest_growing->disk_sampled))
+            largest_growing = session;
+        disk_taken += session->disk_sampled = disk;
+        session_note_usage(session, &sample->probe.usage);
+        judge(session);
+    }
+    admission_note_disk_taken(disk_taken);
+    guard_disk(largest_growing);
+    while (sample_count > 0)
+        session_unref(samples[--sample_count].session);
+    free(samples);
+    timer_start(&timer, PERIOD, take_samples);
+}
+
+static void take_samples(struct timer *unused) {
+    samples = allocate((sessions_live_count() + 1) * sizeof *samples);
+    LIST_FOR_EACH (struct session, session, sessions_live(), link)
+        samples[sample_count++] =
+            (struct sample){session_ref(session), probe_for(session->sandbox, &session->usage)};
+    workers_submit(worker, &job, measure, on_measured);
+}
+
+int monitor_start(struct failure *failure) {
+    int result = workers_start(1, &worker);
+    if (result < 0)
+        return fail_because(failure, result, "cannot start the monitor's thread");
+    ticks = read_host_ticks();
+    sampled_at = monotonic_now();
+    timer_start(&timer, PERIOD, take_samples);
+    return 0;
+}

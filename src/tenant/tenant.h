@@ -1,0 +1,60 @@
+/* Tenants and their policies. All are in memory, and change there only once the database has. */
+#pragma once
+
+#include "base/bucket.h"
+#include "base/list.h"
+#include "store/database.h"
+
+#define DEFAULT_TENANT "default"
+#define TENANT_NAME_MAX 63
+
+/* For a policy that does not say. */
+struct tenant_defaults {
+    uint64_t max_concurrent, requests_per_s, max_open_requests;
+};
+
+/* Counts what happens within a span of time that begins with the first of them. */
+struct streak {
+    uint64_t began, count;
+};
+
+struct tenant {
+    char name[TENANT_NAME_MAX + 1]; /* first, so that a name can stand for a tenant in a search */
+    struct link link;
+    unsigned references;
+    int64_t number; /* a later tenant of the same name has another */
+    uint64_t created, audit_start;
+    json_t *policy; /* as it was given, without defaults */
+    json_t *flag;   /* why it awaits a review, or NULL */
+    bool is_leaving;
+
+    unsigned sessions; /* live or starting */
+    unsigned starts, requests_open;
+    struct bucket requests;
+    struct streak fatal_hits; /* of a limit, by any of its sessions */
+};
+
+int tenants_load(const struct tenant_defaults *defaults, struct failure *failure);
+/* In order of their numbers. */
+const struct link *tenants_all(void);
+/* In any letter case. NULL if there is none. */
+struct tenant *tenant_find(const char *name);
+bool tenant_name_is_valid(const char *name);
+
+struct tenant *tenant_ref(struct tenant *tenant);
+void tenant_unref(struct tenant *tenant);
+
+uint64_t tenant_max_concurrent(const struct tenant *tenant);
+double tenant_requests_per_s(const struct tenant *tenant);
+uint64_t tenant_max_open_requests(const struct tenant *tenant);
+
+/* Each of these is audited. The policy has been checked, and stays the caller's. */
+void tenant_put(const char *name, json_t *policy, const char *actor, query_callback *callback,
+                void *userdata);
+/* It has no sessions. Its ended ones and its idempotency keys go with it. */
+void tenant_delete(struct tenant *tenant, const char *actor, query_callback *callback,
+                   void *userdata);
+void tenant_unflag(struct tenant *tenant, const char *actor, query_callback *callback,
+                   void *userdata);
+/* As part of the caller's own audited transaction. Takes the reference to `flag`. */
+void tenant_flag(const char *name, json_t *flag, struct transaction *transaction);
