@@ -2,7 +2,6 @@
 #include "guest-agent/busiest.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <nettle/sha2.h>
 
 #include "base/allocate.h"
@@ -60,7 +59,7 @@ static json_t *hash_of_program(int process) {
 }
 
 static json_t *describe(const char *pid, bool with_hash) {
-    char name[32], program[PATH_MAX] = "", line[4096] = "";
+    char name[32], program[1024] = "", line[1024] = "";
     AUTO_FREE char *path = format_string("/proc/%s", pid);
     AUTO_CLOSE int process = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     read_text(process, "comm", name, sizeof name);

@@ -8,6 +8,7 @@
 #include "guest-agent/exec/exec.h"
 
 #define QUEUED_INPUT_MAX (256 * KIB)
+#define EXITS_AT_ONCE 256
 
 struct attachment {
     struct exec *exec;
@@ -204,6 +205,8 @@ static void report_exits(struct connection *connection) {
         else if (json_object_get(ids, exec->id))
             json_object_set_new(exits, exec->id, exec_describe_exit(exec));
     }
+    while (json_object_size(exits) > EXITS_AT_ONCE)
+        json_object_del(exits, json_object_iter_key(json_object_iter(exits)));
     if (json_object_size(exits) > 0)
         connection_succeed(connection, json_pack("{s:O}", "exits", exits));
 }

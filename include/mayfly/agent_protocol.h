@@ -15,6 +15,8 @@
 
 #define AGENT_DATA_MAX ((size_t)64 * 1024)
 #define AGENT_REPLY_MAX ((size_t)1024 * 1024)
+/* For the operations that no caller asked for. */
+#define AGENT_REPORT_MAX ((size_t)128 * 1024)
 #define AGENT_REQUEST_MAX ((size_t)32 * 1024 * 1024)
 
 /* How much of an exec's output the agent keeps when nobody is reading. */

@@ -111,6 +111,15 @@ struct tenant *choose_tenant(struct request *request, const char *name) {
     return tenant;
 }
 
+bool spend_audit(struct request *request) {
+    const struct tenant *tenant = request->tenant;
+    if (request->token->role == ROLE_ADMIN || !tenant_is_over_audit_budget(tenant))
+        return true;
+    refuse(request, RATE_LIMITED, "the tenant %s has used its %lu bytes of audit a day",
+           tenant->name, tenant_audit_bytes_per_day(tenant));
+    return false;
+}
+
 void auth_end_request(struct request *request) {
     list_remove(&request->link);
     if (request->tenant && request->token->role == ROLE_TENANT)

@@ -13,6 +13,8 @@ bool authorize(struct request *request);
 bool act_for(struct request *request, struct tenant *tenant);
 /* The tenant of that name, or with NULL the one that is meant; and acts for it. */
 struct tenant *choose_tenant(struct request *request, const char *name);
+/* For a request that will add to the audit. An admin's is never refused. */
+bool spend_audit(struct request *request);
 void auth_end_request(struct request *request);
 
 /* Cuts off every open request whose token no longer holds, but for `spared`. */

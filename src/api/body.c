@@ -8,8 +8,9 @@
 #include "base/cleanup.h"
 #include "base/workers.h"
 
-/* Of all bodies that are being read at once. */
+/* Of the large bodies that are being read at once: all of them, and one tenant's. */
 #define BUFFERED_MAX (512 * MIB)
+#define BUFFERED_FOR_ONE_MAX (192 * MIB)
 /* A larger body is parsed on a worker. */
 #define INLINE_MAX (64 * KIB)
 
@@ -18,6 +19,7 @@ struct reading {
     struct request *request;
     void (*then)(struct request *request);
     struct buffer text;
+    uint64_t *account; /* its tenant's bytes, or its token's */
     bool wants_digest;
     struct failure failure;
 };
@@ -127,7 +129,9 @@ static bool fits(struct request *request, uint64_t size) {
 
 static void on_body(struct request *request, const char *data, size_t size) {
     struct reading *reading = request->state;
-    if (fits(request, reading->text.size + size) && buffered + size > BUFFERED_MAX)
+    size_t total = reading->text.size + size;
+    if (fits(request, total) && total > INLINE_MAX &&
+        (buffered + size > BUFFERED_MAX || *reading->account + size > BUFFERED_FOR_ONE_MAX))
         refuse(request, CAPACITY_UNAVAILABLE, "too many large bodies are being read at once");
     if (request_is_answered(request)) {
         request_hook(request, NULL, NULL);
@@ -135,11 +139,13 @@ static void on_body(struct request *request, const char *data, size_t size) {
     }
     buffer_append(&reading->text, data, size);
     buffered += size;
+    *reading->account += size;
 }
 
 static void on_closed(struct request *request) {
     struct reading *reading = request->state;
     buffered -= reading->text.size;
+    *reading->account -= reading->text.size;
     buffer_free(&reading->text);
     free(reading);
 }
@@ -152,6 +158,7 @@ void body_read_json(struct request *request, void (*then)(struct request *reques
     struct reading *reading = NEW(struct reading);
     reading->request = request;
     reading->then = then;
+    reading->account = request->tenant ? &request->tenant->body_bytes : &request->token->body_bytes;
     reading->wants_digest = request_header(request, "Idempotency-Key") != NULL;
     request_hook(request, &hooks, reading);
 }

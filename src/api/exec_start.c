@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "api/auth.h"
 #include "api/exec_events.h"
 #include "api/exec_relay.h"
 #include "api/execs.h"
@@ -180,6 +181,6 @@ void start_exec(struct request *request) {
         problem = problem_new(RATE_LIMITED, "this session has %d execs running", OPEN_EXECS_MAX);
     if (problem)
         reply_problem(request, problem);
-    else
+    else if (spend_audit(request))
         key_take(request, start);
 }

@@ -35,8 +35,9 @@ static void gauge_sessions(void) {
         memory += session->usage.memory_bytes;
     LIST_FOR_EACH (struct tenant, tenant, tenants_all(), link) {
         flagged += tenant->flag != NULL;
-        if (tenant->sessions > 0)
-            metric_add(METRIC_TENANT_SESSIONS, tenant->sessions, "tenant=\"%s\"", tenant->name);
+        if (tenant_sessions(tenant) > 0)
+            metric_add(METRIC_TENANT_SESSIONS, (double)tenant_sessions(tenant), "tenant=\"%s\"",
+                       tenant->name);
     }
     metric_add(METRIC_SESSIONS, (double)sessions_live_count(), NO_LABELS);
     metric_add(METRIC_SESSION_MEMORY, (double)memory, NO_LABELS);

@@ -111,6 +111,8 @@ json_t *policy_apply_timeout(const struct tenant *tenant, uint64_t age, const js
 json_t *policy_apply_idle_timeout(const struct tenant *tenant, const json_t *wanted,
                                   json_t *effective) {
     static const char name[] = "idle_timeout_s";
+    if (json_get_number(wanted, name, 0) > 0 && json_get_duration(wanted, name) < MILLISECOND)
+        return problem_new(INVALID_REQUEST, "\"%s\" must be 0, or at least 0.001", name);
     /* Zero turns it off, as far as the tenant may. */
     json_object_set_new(effective, name, json_null());
     return policy_apply(

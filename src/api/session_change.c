@@ -1,3 +1,4 @@
+#include "api/auth.h"
 #include "api/policy.h"
 #include "api/problem.h"
 #include "api/sessions.h"
@@ -51,10 +52,10 @@ void change_session(struct request *request) {
     AUTO_JSON json_t *settings = json_object();
     uint64_t now = wall_now();
     json_t *problem = check_changes(request, now, settings);
-    if (problem) {
+    if (problem)
         reply_problem(request, problem);
+    if (problem || !spend_audit(request))
         return;
-    }
     uint64_t timeout = json_get_duration(settings, "timeout_s");
     struct change *change = NEW(struct change);
     *change = (struct change){request, json_incref(settings), timeout ? now + timeout : 0};

@@ -70,6 +70,6 @@ static void create(struct request *request, struct key_claim *claim, json_t *fir
 }
 
 void create_session(struct request *request) {
-    if (choose_tenant(request, json_get_string(request->body, "tenant")))
+    if (choose_tenant(request, json_get_string(request->body, "tenant")) && spend_audit(request))
         key_take(request, create);
 }

@@ -33,6 +33,7 @@ const struct field tenant_fields[] = {
     {"max_concurrent", FIELD_INTEGER, 0, COUNT_MAX},
     {"requests_per_s", FIELD_INTEGER, 1, COUNT_MAX},
     {"max_open_requests", FIELD_INTEGER, 1, COUNT_MAX},
+    {"audit_bytes_per_day", FIELD_INTEGER, KIB, INT64_MAX / 2},
     {"images", FIELD_LIST, 0, LIST_BYTES_MAX},
     {"sizes", FIELD_LIST, 0, LIST_BYTES_MAX},
     {"max_timeout_s", FIELD_SECONDS, 1, SECONDS_MAX},
@@ -63,20 +64,21 @@ static json_t *usual_policy(const struct tenant *tenant) {
     for (size_t i = 0; i < settings->size_count; i++)
         json_array_append_new(sizes, json_string(settings->sizes[i].name));
     return json_pack(
-        "{s:I, s:I, s:I, s:o, s:o, s:I, s:n, s:n, s:n, s:n, s:{}, s:b, s:{s:[]}, s:[], s:{}}",
+        "{s:I, s:I, s:I, s:I, s:o, s:o, s:I, s:n, s:n, s:n, s:n, s:{}, s:b, s:{s:[]}, s:[], s:{}}",
         "max_concurrent", (json_int_t)tenant_max_concurrent(tenant), "requests_per_s",
         (json_int_t)tenant_requests_per_s(tenant), "max_open_requests",
-        (json_int_t)tenant_max_open_requests(tenant), "images", images, "sizes", sizes,
+        (json_int_t)tenant_max_open_requests(tenant), "audit_bytes_per_day",
+        (json_int_t)tenant_audit_bytes_per_day(tenant), "images", images, "sizes", sizes,
         "max_timeout_s", (json_int_t)settings->max_timeout_s, "max_lifetime_s",
         "max_idle_timeout_s", "max_exec_timeout_s", "max_output_bytes", "limits", "require_kvm",
         false, "network", "allow", "broker_scopes", "defaults");
 }
 
 static json_t *describe(const struct tenant *tenant) {
-    json_t *description =
-        json_pack("{s:s, s:s, s:i, s:b, s:O?}", "name", tenant->name, "created_at",
-                  format_time(tenant->created).text, "sessions", tenant->sessions, "flagged",
-                  tenant->flag != NULL, "flag", tenant->flag);
+    json_t *description = json_pack("{s:s, s:s, s:I, s:b, s:O?}", "name", tenant->name,
+                                    "created_at", format_time(tenant->created).text, "sessions",
+                                    (json_int_t)tenant_sessions(tenant), "flagged",
+                                    tenant->flag != NULL, "flag", tenant->flag);
     json_object_update_new(description, usual_policy(tenant));
     json_object_update(description, tenant->policy);
     json_object_set_new(description, "abuse", abuse_policy(tenant));
@@ -163,9 +165,9 @@ void delete_tenant(struct request *request) {
     if (equal(tenant->name, DEFAULT_TENANT))
         refuse(request, INVALID_STATE,
                "the tenant default always exists; set its max_concurrent to 0");
-    else if (tenant->sessions > 0)
-        refuse(request, INVALID_STATE, "the tenant has %u sessions; delete them first",
-               tenant->sessions);
+    else if (tenant_sessions(tenant) > 0)
+        refuse(request, INVALID_STATE, "the tenant has %lu sessions; delete them first",
+               tenant_sessions(tenant));
     else
         tenant_delete(tenant, request->token->id, reply_done, request);
 }

@@ -1,5 +1,6 @@
 #include "api/transfer.h"
 
+#include "api/auth.h"
 #include "api/problem.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
@@ -28,6 +29,10 @@ static void on_audited(void *userdata, json_t *rows, const struct failure *failu
 
 void transfer_begin(struct request *request, const char *kind, json_t *operation,
                     void (*then)(struct request *request, json_t *operation)) {
+    if (!spend_audit(request)) {
+        json_decref(operation);
+        return;
+    }
     struct transfer *transfer = request->transfer = NEW(struct transfer);
     *transfer = (struct transfer){operation, then};
     transfer->is_hashed = signs_have_hashes() && equal(request->method, "PUT");

@@ -64,6 +64,8 @@ const struct key config_keys[] = {
     {"tenants", "requests_per_s", AT(tenants.requests_per_s), "500", {VALUE_NUMBER, 1, COUNT_MAX}},
     {"tenants", "max_open_requests", AT(tenants.max_open_requests), "1024",
      {VALUE_NUMBER, 1, COUNT_MAX}},
+    {"tenants", "audit_per_day", AT(tenants.audit_bytes_per_day), "1GiB",
+     {VALUE_BYTES, MIB, 65536 * GIB}},
     {"tenants", "kept_percent", AT(sessions.kept_percent), "10", {VALUE_NUMBER, 0, 50}},
 
     {"pool", "warm", AT(sessions.warm), "", {VALUE_TEXT}},

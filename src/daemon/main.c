@@ -150,7 +150,8 @@ static int start_as_core(struct failure *failure) {
     if (access(config.isolation.state_dir, X_OK) < 0)
         return fail_errno(failure, "state_dir: let the user %s through every folder above %s",
                           config.user, config.isolation.state_dir);
-    if (database_open("mayfly.db", failure) < 0 || audit_start(&config.audit, failure) < 0 ||
+    if (database_open("mayfly.db", failure) < 0 ||
+        audit_start(&config.audit, tenant_charge_audit, failure) < 0 ||
         switches_load(failure) < 0 || tenants_load(&config.tenants, failure) < 0 ||
         isolation_start(failure) < 0)
         return failure->error;

@@ -9,6 +9,10 @@
 #include "isolation/folder.h"
 
 #define READ_BYTES (128 * KIB)
+/* For the core's own calls. Each reading counts as some bytes more. */
+#define OWN_BYTES_PER_S (256 * KIB)
+#define OWN_BURST (4 * SECOND)
+#define READING_COST KIB
 /* When a sandbox dies, its connections can close before the news arrives. */
 #define DEATH_NOTICE_DELAY (2 * SECOND)
 
@@ -21,7 +25,7 @@ struct agent_call {
     int fd;
     sd_event_source *source;
     struct buffer input, output;
-    struct timer timer;
+    struct timer timer, rest;
     uint64_t patience, last_heard, deadline;
     struct failure doom; /* what the timer will report, if it is already known */
     bool paused, closed;
@@ -45,6 +49,7 @@ static void close_call(struct agent_call *call) {
         call->closed = true;
         disconnect(call);
         timer_stop(&call->timer);
+        timer_stop(&call->rest);
         list_remove(&call->link);
         call->sandbox->call_count--;
     }
@@ -95,7 +100,8 @@ static void doom(struct agent_call *call, uint64_t delay, int error, const char 
 static void update_events(struct agent_call *call) {
     if (!call->source)
         return;
-    uint32_t events = (call->paused ? 0 : EPOLLIN) | (call->output.size > 0 ? EPOLLOUT : 0);
+    uint32_t events = (call->paused || timer_is_running(&call->rest) ? 0 : EPOLLIN) |
+                      (call->output.size > 0 ? EPOLLOUT : 0);
     sd_event_source_set_io_events(call->source, events);
     /* Or a hang-up would be reported without end. */
     sd_event_source_set_enabled(call->source, events ? SD_EVENT_ON : SD_EVENT_OFF);
@@ -107,16 +113,30 @@ static void on_refusal(struct agent_call *call, const struct frame *frame) {
               json_get_string(refusal, "detail") ?: "the guest refused");
 }
 
+static void on_rested(struct timer *timer) {
+    update_events(CONTAINER_OF(timer, struct agent_call, rest));
+}
+
 static void read_frames(struct agent_call *call) {
+    bool is_own = call->handler->is_own;
+    struct bucket *ration = &call->sandbox->unasked_bytes;
+    uint64_t wait = is_own ? bucket_wait(ration, monotonic_now(), OWN_BURST) : 0;
+    if (wait > 0) {
+        timer_start(&call->rest, wait, on_rested);
+        return;
+    }
     ssize_t count = buffer_read(&call->input, call->fd, READ_BYTES);
+    if (is_own)
+        bucket_take(ration, monotonic_now(), MAX(count, 0) + READING_COST, OWN_BYTES_PER_S);
     if (count <= 0 && count != -EAGAIN) {
         doom(call, DEATH_NOTICE_DELAY, -ETIMEDOUT, "the guest hung up before it had answered");
         return;
     }
 
     struct frame frame;
-    for (int result;
-         !call->closed && (result = frame_take(&call->input, AGENT_REPLY_MAX, &frame));) {
+    for (int result; !call->closed &&
+                     (result = frame_take(&call->input, is_own ? AGENT_REPORT_MAX : AGENT_REPLY_MAX,
+                                          &frame));) {
         call->last_heard = monotonic_now();
         if (result > 0 && frame.kind == FRAME_REFUSAL)
             on_refusal(call, &frame);
@@ -181,7 +201,7 @@ struct agent_call *agent_call_open(struct sandbox *sandbox, json_t *request,
     json_decref(request);
     agent_call_set_patience(call, isolation_settings()->answer_timeout_s * SECOND);
 
-    if (++sandbox->call_count > AGENT_CALLS_MAX && !handler->is_exempt)
+    if (++sandbox->call_count > AGENT_CALLS_MAX && !handler->is_own)
         doom(call, 0, -EMLINK, "this session has too many requests open at once");
     else if (sandbox->is_dead)
         doom(call, 0, -ESHUTDOWN, sandbox->last_words);
@@ -266,6 +286,6 @@ void agent_ask(struct sandbox *sandbox, json_t *request, uint64_t limit, agent_c
 
 void agent_inquire(struct sandbox *sandbox, json_t *request, agent_callback *callback,
                    void *userdata) {
-    static const struct agent_handler handler = {on_answer, on_no_answer, .is_exempt = true};
+    static const struct agent_handler handler = {on_answer, on_no_answer, .is_own = true};
     ask(sandbox, request, &handler, 0, callback, userdata);
 }

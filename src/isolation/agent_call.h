@@ -20,8 +20,9 @@ struct agent_handler {
     void (*failed)(void *userdata, const struct failure *failure);
     /* Optional: all that was sent has been written. */
     void (*drained)(void *userdata);
-    /* The call is the core's own, and callers' requests cannot crowd it out. */
-    bool is_exempt;
+    /* The call is the core's own. Callers' requests cannot crowd it out, but no caller pays for it
+     * either, so its replies are small and rationed. */
+    bool is_own;
 };
 
 /* Takes the reference to `request`. */

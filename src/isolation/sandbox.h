@@ -2,6 +2,7 @@
  * isolation. Callbacks come from the loop, never from within the call that was given them. */
 #pragma once
 
+#include "base/bucket.h"
 #include "base/list.h"
 #include "base/loop.h"
 #include "image/catalog.h"
@@ -48,6 +49,7 @@ struct sandbox {
     const char *stage; /* how far its start got */
     struct link calls; /* to its agent */
     unsigned call_count;
+    struct bucket unasked_bytes; /* that its agent has sent in the core's own calls */
     const struct backend *backend;
     struct control *control;
     struct disk_rate disk_rate;

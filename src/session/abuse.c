@@ -13,6 +13,7 @@
 #define SATURATED_PART 10
 /* A guest that has used less CPU than this part of the time is not woken to be asked. */
 #define QUIET_PART 10
+#define UNKNOWN UINT64_MAX
 
 const char *const detector_names[DETECTOR_COUNT] = {"mining", "exhaustion", "scanning"};
 
@@ -141,6 +142,7 @@ static void note_hits(struct session *session, struct streak *streak, uint64_t c
 
 /* Returns by how much the total has grown. */
 static uint64_t advance(uint64_t *total, uint64_t now) {
+    *total = *total == UNKNOWN ? now : *total;
     uint64_t growth = MAX(now, *total) - *total;
     *total += growth;
     return growth;
@@ -150,9 +152,16 @@ static void on_guest_hits(void *userdata, json_t *reply, const struct failure *f
     struct session *session = userdata;
     struct suspicion *suspicion = &session->suspicion;
     suspicion->is_asking = false;
-    note_hits(session, &suspicion->hits,
-              advance(&suspicion->guest_hits, json_get_integer(reply, "hits")), "guest");
+    if (reply)
+        note_hits(session, &suspicion->hits,
+                  advance(&suspicion->guest_hits, json_get_integer(reply, "hits")), "guest");
     session_unref(session);
+}
+
+void abuse_note_adoption(struct session *session) {
+    struct suspicion *suspicion = &session->suspicion;
+    suspicion->cpu_time = suspicion->host_hits = suspicion->guest_hits = UNKNOWN;
+    suspicion->has_news = true;
 }
 
 void abuse_note_sample(struct session *session, uint64_t interval, bool host_is_saturated) {

@@ -30,6 +30,8 @@ struct suspicion {
 /* The tenant's "abuse", with the defaults for what it leaves out. */
 json_t *abuse_policy(const struct tenant *tenant);
 
+/* Its counters are totals over its life, of which only the growth from now on is news. */
+void abuse_note_adoption(struct session *session);
 /* After each measure of a live session. */
 void abuse_note_sample(struct session *session, uint64_t interval, bool host_is_saturated);
 /* `source` is a literal that says where the host saw it. */

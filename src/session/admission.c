@@ -77,20 +77,21 @@ static bool has_several_tenants(void) {
 
 static int check_host(const struct tenant *tenant, const struct resources *wanted,
                       struct failure *failure) {
-    /* Both in sessions like the one that is wanted. */
-    uint64_t whole = UINT64_MAX, room = UINT64_MAX;
     struct resources capacity = admission_capacity();
+    bool takes_from_others = false;
     for (enum resource each = 0; each < RESOURCE_COUNT; each++) {
-        if (committed.of[each] + wanted->of[each] > capacity.of[each])
+        uint64_t total = committed.of[each] + wanted->of[each];
+        uint64_t kept =
+            (uint64_t)((double)capacity.of[each] * (double)session_settings()->kept_percent / 100);
+        if (total > capacity.of[each])
             return fail_for_want_of(each, capacity.of[each], failure);
-        whole = MIN(whole, capacity.of[each] / wanted->of[each]);
-        room = MIN(room, (capacity.of[each] - committed.of[each]) / wanted->of[each]);
+        takes_from_others |=
+            tenant && total > capacity.of[each] - kept && tenant->held.of[each] >= kept;
     }
-    uint64_t kept = whole * session_settings()->kept_percent / 100;
-    if (tenant && has_several_tenants() && room <= kept && tenant->sessions >= kept)
-        return fail(failure, -EBUSY,
-                    "this host is nearly full, and keeps the rest for tenants with fewer sessions");
-    return 0;
+    return takes_from_others && has_several_tenants()
+               ? fail(failure, -EBUSY,
+                      "this host is nearly full, and keeps the rest for tenants that have less")
+               : 0;
 }
 
 int admission_check(const struct tenant *tenant, const struct resources *wanted,
@@ -98,22 +99,24 @@ int admission_check(const struct tenant *tenant, const struct resources *wanted,
     if (!admission_is_open())
         return fail(failure, -EBUSY,
                     is_stopping ? "the daemon is stopping" : "this host is drained");
-    if (tenant && tenant->sessions >= tenant_max_concurrent(tenant))
+    if (tenant && tenant_sessions(tenant) >= tenant_max_concurrent(tenant))
         return fail(failure, -EDQUOT, "the tenant %s is at its limit of %lu sessions; delete one",
                     tenant->name, tenant_max_concurrent(tenant));
     return check_host(tenant, wanted, failure);
 }
 
 void admission_take(struct tenant *tenant, const struct resources *resources) {
-    tenant->sessions++;
-    for (enum resource each = 0; each < RESOURCE_COUNT; each++)
+    for (enum resource each = 0; each < RESOURCE_COUNT; each++) {
         committed.of[each] += resources->of[each];
+        tenant->held.of[each] += resources->of[each];
+    }
 }
 
 void admission_release(struct tenant *tenant, const struct resources *resources) {
-    tenant->sessions--;
-    for (enum resource each = 0; each < RESOURCE_COUNT; each++)
+    for (enum resource each = 0; each < RESOURCE_COUNT; each++) {
         committed.of[each] -= resources->of[each];
+        tenant->held.of[each] -= resources->of[each];
+    }
 }
 
 void admission_stop(void) {

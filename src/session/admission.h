@@ -5,19 +5,7 @@
 #include "session/settings.h"
 #include "tenant/tenant.h"
 
-enum resource {
-    RESOURCE_SESSIONS,
-    RESOURCE_VCPUS,
-    RESOURCE_MEMORY,
-    RESOURCE_DISK,
-    RESOURCE_COUNT,
-};
-
 extern const char *const resource_names[RESOURCE_COUNT];
-
-struct resources {
-    uint64_t of[RESOURCE_COUNT];
-};
 
 struct resources resources_of(uint64_t vcpus, uint64_t memory_bytes, uint64_t disk_bytes);
 struct resources admission_capacity(void);

@@ -30,7 +30,7 @@ static struct session *session_of(const struct ledger *ledger) {
 
 static struct open_exec *find(const struct ledger *ledger, const char *id) {
     LIST_FOR_EACH (struct open_exec, exec, &ledger->execs, link)
-        if (equal(exec->id, id))
+        if (equal(exec->id, id) && !exec->outcome)
             return exec;
     return NULL;
 }
@@ -143,8 +143,13 @@ static void write_exit(struct open_exec *exec) {
 
 void ledger_open(struct ledger *ledger, const struct exec_opening *opening,
                  query_callback *callback, void *userdata) {
-    /* A repeat of one whose key was not stored before the last daemon died. */
-    if (find(ledger, opening->id)) {
+    /* A repeat of one that was refused, or whose key was not stored before the last daemon died. */
+    struct open_exec *first = find(ledger, opening->id);
+    if (first) {
+        first->is_followed = true;
+        first->is_watched = false;
+        if (opening->timeout)
+            first->deadline = monotonic_now() + opening->timeout;
         json_decref(opening->details);
         callback(userdata, NULL, NULL);
         return;
@@ -158,7 +163,7 @@ void ledger_open(struct ledger *ledger, const struct exec_opening *opening,
     struct transaction *transaction = transaction_new();
     json_object_set_new(opening->details, "exec_id", json_string(exec->id));
     audit_add(transaction, session_entry(session, "exec.started", exec->actor, opening->details));
-    transaction_add(transaction, "INSERT INTO open_execs VALUES (?, ?, ?, ?, ?, ?)",
+    transaction_add(transaction, "INSERT OR REPLACE INTO open_execs VALUES (?, ?, ?, ?, ?, ?)",
                     json_pack("[s, s, s, I, I, s?]", session->id, exec->id, exec->actor,
                               (json_int_t)exec->started,
                               (json_int_t)(opening->timeout ? exec->started + opening->timeout : 0),
@@ -194,7 +199,7 @@ void ledger_close(struct ledger *ledger, const char *id, const json_t *exit) {
 
 void ledger_unfollow(struct ledger *ledger, const char *id) {
     struct open_exec *exec = find(ledger, id);
-    if (!exec || exec->outcome || !exec->is_followed)
+    if (!exec || !exec->is_followed)
         return;
     exec->is_followed = false;
     review_after(ledger, 0);
@@ -227,7 +232,7 @@ static void on_failed(void *userdata, const struct failure *failure) {
 }
 
 static void watch(struct ledger *ledger) {
-    static const struct agent_handler handler = {on_frame, on_failed, .is_exempt = true};
+    static const struct agent_handler handler = {on_frame, on_failed, .is_own = true};
     json_t *ids = json_array();
     LIST_FOR_EACH (struct open_exec, exec, &ledger->execs, link)
         if (exec->is_watched && !exec->outcome)

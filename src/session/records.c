@@ -126,13 +126,14 @@ static void on_found(void *userdata, json_t *rows, const struct failure *failure
 void record_find_ended(const char *id, session_callback *callback, void *userdata) {
     struct lookup *lookup = NEW(struct lookup);
     *lookup = (struct lookup){callback, userdata};
-    database_search("SELECT * FROM sessions WHERE id = ? AND ended > ?",
-                    json_pack("[s, I]", id, (json_int_t)(wall_now() - RETENTION)), on_found,
-                    lookup);
+    database_look_up("SELECT * FROM sessions WHERE id = ? AND ended > ?",
+                     json_pack("[s, I]", id, (json_int_t)(wall_now() - RETENTION)), on_found,
+                     lookup);
 }
 
 #define LIST_SQL(condition)                                                           \
-    "SELECT * FROM sessions WHERE " condition " AND number > ?2 AND NOT EXISTS ("     \
+    "SELECT number, id, state, reason, settings, created, expires, ended"             \
+    " FROM sessions WHERE " condition " AND number > ?2 AND NOT EXISTS ("             \
     "  SELECT 1 FROM json_each(?3) AS wanted WHERE NOT EXISTS ("                      \
     "    SELECT 1 FROM json_each(sessions.settings, '$.labels') AS label"             \
     "    WHERE label.key = wanted.value ->> 0 AND label.value = wanted.value ->> 1))" \
@@ -140,7 +141,8 @@ void record_find_ended(const char *id, session_callback *callback, void *userdat
 
 void records_list(const struct record_filter *filter, query_callback *callback, void *userdata) {
     bool wants_ended = equal(filter->state, session_state_names[SESSION_TERMINATED]);
-    database_search(wants_ended ? LIST_SQL("state = ?1")
+    database_search(json_string_value(json_array_get(filter->tenants, 0)),
+                    wants_ended ? LIST_SQL("state = ?1")
                                 : LIST_SQL("ended IS NULL AND state = coalesce(?1, state)"),
                     json_pack("[s?, I, O, I, O?]", filter->state, (json_int_t)filter->after,
                               filter->labels, (json_int_t)filter->limit, filter->tenants),
@@ -172,6 +174,7 @@ static void recover(const json_t *row) {
         session->largest_output_limit = UINT64_MAX; /* not known */
         fill_in_size(session);
         session_activate(session, tenant, sandbox);
+        abuse_note_adoption(session);
         ledger_review(&session->ledger);
     } else {
         session_bury(session, same_boot ? END_CRASHED : END_HOST_LOST);

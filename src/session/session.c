@@ -12,6 +12,7 @@
 #include "store/tally.h"
 
 #define RECORD_RETRY_PERIOD (5 * SECOND)
+#define IDLE_CHECK_PERIOD_MIN (SECOND / 2)
 #define STATE_BIT(state) (1u << (state))
 
 const char *const session_state_names[SESSION_STATE_COUNT] = {
@@ -137,7 +138,8 @@ static void judge_idle(struct session *session, uint64_t guest_idle_time) {
     else if (idle_time >= timeout)
         session_end(session, END_IDLE, NULL);
     else
-        timer_start(&session->idle_timer, timeout - idle_time, check_idle);
+        timer_start(&session->idle_timer, MAX(timeout - idle_time, IDLE_CHECK_PERIOD_MIN),
+                    check_idle);
 }
 
 /* A guest that lies here only lives until its session's timeout. */

@@ -9,12 +9,17 @@
 
 /* Few enough that no other write waits long. */
 #define PRUNED_AT_ONCE 2000
+/* The hash, and the entries in the indexes. */
+#define ROW_OVERHEAD 200
 
 static const struct audit_settings *settings;
+static void (*charge_tenant)(const char *tenant, size_t bytes);
 static bool is_pruning;
 
-int audit_start(const struct audit_settings *given, struct failure *failure) {
+int audit_start(const struct audit_settings *given,
+                void (*charge)(const char *tenant, size_t bytes), struct failure *failure) {
     settings = given;
+    charge_tenant = charge;
     return journal_start(failure);
 }
 
@@ -40,6 +45,8 @@ void audit_add(struct transaction *transaction, struct audit_entry entry) {
     json_object_update_missing(record, entry.details);
     json_decref(entry.details);
     AUTO_FREE char *text = json_to_sorted_string(record);
+    if (entry.tenant)
+        charge_tenant(entry.tenant, strlen(text) + ROW_OVERHEAD);
     transaction_add_watched(
         transaction,
         "INSERT INTO audit (record, hash)"
@@ -77,7 +84,7 @@ const char *audit_search_sql(const struct audit_filter *filter) {
 
 void audit_search(const struct audit_filter *filter, query_callback *callback, void *userdata) {
     struct timestamp since = format_exact_time(filter->since);
-    database_search(audit_search_sql(filter),
+    database_search(filter->tenant, audit_search_sql(filter),
                     json_pack("[I, s?, s?, s?, s?, s?, s?, I]", (json_int_t)filter->after,
                               filter->session, filter->host, filter->tenant,
                               filter->since ? since.text : NULL, filter->kind, filter->destination,
@@ -119,7 +126,8 @@ void audit_prune(void) {
         return;
     is_pruning = true;
     /* A clock that was set back can leave an old record behind a young one. Both then stay. */
-    database_search("WITH oldest AS (SELECT number, hash, time FROM audit ORDER BY number LIMIT ?2)"
+    database_search(NULL,
+                    "WITH oldest AS (SELECT number, hash, time FROM audit ORDER BY number LIMIT ?2)"
                     " SELECT max(number) AS number, hash, count(*) AS count FROM oldest WHERE"
                     " number < coalesce((SELECT min(number) FROM oldest WHERE time >= ?1), 1e19)",
                     json_pack("[s, i]", format_exact_time(now - retention).text, PRUNED_AT_ONCE),

@@ -19,7 +19,9 @@ struct audit_entry {
     json_t *details;              /* more members, or NULL; the reference is taken */
 };
 
-int audit_start(const struct audit_settings *settings, struct failure *failure);
+/* `charge` hears of the size of each record that has a tenant. */
+int audit_start(const struct audit_settings *settings,
+                void (*charge)(const char *tenant, size_t bytes), struct failure *failure);
 
 void audit_add(struct transaction *transaction, struct audit_entry entry);
 /* In a transaction of its own. */

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "base/text.h"
 #include "base/workers.h"
 #include "store/connection.h"
 
@@ -19,7 +20,10 @@ struct statement {
 
 struct transaction {
     struct link link;
-    struct job job; /* for a search */
+    /* These three are for a reading. */
+    struct job job;
+    struct reader *reader;
+    char owner[64];
     struct link statements;
     bool is_durable;
     json_t *rows;
@@ -28,8 +32,16 @@ struct transaction {
     void *userdata;
 };
 
-static struct database_connection writer, reader;
-static struct workers *writing_thread, *reading_thread;
+struct reader {
+    struct database_connection connection;
+    struct workers *thread;
+    struct link waiting;
+    bool is_busy;
+};
+
+static struct database_connection writer;
+static struct reader finder, searcher;
+static struct workers *writing_thread;
 static struct job batch_job;
 static struct link waiting = LIST_INITIALIZER(waiting), batch = LIST_INITIALIZER(batch);
 static bool busy;
@@ -163,34 +175,72 @@ void database_query(const char *sql, json_t *parameters, query_callback *callbac
     transaction_commit(transaction, callback, userdata);
 }
 
-static void run_search(struct job *job) {
-    run_statements(&reader, CONTAINER_OF(job, struct transaction, job));
+static void run_reading(struct job *job) {
+    struct transaction *reading = CONTAINER_OF(job, struct transaction, job);
+    run_statements(&reading->reader->connection, reading);
 }
 
-static void finish_search(struct job *job) {
-    finish(CONTAINER_OF(job, struct transaction, job));
+static void start_reading(struct reader *reader);
+
+/* The owner's other readings go to the back. */
+static void finish_reading(struct job *job) {
+    struct transaction *done = CONTAINER_OF(job, struct transaction, job);
+    struct reader *reader = done->reader;
+    struct link same_owner = LIST_INITIALIZER(same_owner);
+    LIST_FOR_EACH (struct transaction, reading, &reader->waiting, link) {
+        if (reader == &searcher && equal(reading->owner, done->owner)) {
+            list_remove(&reading->link);
+            list_append(&same_owner, &reading->link);
+        }
+    }
+    list_move_all(&reader->waiting, &same_owner);
+    reader->is_busy = false;
+    start_reading(reader);
+    finish(done);
 }
 
-static void begin_search(void *userdata, json_t *rows, const struct failure *failure) {
-    struct transaction *search = userdata;
-    workers_submit(reading_thread, &search->job, run_search, finish_search);
+static void start_reading(struct reader *reader) {
+    struct transaction *reading = LIST_FIRST(&reader->waiting, struct transaction, link);
+    if (reader->is_busy || !reading)
+        return;
+    reader->is_busy = true;
+    list_remove(&reading->link);
+    workers_submit(reader->thread, &reading->job, run_reading, finish_reading);
 }
 
-void database_search(const char *sql, json_t *parameters, query_callback *callback,
-                     void *userdata) {
-    struct transaction *search = transaction_new();
-    transaction_add(search, sql, parameters);
-    search->callback = callback;
-    search->userdata = userdata;
+static void queue_reading(void *userdata, json_t *rows, const struct failure *failure) {
+    struct transaction *reading = userdata;
+    list_append(&reading->reader->waiting, &reading->link);
+    start_reading(reading->reader);
+}
+
+static void read_with(struct reader *reader, const char *owner, const char *sql, json_t *parameters,
+                      query_callback *callback, void *userdata) {
+    struct transaction *reading = transaction_new();
+    transaction_add(reading, sql, parameters);
+    snprintf(reading->owner, sizeof reading->owner, "%s", owner ?: "");
+    reading->reader = reader;
+    reading->callback = callback;
+    reading->userdata = userdata;
     if (busy)
-        transaction_commit(transaction_new(), begin_search, search);
+        transaction_commit(transaction_new(), queue_reading, reading);
     else
-        begin_search(search, NULL, NULL);
+        queue_reading(reading, NULL, NULL);
+}
+
+void database_look_up(const char *sql, json_t *parameters, query_callback *callback,
+                      void *userdata) {
+    read_with(&finder, NULL, sql, parameters, callback, userdata);
+}
+
+void database_search(const char *owner, const char *sql, json_t *parameters,
+                     query_callback *callback, void *userdata) {
+    read_with(&searcher, owner, sql, parameters, callback, userdata);
 }
 
 json_t *database_query_now(const char *sql, json_t *parameters, struct failure *failure) {
     AUTO_JSON json_t *rows = json_array();
-    int result = connection_run(&reader, sql, parameters, rows, failure);
+    int result = connection_run(&finder.connection, sql, parameters, rows, failure);
     json_decref(parameters);
     return result < 0 ? NULL : json_incref(rows);
 }
@@ -203,10 +253,18 @@ bool database_is_failing(void) {
     return monotonic_now() < failing_until;
 }
 
-int database_open(const char *path, struct failure *failure) {
-    if (connection_open(&writer, path, true, failure) < 0 ||
-        connection_open(&reader, path, false, failure) < 0)
+static int open_on_thread(struct database_connection *connection, const char *path,
+                          struct workers **ret_thread, struct failure *failure) {
+    if (connection_open(connection, path, connection == &writer, failure) < 0)
         return failure->error;
-    int result = workers_start(1, &writing_thread) ?: workers_start(1, &reading_thread);
-    return result < 0 ? fail_because(failure, result, "cannot start the database's threads") : 0;
+    int result = workers_start(1, ret_thread);
+    return result < 0 ? fail_because(failure, result, "cannot start a thread for the database") : 0;
+}
+
+int database_open(const char *path, struct failure *failure) {
+    list_init(&finder.waiting);
+    list_init(&searcher.waiting);
+    return open_on_thread(&writer, path, &writing_thread, failure)
+               ?: open_on_thread(&finder.connection, path, &finder.thread, failure)
+               ?: open_on_thread(&searcher.connection, path, &searcher.thread, failure);
 }

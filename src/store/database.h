@@ -1,4 +1,4 @@
-/* The SQLite database: one connection that writes and one that searches, each on its own thread.
+/* The SQLite database: one connection that writes and two that read, each on its own thread.
  *
  * Transactions run in the order in which they are committed. Those that wait together reach the
  * disk together, and a callback comes only after that. A commit survives the daemon's death. A
@@ -16,7 +16,7 @@ typedef void query_callback(void *userdata, json_t *rows, const struct failure *
 
 /* Makes or upgrades the file. This blocks. */
 int database_open(const char *path, struct failure *failure);
-/* For start-up, before any search: reads, blocks, and returns the rows, or NULL. */
+/* For start-up, before any other reading: reads, blocks, and returns the rows, or NULL. */
 json_t *database_query_now(const char *sql, json_t *parameters, struct failure *failure);
 
 struct transaction *transaction_new(void);
@@ -34,8 +34,12 @@ void transaction_commit(struct transaction *transaction, query_callback *callbac
 
 /* A transaction of one statement. */
 void database_query(const char *sql, json_t *parameters, query_callback *callback, void *userdata);
-/* A reading that may be slow. It sees all that was committed before it, and holds up no write. */
-void database_search(const char *sql, json_t *parameters, query_callback *callback, void *userdata);
+/* A reading by key. It sees all that was committed before it, and holds up no write. */
+void database_look_up(const char *sql, json_t *parameters, query_callback *callback,
+                      void *userdata);
+/* The same, for one that may be slow. Owners, such as tenants, take turns; NULL is one too. */
+void database_search(const char *owner, const char *sql, json_t *parameters,
+                     query_callback *callback, void *userdata);
 
 /* Whether every transaction so far has been answered. */
 bool database_is_idle(void);

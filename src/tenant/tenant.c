@@ -40,9 +40,13 @@ static void adopt_row(const json_t *row) {
     tenant->number = json_get_integer(row, "number");
     tenant->created = json_get_integer(row, "created");
     tenant->audit_start = json_get_integer(row, "audit_start");
+    uint64_t budget = tenant_audit_bytes_per_day(tenant);
     json_decref(tenant->policy);
     json_decref(tenant->flag);
     tenant->policy = json_get_parsed(row, "policy");
+    /* What it owes was reckoned at the old rate. */
+    if (budget != tenant_audit_bytes_per_day(tenant))
+        tenant->audit_bytes = (struct bucket){0};
     tenant->flag = json_get_parsed(row, "flag");
 }
 
@@ -90,6 +94,22 @@ void tenant_unref(struct tenant *tenant) {
     json_decref(tenant->policy);
     json_decref(tenant->flag);
     free(tenant);
+}
+
+uint64_t tenant_audit_bytes_per_day(const struct tenant *tenant) {
+    return (uint64_t)json_get_number(tenant->policy, "audit_bytes_per_day",
+                                     (double)defaults->audit_bytes_per_day);
+}
+
+void tenant_charge_audit(const char *name, size_t bytes) {
+    struct tenant *tenant = tenant_find(name);
+    if (tenant)
+        bucket_take(&tenant->audit_bytes, monotonic_now(), bytes,
+                    (double)tenant_audit_bytes_per_day(tenant) * SECOND / DAY);
+}
+
+bool tenant_is_over_audit_budget(const struct tenant *tenant) {
+    return bucket_wait(&tenant->audit_bytes, monotonic_now(), DAY) > 0;
 }
 
 uint64_t tenant_max_concurrent(const struct tenant *tenant) {

@@ -10,7 +10,19 @@
 
 /* For a policy that does not say. */
 struct tenant_defaults {
-    uint64_t max_concurrent, requests_per_s, max_open_requests;
+    uint64_t max_concurrent, requests_per_s, max_open_requests, audit_bytes_per_day;
+};
+
+enum resource {
+    RESOURCE_SESSIONS,
+    RESOURCE_VCPUS,
+    RESOURCE_MEMORY,
+    RESOURCE_DISK,
+    RESOURCE_COUNT,
+};
+
+struct resources {
+    uint64_t of[RESOURCE_COUNT];
 };
 
 /* Counts what happens within a span of time that begins with the first of them. */
@@ -28,9 +40,10 @@ struct tenant {
     json_t *flag;   /* why it awaits a review, or NULL */
     bool is_leaving;
 
-    unsigned sessions; /* live or starting */
+    struct resources held; /* by its sessions, live or starting */
+    uint64_t body_bytes;   /* being read */
     unsigned starts, requests_open;
-    struct bucket requests;
+    struct bucket requests, audit_bytes;
     struct streak fatal_hits; /* of a limit, by any of its sessions */
 };
 
@@ -44,6 +57,14 @@ bool tenant_name_is_valid(const char *name);
 struct tenant *tenant_ref(struct tenant *tenant);
 void tenant_unref(struct tenant *tenant);
 
+static inline uint64_t tenant_sessions(const struct tenant *tenant) {
+    return tenant->held.of[RESOURCE_SESSIONS];
+}
+
+uint64_t tenant_audit_bytes_per_day(const struct tenant *tenant);
+void tenant_charge_audit(const char *name, size_t bytes);
+/* Whether its records have run a whole day ahead of that. */
+bool tenant_is_over_audit_budget(const struct tenant *tenant);
 uint64_t tenant_max_concurrent(const struct tenant *tenant);
 double tenant_requests_per_s(const struct tenant *tenant);
 uint64_t tenant_max_open_requests(const struct tenant *tenant);

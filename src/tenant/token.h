@@ -29,6 +29,7 @@ struct token {
     json_t *tenants;  /* each name's number */
     uint64_t expires; /* zero: never */
     bool is_revoked;
+    uint64_t body_bytes; /* being read, for a tenant that is not yet known */
 };
 
 struct token_plan {

@@ -100,3 +100,19 @@ def test_sessions_that_die_of_a_limit_count_together(api):
 
     assert ends == ["quota", "abuse"] and findings(hogs[1]) == [("exhaustion", "kill")]
     assert api.call("GET", tenant.path).json["flagged"]
+
+
+@pytest.mark.kvm
+def test_a_restart_does_not_count_old_hits_again(own_daemon):
+    api = own_daemon("[pool]\nmax = 0\nbase_snapshots = off\n")
+    tenant = api.tenant(abuse={"exhaustion_hits": 2})
+    session = tenant.create(limits={"processes": 1})
+    session.exec(argv=["dash", "-c", "true &"]), session.exec(argv=["dash", "-c", "true &"])
+    eventually(lambda: findings(session), "the report")
+
+    api.daemon.stop("KILL")
+    api.daemon.start()
+    session.shell("true")
+    time.sleep(7)
+
+    assert len(findings(session)) == 1

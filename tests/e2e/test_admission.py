@@ -168,3 +168,19 @@ def test_a_drained_host_keeps_its_sessions_and_takes_no_more(own_daemon):
     api.call("DELETE", "/v1/host/drain").expect(204)
     api.create()
     assert [item["on"] for item in api.audit(kind="host.switched")] == [True, False]
+
+
+@pytest.mark.core
+def test_a_tenants_stalled_bodies_hold_up_nobody_else(api):
+    staller, bystander = api.tenant(), api.tenant()
+    session, length = staller.create(image="shell"), {"Content-Length": str(64 * MIB)}
+
+    stalled = [
+        staller.send("POST", f"{session.path}/exec", bytes(63 * MIB), length) for _ in range(9)
+    ]
+
+    large = {"command": "wc -c", "stdin": "x" * 8 * MIB}
+    session.try_exec(**large).expect_problem(503, "capacity-unavailable", "large bodies")
+    assert bystander.create(image="shell").exec(**large)["stdout"] == f"{8 * MIB}\n"
+    for connection in stalled:
+        connection.close()

@@ -188,3 +188,16 @@ def test_what_cannot_be_recorded_is_refused_but_for_an_end(own_daemon, host):
         assert len(api.items("/v1/tenants")) == len(api.items("/v1/tokens")) == 1
         eventually(lambda: doomed.audit(kind="session.ended"), "the record of the end")
         assert api.command("audit", "verify").returncode == 0
+
+
+@pytest.mark.core
+def test_a_tenant_has_a_budget_of_audit(api):
+    tenant = api.tenant(audit_bytes_per_day=20000)
+    session = tenant.create(image="shell")
+
+    statuses = [session.file("GET", "x/" * 1000 + "x").status for _ in range(20)]
+
+    assert statuses == [404] * 4 + [429] * 16
+    session.try_exec(command="true").expect_problem(429, "rate-limited", "audit")
+    session.call("PATCH", body={"labels": {}}).expect_problem(429, "rate-limited", "audit")
+    session.delete()
