@@ -24,8 +24,8 @@ endif()
 include_directories(include src .)
 
 find_package(PkgConfig REQUIRED)
-foreach(library IN ITEMS gnutls inih jansson libarchive libcrypto libcurl libmicrohttpd
-                         libseccomp libsystemd liburing sqlite3)
+foreach(library IN ITEMS gnutls inih jansson libarchive libcares libcrypto libcurl libmicrohttpd
+                         libmnl libnftnl libseccomp libssl libsystemd liburing sqlite3)
     pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
@@ -44,12 +44,15 @@ add_folder_library(launcher src/launcher)
 add_folder_library(jailed src/jailed)
 add_folder_library(vmm src/vmm)
 add_folder_library(keeper src/keeper)
+add_folder_library(egress src/egress)
 add_folder_library(cli src/cli)
 add_folder_library(agent guest-agent)
 
 target_link_libraries(core base PkgConfig::gnutls PkgConfig::inih PkgConfig::jansson PkgConfig::libcrypto
                       PkgConfig::libmicrohttpd PkgConfig::libsystemd PkgConfig::sqlite3 m)
-target_link_libraries(launcher base)
+target_link_libraries(launcher base PkgConfig::libmnl PkgConfig::libnftnl)
+target_link_libraries(egress base ${jansson_STATIC_LIBRARIES} ${libseccomp_STATIC_LIBRARIES}
+                      ${libssl_STATIC_LIBRARIES})
 target_link_libraries(jailed base)
 target_link_libraries(keeper jailed ${jansson_STATIC_LIBRARIES})
 target_link_libraries(vmm jailed ${liburing_STATIC_LIBRARIES})
@@ -79,11 +82,15 @@ endfunction()
 add_program(mayflyd bin src/daemon/main.c core)
 add_program(mayfly bin src/cli/main.c cli)
 add_program(mayfly-launcher libexec/mayfly src/launcher/main.c launcher)
+add_program(mayfly-connector libexec/mayfly src/egress/connector/main.c "egress;PkgConfig::libcares")
+add_program(mayfly-broker libexec/mayfly src/egress/broker/main.c "egress;PkgConfig::libcurl")
 # These run where there is no C library: in an empty root, and in any image.
 add_program(mayfly-vmm libexec/mayfly src/vmm/main.c vmm)
+add_program(mayfly-gateway libexec/mayfly src/egress/gateway/main.c egress)
 add_program(mayfly-keeper libexec/mayfly src/keeper/main.c keeper)
 add_program(mayfly-agent libexec/mayfly guest-agent/main.c agent)
 target_link_options(mayfly-vmm PRIVATE -static-pie)
+target_link_options(mayfly-gateway PRIVATE -static-pie)
 target_link_options(mayfly-keeper PRIVATE -static)
 target_link_options(mayfly-agent PRIVATE -static -s)
 
@@ -111,5 +118,6 @@ install(FILES "${initramfs}" DESTINATION libexec/mayfly)
 
 # What the end-to-end tests and the benchmark run on the daemon's host.
 add_program(inject-system-call tools tests/e2e/tools/inject_system_call.c base)
+add_program(search-memory tools tests/e2e/tools/search_memory.c base)
 add_program(count-allowed-calls tools tests/e2e/tools/count_allowed_calls.c seccomp-filter)
 add_program(time-to-first-command tools tests/bench/time_to_first_command.c cli)

@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include "base/cleanup.h"
+#include "base/interface.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/message.h"
 #include "guest-agent/platform.h"
+#include "mayfly/guest_link.h"
 #include "mayfly/gvisor_jail.h"
 
 static bool needs_shim(void) {
@@ -23,10 +25,18 @@ static int preload_shim(void) {
                : 0;
 }
 
+/* runsc has taken the link's routes at start, and cannot change them. Without its address, they
+ * lead nowhere. */
+static int connect_link(void) {
+    return interface_set_address(GUEST_DEVICE, GUEST_ADDRESS, GUEST_LINK_BITS, true);
+}
+
 static int boot(void) {
     umask(022);
     if (mkdir(AGENT_RUN_DIR, 0711) < 0)
         return log_errno("cannot make %s", AGENT_RUN_DIR);
+    if (interface_set_address(GUEST_DEVICE, GUEST_ADDRESS, GUEST_LINK_BITS, false) < 0)
+        return log_errno("cannot take the address from " GUEST_DEVICE);
     return needs_shim() ? preload_shim() : 0;
 }
 
@@ -42,5 +52,5 @@ static int receive_connection(int listener) {
     return files.fds[0];
 }
 
-const struct platform gvisor_platform = {&marked_trees, false, boot, listen_on_input,
-                                         receive_connection};
+const struct platform gvisor_platform = {&marked_trees,      false,       boot, listen_on_input,
+                                         receive_connection, connect_link};

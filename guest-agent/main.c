@@ -9,11 +9,13 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "guest-agent/broker.h"
 #include "guest-agent/busiest.h"
 #include "guest-agent/exec/exec.h"
 #include "guest-agent/exec/operations.h"
 #include "guest-agent/files/operations.h"
 #include "guest-agent/identity.h"
+#include "guest-agent/network.h"
 #include "guest-agent/platform.h"
 #include "guest-agent/settings.h"
 #include "mayfly/gvisor_jail.h"
@@ -53,11 +55,15 @@ static const struct {
     const char *name;
     request_handler *serve;
 } operations[] = {
-    {"repair", operation_repair}, {"assign", operation_assign},    {"quiesce", operation_quiesce},
-    {"exec", operation_exec},     {"attach", operation_attach},    {"input", operation_input},
-    {"signal", operation_signal}, {"execs", operation_list_execs}, {"activity", operation_activity},
-    {"read", operation_file},     {"write", operation_file},       {"remove", operation_file},
-    {"exits", operation_exits},   {"limits", operation_limits},    {"busiest", operation_busiest},
+    {"repair", operation_repair},     {"assign", operation_assign},
+    {"quiesce", operation_quiesce},   {"exec", operation_exec},
+    {"attach", operation_attach},     {"input", operation_input},
+    {"signal", operation_signal},     {"execs", operation_list_execs},
+    {"activity", operation_activity}, {"read", operation_file},
+    {"write", operation_file},        {"remove", operation_file},
+    {"exits", operation_exits},       {"limits", operation_limits},
+    {"busiest", operation_busiest},   {"network", operation_network},
+    {"broker", operation_broker},
 };
 
 static void on_request(struct connection *connection, json_t *request) {
@@ -95,13 +101,6 @@ static int watch_children(void) {
     return watch_set(&watch, EPOLLIN) < 0 ? log_errno("cannot watch for children") : 0;
 }
 
-static int milliseconds_until(uint64_t time) {
-    uint64_t now = monotonic_now();
-    if (time == UINT64_MAX)
-        return -1;
-    return time <= now ? 0 : (int)MIN(DIVIDE_UP(time - now, MILLISECOND), INT32_MAX);
-}
-
 int main(int argc, char **argv) {
     program_invocation_short_name = (char *)"mayfly-agent";
     if (getpid() != 1) {
@@ -110,8 +109,8 @@ int main(int argc, char **argv) {
     }
     json_setup();
     signal(SIGPIPE, SIG_IGN);
-    const struct platform *platform =
-        argc > 1 && equal(argv[1], AGENT_GVISOR_ARGUMENT) ? &gvisor_platform : &microvm_platform;
+    if (argc > 1 && equal(argv[1], AGENT_GVISOR_ARGUMENT))
+        platform = &gvisor_platform;
     trees = platform->trees;
     if (platform->boot() < 0 || identity_prepare(platform->has_own_kernel) < 0 ||
         trees->prepare() < 0 || poller_init() < 0 || watch_children() < 0)

@@ -1,7 +1,5 @@
 /* In a microVM: from the initramfs to a usable system, which listens on vsock. */
 #include <fcntl.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -11,9 +9,12 @@
 #include <linux/vm_sockets.h>
 
 #include "base/cleanup.h"
+#include "base/interface.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "guest-agent/platform.h"
 #include "mayfly/agent_protocol.h"
+#include "mayfly/guest_link.h"
 
 #define OPEN_FILES_MAX 65536
 #define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
@@ -75,12 +76,6 @@ static int switch_root(void) {
     return 0;
 }
 
-static int raise_loopback(void) {
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-    return ioctl(fd, SIOCSIFFLAGS, &request) < 0 ? log_errno("cannot raise loopback") : 0;
-}
-
 /* Stacks the disk on the image, makes that the root, and mounts the rest. */
 static int boot(void) {
     umask(022);
@@ -92,7 +87,7 @@ static int boot(void) {
     if (mkdir(AGENT_RUN_DIR, 0711) < 0)
         return log_errno("cannot make %s", AGENT_RUN_DIR);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES_MAX, OPEN_FILES_MAX});
-    return raise_loopback();
+    return interface_raise("lo", NULL) < 0 ? log_errno("cannot raise loopback") : 0;
 }
 
 static int listen_on_vsock(void) {
@@ -115,5 +110,15 @@ static int accept_connection(int listener) {
     return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 }
 
-const struct platform microvm_platform = {&cgroup_trees, true, boot, listen_on_vsock,
-                                          accept_connection};
+static int connect_link(void) {
+    write_text(AT_FDCWD, "/proc/sys/net/ipv6/conf/" GUEST_DEVICE "/disable_ipv6", "1");
+    return interface_raise(GUEST_DEVICE, NULL)
+               ?: interface_set_address(GUEST_DEVICE, GUEST_ADDRESS, GUEST_LINK_BITS, true)
+               ?: interface_add_neighbour(GUEST_DEVICE, GATEWAY_ADDRESS, GATEWAY_MAC)
+               ?: interface_add_default_route(GUEST_DEVICE, GATEWAY_ADDRESS);
+}
+
+const struct platform *platform = &microvm_platform;
+
+const struct platform microvm_platform = {&cgroup_trees,     true,        boot, listen_on_vsock,
+                                          accept_connection, connect_link};

@@ -17,6 +17,10 @@ struct platform {
     int (*listen)(void);
     /* The next connection from the core, which does not block; or -1. */
     int (*accept)(int listener);
+    /* Until this, the guest has no route, and a connection fails at once. */
+    int (*connect_link)(void);
 };
 
 extern const struct platform microvm_platform, gvisor_platform;
+/* The one in use. */
+extern const struct platform *platform;

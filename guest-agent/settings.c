@@ -4,7 +4,7 @@
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-static json_t *session;
+static json_t *session, *network_environment;
 
 int settings_adopt(json_t *request, struct failure *failure) {
     struct account account;
@@ -14,6 +14,11 @@ int settings_adopt(json_t *request, struct failure *failure) {
     json_decref(session);
     session = json_incref(request);
     return 0;
+}
+
+void settings_set_network_environment(json_t *env) {
+    json_decref(network_environment);
+    network_environment = json_incref(env);
 }
 
 int settings_account(const json_t *request, struct account *ret_account, struct failure *failure) {
@@ -32,6 +37,7 @@ json_t *settings_environment(const json_t *request, const struct account *accoun
         json_pack("{s:s, s:o, s:o, s:o}", "PATH", DEFAULT_PATH, "HOME",
                   json_repaired_string(account->home), "USER", json_repaired_string(account->name),
                   "LOGNAME", json_repaired_string(account->name));
+    json_object_update(variables, network_environment);
     json_object_update(variables, json_object_get(session, "env"));
     json_object_update(variables, json_object_get(request, "env"));
 

@@ -7,6 +7,9 @@
 
 int settings_adopt(json_t *request, struct failure *failure);
 
+/* Replaces the variables that lie under the session's own. */
+void settings_set_network_environment(json_t *env);
+
 int settings_account(const json_t *request, struct account *ret_account, struct failure *failure);
 /* A path to free. A relative one in the request starts from the session's. */
 char *settings_cwd(const json_t *request);

@@ -33,17 +33,6 @@ static char *draft_near(const char *folder) {
     return format_string("%s/" DRAFT_NAME, nearest);
 }
 
-static int make_parents(const char *path) {
-    AUTO_FREE char *copy = copy_string(path);
-    for (char *slash = strchr(copy + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (mkdir(copy, 0755) < 0 && errno != EEXIST)
-            return -errno;
-        *slash = '/';
-    }
-    return 0;
-}
-
 /* The files that name the machine have others mounted over them, which must go first. */
 static int move_over(const char *from, const char *to) {
     if (rename(from, to) == 0)

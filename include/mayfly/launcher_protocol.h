@@ -10,8 +10,17 @@
 #define LAUNCHER_SOCKET_FD 3
 
 #define LAUNCHER_SLOTS_MAX 65536
-/* From the first uid: one for each slot; a second for each; and gVisor's guests' own. */
-#define LAUNCHER_UID_COUNT (3 * LAUNCHER_SLOTS_MAX)
+/* From the first uid: one for each slot; a second for each; gVisor's guests' own; one for each
+ * slot's gateway; and one for each service. */
+#define GATEWAY_UID_OFFSET (3 * LAUNCHER_SLOTS_MAX)
+#define SERVICE_UID_OFFSET (4 * LAUNCHER_SLOTS_MAX)
+#define LAUNCHER_UID_COUNT (SERVICE_UID_OFFSET + SERVICE_COUNT)
+
+enum service {
+    SERVICE_CONNECTOR,
+    SERVICE_BROKER,
+    SERVICE_COUNT,
+};
 
 /* The limits that a host may lack: a bit for each cgroup controller that has one, and this. */
 #define UNENFORCED_DISK (1u << 4)
@@ -26,12 +35,26 @@ enum launcher_operation {
     LAUNCHER_KILL,
     /* Changes the rate of a gVisor jail's disk. */
     LAUNCHER_LIMIT_DISK,
+    /* Starts a gateway for the sandbox in a slot. Carries its control listener; under KVM, the
+     * reply carries the tap. */
+    LAUNCHER_SPAWN_GATEWAY,
+    /* Puts up, or replaces, the wall around the connector. */
+    LAUNCHER_BUILD_WALL,
     LAUNCHER_OPERATION_COUNT,
 
     /* Messages that the launcher sends unasked. */
     LAUNCHER_FOUND, /* at start-up: this slot's cgroup exists */
-    LAUNCHER_READY, /* the end of start-up */
+    LAUNCHER_READY, /* the end of start-up, with a socket to each service */
     LAUNCHER_FREED, /* a killed slot's cgroup is gone */
+};
+
+#define WALL_HOLES_MAX 64
+
+/* An address and a port that the connector may reach, though they are not public. */
+struct wall_hole {
+    uint8_t address[16];
+    uint16_t port; /* zero ends the list */
+    uint16_t protocol;
 };
 
 struct launcher_request {
@@ -44,6 +67,8 @@ struct launcher_request {
     uint64_t image_device, image_inode; /* of its folder */
     uint64_t processes;
     struct disk_rate disk_rate;
+    /* For the wall alone. */
+    struct wall_hole holes[WALL_HOLES_MAX];
 };
 
 struct launcher_reply {

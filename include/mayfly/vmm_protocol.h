@@ -26,6 +26,8 @@ enum vmm_operation {
     /* Stops the machine for good and writes it out. */
     VMM_SAVE,
     VMM_LIMIT_DISK,
+    /* Carries one descriptor, which takes the place of any earlier one. */
+    VMM_ATTACH_TAP,
 };
 
 /* Neither is zero. */

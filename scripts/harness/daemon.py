@@ -16,7 +16,8 @@ from harness.shell import Failure, Service, last_lines, output_of, wait_until
 START_TIMEOUT_S = 60
 BLOCK = 1 << 20
 # No system gives out uids here. A daemon takes one block: the first for its core, by number.
-UID_BLOCKS = range(1_900_000_000, 2_100_000_000, 262_144)
+UID_BLOCKS = range(1_900_000_000, 2_100_000_000, 524_288)
+CONNECTOR_UID_OFFSET = 262_144
 
 SETTINGS = """\
 isolation = {artifacts.isolation}
@@ -84,6 +85,7 @@ class Daemon(Service):
         self.state_dir = Path(settings["top"]["state_dir"])
         self.cgroup = Path(settings["jail"]["cgroup"])
         self.first_uid = int(settings["jail"]["first_uid"])
+        self.wall = f"mayfly_{self.first_uid + CONNECTOR_UID_OFFSET}"
 
     def write_config(self) -> Path:
         config = self.host.scratch / f"{self.name}.effective.conf"
@@ -185,6 +187,7 @@ class Daemon(Service):
                     sleep 0.05
                 done
             done
+            nft delete table inet {self.wall} 2>/dev/null || true
             rm -rf {self.host.scratch / self.name}
             """
         )

@@ -14,7 +14,7 @@ from io import BufferedRWPair
 from pathlib import Path
 
 from harness import cache, packages
-from harness.host import Host
+from harness.host import UPLINK, Host
 from harness.shell import CHECKOUT, Command, Failure, last_lines, output_of, say, wait_until
 
 SCRIPTS = CHECKOUT / "scripts/emulated"
@@ -29,10 +29,11 @@ class EmulatedHost(Host):
     slowness = 4
     address = "10.0.2.15"
 
-    def __init__(self, counted_time: bool = False) -> None:
+    def __init__(self, counted_time: bool = False, has_uplink: bool = False) -> None:
         """In counted time, the host's clock advances by 1 ns for each instruction."""
         super().__init__()
         self.counted_time = counted_time
+        self.has_uplink = has_uplink
         self.scratch = Path("/scratch")
         self.processes: list[subprocess.Popen[bytes]] = []
         self.channels: list[BufferedRWPair] = []
@@ -60,14 +61,17 @@ class EmulatedHost(Host):
         # next one. If that was a one-shot timer's, no next one comes, and the host hangs; a
         # periodic tick always brings one. In counted time, timers cannot race with the CPU.
         tick = "" if self.counted_time else "nohz=off highres=off"
+        # These are slow to emulate. In counted time they stay, as they would on hardware.
+        cpu = "max" if self.counted_time else "max,la57=off,erms=off,pku=off,smap=off"
+        lax = "" if self.counted_time else "init_on_alloc=0 audit=0 hardened_usercopy=off"
         arguments = (
             f"console=ttyS0 quiet panic=-1 mitigations=off no_timer_check net.ifnames=0 {tick}"
-            f" rootfstype=virtiofs root=root rw init={run}/init -- {kernel}"
+            f" {lax} rootfstype=virtiofs root=root rw init={run}/init -- {kernel}"
         )
         options = [
             "-nodefaults -no-user-config -display none -no-reboot -S",
             # With a second CPU, QEMU's emulation of AMD-V crashes the host or its guests.
-            f"-accel tcg -cpu max -smp 1 -m {MEMORY} -machine memory-backend=memory",
+            f"-accel tcg -cpu {cpu} -smp 1 -m {MEMORY} -machine memory-backend=memory",
             f"-object memory-backend-memfd,id=memory,size={MEMORY},share=on",
             f"-chardev socket,id=root,path={run}/root.sock",
             "-device vhost-user-fs-pci,chardev=root,tag=root",
@@ -78,6 +82,9 @@ class EmulatedHost(Host):
             f"-qmp unix:{run}/monitor.sock,server=on,wait=off -serial file:{run}/console.log",
             "-icount shift=0,sleep=off" if self.counted_time else "",
         ]
+        if self.has_uplink:
+            options.append(f"-netdev tap,id=wan,ifname={UPLINK},script=no,downscript=no")
+            options.append("-device virtio-net-pci,netdev=wan,romfile=")
         boot = ["-kernel", str(kernel / "vmlinuz"), "-append", arguments]
         return ["qemu-system-x86_64", *" ".join(options).split(), *boot]
 
@@ -105,7 +112,7 @@ class EmulatedHost(Host):
         def listens() -> bool:
             if any(process.poll() is not None for process in self.processes):
                 raise self.failure()
-            with open("/proc/net/unix", errors="replace") as sockets:
+            with open("/proc/thread-self/net/unix", errors="replace") as sockets:
                 path = str(self.run_dir / name)
                 return any(row.endswith(f" {path}\n") and " 00010000 " in row for row in sockets)
 
@@ -141,6 +148,11 @@ class EmulatedHost(Host):
     def expose(self, port: int) -> None:
         rule = f"hostfwd_add net tcp:127.0.0.1:{port}-{self.address}:{port}"
         self.ask_monitor("human-monitor-command", {"command-line": rule})
+
+    def plug_in(self) -> str:
+        if not self.has_uplink:
+            raise Failure("this emulated host was started with no uplink")
+        return "eth1"
 
     def attempt(self, script: str) -> tuple[int, str]:
         with self.lock:

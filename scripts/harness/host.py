@@ -11,6 +11,8 @@ from pathlib import Path
 
 from harness.shell import Failure, Service
 
+UPLINK = "uplink"
+
 
 def free_port() -> int:
     with socket.socket() as probe:
@@ -48,6 +50,10 @@ class Host(Service):
     def expose(self, port: int) -> None:
         """Makes a port on this machine's loopback lead to that port at `address`."""
 
+    @abc.abstractmethod
+    def plug_in(self) -> str:
+        """Returns the host's end of a link whose other end is here, and named UPLINK."""
+
     def run(self, script: str) -> str:
         status, output = self.attempt(f"set -e\n{script}")
         if status != 0:
@@ -75,3 +81,7 @@ class LocalHost(Host):
 
     def expose(self, port: int) -> None:
         """It is there already."""
+
+    def plug_in(self) -> str:
+        self.run(f"ip link add wan type veth peer name {UPLINK}")
+        return "wan"

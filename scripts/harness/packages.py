@@ -11,7 +11,8 @@ from harness.shell import CHECKOUT, Failure, output_of, run_step, say
 BUILD = """
     ca-certificates cmake cpio curl e2fsprogs gcc jq libarchive-dev libc6-dev libcurl4-openssl-dev
     libgnutls28-dev libinih-dev libjansson-dev libmicrohttpd-dev libseccomp-dev libsqlite3-dev
-    libssl-dev libsystemd-dev liburing-dev ninja-build pkgconf
+    libc-ares-dev libmnl-dev libnftnl-dev libssl-dev libsystemd-dev liburing-dev nftables
+    ninja-build pkgconf
     libacl1-dev libbz2-dev liblz4-dev liblzma-dev libzstd-dev nettle-dev zlib1g-dev
 """.split()
 KERNEL = "bc bison flex libelf-dev linux-source-6.12 make xz-utils".split()
@@ -19,8 +20,8 @@ IMAGES = "mmdebstrap squashfs-tools".split()
 GVISOR = ["runsc"]
 EMULATOR = "iproute2 kmod qemu-system-common qemu-system-x86".split()
 CHECKS = """
-    black clang-format clang-tidy flake8 libcmocka-dev mypy openssl procps python3-pytest
-    python3-pytest-xdist shellcheck shfmt
+    black clang-format clang-tidy flake8 git iproute2 libcmocka-dev mypy openssl procps
+    python3-pytest python3-pytest-xdist shellcheck shfmt
 """.split()
 
 UNPACK = CHECKOUT / "scripts/artifacts/unpack-package"

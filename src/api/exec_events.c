@@ -1,8 +1,8 @@
 #include "api/exec_events.h"
 
-#include <openssl/evp.h>
 #include <signal.h>
 
+#include "base/base64.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/utf8.h"
@@ -114,11 +114,6 @@ struct exec_event exec_event_terminated(struct exec_decoder *decoder, const char
     json_object_set_new(event.data, "terminated", json_string(reason));
     decoder->has_exited = true;
     return event;
-}
-
-void append_base64(struct buffer *text, const char *data, size_t size) {
-    char *room = buffer_reserve(text, 4 * DIVIDE_UP(size, 3) + 1);
-    text->size += EVP_EncodeBlock((unsigned char *)room, (const unsigned char *)data, (int)size);
 }
 
 void exec_event_format(const struct exec_event *event, struct buffer *text) {

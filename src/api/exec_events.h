@@ -33,4 +33,3 @@ struct exec_event exec_event_terminated(struct exec_decoder *decoder, const char
 
 /* Appends it as a server-sent event. */
 void exec_event_format(const struct exec_event *event, struct buffer *text);
-void append_base64(struct buffer *text, const char *data, size_t size);

@@ -6,6 +6,7 @@
 
 #include "api/problem.h"
 #include "base/allocate.h"
+#include "base/base64.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/utf8.h"

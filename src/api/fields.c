@@ -136,8 +136,8 @@ static int fail_unknown(const struct field *fields, const char *path, struct fai
 
 /* The tables bound the depth. */
 // NOLINTNEXTLINE(misc-no-recursion)
-static int check_members(const struct field *fields, const char *prefix, json_t *object,
-                         struct failure *failure) {
+int fields_check_at(const struct field *fields, const char *prefix, json_t *object,
+                    struct failure *failure) {
     for (void *member = json_object_iter(object); member;) {
         const char *name = json_object_iter_key(member);
         json_t *value = json_object_iter_value(member);
@@ -153,7 +153,7 @@ static int check_members(const struct field *fields, const char *prefix, json_t 
         if (json_is_null(value) || field->type == FIELD_SHOWN)
             json_object_del(object, name);
         else if (check_value(field, path, value, failure) < 0 ||
-                 (field->members && check_members(field->members, path, value, failure) < 0))
+                 (field->members && fields_check_at(field->members, path, value, failure) < 0))
             return failure->error;
         else if (field->is_unsupported && asks_for_something(value))
             return fail(failure, -ENOSYS, "\"%s\" is not supported by this release", path);
@@ -162,5 +162,5 @@ static int check_members(const struct field *fields, const char *prefix, json_t 
 }
 
 int fields_check(const struct field *fields, json_t *object, struct failure *failure) {
-    return check_members(fields, "", object, failure);
+    return fields_check_at(fields, "", object, failure);
 }

@@ -33,3 +33,6 @@ struct field {
 /* Removes null members, which count as absent. Fails with -EINVAL, with -E2BIG for a value that is
  * too long, or with -ENOSYS for one that is not supported; the text names the field. */
 int fields_check(const struct field *fields, json_t *object, struct failure *failure);
+/* The same, for an object that lies at `path`. */
+int fields_check_at(const struct field *fields, const char *path, json_t *object,
+                    struct failure *failure);

@@ -25,6 +25,7 @@ static void gauge_host(void) {
     }
     metric_add(METRIC_INFO, 1, "version=\"%s\",isolation=\"%s\"", MAYFLY_VERSION, isolation_name());
     metric_add(METRIC_DRAINING, switch_is_on(SWITCH_DRAIN), NO_LABELS);
+    metric_add(METRIC_EGRESS_CUT, switch_is_on(SWITCH_EGRESS_CUT), NO_LABELS);
     metric_add(METRIC_DISK_SPARE, (double)admission_spare_disk(), NO_LABELS);
     metric_add(METRIC_CLEANUP_LAG, (double)sandboxes_cleanup_lag() / SECOND, NO_LABELS);
 }

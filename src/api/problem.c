@@ -22,6 +22,7 @@ static const struct {
     [IMAGE_NOT_APPROVED] = {400, "image-not-approved", "Image not approved", true},
     [UNAUTHORIZED] = {401, "unauthorized", "Unauthorized", true},
     [FORBIDDEN] = {403, "forbidden", "Forbidden", true},
+    [EGRESS_NOT_ALLOWED] = {403, "egress-not-allowed", "Egress not allowed", true},
     [NOT_FOUND] = {404, "not-found", "Not found"},
     [METHOD_NOT_ALLOWED] = {405, "method-not-allowed", "Method not allowed"},
     [IDEMPOTENCY_CONFLICT] = {409, "idempotency-conflict", "Idempotency conflict"},

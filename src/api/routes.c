@@ -3,12 +3,15 @@
 #include "api/audit.h"
 #include "api/auth.h"
 #include "api/body.h"
+#include "api/egress.h"
 #include "api/execs.h"
 #include "api/files.h"
 #include "api/host.h"
 #include "api/metrics.h"
+#include "api/network_plan.h"
 #include "api/problem.h"
 #include "api/query.h"
+#include "api/secrets.h"
 #include "api/sessions.h"
 #include "api/tenants.h"
 #include "api/tokens.h"
@@ -32,6 +35,11 @@ static const struct route routes[] = {
     {"GET", "/v1/host", get_host, ADMIN},
     {"POST", "/v1/host/drain", set_drain, ADMIN},
     {"DELETE", "/v1/host/drain", set_drain, ADMIN},
+    {"POST", "/v1/host/egress-cut", set_egress_cut, ADMIN},
+    {"DELETE", "/v1/host/egress-cut", set_egress_cut, ADMIN},
+    {"GET", "/v1/host/blocked", list_blocked, .query = PAGING, ADMIN},
+    {"PUT", "/v1/host/blocked/{entry*}", set_blocked, ADMIN},
+    {"DELETE", "/v1/host/blocked/{entry*}", set_blocked, ADMIN},
     {"GET", "/v1/images", list_images, .query = PAGING},
     {"GET", "/v1/audit", search_audit, .query = PAGING "session tenant destination since kind ",
      .names_tenant = true},
@@ -41,6 +49,9 @@ static const struct route routes[] = {
     {"GET", TENANT, get_tenant, ADMIN},
     {"DELETE", TENANT, delete_tenant, ADMIN},
     {"DELETE", TENANT "/flag", unflag_tenant, ADMIN},
+    {"GET", TENANT "/secrets", list_secrets, .query = PAGING, .names_tenant = true},
+    {"PUT", TENANT "/secrets/{secret}", put_secret, .fields = secret_fields, .names_tenant = true},
+    {"DELETE", TENANT "/secrets/{secret}", delete_secret, .names_tenant = true},
     {"POST", "/v1/tokens", create_token, .fields = token_fields, ADMIN},
     {"GET", "/v1/tokens", list_tokens, .query = PAGING, ADMIN},
     {"DELETE", "/v1/tokens/{id}", revoke_token, ADMIN},

@@ -34,7 +34,7 @@ struct route {
     /* The handler starts before the body, which is held until it says otherwise. */
     bool streams_body;
     enum route_access access;
-    /* The handler finds the tenant, in the body or the query, and acts for it. */
+    /* The handler finds the tenant, in the path, the query or the body, and acts for it. */
     bool names_tenant;
 };
 

@@ -1,4 +1,6 @@
+/* PATCH. A session's changes take turns, since each starts from what the one before has left. */
 #include "api/auth.h"
+#include "api/network_plan.h"
 #include "api/policy.h"
 #include "api/problem.h"
 #include "api/sessions.h"
@@ -10,56 +12,110 @@ const struct field change_fields[] = {
     {"timeout_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"idle_timeout_s", FIELD_SECONDS, 0, SECONDS_MAX},
     {"labels", FIELD_MAP, 0, LABELS_BYTES_MAX},
-    {"network", FIELD_OBJECT, .is_unsupported = true},
-    {"secrets", FIELD_OBJECT, .is_unsupported = true},
+    {"network", FIELD_OBJECT, .members = network_fields},
+    {"secrets", FIELD_OBJECT},
     {0},
 };
 
 struct change {
+    struct link link;
     struct request *request;
-    json_t *settings;
-    uint64_t expires; /* zero: as it was */
+    struct timer timer;
+    json_t *settings, *secrets;
+    uint64_t expires;
 };
 
-static void on_recorded(void *userdata, json_t *rows, const struct failure *failure) {
-    AUTO_FREE struct change *change = userdata;
-    AUTO_JSON json_t *settings = change->settings;
+static void begin(struct timer *timer);
+
+/* Without a problem, the reply is the session. */
+static void finish(struct change *change, json_t *problem) {
     struct session *session = change->request->session;
-    if (failure || !session_is_live(session)) {
-        reply_problem(change->request,
-                      failure ? problem_from_host(failure) : problem_session_ended(session));
-        return;
-    }
-    json_object_update(session->settings, settings);
-    session->expires = change->expires ?: session->expires;
-    session_restart_timers(session);
-    reply_json(change->request, 200, session_describe(session));
+    if (problem)
+        reply_problem(change->request, problem);
+    else
+        reply_json(change->request, 200, session_describe(session));
+    list_remove(&change->link);
+    json_decref(change->settings);
+    json_decref(change->secrets);
+    free(change);
+    struct change *next = LIST_FIRST(&session->changes, struct change, link);
+    if (next)
+        timer_start(&next->timer, 0, begin);
 }
 
-static json_t *check_changes(const struct request *request, uint64_t now, json_t *settings) {
-    const json_t *body = request->body;
-    uint64_t age = MAX(now, request->session->created) - request->session->created;
-    json_t *problem = NULL;
-    if (json_object_get(body, "timeout_s"))
-        problem = policy_apply_timeout(request->tenant, age, body, settings);
-    if (!problem && json_object_get(body, "idle_timeout_s"))
-        problem = policy_apply_idle_timeout(request->tenant, body, settings);
+static void on_applied(void *userdata, const struct failure *failure) {
+    struct change *change = userdata;
+    finish(change, failure ? problem_from_guest(change->request, failure) : NULL);
+}
+
+static void on_recorded(void *userdata, json_t *rows, const struct failure *failure) {
+    struct change *change = userdata;
+    struct session *session = change->request->session;
+    if (failure || !session_is_live(session)) {
+        finish(change, failure ? problem_from_host(failure) : problem_session_ended(session));
+        return;
+    }
+    json_object_update(session->settings, change->settings);
+    json_decref(session->network.secrets);
+    session->network.secrets = json_incref(change->secrets);
+    session->expires = change->expires;
+    session_restart_timers(session);
+    if (json_object_get(change->settings, "network") ||
+        json_object_get(change->settings, "secrets"))
+        network_apply(session, on_applied, change);
+    else
+        finish(change, NULL);
+}
+
+static json_t *plan_change(struct change *change, uint64_t age) {
+    const struct session *session = change->request->session;
+    const struct tenant *tenant = session->tenant;
+    json_t *body = change->request->body, *settings = change->settings, *problem = NULL;
     json_object_set(settings, "labels", json_object_get(body, "labels"));
-    return problem;
+    if (json_object_get(body, "timeout_s"))
+        problem = policy_apply_timeout(tenant, age, body, settings);
+    if (!problem && json_object_get(body, "idle_timeout_s"))
+        problem = policy_apply_idle_timeout(tenant, body, settings);
+    if (!problem && json_object_get(body, "network"))
+        problem = plan_network(tenant, json_get_string(session->settings, "isolation"),
+                               json_object_get(body, "network"), settings);
+    if (problem || !json_object_get(body, "secrets"))
+        return problem;
+
+    json_t *shown = json_copy(json_object_get(session->settings, "secrets")) ?: json_object();
+    json_object_set_new(settings, "secrets", shown);
+    change->secrets = change->secrets ?: json_object();
+    return plan_secrets(tenant, json_object_get(body, "secrets"),
+                        json_object_get(session->settings, "env"), shown, change->secrets);
+}
+
+static void begin(struct timer *timer) {
+    struct change *change = CONTAINER_OF(timer, struct change, timer);
+    struct session *session = change->request->session;
+    uint64_t now = MAX(wall_now(), session->created);
+    change->settings = json_object();
+    change->secrets = json_copy(session->network.secrets);
+    json_t *problem = session_is_live(session) ? plan_change(change, now - session->created)
+                                               : problem_session_ended(session);
+    if (problem) {
+        finish(change, problem);
+        return;
+    }
+    uint64_t timeout = json_get_duration(change->settings, "timeout_s");
+    change->expires = timeout ? now + timeout : session->expires;
+    struct transaction *transaction = transaction_new();
+    record_change(session, change->settings, change->secrets, change->expires,
+                  change->request->token->id, transaction);
+    transaction_commit(transaction, on_recorded, change);
 }
 
 void change_session(struct request *request) {
-    AUTO_JSON json_t *settings = json_object();
-    uint64_t now = wall_now();
-    json_t *problem = check_changes(request, now, settings);
-    if (problem)
-        reply_problem(request, problem);
-    if (problem || !spend_audit(request))
+    if (!spend_audit(request))
         return;
-    uint64_t timeout = json_get_duration(settings, "timeout_s");
     struct change *change = NEW(struct change);
-    *change = (struct change){request, json_incref(settings), timeout ? now + timeout : 0};
-    struct transaction *transaction = transaction_new();
-    record_change(request->session, settings, change->expires, request->token->id, transaction);
-    transaction_commit(transaction, on_recorded, change);
+    change->request = request;
+    bool is_first = list_is_empty(&request->session->changes);
+    list_append(&request->session->changes, &change->link);
+    if (is_first)
+        begin(&change->timer);
 }

@@ -1,5 +1,6 @@
 #include "api/session_plan.h"
 
+#include "api/network_plan.h"
 #include "api/policy.h"
 #include "api/problem.h"
 #include "api/sessions.h"
@@ -8,12 +9,6 @@
 #define DISK_RATE_MIN (64 * KIB)
 /* Keeps sums and products of limits from overflowing. */
 #define QUANTITY_MAX ((int64_t)1 << 53)
-
-static const struct field network_fields[] = {
-    {"mode", FIELD_CHOICE, .words = (const char *const[]){"none", "allow_list", NULL}},
-    {"allow", FIELD_LIST, 0, MIB, .is_unsupported = true},
-    {0},
-};
 
 const struct field limit_fields[] = {
     {"disk_bytes", FIELD_INTEGER, DISK_BYTES_MIN, QUANTITY_MAX},
@@ -40,16 +35,16 @@ const struct field session_fields[] = {
     {"labels", FIELD_MAP, 0, LABELS_BYTES_MAX},
     {"limits", FIELD_OBJECT, .members = limit_fields},
     {"network", FIELD_OBJECT, .members = network_fields},
-    {"broker_scopes", FIELD_LIST, 0, MIB, .is_unsupported = true},
-    {"secrets", FIELD_OBJECT, .is_unsupported = true},
+    {"broker_scopes", FIELD_LIST, 0, 64 * KIB},
+    {"secrets", FIELD_OBJECT},
     {"snapshot", FIELD_STRING, 1, NAME_BYTES_MAX, .is_unsupported = true},
     {"volumes", FIELD_ARRAY, .is_unsupported = true},
     {0},
 };
 
-/* These three are filled in name by name, and the others whole. */
+/* These four are filled in name by name, and the others whole. */
 static json_t *with_defaults(json_t *body, const struct tenant *tenant) {
-    static const char *const joined[] = {"limits", "env", "labels"};
+    static const char *const joined[] = {"limits", "env", "labels", "secrets"};
     json_t *defaults = json_object_get(tenant->policy, "defaults");
     json_t *wanted = json_copy(defaults) ?: json_object();
     json_object_update(wanted, body);
@@ -67,21 +62,18 @@ static json_t *check_support(const json_t *wanted, const struct tenant *tenant) 
     if (equal(json_get_string(wanted, "on_timeout"), "pause"))
         return problem_new(NOT_SUPPORTED,
                            "\"on_timeout\": \"pause\" is not supported by this release");
-    if (equal(json_get_string(json_object_get(wanted, "network"), "mode"), "allow_list"))
-        return problem_new(NOT_SUPPORTED,
-                           "\"network.mode\": \"allow_list\" is not supported by this release");
     return NULL;
 }
 
 /* What the session shows, but for what its policy bounds. */
 static json_t *plain_settings(json_t *wanted, const struct tenant *tenant,
                               const struct image *image, const struct size *size) {
-    json_t *settings = json_pack(
-        "{s:s, s:s, s:s, s:I, s:I, s:s, s:s, s:s, s:{}, s:{s:s}, s:{}, s:{}}", "tenant",
-        tenant->name, "image", image->reference, "size", size->name, "vcpus",
-        (json_int_t)size->vcpus, "memory_bytes", (json_int_t)size->memory_bytes, "on_timeout",
-        "terminate", "cwd", image->cwd, "user", json_get_string(wanted, "user") ?: image->user,
-        "labels", "network", "mode", "none", "limits", "env");
+    json_t *settings = json_pack("{s:s, s:s, s:s, s:I, s:I, s:s, s:s, s:s, s:{}, s:{}, s:{}, s:{}}",
+                                 "tenant", tenant->name, "image", image->reference, "size",
+                                 size->name, "vcpus", (json_int_t)size->vcpus, "memory_bytes",
+                                 (json_int_t)size->memory_bytes, "on_timeout", "terminate", "cwd",
+                                 image->cwd, "user", json_get_string(wanted, "user") ?: image->user,
+                                 "labels", "secrets", "limits", "env");
     json_object_update(json_object_get(settings, "labels"), json_object_get(wanted, "labels"));
 
     const char *cwd = json_get_string(wanted, "cwd");
@@ -130,10 +122,15 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
         return problem;
 
     AUTO_JSON json_t *settings = plain_settings(wanted, tenant, image, size);
-    json_t *limits = json_object_get(settings, "limits");
+    AUTO_JSON json_t *own = json_object();
+    json_t *limits = json_object_get(settings, "limits"),
+           *shown = json_object_get(settings, "secrets");
     problem = policy_apply_timeout(tenant, 0, wanted, settings)
                   ?: policy_apply_idle_timeout(tenant, wanted, settings)
-                  ?: policy_apply_limits(tenant, size, json_object_get(wanted, "limits"), limits);
+                  ?: policy_apply_limits(tenant, size, json_object_get(wanted, "limits"), limits)
+ ?: plan_network(tenant, isolation_name(), json_object_get(wanted, "network"), settings)
+ ?: plan_scopes(tenant, json_object_get(wanted, "broker_scopes"), settings)
+ ?: plan_secrets(tenant, json_object_get(wanted, "secrets"), json_object_get(wanted, "env"), shown, own);
     if (problem)
         return problem;
 
@@ -142,6 +139,7 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
     plan->shape = choose_shape(tenant, image, size, limits);
     plan->disk_rate = (struct disk_rate){json_get_integer(limits, "disk_bytes_per_s"),
                                          json_get_integer(limits, "disk_ops_per_s")};
+    plan->secrets = json_object_size(shown) > 0 ? json_incref(own) : NULL;
     plan->settings = json_incref(settings);
     plan->assignment = json_pack("{s:s, s:s, s:o, s:O}", "user", json_get_string(settings, "user"),
                                  "cwd", json_get_string(settings, "cwd"), "env", env, "processes",

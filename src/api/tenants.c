@@ -1,6 +1,7 @@
 #include "api/tenants.h"
 
 #include "api/exec_events.h"
+#include "api/network_plan.h"
 #include "api/problem.h"
 #include "api/query.h"
 #include "api/sessions.h"
@@ -21,11 +22,13 @@ static const struct field abuse_fields[] = {
     {"scanning", FIELD_CHOICE, .words = actions},
     {"scanning_destinations", FIELD_INTEGER, 1, 10000},
     {"scanning_window_s", FIELD_INTEGER, 1, SECONDS_MAX},
+    {"file_sharing", FIELD_CHOICE, .words = actions},
     {0},
 };
 
-static const struct field network_fields[] = {
-    {"allow", FIELD_LIST, 0, MIB},
+static const struct field ceiling_fields[] = {
+    {"allow", FIELD_LIST, 0, HOSTS_BYTES_MAX},
+    {"gvisor_allow", FIELD_LIST, 0, HOSTS_BYTES_MAX},
     {0},
 };
 
@@ -43,7 +46,7 @@ const struct field tenant_fields[] = {
     {"max_output_bytes", FIELD_INTEGER, 0, OUTPUT_BYTES_MAX},
     {"limits", FIELD_OBJECT, .members = limit_fields},
     {"require_kvm", FIELD_BOOLEAN},
-    {"network", FIELD_OBJECT, .members = network_fields},
+    {"network", FIELD_OBJECT, .members = ceiling_fields},
     {"broker_scopes", FIELD_LIST, 0, LIST_BYTES_MAX},
     {"abuse", FIELD_OBJECT, .members = abuse_fields},
     {"defaults", FIELD_OBJECT, .members = session_fields},
@@ -127,6 +130,7 @@ static void on_created(void *request, json_t *rows, const struct failure *failur
 }
 
 static void on_replaced(void *request, json_t *rows, const struct failure *failure) {
+    networks_review(tenant_find(((struct request *)request)->parameters[0]));
     reply_tenant(request, 200, failure);
 }
 
@@ -140,7 +144,15 @@ static json_t *check_policy(const json_t *policy) {
     }
     if (json_object_get(json_object_get(policy, "defaults"), "tenant"))
         return problem_new(INVALID_REQUEST, "\"defaults\" cannot name a tenant");
-    return NULL;
+    const char *name;
+    json_t *secret, *network = json_object_get(policy, "network");
+    json_object_foreach (json_object_get(json_object_get(policy, "defaults"), "secrets"), name,
+                         secret)
+        if (!json_is_object(secret) || json_object_size(secret) > 0)
+            return problem_new(INVALID_REQUEST,
+                               "each of \"defaults.secrets\" must be {}, for the tenant's own");
+    return make_rules_plain(network, "allow", "network.allow")
+               ?: make_rules_plain(network, "gvisor_allow", "network.gvisor_allow");
 }
 
 void put_tenant(struct request *request) {

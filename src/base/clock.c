@@ -23,6 +23,13 @@ uint64_t wall_now(void) {
     return read_clock(CLOCK_REALTIME);
 }
 
+int milliseconds_until(uint64_t time) {
+    uint64_t now = monotonic_now();
+    if (time == UINT64_MAX)
+        return -1;
+    return time <= now ? 0 : (int)MIN(DIVIDE_UP(time - now, MILLISECOND), INT32_MAX);
+}
+
 struct timestamp format_time(uint64_t wall_time) {
     time_t seconds = (time_t)MIN(wall_time / SECOND, LAST_SECOND_OF_9999);
     struct tm parts;

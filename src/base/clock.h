@@ -13,6 +13,9 @@
 uint64_t monotonic_now(void);
 uint64_t wall_now(void);
 
+/* As a timeout for epoll, from a monotonic time; UINT64_MAX is never. */
+int milliseconds_until(uint64_t time);
+
 struct timestamp {
     char text[32];
 };

@@ -5,7 +5,9 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 
+#include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 
@@ -61,8 +63,9 @@ uint64_t read_counter(int directory, const char *path, const char *key) {
 }
 
 int read_file(const char *path, size_t most, struct buffer *text) {
-    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
-    ssize_t count = fd < 0 ? -errno : 1;
+    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : dup(STDIN_FILENO);
+    /* Opening a named pipe must not wait for a writer; reading one that has a writer may. */
+    ssize_t count = fd < 0 || (path && fcntl(fd, F_SETFL, 0) < 0) ? -errno : 1;
     while (count > 0 && text->size <= most)
         count = buffer_read(text, fd, 64 * KIB);
     *buffer_reserve(text, 1) = '\0';
@@ -96,6 +99,17 @@ int replace_file(const char *path, const void *data, size_t size, mode_t mode) {
     if (result < 0)
         unlink(draft);
     return result;
+}
+
+int make_parents(const char *path) {
+    AUTO_FREE char *copy = copy_string(path);
+    for (char *slash = strchr(copy + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(copy, 0755) < 0 && errno != EEXIST)
+            return -errno;
+        *slash = '/';
+    }
+    return 0;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {

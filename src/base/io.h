@@ -25,6 +25,8 @@ int write_text(int directory, const char *path, const char *format, ...) PRINTF_
 /* Replaces a file, all or nothing, and durably. */
 int replace_file(const char *path, const void *data, size_t size, mode_t mode);
 
+/* The folders above `path`, where they are missing. */
+int make_parents(const char *path);
 /* Removes a file, or a folder with all that is in it. Follows no link. */
 int remove_tree(const char *path);
 

@@ -12,7 +12,7 @@ const char *after_prefix(const char *text, const char *prefix) {
 }
 
 bool parse_number(const char *text, int base, uint64_t *ret_number) {
-    if (!isdigit((unsigned char)*text))
+    if (!*text || !has_only(text, "0123456789abcdefABCDEF"))
         return false;
     char *end;
     errno = 0;

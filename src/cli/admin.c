@@ -65,6 +65,53 @@ static int undrain(struct invocation *invocation, struct failure *failure) {
     return call_and_print(invocation, "DELETE", "/v1/host/drain", NULL, failure);
 }
 
+static int cut_egress(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "POST", "/v1/host/egress-cut", NULL, failure);
+}
+
+static int restore_egress(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "DELETE", "/v1/host/egress-cut", NULL, failure);
+}
+
+static int block(struct invocation *invocation, struct failure *failure) {
+    return invocation->arguments[0]
+               ? call_and_print(invocation, "PUT", "/v1/host/blocked/*", NULL, failure)
+               : list_and_print(invocation, "/v1/host/blocked", "entry", failure);
+}
+
+static int unblock(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "DELETE", "/v1/host/blocked/*", NULL, failure);
+}
+
+static int list_secrets(struct invocation *invocation, struct failure *failure) {
+    AUTO_BUFFER struct buffer path = {0};
+    buffer_printf(&path, "/v1/tenants/");
+    append_escaped(&path, invocation->arguments[0]);
+    buffer_printf(&path, "/secrets");
+    return list_and_print(invocation, path.data, "name header hosts methods paths file", failure);
+}
+
+/* The value is never an argument, which other users could see. */
+static int put_secret(struct invocation *invocation, struct failure *failure) {
+    const char *file = option_of(invocation, "file");
+    const json_t *options = invocation->options;
+    AUTO_BUFFER struct buffer value = {0};
+    int result = file ? 0 : read_file(NULL, POLICY_BYTES_MAX, &value);
+    AUTO_JSON json_t *body = json_pack(
+        "{s:s*, s:s*, s:o, s:s*, s:O*, s:O*}", "value",
+        value.data ? after_prefix(value.data, "\xef\xbb\xbf") ?: value.data : NULL, "file", file,
+        "hosts", json_incref(json_object_get(options, "host")) ?: json_array(), "header",
+        option_of(invocation, "header"), "methods", json_object_get(options, "method"), "paths",
+        json_object_get(options, "path"));
+    return result < 0 || !body
+               ? fail(failure, -EINVAL, "expected the value on standard input, in UTF-8")
+               : call_and_print(invocation, "PUT", "/v1/tenants/*/secrets/*", body, failure);
+}
+
+static int delete_secret(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "DELETE", "/v1/tenants/*/secrets/*", NULL, failure);
+}
+
 static const struct verb verbs[] = {
     {"tenant", "list", "", "List the tenants.", .run = list_tenants},
     {"tenant", "show", "NAME", "Print its policy, in a form that put takes.", 1, 1,
@@ -84,6 +131,21 @@ static const struct verb verbs[] = {
     {"host", "show", "", "Print its isolation, capacity and pools.", .run = show_host},
     {"host", "drain", "", "Take no more sessions. Those that live go on.", .run = drain},
     {"host", "undrain", "", "Take sessions again.", .run = undrain},
+    {"host", "cut-egress", "", "Close every session's connections, and allow no more.",
+     .run = cut_egress},
+    {"host", "restore-egress", "", "Allow them again.", .run = restore_egress},
+    {"host", "block", "[DOMAIN | RANGE]", "Block it for every session; or list what is blocked.", 0,
+     1, .run = block},
+    {"host", "unblock", "DOMAIN | RANGE", "Take it off that list.", 1, 1, .run = unblock},
+    {"secret", "list", "TENANT", "List its secrets, without their values.", 1, 1,
+     .run = list_secrets},
+    {"secret", "put",
+     "TENANT NAME [--host HOST]... [--header NAME] [--method METHOD]... [--path PATH]... [--file "
+     "NAME]",
+     "Store standard input as a secret that may be sent to those hosts.", 2, 2,
+     "host header method path file", put_secret},
+    {"secret", "delete", "TENANT NAME", "Delete it, also from live sessions.", 2, 2,
+     .run = delete_secret},
     {0},
 };
 

@@ -16,8 +16,9 @@ static const char usage[] =
     "  run      run one program in a new session\n"
     "  tenant   make tenants, and set their policies\n"
     "  token    make and revoke tokens\n"
+    "  secret   store a tenant's secrets\n"
     "  audit    search the audit, or verify it\n"
-    "  host     show the host, or drain it\n"
+    "  host     show the host, drain it, or cut its egress\n"
     "\n"
     "`mayfly COMMAND --help` says more. MAYFLY_URL and MAYFLY_TOKEN say where the daemon is and\n"
     "who you are; root on the daemon's host needs neither. MAYFLY_CA_FILE names the\n"
@@ -27,8 +28,8 @@ static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
 } commands[] = {
-    {"run", command_run},    {"tenant", command_admin}, {"token", command_admin},
-    {"host", command_admin}, {"audit", command_audit},
+    {"run", command_run},      {"tenant", command_admin}, {"token", command_admin},
+    {"secret", command_admin}, {"host", command_admin},   {"audit", command_audit},
 };
 
 int main(int argc, char **argv) {

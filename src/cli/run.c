@@ -3,11 +3,11 @@
 #include "cli/run.h"
 
 #include <getopt.h>
-#include <openssl/evp.h>
 #include <pthread.h>
 #include <signal.h>
 
 #include "base/allocate.h"
+#include "base/base64.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
@@ -31,6 +31,8 @@ static const char usage[] =
     "  --size NAME        tiny, small, medium or large\n"
     "  --user NAME        user, or root\n"
     "  --env NAME=VALUE   may be repeated\n"
+    "  --allow HOST       a host that it may reach; may be repeated\n"
+    "  --secret NAME      one of the tenant's secrets; may be repeated\n"
     "  --timeout SECONDS  600\n"
     "\n"
     "  mayfly run -- python3 -c 'print(6 * 7)'\n"
@@ -102,14 +104,11 @@ static void start_thread(void *(*work)(void *), void *argument) {
 
 static void write_output(int fd, const json_t *data) {
     const json_t *text = json_object_get(data, "text");
-    const char *base64 = json_get_string(data, "base64") ?: "";
-    size_t encoded = strlen(base64);
-    AUTO_FREE unsigned char *bytes = allocate(encoded);
-    int size = EVP_DecodeBlock(bytes, (const unsigned char *)base64, (int)encoded);
-    size -= (int)(encoded - strcspn(base64, "="));
+    AUTO_BUFFER struct buffer bytes = {0};
+    append_unbase64(&bytes, json_get_string(data, "base64") ?: "");
 
     int result = text ? write_all(fd, json_string_value(text), json_string_length(text))
-                      : write_all(fd, bytes, MAX(size, 0));
+                      : write_all(fd, bytes.data, bytes.size);
     if (result == -EPIPE)
         leave(128 + SIGPIPE);
     if (result < 0) {
@@ -181,12 +180,16 @@ static int read_arguments(int argc, char **argv, struct failure *failure) {
         {"size", required_argument, NULL, 's'},
         {"user", required_argument, NULL, 's'},
         {"env", required_argument, NULL, 'e'},
+        {"allow", required_argument, NULL, 'a'},
+        {"secret", required_argument, NULL, 'k'},
         {"timeout", required_argument, NULL, 't'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
     uint64_t timeout = TIMEOUT_DEFAULT_S;
-    run.session = json_object();
+    AUTO_JSON json_t *allow = json_array();
+    json_t *secrets = json_object();
+    run.session = json_pack("{s:o}", "secrets", secrets);
     run.exec = json_pack("{s:[], s:{}, s:b, s:I}", "argv", "env", "stdin_open", true,
                          "max_output_bytes", (json_int_t)GIB);
 
@@ -201,6 +204,10 @@ static int read_arguments(int argc, char **argv, struct failure *failure) {
             return fail(failure, -EINVAL, "--timeout takes a whole number of seconds");
         if (option == 'e' && add_variable(optarg, failure) < 0)
             return failure->error;
+        if (option == 'a')
+            json_array_append_new(allow, json_repaired_string(optarg));
+        if (option == 'k')
+            json_object_set_new(secrets, optarg, json_object());
         if (option == 's')
             json_object_set_new(run.session, options[index].name, json_repaired_string(optarg));
     }
@@ -210,6 +217,8 @@ static int read_arguments(int argc, char **argv, struct failure *failure) {
         if (json_array_append_new(json_object_get(run.exec, "argv"), json_string(argv[i])) < 0)
             return fail(failure, -EINVAL, "argument %d is not UTF-8", i - optind + 1);
 
+    if (json_array_size(allow) > 0)
+        json_object_set_new(run.session, "network", json_pack("{s:O}", "allow", allow));
     json_object_set_new(run.exec, "timeout_s", json_integer((json_int_t)timeout));
     json_object_set_new(run.session, "timeout_s",
                         json_integer((json_int_t)timeout + SESSION_MARGIN_S));

@@ -33,30 +33,58 @@ static void set_defaults(const struct key *table, void *base) {
         value_parse(&key->type, key->fallback, (char *)base + key->offset, &unused);
 }
 
+static size_t *count_of(const struct config *config, const struct family *family) {
+    return (size_t *)((char *)config + family->count_offset);
+}
+
+/* It begins with its name. NULL past the last. */
+static char *member_at(const struct config *config, const struct family *family, size_t index) {
+    return index < *count_of(config, family)
+               ? (char *)config + family->offset + index * family->member_size
+               : NULL;
+}
+
+static char *find_member(const struct config *config, const struct family *family,
+                         const char *name) {
+    char *member;
+    for (size_t i = 0; (member = member_at(config, family, i)) && !equal(member, name); i++) {
+    }
+    return member;
+}
+
 /* NULL if there is no room for it. */
-static struct size *find_or_add_size(struct session_settings *settings, const char *name) {
-    struct size *size = (struct size *)size_find(settings, name);
-    if (size || settings->size_count == SIZES_MAX)
-        return size;
-    size = &settings->sizes[settings->size_count++];
-    snprintf(size->name, sizeof size->name, "%s", name);
-    set_defaults(size_keys, size);
-    return size;
+static void *find_or_add_member(struct config *config, const struct family *family,
+                                const char *name) {
+    char *member = find_member(config, family, name);
+    if (member || *count_of(config, family) == family->most)
+        return member;
+    size_t index = (*count_of(config, family))++;
+    member = member_at(config, family, index);
+    snprintf(member, SECTION_NAME_CAPACITY, "%s", name);
+    set_defaults(family->keys, member);
+    return member;
 }
 
 void config_init(struct config *config) {
     *config = (struct config){0};
     set_defaults(config_keys, config);
     for (size_t i = 0; i < ARRAY_SIZE(standard_sizes); i++) {
-        struct size *size = find_or_add_size(&config->sessions, standard_sizes[i].name);
+        struct size *size = find_or_add_member(config, &families[0], standard_sizes[i].name);
         size->vcpus = standard_sizes[i].vcpus;
         size->memory_bytes = standard_sizes[i].memory_bytes;
     }
 }
 
+static void free_values(const struct key *table, void *base) {
+    for (const struct key *key = table; key->name; key++)
+        value_free(&key->type, (char *)base + key->offset);
+}
+
 void config_free(struct config *config) {
-    for (const struct key *key = config_keys; key->name; key++)
-        value_free(&key->type, (char *)config + key->offset);
+    free_values(config_keys, config);
+    for (const struct family *family = families; family->prefix; family++)
+        for (size_t i = 0; member_at(config, family, i); i++)
+            free_values(family->keys, member_at(config, family, i));
 }
 
 static int fail_unknown(const struct key *table, const char *section, const char *name,
@@ -77,16 +105,21 @@ static int set_key(struct config *config, const char *section, const char *name,
                    struct failure *failure) {
     const struct key *table = config_keys;
     void *base = config;
-    const char *size_name = after_prefix(section, SIZE_SECTION);
-    if (size_name) {
-        if (!*size_name || strlen(size_name) >= sizeof standard_sizes[0].name ||
-            !has_only(size_name, LOWER_CASE_AND_DIGITS "-_"))
-            return fail(failure, -EINVAL, "a size's name is up to 31 letters, digits and hyphens");
-        table = size_keys;
-        section = SIZE_SECTION;
-        base = find_or_add_size(&config->sessions, size_name);
+    for (const struct family *family = families; family->prefix && base == config; family++) {
+        const char *own = after_prefix(section, family->prefix);
+        if (!own)
+            continue;
+        if (!*own || strlen(own) >= SECTION_NAME_CAPACITY ||
+            !has_only(own, LOWER_CASE_AND_DIGITS "-_."))
+            return fail(failure, -EINVAL,
+                        "a section's own name is up to %d letters, digits and \"-_.\"",
+                        SECTION_NAME_CAPACITY - 1);
+        table = family->keys;
+        section = family->prefix;
+        base = find_or_add_member(config, family, own);
         if (!base)
-            return fail(failure, -EINVAL, "there may be at most %d sizes", SIZES_MAX);
+            return fail(failure, -EINVAL, "there may be at most %zu sections [%sNAME]",
+                        family->most, family->prefix);
     }
 
     for (const struct key *key = table; key->name; key++) {
@@ -203,9 +236,12 @@ static void print_keys(const struct key *table, const void *base, FILE *file) {
 
 void config_print(const struct config *config, FILE *file) {
     print_keys(config_keys, config, file);
-    for (size_t i = 0; i < config->sessions.size_count; i++) {
-        fprintf(file, "\n[" SIZE_SECTION "%s]\n", config->sessions.sizes[i].name);
-        print_keys(size_keys, &config->sessions.sizes[i], file);
+    for (const struct family *family = families; family->prefix; family++) {
+        const char *member;
+        for (size_t i = 0; (member = member_at(config, family, i)); i++) {
+            fprintf(file, "\n[%s%s]\n", family->prefix, member);
+            print_keys(family->keys, member, file);
+        }
     }
 }
 
@@ -221,13 +257,13 @@ static json_t *value_as_text(const struct key *key, const void *base) {
 }
 
 /* `old` is NULL for a section that is new. */
-static void add_changes(json_t *changes, const struct key *table, const char *size_name,
+static void add_changes(json_t *changes, const struct key *table, const char *own_name,
                         const void *old, const void *fresh, bool reloadable) {
     for (const struct key *key = table; key->name; key++) {
         AUTO_JSON json_t *before = old ? value_as_text(key, old) : NULL,
                          *after = value_as_text(key, fresh);
         AUTO_FREE char *name =
-            format_string("%s%s%s%s", key->section, size_name, *key->section ? "." : "", key->name);
+            format_string("%s%s%s%s", key->section, own_name, *key->section ? "." : "", key->name);
         if (key->needs_restart != reloadable && !json_equal(before, after))
             json_object_set(changes, name, after);
     }
@@ -236,23 +272,35 @@ static void add_changes(json_t *changes, const struct key *table, const char *si
 json_t *config_changes(const struct config *config, const struct config *fresh, bool reloadable) {
     json_t *changes = json_object();
     add_changes(changes, config_keys, "", config, fresh, reloadable);
-    for (size_t i = 0; i < fresh->sessions.size_count; i++) {
-        const struct size *size = &fresh->sessions.sizes[i];
-        add_changes(changes, size_keys, size->name, size_find(&config->sessions, size->name), size,
-                    reloadable);
+    for (const struct family *family = families; family->prefix; family++) {
+        const char *member;
+        for (size_t i = 0; (member = member_at(fresh, family, i)); i++)
+            add_changes(changes, family->keys, member, find_member(config, family, member), member,
+                        reloadable);
+        for (size_t i = 0; reloadable && (member = member_at(config, family, i)); i++) {
+            AUTO_FREE char *name = format_string("%s%s", family->prefix, member);
+            if (!find_member(fresh, family, member))
+                json_object_set_new(changes, name, json_null());
+        }
     }
     return changes;
 }
 
-void config_reload(struct config *config, struct config *fresh) {
-    for (const struct key *key = config_keys; key->name; key++) {
-        char *ours = (char *)config + key->offset, *theirs = (char *)fresh + key->offset;
-        uint64_t old;
-        size_t size = key->needs_restart ? 0 : value_size(&key->type);
-        memcpy(&old, ours, size);
-        memcpy(ours, theirs, size);
-        memcpy(theirs, &old, size);
+static void swap_bytes(struct config *a, struct config *b, size_t offset, size_t size) {
+    for (char *first = (char *)a + offset, *second = (char *)b + offset; size-- > 0;
+         first++, second++) {
+        char kept = *first;
+        *first = *second;
+        *second = kept;
     }
-    memcpy(config->sessions.sizes, fresh->sessions.sizes, sizeof config->sessions.sizes);
-    config->sessions.size_count = fresh->sessions.size_count;
+}
+
+void config_reload(struct config *config, struct config *fresh) {
+    for (const struct key *key = config_keys; key->name; key++)
+        if (!key->needs_restart)
+            swap_bytes(config, fresh, key->offset, value_size(&key->type));
+    for (const struct family *family = families; family->prefix; family++) {
+        swap_bytes(config, fresh, family->offset, family->most * family->member_size);
+        swap_bytes(config, fresh, family->count_offset, sizeof(size_t));
+    }
 }

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "session/settings.h"
+#include "session/network/settings.h"
 #include "store/audit.h"
 #include "tenant/tenant.h"
 
@@ -15,6 +15,7 @@ struct config {
     struct session_settings sessions;
     struct tenant_defaults tenants;
     struct audit_settings audit;
+    struct egress_settings egress;
 };
 
 void config_init(struct config *config);

@@ -9,6 +9,7 @@
 
 #define AT(member) offsetof(struct config, member)
 #define OF_SIZE(member) offsetof(struct size, member)
+#define OF_SCOPE(member) offsetof(struct scope, member)
 #define FIXED .needs_restart = true
 // clang-format off
 #define OVERCOMMIT {VALUE_DECIMAL, 0, COUNT_MAX}
@@ -76,18 +77,46 @@ const struct key config_keys[] = {
     {"audit", "retention_days", AT(audit.retention_days), "90", {VALUE_DECIMAL, 0, 36600}},
     {"audit", "journal", AT(audit.journal), "true", {VALUE_SWITCH}},
 
+    {"egress", "exempt", AT(egress.exempt), "", {VALUE_TEXT}},
+    {"egress", "pip_index", AT(egress.pip_index), "", {VALUE_TEXT}},
+    {"egress", "npm_registry", AT(egress.npm_registry), "", {VALUE_TEXT}},
+    {"egress", "apt_mirror", AT(egress.apt_mirror), "", {VALUE_TEXT}},
+    {"egress", "ca_file", AT(egress.ca_file), "", {VALUE_FILE}},
+    {"egress", "secrets_dir", AT(egress.secrets_dir), "", {VALUE_FILE}},
+
     {"abuse", "signs", AT(abuse_signs), "", {VALUE_FILE}},
     {0},
 };
 
-const struct key size_keys[] = {
-    {SIZE_SECTION, "vcpus", OF_SIZE(vcpus), "2", {VALUE_NUMBER, 1, VMM_VCPUS_MAX}},
-    {SIZE_SECTION, "memory", OF_SIZE(memory_bytes), "1GiB",
+static const struct key size_keys[] = {
+    {"size.", "vcpus", OF_SIZE(vcpus), "2", {VALUE_NUMBER, 1, VMM_VCPUS_MAX}},
+    {"size.", "memory", OF_SIZE(memory_bytes), "1GiB",
      {VALUE_BYTES, VMM_MEMORY_MIB_MIN * MIB, VMM_MEMORY_MIB_MAX * MIB}},
-    {SIZE_SECTION, "disk", OF_SIZE(disk_bytes), "5GiB", DISK_SIZE},
-    {SIZE_SECTION, "disk_rate", OF_SIZE(disk_rate.bytes_per_s), "400MiB", DISK_RATE},
-    {SIZE_SECTION, "disk_ops", OF_SIZE(disk_rate.operations_per_s), "20000", DISK_OPERATIONS},
-    {SIZE_SECTION, "processes", OF_SIZE(processes), "512", {VALUE_NUMBER, 1, PROCESSES_MAX}},
+    {"size.", "disk", OF_SIZE(disk_bytes), "5GiB", DISK_SIZE},
+    {"size.", "disk_rate", OF_SIZE(disk_rate.bytes_per_s), "400MiB", DISK_RATE},
+    {"size.", "disk_ops", OF_SIZE(disk_rate.operations_per_s), "20000", DISK_OPERATIONS},
+    {"size.", "processes", OF_SIZE(processes), "512", {VALUE_NUMBER, 1, PROCESSES_MAX}},
+    {0},
+};
+
+static const struct key scope_keys[] = {
+    {"scope.", "url", OF_SCOPE(url), "", {VALUE_TEXT}},
+    {"scope.", "methods", OF_SCOPE(methods), "GET", {VALUE_TEXT}},
+    {"scope.", "paths", OF_SCOPE(paths), "/", {VALUE_TEXT}},
+    {"scope.", "secret", OF_SCOPE(secret), "", {VALUE_TEXT}},
+    {"scope.", "header", OF_SCOPE(header), "Authorization", {VALUE_TEXT}},
+    {"scope.", "prefix", OF_SCOPE(prefix), "Bearer", {VALUE_TEXT}},
+    {"scope.", "token_url", OF_SCOPE(token_url), "", {VALUE_TEXT}},
+    {"scope.", "client_id", OF_SCOPE(client_id), "", {VALUE_TEXT}},
+    {"scope.", "oauth_scope", OF_SCOPE(oauth_scope), "", {VALUE_TEXT}},
+    {0},
+};
+
+const struct family families[] = {
+    {"size.", size_keys, AT(sessions.sizes), AT(sessions.size_count), sizeof(struct size),
+     SIZES_MAX},
+    {"scope.", scope_keys, AT(egress.scopes), AT(egress.scope_count), sizeof(struct scope),
+     SCOPES_MAX},
     {0},
 };
 // clang-format on

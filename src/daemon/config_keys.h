@@ -3,8 +3,6 @@
 
 #include "daemon/config_values.h"
 
-#define SIZE_SECTION "size."
-
 struct key {
     const char *section, *name;
     size_t offset;
@@ -13,5 +11,14 @@ struct key {
     bool needs_restart;
 };
 
-/* The first is of a struct config, and the second of a struct size. Both end with no name. */
-extern const struct key config_keys[], size_keys[];
+/* Sections such as [size.NAME], of which there can be several: an array in the config, and its
+ * count. Each member begins with its name. */
+struct family {
+    const char *prefix;
+    const struct key *keys;
+    size_t offset, count_offset, member_size, most;
+};
+
+/* Each table ends with an empty row. */
+extern const struct key config_keys[];
+extern const struct family families[];

@@ -15,12 +15,16 @@
 #include "daemon/reload.h"
 #include "isolation/folder.h"
 #include "session/monitor.h"
+#include "session/network/blocklist.h"
+#include "session/network/connect.h"
 #include "session/pool.h"
 #include "session/records.h"
 #include "store/idempotency.h"
 #include "store/journal.h"
 #include "store/switches.h"
 #include "store/tally.h"
+#include "store/vault.h"
+#include "tenant/secret.h"
 
 #define DEFAULT_CONFIG "/etc/mayfly/mayfly.conf"
 #define EXIT_USAGE 2
@@ -131,7 +135,7 @@ static int start_as_root(struct failure *failure) {
         images_load(config.isolation.images_dir, failure) < 0 ||
         config_check_images(&config, failure) < 0 || isolation_open(&config.isolation, failure) < 0)
         return failure->error;
-    named_files_adopt(&files);
+    named_files_adopt(&config, &files);
     listener = listen_on(config.listen, failure);
     return listener < 0 ? listener : drop_privileges(&user, failure);
 }
@@ -155,7 +159,12 @@ static int start_as_core(struct failure *failure) {
         switches_load(failure) < 0 || tenants_load(&config.tenants, failure) < 0 ||
         isolation_start(failure) < 0)
         return failure->error;
+    if (vault_open("secrets.key", failure) < 0 || blocklist_load(failure) < 0 ||
+        secrets_load(&config.egress.secrets_dir, networks_review, failure) < 0)
+        return failure->error;
     sessions_configure(&config.sessions);
+    connector_start();
+    broker_start();
     /* Under systemd's watchdog, a loop that hangs gets the daemon restarted. */
     sd_event_set_watchdog(loop(), true);
     tokens_load("admin.token", on_tokens_loaded);

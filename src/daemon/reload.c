@@ -6,6 +6,8 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/workers.h"
+#include "session/network/network.h"
+#include "session/network/wall.h"
 #include "session/pool.h"
 #include "session/signs.h"
 
@@ -36,19 +38,22 @@ int named_files_read(const struct config *config, struct named_files *files,
         !(files->tls = tls_read(config->tls_certificate, config->tls_key, failure)))
         return failure->error;
     files->signs = signs_read(config->abuse_signs, failure);
-    return files->signs ? 0 : failure->error;
+    return files->signs ? egress_files_read(&config->egress, &files->egress, failure)
+                        : failure->error;
 }
 
-void named_files_adopt(struct named_files *files) {
+void named_files_adopt(const struct config *config, struct named_files *files) {
     if (files->tls)
         tls_adopt(files->tls);
     signs_adopt(files->signs);
+    egress_adopt(&config->egress, &files->egress);
     *files = (struct named_files){0};
 }
 
 void named_files_free(struct named_files *files) {
     tls_free(files->tls);
     json_decref(files->signs);
+    egress_files_free(&files->egress);
     *files = (struct named_files){0};
 }
 
@@ -59,7 +64,9 @@ static void apply(struct reloading *reloading) {
     json_object_foreach (waiting, name, value)
         log_warning("%s has changed, and takes effect at the next start", name);
     config_reload(reloading->config, &reloading->fresh);
-    named_files_adopt(&reloading->files);
+    named_files_adopt(reloading->config, &reloading->files);
+    wall_review();
+    networks_review(NULL);
     pools_configure();
     audit_prune();
     log_info("the config is reloaded");

@@ -11,13 +11,14 @@ int config_add_file(struct config *config, const char *path, struct failure *fai
 struct named_files {
     struct tls_identity *tls; /* or NULL */
     json_t *signs;
+    struct egress_files egress;
 };
 
 /* This blocks. */
 int named_files_read(const struct config *config, struct named_files *files,
                      struct failure *failure);
 /* Both empty `files`. */
-void named_files_adopt(struct named_files *files);
+void named_files_adopt(const struct config *config, struct named_files *files);
 void named_files_free(struct named_files *files);
 
 /* All of it takes effect, but for the keys that need a restart; or after an error, none. */

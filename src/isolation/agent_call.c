@@ -65,6 +65,13 @@ void agent_call_close(struct agent_call **call) {
     *call = NULL;
 }
 
+int agent_call_take_socket(struct agent_call **call) {
+    (*call)->source = sd_event_source_disable_unref((*call)->source);
+    int socket = take_fd(&(*call)->fd);
+    agent_call_close(call);
+    return socket;
+}
+
 static void fail_call(struct agent_call *call, const struct failure *failure) {
     call->callbacks_running++;
     close_call(call);

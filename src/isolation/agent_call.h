@@ -38,6 +38,8 @@ void agent_call_send_end(struct agent_call *call);
 size_t agent_call_backlog(const struct agent_call *call);
 /* Stops reading, which in time slows the guest. Frames already read still arrive. */
 void agent_call_pause(struct agent_call *call, bool paused);
+/* Within a frame's callback: closes the call, and gives its socket to the caller. */
+int agent_call_take_socket(struct agent_call **call);
 /* No callback follows. Safe within one, and on NULL. Clears the pointer. */
 void agent_call_close(struct agent_call **call);
 

@@ -28,7 +28,7 @@ static void answer(struct control *control, const struct failure *failure) {
 
 static void lose(struct control *control, const char *why) {
     control->source = sd_event_source_disable_unref(control->source);
-    /* While a request is open the sandbox has no other user, so `control` outlives its death. */
+    /* One that has a request open is not destroyed within this call, so `control` outlives it. */
     bool is_awaited = control->callback != NULL;
     sandbox_died(control->sandbox, why);
     if (is_awaited) {
@@ -77,8 +77,12 @@ void control_release(struct sandbox *sandbox) {
     sd_event_source_disable_unref(control->source);
     close_fd(&control->fd);
     timer_stop(&control->timer);
-    free(control);
     sandbox->control = NULL;
+    struct failure failure;
+    fail(&failure, -ESHUTDOWN, "%s", sandbox->last_words);
+    if (control->callback)
+        answer(control, &failure);
+    free(control);
 }
 
 static void on_timeout(struct timer *timer) {

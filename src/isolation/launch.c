@@ -52,7 +52,7 @@ static void on_running(void *userdata, const struct failure *failure) {
               isolation_settings()->start_timeout_s * SECOND, on_repaired, launch);
 }
 
-static void on_jailed(void *userdata, enum slot_event event, int error) {
+static void on_jailed(void *userdata, int error, int unused) {
     struct launch *launch = userdata;
     int result = error ?: control_connect(launch->sandbox);
     if (result < 0) {
@@ -117,7 +117,7 @@ static void on_prepared(struct job *job) {
         .disk_rate = launch->shape.disk_rate,
     };
     launch->sandbox->stage = "jail";
-    slot_spawn(&request, launch->control_listener, on_jailed, launch);
+    launcher_ask(&request, launch->control_listener, on_jailed, launch);
 }
 
 unsigned sandbox_starts_at_once(void) {

@@ -206,11 +206,14 @@ static void on_files_removed(struct job *job) {
     free(destruction);
 }
 
-static void on_slot_event(void *userdata, enum slot_event event, int error) {
+static void on_freed(void *userdata) {
     struct destruction *destruction = userdata;
-    if (event == SLOT_FREED)
-        submit_long_job(&destruction->job, remove_files, on_files_removed);
-    else if (error == 0 && !(destruction->flags & DESTROY_AND_WAIT))
+    submit_long_job(&destruction->job, remove_files, on_files_removed);
+}
+
+static void on_killed(void *userdata, int error, int unused) {
+    struct destruction *destruction = userdata;
+    if (error == 0 && !(destruction->flags & DESTROY_AND_WAIT))
         notify(destruction);
 }
 
@@ -224,9 +227,9 @@ void sandbox_destroy(struct sandbox *sandbox, enum destroy_flags flags,
     sandbox_abandon(sandbox);
     control_release(sandbox);
     if (sandbox->slot < 0)
-        on_slot_event(destruction, SLOT_FREED, 0);
+        on_freed(destruction);
     else
-        slot_kill(sandbox->slot, on_slot_event, destruction);
+        slot_kill(sandbox->slot, on_killed, on_freed, destruction);
 }
 
 bool shape_equal(const struct shape *a, const struct shape *b) {

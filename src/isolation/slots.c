@@ -18,7 +18,7 @@ enum slot_use {
 
 struct slot {
     enum slot_use use;
-    slot_callback *callback;
+    void (*freed)(void *userdata);
     void *userdata;
 };
 
@@ -26,10 +26,13 @@ struct queued_request {
     struct link link;
     struct launcher_request request;
     struct message_fds files;
+    launcher_callback *callback;
+    void *userdata;
 };
 
 static struct slot slots[LAUNCHER_SLOTS_MAX];
-static struct link queue = LIST_INITIALIZER(queue);
+static struct link queue = LIST_INITIALIZER(queue), unanswered = LIST_INITIALIZER(unanswered);
+static struct message_fds services;
 static int launcher = -1;
 static sd_event_source *source;
 
@@ -60,7 +63,7 @@ int slots_open(const char *isolation, const struct isolation_settings *settings,
         return fail_because(failure, pid, "cannot run %s", program);
 
     struct launcher_reply reply;
-    while (message_receive(launcher, &reply, sizeof reply, NULL) == 0) {
+    while (message_receive(launcher, &reply, sizeof reply, &services) == 0) {
         if (reply.operation == LAUNCHER_READY)
             return 0;
         slots[reply.slot].use = SLOT_UNCLAIMED;
@@ -77,7 +80,7 @@ static void send_queued(void) {
             break;
         message_fds_close(&queued->files);
         list_remove(&queued->link);
-        free(queued);
+        list_append(&unanswered, &queued->link);
     }
     sd_event_source_set_io_events(source, EPOLLIN | (list_is_empty(&queue) ? 0 : EPOLLOUT));
 }
@@ -87,7 +90,8 @@ static int on_launcher(sd_event_source *unused, int fd, uint32_t events, void *u
         send_queued();
 
     struct launcher_reply reply;
-    int result = message_receive(launcher, &reply, sizeof reply, NULL);
+    struct message_fds files = {0};
+    int result = message_receive(launcher, &reply, sizeof reply, &files);
     if (result == -EAGAIN)
         return 0;
     if (result < 0) {
@@ -95,12 +99,15 @@ static int on_launcher(sd_event_source *unused, int fd, uint32_t events, void *u
         return sd_event_exit(loop(), EXIT_FAILURE);
     }
 
-    enum slot_event event = reply.operation == LAUNCHER_FREED  ? SLOT_FREED
-                            : reply.operation == LAUNCHER_KILL ? SLOT_KILLED
-                                                               : SLOT_ANSWERED;
-    if (event == SLOT_KILLED && reply.error < 0)
+    if (reply.operation == LAUNCHER_FREED) {
+        slots[reply.slot].freed(slots[reply.slot].userdata);
+        return 0;
+    }
+    if (reply.operation == LAUNCHER_KILL && reply.error < 0)
         log_error("cannot kill the sandbox in slot %u: %s", reply.slot, strerror(-reply.error));
-    slots[reply.slot].callback(slots[reply.slot].userdata, event, reply.error);
+    AUTO_FREE struct queued_request *asked = LIST_FIRST(&unanswered, struct queued_request, link);
+    list_remove(&asked->link);
+    asked->callback(asked->userdata, reply.error, files.count > 0 ? files.fds[0] : -1);
     return 0;
 }
 
@@ -109,6 +116,10 @@ int slots_start(struct failure *failure) {
                      ? -errno
                      : sd_event_add_io(loop(), &source, launcher, EPOLLIN, on_launcher, NULL);
     return result < 0 ? fail_because(failure, result, "cannot watch the launcher") : 0;
+}
+
+int service_take_socket(enum service service) {
+    return take_fd(&services.fds[service]);
 }
 
 static int take_first(enum slot_use use) {
@@ -141,28 +152,20 @@ void slot_release(int slot) {
     slots[slot] = (struct slot){0};
 }
 
-static void ask(const struct launcher_request *request, struct message_fds files,
-                slot_callback *callback, void *userdata) {
-    slots[request->slot].callback = callback;
-    slots[request->slot].userdata = userdata;
+void launcher_ask(const struct launcher_request *request, int listener, launcher_callback *callback,
+                  void *userdata) {
     struct queued_request *queued = NEW(struct queued_request);
-    *queued = (struct queued_request){.request = *request, .files = files};
+    *queued = (struct queued_request){.request = *request,
+                                      .files = {{listener}, listener >= 0},
+                                      .callback = callback,
+                                      .userdata = userdata};
     list_append(&queue, &queued->link);
     send_queued();
 }
 
-void slot_spawn(const struct launcher_request *request, int listener, slot_callback *callback,
-                void *userdata) {
-    ask(request, (struct message_fds){{listener}, 1}, callback, userdata);
-}
-
-void slot_limit_disk(int slot, const struct disk_rate *rate, slot_callback *callback,
-                     void *userdata) {
-    ask(&(struct launcher_request){LAUNCHER_LIMIT_DISK, slot, .disk_rate = *rate},
-        (struct message_fds){0}, callback, userdata);
-}
-
-void slot_kill(int slot, slot_callback *callback, void *userdata) {
-    ask(&(struct launcher_request){.operation = LAUNCHER_KILL, .slot = slot},
-        (struct message_fds){0}, callback, userdata);
+void slot_kill(int slot, launcher_callback *killed, void (*freed)(void *userdata), void *userdata) {
+    slots[slot].freed = freed;
+    slots[slot].userdata = userdata;
+    launcher_ask(&(struct launcher_request){.operation = LAUNCHER_KILL, .slot = slot}, -1, killed,
+                 userdata);
 }

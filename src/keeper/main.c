@@ -74,7 +74,7 @@ static _Noreturn void become_runsc(uint32_t flags, int input, int log) {
         "runsc",
         ("--root=" BUNDLE "/state"),
         flags & VMM_FLAG_SYSTRAP ? "--platform=systrap" : "--platform=ptrace",
-        "--network=none",
+        "--network=sandbox",
         "--ignore-cgroups",
         "--overlay2=none",
         "--file-access-mounts=exclusive",

@@ -8,12 +8,13 @@
 #define AGENT_IN_GUEST "/run/mayfly-agent"
 #define OPEN_FILES_MAX 65536
 
-/* Root in the guest has what it has in a container. gVisor honours these; the host gives none. */
+/* Root in the guest has what it has in a container, and its own addresses to set.
+ * gVisor honours these; the host gives none. */
 static json_t *root_capabilities(void) {
     static const char *const names[] = {
         "CHOWN",  "DAC_OVERRIDE", "FOWNER",     "FSETID",           "KILL",      "SETGID",
         "SETUID", "SETPCAP",      "SYS_CHROOT", "SYS_RESOURCE",     "SYS_ADMIN", "SYS_PTRACE",
-        "MKNOD",  "AUDIT_WRITE",  "SETFCAP",    "NET_BIND_SERVICE",
+        "MKNOD",  "AUDIT_WRITE",  "SETFCAP",    "NET_BIND_SERVICE", "NET_ADMIN",
     };
     AUTO_JSON json_t *list = json_array();
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
@@ -45,8 +46,9 @@ int spec_write(const char *path, const struct vmm_request *request) {
                   AGENT_IN_GUEST, AGENT_GVISOR_ARGUMENT, "cwd", "/", "env", "user", "uid", 0, "gid",
                   0, "capabilities", root_capabilities(), "rlimits", "type", "RLIMIT_NOFILE",
                   "hard", OPEN_FILES_MAX, "soft", OPEN_FILES_MAX);
-    AUTO_JSON json_t *spec = json_pack("{s:s, s:s, s:o, s:{s:s}, s:o, s:{}}", "ociVersion", "1.0.0",
-                                       "hostname", "mayfly", "process", process, "root", "path",
-                                       JAIL_GUEST_ROOT, "mounts", mounts(request), "linux");
+    AUTO_JSON json_t *spec = json_pack(
+        "{s:s, s:s, s:o, s:{s:s}, s:o, s:{s:[{s:s, s:s}]}}", "ociVersion", "1.0.0", "hostname",
+        "mayfly", "process", process, "root", "path", JAIL_GUEST_ROOT, "mounts", mounts(request),
+        "linux", "namespaces", "type", "network", "path", "/proc/self/ns/net");
     return json_dump_file(spec, path, 0) < 0 ? -errno : 0;
 }

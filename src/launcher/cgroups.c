@@ -185,25 +185,31 @@ bool cgroup_events_path(uint32_t slot, enum controller controller, char path[sta
                                                   name_of(slot, file).text) < PATH_MAX;
 }
 
-/* v1 has no cgroup.kill. Among those listed is the init of the jail's PID namespace, whose death
- * takes every other process with it, even one that was forked meanwhile. */
-static int kill_listed(uint32_t slot) {
+bool cgroup_find_process(uint32_t slot, bool (*is_wanted)(pid_t pid, void *userdata),
+                         void *userdata) {
     AUTO_FCLOSE FILE *list =
         fdopen(openat(parents[0], name_of(slot, "cgroup.procs").text, O_RDONLY | O_CLOEXEC), "r");
     uint64_t pid;
     for (char line[32]; list && fgets(line, sizeof line, list);) {
         line[strcspn(line, "\n")] = '\0';
-        if (parse_number(line, 10, &pid) && pid > 1)
-            kill((pid_t)pid, SIGKILL);
+        if (parse_number(line, 10, &pid) && pid > 1 && is_wanted((pid_t)pid, userdata))
+            return true;
     }
-    return 0;
+    return false;
+}
+
+/* v1 has no cgroup.kill. Among those listed is the init of each PID namespace, whose death takes
+ * every other process with it, even one that was forked meanwhile. */
+static bool kill_listed(pid_t pid, void *unused) {
+    kill(pid, SIGKILL);
+    return false;
 }
 
 int cgroup_kill(uint32_t slot) {
     /* Or its disk would go only once all that waits to be written had trickled out. */
     cgroup_change_disk_rate(slot, &(struct disk_rate){INT64_MAX, INT32_MAX});
     if (layout.version == 1)
-        return kill_listed(slot);
+        return cgroup_find_process(slot, kill_listed, NULL);
     int result = write_text(parents[0], name_of(slot, "cgroup.kill").text, "1");
     return result == -ENOENT ? 0 : result;
 }

@@ -26,6 +26,9 @@ long cgroup_fork(uint32_t slot, uint64_t namespaces);
 /* Where the controller counts the times that its limit was hit. False if it is not in use. */
 bool cgroup_events_path(uint32_t slot, enum controller controller, char path[static PATH_MAX]);
 
+/* Visits its processes until one is wanted. */
+bool cgroup_find_process(uint32_t slot, bool (*is_wanted)(pid_t pid, void *userdata),
+                         void *userdata);
 int cgroup_kill(uint32_t slot);
 /* -EBUSY while a process is left. */
 int cgroup_remove(uint32_t slot);

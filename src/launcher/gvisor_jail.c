@@ -14,9 +14,11 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/interface.h"
 #include "base/io.h"
 #include "launcher/gvisor_disk.h"
 #include "launcher/jail.h"
+#include "mayfly/guest_link.h"
 #include "mayfly/gvisor_jail.h"
 
 #define NOBODY 65534
@@ -147,6 +149,31 @@ static int mount_guest_root(const struct launcher_request *request, int image, i
     return 0;
 }
 
+/* runsc takes its device at start, so each has one, whose other end lies here, unused, until a
+ * gateway needs it. runsc must be able to change this namespace, so no wall is in it. */
+static int make_dead_end(void) {
+    if (unshare(CLONE_NEWNET) < 0)
+        return -errno;
+    return interface_make_pair(GUEST_DEVICE, GATEWAY_DEVICE) ?: interface_raise("lo", NULL)
+               ?: interface_raise(GUEST_DEVICE, GUEST_MAC)
+               ?: interface_set_address(GUEST_DEVICE, GUEST_ADDRESS, GUEST_LINK_BITS, true)
+               ?: interface_add_default_route(GUEST_DEVICE, GATEWAY_ADDRESS);
+}
+
+/* Older releases of runsc take a namespace that has net.core.rmem_default for the host's, and newer
+ * kernels give every namespace one. The cover holds only in the namespace where it is mounted. */
+static int hide_network_settings(void) {
+    return unshare(CLONE_NEWNS) < 0 ||
+                   mount("none", "/proc/sys/net/core", "tmpfs", INERT | MS_RDONLY, "size=4k") < 0
+               ? -errno
+               : 0;
+}
+
+/* runsc can mount a /proc only while another is in full view. */
+static bool mount_proc(void) {
+    return mount_new("proc", "proc", INERT, NULL) && mount_new("proc", "whole-proc", INERT, NULL);
+}
+
 static int enter(const struct launcher_request *request, struct failure *failure) {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 || enter_image_folder(request) < 0)
         return fail_errno(failure, "cannot find the image");
@@ -154,7 +181,7 @@ static int enter(const struct launcher_request *request, struct failure *failure
     /* The new root is built over the image's own, which is sure to exist. */
     if (image < 0 ||
         mount("jail", "root", "tmpfs", MS_NOSUID | MS_NODEV, "size=64k,mode=755") < 0 ||
-        chdir("root") < 0 || !mount_new("proc", "proc", INERT, NULL) ||
+        chdir("root") < 0 || !mount_proc() ||
         !mount_new("tmpfs", "tmp", INERT, "size=1m,mode=1777") || !bind_files(request->slot))
         return fail_errno(failure, "cannot build its root");
 
@@ -171,7 +198,9 @@ static int enter(const struct launcher_request *request, struct failure *failure
         setgroups(0, NULL) < 0 || setns(namespace, CLONE_NEWUSER) < 0 || setresgid(0, 0, 0) < 0 ||
         setresuid(0, 0, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return fail_errno(failure, "cannot give up root");
-    return 0;
+    int result = make_dead_end() ?: hide_network_settings();
+    return result < 0 ? fail_because(failure, result, "this needs veth; cannot make its network")
+                      : 0;
 }
 
 const struct jail_kind gvisor_jail = {"gvisor", "mayfly-keeper", prepare, limits_for, enter};

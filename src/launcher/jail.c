@@ -10,10 +10,10 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "mayfly/vmm_protocol.h"
 
-#define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
-#define FIRST_SPARE_FD (VMM_CONTROL_FD + 1)
+#define NAMESPACES (CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
+#define FIRST_GIVEN_FD 3
+#define FIRST_SPARE_FD 6
 
 static const struct jail_kind *kind;
 static int program = -1, null_device = -1, device = -1;
@@ -24,65 +24,68 @@ int pivot_here(void) {
                : 0;
 }
 
+int enter_empty_root(void) {
+    const unsigned long sealed = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
+    /* Any folder that is sure to exist will do as the mount point. */
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("empty", "/dev", "tmpfs", sealed, "size=4k,mode=555") < 0 || chdir("/dev") < 0)
+        return -errno;
+    return pivot_here();
+}
+
+int open_helper(const struct launcher_settings *settings, const char *name) {
+    AUTO_CLOSE int helpers = open(settings->helpers_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int fd = openat(helpers, name, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? log_errno("cannot open %s/%s", settings->helpers_dir, name) : fd;
+}
+
 int jail_prepare(const struct jail_kind *given, const struct launcher_settings *settings) {
     kind = given;
     null_device = open("/dev/null", O_RDWR | O_CLOEXEC);
-    AUTO_CLOSE int helpers = open(settings->helpers_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    program = openat(helpers, kind->program, O_RDONLY | O_CLOEXEC);
-    if (null_device < 0 || program < 0)
-        return log_errno("cannot open /dev/null, or %s/%s", settings->helpers_dir, kind->program);
-    device = kind->prepare(settings) ?: null_device;
+    if (null_device < 0)
+        return log_errno("cannot open /dev/null");
+    program = open_helper(settings, kind->program);
+    device = program < 0 ? program : kind->prepare(settings) ?: null_device;
     return MIN(device, 0);
 }
 
 /* Lays out the descriptors that the program expects, and marks all others to close. The ones that
  * are still needed were opened after several others, and so lie past these places. */
-static bool arrange_descriptors(int control_listener) {
-    int wanted[FIRST_SPARE_FD] = {
-        null_device,
-        null_device,
-        null_device,
-        [VMM_KVM_FD] = device,
-        [VMM_CONTROL_FD] = control_listener,
-    };
-    for (int i = 0; i < FIRST_SPARE_FD; i++)
-        wanted[i] = fcntl(wanted[i], F_DUPFD_CLOEXEC, FIRST_SPARE_FD);
-    for (int i = 0; i < FIRST_SPARE_FD; i++)
+static bool arrange_descriptors(const struct inmate *inmate) {
+    int wanted[FIRST_SPARE_FD], count = FIRST_GIVEN_FD + inmate->fd_count;
+    for (int i = 0; i < count; i++)
+        wanted[i] = fcntl(i < FIRST_GIVEN_FD ? null_device : inmate->fds[i - FIRST_GIVEN_FD],
+                          F_DUPFD_CLOEXEC, FIRST_SPARE_FD);
+    for (int i = 0; i < count; i++)
         if (dup2(wanted[i], i) < 0)
             return false;
-    return close_range(FIRST_SPARE_FD, ~0u, CLOSE_RANGE_CLOEXEC) == 0;
+    return close_range(count, ~0u, CLOSE_RANGE_CLOEXEC) == 0;
 }
 
 /* Returns only if it fails. */
-static void become_jailed(const struct launcher_request *request, int control_listener,
+static void become_jailed(const struct inmate *inmate, const struct launcher_request *request,
                           struct failure *failure) {
     sigset_t none;
     sigemptyset(&none);
     if (unshare(CLONE_NEWCGROUP) < 0 || setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
-        !arrange_descriptors(control_listener) || setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0) {
+        !arrange_descriptors(inmate) || setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0) {
         fail_errno(failure, "cannot set up its process");
-    } else if (kind->enter(request, failure) == 0) {
-        execveat(program, "", (char *[]){(char *)kind->program, NULL}, (char *[]){NULL},
+    } else if (inmate->enter(request, failure) == 0) {
+        execveat(inmate->program, "", (char *[]){(char *)inmate->name, NULL}, (char *[]){NULL},
                  AT_EMPTY_PATH);
-        fail_errno(failure, "cannot run %s", kind->program);
+        fail_errno(failure, "cannot run %s", inmate->name);
     }
 }
 
-static int spawn(const struct launcher_request *request, int control_listener,
-                 struct failure *failure) {
-    /* This fails while the slot's last cgroup exists, so no two sandboxes ever share a uid. */
-    struct cgroup_limits limits = kind->limits_for(request);
-    int result = cgroup_create(request->slot, &limits);
-    if (result < 0)
-        return fail_because(failure, result, "cannot make its cgroup");
-
+int jail_start(const struct inmate *inmate, const struct launcher_request *request,
+               struct failure *failure) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(failure, "cannot make a pipe");
     AUTO_CLOSE int outcome = ends[0];
-    long child = cgroup_fork(request->slot, NAMESPACES);
+    long child = cgroup_fork(request->slot, NAMESPACES | inmate->more_namespaces);
     if (child == 0) {
-        become_jailed(request, control_listener, failure);
+        become_jailed(inmate, request, failure);
         write_all(ends[1], failure, sizeof *failure);
         _exit(EXIT_FAILURE);
     }
@@ -93,8 +96,14 @@ static int spawn(const struct launcher_request *request, int control_listener,
 }
 
 int jail_spawn(const struct launcher_request *request, int control_listener) {
+    const struct inmate inmate = {kind->program,         program,    {device, control_listener}, 2,
+                                  kind->more_namespaces, kind->enter};
     struct failure failure = {.error = -EIO};
-    int result = spawn(request, control_listener, &failure);
+    /* This fails while the slot's last cgroup exists, so no two sandboxes ever share a uid. */
+    struct cgroup_limits limits = kind->limits_for(request);
+    int result = cgroup_create(request->slot, &limits);
+    result = result < 0 ? fail_because(&failure, result, "cannot make its cgroup")
+                        : jail_start(&inmate, request, &failure);
     if (result < 0)
         log_error("the jail in slot %u: %s", request->slot, failure.text);
     return result;

@@ -22,6 +22,17 @@ struct jail_kind {
     struct cgroup_limits (*limits_for)(const struct launcher_request *request);
     /* In the child: makes its root and its uid. Says which step failed. */
     int (*enter)(const struct launcher_request *request, struct failure *failure);
+    uint64_t more_namespaces; /* to be born in */
+};
+
+/* A program to start in a slot's cgroup, with new mount, PID, IPC and UTS namespaces. */
+struct inmate {
+    const char *name;
+    int program;
+    int fds[3]; /* become descriptors 3 and up */
+    int fd_count;
+    uint64_t more_namespaces;
+    int (*enter)(const struct launcher_request *request, struct failure *failure);
 };
 
 extern const struct jail_kind vmm_jail, gvisor_jail;
@@ -32,5 +43,13 @@ int jail_prepare(const struct jail_kind *kind, const struct launcher_settings *s
  * logged, if one could not be built. */
 int jail_spawn(const struct launcher_request *request, int control_listener);
 
+/* Returns once the program has started. */
+int jail_start(const struct inmate *inmate, const struct launcher_request *request,
+               struct failure *failure);
+
+/* Logs what is wrong. */
+int open_helper(const struct launcher_settings *settings, const char *name);
+/* In a new mount namespace. */
+int enter_empty_root(void);
 /* Makes the working folder, which is a mount, the root, and lets go of the old one. */
 int pivot_here(void);

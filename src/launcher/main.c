@@ -1,7 +1,8 @@
 /* mayfly-launcher: the only part of mayfly that keeps root.
  *
- * It reads fixed-size requests from the core, starts sandboxes in jails and kills them. It leaves
- * when the core does; the sandboxes stay, and the next launcher finds them by their cgroups. */
+ * It reads fixed-size requests from the core, starts sandboxes and gateways in jails, and kills
+ * them. It leaves when the core does; the sandboxes stay, and the next launcher finds them by their
+ * cgroups. */
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -13,7 +14,9 @@
 #include "base/message.h"
 #include "base/text.h"
 #include "launcher/cgroups.h"
-#include "launcher/jail.h"
+#include "launcher/gateway_jail.h"
+#include "launcher/services.h"
+#include "launcher/walls.h"
 #include "mayfly/vmm_protocol.h"
 
 /* For sandboxes that are not our children, whose end no signal announces. */
@@ -22,11 +25,14 @@
 static uid_t first_uid;
 static uint32_t dying[LAUNCHER_SLOTS_MAX];
 static size_t dying_count;
+/* For the next message to the core. */
+static struct message_fds enclosures;
 
 static void tell_core(uint32_t operation, uint32_t slot, int error) {
     struct launcher_reply reply = {operation, slot, error};
-    if (message_send(LAUNCHER_SOCKET_FD, &reply, sizeof reply, NULL) < 0)
+    if (message_send(LAUNCHER_SOCKET_FD, &reply, sizeof reply, &enclosures) < 0)
         exit(EXIT_SUCCESS);
+    message_fds_close(&enclosures);
 }
 
 static int spawn(const struct launcher_request *request, const struct message_fds *files) {
@@ -48,11 +54,23 @@ static int limit_disk(const struct launcher_request *request, const struct messa
     return cgroup_change_disk_rate(request->slot, &request->disk_rate);
 }
 
+static int spawn_gateway(const struct launcher_request *request, const struct message_fds *files) {
+    int tap = -1,
+        result = files->count == 1 ? gateway_spawn(request->slot, files->fds[0], &tap) : -EINVAL;
+    enclosures = (struct message_fds){{tap}, tap >= 0};
+    return result;
+}
+
+static int build_wall(const struct launcher_request *request, const struct message_fds *files) {
+    return wall_around_connector(first_uid + SERVICE_UID_OFFSET + SERVICE_CONNECTOR,
+                                 request->holes);
+}
+
 static int (*const handlers[LAUNCHER_OPERATION_COUNT])(const struct launcher_request *,
                                                        const struct message_fds *) = {
-    [LAUNCHER_SPAWN] = spawn,
-    [LAUNCHER_KILL] = kill_slot,
-    [LAUNCHER_LIMIT_DISK] = limit_disk,
+    [LAUNCHER_SPAWN] = spawn,           [LAUNCHER_KILL] = kill_slot,
+    [LAUNCHER_LIMIT_DISK] = limit_disk, [LAUNCHER_SPAWN_GATEWAY] = spawn_gateway,
+    [LAUNCHER_BUILD_WALL] = build_wall,
 };
 
 static void serve_request(void) {
@@ -77,7 +95,8 @@ static void reap_children(int signals) {
         if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG) < 0 || child.si_pid == 0)
             return;
         if (child.si_code != CLD_EXITED && child.si_status != SIGKILL)
-            log_warning("the sandbox in slot %u died of SIG%s%s", child.si_uid - first_uid,
+            log_warning("a process of slot %u died of SIG%s%s",
+                        (child.si_uid - first_uid) % LAUNCHER_SLOTS_MAX,
                         sigabbrev_np(child.si_status) ?: "?",
                         child.si_status == SIGSYS ? ": it made a forbidden system call" : "");
     }
@@ -124,9 +143,13 @@ int main(int argc, char **argv) {
     sigaddset(&blocked, SIGHUP);
     sigprocmask(SIG_SETMASK, &blocked, NULL);
 
-    if (signals < 0 || cgroups_open(argv[2], unenforced) < 0 || jail_prepare(kind, &settings) < 0 ||
+    struct message_fds services = {0};
+    if (signals < 0 || cgroups_open(argv[2], unenforced) < 0 ||
+        services_start(&settings, &services) < 0 ||
+        gateways_prepare(&settings, kind == &vmm_jail) < 0 || jail_prepare(kind, &settings) < 0 ||
         cgroups_for_each(report_found) < 0)
         return EXIT_FAILURE;
+    enclosures = services;
     tell_core(LAUNCHER_READY, 0, 0);
 
     for (;;) {

@@ -1,7 +1,6 @@
 /* A VMM's jail. Its root is empty, and the VMM adds the last wall, seccomp, itself. */
 #include <fcntl.h>
 #include <sched.h>
-#include <sys/mount.h>
 #include <sys/resource.h>
 
 #include "base/cleanup.h"
@@ -11,7 +10,7 @@
 
 /* One for each vsock connection, and the machine's own. */
 #define DESCRIPTORS_MAX 1100
-/* The I/O thread, io_uring's workers and KVM's own. */
+/* The I/O thread, io_uring's workers, KVM's own, and a gateway. */
 #define HELPER_TASKS 16
 /* The VMM and some page cache; page tables and KVM's bookkeeping add a part of the guest's size. */
 #define OVERHEAD_BYTES (64 * MIB)
@@ -31,11 +30,7 @@ static int prepare(const struct launcher_settings *settings) {
     if (kvm < 0)
         return log_errno("cannot open /dev/kvm");
 
-    const unsigned long sealed = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
-    /* Any folder that is sure to exist will do as the mount point. */
-    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-        mount("empty", "/dev", "tmpfs", sealed, "size=4k,mode=555") < 0 || chdir("/dev") < 0 ||
-        pivot_here() < 0)
+    if (unshare(CLONE_NEWNS) < 0 || enter_empty_root() < 0)
         return log_errno("mayflyd needs root with CAP_SYS_ADMIN; cannot make an empty root");
     return kvm;
 }
@@ -55,4 +50,4 @@ static int enter(const struct launcher_request *request, struct failure *failure
     return 0;
 }
 
-const struct jail_kind vmm_jail = {"kvm", "mayfly-vmm", prepare, limits_for, enter};
+const struct jail_kind vmm_jail = {"kvm", "mayfly-vmm", prepare, limits_for, enter, CLONE_NEWNET};

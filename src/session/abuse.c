@@ -15,16 +15,18 @@
 #define QUIET_PART 10
 #define UNKNOWN UINT64_MAX
 
-const char *const detector_names[DETECTOR_COUNT] = {"mining", "exhaustion", "scanning"};
+const char *const detector_names[DETECTOR_COUNT] = {"mining", "exhaustion", "scanning",
+                                                    "file_sharing"};
 
 static json_t *defaults(void) {
     static json_t *made;
-    return made = made
-                      ?: json_pack("{s:s, s:i, s:i, s:s, s:i, s:i, s:s, s:i, s:i}", "mining",
-                                   "kill", "mining_cpu_percent", 80, "mining_duration_s", 12,
-                                   "exhaustion", "report", "exhaustion_hits", 3,
-                                   "exhaustion_window_s", 300, "scanning", "kill",
-                                   "scanning_destinations", 50, "scanning_window_s", 60);
+    return made =
+               made
+                   ?: json_pack("{s:s, s:i, s:i, s:s, s:i, s:i, s:s, s:i, s:i, s:s}", "mining",
+                                "kill", "mining_cpu_percent", 80, "mining_duration_s", 12,
+                                "exhaustion", "report", "exhaustion_hits", 3, "exhaustion_window_s",
+                                300, "scanning", "kill", "scanning_destinations", 50,
+                                "scanning_window_s", 60, "file_sharing", "report");
 }
 
 json_t *abuse_policy(const struct tenant *tenant) {
@@ -126,18 +128,48 @@ static void look_for_mining(struct session *session, uint64_t cpu_time, uint64_t
     }
 }
 
+/* Returns whether a new one has begun. */
+static bool renew(struct streak *streak, uint64_t window_s) {
+    bool is_over = streak->count == 0 || monotonic_now() - streak->began > window_s * SECOND;
+    if (is_over)
+        *streak = (struct streak){.began = monotonic_now()};
+    return is_over;
+}
+
 static void note_hits(struct session *session, struct streak *streak, uint64_t count,
                       const char *source) {
     if (count == 0 || !is_looking(session, DETECTOR_EXHAUSTION))
         return;
-    uint64_t window = threshold(session, "exhaustion_window_s"), now = monotonic_now();
-    if (streak->count == 0 || now - streak->began > window * SECOND)
-        *streak = (struct streak){.began = now};
+    uint64_t window = threshold(session, "exhaustion_window_s");
+    renew(streak, window);
     streak->count += MIN(count, UINT32_MAX);
     if (streak->count >= threshold(session, "exhaustion_hits"))
         convict(session, DETECTOR_EXHAUSTION,
                 json_pack("{s:I, s:I, s:s}", "hits", (json_int_t)streak->count, "within_s",
                           (json_int_t)window, "seen_in", source));
+}
+
+void abuse_note_probe(struct session *session, const char *destination) {
+    struct suspicion *suspicion = &session->suspicion;
+    if (!is_looking(session, DETECTOR_SCANNING))
+        return;
+    uint64_t window = threshold(session, "scanning_window_s");
+    suspicion->probed = suspicion->probed ?: json_object();
+    if (renew(&suspicion->probes, window))
+        json_object_clear(suspicion->probed);
+    json_object_set_new(suspicion->probed, destination, json_true());
+    suspicion->probes.count = json_object_size(suspicion->probed);
+    if (suspicion->probes.count >= threshold(session, "scanning_destinations"))
+        convict(session, DETECTOR_SCANNING,
+                json_pack("{s:I, s:I, s:s, s:s}", "destinations",
+                          (json_int_t)suspicion->probes.count, "within_s", (json_int_t)window,
+                          "first", json_object_iter_key(json_object_iter(suspicion->probed)),
+                          "last", destination));
+}
+
+void abuse_note_sharing(struct session *session, const char *sign) {
+    if (is_looking(session, DETECTOR_SHARING))
+        convict(session, DETECTOR_SHARING, json_pack("{s:s}", "sign", sign));
 }
 
 /* Returns by how much the total has grown. */

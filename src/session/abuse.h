@@ -10,6 +10,7 @@ enum detector {
     DETECTOR_MINING,
     DETECTOR_EXHAUSTION,
     DETECTOR_SCANNING,
+    DETECTOR_SHARING,
     DETECTOR_COUNT,
 };
 
@@ -21,8 +22,9 @@ struct suspicion {
     uint64_t busy_time, last_inspection;
     char sign[256]; /* of mining, that the host has seen; or empty */
     const char *sign_source;
-    struct streak hits;
-    bool has_news; /* an exec has ended since the guest was last asked about its limits */
+    struct streak hits, probes;
+    json_t *probed; /* the destinations of that streak, as keys; or NULL */
+    bool has_news;  /* an exec has ended since the guest was last asked about its limits */
     bool is_asking;
     bool is_reported[DETECTOR_COUNT];
 };
@@ -36,5 +38,9 @@ void abuse_note_adoption(struct session *session);
 void abuse_note_sample(struct session *session, uint64_t interval, bool host_is_saturated);
 /* `source` is a literal that says where the host saw it. */
 void abuse_note_sign(struct session *session, const char *sign, const char *source);
+/* A connection was refused, or found nobody there. */
+void abuse_note_probe(struct session *session, const char *destination);
+/* The guest wants a file-sharing host that its list does not name. */
+void abuse_note_sharing(struct session *session, const char *sign);
 /* The session's sandbox has died of a limit. */
 void abuse_note_fatal_hit(struct session *session);

@@ -20,6 +20,7 @@ struct creation {
     uint64_t began;
     unsigned dead_members, steps_to_assign;
     struct sandbox *sandbox;
+    int slot;
     struct usage usage;
     struct session *session;
     const char *stage;
@@ -38,23 +39,34 @@ static void finish(struct creation *creation, enum creation_outcome outcome,
     session_unref(creation->session);
     json_decref(creation->plan.settings);
     json_decref(creation->plan.assignment);
+    json_decref(creation->plan.secrets);
     free(creation);
 }
 
 static struct session *make_session(struct creation *creation) {
     json_t *settings = creation->plan.settings;
-    const uint64_t hundredths = (monotonic_now() - creation->began) / 10;
-    json_object_update_new(
-        settings, json_pack("{s:s, s:s, s:{s:s, s:f}}", "host", isolation_settings()->host,
-                            "isolation", isolation_name(), "start", "path",
-                            path_names[creation->sandbox->path], "ms", (double)hundredths / 100));
-
+    json_object_update_new(settings,
+                           json_pack("{s:s, s:s, s:{s:s}}", "host", isolation_settings()->host,
+                                     "isolation", isolation_name(), "start", "path",
+                                     path_names[creation->sandbox->path]));
     struct session *session = session_new(creation->sandbox->id, json_incref(settings));
     session->created = wall_now();
     session->expires = session->created + json_get_duration(settings, "timeout_s");
     session->usage = creation->usage;
     session->cpu_before = creation->usage.cpu_time;
+    session->network.secrets = json_incref(creation->plan.secrets);
+    session->end_needs_record = false;
+    creation->slot = creation->sandbox->slot;
     return creation->session = session;
+}
+
+static struct transaction *begin_record(struct creation *creation) {
+    const uint64_t hundredths = (monotonic_now() - creation->began) / 10;
+    json_object_set_new(json_object_get(creation->session->settings, "start"), "ms",
+                        json_real((double)hundredths / 100));
+    struct transaction *transaction = transaction_new();
+    record_creation(creation->session, creation->slot, creation->plan.actor, transaction);
+    return transaction;
 }
 
 static void on_failure_recorded(void *userdata, json_t *rows, const struct failure *failure) {
@@ -63,46 +75,60 @@ static void on_failure_recorded(void *userdata, json_t *rows, const struct failu
 }
 
 /* The session goes on record as crashed, so that its console can be asked for. */
-static void fail_start(struct creation *creation) {
-    struct sandbox *sandbox = creation->sandbox;
-    creation->stage = sandbox->stage;
-    log_error("session %s failed to start: %s: %s", sandbox->id, sandbox->stage,
+static void record_failure(struct creation *creation, const char *stage) {
+    creation->stage = stage;
+    log_error("session %s failed to start: %s: %s", creation->session->id, stage,
               creation->failure.text);
     metric_add(METRIC_START_FAILURES, 1, NO_LABELS);
+    struct transaction *transaction = begin_record(creation);
+    record_end(creation->session, transaction);
+    transaction_commit(transaction, on_failure_recorded, creation);
+}
 
+static void fail_start(struct creation *creation) {
     struct session *session = make_session(creation);
     session->state = SESSION_TERMINATED;
     session->reason = END_CRASHED;
     session->ended = wall_now();
-    struct transaction *transaction = transaction_new();
-    record_creation(session, sandbox->slot, creation->plan.actor, transaction);
-    record_end(session, transaction);
-    transaction_commit(transaction, on_failure_recorded, creation);
-    sandbox_destroy(sandbox, DESTROY_KEEP_CONSOLE, NULL, NULL);
+    record_failure(creation, creation->sandbox->stage);
+    sandbox_destroy(creation->sandbox, DESTROY_KEEP_CONSOLE, NULL, NULL);
 }
 
 /* A session that is not on record is in no audit and could not be adopted, so it does not live. */
 static void on_recorded(void *userdata, json_t *rows, const struct failure *failure) {
     struct creation *creation = userdata;
     const json_t *start = json_object_get(creation->session->settings, "start");
-    if (failure)
-        session_discard(creation->session);
-    else
+    if (failure) {
+        creation->session->end_needs_record = false;
+        session_end(creation->session, END_DELETED, NULL);
+    } else {
         metric_observe(METRIC_START_SECONDS, monotonic_now() - creation->began, "path=\"%s\"",
                        json_get_string(start, "path"));
+    }
     finish(creation, failure ? CREATE_NOT_RECORDED : CREATED, failure);
 }
 
-static void activate(struct creation *creation) {
-    struct session *session = make_session(creation);
-    struct transaction *transaction = transaction_new();
-    record_creation(session, creation->sandbox->slot, creation->plan.actor, transaction);
+static void on_network(void *userdata, const struct failure *failure) {
+    struct creation *creation = userdata;
+    struct session *session = creation->session;
+    if (failure) {
+        creation->failure = *failure;
+        session_end(session, END_CRASHED, NULL);
+        record_failure(creation, "network");
+        return;
+    }
+    struct transaction *transaction = begin_record(creation);
     if (creation->plan.claim) {
         AUTO_JSON json_t *description = session_describe(session);
         idempotency_record(creation->plan.claim, description, transaction);
     }
+    session->end_needs_record = true;
     transaction_commit(transaction, on_recorded, creation);
-    session_activate(session, creation->plan.tenant, creation->sandbox);
+}
+
+static void activate(struct creation *creation) {
+    session_activate(make_session(creation), creation->plan.tenant, creation->sandbox);
+    network_apply(creation->session, on_network, creation);
 }
 
 static void obtain_sandbox(struct creation *creation);

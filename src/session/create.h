@@ -1,4 +1,5 @@
-/* Making a session: admit it, obtain a sandbox, tell the agent whose it is, and record it. */
+/* Making a session: admit it, obtain a sandbox, tell the agent whose it is, give it its
+ * network, and record it. */
 #pragma once
 
 #include "session/session.h"
@@ -11,6 +12,7 @@ struct session_plan {
     struct disk_rate disk_rate;
     json_t *settings;        /* as the API will show them */
     json_t *assignment;      /* for the agent: user, cwd, env and processes */
+    json_t *secrets;         /* its own, with their values; NULL if it asks for none at all */
     struct key_claim *claim; /* recorded along with the session; or NULL */
 };
 

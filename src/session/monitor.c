@@ -67,7 +67,9 @@ static void judge(struct session *session) {
         session->usage.cpu_time != session->cpu_time_stored) {
         session->usage_stored_at = sampled_at;
         session->cpu_time_stored = session->usage.cpu_time;
-        record_usage(session);
+        struct transaction *transaction = transaction_new();
+        record_usage(session, transaction);
+        transaction_commit(transaction, NULL, NULL);
     }
     uint64_t idle = ticks.idle - earlier_ticks.idle, all = ticks.all - earlier_ticks.all;
     abuse_note_sample(session, sampled_at - earlier_sampled_at,

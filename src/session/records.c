@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "store/vault.h"
 
 #define RETENTION (7 * DAY)
 
@@ -19,14 +20,20 @@ static char host_boot[64];
 
 static json_t *stored_usage(const struct session *session) {
     const struct usage *usage = &session->usage;
-    return json_pack("{s:I, s:I, s:I, s:I}", "cpu_us", (json_int_t)usage->cpu_time, "cpu_before_us",
-                     (json_int_t)session->cpu_before, "peak_memory_bytes",
+    return json_pack("{s:I, s:I, s:I, s:I, s:O*}", "cpu_us", (json_int_t)usage->cpu_time,
+                     "cpu_before_us", (json_int_t)session->cpu_before, "peak_memory_bytes",
                      (json_int_t)usage->peak_memory_bytes, "disk_bytes",
-                     (json_int_t)usage->disk_bytes);
+                     (json_int_t)usage->disk_bytes, "destinations",
+                     session->network.traffic.destinations);
+}
+
+static json_t *sealed_secrets(const struct session *session, const json_t *secrets) {
+    return secrets ? vault_seal(secrets, session->id) : json_null();
 }
 
 static void load_usage(struct session *session, const json_t *row) {
     AUTO_JSON json_t *stored = json_get_parsed(row, "usage");
+    traffic_load(&session->network.traffic, json_object_get(stored, "destinations"));
     session->cpu_before = json_get_integer(stored, "cpu_before_us");
     session->usage =
         (struct usage){.cpu_time = json_get_integer(stored, "cpu_us"),
@@ -36,17 +43,19 @@ static void load_usage(struct session *session, const json_t *row) {
 
 void record_creation(const struct session *session, int slot, const char *actor,
                      struct transaction *transaction) {
-    transaction_add(transaction,
-                    "INSERT INTO sessions"
-                    " (id, state, tenant, settings, slot, host_boot, created, expires, usage)"
-                    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    json_pack("[s, s, s, O, i, s, I, I, o]", session->id,
-                              session_state_names[session->state], session_tenant_name(session),
-                              session->settings, slot, host_boot, (json_int_t)session->created,
-                              (json_int_t)session->expires, stored_usage(session)));
+    transaction_add(
+        transaction,
+        "INSERT INTO sessions"
+        " (id, state, tenant, settings, slot, host_boot, created, expires, usage, secrets)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        json_pack("[s, s, s, O, i, s, I, I, o, o]", session->id,
+                  session_state_names[session->state], session_tenant_name(session),
+                  session->settings, slot, host_boot, (json_int_t)session->created,
+                  (json_int_t)session->expires, stored_usage(session),
+                  sealed_secrets(session, session->network.secrets)));
 
-    static const char *const told[] = {"image",  "size",    "isolation", "timeout_s",
-                                       "limits", "network", "labels"};
+    static const char *const told[] = {"image",   "size",    "isolation",     "timeout_s", "limits",
+                                       "network", "secrets", "broker_scopes", "labels"};
     const struct image *image = image_find(json_get_string(session->settings, "image"));
     json_t *details = json_pack("{s:s}", "image_digest", image->digest);
     for (size_t i = 0; i < ARRAY_SIZE(told); i++)
@@ -59,27 +68,26 @@ void record_end(const struct session *session, struct transaction *transaction) 
     const char *reason = end_reason_names[session->reason];
     transaction_add(
         transaction,
-        "UPDATE sessions SET state = ?2, reason = ?3, ended = ?4, usage = ?5 WHERE id = ?1",
+        "UPDATE sessions SET state = ?2, reason = ?3, ended = ?4, usage = ?5, secrets = NULL"
+        " WHERE id = ?1",
         json_pack("[s, s, s, I, o]", session->id, session_state_names[SESSION_TERMINATED], reason,
                   (json_int_t)session->ended, stored_usage(session)));
     json_t *details =
         json_pack("{s:s, s:o}", "reason", reason, "usage", session_describe_usage(session));
+    /* Each has its own records. */
+    json_object_del(json_object_get(details, "usage"), "destinations");
     json_object_update(details, session->end_details);
     audit_add(transaction, session_entry(session, "session.ended", session->ended_by, details));
 }
 
-/* Setting by setting, so that two changes at once do not undo each other. */
-void record_change(const struct session *session, json_t *changes, uint64_t expires,
-                   const char *actor, struct transaction *transaction) {
-    const char *name;
-    json_t *value;
-    json_object_foreach (changes, name, value) {
-        AUTO_FREE char *text = json_to_string(value);
-        transaction_add(transaction,
-                        "UPDATE sessions SET settings = json_set(settings, '$.' || ?2, json(?3)),"
-                        " expires = coalesce(nullif(?4, 0), expires) WHERE id = ?1",
-                        json_pack("[s, s, s, I]", session->id, name, text, (json_int_t)expires));
-    }
+void record_change(const struct session *session, json_t *changes, const json_t *secrets,
+                   uint64_t expires, const char *actor, struct transaction *transaction) {
+    json_t *settings = json_copy(session->settings);
+    json_object_update(settings, changes);
+    transaction_add(transaction,
+                    "UPDATE sessions SET settings = ?2, secrets = ?3, expires = ?4 WHERE id = ?1",
+                    json_pack("[s, o, o, I]", session->id, settings,
+                              sealed_secrets(session, secrets), (json_int_t)expires));
     audit_add(transaction, session_entry(session, "session.changed", actor, json_incref(changes)));
 }
 
@@ -89,9 +97,9 @@ void record_state(const struct session *session) {
                    NULL);
 }
 
-void record_usage(const struct session *session) {
-    database_query("UPDATE sessions SET usage = ?2 WHERE id = ?1",
-                   json_pack("[s, o]", session->id, stored_usage(session)), NULL, NULL);
+void record_usage(const struct session *session, struct transaction *transaction) {
+    transaction_add(transaction, "UPDATE sessions SET usage = ?2 WHERE id = ?1",
+                    json_pack("[s, o]", session->id, stored_usage(session)));
 }
 
 static int index_of(const char *name, const char *const *names, int count, int fallback) {
@@ -174,6 +182,8 @@ static void recover(const json_t *row) {
         session->largest_output_limit = UINT64_MAX; /* not known */
         fill_in_size(session);
         session_activate(session, tenant, sandbox);
+        session->network.secrets = vault_unseal(json_get_string(row, "secrets"), session->id);
+        network_adopt(session);
         abuse_note_adoption(session);
         ledger_review(&session->ledger);
     } else {

@@ -7,13 +7,13 @@
 void record_creation(const struct session *session, int slot, const char *actor,
                      struct transaction *transaction);
 void record_end(const struct session *session, struct transaction *transaction);
-/* `changes` has the settings to replace. */
-void record_change(const struct session *session, json_t *changes, uint64_t expires,
-                   const char *actor, struct transaction *transaction);
+/* `changes` has the settings to replace, and `secrets` is all its own as they will be. */
+void record_change(const struct session *session, json_t *changes, const json_t *secrets,
+                   uint64_t expires, const char *actor, struct transaction *transaction);
 
 /* These store what is not audited. */
 void record_state(const struct session *session);
-void record_usage(const struct session *session);
+void record_usage(const struct session *session, struct transaction *transaction);
 
 void record_find_ended(const char *id, session_callback *callback, void *userdata);
 

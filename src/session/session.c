@@ -65,6 +65,8 @@ struct session *session_new(const char *id, json_t *settings) {
     session->settings = settings;
     list_init(&session->end_waiters);
     ledger_init(&session->ledger);
+    list_init(&session->changes);
+    list_init(&session->network.broker.calls);
     memcpy(session->ended_by, ACTOR_SYSTEM, sizeof ACTOR_SYSTEM);
     session->end_needs_record = true;
     return session;
@@ -79,6 +81,9 @@ void session_unref(struct session *session) {
     if (!session || --session->references > 0)
         return;
     ledger_free(&session->ledger);
+    traffic_free(&session->network.traffic);
+    json_decref(session->network.secrets);
+    json_decref(session->suspicion.probed);
     json_decref(session->settings);
     json_decref(session->end_details);
     free(session);
@@ -99,10 +104,13 @@ json_t *session_describe(const struct session *session) {
 
 json_t *session_describe_usage(const struct session *session) {
     const struct usage *usage = &session->usage;
-    return json_pack("{s:I, s:I, s:I, s:i, s:[]}", "cpu_ms",
-                     (json_int_t)((usage->cpu_time - session->cpu_before) / MILLISECOND),
-                     "peak_memory_bytes", (json_int_t)usage->peak_memory_bytes, "disk_bytes",
-                     (json_int_t)usage->disk_bytes, "egress_bytes", 0, "destinations");
+    const struct traffic *traffic = &session->network.traffic;
+    return json_pack(
+        "{s:I, s:I, s:I, s:I, s:I, s:o}", "cpu_ms",
+        (json_int_t)((usage->cpu_time - session->cpu_before) / MILLISECOND), "peak_memory_bytes",
+        (json_int_t)usage->peak_memory_bytes, "disk_bytes", (json_int_t)usage->disk_bytes,
+        "egress_bytes", (json_int_t)traffic->egress_bytes, "download_bytes",
+        (json_int_t)traffic->download_bytes, "destinations", traffic_describe(traffic));
 }
 
 const char *session_tenant_name(const struct session *session) {
@@ -234,7 +242,9 @@ static query_callback on_end_recorded;
 static void write_end(struct timer *timer) {
     struct session *session = CONTAINER_OF(timer, struct session, expiry_timer);
     struct transaction *transaction = transaction_new();
+    tallies_flush(session->id);
     ledger_record_ends(session, transaction);
+    traffic_add_records(session, transaction);
     record_end(session, transaction);
     transaction_commit(transaction, on_end_recorded, session);
 }
@@ -278,12 +288,15 @@ static void on_last_measure(void *userdata, const struct usage *usage) {
         write_end(&session->expiry_timer);
 }
 
+static void on_network_stopped(struct session *session) {
+    sandbox_measure(session->sandbox, on_last_measure, session);
+}
+
 static void note_end(struct session *session, enum end_reason reason) {
     session->reason = reason;
     session->ended = wall_now();
     log_info("session %s ended: %s", session->id, end_reason_names[reason]);
     metric_add(METRIC_SESSIONS_ENDED, 1, "reason=\"%s\"", end_reason_names[reason]);
-    tallies_flush(session->id);
 }
 
 void session_end(struct session *session, enum end_reason reason, json_t *details) {
@@ -300,7 +313,7 @@ void session_end(struct session *session, enum end_reason reason, json_t *detail
     timer_stop(&session->expiry_timer);
     timer_stop(&session->idle_timer);
     ledger_stop(&session->ledger);
-    sandbox_measure(session->sandbox, on_last_measure, session);
+    network_stop(session, on_network_stopped);
     sandbox_abandon(session->sandbox);
 }
 
@@ -320,11 +333,6 @@ void session_delete(struct session *session, const char *actor, void (*callback)
     struct end_waiter *waiter = NEW(struct end_waiter);
     *waiter = (struct end_waiter){.callback = callback, .userdata = userdata};
     list_append(&session->end_waiters, &waiter->link);
-}
-
-void session_discard(struct session *session) {
-    session->end_needs_record = false;
-    session_end(session, END_DELETED, NULL);
 }
 
 void session_bury(struct session *session, enum end_reason reason) {

@@ -6,6 +6,7 @@
 #include "session/abuse.h"
 #include "session/admission.h"
 #include "session/ledger.h"
+#include "session/network/network.h"
 #include "tenant/token.h"
 
 enum session_state {
@@ -48,6 +49,8 @@ struct session {
     struct sandbox *sandbox;
     struct ledger ledger;
     struct suspicion suspicion;
+    struct network network;
+    struct link changes; /* the PATCH that is under way, and those that wait for it */
     uint64_t usage_stored_at, cpu_time_stored, disk_sampled; /* the monitor's */
     struct timer expiry_timer, idle_timer;
     unsigned requests_open;
@@ -58,7 +61,7 @@ struct session {
     char ended_by[TOKEN_ID_CAPACITY];
     json_t *end_details; /* for the audit, or NULL */
     unsigned steps_to_end;
-    bool end_needs_record;
+    bool end_needs_record; /* not before its creation has one */
     struct link end_waiters;
 };
 
@@ -107,7 +110,5 @@ void session_end_for_quota(struct session *session, const char *limit);
 /* Calls back, perhaps at once, when the sandbox can no longer run and the end is on record. */
 void session_delete(struct session *session, const char *actor, void (*callback)(void *userdata),
                     void *userdata);
-/* Ends one whose creation could not be recorded. */
-void session_discard(struct session *session);
 /* Records the end of one that is not active, since its sandbox went while no daemon ran. */
 void session_bury(struct session *session, enum end_reason reason);

@@ -4,10 +4,12 @@
 #include "isolation/sandbox.h"
 
 #define SIZES_MAX 16
+/* Of a size or a scope. inih cuts a section's name at 49 characters. */
+#define SECTION_NAME_CAPACITY 41
 #define DISK_BYTES_MIN (16 * MIB)
 
 struct size {
-    char name[32];
+    char name[SECTION_NAME_CAPACITY];
     uint64_t vcpus, memory_bytes, disk_bytes, processes;
     struct disk_rate disk_rate;
 };

@@ -5,6 +5,7 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "base/rules.h"
 #include "base/text.h"
 
 #define FILE_BYTES_MAX (16 * MIB)
@@ -21,14 +22,19 @@ static const char built_in[] =
     "monerohash.com moneroocean.stream nanopool.org nicehash.com poolin.com prohashing.com "
     "slushpool.com supportxmr.com unmineable.com viabtc.com woolypooly.com xmrpool.eu zpool.ca";
 
-/* Three objects, "names", "hosts" and "hashes", whose keys are the signs. */
+static const char built_in_sharing[] =
+    "0x0.st bashupload.com catbox.moe dpaste.com file.io filebin.net gofile.io mega.nz paste.ee "
+    "pastebin.com pixeldrain.com temp.sh termbin.com tmpfiles.org transfer.sh webhook.site "
+    "wetransfer.com";
+
+/* Four objects, "names", "hosts", "sharing" and "hashes", whose keys are the signs. */
 static json_t *current;
 
-static bool add_sign(json_t *signs, char *word) {
+static bool add_sign(json_t *signs, char *word, bool is_sharing) {
     size_t size = strlen(lower_case(word));
     const char *kind = size == HASH_DIGITS && has_only(word, "0123456789abcdef") ? "hashes"
-                       : strchr(word, '.')                                       ? "hosts"
-                                                                                 : "names";
+                       : strchr(word, '.') ? (is_sharing ? "sharing" : "hosts")
+                                           : "names";
     return size <= NAME_CHARS_MAX && isalnum((unsigned char)*word) &&
            has_only(word, LOWER_CASE_AND_DIGITS "-_.") &&
            json_object_set_new(json_object_get(signs, kind), word, json_true()) == 0;
@@ -47,8 +53,10 @@ static int add_file(json_t *signs, const char *path, struct failure *failure) {
     for (int number = 1; rest; number++) {
         char *word = strsep(&rest, "\n");
         word += strspn(word, BLANKS);
-        word[strcspn(word, BLANKS "#")] = '\0';
-        if (*word && !add_sign(signs, word))
+        char *end = word + strcspn(word, BLANKS "#");
+        bool is_sharing = strncasecmp(end + strspn(end, BLANKS), "sharing", strlen("sharing")) == 0;
+        *end = '\0';
+        if (*word && !add_sign(signs, word, is_sharing))
             return fail(failure, -EINVAL, "%s:%d: expected a name, a domain or a SHA-256", path,
                         number);
     }
@@ -56,10 +64,13 @@ static int add_file(json_t *signs, const char *path, struct failure *failure) {
 }
 
 json_t *signs_read(const char *path, struct failure *failure) {
-    AUTO_JSON json_t *signs = json_pack("{s:{}, s:{}, s:{}}", "names", "hosts", "hashes");
-    AUTO_FREE char *words = copy_string(built_in);
+    AUTO_JSON json_t *signs =
+        json_pack("{s:{}, s:{}, s:{}, s:{}}", "names", "hosts", "sharing", "hashes");
+    AUTO_FREE char *words = copy_string(built_in), *sharing = copy_string(built_in_sharing);
     for (char *rest = words; rest;)
-        add_sign(signs, strsep(&rest, " "));
+        add_sign(signs, strsep(&rest, " "), false);
+    for (char *rest = sharing; rest;)
+        add_sign(signs, strsep(&rest, " "), true);
     return *path && add_file(signs, path, failure) < 0 ? NULL : json_incref(signs);
 }
 
@@ -81,10 +92,11 @@ const char *sign_of_hash(const char *sha256) {
 }
 
 const char *sign_of_host(const char *host) {
-    const char *sign = look_up("hosts", host);
-    while (!sign && (host = strchr(host, '.')))
-        sign = look_up("hosts", ++host);
-    return sign;
+    return domain_find(json_object_get(current, "hosts"), host);
+}
+
+const char *sign_of_sharing(const char *host) {
+    return domain_find(json_object_get(current, "sharing"), host);
 }
 
 /* A version, a variant or an extension may follow the name: xmrig6, cpuminer-opt, xmrig.sh. */

@@ -1,5 +1,5 @@
-/* Signs of mining: miners' names and hashes, and their pools. Each search gives the entry that
- * matched, which lasts until the next reload; or NULL. */
+/* Signs of abuse: miners' names and hashes, their pools, and file-sharing hosts. Each search gives
+ * the entry that matched, which lasts until the next reload; or NULL. */
 #pragma once
 
 #include "base/failure.h"
@@ -15,6 +15,8 @@ bool signs_have_hashes(void);
 const char *sign_of_hash(const char *sha256);
 /* The host, or a domain above it, is a pool. */
 const char *sign_of_host(const char *host);
+/* The same, for a place where anyone can leave a file. */
+const char *sign_of_sharing(const char *host);
 const char *sign_of_program(const char *path);
 /* A miner as the program or its script, or a pool's address among the arguments. */
 const char *sign_in_arguments(const json_t *arguments);

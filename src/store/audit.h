@@ -4,8 +4,9 @@
 
 #include "store/database.h"
 
-/* The actor where no token is one. */
+/* The actors that are no token. */
 #define ACTOR_SYSTEM "system"
+#define ACTOR_GUEST "guest"
 
 struct audit_settings {
     double retention_days; /* zero: for ever */

@@ -74,7 +74,7 @@ static const char *const steps[] = {
     "    kind TEXT AS (record ->> 'kind'),"
     "    tenant TEXT AS (record ->> 'tenant'),"
     "    session TEXT AS (record ->> 'session'),"
-    "    host TEXT AS (rtrim(rtrim(record ->> 'destination', '0123456789'), ':'))"
+    "    host TEXT AS (record ->> 'host')"
     ") STRICT;"
     "CREATE INDEX audit_by_time ON audit (time);"
     "CREATE INDEX audit_by_tenant ON audit (tenant) WHERE tenant IS NOT NULL;"
@@ -86,6 +86,17 @@ static const char *const steps[] = {
     "    SELECT kind = 'audit.pruned' AND record ->> 'through' >= old.number"
     "    FROM audit ORDER BY number DESC LIMIT 1)"
     "    BEGIN SELECT raise(ABORT, 'the audit is append-only'); END;",
+
+    /* 3 */
+    "ALTER TABLE sessions ADD COLUMN secrets TEXT;" /* sealed, while it lives */
+    "CREATE TABLE secrets ("
+    "    tenant TEXT NOT NULL,"
+    "    name TEXT NOT NULL,"
+    "    sealed TEXT NOT NULL,"
+    "    PRIMARY KEY (tenant, name)"
+    ") STRICT;"
+    "CREATE TABLE blocked (number INTEGER PRIMARY KEY AUTOINCREMENT, entry TEXT NOT NULL UNIQUE) "
+    "STRICT;",
 };
 
 static int read_version(sqlite3 *database) {

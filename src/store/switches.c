@@ -3,7 +3,8 @@
 #include "base/text.h"
 #include "store/audit.h"
 
-static const char *const names[SWITCH_COUNT] = {[SWITCH_DRAIN] = "drain"};
+static const char *const names[SWITCH_COUNT] = {
+    [SWITCH_DRAIN] = "drain", [SWITCH_EGRESS_CUT] = "egress-cut"};
 static const char select_all[] = "SELECT name FROM switches";
 
 static bool states[SWITCH_COUNT];

@@ -5,6 +5,7 @@
 
 enum host_switch {
     SWITCH_DRAIN,
+    SWITCH_EGRESS_CUT,
     SWITCH_COUNT,
 };
 

@@ -32,6 +32,7 @@ static void adopt_row(const json_t *row) {
     struct tenant *tenant = look_up(name);
     if (!tenant) {
         tenant = tenant_ref(NEW(struct tenant));
+        tenant->secrets = json_object();
         snprintf(tenant->name, sizeof tenant->name, "%s", name);
         if (!tsearch(tenant, &table, by_name))
             abort();
@@ -93,6 +94,7 @@ void tenant_unref(struct tenant *tenant) {
         return;
     json_decref(tenant->policy);
     json_decref(tenant->flag);
+    json_decref(tenant->secrets);
     free(tenant);
 }
 
@@ -167,6 +169,7 @@ void tenant_delete(struct tenant *tenant, const char *actor, query_callback *cal
                    void *userdata) {
     static const char *const deletions[] = {
         "DELETE FROM tenants WHERE name = ?",
+        "DELETE FROM secrets WHERE tenant = ?",
         "DELETE FROM sessions WHERE tenant = ?",
         "DELETE FROM idempotency_keys WHERE tenant = ?",
     };

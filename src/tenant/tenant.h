@@ -36,8 +36,9 @@ struct tenant {
     unsigned references;
     int64_t number; /* a later tenant of the same name has another */
     uint64_t created, audit_start;
-    json_t *policy; /* as it was given, without defaults */
-    json_t *flag;   /* why it awaits a review, or NULL */
+    json_t *policy;  /* as it was given, without defaults */
+    json_t *flag;    /* why it awaits a review, or NULL */
+    json_t *secrets; /* by name */
     bool is_leaving;
 
     struct resources held; /* by its sessions, live or starting */

@@ -11,6 +11,7 @@
 #include "vmm/serial.h"
 #include "vmm/virtio/block.h"
 #include "vmm/virtio/mmio.h"
+#include "vmm/virtio/net.h"
 #include "vmm/virtio/rng.h"
 #include "vmm/virtio/vsock.h"
 
@@ -22,8 +23,8 @@ enum slot_number {
     SLOT_DISK,
     SLOT_VSOCK,
     SLOT_RNG,
-    /* Reserved: these slots have addresses and interrupts, and no device. */
     SLOT_NET,
+    /* Reserved: these slots have addresses and interrupts, and no device. */
     SLOT_BALLOON,
     SLOT_FIRST_VOLUME,
     SLOT_COUNT = SLOT_FIRST_VOLUME + VOLUME_SLOTS,
@@ -43,6 +44,7 @@ static struct serial serial;
 static struct block image, disk;
 static struct vsock vsock;
 static struct virtio_device rng;
+static struct net net;
 
 /* Synchronous, unlike an irqfd, so no interrupt is ever on its way when the machine is saved. */
 static void pulse(unsigned number) {
@@ -80,15 +82,21 @@ void bus_create(struct vm *vm, const struct bus_backing *backing) {
     must(block_init(&disk, &backing->disk), "io_uring for the disk");
     must(vsock_init(&vsock, backing->vsock_listener), "listening for vsock connections");
     rng_init(&rng);
+    net_init(&net);
 
     plug(vm, SLOT_IMAGE, &image.device);
     plug(vm, SLOT_DISK, &disk.device);
     plug(vm, SLOT_VSOCK, &vsock.device);
     plug(vm, SLOT_RNG, &rng);
+    plug(vm, SLOT_NET, &net.device);
 }
 
 void bus_limit_disk(const struct disk_rate *rate) {
     disk.rate = *rate;
+}
+
+void bus_attach_tap(int tap) {
+    must(net_attach(&net, tap), "watching the tap");
 }
 
 void bus_describe(char *text, size_t capacity) {

@@ -19,6 +19,7 @@ struct bus_backing {
 
 void bus_create(struct vm *vm, const struct bus_backing *backing);
 void bus_limit_disk(const struct disk_rate *rate);
+void bus_attach_tap(int tap);
 /* The kernel arguments that tell the guest where its devices are. */
 void bus_describe(char *text, size_t capacity);
 

@@ -18,7 +18,8 @@ static const int plain_calls[] = {
     SCMP_SYS(recvmsg),         /* control requests */
     SCMP_SYS(sendmsg),         /* control reports, and vsock data to the host */
     SCMP_SYS(recvfrom),        /* the line that opens a vsock connection */
-    SCMP_SYS(readv),           /* vsock data to the guest */
+    SCMP_SYS(readv),           /* vsock data and packets to the guest */
+    SCMP_SYS(writev),          /* packets from the guest */
     SCMP_SYS(pread64),         /* the kernel, or the snapshot's state */
     SCMP_SYS(pwrite64),        /* the console, and a snapshot */
     SCMP_SYS(io_uring_enter),  /* disks, on rings that virtio/block.c has restricted */

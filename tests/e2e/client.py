@@ -136,6 +136,15 @@ class Api:
         client.name, client.path = name, f"/v1/tenants/{name}"
         return client
 
+    def networked_tenant(self, **policy):
+        wide = ["*", "*:7000", "*.corp.test", "*.corp.test:7000"]
+        return self.tenant(**{"network": {"allow": wide}, **policy})
+
+    def allowing(self, *rules, **fields):
+        """A small session with that allow-list."""
+        network = {"mode": "allow_list", "allow": list(rules)}
+        return self.create(**{"image": "shell", "network": network, **fields})
+
     def items(self, path, **query):
         """Of every page."""
         items, cursor = [], ""
@@ -195,6 +204,17 @@ class Session:
         result = self.exec(command=command, **fields)
         assert result["exit_code"] == 0, result
         return result["stdout"]
+
+    def curl(self, arguments, **fields):
+        """All that it prints, errors too."""
+        return self.exec(command=f"curl -sS {arguments} 2>&1", **fields)["stdout"]
+
+    def refusals(self):
+        return {
+            each["destination"]: sorted(each["refusals"])
+            for each in self.usage()["destinations"]
+            if each["refusals"]
+        }
 
     def stream(self, **fields):
         return EventStream(self.api.send("POST", f"{self.path}/exec", fields))

@@ -1,17 +1,20 @@
 """One suite for both kinds of isolation; a run takes one, by --isolation.
 
 One host serves the tests of a process: this machine, or for KVM without hardware an emulated one.
+The process is sealed in a network namespace, from which only its own servers can be reached.
 """
 
 import contextlib
 
 import pytest
 from client import Api
-from harness import artifacts
+from harness import artifacts, packages
 from harness.daemon import Daemon
-from harness.emulated import EmulatedHost
+from harness.emulated import KERNEL, EmulatedHost
 from harness.host import LocalHost, cpu_can_virtualise
+from harness.internet import Internet, seal
 from inspection import reload
+from servers import Servers
 
 
 def pytest_addoption(parser):
@@ -38,13 +41,29 @@ def built(isolation):
 @pytest.fixture(scope="session")
 def host(built):
     is_local = built.isolation == "gvisor" or cpu_can_virtualise()
-    with LocalHost() if is_local else EmulatedHost() as started:
+    packages.install(packages.GVISOR + ([] if is_local else packages.EMULATOR))
+    if not is_local:
+        packages.unpacked(KERNEL)
+    seal()
+    with LocalHost() if is_local else EmulatedHost(has_uplink=True) as started:
         yield started
 
 
 @pytest.fixture(scope="session")
-def daemon(host, built):
-    with Daemon(host, built) as started:
+def all_servers(host):
+    with Internet(host) as internet, Servers(internet) as started:
+        yield started
+
+
+@pytest.fixture
+def servers(all_servers):
+    all_servers.forget()
+    return all_servers
+
+
+@pytest.fixture(scope="session")
+def daemon(host, built, all_servers):
+    with Daemon(host, built, all_servers.config) as started:
         yield started
 
 
@@ -61,6 +80,12 @@ def session(api):
 
 
 @pytest.fixture
+def tenant(api, servers):
+    """One whose sessions may be allowed any host and port of the tests' internet."""
+    return api.networked_tenant()
+
+
+@pytest.fixture
 def reconfigure(daemon, tmp_path):
     """Lays settings over the shared daemon's, until the test ends."""
 
@@ -73,7 +98,7 @@ def reconfigure(daemon, tmp_path):
 
 
 @pytest.fixture
-def own_daemon(host, built, tmp_path):
+def own_daemon(host, built, all_servers, tmp_path):
     """Starts a daemon for this test alone, with one warm pool and the given settings on top."""
 
     def start(settings="", wait=True, wrapper=""):
@@ -82,7 +107,7 @@ def own_daemon(host, built, tmp_path):
             "[sessions]\ndefault_image = shell\ndefault_size = tiny\n[pool]\nwarm =\nmin = 1\n"
         )
         overlay.write_text(settings)
-        started = Daemon(host, built, base, overlay)
+        started = Daemon(host, built, all_servers.config, base, overlay)
         stack.callback(started.close)
         started.launch(wrapper)
         started.wait_for_pools() if wait else started.wait_until_serving()

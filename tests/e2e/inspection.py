@@ -122,3 +122,12 @@ def reset_peak_memory(daemon):
 
 def host_report(api):
     return api.call("GET", "/v1/host").expect(200).json
+
+
+def gateway_of(session):
+    pids = session.api.daemon.host.run(f"cat {cgroup_of(session, 'pids')}/cgroup.procs").split()
+    return int(
+        session.api.daemon.host.run(
+            f"ps -o pid=,comm= -p {','.join(pids)} | awk '$2 == \"mayfly-gateway\" {{print $1}}'"
+        )
+    )

@@ -116,3 +116,27 @@ def test_a_restart_does_not_count_old_hits_again(own_daemon):
     time.sleep(7)
 
     assert len(findings(session)) == 1
+
+
+def test_a_scanner_is_killed_within_30_s(tenant, servers):
+    scanner, honest = tenant.allowing("site.test"), tenant.allowing("site.test")
+
+    honest.curl("http://site.test:81 " * 60)
+    scanner.start(command="for n in {1..254}; do : < /dev/tcp/203.0.113.$n/22; done; sleep 100")
+
+    ended = eventually_ended(scanner, timeout_s=30)
+    assert (ended["reason"], ended["evidence"]["first"]) == ("abuse", "203.0.113.1:22")
+    assert (findings(scanner), findings(honest)) == ([("scanning", "kill")], [])
+    assert servers.arrivals == []
+
+
+@pytest.mark.core
+def test_a_pool_or_a_file_sharing_host_is_a_sign(api, servers):
+    tenant = api.networked_tenant(abuse={"mining_duration_s": 1})
+    miner, sharer = tenant.allowing("*"), tenant.allowing("site.test")
+
+    miner.start(command=f"getent hosts pool.support''xmr.com; {SPIN}")
+    sharer.curl("https://transfer.sh/")
+
+    assert eventually_ended(miner)["evidence"]["seen_in"] == "network"
+    eventually(lambda: findings(sharer) == [("file_sharing", "report")], "the report")

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.core
+
 MIB = 1 << 20
 
 
@@ -22,8 +24,8 @@ MIB = 1 << 20
         ({"user": "ghost"}, 400, "invalid-request", "ghost"),
         ({"image": "python@1999"}, 400, "image-not-approved", "python@1999"),
         ({"tenant": "acme"}, 404, "not-found", "acme"),
-        ({"network": {"mode": "allow_list"}}, 501, "not-supported", "network.mode"),
-        ({"secrets": {"KEY": {}}}, 501, "not-supported", "secrets"),
+        ({"network": {"mode": "open"}}, 400, "invalid-request", "network.mode"),
+        ({"volumes": [{"name": "a"}]}, 501, "not-supported", "volumes"),
         ({"labels": {"a": "x" * 20000}}, 413, "too-large", '"labels"'),
         (b" " * (4 * MIB + 1), 413, "too-large", str(4 * MIB)),
         ([b" " * MIB] * 5, 413, "too-large", str(4 * MIB)),

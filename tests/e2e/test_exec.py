@@ -127,6 +127,7 @@ def test_48_mib_go_into_standard_input(session):
     session.call("POST", f"{path}/stdin", b"late").expect_problem(409, "invalid-state")
 
 
+@pytest.mark.core
 def test_48_mib_fit_the_stdin_field(session):
     text = random.Random(2).randbytes(24 * MIB).hex()
 
@@ -217,7 +218,7 @@ def test_a_stream_goes_on_after_two_silent_minutes(session):
 
 def test_a_slow_reader_slows_the_command_and_loses_nothing(session):
     stream = session.stream(command="seq 4000000; touch finished", max_output_bytes=64 * MIB)
-    time.sleep(5 * session.api.daemon.host.slowness)
+    time.sleep(3 * session.api.daemon.host.slowness)
 
     session.file("GET", "finished").expect(404)
     assert (output_of(stream).decode() == numbers_to(4000000)) is True

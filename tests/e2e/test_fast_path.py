@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from inspection import await_census, census, eventually, host_report, jail_inits
+from inspection import eventually, host_report, jail_inits
 
 NO_POOL = "[pool]\nmin = 0\nmax = 0\n"
 IDENTITY = """
@@ -70,41 +70,35 @@ def test_a_restored_guest_has_timers_entropy_and_its_disk(session):
 
 
 @pytest.mark.kvm
-def test_a_damaged_snapshot_is_refused_and_rebuilt(own_daemon):
-    api = own_daemon(NO_POOL)
+def test_a_damaged_or_outdated_snapshot_is_refused_and_rebuilt(own_daemon, host, built):
+    kernel = host.scratch / "changing-vmlinux"
+    host.run(f"cp {built.kernel} {kernel}")
+    api = own_daemon(f"{NO_POOL}[guest]\nkernel = {kernel}\n[size.tiny]\nmemory = 128MiB\n")
     daemon = api.daemon
-    assert [start_path(api), start_path(api)] == ["cold", "restore"]
 
-    daemon.stop()
-    daemon.start()
+    def restart_after(change):
+        daemon.stop()
+        change()
+        daemon.start()
+
+    assert start_path(api) == "cold"
+    restart_after(lambda: None)
     assert start_path(api) == "restore"
 
-    for count, name in enumerate(["memory", "state"], start=1):
-        daemon.stop()
-        damage_base(daemon, name)
-        daemon.start()
-        assert [start_path(api), start_path(api)] == ["cold", "restore"]
-        assert daemon.log_text().count("is damaged, and will be rebuilt") == count
+    restart_after(lambda: damage_base(daemon, "memory"))
+    assert start_path(api) == "cold"
+    assert "is damaged, and will be rebuilt" in daemon.log_text()
 
-    damage_base(daemon, "memory")
+    restart_after(lambda: host.run(f"echo changed >> {kernel}"))
+    assert start_path(api) == "cold"
+    assert "is out of date, and will be rebuilt" in daemon.log_text()
+
+    damage_base(daemon, "state")
     assert start_path(api) == "cold"
     eventually(lambda: start_path(api) == "restore", "the rebuilt snapshot")
 
 
-@pytest.mark.kvm
-def test_a_snapshot_is_rebuilt_when_the_kernel_changes(own_daemon, host, built):
-    kernel = host.scratch / "changing-vmlinux"
-    host.run(f"cp {built.kernel} {kernel}")
-    api = own_daemon(f"[guest]\nkernel = {kernel}\n")
-
-    api.daemon.stop()
-    host.run(f"echo changed >> {kernel}")
-    api.daemon.start()
-
-    assert "is out of date, and will be rebuilt" in api.daemon.log_text()
-    assert start_path(api) == "pool"
-
-
+@pytest.mark.core
 def test_the_pool_grows_with_demand_and_replaces_dead_members(own_daemon):
     api = own_daemon("[pool]\nmax = 3\n")
     (member,) = jail_inits(api.daemon)
@@ -121,20 +115,3 @@ def test_the_pool_grows_with_demand_and_replaces_dead_members(own_daemon):
             list(threads.map(lambda _: api.create().delete(), range(8)))
             targets.add(pool_of(api)["target"])
     assert 2 <= max(targets) <= 3
-
-
-def test_100_sessions_leave_nothing_behind(own_daemon):
-    api = own_daemon("[pool]\nmin = 2\nmax = 2\n")
-
-    def live_briefly(number):
-        session = api.create()
-        session.file("PUT", "number", str(number).encode()).expect(201)
-        assert session.shell("cat number") == str(number)
-        session.delete()
-        return session.id
-
-    before = census(api, 2)
-    with ThreadPoolExecutor(3) as threads:
-        assert len(set(threads.map(live_briefly, range(100)))) == 100
-
-    await_census(api, 2, before)

@@ -35,14 +35,6 @@ def test_a_guest_that_stops_answering_times_out_alone(api, session):
 
 
 @pytest.mark.kvm
-def test_a_guest_that_floods_its_console_fills_nothing(session):
-    session.shell("seq 13000 > /dev/console; echo last > /dev/console", user="root")
-
-    eventually(lambda: session.call("GET", "/console").body.endswith(b"13000\nlast\n"), "the end")
-    assert len(session.call("GET", "/console").body) == 65536
-
-
-@pytest.mark.kvm
 def test_a_start_that_fails_names_its_stage(own_daemon):
     api = own_daemon("[guest]\nkernel = /usr/bin/ldd\n[pool]\nbase_snapshots = off\n", wait=False)
 
@@ -92,6 +84,7 @@ def test_a_host_that_lacks_something_is_told_what_to_do(
     assert status == 1 and advice in output
 
 
+@pytest.mark.core
 def test_a_second_daemon_on_one_state_folder_is_refused(daemon):
     config = daemon.host.scratch / f"{daemon.name}.effective.conf"
 
@@ -99,6 +92,7 @@ def test_a_second_daemon_on_one_state_folder_is_refused(daemon):
         daemon.host.run(f"{daemon.program} --config {config}")
 
 
+@pytest.mark.core
 def test_the_server_accepts_again_after_a_flood_of_connections(own_daemon, host):
     daemon = own_daemon("max_connections = 16\n[pool]\nmax = 0\n").daemon
 

@@ -28,12 +28,13 @@ def test_a_jail_has_its_own_namespaces_and_no_folder_of_the_hosts(session, host)
     assert len(set(host.run(f"readlink {' '.join(paths)}").split())) == len(paths)
     assert status_of(host, pid)["NoNewPrivs"] == ["1"]
     assert {row[1] for row in mounts if row[3].startswith("rw")} == {
-        *("/guest", "/proc", "/tmp", "/dev/null", "/dev/zero", "/dev/urandom")
+        *("/guest", "/proc", "/whole-proc", "/tmp", "/dev/null", "/dev/zero", "/dev/urandom")
     }
     assert {row[1] for row in mounts if row[3].startswith("ro")} == {
-        *("/", "/agent", "/shim", "/runsc", "/memory-events", "/task-events")
+        *("/", "/agent", "/shim", "/runsc", "/memory-events", "/task-events", "/proc/sys/net/core")
     }
-    assert host.run(f"tail -n +3 /proc/{pid}/net/dev | cut -d: -f1").split() == ["lo"]
+    devices = host.run(f"tail -n +3 /proc/{pid}/net/dev | cut -d: -f1").split()
+    assert set(devices) == {"lo", "eth0", "guest"}, "a link with both of its ends"
 
 
 def test_the_image_keeps_its_owners_and_no_session_can_change_it(api):
@@ -44,7 +45,7 @@ def test_the_image_keeps_its_owners_and_no_session_can_change_it(api):
     api.create().shell("git --version; grep -q ^user: /etc/passwd")
 
 
-def test_a_guest_has_loopback_and_no_other_network(session):
+def test_a_guest_has_loopback(session):
     code = """if True:
         import socket
         server = socket.create_server(("127.0.0.1", 0))
@@ -52,4 +53,3 @@ def test_a_guest_has_loopback_and_no_other_network(session):
     """
 
     assert session.exec(code=code)["error"] is None
-    assert session.shell("tail -n +3 /proc/net/dev | cut -d: -f1").split() == ["lo"]

@@ -73,8 +73,7 @@ def test_the_filter_allows_fewer_than_35_system_calls(built, host):
     assert 0 < int(allowed) < 35
 
 
-def test_a_guest_has_no_network_and_cannot_call_the_host(session):
+def test_a_guest_cannot_call_the_host(session):
     code = "import socket\nsocket.socket(socket.AF_VSOCK).connect((2, 5000))"
 
-    assert session.shell("ls /sys/class/net") == "lo\n"
     assert session.exec(code=code)["error"]["name"] == "ConnectionResetError"

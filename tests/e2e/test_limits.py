@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import artifacts
-from inspection import await_census, census, cgroup_of, eventually
+from inspection import await_census, census, cgroup_of, eventually, eventually_ended
 
 MIB = 1 << 20
+NO_POOL = "[pool]\nmax = 0\nbase_snapshots = off\n"
 
 
 def beside(neighbour, abuse):
@@ -45,8 +46,8 @@ def test_a_fork_bomb_stays_in_its_session(api, session, isolation, host):
         assert bomb.shell("echo ok") == "ok\n"
 
 
-def test_a_memory_hog_stays_in_its_session(api, session, isolation):
-    hog = api.create(image="shell", size="tiny")
+def test_a_memory_hog_stays_in_its_session(own_daemon, session, isolation):
+    hog = own_daemon(f"{NO_POOL}[size.tiny]\nmemory = 128MiB\n", wait=False).create()
 
     result = beside(session, lambda: hog.exec(command="tail /dev/zero", timeout_s=170))
 
@@ -82,7 +83,7 @@ def test_the_hosts_cgroup_has_each_limit(session, host, isolation):
     assert read("pids", "pids.max") == tasks
 
 
-def test_50_sessions_run_commands_at_once_and_leave_nothing(own_daemon):
+def test_100_sessions_of_which_50_run_at_once_leave_nothing(own_daemon):
     api = own_daemon("[guest]\nanswer_timeout_s = 120\n[pool]\nmax = 1\n")
     before = census(api, 1)
 
@@ -101,6 +102,14 @@ def test_50_sessions_run_commands_at_once_and_leave_nothing(own_daemon):
 
         assert len(set(threads.map(finish, sessions, paths))) == 50
         list(threads.map(lambda each: each.delete(), sessions))
+
+        def live_briefly(number):
+            session = api.create()
+            session.file("PUT", "number", str(number).encode()).expect(201)
+            assert session.file("GET", "number").body.decode() == str(number)
+            session.delete()
+
+        list(threads.map(live_briefly, range(50)))
 
     await_census(api, 1, before)
 
@@ -129,5 +138,6 @@ def test_gvisor_has_its_limits_on_cgroups_v2_too(own_daemon, host, built):
         host.run(f"cd {cgroup_of(session, 'cpu')}; cat cpu.max pids.max") == "100000 100000\n152\n"
     )
     assert "No space left" in session.exec(command="cat /dev/zero > filler")["stderr"]
-    expect_quota(session, session.exec(command="a=x; while a=$a$a; do :; done"))
+    host.run(f"echo 8M > {cgroup_of(session, 'memory')}/memory.max")
+    assert eventually_ended(session)["reason"] == "quota"
     eventually(lambda: host.attempt(f"ls -d {api.daemon.cgroup}/sandbox-*")[0] != 0, "its removal")

@@ -28,7 +28,7 @@ def test_usage_is_what_the_host_measured_and_outlasts_the_session(api, host):
     assert used["peak_memory_bytes"] > before["peak_memory_bytes"] + 16 * MIB
     assert 7 * MIB < used["disk_bytes"] - before["disk_bytes"] < 18 * MIB
     assert (used["egress_bytes"], used["destinations"]) == (0, [])
-    assert session.usage() == session.audit()[-1]["usage"]
+    assert session.usage() == {**session.audit()[-1]["usage"], "destinations": []}
     assert session.usage()["cpu_ms"] >= used["cpu_ms"]
 
 

@@ -19,7 +19,7 @@ from inspection import (
 )
 
 
-@pytest.mark.parametrize("signal", ["KILL", "TERM"])
+@pytest.mark.parametrize("signal", ["KILL", pytest.param("TERM", marks=pytest.mark.core)])
 def test_sessions_and_their_streams_survive_a_restart(own_daemon, signal):
     api = own_daemon("[pool]\nmax = 1\n")
     daemon, token = api.daemon, api.daemon.token
@@ -156,6 +156,7 @@ class Load:
 
 
 def test_50_kills_under_load_lose_nothing_and_orphan_nothing(own_daemon, host):
+    """An emulated host is slow, so there most of them come early, and a few late."""
     api = own_daemon("[pool]\nmax = 1\n")
     daemon, load, moments = api.daemon, Load(api), random.Random(50)
     keeper = api.create(timeout_s=3000)
@@ -168,11 +169,16 @@ def test_50_kills_under_load_lose_nothing_and_orphan_nothing(own_daemon, host):
         clients = [threads.submit(each) for each in work]
         follower = threads.submit(load.follow, keeper, counting)
         try:
-            for _ in range(50):
-                # Some kills come while it starts, and most while it serves.
-                if moments.random() < 0.8:
+            for number in range(50):
+                # Some kills come while it starts, and the rest while it serves.
+                if moments.random() < 0.8 / host.slowness or number % 10 == 0:
                     daemon.wait_until_serving()
-                time.sleep(moments.uniform(0, 0.7) ** 2 * 2 * host.slowness)
+                    time.sleep(moments.uniform(0, 0.7) ** 2 * 2 * host.slowness)
+                    if number % 20 == 0:
+                        done = len(load.deleted)
+                        eventually(lambda: len(load.deleted) > done, "some work")
+                else:
+                    time.sleep(moments.uniform(0, 0.1) * host.slowness)
                 daemon.stop("KILL")
                 daemon.launch()
         finally:

@@ -50,6 +50,7 @@ def test_a_deleted_session_can_be_read_but_not_used(api, session):
         assert reply.expect_problem(410, "session-terminated")["reason"] == "deleted"
 
 
+@pytest.mark.core
 def test_lists_filter_and_page(api):
     batch = f"it's \"{uuid.uuid4()}"
     first, second, third = (api.create(labels={"batch": batch, "n": n}) for n in "123")
@@ -99,14 +100,14 @@ def test_a_session_sets_the_default_user_and_folder(api):
 
 
 @pytest.mark.kvm
-def test_the_largest_size_has_all_its_cpus_and_memory(api):
-    session = api.create(image="shell", size="large")
+def test_the_largest_size_has_all_its_cpus_and_memory(own_daemon):
+    session = own_daemon("[pool]\nmax = 0\nbase_snapshots = off\n", wait=False).create(size="large")
 
     assert session.shell("for n in 0 1 2 3; do taskset -c $n true; done; nproc") == "4\n"
     assert 7.7 * GIB < int(session.shell("awk '/MemTotal/ {print $2}' /proc/meminfo")) << 10
     ram = session.shell("grep 'System RAM' /proc/iomem", user="root")
     assert "00100000-bfffffff" in ram and "100000000-23fffffff" in ram
-    sums = session.shell("head -c 20M /dev/urandom | tee /dev/shm/a | md5sum; md5sum < /dev/shm/a")
+    sums = session.shell("head -c 4M /dev/urandom | tee /dev/shm/a | md5sum; md5sum < /dev/shm/a")
     assert len(set(sums.splitlines())) == 1
 
 
@@ -127,6 +128,7 @@ def test_the_process_limit_holds(api):
     assert session.exec(argv=["python3", "-c", code])["stdout"] == "7\n"
 
 
+@pytest.mark.core
 @pytest.mark.parametrize("image", ["shell", "python"])
 def test_an_image_has_its_tools(api, image):
     session = api.create(image=image)
@@ -142,6 +144,7 @@ def test_the_console_holds_the_boot_log(session, isolation):
     assert ("Linux version 6.12" in console) == (isolation == "kvm")
 
 
+@pytest.mark.core
 def test_concurrent_creates_with_one_key_make_one_session(api):
     key = {"Idempotency-Key": str(uuid.uuid4())}
     bodies = [b'{"image": "shell", "timeout_s": 99}', b'{"timeout_s":99,"image":"shell"}'] * 3

@@ -21,6 +21,8 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
     exec_path = session.start(command="echo the owner output; sleep 999", stdin_open=True)
     before = api.call("GET", owner.path).json, session.read()
     values = {
+        "secret": "KEY",
+        "entry*": "a.test",
         "id": session.id,
         "exec_id": exec_path.split("/")[-1],
         "path*": "diary",
@@ -43,7 +45,8 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
         for query in "", *filters:
             reply = stranger.call(route["method"], f"{path}?{query}", body)
 
-            if "{id}" in route["path"] and "/sessions/" in path or body or "tenant=" in query:
+            is_the_owners = "{id}" in route["path"] and "/sessions/" in path or "/secrets" in path
+            if is_the_owners or body or "tenant=" in query:
                 reply.expect_problem(404, "not-found")
             elif route["access"] in ("admin", "metrics"):
                 reply.expect_problem(403, "forbidden")

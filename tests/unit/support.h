@@ -11,6 +11,8 @@
 #include <cmocka.h>
 /* mayfly has a function of that name. */
 #undef fail
+#undef fail_msg
+#define fail_msg(...) (print_error(__VA_ARGS__), _fail(__FILE__, __LINE__))
 
 #include "base/cleanup.h"
 #include "base/macros.h"

@@ -169,7 +169,28 @@ static void after_a_restore_calls_wait_until_the_guest_has_reset(void **unused) 
     guest_accept(ROOM);
 }
 
-UNIT_TESTS(TEST(a_call_waits_until_the_guest_listens), TEST(a_bad_greeting_is_hung_up_on),
+static void a_restored_device_calls_from_ports_that_the_guest_has_not_seen(void **unused) {
+    struct state state;
+    AUTO_CLOSE int first = start_connected("CONNECT 5000\n", ROOM),
+                   saved = make_file("state", "", 0);
+    uint32_t earlier = guest_header.dst_port;
+    for (int is_loading = 0; is_loading < 2; is_loading++) {
+        if (is_loading)
+            start();
+        state_begin(&state, saved, is_loading);
+        vsock.device.type->state(&vsock.device, &state);
+        assert_int_equal(state_end(&state), 0);
+    }
+
+    guest_knock();
+    guest_receive();
+    AUTO_CLOSE int second = host_call("CONNECT 5000\n");
+    guest_accept(ROOM);
+    assert_int_not_equal(guest_header.dst_port, earlier);
+}
+
+UNIT_TESTS(TEST(a_restored_device_calls_from_ports_that_the_guest_has_not_seen),
+           TEST(a_call_waits_until_the_guest_listens), TEST(a_bad_greeting_is_hung_up_on),
            TEST(the_host_sends_no_more_than_the_guest_has_room_for),
            TEST(a_slow_host_gets_every_byte_before_the_end),
            TEST(a_guest_that_ignores_its_credit_is_reset),

@@ -40,7 +40,7 @@ static void start_sandbox(const struct shape *shape, sandbox_callback *callback,
     launch_begin(&start->launch);
 }
 
-static void on_limited(void *userdata, enum slot_event event, int error) {
+static void on_limited(void *userdata, int error, int unused) {
     AUTO_FREE struct limiting *limiting = userdata;
     struct failure failure;
     fail_because(&failure, error, "cannot limit the disk's rate");
@@ -50,7 +50,9 @@ static void on_limited(void *userdata, enum slot_event event, int error) {
 static void limit_disk(struct sandbox *sandbox, control_callback *callback, void *userdata) {
     struct limiting *limiting = NEW(struct limiting);
     *limiting = (struct limiting){callback, userdata};
-    slot_limit_disk(sandbox->slot, &sandbox->disk_rate, on_limited, limiting);
+    launcher_ask(&(struct launcher_request){LAUNCHER_LIMIT_DISK, sandbox->slot,
+                                            .disk_rate = sandbox->disk_rate},
+                 -1, on_limited, limiting);
 }
 
 static int start(struct failure *failure) {

@@ -90,6 +90,8 @@ void virtio_drain(struct virtio_device *device) {
 
 void virtio_state(struct virtio_device *device, struct state *state) {
     STATE_FIELD(state, device->registers);
+    if (device->type->state)
+        device->type->state(device, state);
     if (!state_require(state, !virtio_is_running(device) || can_run(device)))
         device->registers = (struct virtio_registers){0};
 }

@@ -21,6 +21,8 @@ struct virtio_type {
     void (*drain)(struct virtio_device *device);
     /* Forgets all that belongs to the driver. */
     void (*reset)(struct virtio_device *device);
+    /* Saves or loads what it has besides its registers. */
+    void (*state)(struct virtio_device *device, struct state *state);
     /* The running device has been loaded into a new process. */
     void (*restored)(struct virtio_device *device);
 };

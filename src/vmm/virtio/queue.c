@@ -96,10 +96,17 @@ void virtqueue_unpop(struct virtqueue *queue) {
 
 void virtqueue_push(struct virtqueue *queue, struct guest_memory *memory, uint16_t head,
                     uint32_t written) {
-    struct vring_used_elem entry = {.id = head, .len = written};
-    uint64_t slot = queue->next_used++ % queue->size;
-    guest_memory_write(memory, queue->used + RING_ENTRIES + slot * sizeof entry, &entry,
-                       sizeof entry);
+    virtqueue_push_all(queue, memory, &(struct used_chain){head, written}, 1);
+}
+
+void virtqueue_push_all(struct virtqueue *queue, struct guest_memory *memory,
+                        const struct used_chain *chains, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        struct vring_used_elem entry = {.id = chains[i].head, .len = chains[i].written};
+        uint64_t slot = queue->next_used++ % queue->size;
+        guest_memory_write(memory, queue->used + RING_ENTRIES + slot * sizeof entry, &entry,
+                           sizeof entry);
+    }
 
     uint16_t *index =
         guest_memory_at(memory, queue->used + RING_INDEX, sizeof *index, MEMORY_WRITE);

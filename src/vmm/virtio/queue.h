@@ -31,6 +31,11 @@ struct chain {
     struct scatter readable, writable;
 };
 
+struct used_chain {
+    uint16_t head;
+    uint32_t written;
+};
+
 /* Whether the size and the three areas are sound. The rest needs a queue that is. */
 bool virtqueue_is_valid(const struct virtqueue *queue, struct guest_memory *memory);
 
@@ -43,6 +48,9 @@ int virtqueue_pop(struct virtqueue *queue, struct guest_memory *memory, struct c
 void virtqueue_unpop(struct virtqueue *queue);
 void virtqueue_push(struct virtqueue *queue, struct guest_memory *memory, uint16_t head,
                     uint32_t written);
+/* The driver sees all of them at once. */
+void virtqueue_push_all(struct virtqueue *queue, struct guest_memory *memory,
+                        const struct used_chain *chains, size_t count);
 /* True once for each batch of used buffers, unless the driver has asked for no interrupt. */
 bool virtqueue_wants_interrupt(struct virtqueue *queue, struct guest_memory *memory);
 

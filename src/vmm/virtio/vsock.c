@@ -113,6 +113,12 @@ static void reset(struct virtio_device *device) {
     vsock->guest_listens = vsock->awaiting_reset = false;
 }
 
+/* The saved guest may still have a closed socket for an earlier port, and would refuse a call from
+ * it. */
+static void move_state(struct virtio_device *device, struct state *state) {
+    STATE_FIELD(state, vsock_of(device)->streams_opened);
+}
+
 /* Section 5.10.6.7. */
 static void restored(struct virtio_device *device) {
     struct vsock *vsock = vsock_of(device);
@@ -159,6 +165,7 @@ int vsock_init(struct vsock *vsock, int listener) {
         .queue_count = VSOCK_QUEUE_COUNT,
         .process = process,
         .reset = reset,
+        .state = move_state,
         .restored = restored,
     };
     vsock->config.guest_cid = VSOCK_GUEST_CID;

@@ -1,0 +1,15 @@
+/* TLS, for the hosts that get a secret: as a server towards the guest, under an authority that is
+ * this session's alone, and as a verifying client towards the host. Nothing is made until it is
+ * needed. */
+#pragma once
+
+#include <openssl/ssl.h>
+
+/* In PEM. Its key never leaves this process. NULL on failure. */
+const char *authority_certificate(void);
+/* Takes a file with the roots that upstream servers must chain to. */
+void authority_trust(int roots);
+
+/* Both give NULL on failure, and offer HTTP/1.1 alone. */
+SSL *tls_serve(int socket, const char *host);
+SSL *tls_call(int socket, const char *host);

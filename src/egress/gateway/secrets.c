@@ -1,0 +1,119 @@
+#include "egress/gateway/secrets.h"
+
+#include <strings.h>
+
+#include "base/base64.h"
+#include "base/rules.h"
+#include "base/text.h"
+#include "egress/gateway/core.h"
+#include "mayfly/egress_protocol.h"
+
+#define BASIC "Basic "
+
+/* By name; and in an array, earlier forms of them, whose values a server may still remember. */
+static json_t *current, *retired;
+
+static void retire(json_t *secret) {
+    retired = retired ?: json_array();
+    json_array_append(retired, secret);
+    if (json_array_size(retired) > SECRETS_MAX)
+        json_array_remove(retired, 0);
+}
+
+void secrets_put(const json_t *order) {
+    const char *name = json_get_string(order, "name");
+    AUTO_JSON json_t *secret = json_deep_copy(order);
+    current = current ?: json_object();
+    if (!json_equal(json_object_get(current, name), secret) && json_object_get(current, name))
+        retire(json_object_get(current, name));
+    json_object_set(current, name, secret);
+}
+
+void secrets_keep_only(const json_t *names) {
+    const char *name;
+    json_t *secret;
+    void *next;
+    json_object_foreach_safe(current, next, name, secret) {
+        if (json_object_get(names, name))
+            continue;
+        retire(secret);
+        json_object_del(current, name);
+    }
+}
+
+static bool is_for(const json_t *secret, const char *host, unsigned port) {
+    return host_rules_match(json_object_get(secret, "hosts"), host, port) != NULL;
+}
+
+static json_t *all_for(const char *host, unsigned port) {
+    json_t *found = json_array(), *secret;
+    const char *name;
+    json_object_foreach (current, name, secret)
+        if (is_for(secret, host, port))
+            json_array_append(found, secret);
+    for (size_t i = 0; i < json_array_size(retired); i++)
+        if (is_for(json_array_get(retired, i), host, port))
+            json_array_append(found, json_array_get(retired, i));
+    return found;
+}
+
+bool secrets_concern(const char *host, unsigned port) {
+    AUTO_JSON json_t *found = all_for(host, port);
+    return json_array_size(found) > 0;
+}
+
+void secrets_add_to_mask(const char *host, struct mask *mask) {
+    AUTO_JSON json_t *found = all_for(host, ANY_PORT);
+    for (size_t i = 0; i < json_array_size(found); i++)
+        mask_add(mask, json_get_string(json_array_get(found, i), "value"),
+                 json_get_string(json_array_get(found, i), "placeholder"));
+}
+
+static const char *find_objection(const struct swap *swap, const json_t *secret,
+                                  const char *header) {
+    if (!is_for(secret, swap->host, swap->port))
+        return "this host is not among the secret's";
+    if (strcasecmp(header, json_get_string(secret, "header")) != 0)
+        return "the secret belongs in another header";
+    return request_rules_check(secret, swap->request->method, swap->request->target);
+}
+
+/* Only its first appearance, so that a request cannot be made to grow without bound. */
+static bool swap_in(struct swap *swap, const char *header, struct buffer *text) {
+    bool has_swapped = false;
+    const char *name;
+    json_t *secret;
+    json_object_foreach (current, name, secret) {
+        const char *placeholder = json_get_string(secret, "placeholder");
+        const char *found = strstr(text->data, placeholder);
+        const char *objection = found ? find_objection(swap, secret, header) : NULL;
+        swap->withheld = objection ?: swap->withheld;
+        if (!found || objection)
+            continue;
+        struct buffer swapped = {0};
+        buffer_printf(&swapped, "%.*s%s%s", (int)(found - text->data), text->data,
+                      json_get_string(secret, "value"), found + strlen(placeholder));
+        buffer_free(text);
+        *text = swapped;
+        has_swapped = true;
+        core_tell(json_pack("{s:s, s:s}", "op", "used", "name", name));
+    }
+    return has_swapped;
+}
+
+void secrets_swap(struct swap *swap, const struct http_field *field, struct buffer *output) {
+    AUTO_BUFFER struct buffer text = {0}, encoded = {0};
+    const char *given =
+        strncasecmp(field->value, BASIC, strlen(BASIC)) == 0 ? field->value + strlen(BASIC) : NULL;
+    if (given && append_unbase64(&text, given + strspn(given, " ")) &&
+        swap_in(swap, field->name, &text)) {
+        append_base64(&encoded, text.data, text.size);
+        mask_add(swap->mask, encoded.data, given);
+        buffer_printf(output, BASIC "%s", encoded.data);
+        return;
+    }
+    buffer_free(&text);
+    buffer_printf(&text, "%s", field->value);
+    swap_in(swap, field->name, &text);
+    buffer_append(output, text.data, text.size);
+}

@@ -1,0 +1,27 @@
+/* The session's secrets, and the swapping of placeholders for them. */
+#pragma once
+
+#include "base/json.h"
+#include "egress/http.h"
+#include "egress/mask.h"
+
+/* With "name", "placeholder", "value", "header", "hosts", and perhaps "methods" and "paths". */
+void secrets_put(const json_t *secret);
+/* The others are no longer swapped in, but still masked. */
+void secrets_keep_only(const json_t *names);
+
+/* Whether any is, or lately was, for that host. */
+bool secrets_concern(const char *host, unsigned port);
+void secrets_add_to_mask(const char *host, struct mask *mask);
+
+/* One request over verified TLS. */
+struct swap {
+    const char *host;
+    unsigned port;
+    const struct http_head *request;
+    struct mask *mask;    /* learns any new form that a secret is sent in */
+    const char *withheld; /* why a placeholder stayed as it was, or NULL */
+};
+
+/* Appends the field's value, with the secrets that it may carry. */
+void secrets_swap(struct swap *swap, const struct http_field *field, struct buffer *output);

@@ -1,0 +1,28 @@
+/* Takes secrets out of a stream, however it is cut into pieces, and holds back as little as it can.
+ */
+#pragma once
+
+#include "base/bitmap.h"
+#include "base/buffer.h"
+
+struct mask_pattern {
+    char *secret, *cover;
+    size_t size;
+};
+
+/* Starts zeroed. */
+struct mask {
+    struct mask_pattern *patterns;
+    size_t count;
+    uint64_t first_bytes[BITMAP_WORDS(UINT8_MAX + 1)];
+    struct buffer held;
+};
+
+/* The secret has no control character. It is also found within base64, at any alignment. Where two
+ * begin at one place, the longer counts. */
+void mask_add(struct mask *mask, const char *secret, const char *cover);
+void mask_free(struct mask *mask);
+
+/* After the last piece it is ready for another stream. */
+void mask_apply(struct mask *mask, const char *piece, size_t size, bool is_last,
+                struct buffer *output);

@@ -1,0 +1,237 @@
+#include "session/network/network.h"
+
+#include <fcntl.h>
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "isolation/agent_call.h"
+#include "isolation/channel.h"
+#include "isolation/gateway.h"
+#include "mayfly/egress_protocol.h"
+#include "session/network/blocklist.h"
+#include "session/network/connect.h"
+#include "session/network/decision.h"
+#include "session/network/guest.h"
+#include "session/network/settings.h"
+#include "session/network/wall.h"
+#include "session/session.h"
+#include "store/tally.h"
+
+#define PACKETS_PER_S 1000
+#define LAST_REPORT_PATIENCE SECOND
+
+/* Its steps follow each other from network_apply upwards. */
+struct application {
+    struct session *session;
+    network_callback *callback;
+    void *userdata;
+};
+
+struct stopping {
+    struct session *session;
+    void (*callback)(struct session *session);
+};
+
+uint64_t network_take_turn(struct session *session) {
+    uint64_t now = monotonic_now();
+    bucket_take(&session->network.connections, now, 1,
+                (double)MAX(session_limit(session, "connections_per_s"), 1));
+    return bucket_wait(&session->network.connections, now, SECOND + 1);
+}
+
+static void on_request(void *userdata, json_t *packet) {
+    struct session *session = userdata;
+    const char *name = json_get_string(packet, "op"), *host = json_get_string(packet, "host") ?: "";
+    const char *secret = json_get_string(packet, "name");
+    const struct objection *objection = objection_named(json_get_string(packet, "reason"));
+    unsigned port = json_get_integer(packet, "port") & UINT16_MAX;
+    if (equal(name, "used") && secret &&
+        json_object_get(json_object_get(session->settings, "secrets"), secret))
+        tally_add(
+            session_entry(session, "secret.used", ACTOR_GUEST, json_pack("{s:s}", "name", secret)));
+    if (!host_is_plain(host))
+        return;
+    if (equal(name, "traffic"))
+        traffic_note_report(session, host, port, packet);
+    else if (equal(name, "refused") && objection)
+        traffic_note_refusal(session, host, port, objection->reason);
+    else if (equal(name, "resolve") && session_is_live(session))
+        answer_lookup(session, packet, host);
+    else if (equal(name, "connect") && session_is_live(session) && port != ANY_PORT)
+        answer_connect(session, packet, host, port);
+}
+
+static void on_gateway_lost(void *userdata) {
+    struct session *session = userdata;
+    if (session_is_live(session)) {
+        log_warning("the gateway of %s has gone, and with it the session's network", session->id);
+        audit_record(session_entry(session, "egress.lost", ACTOR_SYSTEM, NULL), NULL, NULL);
+    }
+    channel_close(&session->network.gateway);
+}
+
+static void take_gateway(struct session *session, int socket) {
+    static const struct channel_handler handler = {on_request, on_gateway_lost, REPORT_BYTES_MAX,
+                                                   PACKETS_PER_S};
+    session->network.gateway = channel_open(socket, &handler, session);
+    session->network.gateway_number++;
+}
+
+static void close_what_is_not_allowed(struct session *session) {
+    const char *key;
+    json_t *entry;
+    json_object_foreach (session->network.traffic.destinations, key, entry) {
+        if (!json_get_bool(entry, "is_allowed"))
+            continue;
+        const char *host = json_get_string(entry, "host");
+        unsigned port = json_get_integer(entry, "port");
+        const struct objection *objection = decide(session, host, port);
+        if ((objection && objection->is_lasting) ||
+            blocklist_blocks(json_get_string(entry, "address") ?: ""))
+            channel_send(session->network.gateway,
+                         json_pack("{s:s, s:s, s:i}", "op", "close", "host", host, "port", port),
+                         NULL);
+    }
+}
+
+/* Returns the names of those that have a value now, as keys. */
+static json_t *send_secrets(struct session *session) {
+    json_t *names = json_object(), *shown;
+    const char *name;
+    json_object_foreach (json_object_get(session->settings, "secrets"), name, shown) {
+        bool is_own = equal(json_get_string(shown, "owner"), "session");
+        json_t *secret =
+            json_object_get(is_own ? session->network.secrets : session->tenant->secrets, name);
+        if (!json_get_string(secret, "value"))
+            continue;
+        json_t *order = json_pack("{s:s, s:s, s:O}", "op", "secret", "name", name, "placeholder",
+                                  json_object_get(shown, "placeholder"));
+        json_object_update_missing(order, secret);
+        channel_send(session->network.gateway, order, NULL);
+        json_object_set_new(names, name, json_true());
+    }
+    return names;
+}
+
+/* Once the gateway has answered, it has carried out all that came before. */
+static void configure(struct session *session, reply_callback *callback, void *userdata) {
+    close_what_is_not_allowed(session);
+    json_t *order = json_pack("{s:s, s:O, s:o, s:b}", "op", "configure", "limits",
+                              json_object_get(session->settings, "limits"), "secrets",
+                              send_secrets(session), "wants_certificate",
+                              json_object_size(json_object_get(session->settings, "secrets")) > 0);
+    int roots = fcntl(egress_files()->roots, F_DUPFD_CLOEXEC, 0);
+    channel_ask(session->network.gateway, order, &(struct message_fds){{roots}, roots >= 0},
+                isolation_settings()->start_timeout_s * SECOND, callback, userdata);
+}
+
+static void ignore_reply(void *userdata, json_t *reply, int socket) {
+}
+
+void networks_review(const struct tenant *tenant) {
+    LIST_FOR_EACH (struct session, session, sessions_live(), link) {
+        if (tenant && session->tenant != tenant)
+            continue;
+        broker_review(session);
+        if (session->network.gateway)
+            configure(session, ignore_reply, NULL);
+    }
+}
+
+void network_adopt(struct session *session) {
+    int socket = gateway_connect(session->sandbox);
+    if (socket >= 0) {
+        take_gateway(session, socket);
+        configure(session, ignore_reply, NULL);
+    } else if (session_allow_list(session)) {
+        on_gateway_lost(session);
+    }
+    broker_listen(session);
+}
+
+static void finish(struct application *application, const struct failure *failure) {
+    application->callback(application->userdata, failure);
+    session_unref(application->session);
+    free(application);
+}
+
+/* Returns false, having finished, after a failure or the session's end. */
+static bool goes_on(struct application *application, const struct failure *failure) {
+    struct failure ended;
+    fail(&ended, -ESHUTDOWN, "the session has ended");
+    if (failure || !session_is_live(application->session)) {
+        finish(application, failure ?: &ended);
+        return false;
+    }
+    return true;
+}
+
+static void on_guest_told(void *userdata, json_t *reply, const struct failure *failure) {
+    struct application *application = userdata;
+    if (!goes_on(application, failure))
+        return;
+    broker_listen(application->session);
+    finish(application, NULL);
+}
+
+static void tell_guest(struct application *application, const char *certificate) {
+    json_t *request = guest_instructions(application->session, certificate);
+    if (request)
+        agent_ask(application->session->sandbox, request, 0, on_guest_told, application);
+    else
+        finish(application, NULL);
+}
+
+static void on_configured(void *userdata, json_t *reply, int socket) {
+    struct failure failure;
+    fail(&failure, -EIO, "the session's gateway does not answer");
+    if (goes_on(userdata, reply ? NULL : &failure))
+        tell_guest(userdata, json_get_string(reply, "certificate"));
+}
+
+static void on_gateway(void *userdata, int given, const struct failure *failure) {
+    struct application *application = userdata;
+    AUTO_CLOSE int socket = given;
+    if (!goes_on(application, failure))
+        return;
+    traffic_note_new_gateway(&application->session->network.traffic);
+    take_gateway(application->session, take_fd(&socket));
+    configure(application->session, on_configured, application);
+}
+
+static void on_walled(void *userdata, const struct failure *failure) {
+    struct application *application = userdata;
+    if (goes_on(application, failure))
+        gateway_start(application->session->sandbox, on_gateway, application);
+}
+
+void network_apply(struct session *session, network_callback *callback, void *userdata) {
+    struct application *application = NEW(struct application);
+    *application = (struct application){session_ref(session), callback, userdata};
+    if (session->network.gateway)
+        configure(session, on_configured, application);
+    else if (session_allow_list(session))
+        wall_require(on_walled, application);
+    else
+        tell_guest(application, NULL);
+}
+
+static void on_last_report(void *userdata, json_t *reply, int socket) {
+    AUTO_FREE struct stopping *stopping = userdata;
+    channel_close(&stopping->session->network.gateway);
+    stopping->callback(stopping->session);
+}
+
+void network_stop(struct session *session, void (*callback)(struct session *session)) {
+    broker_review(session);
+    if (!session->network.gateway) {
+        callback(session);
+        return;
+    }
+    struct stopping *stopping = NEW(struct stopping);
+    *stopping = (struct stopping){session, callback};
+    channel_ask(session->network.gateway, json_pack("{s:s}", "op", "finish"), NULL,
+                LAST_REPORT_PATIENCE, on_last_report, stopping);
+}

@@ -1,0 +1,31 @@
+/* A session's network: its gateway, what that must know, and what the guest must be told. */
+#pragma once
+
+#include "session/network/broker.h"
+#include "session/network/traffic.h"
+#include "tenant/tenant.h"
+
+struct network {
+    struct channel *gateway; /* NULL if it has none */
+    unsigned gateway_number; /* of those that it has had */
+    json_t *secrets;         /* its own, with their values, by name; or NULL */
+    struct traffic traffic;
+    struct broker_desk broker;
+    struct bucket connections;
+    unsigned attempts;
+};
+
+typedef void network_callback(void *userdata, const struct failure *failure);
+
+/* Brings all in line with the session's settings. One at a time; the session may end meanwhile. May
+ * call back at once. */
+void network_apply(struct session *session, network_callback *callback, void *userdata);
+/* For a session that outlived the last daemon. */
+void network_adopt(struct session *session);
+/* After a change to anything that decides for the tenant's sessions; with NULL, for all. */
+void networks_review(const struct tenant *tenant);
+/* For a session's end: takes the gateway's last counts. May call back at once. */
+void network_stop(struct session *session, void (*callback)(struct session *session));
+
+/* Takes one connection from the session's rate. Returns how long it must wait. */
+uint64_t network_take_turn(struct session *session);

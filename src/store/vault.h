@@ -1,0 +1,13 @@
+/* Sealing secrets for the database: AES-256-GCM, under a key in a file of its own. */
+#pragma once
+
+#include "base/failure.h"
+#include "base/json.h"
+
+/* Reads the key, or makes it. */
+int vault_open(const char *path, struct failure *failure);
+
+/* `owner` says whose it is and under what name, so that it opens nowhere else. */
+json_t *vault_seal(const json_t *secret, const char *owner);
+/* NULL if `sealed` is NULL, damaged, or another's. */
+json_t *vault_unseal(const char *sealed, const char *owner);

@@ -1,0 +1,112 @@
+"""The broker calls the operator's services for a guest, which needs no network for that."""
+
+import base64
+
+import pytest
+from inspection import eventually
+
+SCOPES = """
+[scope.tickets.read]
+url = https://tickets.corp.test/echo
+methods = GET, POST
+paths = /open
+secret = default/TICKETS
+
+[scope.reports]
+url = https://reports.corp.test
+secret = default/TICKETS
+token_url = https://login.corp.test/token
+client_id = mayfly
+oauth_scope = read all
+
+[scope.unverified]
+url = https://10.9.8.7
+secret = default/TICKETS
+"""
+NAMES = ["tickets.read", "reports", "unverified"]
+SECRET = "the-operators-secret"
+
+
+@pytest.fixture
+def client(api, reconfigure, servers):
+    reconfigure(SCOPES)
+    secret = {"value": SECRET, "hosts": []}
+    api.call("PUT", "/v1/tenants/default/secrets/TICKETS", secret).expect(204)
+    return api.tenant(broker_scopes=NAMES)
+
+
+def test_a_guest_gets_the_response_and_not_the_credential(client, servers):
+    session = client.create(image="shell", broker_scopes=["tickets.read"])
+
+    by_command = session.shell("mayfly-broker tickets.read /open/7?a=b -i -d question")
+    by_url = session.curl("-H 'Authorization: mine' $MAYFLY_BROKER_URL/tickets.read/open")
+
+    first, second = servers.requests
+    assert (first.method, first.path, first.body) == ("POST", "/echo/open/7?a=b", b"question")
+    assert second.headers.get_all("Authorization") == [f"Bearer {SECRET}"]
+    assert by_command.endswith("question") and by_command.count("[masked by mayfly]") == 2
+    assert SECRET not in by_command + by_url and "Host: tickets.corp.test" in by_url
+    calls = [(each["method"], each["path"]) for each in session.audit(kind="broker.call")]
+    assert calls == [("POST", "/open/7"), ("GET", "/open")]
+    assert session.usage()["destinations"][0]["destination"] == "broker:tickets.read"
+
+
+@pytest.mark.core
+def test_a_call_outside_its_scope_is_refused(api, client, servers):
+    session = client.create(image="shell", broker_scopes=["tickets.read", "unverified"])
+
+    for arguments, told in [
+        ("reports /hello", "broker_scopes"),
+        ("tickets.read /closed", "path"),
+        ("tickets.read /open/../closed --path-as-is", "path"),
+        ("tickets.read /open -X DELETE", "method"),
+        ("unverified /hello", "certificate"),
+    ]:
+        result = session.exec(command=f"mayfly-broker {arguments}")
+        assert result["exit_code"] == 22 and told in result["stdout"], result
+    too_big = "head -c 17M /dev/zero | mayfly-broker tickets.read /open --data-binary @-"
+
+    assert "16 MiB" in session.exec(command=too_big)["stdout"]
+    assert servers.requests == []
+    eventually(lambda: session.audit(kind="broker.denied"), "the record")
+    wanted = {"broker_scopes": ["reports"]}
+    api.tenant().call("POST", "/v1/sessions", wanted).expect_problem(403, "forbidden", "reports")
+
+
+@pytest.mark.core
+def test_a_short_lived_token_is_fetched_once_and_again_when_it_is_refused(client, servers):
+    session = client.create(image="shell", broker_scopes=["reports"])
+
+    shown = session.exec(
+        command="for p in echo echo expired echo; do mayfly-broker reports $p; done"
+    )
+
+    login = servers.requests[0]
+    assert login.body == b"grant_type=client_credentials&scope=read%20all"
+    assert base64.b64decode(login.headers["Authorization"][6:]).decode() == f"mayfly:{SECRET}"
+    tokens = [each.headers["Authorization"] for each in servers.requests if each.path != "/token"]
+    assert tokens == [f"Bearer short-lived-{n}" for n in (1, 1, 1, 2)]
+    assert "short-lived" not in shown["stdout"]
+
+
+@pytest.mark.core
+def test_many_calls_at_once_are_all_served(client):
+    session = client.create(image="shell", broker_scopes=["reports"])
+
+    answers = session.curl('-Z --parallel-immediate "$MAYFLY_BROKER_URL/reports/hello?[1-30]"')
+
+    assert answers.count("hello\n") == 30
+
+
+@pytest.mark.core
+def test_calls_go_on_after_a_restart_and_stop_when_egress_is_cut(own_daemon, servers):
+    api = own_daemon(SCOPES)
+    api.call("PUT", "/v1/tenants/default/secrets/TICKETS", {"value": SECRET, "hosts": []})
+    session = api.tenant(broker_scopes=NAMES).create(broker_scopes=["reports"])
+
+    api.daemon.stop("KILL")
+    api.daemon.start()
+
+    assert session.shell("mayfly-broker reports hello") == "hello\n"
+    api.call("POST", "/v1/host/egress-cut").expect(204)
+    assert "cut all egress" in session.exec(command="mayfly-broker reports hello")["stdout"]

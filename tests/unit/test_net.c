@@ -1,0 +1,71 @@
+#include <sys/socket.h>
+
+#include "driver.h"
+#include "vmm/virtio/net.h"
+
+#define HEADER sizeof(struct virtio_net_hdr_v1)
+#define ROOM 1000
+
+static struct net net;
+
+/* Returns the far end of what stands for the tap. */
+static int start(bool may_merge) {
+    int ends[2];
+    memset(&net, 0, sizeof net);
+    assert_int_equal(poller_init(), 0);
+    net_init(&net);
+    driver_start(&net.device);
+    net.device.registers.driver_features |= may_merge << VIRTIO_NET_F_MRG_RXBUF;
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), 0);
+    assert_int_equal(net_attach(&net, ends[0]), 0);
+    return ends[1];
+}
+
+static void a_packet_goes_out_whole_and_one_of_a_wrong_size_does_not(void **unused) {
+    AUTO_CLOSE int tap = start(true);
+    char packet[ROOM];
+    random_fill(ram(DATA), 100);
+    OFFER(NET_TRANSMIT, {DATA, HEADER});
+    OFFER(NET_TRANSMIT, {DATA, NET_PACKET_MAX + 1});
+    OFFER(NET_TRANSMIT, {DATA, 7}, {DATA + 7, 93});
+    driver_notify();
+
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(driver_take(NET_TRANSMIT), 0);
+    assert_int_equal(read(tap, packet, sizeof packet), 100);
+    assert_memory_equal(packet, ram(DATA), 100);
+}
+
+static void a_big_packet_waits_until_it_has_all_its_buffers(void **unused) {
+    AUTO_CLOSE int tap = start(true);
+    char packet[2 * ROOM + 1];
+    random_fill(packet, sizeof packet);
+    assert_int_equal(write(tap, packet, sizeof packet), sizeof packet);
+
+    for (int i = 0; i < 3; i++) {
+        assert_int_equal(driver_take(NET_RECEIVE), -1);
+        OFFER(NET_RECEIVE, {DATA + i * ROOM, ROOM, true});
+        driver_notify();
+    }
+
+    assert_int_equal(driver_take(NET_RECEIVE), ROOM);
+    assert_int_equal(driver_take(NET_RECEIVE), ROOM);
+    assert_int_equal(driver_take(NET_RECEIVE), 1);
+    assert_int_equal(((struct virtio_net_hdr_v1 *)ram(DATA))->num_buffers, 3);
+    assert_memory_equal(ram(DATA + HEADER), packet + HEADER, sizeof packet - HEADER);
+}
+
+static void a_packet_that_can_never_fit_holds_up_no_other(void **unused) {
+    AUTO_CLOSE int tap = start(false);
+    char packet[ROOM + 1] = {0};
+    assert_int_equal(write(tap, packet, ROOM + 1), ROOM + 1);
+    assert_int_equal(write(tap, packet, 60), 60);
+    OFFER(NET_RECEIVE, {DATA, ROOM, true});
+    driver_notify();
+
+    assert_int_equal(driver_take(NET_RECEIVE), 60);
+}
+
+UNIT_TESTS(TEST(a_packet_goes_out_whole_and_one_of_a_wrong_size_does_not),
+           TEST(a_big_packet_waits_until_it_has_all_its_buffers),
+           TEST(a_packet_that_can_never_fit_holds_up_no_other))
