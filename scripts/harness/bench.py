@@ -6,7 +6,7 @@ import json
 import statistics
 from dataclasses import dataclass
 
-from harness import artifacts, bench_audit
+from harness import artifacts, bench_audit, bench_network, packages
 from harness.artifacts import Artifacts
 from harness.daemon import Daemon
 from harness.emulated import EmulatedHost
@@ -68,22 +68,21 @@ def idle_memory(daemon: Daemon) -> tuple[float, float]:
     return round(int(private_kib) / 2**10, 1), round(int(charged) / 2**20, 1)
 
 
+def daemon_for(host: Host, built: Artifacts, settings: str) -> Daemon:
+    overlay = host.run_dir / "bench.conf"
+    overlay.write_text(f"[pool]\nwarm = python\n{settings}\n")
+    daemon = Daemon(host, built, overlay)
+    if isinstance(host, EmulatedHost):
+        daemon.program, daemon.log = host.scratch / "bin/mayflyd", host.scratch / "log"
+    return daemon
+
+
 def measure(host: Host, built: Artifacts, path: str) -> Figures:
     settings, rounds = PATHS[path]
-    is_emulated = isinstance(host, EmulatedHost)
-    rounds *= 1 if is_emulated else MORE_ROUNDS_IN_REAL_TIME
+    rounds *= 1 if isinstance(host, EmulatedHost) else MORE_ROUNDS_IN_REAL_TIME
     say(f"timing {built.isolation}: {TITLES[path].lower()}, {rounds} rounds")
-    overlay = host.run_dir / f"{path}.conf"
-    overlay.write_text(f"[pool]\nwarm = python\n{settings}\n")
-
-    daemon = Daemon(host, built, overlay)
-    if is_emulated:
-        daemon.program, daemon.log = host.scratch / "bin/mayflyd", host.scratch / "log"
-    with daemon:
-        lines = host.run(
-            f"MAYFLY_URL={daemon.url} MAYFLY_TOKEN={daemon.token}"
-            f" {daemon.program.parent}/../tools/time-to-first-command {WARM_UP_ROUNDS + rounds}"
-        ).splitlines()
+    with daemon_for(host, built, settings) as daemon:
+        lines = daemon.as_admin(f"time-to-first-command {WARM_UP_ROUNDS + rounds}").splitlines()
         private, charged = idle_memory(daemon)
 
     samples = [json.loads(line) for line in lines[WARM_UP_ROUNDS:]]
@@ -124,7 +123,7 @@ def print_table(title: str, paths: dict[str, Figures]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(
-        prog="scripts/bench", description="Measures each way that a session can start."
+        prog="scripts/bench", description="Measures how sessions start, the audit, and the gateway."
     )
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     arguments = parser.parse_args()
@@ -135,10 +134,16 @@ def main() -> int:
         if not on_hardware:
             built = copy_into_memory(host, built)
         paths = {path: measure(host, built, path) for path in PATHS}
+        say("timing refusals")
+        with daemon_for(host, built, "max = 0") as daemon:
+            refusals = {"kvm": bench_network.time_refusals(daemon)}
     with LocalHost() as host:
         built = artifacts.build_for("gvisor")
         gvisor = {path: measure(host, built, path) for path in ("cold", "pool")}
         audit = bench_audit.measure(host, built)
+    packages.install(packages.BENCH)
+    gateway, refusals["gvisor"] = bench_network.measure(built)
+    gateway_vs_direct = round(gateway["gateway_mib_per_s"] / gateway["direct_mib_per_s"], 3)
 
     clock = "real time" if on_hardware else "counted time (1 ns per instruction; not hardware time)"
     if not arguments.json:
@@ -148,14 +153,30 @@ def main() -> int:
         print(f"\nAmong {bench_audit.RECORDS:,} audit records, in real time:\n")
         print(f"A search by session takes {audit['by_session_ms']} ms,")
         print(f"and one that must read them all {audit['whole_scan_ms']} ms.")
+        print("\nA TLS download by a native client, in real time:\n")
+        print(f"{gateway['direct_mib_per_s']} MiB/s directly,")
+        print(f"and {gateway['gateway_mib_per_s']} MiB/s through a gateway: {gateway_vs_direct}.")
+        print(f"An idle gateway has {gateway['idle_private_mib']} MiB of private memory.")
+        print("\nSeconds until a tool gives up on a host that is not allowed:\n")
+        for isolation, tools in refusals.items():
+            print(f"{isolation}: {', '.join(f'{tool} {time}' for tool, time in tools.items())}")
         return 0
     summary = {
         "restore_vs_cold": round(paths["restore"].median_ms / paths["cold"].median_ms, 4),
         "claim_vs_cold": round(paths["pool"].median_ms / paths["cold"].median_ms, 4),
         "idle_private_mib": paths["pool"].idle_private_mib,
         "idle_mib": paths["pool"].idle_cgroup_mib,
+        "gateway_vs_direct": gateway_vs_direct,
     }
-    report = {"clock": clock, "paths": paths, "gvisor": gvisor, "audit": audit, "summary": summary}
+    report = {
+        "clock": clock,
+        "paths": paths,
+        "gvisor": gvisor,
+        "audit": audit,
+        "gateway": gateway,
+        "refusal_s": refusals,
+        "summary": summary,
+    }
     print(json.dumps(report, indent=2, default=dataclasses.asdict))
     return 0
 

@@ -134,6 +134,14 @@ class Daemon(Service):
         finally:
             connection.close()
 
+    def as_admin(self, script: str) -> str:
+        """Runs it on the host, with `mayfly` and the tools on the PATH."""
+        programs = self.program.parent
+        return self.host.run(
+            f"export MAYFLY_URL={self.url} MAYFLY_TOKEN={self.token}"
+            f" PATH={programs}:{programs.parent}/tools:$PATH\n{script}"
+        )
+
     def is_running(self) -> bool:
         return self.host.attempt(f"grep -qE '^State:\\s+[^ZX]' /proc/{self.pid}/status")[0] == 0
 
@@ -167,6 +175,12 @@ class Daemon(Service):
             return all(pool["ready"] >= pool["target"] and not pool["starting"] for pool in pools)
 
         wait_until(pools_are_full, START_TIMEOUT_S * self.host.slowness, "the warm pools", 0.25)
+
+    def wait_for_clean_up(self) -> None:
+        def is_empty() -> bool:
+            return bool(self.get("/v1/host")[1]["capacity"]["sandboxes"] == 0)
+
+        wait_until(is_empty, START_TIMEOUT_S, "the last sandbox to go")
 
     def stop(self, signal: str = "TERM") -> None:
         """Its sessions live on."""

@@ -19,6 +19,7 @@ KERNEL = "bc bison flex libelf-dev linux-source-6.12 make xz-utils".split()
 IMAGES = "mmdebstrap squashfs-tools".split()
 GVISOR = ["runsc"]
 EMULATOR = "iproute2 kmod qemu-system-common qemu-system-x86".split()
+BENCH = "iproute2 openssl procps".split()
 CHECKS = """
     black clang-format clang-tidy flake8 git iproute2 libcmocka-dev mypy openssl procps
     python3-pytest python3-pytest-xdist shellcheck shfmt
