@@ -38,6 +38,7 @@ class Host(Service):
         # Not /tmp by default: it is often in memory, and this holds disks.
         parent = os.environ.get("MAYFLY_TMPDIR", "/var/tmp")
         self.run_dir = Path(tempfile.mkdtemp(prefix="mayfly-", dir=parent))
+        self.run_dir.chmod(0o711)
 
     def close(self) -> None:
         shutil.rmtree(self.run_dir)
@@ -69,7 +70,6 @@ class LocalHost(Host):
 
     def start(self) -> None:
         self.scratch = self.run_dir
-        self.scratch.chmod(0o711)
 
     def attempt(self, script: str) -> tuple[int, str]:
         # A file, since what the script leaves running would hold a pipe open.

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import artifacts
-from inspection import await_census, census, cgroup_of, eventually, eventually_ended
+from inspection import await_census, census, cgroup_of, eventually
 
 MIB = 1 << 20
 NO_POOL = "[pool]\nmax = 0\nbase_snapshots = off\n"
@@ -138,6 +138,6 @@ def test_gvisor_has_its_limits_on_cgroups_v2_too(own_daemon, host, built):
         host.run(f"cd {cgroup_of(session, 'cpu')}; cat cpu.max pids.max") == "100000 100000\n152\n"
     )
     assert "No space left" in session.exec(command="cat /dev/zero > filler")["stderr"]
-    host.run(f"echo 8M > {cgroup_of(session, 'memory')}/memory.max")
-    assert eventually_ended(session)["reason"] == "quota"
+    host.run(f"echo 64M > {cgroup_of(session, 'memory')}/memory.max")
+    expect_quota(session, session.exec(command="cat /dev/zero > /dev/shm/a"))
     eventually(lambda: host.attempt(f"ls -d {api.daemon.cgroup}/sandbox-*")[0] != 0, "its removal")

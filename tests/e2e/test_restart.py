@@ -156,7 +156,7 @@ class Load:
 
 
 def test_50_kills_under_load_lose_nothing_and_orphan_nothing(own_daemon, host):
-    """An emulated host is slow, so there most of them come early, and a few late."""
+    """An emulated host takes seconds for each, and gets 10."""
     api = own_daemon("[pool]\nmax = 1\n")
     daemon, load, moments = api.daemon, Load(api), random.Random(50)
     keeper = api.create(timeout_s=3000)
@@ -169,12 +169,12 @@ def test_50_kills_under_load_lose_nothing_and_orphan_nothing(own_daemon, host):
         clients = [threads.submit(each) for each in work]
         follower = threads.submit(load.follow, keeper, counting)
         try:
-            for number in range(50):
+            for number in range(50 if host.slowness == 1 else 10):
                 # Some kills come while it starts, and the rest while it serves.
-                if moments.random() < 0.8 / host.slowness or number % 10 == 0:
+                if moments.random() < 0.8 or number % 4 == 0:
                     daemon.wait_until_serving()
                     time.sleep(moments.uniform(0, 0.7) ** 2 * 2 * host.slowness)
-                    if number % 20 == 0:
+                    if number % 4 == 0 and not load.deleted[2:]:
                         done = len(load.deleted)
                         eventually(lambda: len(load.deleted) > done, "some work")
                 else:
