@@ -39,12 +39,13 @@ endfunction()
 
 add_folder_library(base src/base)
 add_folder_library(core src/daemon src/api src/session src/tenant src/isolation src/store
-                   src/image)
+                   src/image src/library)
 add_folder_library(launcher src/launcher)
 add_folder_library(jailed src/jailed)
 add_folder_library(vmm src/vmm)
 add_folder_library(keeper src/keeper)
 add_folder_library(egress src/egress)
+add_folder_library(importer src/importer)
 add_folder_library(cli src/cli)
 add_folder_library(agent guest-agent)
 
@@ -53,15 +54,17 @@ target_link_libraries(core base PkgConfig::gnutls PkgConfig::inih PkgConfig::jan
 target_link_libraries(launcher base PkgConfig::libmnl PkgConfig::libnftnl)
 target_link_libraries(egress base ${jansson_STATIC_LIBRARIES} ${libseccomp_STATIC_LIBRARIES}
                       ${libssl_STATIC_LIBRARIES})
+target_link_libraries(importer base PkgConfig::jansson PkgConfig::libarchive PkgConfig::libcrypto)
 target_link_libraries(jailed base)
 target_link_libraries(keeper jailed ${jansson_STATIC_LIBRARIES})
 target_link_libraries(vmm jailed ${liburing_STATIC_LIBRARIES})
 target_link_libraries(cli base PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libcurl)
 list(REMOVE_ITEM libarchive_STATIC_LIBRARIES xml2) # only for xar, which the agent does not read
 target_link_libraries(agent base ${jansson_STATIC_LIBRARIES} ${libarchive_STATIC_LIBRARIES})
-set_source_files_properties(guest-agent/exec/command.c PROPERTIES
+file(GLOB drivers CONFIGURE_DEPENDS guest-agent/drivers/*.*)
+set_source_files_properties(guest-agent/code/languages.c PROPERTIES
     COMPILE_DEFINITIONS DRIVERS_DIR="${PROJECT_SOURCE_DIR}/guest-agent/drivers"
-    OBJECT_DEPENDS "${PROJECT_SOURCE_DIR}/guest-agent/drivers/python.py")
+    OBJECT_DEPENDS "${drivers}")
 
 if(MAYFLY_UNIT_TESTS)
     enable_testing()
@@ -84,6 +87,7 @@ add_program(mayfly bin src/cli/main.c cli)
 add_program(mayfly-launcher libexec/mayfly src/launcher/main.c launcher)
 add_program(mayfly-connector libexec/mayfly src/egress/connector/main.c "egress;PkgConfig::libcares")
 add_program(mayfly-broker libexec/mayfly src/egress/broker/main.c "egress;PkgConfig::libcurl")
+add_program(mayfly-importer libexec/mayfly src/importer/main.c importer)
 # These run where there is no C library: in an empty root, and in any image.
 add_program(mayfly-vmm libexec/mayfly src/vmm/main.c vmm)
 add_program(mayfly-gateway libexec/mayfly src/egress/gateway/main.c egress)
@@ -101,11 +105,11 @@ add_library(seccomp-filter INTERFACE seccomp_filter.inc)
 target_include_directories(seccomp-filter INTERFACE "${PROJECT_BINARY_DIR}")
 target_link_libraries(mayfly-vmm seccomp-filter)
 
-add_library(stat-flags MODULE guest-shim/stat_flags.c)
-set_target_properties(stat-flags PROPERTIES
+add_library(old-gvisor MODULE guest-shim/old_gvisor.c)
+set_target_properties(old-gvisor PROPERTIES
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec/mayfly")
-target_link_options(stat-flags PRIVATE -nostdlib -s)
-install(TARGETS stat-flags DESTINATION libexec/mayfly)
+target_link_options(old-gvisor PRIVATE -nostdlib -s)
+install(TARGETS old-gvisor DESTINATION libexec/mayfly)
 
 # The agent reaches a guest as its initramfs, so no image holds it.
 set(initramfs "${PROJECT_BINARY_DIR}/libexec/mayfly/agent.cpio")

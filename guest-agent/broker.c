@@ -38,7 +38,7 @@ static _Noreturn void relay(struct connection *connection, int caller) {
     struct pollfd ends[] = {{STDIN_FILENO, POLLIN}, {STDOUT_FILENO, POLLIN}};
     dup2(connection->watch.fd, STDIN_FILENO);
     dup2(caller, STDOUT_FILENO);
-    close_range(STDERR_FILENO + 1, ~0u, 0);
+    close_from(STDERR_FILENO + 1);
     fcntl(STDIN_FILENO, F_SETFL, 0);
     connection_reply(connection, json_object());
     bool is_open = write_all(STDIN_FILENO, connection->output.data, connection->output.size) == 0 &&

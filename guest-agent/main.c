@@ -11,17 +11,22 @@
 #include "base/text.h"
 #include "guest-agent/broker.h"
 #include "guest-agent/busiest.h"
-#include "guest-agent/exec/exec.h"
+#include "guest-agent/code/contexts.h"
+#include "guest-agent/code/interpreter.h"
 #include "guest-agent/exec/operations.h"
+#include "guest-agent/exec/process.h"
 #include "guest-agent/files/operations.h"
 #include "guest-agent/identity.h"
 #include "guest-agent/network.h"
 #include "guest-agent/platform.h"
+#include "guest-agent/ports.h"
 #include "guest-agent/settings.h"
+#include "guest-agent/volumes.h"
 #include "mayfly/gvisor_jail.h"
 
 static void operation_repair(struct connection *connection, json_t *request) {
     struct failure failure;
+    interpreters_reseed();
     if (identity_repair(request, &failure) < 0)
         connection_refuse(connection, &failure);
     else
@@ -37,7 +42,9 @@ static int limit_processes(const json_t *request, struct failure *failure) {
 static void operation_assign(struct connection *connection, json_t *request) {
     struct failure failure;
     if (identity_set_clock(request, &failure) < 0 || settings_adopt(request, &failure) < 0 ||
-        limit_processes(request, &failure) < 0) {
+        limit_processes(request, &failure) < 0 ||
+        (platform->has_own_kernel &&
+         volumes_mount(json_object_get(request, "volumes"), &failure) < 0)) {
         connection_refuse(connection, &failure);
         return;
     }
@@ -55,15 +62,28 @@ static const struct {
     const char *name;
     request_handler *serve;
 } operations[] = {
-    {"repair", operation_repair},     {"assign", operation_assign},
-    {"quiesce", operation_quiesce},   {"exec", operation_exec},
-    {"attach", operation_attach},     {"input", operation_input},
-    {"signal", operation_signal},     {"execs", operation_list_execs},
-    {"activity", operation_activity}, {"read", operation_file},
-    {"write", operation_file},        {"remove", operation_file},
-    {"exits", operation_exits},       {"limits", operation_limits},
-    {"busiest", operation_busiest},   {"network", operation_network},
+    {"repair", operation_repair},
+    {"assign", operation_assign},
+    {"quiesce", operation_quiesce},
+    {"exec", operation_exec},
+    {"attach", operation_attach},
+    {"input", operation_input},
+    {"signal", operation_signal},
+    {"execs", operation_list_execs},
+    {"activity", operation_activity},
+    {"read", operation_file},
+    {"write", operation_file},
+    {"remove", operation_file},
+    {"exits", operation_exits},
+    {"limits", operation_limits},
+    {"busiest", operation_busiest},
+    {"network", operation_network},
     {"broker", operation_broker},
+    {"resize", operation_resize},
+    {"watch", operation_file},
+    {"tunnel", operation_tunnel},
+    {"contexts", operation_list_contexts},
+    {"end_context", operation_end_context},
 };
 
 static void on_request(struct connection *connection, json_t *request) {
@@ -85,10 +105,12 @@ static void on_child(struct watch *watch, uint32_t events) {
         return;
     int status;
     struct rusage usage;
-    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;)
-        execs_on_child(pid, status,
-                       (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
-                           usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
+    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
+        interpreters_on_child(pid, status);
+        processes_on_child(pid, status,
+                           (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
+                               usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
+    }
 }
 
 static int watch_children(void) {
@@ -122,9 +144,12 @@ int main(int argc, char **argv) {
 
     for (;;) {
         execs_advance();
+        uint64_t next_for_cells = contexts_advance();
         uint64_t next_for_connections = connections_advance();
         uint64_t next_for_execs = execs_settle();
-        poller_wait(milliseconds_until(MIN(next_for_connections, next_for_execs)));
+        interpreters_settle();
+        poller_wait(
+            milliseconds_until(MIN(next_for_cells, MIN(next_for_connections, next_for_execs))));
         poller_dispatch();
     }
 }

@@ -1,6 +1,7 @@
 #include "guest-agent/settings.h"
 
 #include "base/allocate.h"
+#include "base/cleanup.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -33,17 +34,13 @@ char *settings_cwd(const json_t *request) {
 }
 
 json_t *settings_environment(const json_t *request, const struct account *account) {
-    AUTO_JSON json_t *variables =
-        json_pack("{s:s, s:o, s:o, s:o}", "PATH", DEFAULT_PATH, "HOME",
+    AUTO_FREE char *path = format_string("%s/.local/bin:" DEFAULT_PATH, account->home);
+    json_t *variables =
+        json_pack("{s:o, s:o, s:o, s:o}", "PATH", json_repaired_string(path), "HOME",
                   json_repaired_string(account->home), "USER", json_repaired_string(account->name),
                   "LOGNAME", json_repaired_string(account->name));
     json_object_update(variables, network_environment);
     json_object_update(variables, json_object_get(session, "env"));
     json_object_update(variables, json_object_get(request, "env"));
-
-    json_t *list = json_array(), *value;
-    const char *name;
-    json_object_foreach (variables, name, value)
-        json_array_append_new(list, json_sprintf("%s=%s", name, json_string_value(value) ?: ""));
-    return list;
+    return variables;
 }

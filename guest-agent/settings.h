@@ -2,8 +2,8 @@
  * fill in whatever an operation leaves out. */
 #pragma once
 
+#include "base/account.h"
 #include "base/json.h"
-#include "guest-agent/account.h"
 
 int settings_adopt(json_t *request, struct failure *failure);
 
@@ -13,5 +13,5 @@ void settings_set_network_environment(json_t *env);
 int settings_account(const json_t *request, struct account *ret_account, struct failure *failure);
 /* A path to free. A relative one in the request starts from the session's. */
 char *settings_cwd(const json_t *request);
-/* An array of "NAME=value" strings. */
+/* An object of strings. */
 json_t *settings_environment(const json_t *request, const struct account *account);

@@ -1,70 +1,170 @@
-"""Runs one Python cell: `python3 -c DRIVER CELL_FILE`.
+"""Runs Python cells, as docs/protocols.md says: `python3 -u python.py FOLDER`.
 
-The value of a last expression and an uncaught exception go to the agent on descriptor 3, one line
-of JSON each. The driver imports as little as it can before the cell starts.
+It needs nothing but Python 3.8, and imports as little as it can before a cell needs it.
 """
 
+from __future__ import annotations
+
+import _ast
+import builtins
+import gc
 import os
+import signal
+import site
 import sys
+from types import CodeType, ModuleType
 
-EVENTS_FD = 3
-TEXT_MAX = 32768
-CELL_NAME = "<cell>"
+import mayfly_display
+import mayfly_magics
+from mayfly_events import ORDERS_FD, clip, send
 
-
-def clip(text: str) -> str:
-    if len(text) > TEXT_MAX:
-        text = text[: TEXT_MAX // 2] + "..." + text[-TEXT_MAX // 2 :]
-    return text.encode(errors="replace").decode()
+CO_COROUTINE = 0x80
+DRIVERS = os.path.dirname(__file__)
 
 
-def report(kind: str, event: dict[str, object]) -> None:
-    import json
+class Interpreter:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.pid = os.getpid()
+        self.main = sys.modules["__main__"] = ModuleType("__main__")
+        self.sources: dict[str, str] = {}
+        self.is_running = False
+        self.loop: object = None
 
-    sys.stdout.flush()
-    with open(EVENTS_FD, "w", encoding="utf-8", closefd=False) as events:
-        print(json.dumps({kind: event}, ensure_ascii=False), file=events)
+    def on_interrupt(self, number: int, frame: object) -> None:
+        if self.is_running:
+            raise KeyboardInterrupt
+
+    def complete(self, coroutine: object) -> object:
+        """One loop serves all cells, so that what one has opened the next can use."""
+        import asyncio
+
+        if not isinstance(self.loop, asyncio.AbstractEventLoop) or self.loop.is_closed():
+            self.loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self.loop)
+        assert asyncio.iscoroutine(coroutine)
+        task = self.loop.create_task(coroutine)
+        try:
+            return self.loop.run_until_complete(task)
+        finally:
+            task.cancel()
+
+    def run_code(self, code: CodeType, namespace: dict[str, object]) -> object:
+        value = eval(code, namespace)
+        return self.complete(value) if code.co_flags & CO_COROUTINE else value
+
+    def evaluate(self, source: str, namespace: dict[str, object]) -> None:
+        name, flags = f"<cell {len(self.sources) + 1}>", _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        self.sources[name] = source
+        tree = mayfly_magics.parse(source, name, flags)
+        last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
+        self.run_code(compile(tree, name, "exec", flags, dont_inherit=True), namespace)
+        if not isinstance(last, _ast.Expr):
+            return
+        code = compile(_ast.Expression(last.value), name, "eval", flags, dont_inherit=True)
+        value = self.run_code(code, namespace)
+        if value is not None and not source.rstrip().endswith(";"):
+            namespace["_"] = value
+            mayfly_display.display(value)
+
+    def report(self, error: BaseException) -> None:
+        import linecache
+        import traceback
+
+        for name, source in self.sources.items():
+            if name not in linecache.cache:
+                linecache.cache[name] = (len(source), None, source.splitlines(True), name)
+        summary = traceback.TracebackException.from_exception(error)
+        summary.stack[:] = [each for each in summary.stack if not each.filename.startswith(DRIVERS)]
+        try:
+            value = str(error)
+        except Exception:
+            value = object.__repr__(error)
+        text = "".join(summary.format())
+        send("error", {"name": type(error).__name__, "value": clip(value), "traceback": clip(text)})
+
+    def run(self, flags: str, cwd: str) -> int:
+        try:
+            self.is_running = True
+            try:
+                if cwd:
+                    os.chdir(cwd)
+                with open(f"{self.folder}/cell", encoding="utf-8-sig") as cell:
+                    self.evaluate(cell.read(), {} if "w" in flags else vars(self.main))
+            finally:
+                mayfly_display.show_figures()
+                self.is_running = False
+        except SystemExit as leaving:
+            if isinstance(leaving.code, int) or leaving.code is None:
+                return (leaving.code or 0) & 0xFF
+            print(leaving.code, file=sys.stderr)
+            return 1
+        except BaseException as error:
+            self.is_running = False
+            self.report(error)
+            return 1
+        return 0
+
+    def take_order(self) -> int:
+        with open(f"{self.folder}/order", encoding="utf-8") as order:
+            flags, cwd, *changes = order.read().split("\0")[:-1]
+        for name, is_set, value in (change.partition("=") for change in changes):
+            if is_set:
+                os.environ[name] = value
+            else:
+                os.environ.pop(name, None)
+        if "s" in flags:
+            reseed()
+        sys.stdin = open(0, encoding="utf-8", closefd=False)
+        mayfly_magics.notice_new_packages()
+        signal.signal(signal.SIGINT, self.on_interrupt)
+
+        status = self.run(flags, cwd)
+        if os.getpid() != self.pid:
+            os._exit(status)
+        if "w" in flags:
+            self.sources.clear()
+        if "f" in flags:
+            # A collection writes to every object that it visits, which would copy shared pages.
+            gc.collect()
+            gc.freeze()
+        return status
 
 
-def report_error(error: BaseException, source: str) -> None:
-    import linecache
-    import traceback
-
-    linecache.cache[CELL_NAME] = (len(source), None, source.splitlines(True), CELL_NAME)
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename != CELL_NAME:
-        frames = frames.tb_next
-    text = "".join(traceback.format_exception(type(error), error, frames))
-    name = type(error).__name__
-    report("error", {"name": name, "value": clip(str(error)), "traceback": clip(text)})
+def reseed() -> None:
+    for name in "random", "numpy.random":
+        if name in sys.modules:
+            sys.modules[name].seed()
+    if "tempfile" in sys.modules:
+        vars(sys.modules["tempfile"])["_name_sequence"] = None
 
 
-def evaluate(source: str) -> object:
-    import _ast
-
-    main = type(sys)("__main__")
-    sys.modules["__main__"] = main
-    tree = compile(source, CELL_NAME, "exec", _ast.PyCF_ONLY_AST)
-    last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
-    exec(compile(tree, CELL_NAME, "exec"), vars(main))
-    if last is None:
-        return None
-    return eval(compile(_ast.Expression(last.value), CELL_NAME, "eval"), vars(main))
-
-
-def run_cell() -> None:
-    os.set_inheritable(EVENTS_FD, False)
-    with open(sys.argv.pop(), encoding="utf-8-sig") as cell:
-        source = cell.read()
-    try:
-        value = evaluate(source)
-        if value is not None:
-            report("result", {"data": {"text/plain": clip(repr(value))}})
-    except SystemExit:
-        raise
-    except BaseException as error:
-        report_error(error, source)
-        sys.exit(1)
+def add_user_site() -> None:
+    """Python leaves it off its path if it is missing at the start, as it is before pip's first run."""
+    folder = site.getusersitepackages()
+    if site.ENABLE_USER_SITE and folder not in sys.path:
+        try:
+            os.makedirs(folder, exist_ok=True)
+        except OSError:
+            return
+        places = (place for place, path in enumerate(sys.path) if path.endswith("-packages"))
+        sys.path.insert(next(places, len(sys.path)), folder)
 
 
-run_cell()
+def serve() -> None:
+    interpreter = Interpreter(sys.argv[1])
+    sys.argv, sys.path[0] = [""], ""
+    add_user_site()
+    for fd in range(3, 6):
+        os.set_inheritable(fd, False)
+    # The usual two close standard input.
+    vars(builtins).update(display=mayfly_display.display, exit=sys.exit, quit=sys.exit)
+    signal.signal(signal.SIGINT, interpreter.on_interrupt)
+    send("ready", True)
+    while os.read(ORDERS_FD, 1):
+        send("done", interpreter.take_order())
+
+
+# This module's own variables must outlive its place as __main__.
+sys.modules["mayfly_driver"] = sys.modules[__name__]
+serve()

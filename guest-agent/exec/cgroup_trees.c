@@ -23,6 +23,11 @@ struct name {
     char text[64];
 };
 
+uint64_t tree_new_number(void) {
+    static uint64_t made;
+    return ++made;
+}
+
 static struct name name_of(uint64_t tree, const char *file) {
     struct name name;
     snprintf(name.text, sizeof name.text, "exec-%lu/%s", tree, file);
@@ -45,7 +50,7 @@ static int prepare(void) {
 }
 
 static int limit_processes(int64_t count) {
-    return write_text(work, "pids.max", "%ld", count);
+    return write_text(work, "pids.max", "%ld", count + read_counter(work, "pids.current", ""));
 }
 
 static pid_t fork_into(uint64_t tree) {
@@ -69,8 +74,7 @@ static bool is_empty(uint64_t tree) {
 
 static void measure(uint64_t tree, struct tree_usage *usage) {
     usage->cpu_time = read_counter(work, name_of(tree, "cpu.stat").text, "usage_usec");
-    usage->ran_out_of_memory =
-        read_counter(work, name_of(tree, "memory.events").text, "oom_kill") > 0;
+    usage->oom_kills = read_counter(work, name_of(tree, "memory.events").text, "oom_kill");
 }
 
 static bool remove_cgroup(uint64_t tree) {

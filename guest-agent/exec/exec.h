@@ -2,15 +2,34 @@
  * a dropped client or a restarted daemon. */
 #pragma once
 
-#include "guest-agent/exec/command.h"
+#include "guest-agent/exec/artifacts.h"
 #include "guest-agent/exec/pipes.h"
 #include "guest-agent/exec/trees.h"
 
+/* What a timeout sends to a runner, in place of a signal. */
+#define SIGNAL_TIMEOUT 0
+
 enum exec_phase {
     EXEC_RUNNING,
-    EXEC_ENDING,    /* its own process has ended, and the exit event is yet to come */
-    EXEC_LINGERING, /* over, but for children that live on in its tree or hold its pipes */
+    EXEC_ENDING,    /* its work has ended, and the exit event is yet to come */
+    EXEC_LINGERING, /* over, but its runner still holds something */
     EXEC_FINISHED,
+};
+
+struct exec;
+
+/* What does an exec's work: a process of its own, or an interpreter. */
+struct runner {
+    /* Sets the exec's pid, and perhaps its `work`. */
+    int (*start)(struct exec *exec, json_t *request, struct failure *failure);
+    void (*signal)(struct exec *exec, int signal);
+    /* The rest are optional. While it is ending: whether all its output is in its history. */
+    bool (*conclude)(struct exec *exec);
+    /* In each turn of the loop, also after a failed start: whether it has let go of `work`. */
+    bool (*settle)(struct exec *exec);
+    int (*resize)(struct exec *exec, const json_t *size);
+    /* In place of queueing input as it is. */
+    void (*feed)(struct exec *exec, const char *data, size_t size);
 };
 
 struct exec {
@@ -22,34 +41,35 @@ struct exec {
     bool pinned;    /* has an idempotency key, so it is never forgotten and never runs twice */
     unsigned users; /* connections that point to it */
 
+    const struct runner *runner;
+    void *work;
     pid_t pid;
     int status;
     struct tree_usage usage;
     uint64_t started, started_wall, deadline, ended;
-    bool timed_out, killed;
+    bool timed_out, lost_variables;
 
-    struct command command;
     struct input_pipe input;
-    struct output_pipe outputs[3];
     struct history history;
+    struct artifacts *artifacts; /* NULL unless they were asked for */
 };
 
 /* Takes the contents of `input`. NULL on failure. */
-struct exec *exec_start(const json_t *request, struct buffer *input, struct failure *failure);
+struct exec *exec_start(const struct runner *runner, json_t *request, struct buffer *input,
+                        struct failure *failure);
 struct exec *exec_find(const char *id);
 /* Oldest first. */
 const struct link *execs_all(void);
+/* For its runner. `status` is as wait gives it. */
+void exec_end(struct exec *exec, int status);
 
 static inline bool exec_has_exited(const struct exec *exec) {
     return exec->phase >= EXEC_LINGERING;
 }
 int exec_code(const struct exec *exec);
-/* The data of its exit event. */
+/* The data of its exit event, but for its artifacts. */
 json_t *exec_describe_exit(const struct exec *exec);
-/* SIGKILL ends the whole process tree. Other signals go to the process group. */
-void exec_signal(struct exec *exec, int signal);
 
-void execs_on_child(pid_t pid, int status, uint64_t cpu_time);
 /* Before connections are served: enforces deadlines, feeds input, and publishes exits. */
 void execs_advance(void);
 /* After: tidies up. Returns when the loop must next turn, or UINT64_MAX. */

@@ -5,7 +5,8 @@
 
 #include "base/allocate.h"
 #include "base/clock.h"
-#include "guest-agent/exec/exec.h"
+#include "guest-agent/code/contexts.h"
+#include "guest-agent/exec/process.h"
 
 #define QUEUED_INPUT_MAX (256 * KIB)
 #define EXITS_AT_ONCE 256
@@ -91,11 +92,12 @@ static void collect_input(struct connection *connection, const struct frame *fra
     }
 
     struct failure failure;
-    const json_t *request = pending->request;
+    json_t *request = pending->request;
     struct exec *exec =
         json_get_bool(request, "pinned") ? exec_find(json_get_string(request, "id")) : NULL;
     if (!exec)
-        exec = exec_start(request, &pending->input, &failure);
+        exec = exec_start(json_object_get(request, "code") ? &cell_runner : &process_runner,
+                          request, &pending->input, &failure);
     if (!exec)
         connection_refuse(connection, &failure);
     else if (json_get_bool(request, "background"))
@@ -132,6 +134,8 @@ static void feed_input(struct connection *connection, const struct frame *frame)
         connection_succeed(connection, json_object());
     } else if (input->closing) {
         refuse_closed_input(connection);
+    } else if (feed->exec->runner->feed) {
+        feed->exec->runner->feed(feed->exec, frame->data, frame->size);
     } else {
         buffer_append(&input->queued, frame->data, frame->size);
     }
@@ -168,8 +172,19 @@ void operation_signal(struct connection *connection, json_t *request) {
         refuse(connection, -EBUSY, "the exec has ended");
         return;
     }
-    exec_signal(exec, (int)json_get_integer(request, "signal"));
+    exec->runner->signal(exec, (int)json_get_integer(request, "signal"));
     connection_succeed(connection, json_object());
+}
+
+void operation_resize(struct connection *connection, json_t *request) {
+    struct exec *exec = find_or_refuse(connection, request);
+    if (!exec)
+        return;
+    if (exec->phase != EXEC_RUNNING || !exec->runner->resize ||
+        exec->runner->resize(exec, request) < 0)
+        refuse(connection, -EBUSY, "the exec has ended, or was started without \"pty\"");
+    else
+        connection_succeed(connection, json_object());
 }
 
 void operation_list_execs(struct connection *connection, json_t *request) {

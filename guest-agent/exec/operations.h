@@ -4,4 +4,4 @@
 #include "guest-agent/connection.h"
 
 request_handler operation_exec, operation_attach, operation_input, operation_signal,
-    operation_list_execs, operation_activity, operation_exits, operation_limits;
+    operation_resize, operation_list_execs, operation_activity, operation_exits, operation_limits;

@@ -1,32 +1,40 @@
-/* The agent's ends of a command's pipes. */
+/* The agent's ends of a command's pipes, or of its terminal. */
 #pragma once
 
+#include "base/account.h"
 #include "base/poller.h"
-#include "guest-agent/account.h"
 #include "guest-agent/exec/history.h"
 
-/* Standard output, standard error, or an interpreter's events. */
+/* Standard output or standard error. */
 struct output_pipe {
     struct watch watch;
-    enum frame_kind kind; /* FRAME_RESULT for the events */
-    struct history *history;
-    struct buffer unfinished; /* part of a character, or of an event's line */
-    size_t events_size;
+    enum frame_kind kind;
+    struct history *history;  /* without one, what comes is dropped */
+    struct buffer unfinished; /* part of a character */
+    bool is_terminal;
 };
 
 struct input_pipe {
     struct watch watch;
     struct buffer queued;
     bool closing; /* nothing more will be queued */
+    bool is_terminal, is_within_line;
 };
 
-/* Both return the command's end. It belongs to the user, who may then open it as /dev/stdout. */
+/* These return the command's end. It belongs to the user, who may then open it as /dev/stdout. */
+int pipe_open(int *ret_own, int own_end, const struct account *account);
 int output_pipe_open(struct output_pipe *pipe, const struct account *account);
 int input_pipe_open(struct input_pipe *pipe, const struct account *account);
+/* Both take the descriptor. */
+void input_pipe_use(struct input_pipe *pipe, int fd);
+int pipes_use_terminal(struct input_pipe *input, struct output_pipe *output, int master);
 
-/* The command has ended: takes what is in the pipe now. Children that live on may keep writing,
- * and what they write is dropped. */
+/* Watches it, unless its history is congested. Returns whether it is still open. */
+bool output_pipe_watch(struct output_pipe *pipe);
+/* Takes what is in the pipe now. */
 void output_pipe_drain(struct output_pipe *pipe);
+/* The same, for the last time for this history. */
+void output_pipe_detach(struct output_pipe *pipe);
 void output_pipe_close(struct output_pipe *pipe);
 
 /* Writes what the pipe takes, and watches it if there is more. */

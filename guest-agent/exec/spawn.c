@@ -19,6 +19,20 @@ static char **to_vector(const json_t *strings) {
     return vector;
 }
 
+static char **to_assignments(json_t *variables) {
+    char **vector = allocate((json_object_size(variables) + 1) * sizeof *vector), **next = vector;
+    const char *name;
+    json_t *value;
+    json_object_foreach (variables, name, value)
+        *next++ = format_string("%s=%s", name, json_string_value(value) ?: "");
+    return vector;
+}
+
+void spawn_free(struct spawn *spawn) {
+    for (int i = 0; i < SPAWN_FDS; i++)
+        close_fd(&spawn->fds[i]);
+}
+
 /* The agent holds the low descriptors from its start, so none of `fds` is in another's place. */
 static int prepare_child(const struct spawn *spawn, struct failure *failure) {
     sigset_t none;
@@ -30,6 +44,8 @@ static int prepare_child(const struct spawn *spawn, struct failure *failure) {
     for (int i = 0; i < SPAWN_FDS; i++)
         if (spawn->fds[i] >= 0 && dup2(spawn->fds[i], i) < 0)
             return fail_errno(failure, "cannot pass descriptor %d", i);
+    if (spawn->terminal && terminal_take(spawn->terminal) < 0)
+        return fail_errno(failure, "cannot take the terminal");
     if (account_become(spawn->account) < 0)
         return fail_errno(failure, "cannot become %s", spawn->account->name);
     if (chdir(spawn->cwd) < 0)
@@ -49,7 +65,7 @@ static _Noreturn void run_child(const struct spawn *spawn, int complaint) {
 
     char **argv = to_vector(spawn->argv);
     const char *program = argv[0] ?: "";
-    environ = to_vector(spawn->environment);
+    environ = to_assignments(spawn->environment);
     execvp(program, argv);
     int error = errno;
     dprintf(STDERR_FILENO, "%s: %s\n", program,

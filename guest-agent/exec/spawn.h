@@ -1,18 +1,26 @@
 /* Starts one process, in a process tree and a session of its own. */
 #pragma once
 
+#include "base/account.h"
 #include "base/json.h"
-#include "guest-agent/account.h"
+#include "guest-agent/exec/terminal.h"
 
-#define SPAWN_FDS 4
+#define SPAWN_FDS 6
+#define SPAWN_NO_FDS .fds = {-1, -1, -1, -1, -1, -1}
 
 struct spawn {
-    const json_t *argv, *environment; /* arrays of strings */
+    const json_t *argv;  /* an array of strings */
+    json_t *environment; /* an object of them */
     const char *cwd;
     const struct account *account;
     uint64_t tree;
-    int fds[SPAWN_FDS]; /* become descriptors 0 to 3, where they are not -1 */
+    int fds[SPAWN_FDS];              /* become descriptors 0 to 5, where they are not -1 */
+    const struct terminal *terminal; /* if the first of them is one, and serves as output too */
 };
+
+/* Closes its descriptors. */
+void spawn_free(struct spawn *spawn);
+#define AUTO_SPAWN __attribute__((cleanup(spawn_free)))
 
 /* Returns the pid. A program that cannot be run is no failure here: as in a shell, the process says
  * so on its standard error, and exits with 126 or 127. */

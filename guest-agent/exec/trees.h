@@ -8,12 +8,12 @@
 #include "base/failure.h"
 
 struct tree_usage {
-    uint64_t cpu_time;
-    bool ran_out_of_memory;
+    uint64_t cpu_time, oom_kills;
 };
 
 struct tree_keeper {
     int (*prepare)(void); /* logs what is wrong */
+    /* Besides the interpreters that already run. */
     int (*limit_processes)(int64_t count);
     /* Like fork, with the child as the tree's first process; an error is a negative errno. */
     pid_t (*fork)(uint64_t tree);
@@ -26,6 +26,8 @@ struct tree_keeper {
     /* Forks refused and processes killed for want of memory, in all trees so far. */
     uint64_t (*limit_hits)(void);
 };
+
+uint64_t tree_new_number(void);
 
 /* Under Linux, and under gVisor, whose cgroups do nothing. */
 extern const struct tree_keeper cgroup_trees, marked_trees;

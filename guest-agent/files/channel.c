@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/time.h>
 
@@ -24,7 +25,7 @@ static void on_timer(int signal) {
 
 static void channel_open(int fd, struct buffer input) {
     dup2(fd, CHANNEL_FD);
-    close_range(CHANNEL_FD + 1, ~0u, 0);
+    close_from(CHANNEL_FD + 1);
     fcntl(CHANNEL_FD, F_SETFL, 0);
     incoming = input;
 
@@ -100,4 +101,9 @@ int channel_receive_into(int fd) {
         if (size <= 0 || result < 0)
             return result;
     }
+}
+
+bool channel_await(int fd) {
+    struct pollfd waits[] = {{CHANNEL_FD, POLLIN}, {fd, POLLIN}};
+    return TEMP_FAILURE_RETRY(poll(waits, ARRAY_SIZE(waits), -1)) > 0 && !waits[0].revents;
 }

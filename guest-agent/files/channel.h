@@ -18,3 +18,6 @@ int channel_end(void);
 ssize_t channel_receive(const void **ret_data);
 /* Writes all the data that is still to come to a file. */
 int channel_receive_into(int fd);
+
+/* Returns true once `fd` can be read, or false if the core has left first. */
+bool channel_await(int fd);

@@ -26,6 +26,7 @@ static int run_transfer(const json_t *request, struct failure *failure) {
     const char *name = json_get_string(request, "op");
     transfer *run = equal(name, "read")    ? transfer_out
                     : equal(name, "write") ? transfer_in
+                    : equal(name, "watch") ? transfer_changes
                                            : remove_path;
     struct account account;
     if (settings_account(request, &account, failure) < 0)

@@ -10,3 +10,5 @@ typedef int transfer(const char *path, const json_t *request, struct failure *fa
 transfer transfer_out;
 /* A file, or an archive to unpack: all or nothing. */
 transfer transfer_in;
+/* A folder's changes, until the core leaves. */
+transfer transfer_changes;

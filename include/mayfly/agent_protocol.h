@@ -26,8 +26,14 @@
 
 /* The budget for all the JSON events of one exec. Each costs its size, and a fixed amount for the
  * memory that it takes once it is parsed. */
-#define AGENT_RESULTS_MAX ((size_t)4 * 1024 * 1024)
+#define AGENT_RESULTS_MAX ((size_t)16 * 1024 * 1024)
 #define AGENT_EVENT_COST 2048
+/* Of one of them. */
+#define AGENT_EVENT_MAX ((size_t)4 * 1024 * 1024)
+
+#define AGENT_ARTIFACTS_MAX 1000
+#define AGENT_CONTEXTS_MAX 64
+#define WORKSPACE "/workspace"
 
 enum frame_kind {
     FRAME_REQUEST = 1, /* JSON, to the agent */

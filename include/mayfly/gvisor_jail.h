@@ -4,6 +4,8 @@
 
 /* The guest's root: the image, under a private disk. */
 #define JAIL_GUEST_ROOT "/guest"
+/* Followed by its index: each of the session's volumes. */
+#define JAIL_VOLUME_PREFIX "/volume-"
 #define JAIL_RUNSC "/runsc"
 #define JAIL_AGENT "/agent"
 #define JAIL_SHIM "/shim"
@@ -14,5 +16,5 @@
 /* Under gVisor the agent has this argument, and its standard input is a SOCK_SEQPACKET socket on
  * which each connection from the core arrives as a descriptor. */
 #define AGENT_GVISOR_ARGUMENT "--gvisor"
-/* Where the guest has guest-shim/stat_flags.c, built. */
-#define GUEST_SHIM "/run/mayfly-stat-flags.so"
+/* Where the guest has guest-shim/old_gvisor.c, built. */
+#define GUEST_SHIM "/run/mayfly-old-gvisor.so"

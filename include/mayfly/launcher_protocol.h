@@ -40,6 +40,9 @@ enum launcher_operation {
     LAUNCHER_SPAWN_GATEWAY,
     /* Puts up, or replaces, the wall around the connector. */
     LAUNCHER_BUILD_WALL,
+    /* Starts an importer in a free slot, on a new parcel. Carries its socket. */
+    LAUNCHER_SPAWN_IMPORTER,
+    LAUNCHER_REMOVE_PARCEL,
     LAUNCHER_OPERATION_COUNT,
 
     /* Messages that the launcher sends unasked. */
@@ -63,8 +66,11 @@ struct launcher_request {
     uint32_t vcpus;
     uint32_t memory_mib;
     uint64_t file_bytes; /* the largest file that the VMM may write, or the size of gVisor's disk */
+    uint64_t parcel;     /* to make or remove; or for gVisor, the image's if it has one */
+    uint64_t needs_network; /* of an importer */
     /* For gVisor alone. */
     uint64_t image_device, image_inode; /* of its folder */
+    uint64_t volumes[VMM_VOLUMES_MAX];  /* parcels; zero ends the list */
     uint64_t processes;
     struct disk_rate disk_rate;
     /* For the wall alone. */

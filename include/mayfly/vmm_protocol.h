@@ -19,6 +19,9 @@
 #define VMM_MEMORY_MIB_MAX 8192
 #define VMM_DISK_BLOCK 4096
 #define VMM_DISK_BYTES_MAX ((uint64_t)1 << 40)
+/* One disk has a session's volumes side by side, each with this much room. */
+#define VMM_VOLUMES_MAX 8
+#define VMM_VOLUME_BYTES_MAX ((uint64_t)1 << 40)
 
 enum vmm_operation {
     VMM_BOOT = 1,
@@ -28,6 +31,8 @@ enum vmm_operation {
     VMM_LIMIT_DISK,
     /* Carries one descriptor, which takes the place of any earlier one. */
     VMM_ATTACH_TAP,
+    /* Carries a SquashFS file for each. */
+    VMM_ATTACH_VOLUMES,
 };
 
 /* Neither is zero. */
@@ -45,6 +50,8 @@ enum vmm_start_fd {
     VMM_FD_VSOCK_LISTENER,
     VMM_FD_CONSOLE,
     VMM_FD_KEEPER_COUNT,
+    /* For a keeper, if there are volumes: a file with a JSON array of their paths. */
+    VMM_FD_VOLUME_PATHS = VMM_FD_KEEPER_COUNT,
 
     VMM_FD_IMAGE = VMM_FD_KEEPER_COUNT,
     VMM_FD_DISK,

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,7 +52,7 @@ def build_root(name: str, package_names: list[str]) -> Path:
     script, included = RECIPES / "build-image", ",".join(package_names)
 
     def make(folder: Path) -> None:
-        say(f"building the {name} image, once: about a minute")
+        say(f"building the {name} image, once: one to five minutes")
         # It holds set-uid programs, which are for guests alone.
         folder.chmod(0o700)
         run_step(f"building the {name} image", [script, folder, included])
@@ -61,11 +62,12 @@ def build_root(name: str, package_names: list[str]) -> Path:
     return cache.cached(f"root-{name}", cache.key_of(script, included), make)
 
 
-def build_images() -> Path:
-    """A folder for `images_dir`, with one image for each recipe in configs/images."""
+def build_images(names: Collection[str] = ()) -> Path:
+    """A folder for `images_dir`, with those images, or one for each recipe in configs/images."""
     packages.install(packages.IMAGES)
     paths = sorted((CHECKOUT / "configs/images").glob("*.json"))
     recipes = {path.stem: json.loads(path.read_bytes()) for path in paths}
+    recipes = {name: recipe for name, recipe in recipes.items() if name in (names or recipes)}
     with ThreadPoolExecutor() as threads:
         built = threads.map(lambda name: build_root(name, recipes[name].pop("packages")), recipes)
         roots = dict(zip(recipes, built))
@@ -84,11 +86,11 @@ def build_images() -> Path:
     return cache.cached("images", cache.key_of(json.dumps(recipes), *digests), make)
 
 
-def build_for(isolation: str) -> Artifacts:
+def build_for(isolation: str, images: Collection[str] = ()) -> Artifacts:
     """Only what that isolation needs: gVisor has no guest kernel."""
     if isolation == "gvisor":
         packages.install(packages.GVISOR)
     programs = build_programs()
     return Artifacts(
-        isolation, programs, build_kernel() if isolation == "kvm" else None, build_images()
+        isolation, programs, build_kernel() if isolation == "kvm" else None, build_images(images)
     )

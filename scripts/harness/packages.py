@@ -16,7 +16,7 @@ BUILD = """
     libacl1-dev libbz2-dev liblz4-dev liblzma-dev libzstd-dev nettle-dev zlib1g-dev
 """.split()
 KERNEL = "bc bison flex libelf-dev linux-source-6.12 make xz-utils".split()
-IMAGES = "mmdebstrap squashfs-tools".split()
+IMAGES = "mmdebstrap skopeo squashfs-tools squashfs-tools-ng umoci".split()
 GVISOR = ["runsc"]
 EMULATOR = "iproute2 kmod qemu-system-common qemu-system-x86".split()
 BENCH = "iproute2 openssl procps".split()

@@ -17,6 +17,8 @@ from harness.host import LocalHost
 from harness.shell import Failure, has_ended, last_lines, run_main, say
 
 SAMPLE = "import platform; print('Hello from Python', platform.python_version(), 'in a sandbox')"
+# The others take minutes to build, and the sample need not wait for them.
+FIRST_IMAGES = ["python", "shell"]
 WATCH_PERIOD_S = 5
 STOP_PATIENCE_S = 10
 
@@ -78,7 +80,7 @@ def run_command(command: list[str], daemon: Daemon) -> int:
     return status if status >= 0 else 128 - status
 
 
-def serve(daemon: Daemon) -> int:
+def serve(daemon: Daemon, built: artifacts.Artifacts) -> int:
     say(f'running: mayfly run --image python -- python3 -c "{SAMPLE}"')
     status = run_command(["mayfly", "run", "--image=python", "python3", "-c", SAMPLE], daemon)
     if status != 0:
@@ -86,6 +88,11 @@ def serve(daemon: Daemon) -> int:
     client = daemon.program.with_name("mayfly")
     text = INSTRUCTIONS.format(url=daemon.url, token=daemon.token, client=client, log=daemon.log)
     print(text, file=sys.stderr, flush=True)
+    if (images := artifacts.build_images()) != built.images:
+        daemon.stop()
+        daemon.config = daemon.config.replace(str(built.images), str(images))
+        daemon.start()
+        say("the other images are ready too")
     while daemon.is_running():
         time.sleep(WATCH_PERIOD_S)
     raise Failure(f"mayflyd has stopped:\n{last_lines(daemon.log_text())}")
@@ -110,12 +117,16 @@ def main() -> int:
     arguments = parse_arguments()
     isolation, reason = choose_isolation(arguments)
     say(f"sessions use {isolation} isolation, since {reason}")
-    built = artifacts.build_for(isolation)
+    built = artifacts.build_for(isolation, () if arguments.command else FIRST_IMAGES)
     overlays = [arguments.config] if arguments.config else []
     with EmulatedHost() if arguments.emulated else LocalHost() as host:
         say("starting mayflyd, and filling its warm pools")
         with Daemon(host, built, *overlays) as daemon:
-            return run_command(arguments.command, daemon) if arguments.command else serve(daemon)
+            return (
+                run_command(arguments.command, daemon)
+                if arguments.command
+                else serve(daemon, built)
+            )
 
 
 if __name__ == "__main__":

@@ -37,15 +37,32 @@ static json_t *signal_name(int64_t signal) {
     return name ? json_string(name) : json_sprintf("%ld", signal);
 }
 
+static json_t *artifacts_of(const json_t *told) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < MIN(json_array_size(told), AGENT_ARTIFACTS_MAX); i++)
+        json_array_append_new(
+            list,
+            json_pack("{s:s, s:I}", "path", json_get_string(json_array_get(told, i), "path") ?: "",
+                      "size", (json_int_t)json_get_integer(json_array_get(told, i), "size")));
+    return list;
+}
+
 static json_t *exit_data(const json_t *told) {
-    return json_pack("{s:I, s:o, s:b, s:b, s:b, s:I, s:I}", "exit_code",
-                     (json_int_t)(json_get_integer(told, "exit_code") & UINT8_MAX), "signal",
-                     signal_name(json_get_integer(told, "signal")), "timed_out",
-                     json_get_bool(told, "timed_out"), "oom_killed",
-                     json_get_bool(told, "oom_killed"), "truncated",
-                     json_get_bool(told, "truncated"), "duration_ms",
-                     (json_int_t)json_get_integer(told, "duration_ms"), "cpu_ms",
-                     (json_int_t)json_get_integer(told, "cpu_ms"));
+    json_t *data =
+        json_pack("{s:I, s:o, s:b, s:b, s:b, s:I, s:I}", "exit_code",
+                  (json_int_t)(json_get_integer(told, "exit_code") & UINT8_MAX), "signal",
+                  signal_name(json_get_integer(told, "signal")), "timed_out",
+                  json_get_bool(told, "timed_out"), "oom_killed", json_get_bool(told, "oom_killed"),
+                  "truncated", json_get_bool(told, "truncated"), "duration_ms",
+                  (json_int_t)json_get_integer(told, "duration_ms"), "cpu_ms",
+                  (json_int_t)json_get_integer(told, "cpu_ms"));
+    if (json_object_get(told, "artifacts"))
+        json_object_set_new(data, "artifacts", artifacts_of(json_object_get(told, "artifacts")));
+    static const char *const notices[] = {"context_restarted", "artifacts_truncated"};
+    for (size_t i = 0; i < ARRAY_SIZE(notices); i++)
+        if (json_get_bool(told, notices[i]))
+            json_object_set_new(data, notices[i], json_true());
+    return data;
 }
 
 static json_t *result_data(const json_t *told) {

@@ -63,9 +63,7 @@ static void begin(struct relay *relay) {
     } else if (relay->form == RELAY_REPORT) {
         relay->report = report_new(request, relay->decoder.exec_id, on_room);
     } else {
-        reply_stream(request, 200, "text/event-stream", SIZE_UNKNOWN);
-        reply_header(request, "Cache-Control", "no-cache, no-transform");
-        reply_header(request, "X-Accel-Buffering", "no");
+        reply_events(request);
     }
 }
 
@@ -158,7 +156,7 @@ static void on_closed(struct request *request) {
 }
 
 struct agent_call *exec_relay(struct request *request, const struct relay_plan *plan) {
-    static const struct agent_handler handler = {on_frame, on_failed};
+    static const struct agent_handler handler = {on_frame, on_failed, .has_events = true};
     static const struct request_hooks hooks = {.drained = on_room, .closed = on_closed};
     struct relay *relay = NEW(struct relay);
     *relay = (struct relay){.request = request, .form = plan->form, .claim = plan->claim};

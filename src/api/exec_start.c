@@ -31,8 +31,8 @@ const struct field exec_fields[] = {
     {"stdin_open", FIELD_BOOLEAN},
     {"max_output_bytes", FIELD_INTEGER, 0, OUTPUT_BYTES_MAX},
     {"background", FIELD_BOOLEAN},
-    {"artifacts", FIELD_BOOLEAN, .is_unsupported = true},
-    {"pty", FIELD_OBJECT, .is_unsupported = true},
+    {"artifacts", FIELD_BOOLEAN},
+    {"pty", FIELD_OBJECT, .members = terminal_fields},
     {0},
 };
 
@@ -44,7 +44,7 @@ struct pending_exec {
 
 static const char *find_language(const json_t *body) {
     static const char *const languages[] = {"python", "javascript", "r", "bash"};
-    const char *name = json_get_string(body, "language") ?: languages[0];
+    const char *name = json_get_string(body, "language") ?: "";
     for (size_t i = 0; i < ARRAY_SIZE(languages); i++)
         if (strcasecmp(name, languages[i]) == 0)
             return languages[i];
@@ -63,7 +63,9 @@ static const char *find_flaw(const json_t *body) {
         return "\"language\" and \"context\" go with \"code\"";
     if (json_get_bool(body, "login") && !has(body, "command"))
         return "\"login\" goes with \"command\"";
-    if (!find_language(body))
+    if (has(body, "pty") && has(body, "code"))
+        return "\"pty\" goes with \"command\" or \"argv\"";
+    if (has(body, "language") && !find_language(body))
         return "\"language\" must be python, javascript, r or bash";
     if (has(body, "timeout_s") && json_number_value(json_object_get(body, "timeout_s")) == 0)
         return "\"timeout_s\" must be above zero";
@@ -79,15 +81,18 @@ static json_t *make_operation(const struct request *request, bool has_key) {
         random_id(id, sizeof id);
 
     json_t *body = request->body;
-    json_t *operation = json_pack("{s:s, s:s, s:b, s:s, s:I}", "op", "exec", "id", id, "pinned",
+    json_t *operation = json_pack("{s:s, s:s, s:b, s:s*, s:I}", "op", "exec", "id", id, "pinned",
                                   has_key, "language", find_language(body), "timeout_ms",
                                   (json_int_t)ceil(json_get_number(body, "timeout_s", 0) * 1000));
 
     static const char *const copied[] = {
         "command", "argv", "code",       "login",      "cwd",
-        "user",    "env",  "stdin_open", "background", "max_output_bytes"};
+        "user",    "env",  "stdin_open", "background", "max_output_bytes",
+        "context", "pty",  "artifacts"};
     for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
         json_object_set(operation, copied[i], json_object_get(body, copied[i]));
+    if (has(body, "pty") && !has(body, "stdin_open"))
+        json_object_set_new(operation, "stdin_open", json_true());
     return operation;
 }
 

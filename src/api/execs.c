@@ -10,8 +10,14 @@
 #include "base/text.h"
 
 #define WAIT_MAX_S 86400
+#define TERMINAL_CELLS_MAX 10000
 
 const struct field signal_fields[] = {{"signal", FIELD_WORD}, {0}};
+const struct field terminal_fields[] = {
+    {"rows", FIELD_INTEGER, 1, TERMINAL_CELLS_MAX},
+    {"cols", FIELD_INTEGER, 1, TERMINAL_CELLS_MAX},
+    {0},
+};
 
 static bool is_exec_id(const char *text) {
     return text && strlen(text) == EXEC_ID_CAPACITY - 1 && has_only(text, LOWER_CASE_AND_DIGITS);
@@ -71,13 +77,6 @@ static int find_signal(const json_t *value) {
     return 0;
 }
 
-static void on_signalled(void *request, json_t *reply, const struct failure *failure) {
-    if (failure)
-        reply_problem(request, problem_from_guest(request, failure));
-    else
-        reply_empty(request, 204);
-}
-
 void signal_exec(struct request *request) {
     int signal = find_signal(json_object_get(request->body, "signal"));
     if (signal == 0) {
@@ -86,7 +85,18 @@ void signal_exec(struct request *request) {
     }
     json_t *operation = operation_on_exec(request, "signal");
     json_object_set_new(operation, "signal", json_integer(signal));
-    agent_ask(request->session->sandbox, operation, 0, on_signalled, request);
+    agent_ask(request->session->sandbox, operation, 0, reply_guest_done, request);
+}
+
+void resize_exec(struct request *request) {
+    json_t *operation = operation_on_exec(request, "resize");
+    json_object_update(operation, request->body);
+    if (json_object_size(request->body) == 2) {
+        agent_ask(request->session->sandbox, operation, 0, reply_guest_done, request);
+        return;
+    }
+    json_decref(operation);
+    refuse(request, INVALID_REQUEST, "give both \"rows\" and \"cols\"");
 }
 
 static json_t *describe_exec(const json_t *told) {

@@ -9,11 +9,12 @@
 #include "api/transfer.h"
 #include "api/upload.h"
 #include "api/url.h"
+#include "api/watch.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "mayfly/agent_protocol.h"
 
-#define WORKSPACE "/workspace"
 #define ENTRIES_PER_PAGE 10000
 
 static bool has_segment(const char *path, const char *segment) {
@@ -64,6 +65,15 @@ void get_file(struct request *request) {
         json_object_update_new(operation, json_pack("{s:I, s:I}", "start", (json_int_t)range.start,
                                                     "end", (json_int_t)range.end));
     transfer_begin(request, "file.download", json_incref(operation), download_from_agent);
+}
+
+void watch_folder(struct request *request) {
+    AUTO_JSON json_t *operation = begin_operation(request, "watch");
+    bool recursive = false;
+    if (!operation || !query_bool(request, "recursive", &recursive))
+        return;
+    json_object_set_new(operation, "recursive", json_boolean(recursive));
+    transfer_begin(request, "file.watch", json_incref(operation), watch_through_agent);
 }
 
 static bool read_mode(struct request *request, json_t *operation) {

@@ -3,4 +3,4 @@
 
 #include "api/routes.h"
 
-route_handler get_file, put_file, delete_file;
+route_handler get_file, put_file, delete_file, watch_folder;

@@ -1,8 +1,6 @@
 #include "api/host.h"
 
-#include "api/policy.h"
 #include "api/problem.h"
-#include "api/query.h"
 #include "base/text.h"
 #include "mayfly/agent_protocol.h"
 #include "session/create.h"
@@ -52,30 +50,4 @@ static void on_drain_set(void *request, json_t *rows, const struct failure *fail
 void set_drain(struct request *request) {
     switch_set(SWITCH_DRAIN, equal(request->method, "POST"), request->token->id, on_drain_set,
                request);
-}
-
-static bool token_has_image(const struct token *token, const struct image *image) {
-    const char *name;
-    json_t *number;
-    json_object_foreach (token->tenants, name, number)
-        if (token_tenant(token, name) && tenant_has_image(token_tenant(token, name), image))
-            return true;
-    return token->role == ROLE_ADMIN;
-}
-
-static json_t *describe_image(const json_t *row) {
-    const struct image *image = image_at(json_get_integer(row, "number") - 1);
-    return json_pack("{s:s, s:s, s:s, s:I, s:s}", "name", image->name, "version", image->version,
-                     "digest", image->digest, "bytes", (json_int_t)image->bytes, "state", "ready");
-}
-
-void list_images(struct request *request) {
-    struct page page;
-    if (!query_page(request, &page))
-        return;
-    AUTO_JSON json_t *rows = json_array();
-    for (uint64_t i = page.after; json_array_size(rows) < page.fetch && image_at(i); i++)
-        if (token_has_image(request->token, image_at(i)))
-            json_array_append_new(rows, json_pack("{s:I}", "number", (json_int_t)i + 1));
-    reply_page(request, rows, describe_image);
 }

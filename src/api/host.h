@@ -3,4 +3,4 @@
 
 #include "api/routes.h"
 
-route_handler get_health, get_readiness, get_host, set_drain, list_images;
+route_handler get_health, get_readiness, get_host, set_drain;

@@ -6,15 +6,21 @@
 #include "api/problem.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/text.h"
 
 #define TIMEOUT_DEFAULT_S 600
 #define EGRESS_BYTES_DEFAULT 100e6
 #define DOWNLOAD_BYTES_DEFAULT (10.0 * GIB)
 #define CONNECTIONS_PER_S_DEFAULT 20
 
+/* One that was imported for a tenant is that tenant's alone, whatever any policy says. */
 bool tenant_has_image(const struct tenant *tenant, const struct image *image) {
     const json_t *images = json_object_get(tenant->policy, "images");
-    return !images || json_lists(images, image->name) || json_lists(images, image->reference);
+    if (!image->is_ready || json_object_get(image->manifest, "tenant"))
+        return image->is_ready &&
+               json_get_integer(image->manifest, "tenant_number") == tenant->number;
+    return images ? json_lists(images, image->name) || json_lists(images, image->reference)
+                  : !image->id || equal(tenant->name, DEFAULT_TENANT) || image_find(image->name);
 }
 
 static bool tenant_has_size(const struct tenant *tenant, const struct size *size) {
@@ -22,14 +28,12 @@ static bool tenant_has_size(const struct tenant *tenant, const struct size *size
     return !sizes || json_lists(sizes, size->name);
 }
 
-/* The newest version that the tenant has. */
+static bool is_tenants(const void *tenant, const struct image *image) {
+    return tenant_has_image(tenant, image);
+}
+
 static const struct image *newest(const struct tenant *tenant, const char *name) {
-    const struct image *found = NULL, *image;
-    for (size_t i = 0; name && (image = image_at(i)); i++)
-        if (tenant_has_image(tenant, image) &&
-            (strcasecmp(name, image->name) == 0 || strcasecmp(name, image->reference) == 0))
-            found = image;
-    return found;
+    return name ? image_choose(name, is_tenants, tenant) : NULL;
 }
 
 static const char *first_listed(const struct tenant *tenant, const char *list) {
@@ -45,7 +49,7 @@ json_t *policy_find_image(const struct tenant *tenant, const char *name,
     if (*ret_image)
         return NULL;
     AUTO_BUFFER struct buffer known = {0};
-    for (size_t i = 0; image_at(i); i++)
+    for (size_t i = 0; image_at(i) && known.size < KIB; i++)
         if (tenant_has_image(tenant, image_at(i)))
             buffer_printf(&known, "%s%s", known.size ? ", " : "", image_at(i)->reference);
     return problem_new(IMAGE_NOT_APPROVED,

@@ -147,3 +147,10 @@ void reply_done(void *request, json_t *rows, const struct failure *failure) {
     else
         reply_empty(request, MHD_HTTP_NO_CONTENT);
 }
+
+void reply_guest_done(void *request, json_t *reply, const struct failure *failure) {
+    if (failure)
+        reply_problem(request, problem_from_guest(request, failure));
+    else
+        reply_empty(request, MHD_HTTP_NO_CONTENT);
+}

@@ -39,6 +39,8 @@ void note_denial(const struct request *request, const char *reason, const char *
 
 /* For a commit whose userdata is a request: 204, or the problem. */
 query_callback reply_done;
+/* The same, for a question to its session's agent. */
+void reply_guest_done(void *request, json_t *reply, const struct failure *failure);
 
 /* Takes the reference. A refusal by a token, a policy or admission is noted as a denial. */
 void reply_problem(struct request *request, json_t *problem);

@@ -20,6 +20,8 @@ struct request_hooks {
     void (*body_end)(struct request *request);
     void (*drained)(struct request *request); /* the reply's stream has room again */
     void (*closed)(struct request *request);  /* the last call: release `state` */
+    /* The socket stays the server's. `early` is what the client has sent on it already. */
+    void (*upgraded)(struct request *request, int socket, const char *early, size_t size);
 };
 
 struct request {
@@ -70,6 +72,11 @@ void reply_json(struct request *request, unsigned status, json_t *body);
 /* Takes the descriptor. */
 void reply_file(struct request *request, unsigned status, const char *type, int fd, uint64_t size);
 void reply_stream(struct request *request, unsigned status, const char *type, uint64_t size);
+/* A stream of server-sent events, which no proxy should hold back. */
+void reply_events(struct request *request);
+/* 101, and then the `upgraded` hook. The request lasts until request_end_upgrade. */
+void reply_upgrade(struct request *request, const char *protocol);
+void request_end_upgrade(struct request *request);
 /* Straight after one of the above. */
 void reply_header(struct request *request, const char *name, const char *value);
 

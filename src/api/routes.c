@@ -3,12 +3,15 @@
 #include "api/audit.h"
 #include "api/auth.h"
 #include "api/body.h"
+#include "api/contexts.h"
 #include "api/egress.h"
 #include "api/execs.h"
 #include "api/files.h"
 #include "api/host.h"
+#include "api/images.h"
 #include "api/metrics.h"
 #include "api/network_plan.h"
+#include "api/ports.h"
 #include "api/problem.h"
 #include "api/query.h"
 #include "api/secrets.h"
@@ -17,6 +20,7 @@
 #include "api/tokens.h"
 #include "api/transfer.h"
 #include "api/url.h"
+#include "api/volumes.h"
 #include "base/cleanup.h"
 #include "base/metrics.h"
 #include "base/text.h"
@@ -24,6 +28,9 @@
 #define SESSION "/v1/sessions/{id}"
 #define EXEC SESSION "/execs/{exec_id}"
 #define FILES SESSION "/files/{path*}"
+#define CONTEXT SESSION "/contexts/{context}"
+#define IMAGE "/v1/images/{image}"
+#define VOLUME TENANT "/volumes/{volume}"
 #define TENANT "/v1/tenants/{name}"
 #define ADMIN .access = ACCESS_ADMIN
 #define PAGING " limit cursor "
@@ -40,9 +47,17 @@ static const struct route routes[] = {
     {"GET", "/v1/host/blocked", list_blocked, .query = PAGING, ADMIN},
     {"PUT", "/v1/host/blocked/{entry*}", set_blocked, ADMIN},
     {"DELETE", "/v1/host/blocked/{entry*}", set_blocked, ADMIN},
-    {"GET", "/v1/images", list_images, .query = PAGING},
     {"GET", "/v1/audit", search_audit, .query = PAGING "session tenant destination since kind ",
      .names_tenant = true},
+
+    {"GET", "/v1/images", list_images, .query = PAGING},
+    {"POST", "/v1/images", import_image, .fields = image_fields, ADMIN},
+    {"GET", IMAGE, get_image, ADMIN},
+    {"DELETE", IMAGE, delete_image, ADMIN},
+    {"PUT", IMAGE "/archive", put_image_archive, .streams_body = true, ADMIN},
+    {"POST", IMAGE "/waive", waive_image, ADMIN},
+    {"POST", IMAGE "/publish", publish_image, ADMIN},
+    {"DELETE", IMAGE "/publish", publish_image, ADMIN},
 
     {"GET", "/v1/tenants", list_tenants, .query = PAGING, ADMIN},
     {"PUT", TENANT, put_tenant, .fields = tenant_fields, ADMIN},
@@ -52,6 +67,10 @@ static const struct route routes[] = {
     {"GET", TENANT "/secrets", list_secrets, .query = PAGING, .names_tenant = true},
     {"PUT", TENANT "/secrets/{secret}", put_secret, .fields = secret_fields, .names_tenant = true},
     {"DELETE", TENANT "/secrets/{secret}", delete_secret, .names_tenant = true},
+    {"GET", TENANT "/volumes", list_volumes, .query = PAGING, .names_tenant = true},
+    {"GET", VOLUME, get_volume, .names_tenant = true},
+    {"PUT", VOLUME, put_volume, .streams_body = true, .names_tenant = true},
+    {"DELETE", VOLUME, delete_volume, .names_tenant = true},
     {"POST", "/v1/tokens", create_token, .fields = token_fields, ADMIN},
     {"GET", "/v1/tokens", list_tokens, .query = PAGING, ADMIN},
     {"DELETE", "/v1/tokens/{id}", revoke_token, ADMIN},
@@ -72,10 +91,18 @@ static const struct route routes[] = {
     {"GET", EXEC "/events", get_exec_events, LIVE_SESSION},
     {"POST", EXEC "/stdin", send_exec_input, LIVE_SESSION, " close ", .streams_body = true},
     {"POST", EXEC "/signal", signal_exec, LIVE_SESSION, .fields = signal_fields},
+    {"POST", EXEC "/resize", resize_exec, LIVE_SESSION, .fields = terminal_fields},
+    {"GET", SESSION "/contexts", list_contexts, LIVE_SESSION, PAGING},
+    {"DELETE", SESSION "/contexts", end_context, LIVE_SESSION},
+    {"GET", CONTEXT, list_contexts, LIVE_SESSION},
+    {"DELETE", CONTEXT, end_context, LIVE_SESSION},
+    {"POST", CONTEXT "/restart", end_context, LIVE_SESSION},
+    {"GET", SESSION "/ports/{port}", open_port, LIVE_SESSION},
 
     {"GET", FILES, get_file, LIVE_SESSION, PAGING "path user "},
     {"PUT", FILES, put_file, LIVE_SESSION, " path user mode extract ", .streams_body = true},
     {"DELETE", FILES, delete_file, LIVE_SESSION, " path user recursive "},
+    {"GET", SESSION "/watch/{path*}", watch_folder, LIVE_SESSION, " path user recursive "},
 };
 
 static void on_session(void *userdata, struct session *session, const struct failure *failure) {

@@ -35,6 +35,7 @@ struct exchange {
     uint64_t began, dropped;
 
     struct MHD_Response *response;
+    struct MHD_UpgradeResponseHandle *upgrade;
     unsigned status;
     struct buffer stream;
     bool stream_is_full, stream_has_ended, stream_is_whole;
@@ -218,6 +219,31 @@ void reply_stream(struct request *request, unsigned status, const char *type, ui
                                             NULL));
 }
 
+void reply_events(struct request *request) {
+    reply_stream(request, MHD_HTTP_OK, "text/event-stream", SIZE_UNKNOWN);
+    reply_header(request, "Cache-Control", "no-cache, no-transform");
+    reply_header(request, "X-Accel-Buffering", "no");
+}
+
+static void on_upgraded(void *userdata, struct MHD_Connection *connection, void *context,
+                        const char *early, size_t size, MHD_socket socket,
+                        struct MHD_UpgradeResponseHandle *upgrade) {
+    struct exchange *exchange = userdata;
+    exchange->upgrade = upgrade;
+    exchange->request.hooks->upgraded(&exchange->request, socket, early, size);
+}
+
+void reply_upgrade(struct request *request, const char *protocol) {
+    reply(request, MHD_HTTP_SWITCHING_PROTOCOLS, NULL,
+          MHD_create_response_for_upgrade(on_upgraded, exchange_of(request)));
+    reply_header(request, "Upgrade", protocol);
+}
+
+void request_end_upgrade(struct request *request) {
+    MHD_upgrade_action(exchange_of(request)->upgrade, MHD_UPGRADE_ACTION_CLOSE);
+    timer_start(&run_timer, 0, run_server);
+}
+
 bool stream_write(struct request *request, const void *data, size_t size) {
     struct exchange *exchange = exchange_of(request);
     buffer_append(&exchange->stream, data, size);
@@ -349,13 +375,15 @@ int server_start(int listener, unsigned max_connections, const struct request_ha
         {MHD_OPTION_END},
     };
     server = MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (tls_is_on() ? MHD_USE_TLS : 0), 0, NULL, NULL,
-        on_request, NULL, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
-        max_connections, MHD_OPTION_CONNECTION_TIMEOUT, STALL_TIMEOUT_S,
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, MHD_OPTION_NOTIFY_COMPLETED,
-        on_request_end, NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL,
-        MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL, MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
-        MHD_OPTION_ARRAY, tls_is_on() ? tls : &tls[2], MHD_OPTION_END);
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE |
+            (tls_is_on() ? MHD_USE_TLS : 0),
+        0, NULL, NULL, on_request, NULL, MHD_OPTION_LISTEN_SOCKET, listener,
+        MHD_OPTION_CONNECTION_LIMIT, max_connections, MHD_OPTION_CONNECTION_TIMEOUT,
+        STALL_TIMEOUT_S, MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
+        MHD_OPTION_NOTIFY_COMPLETED, on_request_end, NULL, MHD_OPTION_NOTIFY_CONNECTION,
+        on_connection, NULL, MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
+        MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, MHD_OPTION_ARRAY, tls_is_on() ? tls : &tls[2],
+        MHD_OPTION_END);
     if (!server)
         return fail(failure, -EIO, "cannot start the HTTP server");
 

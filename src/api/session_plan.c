@@ -4,6 +4,7 @@
 #include "api/policy.h"
 #include "api/problem.h"
 #include "api/sessions.h"
+#include "api/volumes.h"
 #include "base/text.h"
 
 #define DISK_RATE_MIN (64 * KIB)
@@ -38,7 +39,7 @@ const struct field session_fields[] = {
     {"broker_scopes", FIELD_LIST, 0, 64 * KIB},
     {"secrets", FIELD_OBJECT},
     {"snapshot", FIELD_STRING, 1, NAME_BYTES_MAX, .is_unsupported = true},
-    {"volumes", FIELD_ARRAY, .is_unsupported = true},
+    {"volumes", FIELD_ARRAY},
     {0},
 };
 
@@ -74,6 +75,9 @@ static json_t *plain_settings(json_t *wanted, const struct tenant *tenant,
                                  (json_int_t)size->memory_bytes, "on_timeout", "terminate", "cwd",
                                  image->cwd, "user", json_get_string(wanted, "user") ?: image->user,
                                  "labels", "secrets", "limits", "env");
+    json_object_update_new(settings,
+                           json_pack("{s:s, s:o*}", "image_digest", image->digest, "image_id",
+                                     image->id ? json_integer((json_int_t)image->id) : NULL));
     json_object_update(json_object_get(settings, "labels"), json_object_get(wanted, "labels"));
 
     const char *cwd = json_get_string(wanted, "cwd");
@@ -129,6 +133,7 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
                   ?: policy_apply_idle_timeout(tenant, wanted, settings)
                   ?: policy_apply_limits(tenant, size, json_object_get(wanted, "limits"), limits)
  ?: plan_network(tenant, isolation_name(), json_object_get(wanted, "network"), settings)
+ ?: plan_volumes(tenant, json_object_get(wanted, "volumes"), settings)
  ?: plan_scopes(tenant, json_object_get(wanted, "broker_scopes"), settings)
  ?: plan_secrets(tenant, json_object_get(wanted, "secrets"), json_object_get(wanted, "env"), shown, own);
     if (problem)
@@ -137,12 +142,18 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
     json_t *env = json_copy(image->env);
     json_object_update(env, json_object_get(wanted, "env"));
     plan->shape = choose_shape(tenant, image, size, limits);
+    json_t *volumes = json_object_get(settings, "volumes");
+    if (json_array_size(volumes) > 0 && isolation_fixes_volumes()) {
+        plan->shape.volumes = volumes;
+        plan->shape.is_one_off = true;
+    }
     plan->disk_rate = (struct disk_rate){json_get_integer(limits, "disk_bytes_per_s"),
                                          json_get_integer(limits, "disk_ops_per_s")};
     plan->secrets = json_object_size(shown) > 0 ? json_incref(own) : NULL;
     plan->settings = json_incref(settings);
-    plan->assignment = json_pack("{s:s, s:s, s:o, s:O}", "user", json_get_string(settings, "user"),
-                                 "cwd", json_get_string(settings, "cwd"), "env", env, "processes",
-                                 json_object_get(limits, "processes"));
+    plan->assignment =
+        json_pack("{s:s, s:s, s:o, s:O, s:o}", "user", json_get_string(settings, "user"), "cwd",
+                  json_get_string(settings, "cwd"), "env", env, "processes",
+                  json_object_get(limits, "processes"), "volumes", json_deep_copy(volumes));
     return NULL;
 }

@@ -2,10 +2,13 @@
 
 #include "api/exec_events.h"
 #include "api/network_plan.h"
+#include "api/policy.h"
 #include "api/problem.h"
 #include "api/query.h"
 #include "api/sessions.h"
 #include "base/text.h"
+#include "library/images.h"
+#include "library/volumes.h"
 
 #define LIST_BYTES_MAX (64 * KIB)
 #define COUNT_MAX 1000000
@@ -45,6 +48,7 @@ const struct field tenant_fields[] = {
     {"max_exec_timeout_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"max_output_bytes", FIELD_INTEGER, 0, OUTPUT_BYTES_MAX},
     {"limits", FIELD_OBJECT, .members = limit_fields},
+    {"volume_bytes", FIELD_INTEGER, 0, (int64_t)1 << 53},
     {"require_kvm", FIELD_BOOLEAN},
     {"network", FIELD_OBJECT, .members = ceiling_fields},
     {"broker_scopes", FIELD_LIST, 0, LIST_BYTES_MAX},
@@ -62,19 +66,22 @@ static json_t *usual_policy(const struct tenant *tenant) {
     const struct session_settings *settings = session_settings();
     json_t *images = json_array(), *sizes = json_array();
     for (size_t i = 0; image_at(i); i++)
-        if (!json_lists(images, image_at(i)->name))
+        if (tenant_has_image(tenant, image_at(i)) &&
+            !json_object_get(image_at(i)->manifest, "tenant") &&
+            !json_lists(images, image_at(i)->name))
             json_array_append_new(images, json_string(image_at(i)->name));
     for (size_t i = 0; i < settings->size_count; i++)
         json_array_append_new(sizes, json_string(settings->sizes[i].name));
-    return json_pack(
-        "{s:I, s:I, s:I, s:I, s:o, s:o, s:I, s:n, s:n, s:n, s:n, s:{}, s:b, s:{s:[]}, s:[], s:{}}",
-        "max_concurrent", (json_int_t)tenant_max_concurrent(tenant), "requests_per_s",
-        (json_int_t)tenant_requests_per_s(tenant), "max_open_requests",
-        (json_int_t)tenant_max_open_requests(tenant), "audit_bytes_per_day",
-        (json_int_t)tenant_audit_bytes_per_day(tenant), "images", images, "sizes", sizes,
-        "max_timeout_s", (json_int_t)settings->max_timeout_s, "max_lifetime_s",
-        "max_idle_timeout_s", "max_exec_timeout_s", "max_output_bytes", "limits", "require_kvm",
-        false, "network", "allow", "broker_scopes", "defaults");
+    return json_pack("{s:I, s:I, s:I, s:I, s:o, s:o, s:I, s:n, s:n, s:n, s:n, s:{}, s:b, s:{s:[]}, "
+                     "s:[], s:{}, s:I}",
+                     "max_concurrent", (json_int_t)tenant_max_concurrent(tenant), "requests_per_s",
+                     (json_int_t)tenant_requests_per_s(tenant), "max_open_requests",
+                     (json_int_t)tenant_max_open_requests(tenant), "audit_bytes_per_day",
+                     (json_int_t)tenant_audit_bytes_per_day(tenant), "images", images, "sizes",
+                     sizes, "max_timeout_s", (json_int_t)settings->max_timeout_s, "max_lifetime_s",
+                     "max_idle_timeout_s", "max_exec_timeout_s", "max_output_bytes", "limits",
+                     "require_kvm", false, "network", "allow", "broker_scopes", "defaults",
+                     "volume_bytes", (json_int_t)VOLUME_BYTES_DEFAULT);
 }
 
 static json_t *describe(const struct tenant *tenant) {
@@ -170,6 +177,12 @@ void put_tenant(struct request *request) {
                    tenant_find(name) ? on_replaced : on_created, request);
 }
 
+static void on_deleted(void *request, json_t *rows, const struct failure *failure) {
+    images_collect();
+    volumes_collect();
+    reply_done(request, rows, failure);
+}
+
 void delete_tenant(struct request *request) {
     struct tenant *tenant = find_or_refuse(request);
     if (!tenant)
@@ -181,7 +194,7 @@ void delete_tenant(struct request *request) {
         refuse(request, INVALID_STATE, "the tenant has %lu sessions; delete them first",
                tenant_sessions(tenant));
     else
-        tenant_delete(tenant, request->token->id, reply_done, request);
+        tenant_delete(tenant, request->token->id, on_deleted, request);
 }
 
 void unflag_tenant(struct request *request) {

@@ -121,6 +121,17 @@ int remove_tree(const char *path) {
     return nftw(path, remove_entry, open_folders_max, FTW_DEPTH | FTW_PHYS) < 0 ? -errno : 0;
 }
 
+/* Older releases of gVisor lack the system call. */
+void close_from(int first) {
+    AUTO_CLOSEDIR DIR *open_files =
+        close_range(first, ~0u, 0) < 0 ? opendir("/proc/self/fd") : NULL;
+    for (const struct dirent *entry; open_files && (entry = readdir(open_files));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd >= first && fd != dirfd(open_files))
+            close(fd);
+    }
+}
+
 void random_bytes(void *data, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t count = TEMP_FAILURE_RETRY(getrandom((char *)data + done, size - done, 0));

@@ -30,4 +30,7 @@ int make_parents(const char *path);
 /* Removes a file, or a folder with all that is in it. Follows no link. */
 int remove_tree(const char *path);
 
+/* Every descriptor from this one up. */
+void close_from(int first);
+
 void random_bytes(void *data, size_t size);

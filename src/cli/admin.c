@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "cli/verb.h"
 
-#define POLICY_BYTES_MAX (4 * MIB)
+#define SECRET_INPUT_MAX MIB
 
 static int list_tenants(struct invocation *invocation, struct failure *failure) {
     return list_and_print(invocation, "/v1/tenants",
@@ -17,16 +17,9 @@ static int show_tenant(struct invocation *invocation, struct failure *failure) {
 
 static int put_tenant(struct invocation *invocation, struct failure *failure) {
     const char *path = invocation->arguments[1];
-    AUTO_BUFFER struct buffer text = {0};
-    int result = path ? read_file(equal(path, "-") ? NULL : path, POLICY_BYTES_MAX, &text) : 0;
-    if (result < 0)
-        return fail_because(failure, result, "cannot read %s", path);
-    json_error_t error;
-    const char *start = path ? after_prefix(text.data, "\xef\xbb\xbf") ?: text.data : "{}";
-    AUTO_JSON json_t *policy = json_loads(start, JSON_REJECT_DUPLICATES, &error);
+    AUTO_JSON json_t *policy = path ? read_json_file(path, failure) : json_object();
     return policy ? call_and_print(invocation, "PUT", "/v1/tenants/*", policy, failure)
-                  : fail(failure, -EINVAL, "%s:%d: expected JSON, in UTF-8: %s", path, error.line,
-                         error.text);
+                  : failure->error;
 }
 
 static int delete_tenant(struct invocation *invocation, struct failure *failure) {
@@ -84,11 +77,8 @@ static int unblock(struct invocation *invocation, struct failure *failure) {
 }
 
 static int list_secrets(struct invocation *invocation, struct failure *failure) {
-    AUTO_BUFFER struct buffer path = {0};
-    buffer_printf(&path, "/v1/tenants/");
-    append_escaped(&path, invocation->arguments[0]);
-    buffer_printf(&path, "/secrets");
-    return list_and_print(invocation, path.data, "name header hosts methods paths file", failure);
+    return list_and_print(invocation, "/v1/tenants/*/secrets",
+                          "name header hosts methods paths file", failure);
 }
 
 /* The value is never an argument, which other users could see. */
@@ -96,7 +86,7 @@ static int put_secret(struct invocation *invocation, struct failure *failure) {
     const char *file = option_of(invocation, "file");
     const json_t *options = invocation->options;
     AUTO_BUFFER struct buffer value = {0};
-    int result = file ? 0 : read_file(NULL, POLICY_BYTES_MAX, &value);
+    int result = file ? 0 : read_file(NULL, SECRET_INPUT_MAX, &value);
     AUTO_JSON json_t *body = json_pack(
         "{s:s*, s:s*, s:o, s:s*, s:O*, s:O*}", "value",
         value.data ? after_prefix(value.data, "\xef\xbb\xbf") ?: value.data : NULL, "file", file,
@@ -110,6 +100,19 @@ static int put_secret(struct invocation *invocation, struct failure *failure) {
 
 static int delete_secret(struct invocation *invocation, struct failure *failure) {
     return call_and_print(invocation, "DELETE", "/v1/tenants/*/secrets/*", NULL, failure);
+}
+
+static int list_volumes(struct invocation *invocation, struct failure *failure) {
+    return list_and_print(invocation, "/v1/tenants/*/volumes", "name bytes created_at", failure);
+}
+
+static int put_volume(struct invocation *invocation, struct failure *failure) {
+    return upload_and_print(invocation, "/v1/tenants/*/volumes/*", invocation->arguments[2],
+                            failure);
+}
+
+static int delete_volume(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "DELETE", "/v1/tenants/*/volumes/*", NULL, failure);
 }
 
 static const struct verb verbs[] = {
@@ -146,6 +149,12 @@ static const struct verb verbs[] = {
      "host header method path file", put_secret},
     {"secret", "delete", "TENANT NAME", "Delete it, also from live sessions.", 2, 2,
      .run = delete_secret},
+    {"volume", "list", "TENANT", "List its volumes.", 1, 1, .run = list_volumes},
+    {"volume", "put", "TENANT NAME FILE",
+     "Make or replace one, from a tar or a SquashFS file; - is standard input.", 3, 3,
+     .run = put_volume},
+    {"volume", "delete", "TENANT NAME", "Delete it. Sessions that have it keep it.", 2, 2,
+     .run = delete_volume},
     {0},
 };
 

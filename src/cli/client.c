@@ -84,6 +84,10 @@ static CURLcode perform(const struct client *client, struct transfer *transfer) 
                          (curl_off_t)(json ? strlen(json) : call->size));
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, json ? json : (const char *)call->data);
     }
+    if (call->upload) {
+        curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(curl, CURLOPT_READDATA, call->upload);
+    }
     CURLcode code = curl_easy_perform(curl);
     curl_slist_free_all(headers);
     return code;

@@ -17,6 +17,7 @@ struct api_call {
     const json_t *json; /* the body; or else `data` */
     const void *data;
     size_t size;
+    FILE *upload; /* or else this, to its end */
     /* If set, it gets a successful reply as it arrives. */
     void (*receive)(void *userdata, const char *data, size_t size);
     void *userdata;

@@ -8,12 +8,15 @@
 #include "base/text.h"
 #include "cli/admin.h"
 #include "cli/audit.h"
+#include "cli/image.h"
 #include "cli/run.h"
 
 static const char usage[] =
     "Usage: mayfly COMMAND [OPTION]...\n"
     "\n"
     "  run      run one program in a new session\n"
+    "  image    build, import and publish images\n"
+    "  volume   store a tenant's read-only volumes\n"
     "  tenant   make tenants, and set their policies\n"
     "  token    make and revoke tokens\n"
     "  secret   store a tenant's secrets\n"
@@ -30,6 +33,7 @@ static const struct {
 } commands[] = {
     {"run", command_run},      {"tenant", command_admin}, {"token", command_admin},
     {"secret", command_admin}, {"host", command_admin},   {"audit", command_audit},
+    {"volume", command_admin}, {"image", command_image},
 };
 
 int main(int argc, char **argv) {

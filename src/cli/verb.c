@@ -4,12 +4,14 @@
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/run.h"
 
 #define OPTIONS_MAX 16
 #define COLUMNS_MAX 8
+#define JSON_FILE_BYTES_MAX (4 * MIB)
 
 struct table {
     const char *names[COLUMNS_MAX];
@@ -93,21 +95,60 @@ static void print_json(const json_t *value, bool on_one_line) {
     putchar('\n');
 }
 
-int call_and_print(struct invocation *invocation, const char *method, const char *pattern,
-                   const json_t *body, struct failure *failure) {
-    AUTO_BUFFER struct buffer path = {0};
+json_t *read_json_file(const char *path, struct failure *failure) {
+    AUTO_BUFFER struct buffer text = {0};
+    int result = read_file(equal(path, "-") ? NULL : path, JSON_FILE_BYTES_MAX, &text);
+    json_error_t error;
+    json_t *value = result < 0 ? NULL
+                               : json_loads(after_prefix(text.data, "\xef\xbb\xbf") ?: text.data,
+                                            JSON_REJECT_DUPLICATES, &error);
+    if (result < 0)
+        fail_because(failure, result, "cannot read %s", path);
+    else if (!value)
+        fail(failure, -EINVAL, "%s:%d: expected JSON, in UTF-8: %s", path, error.line, error.text);
+    return value;
+}
+
+FILE *open_upload(const char *path, struct failure *failure) {
+    FILE *file = equal(path, "-") ? stdin : fopen(path, "re");
+    if (!file)
+        fail_errno(failure, "cannot read %s", path);
+    return file;
+}
+
+static void fill_pattern(const struct invocation *invocation, const char *pattern,
+                         struct buffer *path) {
     for (char **argument = invocation->arguments; *pattern; pattern++) {
         if (*pattern == '*')
-            append_escaped(&path, *argument++);
+            append_escaped(path, *argument++);
         else
-            buffer_printf(&path, "%c", *pattern);
+            buffer_printf(path, "%c", *pattern);
     }
+}
+
+static int send_and_print(struct invocation *invocation, struct api_call call,
+                          struct failure *failure) {
+    AUTO_BUFFER struct buffer path = {0};
+    fill_pattern(invocation, call.path, &path);
+    call.path = path.data;
     AUTO_JSON json_t *reply = NULL;
-    int result = client_call(&invocation->client,
-                             &(struct api_call){method, path.data, .json = body}, &reply, failure);
+    int result = client_call(&invocation->client, &call, &reply, failure);
     if (reply)
         print_json(reply, invocation->wants_json);
     return result;
+}
+
+int call_and_print(struct invocation *invocation, const char *method, const char *pattern,
+                   const json_t *body, struct failure *failure) {
+    return send_and_print(invocation, (struct api_call){method, pattern, .json = body}, failure);
+}
+
+int upload_and_print(struct invocation *invocation, const char *pattern, const char *path,
+                     struct failure *failure) {
+    AUTO_FCLOSE FILE *file = open_upload(path, failure);
+    return file ? send_and_print(invocation, (struct api_call){"PUT", pattern, .upload = file},
+                                 failure)
+                : failure->error;
 }
 
 static int print_item(void *unused, json_t *item, struct failure *failure) {
@@ -138,10 +179,12 @@ static int add_row(void *userdata, json_t *item, struct failure *failure) {
     return json_array_append_new(table->rows, row);
 }
 
-int list_and_print(struct invocation *invocation, const char *path, const char *columns,
+int list_and_print(struct invocation *invocation, const char *pattern, const char *columns,
                    struct failure *failure) {
+    AUTO_BUFFER struct buffer path = {0};
+    fill_pattern(invocation, pattern, &path);
     if (invocation->wants_json)
-        return client_list(&invocation->client, path, print_item, NULL, failure);
+        return client_list(&invocation->client, path.data, print_item, NULL, failure);
 
     AUTO_FREE char *names = copy_string(columns);
     AUTO_JSON json_t *rows = json_array();
@@ -149,7 +192,7 @@ int list_and_print(struct invocation *invocation, const char *path, const char *
     for (char *rest = names; rest && table.count < COLUMNS_MAX;)
         table.names[table.count++] = strsep(&rest, " ");
     add_row(&table, NULL, failure);
-    if (client_list(&invocation->client, path, add_row, &table, failure) < 0)
+    if (client_list(&invocation->client, path.data, add_row, &table, failure) < 0)
         return failure->error;
     for (size_t row = 0; row < json_array_size(rows); row++)
         for (size_t i = 0; i < table.count; i++)

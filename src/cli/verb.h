@@ -25,9 +25,17 @@ int verbs_run(const struct verb *verbs, int argc, char **argv);
 /* The last that was given, or NULL. */
 const char *option_of(const struct invocation *invocation, const char *name);
 
+/* A file as people save it, or with "-" standard input. NULL on failure. */
+json_t *read_json_file(const char *path, struct failure *failure);
+/* Likewise, for its bytes. */
+FILE *open_upload(const char *path, struct failure *failure);
+
 /* `pattern` has a * for each of the first arguments. A reply, if there is one, is printed. */
 int call_and_print(struct invocation *invocation, const char *method, const char *pattern,
                    const json_t *body, struct failure *failure);
+/* The same, with a file as the body. */
+int upload_and_print(struct invocation *invocation, const char *pattern, const char *path,
+                     struct failure *failure);
 /* As a table of the members that `columns` names, separated by spaces; or as lines of JSON. */
-int list_and_print(struct invocation *invocation, const char *path, const char *columns,
+int list_and_print(struct invocation *invocation, const char *pattern, const char *columns,
                    struct failure *failure);

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "library/images.h"
 #include "session/network/settings.h"
 #include "store/audit.h"
 #include "tenant/tenant.h"
@@ -16,6 +17,7 @@ struct config {
     struct tenant_defaults tenants;
     struct audit_settings audit;
     struct egress_settings egress;
+    struct library_settings library;
 };
 
 void config_init(struct config *config);

@@ -74,6 +74,8 @@ const struct key config_keys[] = {
     {"pool", "max", AT(sessions.pool_max), "16", {VALUE_NUMBER, 0, 1024}},
     {"pool", "base_snapshots", AT(isolation.base_snapshots), "true", {VALUE_SWITCH}},
 
+    {"images", "keep_unused_days", AT(library.keep_unused_days), "30", {VALUE_DECIMAL, 0, 36600}},
+
     {"audit", "retention_days", AT(audit.retention_days), "90", {VALUE_DECIMAL, 0, 36600}},
     {"audit", "journal", AT(audit.journal), "true", {VALUE_SWITCH}},
 

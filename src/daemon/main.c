@@ -14,6 +14,9 @@
 #include "daemon/privileges.h"
 #include "daemon/reload.h"
 #include "isolation/folder.h"
+#include "library/import.h"
+#include "library/parcels.h"
+#include "library/volumes.h"
 #include "session/monitor.h"
 #include "session/network/blocklist.h"
 #include "session/network/connect.h"
@@ -63,13 +66,16 @@ static void keep_house(struct timer *timer) {
     records_forget_old();
     idempotency_forget_old();
     audit_prune();
+    images_collect();
+    volumes_collect();
     submit_long_job(&job, forget_old_consoles, plan_housekeeping);
 }
 
 /* Sessions outlive the daemon. Whatever is not a session's goes first. */
 static void stop_when_tidy(struct timer *timer) {
     tallies_flush(NULL);
-    if ((sandboxes_count() == sessions_live_count() && database_is_idle() && journal_is_idle()) ||
+    if ((sandboxes_count() == sessions_live_count() + imports_count() && database_is_idle() &&
+         journal_is_idle()) ||
         monotonic_now() >= stop_deadline) {
         log_info("stopped; %zu sessions live on", sessions_live_count());
         sd_event_exit(loop(), EXIT_SUCCESS);
@@ -115,6 +121,7 @@ static void on_tokens_loaded(const struct failure *loading) {
         sd_event_exit(loop(), EXIT_FAILURE);
         return;
     }
+    parcels_sweep();
     pools_configure();
     keep_house(NULL);
     bool fell_back = equal(config.isolation.kind, "auto") && !equal(isolation_name(), "kvm");
@@ -157,12 +164,14 @@ static int start_as_core(struct failure *failure) {
     if (database_open("mayfly.db", failure) < 0 ||
         audit_start(&config.audit, tenant_charge_audit, failure) < 0 ||
         switches_load(failure) < 0 || tenants_load(&config.tenants, failure) < 0 ||
+        library_load(&config.library, pools_configure, failure) < 0 || volumes_load(failure) < 0 ||
         isolation_start(failure) < 0)
         return failure->error;
     if (vault_open("secrets.key", failure) < 0 || blocklist_load(failure) < 0 ||
         secrets_load(&config.egress.secrets_dir, networks_review, failure) < 0)
         return failure->error;
     sessions_configure(&config.sessions);
+    imports_configure(admission_spare_disk);
     connector_start();
     broker_start();
     /* Under systemd's watchdog, a loop that hangs gets the daemon restarted. */

@@ -69,6 +69,7 @@ static void apply(struct reloading *reloading) {
     networks_review(NULL);
     pools_configure();
     audit_prune();
+    images_collect();
     log_info("the config is reloaded");
 }
 

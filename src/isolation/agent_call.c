@@ -140,10 +140,11 @@ static void read_frames(struct agent_call *call) {
         return;
     }
 
+    size_t most = is_own                      ? AGENT_REPORT_MAX
+                  : call->handler->has_events ? AGENT_EVENT_MAX
+                                              : AGENT_REPLY_MAX;
     struct frame frame;
-    for (int result; !call->closed &&
-                     (result = frame_take(&call->input, is_own ? AGENT_REPORT_MAX : AGENT_REPLY_MAX,
-                                          &frame));) {
+    for (int result; !call->closed && (result = frame_take(&call->input, most, &frame));) {
         call->last_heard = monotonic_now();
         if (result > 0 && frame.kind == FRAME_REFUSAL)
             on_refusal(call, &frame);

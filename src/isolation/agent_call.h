@@ -23,6 +23,7 @@ struct agent_handler {
     /* The call is the core's own. Callers' requests cannot crowd it out, but no caller pays for it
      * either, so its replies are small and rationed. */
     bool is_own;
+    bool has_events; /* of an exec, which may be larger than a reply */
 };
 
 /* Takes the reference to `request`. */

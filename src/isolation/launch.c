@@ -48,7 +48,7 @@ static void on_running(void *userdata, const struct failure *failure) {
     format_hex(seed_text, &seed, sizeof seed);
     agent_ask(launch->sandbox,
               json_pack("{s:s, s:s, s:I}", "op", "repair", "seed", seed_text, "time_us",
-                        (json_int_t)wall_now()),
+                        (json_int_t)(wall_now() - launch->clock_lag)),
               isolation_settings()->start_timeout_s * SECOND, on_repaired, launch);
 }
 
@@ -113,9 +113,12 @@ static void on_prepared(struct job *job) {
         .file_bytes = launch->file_bytes,
         .image_device = launch->shape.image->folder_device,
         .image_inode = launch->shape.image->folder_inode,
+        .parcel = launch->shape.image->id,
         .processes = launch->shape.processes,
         .disk_rate = launch->shape.disk_rate,
     };
+    for (size_t i = 0; i < MIN(json_array_size(launch->shape.volumes), VMM_VOLUMES_MAX); i++)
+        request.volumes[i] = json_get_integer(json_array_get(launch->shape.volumes, i), "id");
     launch->sandbox->stage = "jail";
     launcher_ask(&request, launch->control_listener, on_jailed, launch);
 }

@@ -23,7 +23,7 @@ struct destruction {
     void *userdata;
 };
 
-struct limiting {
+struct adjustment {
     struct sandbox *sandbox;
     sandbox_callback *callback;
     void *userdata;
@@ -57,6 +57,19 @@ const char *isolation_reason(void) {
 
 bool isolation_fixes_process_limit(void) {
     return backend->fixes_process_limit;
+}
+
+bool isolation_fixes_volumes(void) {
+    return !backend->attach_volumes;
+}
+
+bool isolation_needs_trees(void) {
+    return backend->needs_unpacked_images;
+}
+
+void isolation_forget_image(const struct image *image) {
+    if (backend->forget_image)
+        backend->forget_image(image);
 }
 
 int isolation_check_images(const struct isolation_settings *given, struct failure *failure) {
@@ -146,9 +159,9 @@ void sandbox_start(const struct shape *shape, sandbox_callback *callback, void *
     backend->start_sandbox(shape, callback, userdata);
 }
 
-static void on_limited(void *userdata, const struct failure *failure) {
-    AUTO_FREE struct limiting *limiting = userdata;
-    limiting->callback(limiting->userdata, limiting->sandbox, failure);
+static void on_adjusted(void *userdata, const struct failure *failure) {
+    AUTO_FREE struct adjustment *adjustment = userdata;
+    adjustment->callback(adjustment->userdata, adjustment->sandbox, failure);
 }
 
 void sandbox_limit_disk(struct sandbox *sandbox, const struct disk_rate *rate,
@@ -157,10 +170,21 @@ void sandbox_limit_disk(struct sandbox *sandbox, const struct disk_rate *rate,
         callback(userdata, sandbox, NULL);
         return;
     }
-    struct limiting *limiting = NEW(struct limiting);
-    *limiting = (struct limiting){sandbox, callback, userdata};
+    struct adjustment *adjustment = NEW(struct adjustment);
+    *adjustment = (struct adjustment){sandbox, callback, userdata};
     sandbox->disk_rate = *rate;
-    sandbox->backend->limit_disk(sandbox, on_limited, limiting);
+    sandbox->backend->limit_disk(sandbox, on_adjusted, adjustment);
+}
+
+void sandbox_attach_volumes(struct sandbox *sandbox, json_t *volumes, sandbox_callback *callback,
+                            void *userdata) {
+    if (json_array_size(volumes) == 0 || !sandbox->backend->attach_volumes) {
+        callback(userdata, sandbox, NULL);
+        return;
+    }
+    struct adjustment *adjustment = NEW(struct adjustment);
+    *adjustment = (struct adjustment){sandbox, callback, userdata};
+    sandbox->backend->attach_volumes(sandbox, volumes, on_adjusted, adjustment);
 }
 
 void sandbox_died(struct sandbox *sandbox, const char *why) {

@@ -31,7 +31,8 @@ struct shape {
     unsigned vcpus;
     uint64_t memory_bytes, disk_bytes;
     uint64_t processes; /* zero where it is not fixed until a session has the sandbox */
-    /* These two make no difference to shape_equal. */
+    /* These make no difference to shape_equal. */
+    json_t *volumes; /* each with its "id" and "path", where they are fixed; it is then a one-off */
     struct disk_rate disk_rate; /* to start with */
     bool is_one_off;            /* not worth a base snapshot or a pool */
 };
@@ -46,6 +47,7 @@ struct sandbox {
     char id[SANDBOX_ID_CAPACITY];
     int slot; /* -1 if there was none to be had */
     enum start_path path;
+    bool is_clone;     /* of a base snapshot */
     const char *stage; /* how far its start got */
     struct link calls; /* to its agent */
     unsigned call_count;
@@ -71,8 +73,10 @@ int isolation_start(struct failure *failure);
 const struct isolation_settings *isolation_settings(void);
 const char *isolation_name(void);
 const char *isolation_reason(void);
-/* The one way in which the back ends differ to a session. */
+/* The ways in which the back ends differ to a session. */
 bool isolation_fixes_process_limit(void);
+bool isolation_fixes_volumes(void);
+bool isolation_needs_trees(void);
 /* Whether the images are in the form that the settings' isolation takes. */
 int isolation_check_images(const struct isolation_settings *settings, struct failure *failure);
 
@@ -89,13 +93,20 @@ uint64_t sandboxes_cleanup_lag(void);
 unsigned sandbox_starts_at_once(void);
 /* Gives a running sandbox that has been made unique. */
 void sandbox_start(const struct shape *shape, sandbox_callback *callback, void *userdata);
-/* Runs a shell command that the caller chose, and waits for its end, whatever its exit code. */
+/* Runs a shell command that the caller chose, and then readies the image's interpreters. It waits
+ * for each, whatever its exit code. */
 void sandbox_warm_up(struct sandbox *sandbox, const struct image *image, const char *command,
                      sandbox_callback *callback, void *userdata);
+/* Frees what is kept in order to start an image that has been removed. */
+void isolation_forget_image(const struct image *image);
 
 /* Before it has a session. Calls back at once if that is its rate already. */
 void sandbox_limit_disk(struct sandbox *sandbox, const struct disk_rate *rate,
                         sandbox_callback *callback, void *userdata);
+
+/* Likewise. Adds to each volume the "bytes" that the agent needs in order to mount it. */
+void sandbox_attach_volumes(struct sandbox *sandbox, json_t *volumes, sandbox_callback *callback,
+                            void *userdata);
 
 /* Fails its calls and takes no more, so that it can be measured before it is destroyed. */
 void sandbox_abandon(struct sandbox *sandbox);

@@ -103,10 +103,12 @@ static void watch_for_input(struct watch *watch, int fd, void (*ready)(struct wa
 
 static void serve(const struct vmm_request *request, const struct message_fds *files) {
     static struct watch children, listener;
-    if (runsc || request->operation != VMM_BOOT || files->count != VMM_FD_KEEPER_COUNT)
+    if (runsc || request->operation != VMM_BOOT || files->count < VMM_FD_KEEPER_COUNT)
         stop("request %u is malformed or out of turn", request->operation);
     console.fd = files->fds[VMM_FD_CONSOLE];
-    must(spec_write(BUNDLE "/config.json", request), "writing the bundle");
+    AUTO_CLOSE int volume_paths =
+        files->count > VMM_FD_VOLUME_PATHS ? files->fds[VMM_FD_VOLUME_PATHS] : -1;
+    must(spec_write(BUNDLE "/config.json", request, volume_paths), "writing the bundle");
 
     sigset_t signals;
     sigemptyset(&signals);

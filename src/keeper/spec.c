@@ -40,15 +40,27 @@ static json_t *mounts(const struct vmm_request *request) {
                      mount_of("bind", JAIL_GUEST_ROOT "/tmp", "/tmp", json_pack("[s]", "bind")));
 }
 
-int spec_write(const char *path, const struct vmm_request *request) {
+static json_t *with_volumes(json_t *list, int volume_paths) {
+    AUTO_JSON json_t *paths = volume_paths < 0 ? NULL : json_loadfd(volume_paths, 0, NULL);
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        AUTO_JSON json_t *source = json_sprintf(JAIL_VOLUME_PREFIX "%zu", i);
+        json_array_append_new(list, mount_of("bind", json_string_value(source),
+                                             json_string_value(json_array_get(paths, i)),
+                                             json_pack("[s, s]", "bind", "ro")));
+    }
+    return list;
+}
+
+int spec_write(const char *path, const struct vmm_request *request, int volume_paths) {
     json_t *process =
         json_pack("{s:[s, s], s:s, s:[], s:{s:i, s:i}, s:o, s:[{s:s, s:i, s:i}]}", "args",
                   AGENT_IN_GUEST, AGENT_GVISOR_ARGUMENT, "cwd", "/", "env", "user", "uid", 0, "gid",
                   0, "capabilities", root_capabilities(), "rlimits", "type", "RLIMIT_NOFILE",
                   "hard", OPEN_FILES_MAX, "soft", OPEN_FILES_MAX);
-    AUTO_JSON json_t *spec = json_pack(
-        "{s:s, s:s, s:o, s:{s:s}, s:o, s:{s:[{s:s, s:s}]}}", "ociVersion", "1.0.0", "hostname",
-        "mayfly", "process", process, "root", "path", JAIL_GUEST_ROOT, "mounts", mounts(request),
-        "linux", "namespaces", "type", "network", "path", "/proc/self/ns/net");
+    AUTO_JSON json_t *spec =
+        json_pack("{s:s, s:s, s:o, s:{s:s}, s:o, s:{s:[{s:s, s:s}]}}", "ociVersion", "1.0.0",
+                  "hostname", "mayfly", "process", process, "root", "path", JAIL_GUEST_ROOT,
+                  "mounts", with_volumes(mounts(request), volume_paths), "linux", "namespaces",
+                  "type", "network", "path", "/proc/self/ns/net");
     return json_dump_file(spec, path, 0) < 0 ? -errno : 0;
 }

@@ -3,4 +3,4 @@
 
 #include "mayfly/vmm_protocol.h"
 
-int spec_write(const char *path, const struct vmm_request *request);
+int spec_write(const char *path, const struct vmm_request *request, int volume_paths);

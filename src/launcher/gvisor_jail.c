@@ -4,31 +4,26 @@
  * The guest's root is an overlay. Below is the image, mounted through the same user namespace, so
  * that its files keep their owners; above is the session's disk. */
 #include <fcntl.h>
-#include <grp.h>
 #include <sched.h>
-#include <signal.h>
-#include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/interface.h"
 #include "base/io.h"
 #include "launcher/gvisor_disk.h"
 #include "launcher/jail.h"
+#include "launcher/parcels.h"
+#include "launcher/user_jail.h"
 #include "mayfly/guest_link.h"
 #include "mayfly/gvisor_jail.h"
 
-#define NOBODY 65534
 /* runsc's own three processes, with Go's threads and heap. */
 #define HELPER_TASKS 128
 #define OVERHEAD_BYTES (128 * MIB)
 /* A guest's process is a stub on the host, and holds one of gVisor's threads while it runs. */
 #define TASKS_PER_PROCESS 3
 #define DESCRIPTORS_WANTED 65536
-#define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
 static struct launcher_settings settings;
 
@@ -44,6 +39,10 @@ static struct cgroup_limits limits_for(const struct launcher_request *request) {
 
 /* The core names an image by its folder's numbers, so it cannot name anything else. */
 static int enter_image_folder(const struct launcher_request *request) {
+    if (request->parcel) {
+        AUTO_CLOSE int parcel = parcel_open(request->parcel);
+        return fchdir(parcel);
+    }
     AUTO_CLOSEDIR DIR *images = opendir(settings.images_dir);
     for (const struct dirent *entry; images && (entry = readdir(images));) {
         struct stat status;
@@ -55,76 +54,42 @@ static int enter_image_folder(const struct launcher_request *request) {
     return -1;
 }
 
-/* runsc runs as root, and gVisor's kernel as nobody: both are this slot's alone. The ids between
- * are shared by all slots, and own only files, on disks that no other slot can reach. */
-static int make_user_namespace(uint32_t slot) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return -1;
-    pid_t holder = fork();
-    if (holder == 0) {
-        unshare(CLONE_NEWUSER);
-        close(ends[1]);
-        pause();
-    }
-    close(ends[1]);
-    AUTO_CLOSE int unshared = ends[0];
-    if (holder < 0 || read(unshared, &(char){0}, 1) < 0)
-        return -1;
-
-    char path[32], map[128];
-    snprintf(path, sizeof path, "proc/%d", holder);
-    uid_t first = settings.first_uid;
-    snprintf(map, sizeof map, "0 %u 1\n1 %u %d\n%d %u 1\n", first + slot,
-             first + 2 * LAUNCHER_SLOTS_MAX, NOBODY - 1, NOBODY, first + LAUNCHER_SLOTS_MAX + slot);
-    AUTO_CLOSE int process = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int namespace = write_text(process, "uid_map", "%s", map) < 0 ||
-                            write_text(process, "gid_map", "%s", map) < 0
-                        ? -1
-                        : openat(process, "ns/user", O_RDONLY | O_CLOEXEC);
-    int error = errno;
-    kill(holder, SIGKILL);
-    waitpid(holder, NULL, 0);
-    errno = error;
-    return namespace;
-}
-
-/* `target` is a path in the jail's root, which is the working folder for now. */
-static bool bind_file(const char *source, const char *target, unsigned long flags) {
-    return mknod(target + 1, S_IFREG, 0) == 0 &&
-           mount(source, target + 1, NULL, MS_BIND, NULL) == 0 &&
-           mount(NULL, target + 1, NULL, MS_REMOUNT | MS_BIND | MS_NOSUID | flags, NULL) == 0;
-}
-
 static bool bind_files(uint32_t slot) {
-    static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/urandom"};
     char path[PATH_MAX];
-    bool good = mkdir("dev", 0755) == 0;
-    for (size_t i = 0; i < ARRAY_SIZE(devices); i++)
-        good = good && bind_file(devices[i], devices[i], MS_NOEXEC);
+    bool good = bind_devices();
     if (good && cgroup_events_path(slot, CONTROLLER_MEMORY, path))
-        good = bind_file(path, JAIL_MEMORY_EVENTS, MS_RDONLY);
+        good = bind_path(path, JAIL_MEMORY_EVENTS, MS_RDONLY);
     if (good && cgroup_events_path(slot, CONTROLLER_PIDS, path))
-        good = bind_file(path, JAIL_TASK_EVENTS, MS_RDONLY);
-    snprintf(path, sizeof path, "%s/stat-flags.so", settings.helpers_dir);
-    good = good && bind_file(path, JAIL_SHIM, MS_RDONLY);
+        good = bind_path(path, JAIL_TASK_EVENTS, MS_RDONLY);
+    snprintf(path, sizeof path, "%s/old-gvisor.so", settings.helpers_dir);
+    good = good && bind_path(path, JAIL_SHIM, MS_RDONLY);
     snprintf(path, sizeof path, "%s/mayfly-agent", settings.helpers_dir);
-    return good && bind_file(path, JAIL_AGENT, MS_RDONLY) &&
-           bind_file(settings.runsc, JAIL_RUNSC, MS_RDONLY);
+    return good && bind_path(path, JAIL_AGENT, MS_RDONLY) &&
+           bind_path(settings.runsc, JAIL_RUNSC, MS_RDONLY);
 }
 
-static bool mount_new(const char *type, const char *target, unsigned long flags,
-                      const char *options) {
-    return mkdir(target, 0755) == 0 && mount(type, target, type, flags, options) == 0;
+/* An importer has written a parcel, so a link in it must not lead anywhere. */
+static int clone_root(int folder, bool is_parcel) {
+    AUTO_CLOSE int root =
+        openat(folder, "root", O_PATH | O_DIRECTORY | O_CLOEXEC | (is_parcel ? O_NOFOLLOW : 0));
+    return root < 0 ? -1 : open_tree(root, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+}
+
+static bool mount_volumes(const struct launcher_request *request, int namespace) {
+    for (unsigned i = 0; i < VMM_VOLUMES_MAX && request->volumes[i]; i++) {
+        char target[32];
+        snprintf(target, sizeof target, JAIL_VOLUME_PREFIX "%u", i);
+        AUTO_CLOSE int parcel = parcel_open(request->volumes[i]), tree = clone_root(parcel, true);
+        if (tree < 0 ||
+            !mount_mapped(tree, target, namespace, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID))
+            return false;
+    }
+    return true;
 }
 
 static int mount_guest_root(const struct launcher_request *request, int image, int namespace,
                             struct failure *failure) {
-    struct mount_attr mapped = {.attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_RDONLY,
-                                .userns_fd = namespace};
-    if (mount_setattr(image, "", AT_EMPTY_PATH, &mapped, sizeof mapped) < 0 ||
-        mkdir("image", 0755) < 0 ||
-        move_mount(image, "", AT_FDCWD, "image", MOVE_MOUNT_F_EMPTY_PATH) < 0)
+    if (!mount_mapped(image, "/image", namespace, MOUNT_ATTR_RDONLY))
         return fail_errno(failure,
                           "images_dir must be on ext4, XFS or Btrfs; cannot map the image");
 
@@ -177,26 +142,26 @@ static bool mount_proc(void) {
 static int enter(const struct launcher_request *request, struct failure *failure) {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 || enter_image_folder(request) < 0)
         return fail_errno(failure, "cannot find the image");
-    AUTO_CLOSE int image = open_tree(AT_FDCWD, "root", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    /* The new root is built over the image's own, which is sure to exist. */
+    AUTO_CLOSE int image = clone_root(AT_FDCWD, request->parcel);
+    /* The new root is built over a folder that is sure to exist, and holds nothing that it needs.
+     */
     if (image < 0 ||
-        mount("jail", "root", "tmpfs", MS_NOSUID | MS_NODEV, "size=64k,mode=755") < 0 ||
-        chdir("root") < 0 || !mount_proc() ||
+        mount("jail", "/proc", "tmpfs", MS_NOSUID | MS_NODEV, "size=64k,mode=755") < 0 ||
+        chdir("/proc") < 0 || !mount_proc() ||
         !mount_new("tmpfs", "tmp", INERT, "size=1m,mode=1777") || !bind_files(request->slot))
         return fail_errno(failure, "cannot build its root");
 
-    AUTO_CLOSE int namespace = make_user_namespace(request->slot);
+    AUTO_CLOSE int namespace = make_user_namespace(settings.first_uid, request->slot);
     if (namespace < 0)
         return fail_errno(failure, "cannot make its user namespace");
     if (mount_guest_root(request, image, namespace, failure) < 0)
         return failure->error;
+    if (!mount_volumes(request, namespace))
+        return fail_errno(failure, "cannot mount its volumes");
 
     /* Where the host allows no more than the launcher has, that will do. */
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS_WANTED, DESCRIPTORS_WANTED});
-    if (pivot_here() < 0 ||
-        mount(NULL, "/", NULL, MS_REMOUNT | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0 ||
-        setgroups(0, NULL) < 0 || setns(namespace, CLONE_NEWUSER) < 0 || setresgid(0, 0, 0) < 0 ||
-        setresuid(0, 0, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+    if (!enter_user_jail(namespace))
         return fail_errno(failure, "cannot give up root");
     int result = make_dead_end() ?: hide_network_settings();
     return result < 0 ? fail_because(failure, result, "this needs veth; cannot make its network")

@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "launcher/cgroups.h"
 #include "launcher/gateway_jail.h"
+#include "launcher/parcels.h"
 #include "launcher/services.h"
 #include "launcher/walls.h"
 #include "mayfly/vmm_protocol.h"
@@ -66,11 +67,23 @@ static int build_wall(const struct launcher_request *request, const struct messa
                                  request->holes);
 }
 
+static int spawn_importer(const struct launcher_request *request, const struct message_fds *files) {
+    return files->count == 1 ? importer_spawn(request, files->fds[0]) : -EINVAL;
+}
+
+static int remove_parcel(const struct launcher_request *request, const struct message_fds *files) {
+    return parcel_remove(request->parcel);
+}
+
 static int (*const handlers[LAUNCHER_OPERATION_COUNT])(const struct launcher_request *,
                                                        const struct message_fds *) = {
-    [LAUNCHER_SPAWN] = spawn,           [LAUNCHER_KILL] = kill_slot,
-    [LAUNCHER_LIMIT_DISK] = limit_disk, [LAUNCHER_SPAWN_GATEWAY] = spawn_gateway,
+    [LAUNCHER_SPAWN] = spawn,
+    [LAUNCHER_KILL] = kill_slot,
+    [LAUNCHER_LIMIT_DISK] = limit_disk,
+    [LAUNCHER_SPAWN_GATEWAY] = spawn_gateway,
     [LAUNCHER_BUILD_WALL] = build_wall,
+    [LAUNCHER_SPAWN_IMPORTER] = spawn_importer,
+    [LAUNCHER_REMOVE_PARCEL] = remove_parcel,
 };
 
 static void serve_request(void) {
@@ -145,7 +158,7 @@ int main(int argc, char **argv) {
 
     struct message_fds services = {0};
     if (signals < 0 || cgroups_open(argv[2], unenforced) < 0 ||
-        services_start(&settings, &services) < 0 ||
+        services_start(&settings, &services) < 0 || parcels_prepare(&settings) < 0 ||
         gateways_prepare(&settings, kind == &vmm_jail) < 0 || jail_prepare(kind, &settings) < 0 ||
         cgroups_for_each(report_found) < 0)
         return EXIT_FAILURE;

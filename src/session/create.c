@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "isolation/agent_call.h"
+#include "library/images.h"
+#include "library/parcels.h"
 #include "session/pool.h"
 #include "session/records.h"
 #include "session/turns.h"
@@ -37,6 +39,7 @@ static void finish(struct creation *creation, enum creation_outcome outcome,
     creation->callback(creation->userdata, &(struct creation_result){outcome, creation->session,
                                                                      creation->stage, failure});
     session_unref(creation->session);
+    parcels_release_for(creation->plan.settings);
     json_decref(creation->plan.settings);
     json_decref(creation->plan.assignment);
     json_decref(creation->plan.secrets);
@@ -175,8 +178,8 @@ static void on_measured(void *userdata, const struct usage *usage) {
 
 /* The clock is set again here: the repair's time was read before a boot that may have been long,
  * and a pool member drifts while it waits. What it has used so far is not the tenant's. */
-static void on_disk_limited(void *userdata, struct sandbox *sandbox,
-                            const struct failure *failure) {
+static void on_volumes_attached(void *userdata, struct sandbox *sandbox,
+                                const struct failure *failure) {
     struct creation *creation = userdata;
     if (failure) {
         on_assigned(creation, NULL, failure);
@@ -187,6 +190,16 @@ static void on_disk_limited(void *userdata, struct sandbox *sandbox,
     agent_ask(sandbox, request, 0, on_assigned, creation);
     creation->steps_to_assign++;
     sandbox_measure(sandbox, on_measured, creation);
+}
+
+static void on_disk_limited(void *userdata, struct sandbox *sandbox,
+                            const struct failure *failure) {
+    struct creation *creation = userdata;
+    if (failure)
+        on_assigned(creation, NULL, failure);
+    else
+        sandbox_attach_volumes(sandbox, json_object_get(creation->plan.assignment, "volumes"),
+                               on_volumes_attached, creation);
 }
 
 static void assign(struct creation *creation, struct sandbox *sandbox) {
@@ -241,6 +254,8 @@ void session_create(const struct session_plan *plan, creation_callback *callback
                                   .began = monotonic_now(),
                                   .callback = callback,
                                   .userdata = userdata};
+    parcels_hold_for(plan->settings);
+    image_note_use(plan->shape.image);
     int result = admission_check(plan->tenant, &creation->resources, &creation->failure);
     if (result < 0) {
         finish(creation, result == -EDQUOT ? CREATE_OVER_QUOTA : CREATE_NO_CAPACITY,

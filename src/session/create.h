@@ -11,7 +11,7 @@ struct session_plan {
     struct shape shape;
     struct disk_rate disk_rate;
     json_t *settings;        /* as the API will show them */
-    json_t *assignment;      /* for the agent: user, cwd, env and processes */
+    json_t *assignment;      /* for the agent: user, cwd, env, processes and volumes */
     json_t *secrets;         /* its own, with their values; NULL if it asks for none at all */
     struct key_claim *claim; /* recorded along with the session; or NULL */
 };
@@ -20,7 +20,7 @@ enum creation_outcome {
     CREATED,
     CREATE_OVER_QUOTA,
     CREATE_NO_CAPACITY,
-    CREATE_INVALID,      /* the guest has no such user */
+    CREATE_INVALID,      /* the guest has no such user, or cannot mount a volume */
     CREATE_START_FAILED, /* the session exists, ended, with its console kept */
     CREATE_NOT_RECORDED,
 };

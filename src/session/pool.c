@@ -44,6 +44,14 @@ static uint64_t pooled_memory;
 
 static void review(struct timer *timer);
 
+/* An imported image has none unless it asks for one, or has taken the place of a built-in one. */
+static bool may_have_pool(const struct shape *shape) {
+    const struct image *image = shape->image;
+    return !shape->is_one_off && image->is_ready &&
+           (!image->id || json_get_bool(image->manifest, "pool") ||
+            image_find(image->name) == image);
+}
+
 static struct pool *find_pool(const struct shape *shape) {
     LIST_FOR_EACH (struct pool, pool, &pools, link)
         if (shape_equal(&pool->shape, shape))
@@ -70,9 +78,10 @@ static int64_t spare_memory(void) {
 static uint64_t target_of(const struct pool *pool) {
     uint64_t fits =
         pool->ready + pool->refilling + MAX(spare_memory(), 0) / pool->shape.memory_bytes;
-    return admission_is_open() ? demand_target(&pool->demand, monotonic_now(), pool->least,
-                                               MIN(session_settings()->pool_max, fits))
-                               : 0;
+    return admission_is_open() && may_have_pool(&pool->shape)
+               ? demand_target(&pool->demand, monotonic_now(), pool->least,
+                               MIN(session_settings()->pool_max, fits))
+               : 0;
 }
 
 static struct sandbox *take_member(struct member *member) {
@@ -191,12 +200,12 @@ static void on_order_started(void *userdata, struct sandbox *sandbox,
 }
 
 void pool_note_arrival(const struct shape *shape) {
-    if (!shape->is_one_off)
+    if (may_have_pool(shape))
         demand_note_arrival(&pool_for(shape)->demand, monotonic_now());
 }
 
 struct sandbox *pool_claim(const struct shape *shape) {
-    struct pool *pool = find_pool(shape);
+    struct pool *pool = shape->volumes ? NULL : find_pool(shape);
     if (!pool || pool->ready == 0)
         return NULL;
     struct sandbox *sandbox = take_member(LIST_FIRST(&pool->members, struct member, link));
@@ -206,7 +215,7 @@ struct sandbox *pool_claim(const struct shape *shape) {
 }
 
 void pool_start_sandbox(const struct shape *shape, sandbox_callback *callback, void *userdata) {
-    if (shape->is_one_off) {
+    if (!may_have_pool(shape)) {
         sandbox_start(shape, callback, userdata);
         return;
     }
@@ -249,6 +258,11 @@ void pools_configure(void) {
     LIST_FOR_EACH (struct pool, pool, &pools, link)
         pool->least = 0;
     for_each_warm(session_settings(), keep_warm, &unused);
+    const struct image *image;
+    for (size_t i = 0; (image = image_at(i)); i++)
+        if (json_get_bool(image->manifest, "pool") && image_is_current(image))
+            keep_warm(
+                shape_of(image, size_find(session_settings(), session_settings()->default_size)));
     timer_start(&review_timer, 0, review);
 }
 
@@ -269,10 +283,11 @@ static const char *size_name_of(const struct shape *shape) {
 json_t *pools_describe(void) {
     json_t *list = json_array();
     LIST_FOR_EACH (struct pool, pool, &pools, link)
-        json_array_append_new(
-            list,
-            json_pack("{s:s, s:s, s:I, s:I, s:I}", "image", pool->shape.image->reference, "size",
-                      size_name_of(&pool->shape), "ready", (json_int_t)pool->ready, "starting",
-                      (json_int_t)pool->refilling, "target", (json_int_t)target_of(pool)));
+        if (pool->shape.image->is_ready)
+            json_array_append_new(
+                list, json_pack("{s:s, s:s, s:I, s:I, s:I}", "image", pool->shape.image->reference,
+                                "size", size_name_of(&pool->shape), "ready",
+                                (json_int_t)pool->ready, "starting", (json_int_t)pool->refilling,
+                                "target", (json_int_t)target_of(pool)));
     return list;
 }

@@ -6,7 +6,7 @@
 #include "session/settings.h"
 
 int pools_check(const struct session_settings *settings, struct failure *failure);
-/* At start-up and after a reload, with settings that were checked. */
+/* At start-up, after a reload, and when the images change, with settings that were checked. */
 void pools_configure(void);
 /* Destroys the members that are too many, and starts those that are missing. */
 void pools_review(void);

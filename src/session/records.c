@@ -54,10 +54,10 @@ void record_creation(const struct session *session, int slot, const char *actor,
                   (json_int_t)session->expires, stored_usage(session),
                   sealed_secrets(session, session->network.secrets)));
 
-    static const char *const told[] = {"image",   "size",    "isolation",     "timeout_s", "limits",
-                                       "network", "secrets", "broker_scopes", "labels"};
-    const struct image *image = image_find(json_get_string(session->settings, "image"));
-    json_t *details = json_pack("{s:s}", "image_digest", image->digest);
+    static const char *const told[] = {"image",     "image_digest",  "volumes", "size",
+                                       "isolation", "timeout_s",     "limits",  "network",
+                                       "secrets",   "broker_scopes", "labels"};
+    json_t *details = json_object();
     for (size_t i = 0; i < ARRAY_SIZE(told); i++)
         json_object_set(details, told[i], json_object_get(session->settings, told[i]));
     audit_add(transaction, session_entry(session, "session.created", actor, details));

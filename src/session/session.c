@@ -8,6 +8,7 @@
 #include "base/metrics.h"
 #include "base/text.h"
 #include "isolation/agent_call.h"
+#include "library/parcels.h"
 #include "session/records.h"
 #include "store/tally.h"
 
@@ -197,6 +198,7 @@ void session_activate(struct session *session, struct tenant *tenant, struct san
                                       json_get_integer(settings, "memory_bytes"),
                                       session_limit(session, "disk_bytes"));
     admission_take(tenant, &session->resources);
+    parcels_hold_for(session->settings);
     session->sandbox = sandbox;
     sandbox->owner = session;
     sandbox->on_death = on_death;
@@ -309,6 +311,7 @@ void session_end(struct session *session, enum end_reason reason, json_t *detail
     list_remove(&session->link);
     live_count--;
     admission_release(session->tenant, &session->resources);
+    parcels_release_for(session->settings);
     session->tenant = NULL;
     timer_stop(&session->expiry_timer);
     timer_stop(&session->idle_timer);

@@ -25,5 +25,5 @@ struct shape shape_of(const struct image *image, const struct size *size) {
                           size->memory_bytes,
                           size->disk_bytes,
                           isolation_fixes_process_limit() ? size->processes : 0,
-                          size->disk_rate};
+                          .disk_rate = size->disk_rate};
 }

@@ -97,6 +97,24 @@ static const char *const steps[] = {
     ") STRICT;"
     "CREATE TABLE blocked (number INTEGER PRIMARY KEY AUTOINCREMENT, entry TEXT NOT NULL UNIQUE) "
     "STRICT;",
+
+    /* 4 */
+    "CREATE TABLE images ("
+    "    reference TEXT PRIMARY KEY,"
+    "    id INTEGER NOT NULL UNIQUE,"
+    "    manifest TEXT NOT NULL," /* JSON */
+    "    used INTEGER NOT NULL"
+    ") STRICT;"
+    /* Of built-in images too. */
+    "CREATE TABLE publications (reference TEXT PRIMARY KEY, rank INTEGER NOT NULL) STRICT;"
+    "CREATE TABLE volumes ("
+    "    tenant INTEGER NOT NULL," /* its number */
+    "    name TEXT NOT NULL,"
+    "    id INTEGER NOT NULL,"
+    "    bytes INTEGER NOT NULL,"
+    "    created INTEGER NOT NULL,"
+    "    PRIMARY KEY (tenant, name)"
+    ") STRICT;",
 };
 
 static int read_version(sqlite3 *database) {

@@ -44,6 +44,7 @@ struct tenant {
     struct resources held; /* by its sessions, live or starting */
     uint64_t body_bytes;   /* being read */
     unsigned starts, requests_open;
+    bool is_putting_volume;
     struct bucket requests, audit_bytes;
     struct streak fatal_hits; /* of a limit, by any of its sessions */
 };

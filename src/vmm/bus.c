@@ -15,8 +15,6 @@
 #include "vmm/virtio/rng.h"
 #include "vmm/virtio/vsock.h"
 
-#define VOLUME_SLOTS 4
-
 /* A slot fixes a device's address and interrupt. The guest numbers its disks in this order. */
 enum slot_number {
     SLOT_IMAGE,
@@ -24,10 +22,9 @@ enum slot_number {
     SLOT_VSOCK,
     SLOT_RNG,
     SLOT_NET,
-    /* Reserved: these slots have addresses and interrupts, and no device. */
-    SLOT_BALLOON,
-    SLOT_FIRST_VOLUME,
-    SLOT_COUNT = SLOT_FIRST_VOLUME + VOLUME_SLOTS,
+    SLOT_VOLUMES,
+    SLOT_BALLOON, /* reserved: it has an address and an interrupt, and no device */
+    SLOT_COUNT,
 };
 _Static_assert(VIRTIO_FIRST_INTERRUPT + SLOT_COUNT <= INTERRUPT_COUNT, "too few interrupt lines");
 
@@ -41,7 +38,7 @@ pthread_mutex_t bus_lock = PTHREAD_MUTEX_INITIALIZER;
 static int vm_fd;
 static struct slot slots[SLOT_COUNT];
 static struct serial serial;
-static struct block image, disk;
+static struct block image, disk, volumes;
 static struct vsock vsock;
 static struct virtio_device rng;
 static struct net net;
@@ -80,6 +77,7 @@ void bus_create(struct vm *vm, const struct bus_backing *backing) {
         (struct serial){.interrupt = {pulse, SERIAL_INTERRUPT}, .console.fd = backing->console};
     must(block_init(&image, &backing->image), "io_uring for the image");
     must(block_init(&disk, &backing->disk), "io_uring for the disk");
+    must(block_init(&volumes, &backing->volumes), "io_uring for the volumes");
     must(vsock_init(&vsock, backing->vsock_listener), "listening for vsock connections");
     rng_init(&rng);
     net_init(&net);
@@ -89,14 +87,21 @@ void bus_create(struct vm *vm, const struct bus_backing *backing) {
     plug(vm, SLOT_VSOCK, &vsock.device);
     plug(vm, SLOT_RNG, &rng);
     plug(vm, SLOT_NET, &net.device);
+    plug(vm, SLOT_VOLUMES, &volumes.device);
 }
 
 void bus_limit_disk(const struct disk_rate *rate) {
-    disk.rate = *rate;
+    disk.rate = volumes.rate = *rate;
 }
 
 void bus_attach_tap(int tap) {
     must(net_attach(&net, tap), "watching the tap");
+}
+
+void bus_attach_volumes(const int *fds, unsigned count) {
+    must(block_replace_layers(&volumes, fds, count), "attaching the volumes");
+    for (unsigned i = 0; i < count; i++)
+        close(fds[i]);
 }
 
 void bus_describe(char *text, size_t capacity) {

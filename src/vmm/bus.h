@@ -13,13 +13,14 @@
 extern pthread_mutex_t bus_lock;
 
 struct bus_backing {
-    struct disk image, disk;
+    struct disk image, disk, volumes;
     int vsock_listener, console;
 };
 
 void bus_create(struct vm *vm, const struct bus_backing *backing);
 void bus_limit_disk(const struct disk_rate *rate);
 void bus_attach_tap(int tap);
+void bus_attach_volumes(const int *fds, unsigned count);
 /* The kernel arguments that tell the guest where its devices are. */
 void bus_describe(char *text, size_t capacity);
 

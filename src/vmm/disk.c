@@ -10,7 +10,7 @@ int disk_push_layer(struct disk *disk, int fd) {
     unsigned layer = disk->layer_count;
     if (layer == DISK_LAYERS_MAX)
         return -E2BIG;
-    if (layer > 0) {
+    if (layer > 0 && !disk->stride) {
         disk->present[layer] =
             map_pages(BITMAP_WORDS(disk->size / VMM_DISK_BLOCK) * sizeof(uint64_t));
         if (!disk->present[layer])
@@ -28,6 +28,10 @@ static unsigned layer_at(const struct disk *disk, uint64_t offset) {
 }
 
 unsigned disk_locate(const struct disk *disk, uint64_t offset, uint64_t size, uint64_t *ret_size) {
+    if (disk->stride) {
+        *ret_size = MIN(size, disk->stride - offset % disk->stride);
+        return offset / disk->stride;
+    }
     unsigned layer = layer_at(disk, offset);
     uint64_t run = VMM_DISK_BLOCK;
     while (run < size && layer_at(disk, offset + run) == layer)

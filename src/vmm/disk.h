@@ -11,6 +11,8 @@
 struct disk {
     uint64_t size;
     bool writable;
+    /* If not zero, the layers lie side by side instead, each with this many bytes. */
+    uint64_t stride;
     unsigned layer_count;
     int fds[DISK_LAYERS_MAX];
     /* For each layer but the bottom one, which has every block: a bit per block that it has. */

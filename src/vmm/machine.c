@@ -43,6 +43,7 @@ static void create_devices(const struct vmm_request *request, const int *fds) {
     struct bus_backing backing = {
         .image = {.size = shape.image_bytes},
         .disk = {.size = shape.disk_bytes, .writable = true},
+        .volumes = {.size = VMM_VOLUMES_MAX * VMM_VOLUME_BYTES_MAX, .stride = VMM_VOLUME_BYTES_MAX},
         .vsock_listener = fds[VMM_FD_VSOCK_LISTENER],
         .console = fds[VMM_FD_CONSOLE],
     };
@@ -50,6 +51,9 @@ static void create_devices(const struct vmm_request *request, const int *fds) {
     if (request->operation == VMM_RESTORE)
         must(disk_push_layer(&backing.disk, fds[VMM_FD_BASE_DISK]), "adding the base disk");
     must(disk_push_layer(&backing.disk, fds[VMM_FD_DISK]), "adding the disk");
+    /* Until a volume takes its place, each reads as the image, which the guest has anyway. */
+    for (unsigned i = 0; i < VMM_VOLUMES_MAX; i++)
+        must(disk_push_layer(&backing.volumes, dup(fds[VMM_FD_IMAGE])), "adding a volume");
     bus_create(&vm, &backing);
     bus_limit_disk(&request->disk_rate);
 }

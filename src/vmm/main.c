@@ -45,6 +45,8 @@ static void serve(const struct vmm_request *request, const struct message_fds *f
         bus_limit_disk(&request->disk_rate);
     } else if (started && request->operation == VMM_ATTACH_TAP && files->count == 1) {
         bus_attach_tap(files->fds[0]);
+    } else if (started && request->operation == VMM_ATTACH_VOLUMES && files->count > 0) {
+        bus_attach_volumes(files->fds, files->count);
     } else {
         stop("request %u is malformed or out of turn", request->operation);
     }

@@ -3,6 +3,7 @@
  * This program runs during the build, and writes the filter as the C initialiser that main.c
  * includes. So a VMM links no libseccomp, and spends no time compiling rules. */
 #include <linux/filter.h>
+#include <linux/io_uring.h>
 #include <linux/kvm.h>
 #include <seccomp.h>
 #include <sys/mman.h>
@@ -79,6 +80,9 @@ static bool add_rules(scmp_filter_ctx filter) {
         good &= allow_if(filter, SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_EQ, ioctls[i]));
     /* The snapshot's memory, and vsock backlogs; never code. */
     good &= allow_if(filter, SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_EQ, PROT_READ | PROT_WRITE));
+    /* Attaching volumes, which only their own ring permits. */
+    good &= allow_if(filter, SCMP_SYS(io_uring_register),
+                     SCMP_A1(SCMP_CMP_EQ, IORING_REGISTER_FILES_UPDATE));
     /* Its PID namespace holds no one else to signal. */
     good &= allow_if(filter, SCMP_SYS(tgkill), SCMP_A2(SCMP_CMP_EQ, VCPU_KICK_SIGNAL));
     return good;

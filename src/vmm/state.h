@@ -10,7 +10,7 @@
 #include "base/macros.h"
 
 /* Raise it with any change to what is saved, or to the devices that a guest finds. */
-#define STATE_FORMAT_VERSION 2
+#define STATE_FORMAT_VERSION 3
 
 struct state {
     int fd;

@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
-TIMEOUT_S = 180
+TIMEOUT_S = 600
 
 
 @dataclass
@@ -205,6 +205,15 @@ class Session:
         assert result["exit_code"] == 0, result
         return result["stdout"]
 
+    def cell(self, code, language=None, **fields):
+        """The result of a cell that must succeed."""
+        result = self.exec(code=code, language=language, **fields)
+        assert result["exit_code"] == 0, result
+        return result
+
+    def value(self, code, language=None, **fields):
+        return self.cell(code, language, **fields)["results"][-1]["text/plain"]
+
     def curl(self, arguments, **fields):
         """All that it prints, errors too."""
         return self.exec(command=f"curl -sS {arguments} 2>&1", **fields)["stdout"]
@@ -224,7 +233,7 @@ class Session:
         return "/execs/" + self.try_exec(background=True, **fields).expect(202).json["exec_id"]
 
     def wait(self, exec_path):
-        result = self.call("GET", f"{exec_path}?wait_s={TIMEOUT_S - 10}").expect(200).json
+        result = self.call("GET", f"{exec_path}?wait_s=170").expect(200).json
         assert result["state"] == "exited"
         return result
 

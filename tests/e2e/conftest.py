@@ -18,6 +18,7 @@ from servers import Servers
 
 
 def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true")
     parser.addoption("--isolation", choices=["gvisor", "kvm"], default="gvisor")
 
 
@@ -25,6 +26,9 @@ def pytest_collection_modifyitems(config, items):
     """Leaves out what is about the other isolation alone, and starts the longest wait first."""
     others = {"gvisor": ["kvm"], "kvm": ["gvisor", "core"]}[config.getoption("isolation")]
     items[:] = [item for item in items if not any(map(item.get_closest_marker, others))]
+    for item in items:
+        if config.getoption("quick") and item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.skip(reason="it is slow, and this run is --quick"))
     items.sort(key=lambda item: not item.get_closest_marker("first"))
 
 
@@ -42,6 +46,7 @@ def built(isolation):
 def host(built):
     is_local = built.isolation == "gvisor" or cpu_can_virtualise()
     packages.install(packages.GVISOR + ([] if is_local else packages.EMULATOR))
+    packages.unpacked("docker-registry")
     if not is_local:
         packages.unpacked(KERNEL)
     seal()

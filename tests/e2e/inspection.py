@@ -131,3 +131,13 @@ def gateway_of(session):
             f"ps -o pid=,comm= -p {','.join(pids)} | awk '$2 == \"mayfly-gateway\" {{print $1}}'"
         )
     )
+
+
+def twenty_differ(api, image, language, code, count):
+    """The code prints that many values, each of which must be another in every clone."""
+    rows = []
+    for _ in range(20):
+        session = api.create(image=image, size="tiny")
+        rows.append(session.cell(code, language)["stdout"].split())
+        session.delete()
+    assert [len(set(column)) for column in zip(*rows)] == [20] * count, rows

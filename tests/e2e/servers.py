@@ -22,6 +22,7 @@ BANNER = b"the server speaks first\n"
 # The certificate has these and what is one level below them. Any other name is not verified.
 DOMAINS = {"site.test": internet.SITE, "off.test": internet.OFF_LIST, "corp.test": internet.PRIVATE}
 NEW_KEY = "openssl req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+NPM_PACKAGE = {"name": "greeting", "version": "1.0.0", "main": "own.js"}
 WHEEL_FILES = {
     "greeting.py": "TEXT = 'hello from a wheel'\n",
     "greeting-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: greeting\nVersion: 1\n",
@@ -143,6 +144,18 @@ class Site(http.server.SimpleHTTPRequestHandler):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
             self.server.owner.may_go_on.wait()
 
+    def route_npm(self):
+        version = {
+            **NPM_PACKAGE,
+            "dist": {"tarball": f"https://{self.headers['Host']}/greeting.tgz"},
+        }
+        found = {
+            "name": "greeting",
+            "dist-tags": {"latest": "1.0.0"},
+            "versions": {"1.0.0": version},
+        }
+        self.reply(json.dumps(found).encode(), Content_Type="application/json")
+
     def route_token(self):
         count = sum(request.path == "/token" for request in self.server.owner.requests)
         self.reply(json.dumps({"access_token": f"short-lived-{count}", "expires_in": 600}).encode())
@@ -174,6 +187,10 @@ class Servers(Service):
         with zipfile.ZipFile(index / "greeting-1-py3-none-any.whl", "w") as wheel:
             for name, text in WHEEL_FILES.items():
                 wheel.writestr(name, text)
+        package = self.folder / "package"
+        package.mkdir()
+        (package / "package.json").write_text(json.dumps(NPM_PACKAGE))
+        (package / "own.js").write_text("module.exports = 'hello from npm'")
         names = ",".join(f"DNS:{domain},DNS:*.{domain}" for domain in DOMAINS)
         self.internet.run(
             f"""
@@ -181,6 +198,7 @@ class Servers(Service):
             {NEW_KEY} -subj /CN=tests -keyout root.key -out root.pem
             {NEW_KEY} -subj /CN=site -keyout site.key -out site.pem -CA root.pem -CAkey root.key \
                 -addext subjectAltName={names} -addext basicConstraints=CA:false
+            tar czf files/greeting.tgz package
             git init -q work
             echo cloned > work/README
             git -C work add README

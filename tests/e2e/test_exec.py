@@ -153,28 +153,6 @@ def test_a_shell_has_what_scripts_expect(session):
     assert session.shell(f"wc -c <<'END'\n{'x' * 300_000}\nEND") == "300001\n"
 
 
-def test_code_gives_its_output_and_its_last_value(session):
-    session.file("PUT", "helper.py", b"N = 21").expect(201)
-
-    result = session.exec(code="import helper\nprint(__name__)\nhelper.N * 2")
-
-    assert (result["stdout"], result["results"]) == ("__main__\n", [{"text/plain": "42"}])
-    assert session.exec(code="echo $((6 * 7))", language="Bash")["stdout"] == "42\n"
-    session.try_exec(code="1", language="r").expect_problem(
-        400, "invalid-request", "no interpreter"
-    )
-
-
-def test_an_exception_in_code_is_structured(session):
-    result = session.exec(code="def f():\n    raise KeyError('雪')\nf()")
-
-    error = result["error"]
-    assert (result["exit_code"], error["name"], error["value"]) == (1, "KeyError", "'雪'")
-    assert "raise KeyError('雪')" in error["traceback"] and "<string>" not in error["traceback"]
-    assert session.exec(code="1 +")["error"]["name"] == "SyntaxError"
-    assert session.exec(code="raise SystemExit(4)")["exit_code"] == 4
-
-
 def test_a_background_exec_can_be_listed_read_and_signalled(session):
     path = session.start(command="trap 'echo bye; exit 6' TERM; echo up; sleep 100 & wait")
     eventually(lambda: session.call("GET", path).json["stdout"] == "up\n", "its first line")
@@ -259,15 +237,6 @@ def test_many_execs_leave_nothing_behind_in_the_guest(session):
     eventually(
         lambda: session.exec(command=census, user="root")["stdout"] == before, "a tidy guest"
     )
-
-
-def test_a_cell_that_floods_its_results_is_truncated_and_keeps_its_error(session):
-    flood = """import os\nfor _ in range(3000): os.write(3, b'{"result": {}}\\n')\n1 / 0"""
-
-    result = session.exec(code=flood)
-
-    assert 1000 < len(result["results"]) < 1100 and result["truncated"]
-    assert result["error"]["name"] == "ZeroDivisionError"
 
 
 def test_a_client_that_stops_waiting_is_noticed(session):

@@ -8,28 +8,10 @@ import tarfile
 import zipfile
 
 import pytest
+from archives import tar_of
 from inspection import eventually, peak_memory_kib, reset_peak_memory
 
 MIB = 1 << 20
-
-
-def tar_of(entries, mode="w"):
-    """A name maps to its bytes, as a string to a link's target, or to None: a read-only folder."""
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode=mode) as tar:
-        for name, content in entries.items():
-            entry = tarfile.TarInfo(name)
-            entry.mode = 0o755
-            if content is None:
-                entry.type, entry.mode = tarfile.DIRTYPE, 0o555
-                tar.addfile(entry)
-            elif isinstance(content, str):
-                entry.type, entry.linkname = tarfile.SYMTYPE, content
-                tar.addfile(entry)
-            else:
-                entry.size = len(content)
-                tar.addfile(entry, io.BytesIO(content))
-    return archive.getvalue()
 
 
 def zip_of(entries):

@@ -22,6 +22,10 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
     before = api.call("GET", owner.path).json, session.read()
     values = {
         "secret": "KEY",
+        "context": "bash",
+        "port": "80",
+        "volume": "v",
+        "image": "shell",
         "entry*": "a.test",
         "id": session.id,
         "exec_id": exec_path.split("/")[-1],
@@ -45,7 +49,11 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
         for query in "", *filters:
             reply = stranger.call(route["method"], f"{path}?{query}", body)
 
-            is_the_owners = "{id}" in route["path"] and "/sessions/" in path or "/secrets" in path
+            is_the_owners = (
+                "{id}" in route["path"]
+                and "/sessions/" in path
+                or re.search("/secrets|/volumes", path)
+            )
             if is_the_owners or body or "tenant=" in query:
                 reply.expect_problem(404, "not-found")
             elif route["access"] in ("admin", "metrics"):

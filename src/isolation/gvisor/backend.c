@@ -2,8 +2,12 @@
  * the jail starts runsc. */
 #include "isolation/backend.h"
 
+#include <string.h>
+#include <sys/mman.h>
+
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/io.h"
 #include "isolation/gvisor/runsc.h"
 #include "isolation/launch.h"
 #include "isolation/slots.h"
@@ -12,6 +16,7 @@ struct start {
     struct launch launch;
     sandbox_callback *callback;
     void *userdata;
+    char *volume_paths; /* as JSON, or NULL */
 };
 
 struct limiting {
@@ -20,6 +25,17 @@ struct limiting {
 };
 
 static uint32_t runsc_flags;
+
+/* The launcher takes only numbers, so the paths go straight to the keeper. */
+static int prepare(struct launch *launch, struct failure *failure) {
+    const struct start *start = CONTAINER_OF(launch, struct start, launch);
+    if (!start->volume_paths)
+        return 0;
+    int fd = launch->own_files.fds[launch->own_files.count++] = memfd_create("paths", MFD_CLOEXEC);
+    int result =
+        fd < 0 ? -errno : write_all_at(fd, start->volume_paths, strlen(start->volume_paths), 0);
+    return result < 0 ? fail_because(failure, result, "cannot pass on the volumes' paths") : 0;
+}
 
 static void describe(struct launch *launch, struct vmm_request *request,
                      struct message_fds *files) {
@@ -30,13 +46,18 @@ static void describe(struct launch *launch, struct vmm_request *request,
 
 static void on_finished(struct launch *launch, const struct failure *failure) {
     AUTO_FREE struct start *start = CONTAINER_OF(launch, struct start, launch);
+    free(start->volume_paths);
     start->callback(start->userdata, launch->sandbox, failure);
 }
 
 static void start_sandbox(const struct shape *shape, sandbox_callback *callback, void *userdata) {
     struct start *start = NEW(struct start);
     *start = (struct start){
-        {*shape, shape->disk_bytes, NULL, describe, on_finished}, callback, userdata};
+        {*shape, shape->disk_bytes, prepare, describe, on_finished}, callback, userdata};
+    AUTO_JSON json_t *paths = json_array();
+    for (size_t i = 0; i < json_array_size(shape->volumes); i++)
+        json_array_append(paths, json_object_get(json_array_get(shape->volumes, i), "path"));
+    start->volume_paths = json_array_size(paths) > 0 ? json_to_string(paths) : NULL;
     launch_begin(&start->launch);
 }
 

@@ -1,12 +1,16 @@
 /* The KVM back end: restores the base snapshot where it can, and boots cold as the last resort. */
 #include "isolation/backend.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "isolation/kvm/base.h"
 #include "isolation/kvm/vm.h"
 #include "mayfly/agent_protocol.h"
+#include "mayfly/importer_protocol.h"
 
 #define TEXT_OF(number) #number
 #define GREETING_FOR(port) "CONNECT " TEXT_OF(port) "\n"
@@ -64,11 +68,34 @@ static void limit_disk(struct sandbox *sandbox, control_callback *callback, void
     control_ask(sandbox, &request, NULL, callback, userdata);
 }
 
+/* One that cannot be opened fails as it is mounted. */
+static void attach_volumes(struct sandbox *sandbox, json_t *volumes, control_callback *callback,
+                           void *userdata) {
+    const struct vmm_request request = {.version = VMM_PROTOCOL_VERSION,
+                                        .operation = VMM_ATTACH_VOLUMES};
+    struct message_fds files = {.count = MIN(json_array_size(volumes), VMM_VOLUMES_MAX)};
+    for (size_t i = 0; i < files.count; i++) {
+        json_t *volume = json_array_get(volumes, i);
+        AUTO_FREE char *path =
+            format_string(PARCELS_DIR "/%ld/root.squashfs", json_get_integer(volume, "id"));
+        struct stat status = {0};
+        files.fds[i] = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        if (files.fds[i] < 0 || fstat(files.fds[i], &status) < 0 ||
+            fcntl(files.fds[i], F_SETFL, 0) < 0)
+            files.fds[i] = open("/dev/null", O_RDONLY | O_CLOEXEC);
+        json_object_set_new(volume, "bytes", json_integer(status.st_size));
+    }
+    control_ask(sandbox, &request, &files, callback, userdata);
+    message_fds_close(&files);
+}
+
 const struct backend kvm_backend = {
     .name = "kvm",
     .open = vm_open,
     .start = bases_start,
     .start_sandbox = start_sandbox,
     .limit_disk = limit_disk,
+    .attach_volumes = attach_volumes,
+    .forget_image = bases_forget,
     .greeting = GREETING_FOR(AGENT_VSOCK_PORT),
 };

@@ -22,6 +22,7 @@ enum base_state {
     BASE_BUILDING,
     BASE_READY,
     BASE_RESTING,
+    BASE_FORGOTTEN,
 };
 
 struct base {
@@ -47,14 +48,14 @@ struct waiter {
 
 static struct link bases = LIST_INITIALIZER(bases);
 
-/* A folder is named IMAGE+SIZE. */
+/* A folder is named IMAGE+ID-SIZE. */
 static void remove_bases_of_lost_images(void) {
     AUTO_CLOSEDIR DIR *directory = opendir(BASES);
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         AUTO_FREE char *path = format_string(BASES "/%s", entry->d_name);
         AUTO_FREE char *image =
             format_string("%.*s", (int)strcspn(entry->d_name, "+"), entry->d_name);
-        if (entry->d_name[0] != '.' && !image_find(image))
+        if (entry->d_name[0] != '.' && !image_named(image))
             remove_tree(path);
     }
 }
@@ -72,6 +73,30 @@ static void serve(struct base *base, bool waited_for_boot, base_callback *callba
     callback(userdata, base->state == BASE_READY ? &base->snapshot : NULL, &lease);
 }
 
+static void remove_files(struct job *job) {
+    remove_tree(CONTAINER_OF(job, struct base, job)->folder);
+}
+
+static void on_files_removed(struct job *job) {
+}
+
+/* It is never freed, since leases point to it. */
+static void forget_if_orphaned(struct base *base) {
+    if (base->shape.image->is_ready || (base->state != BASE_READY && base->state != BASE_RESTING))
+        return;
+    if (base->state == BASE_READY)
+        snapshot_close(&base->snapshot);
+    base->state = BASE_FORGOTTEN;
+    base->generation++;
+    list_remove(&base->link);
+    submit_long_job(&base->job, remove_files, on_files_removed);
+}
+
+void bases_forget(const struct image *image) {
+    LIST_FOR_EACH (struct base, base, &bases, link)
+        forget_if_orphaned(base);
+}
+
 static void settle(struct base *base, enum base_state state) {
     bool waited_for_boot = base->state == BASE_BUILDING;
     base->state = state;
@@ -81,6 +106,7 @@ static void settle(struct base *base, enum base_state state) {
         serve(base, waited_for_boot, waiter->callback, waiter->userdata);
         free(waiter);
     }
+    forget_if_orphaned(base);
 }
 
 static void on_built(void *userdata, const struct snapshot *snapshot,
@@ -128,7 +154,10 @@ static struct digest inputs_of(const struct shape *shape) {
     hasher_add(&hasher, vm_platform(), sizeof(struct digest));
     hasher_add(&hasher, numbers, sizeof numbers);
     hasher_add_string(&hasher, image->digest);
-    hasher_add_string(&hasher, image->warm_up ?: "");
+    AUTO_JSON json_t *warming = json_pack("[s?, O?, O, s, s]", image->warm_up, image->interpreters,
+                                          image->env, image->user, image->cwd);
+    AUTO_FREE char *text = json_to_sorted_string(warming);
+    hasher_add_string(&hasher, text);
     return hasher_end(&hasher);
 }
 
@@ -139,8 +168,9 @@ static struct base *base_for(const struct shape *shape) {
 
     struct base *base = NEW(struct base);
     base->shape = *shape;
-    base->folder = format_string(BASES "/%s+%u-%lu-%lu", shape->image->reference, shape->vcpus,
-                                 shape->memory_bytes / MIB, shape->disk_bytes / MIB);
+    base->folder =
+        format_string(BASES "/%s+%lu-%u-%lu-%lu", shape->image->reference, shape->image->id,
+                      shape->vcpus, shape->memory_bytes / MIB, shape->disk_bytes / MIB);
     base->inputs = inputs_of(shape);
     list_init(&base->waiters);
     list_append(&bases, &base->link);

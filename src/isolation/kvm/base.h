@@ -21,3 +21,6 @@ int bases_start(struct failure *failure);
 void base_acquire(const struct shape *shape, base_callback *callback, void *userdata);
 /* Says whether a guest came up from it. One that failed is thrown away and built again. */
 void base_report(const struct base_lease *lease, const struct failure *failure);
+
+/* Removes those of an image that is gone, once none is being opened or built. */
+void bases_forget(const struct image *image);

@@ -11,6 +11,10 @@
 #include "isolation/folder.h"
 #include "isolation/launch.h"
 
+/* OpenSSL reseeds a generator that is over an hour old before it uses it. So in every process of
+ * every clone, it draws on the clone's own kernel first. */
+#define BASE_CLOCK_LAG (24 * HOUR)
+
 struct vm_start {
     struct launch launch;
     enum vmm_operation operation;
@@ -86,6 +90,7 @@ static void describe(struct launch *launch, struct vmm_request *request,
     } else {
         launch->sandbox->stage = STAGE_RESTORE;
         launch->sandbox->path = START_RESTORE;
+        launch->sandbox->is_clone = true;
         files->fds[VMM_FD_BASE_STATE] = start->snapshot.fds[SNAPSHOT_STATE];
         files->fds[VMM_FD_BASE_MEMORY] = start->snapshot.fds[SNAPSHOT_MEMORY];
         files->fds[VMM_FD_BASE_DISK] = start->snapshot.fds[SNAPSHOT_DISK];
@@ -117,6 +122,7 @@ void vm_boot(const struct shape *shape, bool savable, sandbox_callback *callback
     struct vm_start *start = new_start(shape, VMM_BOOT, callback, userdata);
     if (savable) {
         start->flags = VMM_FLAG_SAVABLE;
+        start->launch.clock_lag = BASE_CLOCK_LAG;
         start->launch.file_bytes = MAX(shape->disk_bytes, shape->memory_bytes);
     }
     launch_begin(&start->launch);

@@ -41,7 +41,8 @@ static void advance(struct block *block, struct block_request *request) {
                                        : disk_locate(&block->disk, offset, size, &size);
     scatter_slice(&request->data, request->done, size, &request->piece);
     io_uring_prep_rw(request->is_write ? IORING_OP_WRITEV : IORING_OP_READV, entry, (int)layer,
-                     request->piece.parts, request->piece.count, offset);
+                     request->piece.parts, request->piece.count,
+                     offset % (block->disk.stride ?: UINT64_MAX));
     io_uring_sqe_set_flags(entry, IOSQE_FIXED_FILE);
     io_uring_sqe_set_data(entry, request);
 }
@@ -165,6 +166,8 @@ static int open_ring(struct block *block) {
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_READV},
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_WRITEV},
         {.opcode = IORING_RESTRICTION_SQE_FLAGS_REQUIRED, .sqe_flags = IOSQE_FIXED_FILE},
+        /* For volumes alone. */
+        {.opcode = IORING_RESTRICTION_REGISTER_OP, .register_op = IORING_REGISTER_FILES_UPDATE},
     };
     unsigned workers[2] = {KERNEL_WORKERS_MAX, KERNEL_WORKERS_MAX};
 
@@ -175,8 +178,14 @@ static int open_ring(struct block *block) {
     if (result == 0)
         result = ring_register(block, IORING_REGISTER_IOWQ_MAX_WORKERS, workers, 2);
     if (result == 0)
-        result = ring_register(block, IORING_REGISTER_RESTRICTIONS, allowed, ARRAY_SIZE(allowed));
+        result = ring_register(block, IORING_REGISTER_RESTRICTIONS, allowed,
+                               ARRAY_SIZE(allowed) - !block->disk.stride);
     return result < 0 ? result : ring_register(block, IORING_REGISTER_ENABLE_RINGS, NULL, 0);
+}
+
+int block_replace_layers(struct block *block, const int *fds, unsigned count) {
+    const struct io_uring_files_update update = {.fds = (uintptr_t)fds};
+    return ring_register(block, IORING_REGISTER_FILES_UPDATE, &update, count);
 }
 
 int block_init(struct block *block, const struct disk *disk) {

@@ -1,0 +1,93 @@
+#include "guest-agent/code/languages.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "guest-agent/platform.h"
+
+#define DRIVERS AGENT_RUN_DIR "/drivers"
+#define EARLY_FOR_ALL " LD_ LANG LC_ TZ HOME OPENSSL_ OMP_ OPENBLAS_"
+
+/* Each file's name and its text, and then an empty name. */
+#define EMBED(name) ".asciz \"" name "\"\n.incbin \"" DRIVERS_DIR "/" name "\"\n.byte 0\n"
+// clang-format off
+__asm__(".pushsection .rodata\n"
+        "driver_files:\n"
+        EMBED("python.py") EMBED("mayfly_display.py") EMBED("mayfly_events.py")
+        EMBED("mayfly_magics.py") EMBED("javascript.js") EMBED("mayfly_modules.js")
+        EMBED("r.R") EMBED("bash.sh")
+        ".byte 0\n"
+        ".popsection");
+// clang-format on
+extern const char driver_files[];
+
+static const struct language languages[] = {
+    {"python", "python3", "-u", "python.py", "PYTHON MPL" EARLY_FOR_ALL},
+    {"javascript", "node", "--expose-internals", "javascript.js",
+     "NODE_OPTIONS NODE_PATH NODE_EXTRA_ NODE_DEBUG UV_" EARLY_FOR_ALL},
+    {"r", "Rscript", "--no-restore", "r.R", "R_" EARLY_FOR_ALL},
+    {"bash", "bash", "--norc", "bash.sh", "BASH" EARLY_FOR_ALL},
+};
+
+const struct language *language_find(const char *name) {
+    for (size_t i = 0; i < ARRAY_SIZE(languages); i++)
+        if (equal(name, languages[i].name))
+            return &languages[i];
+    return NULL;
+}
+
+bool language_reads_early(const struct language *language, const char *variable) {
+    for (const char *word = language->early_variables; *word; word += strspn(word, " ")) {
+        size_t size = strcspn(word, " ");
+        if (strncmp(variable, word, size) == 0)
+            return true;
+        word += size;
+    }
+    return false;
+}
+
+static bool is_installed(const char *program, const char *path) {
+    AUTO_FREE char *folders = copy_string(path);
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        AUTO_FREE char *place = format_string("%s/%s", folder, program);
+        if (access(place, X_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int write_drivers(void) {
+    static bool is_done;
+    mkdir(DRIVERS, 0755);
+    for (const char *name = driver_files, *text; *name && !is_done;
+         name = text + strlen(text) + 1) {
+        text = name + strlen(name) + 1;
+        AUTO_FREE char *path = format_string(DRIVERS "/%s", name);
+        AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0444);
+        int result = fd < 0 ? -errno : write_all(fd, text, strlen(text));
+        if (result < 0)
+            return result;
+    }
+    is_done = true;
+    return 0;
+}
+
+json_t *language_prepare(const struct language *language, const json_t *environment,
+                         struct failure *failure) {
+    if (!is_installed(language->program, json_get_string(environment, "PATH") ?: "")) {
+        fail(failure, -EINVAL, "\"language\": this image has no interpreter for %s",
+             language->name);
+        return NULL;
+    }
+    int result = write_drivers();
+    if (result < 0) {
+        fail_because(failure, result, "cannot store the interpreters' drivers");
+        return NULL;
+    }
+    return json_pack("[s, s, s+]", language->program, language->option, DRIVERS "/",
+                     language->driver);
+}

@@ -1,0 +1,18 @@
+/* The languages of cells, and the drivers that run them, which the agent carries within itself. */
+#pragma once
+
+#include "base/failure.h"
+#include "base/json.h"
+
+struct language {
+    const char *name, *program, *option, *driver;
+    /* Variables that it reads only as it starts begin with one of these words. */
+    const char *early_variables;
+};
+
+/* NULL if there is none. */
+const struct language *language_find(const char *name);
+/* Writes its driver out, and gives the arguments that run it. NULL on failure. */
+json_t *language_prepare(const struct language *language, const json_t *environment,
+                         struct failure *failure);
+bool language_reads_early(const struct language *language, const char *variable);

@@ -1,0 +1,140 @@
+#include "guest-agent/exec/process.h"
+
+#include <fcntl.h>
+#include <signal.h>
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "guest-agent/exec/command.h"
+#include "guest-agent/exec/spawn.h"
+#include "guest-agent/exec/terminal.h"
+#include "guest-agent/settings.h"
+
+/* A killed tree gets this long to die before the exit is reported all the same. */
+#define KILL_PATIENCE (5 * SECOND)
+
+struct process {
+    struct link link;
+    struct exec *exec;
+    uint64_t tree;
+    struct command command;
+    struct output_pipe outputs[2];
+    struct terminal terminal;
+    bool killed, has_concluded;
+};
+
+static struct link processes = LIST_INITIALIZER(processes);
+
+static int open_pipes(struct process *process, struct spawn *spawn) {
+    struct input_pipe *input = &process->exec->input;
+    spawn->fds[STDIN_FILENO] = !input->closing || input->queued.size > 0
+                                   ? input_pipe_open(input, spawn->account)
+                                   : open("/dev/null", O_RDONLY | O_CLOEXEC);
+    spawn->fds[STDOUT_FILENO] = output_pipe_open(&process->outputs[0], spawn->account);
+    spawn->fds[STDERR_FILENO] = output_pipe_open(&process->outputs[1], spawn->account);
+    return MIN(spawn->fds[STDIN_FILENO], MIN(spawn->fds[STDOUT_FILENO], spawn->fds[STDERR_FILENO]));
+}
+
+static int open_terminal(struct process *process, struct spawn *spawn, const json_t *size) {
+    int result = terminal_open(&process->terminal, size, spawn->account, &spawn->fds[STDIN_FILENO]);
+    if (result < 0)
+        return result;
+    spawn->terminal = &process->terminal;
+    return pipes_use_terminal(&process->exec->input, &process->outputs[0],
+                              process->terminal.master);
+}
+
+static int start(struct exec *exec, json_t *request, struct failure *failure) {
+    struct process *process = exec->work = NEW(struct process);
+    *process = (struct process){.exec = exec, .tree = tree_new_number(), .terminal = NO_TERMINAL};
+    for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++)
+        process->outputs[i] = (struct output_pipe){.watch.fd = -1, .kind = FRAME_STDOUT + i};
+    list_append(&processes, &process->link);
+
+    struct account account;
+    if (settings_account(request, &account, failure) < 0 ||
+        command_prepare(&process->command, request, exec->number, &account, failure) < 0)
+        return failure->error;
+    const json_t *size = json_object_get(request, "pty");
+    AUTO_JSON json_t *environment = settings_environment(request, &account);
+    if (size)
+        json_object_update_missing_new(environment, json_pack("{s:s}", "TERM", "xterm-256color"));
+    AUTO_FREE char *cwd = settings_cwd(request);
+    AUTO_SPAWN struct spawn spawn = {process->command.argv, environment, cwd, &account,
+                                     process->tree,         SPAWN_NO_FDS};
+    int result = size ? open_terminal(process, &spawn, size) : open_pipes(process, &spawn);
+    exec->pid = result < 0 ? fail_because(failure, result, "cannot make the command's %s",
+                                          size ? "terminal" : "pipes")
+                           : spawn_process(&spawn, failure);
+    for (size_t i = 0; i < ARRAY_SIZE(process->outputs) && exec->pid > 0; i++)
+        process->outputs[i].history = &exec->history;
+    return MIN(exec->pid, 0);
+}
+
+/* SIGKILL ends the whole process tree. Other signals go to the process group. */
+static void send_signal(struct exec *exec, int signal) {
+    struct process *process = exec->work;
+    signal = signal == SIGNAL_TIMEOUT ? SIGKILL : signal;
+    if (signal == SIGKILL) {
+        process->killed = true;
+        trees->kill(process->tree);
+    }
+    kill(-exec->pid, signal);
+}
+
+static int resize(struct exec *exec, const json_t *size) {
+    return terminal_resize(&((struct process *)exec->work)->terminal, size);
+}
+
+static void feed(struct exec *exec, const char *data, size_t size) {
+    const struct terminal *terminal = &((struct process *)exec->work)->terminal;
+    if (terminal->master >= 0)
+        terminal_type(terminal, &exec->input.queued, data, size);
+    else
+        buffer_append(&exec->input.queued, data, size);
+}
+
+void processes_on_child(pid_t pid, int status, uint64_t cpu_time) {
+    LIST_FOR_EACH (struct process, process, &processes, link) {
+        if (process->exec->pid == pid && process->exec->phase == EXEC_RUNNING) {
+            process->exec->usage.cpu_time = cpu_time;
+            exec_end(process->exec, status);
+        }
+    }
+}
+
+/* Children that live on may keep writing, and what they write is dropped. A terminal hangs up. */
+static bool conclude(struct exec *exec) {
+    struct process *process = exec->work;
+    if (process->has_concluded)
+        return true;
+    if (process->killed && !trees->is_empty(process->tree) &&
+        monotonic_now() < exec->ended + KILL_PATIENCE)
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++)
+        output_pipe_detach(&process->outputs[i]);
+    if (process->outputs[0].is_terminal)
+        output_pipe_close(&process->outputs[0]);
+    trees->measure(process->tree, &exec->usage);
+    return process->has_concluded = true;
+}
+
+static bool settle(struct exec *exec) {
+    struct process *process = exec->work;
+    bool is_open = false;
+    for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++)
+        is_open |= output_pipe_watch(&process->outputs[i]);
+    if (!is_open || exec_has_exited(exec))
+        terminal_close(&process->terminal);
+    if (!exec_has_exited(exec))
+        return false;
+    command_free(&process->command);
+    if (is_open || !trees->remove(process->tree))
+        return false;
+    list_remove(&process->link);
+    free(process);
+    return true;
+}
+
+const struct runner process_runner = {start, send_signal, conclude, settle, resize, feed};

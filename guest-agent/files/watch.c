@@ -1,0 +1,109 @@
+/* Watching a folder. Each change is a DATA frame of JSON. The process ends with its connection, and
+ * frees nothing. */
+#include <sys/inotify.h>
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "guest-agent/files/channel.h"
+#include "guest-agent/files/transfers.h"
+
+#define CHANGES \
+    (IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO | IN_ONLYDIR)
+
+static int notifier;
+static bool is_recursive;
+/* By the number of each watch: its folder's path within the top one, with a final slash. */
+static json_t *folders;
+
+struct key {
+    char text[16];
+};
+
+static struct key key_of(int watch) {
+    struct key key;
+    snprintf(key.text, sizeof key.text, "%d", watch);
+    return key;
+}
+
+static void tell(const char *type, const char *path, bool is_folder) {
+    AUTO_JSON json_t *change = json_pack("{s:s, s:o, s:b}", "type", type, "path",
+                                         json_repaired_string(path), "is_folder", is_folder);
+    AUTO_FREE char *text = json_to_string(change);
+    if (channel_send(text, strlen(text)) < 0)
+        _exit(EXIT_SUCCESS);
+}
+
+/* A new folder may have been filled before its watch began, so then its entries are told of. A
+ * path's length bounds the depth. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static int add_folder(const char *prefix, bool is_new) {
+    AUTO_FREE char *place = format_string("./%s", prefix);
+    int watch = inotify_add_watch(notifier, place, CHANGES);
+    if (watch < 0)
+        return errno == ENOSPC ? -ENOSPC : 0;
+    json_object_set_new(folders, key_of(watch).text, json_string_nocheck(prefix));
+
+    int result = 0;
+    AUTO_CLOSEDIR DIR *folder = is_recursive ? opendir(place) : NULL;
+    for (const struct dirent *entry; folder && result == 0 && (entry = readdir(folder));) {
+        if (equal(entry->d_name, ".") || equal(entry->d_name, ".."))
+            continue;
+        AUTO_FREE char *path = format_string("%s%s", prefix, entry->d_name),
+                       *inner = format_string("%s/", path);
+        if (is_new)
+            tell("created", path, entry->d_type == DT_DIR);
+        result = entry->d_type == DT_DIR ? add_folder(inner, is_new) : 0;
+    }
+    return result;
+}
+
+static void forget_folder(const char *prefix) {
+    const char *key;
+    json_t *path;
+    void *next;
+    json_object_foreach_safe(folders, next, key, path) {
+        if (!after_prefix(json_string_value(path), prefix))
+            continue;
+        inotify_rm_watch(notifier, (int)strtol(key, NULL, 10));
+        json_object_del(folders, key);
+    }
+}
+
+static void take(const struct inotify_event *event) {
+    const char *prefix = json_get_string(folders, key_of(event->wd).text);
+    if (event->mask & IN_Q_OVERFLOW)
+        tell("overflow", "", false);
+    if (!prefix || event->len == 0)
+        return;
+    AUTO_FREE char *path = format_string("%s%s", prefix, event->name),
+                   *inner = format_string("%s/", path);
+    bool is_folder = event->mask & IN_ISDIR, has_come = event->mask & (IN_CREATE | IN_MOVED_TO),
+         has_gone = event->mask & (IN_DELETE | IN_MOVED_FROM);
+    tell(has_come ? "created" : has_gone ? "deleted" : "modified", path, is_folder);
+    if (is_folder && has_gone)
+        forget_folder(inner);
+    if (is_folder && has_come && is_recursive && add_folder(inner, true) < 0)
+        tell("overflow", "", false);
+}
+
+int transfer_changes(const char *path, const json_t *request, struct failure *failure) {
+    folders = json_object();
+    is_recursive = json_get_bool(request, "recursive");
+    notifier = inotify_init1(IN_CLOEXEC);
+    if (notifier < 0 || chdir(path) < 0 || access(".", R_OK) < 0)
+        return fail_errno(failure, "cannot watch %s", path);
+    if (add_folder("", false) < 0)
+        return fail(failure, -EFBIG, "%.400s has more folders than can be watched", path);
+    if (channel_reply(json_object()) < 0)
+        return -EPIPE;
+
+    _Alignas(struct inotify_event) char events[16 * KIB];
+    for (ssize_t size;
+         channel_await(notifier) && (size = read(notifier, events, sizeof events)) > 0;) {
+        for (const struct inotify_event *event = (void *)events;
+             (const char *)event < events + size; event = (const void *)(event->name + event->len))
+            take(event);
+    }
+    return -EPIPE;
+}

@@ -1,0 +1,148 @@
+#include "cli/image.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/recipe.h"
+#include "cli/verb.h"
+
+#define POLL_US 200000
+#define IMAGE "/v1/images/*"
+
+static int list(struct invocation *invocation, struct failure *failure) {
+    return list_and_print(invocation, "/v1/images", "name version state current tenant bytes",
+                          failure);
+}
+
+static int show(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "GET", IMAGE, NULL, failure);
+}
+
+static int publish(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "POST", IMAGE "/publish", NULL, failure);
+}
+
+static int roll_back(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "DELETE", IMAGE "/publish", NULL, failure);
+}
+
+static int waive(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "POST", IMAGE "/waive", NULL, failure);
+}
+
+static int delete_image(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "DELETE", IMAGE, NULL, failure);
+}
+
+static int await_end(struct client *client, const char *path, struct failure *failure) {
+    for (;; usleep(POLL_US)) {
+        AUTO_JSON json_t *image = NULL;
+        if (client_call(client, &(struct api_call){"GET", path}, &image, failure) < 0)
+            return failure->error;
+        const json_t *findings = json_object_get(image, "findings");
+        for (size_t i = 0; i < json_array_size(findings); i++) {
+            AUTO_FREE char *finding = json_dumps(json_array_get(findings, i), JSON_ENSURE_ASCII);
+            log_warning("%s", finding);
+        }
+        if (equal(json_get_string(image, "state"), "failed"))
+            return fail(failure, -EBADMSG, "the import has failed: %s",
+                        json_get_string(image, "error"));
+        if (equal(json_get_string(image, "state"), "ready")) {
+            printf("%s@%s %s\n", json_get_string(image, "name"), json_get_string(image, "version"),
+                   json_get_string(image, "digest"));
+            return 0;
+        }
+    }
+}
+
+/* The archive may be NULL. */
+static int submit(struct client *client, const json_t *body, FILE *archive,
+                  struct failure *failure) {
+    AUTO_JSON json_t *image = NULL;
+    if (client_call(client, &(struct api_call){"POST", "/v1/images", .json = body}, &image,
+                    failure) < 0)
+        return failure->error;
+    AUTO_FREE char *path = format_string("/v1/images/%s@%s", json_get_string(image, "name"),
+                                         json_get_string(image, "version"));
+    AUTO_FREE char *upload = format_string("%s/archive", path);
+    if (archive && client_call(client, &(struct api_call){"PUT", upload, .upload = archive}, NULL,
+                               failure) < 0)
+        return failure->error;
+    return await_end(client, path, failure);
+}
+
+/* Any other word is passed on, for the daemon to refuse. */
+static json_t *switch_of(const struct invocation *invocation, const char *name) {
+    const char *word = option_of(invocation, name);
+    if (equal(word, "yes") || equal(word, "true"))
+        return json_true();
+    return equal(word, "no") || equal(word, "false") ? json_false() : json_string(word);
+}
+
+/* A file here is uploaded, so that the daemon need not be able to read it. */
+static int import(struct invocation *invocation, struct failure *failure) {
+    AUTO_FREE char *name = copy_string(invocation->arguments[0]);
+    char *version = name;
+    strsep(&version, "@");
+    const char *source = invocation->arguments[1];
+    const char *path = after_prefix(source, "oci-archive:") ?: after_prefix(source, "docker-archive:") ?: source;
+    struct stat status;
+    bool is_here = equal(path, "-") || (stat(path, &status) == 0 && !S_ISDIR(status.st_mode));
+    AUTO_FCLOSE FILE *archive = is_here ? open_upload(path, failure) : NULL;
+    if (is_here && !archive)
+        return failure->error;
+    if (!is_here && !strpbrk(path, ":@") && strstr(path, ".tar"))
+        return fail(failure, -ENOENT, "there is no file %s", path);
+    AUTO_JSON json_t *body = json_pack(
+        "{s:s, s:s, s:s, s:s*, s:s*, s:s*, s:o*, s:o*, s:o*}", "name", name, "version",
+        version ?: "1", "source", is_here ? "upload" : source, "tenant",
+        option_of(invocation, "tenant"), "warm_up", option_of(invocation, "warm-up"), "credentials",
+        is_here ? NULL : getenv("MAYFLY_REGISTRY_LOGIN"), "pool", switch_of(invocation, "pool"),
+        "publish", switch_of(invocation, "publish"), "insecure", switch_of(invocation, "insecure"));
+    return submit(&invocation->client, body, archive, failure);
+}
+
+static int build(struct invocation *invocation, struct failure *failure) {
+    const char *path = invocation->arguments[0];
+    AUTO_JSON json_t *recipe = read_json_file(path, failure), *body = NULL;
+    if (!recipe)
+        return failure->error;
+    /* Not /tmp, which is often in memory. */
+    AUTO_FCLOSE FILE *root =
+        fdopen(open(getenv("TMPDIR") ?: "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), "w+");
+    if (!root)
+        return fail(failure, -EIO, "cannot make a temporary file; TMPDIR says where");
+    if (recipe_follow(&invocation->client, recipe, path, root, &body, failure) < 0)
+        return failure->error;
+    return fseek(root, 0, SEEK_SET) < 0 ? fail_errno(failure, "cannot read the file system back")
+                                        : submit(&invocation->client, body, root, failure);
+}
+
+static const struct verb verbs[] = {
+    {"image", "list", "", "List the images.", .run = list},
+    {"image", "show", "NAME[@VERSION]", "Print its settings, and any findings.", 1, 1, .run = show},
+    {"image", "build", "RECIPE", "Follow a recipe in a session, and make the result an image.", 1,
+     1, .run = build},
+    {"image", "import",
+     "NAME@VERSION SOURCE [--tenant NAME] [--warm-up COMMAND] [--pool yes] [--publish no] "
+     "[--insecure yes]",
+     "From an OCI or Docker archive, or a registry. MAYFLY_REGISTRY_LOGIN may have USER:PASSWORD.",
+     2, 2, "tenant warm-up pool publish insecure", import},
+    {"image", "waive", "NAME@VERSION", "Approve one that the scan for secrets has held back.", 1, 1,
+     .run = waive},
+    {"image", "publish", "NAME@VERSION", "Make it the version that its name alone means.", 1, 1,
+     .run = publish},
+    {"image", "rollback", "NAME", "Withdraw its current version, for the one before.", 1, 1,
+     .run = roll_back},
+    {"image", "delete", "NAME@VERSION", "Delete it. Sessions that use it go on.", 1, 1,
+     .run = delete_image},
+    {0},
+};
+
+int command_image(int argc, char **argv) {
+    return verbs_run(verbs, argc, argv);
+}

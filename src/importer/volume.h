@@ -1,0 +1,7 @@
+#pragma once
+
+#include "base/failure.h"
+#include "base/json.h"
+
+/* From a tar or a SquashFS file. Adds "bytes" to the answer. */
+int import_volume(const json_t *order, int input, json_t *answer, struct failure *failure);
