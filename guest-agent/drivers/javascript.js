@@ -3,14 +3,16 @@
 // names that may be declared again.
 'use strict';
 
-const fs = require('fs');
-const inspector = require('inspector');
-const net = require('net');
-const util = require('util');
-const vm = require('vm');
+const fs = require('node:fs');
+const inspector = require('node:inspector');
+const net = require('node:net');
+const util = require('node:util');
+const vm = require('node:vm');
 const modules = require('./mayfly_modules.js');
 
-const EVENTS_FD = 3, ORDERS_FD = 4, RECEIPTS_FD = 5;
+const EVENTS_FD = 3;
+const ORDERS_FD = 4;
+const RECEIPTS_FD = 5;
 const TEXT_MAX = 32768;
 const PNG_SIGNATURE = Buffer.from('89504e47', 'hex');
 
@@ -32,12 +34,11 @@ function clip(text) {
  * @param {unknown} event
  */
 function send(kind, event) {
-    const json = JSON.stringify(
-        {[kind]: event},
-        (key, value) => typeof value === 'string' ? Buffer.from(value).toString() : value);
+    const json = JSON.stringify({[kind]: event}, (key, value) =>
+        typeof value === 'string' ? Buffer.from(value).toString() : value,
+    );
     fs.writeFileSync(EVENTS_FD, `\n${json}\n`);
-    if (kind === 'result')
-        fs.readSync(RECEIPTS_FD, Buffer.alloc(1), 0, 1, null);
+    if (kind === 'result') fs.readSync(RECEIPTS_FD, Buffer.alloc(1), 0, 1, null);
 }
 
 /**
@@ -49,8 +50,7 @@ function display(value, type) {
     const own = type || (isBytes && value.indexOf(PNG_SIGNATURE) === 0 && 'image/png');
     /** @type {Record<string, string>} */
     const data = {'text/plain': own ? `<${own}>` : clip(util.inspect(value, {depth: 4}))};
-    if (own)
-        data[own] = isBytes ? value.toString('base64') : String(value);
+    if (own) data[own] = isBytes ? value.toString('base64') : String(value);
     send('result', {data});
 }
 
@@ -59,7 +59,10 @@ function report(thrown) {
     const error = thrown instanceof Error ? thrown : {name: 'Error', message: util.inspect(thrown)};
     const isOurs = (/** @type {string} */ line) =>
         /^\s+at /.test(line) && (line.includes(__dirname) || /node:(inspector|vm)/.test(line));
-    const lines = util.inspect(thrown).split('\n').filter(line => !isOurs(line));
+    const lines = util
+        .inspect(thrown)
+        .split('\n')
+        .filter((line) => !isOurs(line));
     send('error', {
         name: String(error.name),
         value: clip(String(error.message)),
@@ -73,8 +76,7 @@ function report(thrown) {
  */
 function fetchValue(remote) {
     const {objectId, unserializableValue, value} = remote;
-    if (!objectId)
-        return unserializableValue ? vm.runInThisContext(unserializableValue) : value;
+    if (!objectId) return unserializableValue ? vm.runInThisContext(unserializableValue) : value;
     const functionDeclaration = 'function () { "use strict"; globalThis._mayfly_value = this; }';
     session.post('Runtime.callFunctionOn', {objectId, functionDeclaration});
     session.post('Runtime.releaseObject', {objectId});
@@ -93,31 +95,36 @@ function evaluate(source) {
     const request = {expression, replMode: true, awaitPromise: true};
     return new Promise((resolve, reject) => {
         interrupt = reject;
-        const post = () => session.post('Runtime.evaluate', request, (error, outcome) => {
-            // Only a termination is an error here, and the script's own exception says more.
-            if (!error)
-                setImmediate(() => {
-                    const thrown = outcome.exceptionDetails;
-                    const value = fetchValue(thrown && thrown.exception || outcome.result);
-                    thrown ? reject(value) : Promise.resolve(value).then(resolve, reject);
-                });
-        });
+        const post = () =>
+            session.post('Runtime.evaluate', request, (error, /** @type {any} */ outcome) => {
+                // Only a termination is an error here, and the script's own exception says more.
+                if (!error)
+                    setImmediate(() => {
+                        const thrown = outcome.exceptionDetails;
+                        const value = fetchValue(thrown?.exception || outcome.result);
+                        thrown ? reject(value) : Promise.resolve(value).then(resolve, reject);
+                    });
+            });
         Reflect.set(globalThis, Symbol.for('mayfly'), post);
-        vm.runInThisContext(
-            'globalThis[Symbol.for("mayfly")]()',
-            {breakOnSigint: true, displayErrors: false, filename: __filename});
+        vm.runInThisContext('globalThis[Symbol.for("mayfly")]()', {
+            breakOnSigint: true,
+            displayErrors: false,
+            filename: __filename,
+        });
     });
 }
 
 // V8 cannot be made to draw a new seed, so Math.random becomes a generator that can: sfc32.
 function reseed() {
-    const seed = new Int32Array(4), urandom = fs.openSync('/dev/urandom', 'r');
+    const seed = new Int32Array(4);
+    const urandom = fs.openSync('/dev/urandom', 'r');
     fs.readSync(urandom, seed, 0, seed.byteLength, null);
     fs.closeSync(urandom);
     let [a, b, c, count] = seed;
     const next = () => {
-        const sum = a + b + (count = count + 1 | 0) | 0;
-        [a, b, c] = [b ^ b >>> 9, c + (c << 3) | 0, (c << 21 | c >>> 11) + sum | 0];
+        count = (count + 1) | 0;
+        const sum = (a + b + count) | 0;
+        [a, b, c] = [b ^ (b >>> 9), (c + (c << 3)) | 0, (((c << 21) | (c >>> 11)) + sum) | 0];
         return sum >>> 0;
     };
     Math.random = () => ((next() >>> 5) * 2 ** 26 + (next() >>> 6)) / 2 ** 53;
@@ -127,7 +134,10 @@ function reseed() {
 function renewInput() {
     /** @type {fs.ReadStream | undefined} */
     let stream;
-    const get = () => stream = stream || fs.createReadStream('', {fd: 0, autoClose: false});
+    const get = () => {
+        stream = stream || fs.createReadStream('', {fd: 0, autoClose: false});
+        return stream;
+    };
     Object.defineProperty(process, 'stdin', {configurable: true, get});
 }
 
@@ -135,17 +145,15 @@ async function takeOrder() {
     const [flags, cwd, ...changes] = fs.readFileSync(`${folder}/order`, 'utf8').split('\0');
     for (const change of changes.slice(0, -1)) {
         const [name, ...value] = change.split('=');
-        value.length > 0 ? process.env[name] = value.join('=') : delete process.env[name];
+        if (value.length > 0) process.env[name] = value.join('=');
+        else delete process.env[name];
     }
-    if (flags.includes('s'))
-        reseed();
+    if (flags.includes('s')) reseed();
     renewInput();
     try {
-        if (cwd)
-            process.chdir(cwd);
+        if (cwd) process.chdir(cwd);
         const value = await evaluate(fs.readFileSync(`${folder}/cell`, 'utf8'));
-        if (value !== undefined)
-            display(value);
+        if (value !== undefined) display(value);
         send('done', 0);
     } catch (error) {
         report(error);
@@ -159,7 +167,7 @@ Object.assign(globalThis, {display, require: modules.require, _mayfly_import: mo
 process.argv.length = 1;
 process.execArgv.length = 0;
 process.on('SIGINT', () => interrupt(new Error('Script execution was interrupted by `SIGINT`')));
-process.on('uncaughtException', error => console.error('Uncaught', error));
+process.on('uncaughtException', (error) => console.error('Uncaught', error));
 session.connect();
 new net.Socket({fd: ORDERS_FD, readable: true, writable: false}).on('data', takeOrder);
 send('ready', true);

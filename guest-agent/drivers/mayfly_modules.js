@@ -1,9 +1,9 @@
 // `require` and `import` for JavaScript cells: from the working folder, whatever that now is.
 'use strict';
 
-const fs = require('fs');
-const Module = require('module');
-const path = require('path');
+const fs = require('node:fs');
+const Module = require('node:module');
+const path = require('node:path');
 
 const ACORN = 'internal/deps/acorn/acorn/dist/acorn';
 
@@ -17,7 +17,7 @@ function insistOnPackage(name) {
     const found = /^(@[^/]+\/)?[\w-][^/:]*(?=\/|$)/.exec(name);
     const folders = found && Module.createRequire(cellPath()).resolve.paths(name);
     const has = (/** @type {string} */ folder) =>
-        ['', '.js', '.json'].some(ending => fs.existsSync(`${folder}/${found && found[0]}${ending}`));
+        ['', '.js', '.json'].some((ending) => fs.existsSync(`${folder}/${found?.[0]}${ending}`));
     if (folders && !folders.some(has))
         throw Object.assign(new Error(`Cannot find module '${name}'`), {code: 'MODULE_NOT_FOUND'});
 }
@@ -28,7 +28,8 @@ function requireHere(name) {
     return Module.createRequire(cellPath())(name);
 }
 requireHere.cache = require.cache;
-requireHere.resolve = (/** @type {string} */ name) => Module.createRequire(cellPath()).resolve(name);
+requireHere.resolve = (/** @type {string} */ name) =>
+    Module.createRequire(cellPath()).resolve(name);
 
 /**
  * @param {string} name
@@ -37,8 +38,11 @@ requireHere.resolve = (/** @type {string} */ name) => Module.createRequire(cellP
 async function load(name, options) {
     insistOnPackage(String(name));
     const importer = new Module(cellPath());
-    Reflect.get(importer, '_compile')
-        .call(importer, 'module.exports = (a, b) => import(a, b)', cellPath());
+    Reflect.get(importer, '_compile').call(
+        importer,
+        'module.exports = (a, b) => import(a, b)',
+        cellPath(),
+    );
     return importer.exports(name, options);
 }
 
@@ -48,8 +52,8 @@ function declarationFor(node) {
     const bindings = node.specifiers.map((/** @type {any} */ {type, local, imported}) => {
         const name = imported ? imported.name || imported.value : 'default';
         return type === 'ImportNamespaceSpecifier'
-                   ? `${local.name} = ${module}`
-                   : `{${JSON.stringify(name)}: ${local.name}} = ${module}`;
+            ? `${local.name} = ${module}`
+            : `{${JSON.stringify(name)}: ${local.name}} = ${module}`;
     });
     return bindings.length > 0 ? `const ${bindings.join(', ')};` : `void ${module};`;
 }
@@ -60,16 +64,14 @@ function declarationFor(node) {
  * @returns {[number, number, string][]}
  */
 function editsFor(node) {
-    if (!node || typeof node !== 'object')
-        return [];
-    if (node.type === 'ImportDeclaration')
-        return [[node.start, node.end, declarationFor(node)]];
+    if (!node || typeof node !== 'object') return [];
+    if (node.type === 'ImportDeclaration') return [[node.start, node.end, declarationFor(node)]];
     const inner = Object.values(node).flatMap(editsFor);
     if (node.type === 'ImportExpression')
         return [[node.start, node.start + 'import'.length, '_mayfly_import'], ...inner];
     return /^Export/.test(node.type) && node.declaration
-               ? [[node.start, node.declaration.start, ''], ...inner]
-               : inner;
+        ? [[node.start, node.declaration.start, ''], ...inner]
+        : inner;
 }
 
 /**
@@ -77,8 +79,7 @@ function editsFor(node) {
  * @param {string} source
  */
 function rewrite(source) {
-    if (!/\b(import|export)\b/.test(source))
-        return source;
+    if (!/\b(import|export)\b/.test(source)) return source;
     let tree;
     try {
         tree = require(ACORN).parse(source, {
@@ -87,13 +88,14 @@ function rewrite(source) {
             allowImportExportEverywhere: true,
         });
     } catch (error) {
-        return source;  // V8 will say what is wrong.
+        return source; // V8 will say what is wrong.
     }
+    let script = source;
     for (const [start, end, text] of editsFor(tree).sort((a, b) => b[0] - a[0])) {
         const newlines = source.slice(start, end).replace(/[^\n]/g, '');
-        source = source.slice(0, start) + text + newlines + source.slice(end);
+        script = script.slice(0, start) + text + newlines + script.slice(end);
     }
-    return source;
+    return script;
 }
 
 module.exports = {require: requireHere, load, rewrite};

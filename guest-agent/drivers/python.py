@@ -140,7 +140,7 @@ def reseed() -> None:
 
 
 def add_user_site() -> None:
-    """Python leaves it off its path if it is missing at the start, as it is before pip's first run."""
+    """Python leaves it off its path if it is missing, as it is before pip's first run."""
     folder = site.getusersitepackages()
     if site.ENABLE_USER_SITE and folder not in sys.path:
         try:

@@ -13,7 +13,8 @@ local(envir = new.env(parent = baseenv()), {
     text <- iconv(paste(lines, collapse = "\n"), "UTF-8", "UTF-8", sub = "?")
     size <- nchar(text)
     half <- text_max / 2
-    if (size <= text_max) text else paste0(substr(text, 1, half), "...", substr(text, size - half, size))
+    ends <- c(substr(text, 1, half), substr(text, size - half, size))
+    if (size <= text_max) text else paste(ends, collapse = "...")
   }
 
   as_json <- function(value) {
@@ -90,14 +91,14 @@ local(envir = new.env(parent = baseenv()), {
     words <- readBin(urandom, "integer", 624)
     close(urandom)
     set.seed(0)
-    state <- c(get(".Random.seed", globalenv())[1:2], ifelse(is.na(words), 1L, words))
-    assign(".Random.seed", state, envir = globalenv())
+    seed <- c(get(".Random.seed", globalenv())[1:2], ifelse(is.na(words), 1L, words))
+    assign(".Random.seed", seed, envir = globalenv())
   }
 
   evaluate <- function(cwd, variables) {
     if (nzchar(cwd)) setwd(cwd)
-    lines <- sub("^\ufeff", "", readLines(file.path(folder, "cell"), warn = FALSE, encoding = "UTF-8"))
-    expressions <- parse(text = lines, keep.source = FALSE)
+    lines <- readLines(file.path(folder, "cell"), warn = FALSE, encoding = "UTF-8")
+    expressions <- parse(text = sub("^\ufeff", "", lines), keep.source = FALSE)
     for (place in seq_along(expressions)) {
       state$depth <- sys.nframe() + 3
       outcome <- withVisible(eval(expressions[[place]], variables))
@@ -109,10 +110,10 @@ local(envir = new.env(parent = baseenv()), {
 
   report <- function(condition) {
     message <- if (inherits(condition, "interrupt")) "interrupted" else conditionMessage(condition)
-    calls <- utils::head(state$calls[-seq_len(state$depth)], -1)
-    calls <- grep("^\\.handleSimpleError", vapply(calls, deparse, "", nlines = 1), value = TRUE, invert = TRUE)
-    traceback <- c(paste("Error:", message), sprintf("%d. %s", seq_along(calls), calls))
-    send(error = list(name = class(condition)[1], value = clip(message), traceback = clip(traceback)))
+    calls <- vapply(utils::head(state$calls[-seq_len(state$depth)], -1), deparse, "", nlines = 1)
+    calls <- calls[!startsWith(calls, ".handleSimpleError")]
+    traceback <- clip(c(paste("Error:", message), sprintf("%d. %s", seq_along(calls), calls)))
+    send(error = list(name = class(condition)[1], value = clip(message), traceback = traceback))
     1
   }
 

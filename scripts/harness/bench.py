@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import shlex
 import statistics
 from dataclasses import dataclass
 
@@ -19,6 +20,10 @@ PATHS = {
     "restore": ("max = 0", 9),
     "pool": ("min = 2\nmax = 2", 9),
 }
+PANDAS = "min = 1\nmax = 1\n[sessions]\ndefault_image = python-ds"
+PANDAS_CELL = """import pandas as pd
+pd.DataFrame({"k": ["a", "b", "a"], "n": [1, 2, 3]}).groupby("k").sum()"""
+IMPORT_ROUNDS = 3
 MORE_ROUNDS_IN_REAL_TIME = 5
 # The first may build the snapshot, and the second reads in what the first did not.
 WARM_UP_ROUNDS = 2
@@ -44,7 +49,7 @@ def copy_into_memory(host: Host, built: Artifacts) -> Artifacts:
         mkdir {host.scratch}/images
         cp -r {built.build}/{{bin,libexec,tools}} {built.kernel} {host.scratch}
         cd {built.images}
-        cp -L --parents python@*/{{image.json,root.squashfs}} {host.scratch}/images
+        cp -L --parents python{{,-ds}}@*/{{image.json,root.squashfs}} {host.scratch}/images
         """
     )
     return dataclasses.replace(
@@ -70,19 +75,37 @@ def idle_memory(daemon: Daemon) -> tuple[float, float]:
 
 def daemon_for(host: Host, built: Artifacts, settings: str) -> Daemon:
     overlay = host.run_dir / "bench.conf"
-    overlay.write_text(f"[pool]\nwarm = python\n{settings}\n")
+    overlay.write_text(f"[pool]\nwarm =\n{settings}\n")
     daemon = Daemon(host, built, overlay)
     if isinstance(host, EmulatedHost):
         daemon.program, daemon.log = host.scratch / "bin/mayflyd", host.scratch / "log"
     return daemon
 
 
-def measure(host: Host, built: Artifacts, path: str) -> Figures:
+def time_pandas_import(host: Host, built: Artifacts) -> float:
+    """In milliseconds, on the host itself, from the image's files once they are in its cache."""
+    seconds = host.run(
+        f"""
+        mount --mkdir -o loop,ro {built.images}/python-ds@*/root.squashfs {host.scratch}/pandas
+        trap 'umount {host.scratch}/pandas' EXIT
+        TIMEFORMAT=%R
+        for round in {{0..{IMPORT_ROUNDS}}}; do
+            time chroot {host.scratch}/pandas python3 -c 'import pandas'
+        done
+        """
+    ).split()
+    return 1000 * statistics.median(map(float, seconds[1:]))
+
+
+def measure(host: Host, built: Artifacts, path: str, with_pandas: bool = False) -> Figures:
     settings, rounds = PATHS[path]
+    cell = shlex.quote(json.dumps({"code": PANDAS_CELL})) if with_pandas else ""
     rounds *= 1 if isinstance(host, EmulatedHost) else MORE_ROUNDS_IN_REAL_TIME
     say(f"timing {built.isolation}: {TITLES[path].lower()}, {rounds} rounds")
-    with daemon_for(host, built, settings) as daemon:
-        lines = daemon.as_admin(f"time-to-first-command {WARM_UP_ROUNDS + rounds}").splitlines()
+    with daemon_for(host, built, PANDAS if with_pandas else settings) as daemon:
+        lines = daemon.as_admin(
+            f"time-to-first-command {WARM_UP_ROUNDS + rounds} {cell}"
+        ).splitlines()
         private, charged = idle_memory(daemon)
 
     samples = [json.loads(line) for line in lines[WARM_UP_ROUNDS:]]
@@ -134,6 +157,8 @@ def main() -> int:
         if not on_hardware:
             built = copy_into_memory(host, built)
         paths = {path: measure(host, built, path) for path in PATHS}
+        pandas = measure(host, built, "pool", with_pandas=True)
+        import_ms = time_pandas_import(host, built)
         say("timing refusals")
         with daemon_for(host, built, "max = 0") as daemon:
             refusals = {"kvm": bench_network.time_refusals(daemon)}
@@ -143,12 +168,16 @@ def main() -> int:
         audit = bench_audit.measure(host, built)
     packages.install(packages.BENCH)
     gateway, refusals["gvisor"] = bench_network.measure(built)
+    pandas_vs_import = round(pandas.median_ms / import_ms, 4)
     gateway_vs_direct = round(gateway["gateway_mib_per_s"] / gateway["direct_mib_per_s"], 3)
 
     clock = "real time" if on_hardware else "counted time (1 ns per instruction; not hardware time)"
     if not arguments.json:
         print("From the create request to the exit of `true`: the python image, size small.")
         print_table(f"KVM, in {clock}:", paths)
+        print(f"\nA create and a first pandas cell, from the pool, take {pandas.median_ms} ms:")
+        print(f"{pandas_vs_import} of the {import_ms:.0f} ms that importing it takes on the host.")
+        print(f"That session then has {pandas.idle_private_mib} MiB of private memory.")
         print_table("gVisor, in real time:", gvisor)
         print(f"\nAmong {bench_audit.RECORDS:,} audit records, in real time:\n")
         print(f"A search by session takes {audit['by_session_ms']} ms,")
@@ -166,11 +195,13 @@ def main() -> int:
         "claim_vs_cold": round(paths["pool"].median_ms / paths["cold"].median_ms, 4),
         "idle_private_mib": paths["pool"].idle_private_mib,
         "idle_mib": paths["pool"].idle_cgroup_mib,
+        "pandas_vs_import": pandas_vs_import,
         "gateway_vs_direct": gateway_vs_direct,
     }
     report = {
         "clock": clock,
         "paths": paths,
+        "pandas": {"first_cell": pandas, "import_ms": import_ms},
         "gvisor": gvisor,
         "audit": audit,
         "gateway": gateway,

@@ -14,6 +14,9 @@ from harness.shell import CHECKOUT, Command, run_main, say
 SOURCE_FOLDERS = [".ci", "docs", "guest-agent", "guest-shim", "include", "scripts", "src", "tests"]
 NO_TEST_MATCHED = 5
 PYTHON = [sys.executable, "-B", "-m"]
+TSC = "--noEmit --allowJs --checkJs --strict --skipLibCheck --lib es2021 --target es2021".split()
+TSC += "--module commonjs --types node --typeRoots".split()
+LINTR = "for (f in commandArgs(TRUE)) if (length(print(lintr::lint(f)))) quit(status = 1)"
 CPUS = len(os.sched_getaffinity(0))
 # Each of pytest's processes has a host of its own, and an emulated one keeps one CPU busy.
 HOSTS = {"gvisor": 4, "kvm": min(CPUS, 4)}
@@ -38,7 +41,7 @@ def tidy(tree: Path, sources: list[Path]) -> Command:
 def end_to_end(isolation: str, *options: str) -> tuple[str, Command]:
     artifacts.build_for(isolation)
     command = [*PYTHON, "pytest", "tests/e2e", "-v", "--tb=short", f"--isolation={isolation}"]
-    return f"end-to-end tests on {isolation}", [*command, *(options or [f"-n{HOSTS[isolation]}"])]
+    return f"end-to-end tests on {isolation}", [*command, *options]
 
 
 def checks(quick: bool) -> Iterator[tuple[str, Command]]:
@@ -50,13 +53,18 @@ def checks(quick: bool) -> Iterator[tuple[str, Command]]:
     yield "flake8", [*PYTHON, "flake8", *python]
     yield "mypy", [*PYTHON, "mypy", "--cache-dir", cache.ROOT / "mypy"]
 
+    tools = packages.javascript_tools()
+    yield "biome", [tools / "biome/biome", "ci", "--colors=off", *files(".js")]
+    yield "tsc", ["node", tools / "typescript/bin/tsc", *TSC, tools / "types", *files(".js")]
+    yield "lintr", ["Rscript", "-e", LINTR, *files(".R")]
+
     promtool = packages.unpacked("prometheus") / "usr/bin/promtool"
     yield "alert rules", [promtool, "check", "rules", "configs/alerts.yml"]
     yield "alert rules' tests", [promtool, "test", "rules", "tests/alerts.yml"]
 
     release, unit = artifacts.build_programs(), artifacts.build_programs("unit")
     yield "unit tests", ["ctest", "--test-dir", unit, "--output-on-failure", "--no-tests=error"]
-    yield end_to_end("gvisor")
+    yield end_to_end("gvisor", f"-n{HOSTS['gvisor']}", *["--quick"] * quick)
     if quick:
         say("skipped, because of --quick: clang-tidy and the end-to-end tests on KVM")
         return
@@ -64,14 +72,14 @@ def checks(quick: bool) -> Iterator[tuple[str, Command]]:
     programs = [path for path in files(".c") if unit_tests not in path.parents]
     yield "clang-tidy", tidy(release, programs)
     yield "clang-tidy, on the unit tests", tidy(unit, sorted(unit_tests.glob("*.c")))
-    yield end_to_end("kvm")
+    yield end_to_end("kvm", f"-n{HOSTS['kvm']}")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="scripts/test", description="Installs what is missing, builds, and runs every check."
     )
-    parser.add_argument("--quick", action="store_true", help="no clang-tidy, and no KVM")
+    parser.add_argument("--quick", action="store_true", help="no clang-tidy, KVM or slow test")
     parser.add_argument("--only", metavar="WORDS", help="only end-to-end tests with this name")
     arguments = parser.parse_args()
     os.chdir(CHECKOUT)

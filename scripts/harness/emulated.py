@@ -33,6 +33,7 @@ class EmulatedHost(Host):
         """In counted time, the host's clock advances by 1 ns for each instruction."""
         super().__init__()
         self.counted_time = counted_time
+        self.slowness *= 5 if counted_time else 1
         self.has_uplink = has_uplink
         self.scratch = Path("/scratch")
         self.processes: list[subprocess.Popen[bytes]] = []

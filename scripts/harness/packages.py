@@ -1,6 +1,7 @@
 """The Debian packages that each job needs, installed when they are first missed."""
 
 import functools
+import hashlib
 import re
 import subprocess
 from pathlib import Path
@@ -21,9 +22,25 @@ GVISOR = ["runsc"]
 EMULATOR = "iproute2 kmod qemu-system-common qemu-system-x86".split()
 BENCH = "iproute2 openssl procps".split()
 CHECKS = """
-    black clang-format clang-tidy flake8 git iproute2 libcmocka-dev mypy openssl procps
-    python3-pytest python3-pytest-xdist shellcheck shfmt
+    black clang-format clang-tidy flake8 git iproute2 libcmocka-dev mypy nodejs openssl procps
+    python3-pytest python3-pytest-xdist r-cran-lintr shellcheck shfmt
 """.split()
+
+# From npm, with each one's SHA-256. None has a dependency.
+FROM_NPM = {
+    "biome": (
+        "@biomejs/cli-linux-x64/-/cli-linux-x64-1.9.4",
+        "3e38f0368640ac9d25cca30199a4070ee6179f330d9f0f432aac6e21020269d7",
+    ),
+    "typescript": (
+        "typescript/-/typescript-5.6.3",
+        "ef67f8d8ad895858024b7339d3e34bf112cae3c5db1f538c3079038b17ae30fa",
+    ),
+    "types/node": (
+        "@types/node/-/node-18.11.18",
+        "f0c9f0f79f31de880f64975b3f940003207445947d752328bdc06eecbdff08b1",
+    ),
+}
 
 UNPACK = CHECKOUT / "scripts/artifacts/unpack-package"
 APT_LOCK = cache.ROOT / "apt"
@@ -63,3 +80,21 @@ def unpacked(package: str) -> Path:
         run_step(f"fetching {package}", [UNPACK, folder, name])
 
     return cache.cached("package", cache.key_of(UNPACK, package), make)
+
+
+def javascript_tools() -> Path:
+    """A folder with one for each of FROM_NPM."""
+
+    def make(folder: Path) -> None:
+        say("fetching the tools that check JavaScript, once")
+        tarball = folder / "tarball"
+        for name, (path, digest) in FROM_NPM.items():
+            url = f"https://registry.npmjs.org/{path}.tgz"
+            output_of(["curl", "-fsSL", "--retry", "3", "-o", tarball, url])
+            if hashlib.sha256(tarball.read_bytes()).hexdigest() != digest:
+                raise Failure(f"{url} is not what it was")
+            (folder / name).mkdir(parents=True)
+            output_of(["tar", "-xf", tarball, "--strip-components=1", "-C", folder / name])
+        tarball.unlink()
+
+    return cache.cached("javascript", cache.key_of(str(FROM_NPM)), make)

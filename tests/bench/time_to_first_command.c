@@ -1,6 +1,6 @@
 /* Times a session from the request that creates it to the exit of its first command, over HTTP, on
  * the daemon's own host. Prints a line of JSON for each round, and leaves the last session alive.
- * Usage: time-to-first-command ROUNDS */
+ * Usage: time-to-first-command ROUNDS [EXEC], where EXEC is a body in place of running `true`. */
 #include <err.h>
 #include <fcntl.h>
 
@@ -50,11 +50,10 @@ static bool host_is_quiet(void) {
            ready == json_get_integer(json_object_get(host, "capacity"), "sandboxes");
 }
 
-static void run_round(bool is_last) {
+static void run_round(const json_t *command, bool is_last) {
     do
         usleep(SETTLE_US);
     while (!host_is_quiet());
-    AUTO_JSON json_t *command = json_pack("{s:[s]}", "argv", "true");
     struct counters before = read_counters();
 
     uint64_t began = monotonic_now();
@@ -78,11 +77,13 @@ static void run_round(bool is_last) {
 int main(int argc, char **argv) {
     uint64_t rounds;
     struct failure failure;
-    if (argc != 2 || !parse_number(argv[1], 10, &rounds))
-        errx(EXIT_FAILURE, "usage: time-to-first-command ROUNDS");
+    if (argc < 2 || !parse_number(argv[1], 10, &rounds))
+        errx(EXIT_FAILURE, "usage: time-to-first-command ROUNDS [EXEC]");
+    AUTO_JSON json_t *command =
+        argc > 2 ? json_loads(argv[2], 0, NULL) : json_pack("{s:[s]}", "argv", "true");
     if (client_open(&client, &failure) < 0)
         errx(EXIT_FAILURE, "%s", failure.text);
     for (uint64_t round = 1; round <= rounds; round++)
-        run_round(round == rounds);
+        run_round(command, round == rounds);
     return 0;
 }

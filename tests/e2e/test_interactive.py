@@ -56,6 +56,8 @@ def test_a_python_repl_is_driven_through_a_terminal(session):
     terminal.type("\x03")
     terminal.expect("KeyboardInterrupt")
     terminal.expect(">>> ")
+    terminal.type("6 * 9\r")
+    terminal.expect("54\r\n>>> ")
     terminal.type("\x04")
 
     assert list(terminal.events)[-1].data["exit_code"] == 0
