@@ -18,8 +18,8 @@ TSC = "--noEmit --allowJs --checkJs --strict --skipLibCheck --lib es2021 --targe
 TSC += "--module commonjs --types node --typeRoots".split()
 LINTR = "for (f in commandArgs(TRUE)) if (length(print(lintr::lint(f)))) quit(status = 1)"
 CPUS = len(os.sched_getaffinity(0))
-# Each of pytest's processes has a host of its own, and an emulated one keeps one CPU busy.
-HOSTS = {"gvisor": 4, "kvm": min(CPUS, 4)}
+# Each of pytest's processes has a host of its own, and one of them mostly waits.
+HOSTS = {"gvisor": 5, "kvm": min(CPUS + 1, 4)}
 
 
 def files(*suffixes: str) -> list[Path]:
@@ -44,7 +44,7 @@ def end_to_end(isolation: str, *options: str) -> tuple[str, Command]:
     return f"end-to-end tests on {isolation}", [*command, *options]
 
 
-def checks(quick: bool) -> Iterator[tuple[str, Command]]:
+def checks(quick: bool, thorough: bool) -> Iterator[tuple[str, Command]]:
     python, unit_tests = files(".py"), Path("tests/unit")
     yield "clang-format", ["clang-format", "--dry-run", "--Werror", *files(".c", ".h")]
     yield "shfmt", ["shfmt", "--diff", *shell_scripts()]
@@ -72,7 +72,7 @@ def checks(quick: bool) -> Iterator[tuple[str, Command]]:
     programs = [path for path in files(".c") if unit_tests not in path.parents]
     yield "clang-tidy", tidy(release, programs)
     yield "clang-tidy, on the unit tests", tidy(unit, sorted(unit_tests.glob("*.c")))
-    yield end_to_end("kvm", f"-n{HOSTS['kvm']}")
+    yield end_to_end("kvm", f"-n{HOSTS['kvm']}", *["--thorough"] * thorough)
 
 
 def main() -> int:
@@ -80,14 +80,16 @@ def main() -> int:
         prog="scripts/test", description="Installs what is missing, builds, and runs every check."
     )
     parser.add_argument("--quick", action="store_true", help="no clang-tidy, KVM or slow test")
+    parser.add_argument("--thorough", action="store_true", help="full counts, even if emulated")
     parser.add_argument("--only", metavar="WORDS", help="only end-to-end tests with this name")
     arguments = parser.parse_args()
     os.chdir(CHECKOUT)
     packages.install(packages.CHECKS)
-    wanted: Iterable[tuple[str, Command]] = checks(arguments.quick)
+    wanted: Iterable[tuple[str, Command]] = checks(arguments.quick, arguments.thorough)
     if arguments.only:
         kinds = ["gvisor"] if arguments.quick else ["gvisor", "kvm"]
-        wanted = (end_to_end(isolation, "-k", arguments.only) for isolation in kinds)
+        options = ["-k", arguments.only, *["--thorough"] * arguments.thorough]
+        wanted = (end_to_end(isolation, *options) for isolation in kinds)
 
     failed = []
     for name, command in wanted:

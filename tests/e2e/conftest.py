@@ -18,6 +18,7 @@ from servers import Servers
 
 
 def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true")
     parser.addoption("--quick", action="store_true")
     parser.addoption("--isolation", choices=["gvisor", "kvm"], default="gvisor")
 
@@ -52,6 +53,13 @@ def host(built):
     seal()
     with LocalHost() if is_local else EmulatedHost(has_uplink=True) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def scaled(host, pytestconfig):
+    """For a count or a size: an emulated host gets a fifth of it, unless the run is --thorough."""
+    is_whole = host.slowness == 1 or pytestconfig.getoption("thorough")
+    return lambda amount: amount if is_whole else amount // 5
 
 
 @pytest.fixture(scope="session")
@@ -110,6 +118,7 @@ def own_daemon(host, built, all_servers, tmp_path):
         base, overlay = tmp_path / "base.conf", tmp_path / "overlay.conf"
         base.write_text(
             "[sessions]\ndefault_image = shell\ndefault_size = tiny\n[pool]\nwarm =\nmin = 1\n"
+            + ("[size.tiny]\nmemory = 128MiB\n" if host.slowness > 1 else "")
         )
         overlay.write_text(settings)
         started = Daemon(host, built, all_servers.config, base, overlay)

@@ -133,11 +133,11 @@ def gateway_of(session):
     )
 
 
-def twenty_differ(api, image, language, code, count):
+def clones_differ(api, clones, image, language, code, count):
     """The code prints that many values, each of which must be another in every clone."""
     rows = []
-    for _ in range(20):
+    for _ in range(clones):
         session = api.create(image=image, size="tiny")
         rows.append(session.cell(code, language)["stdout"].split())
         session.delete()
-    assert [len(set(column)) for column in zip(*rows)] == [20] * count, rows
+    assert [len(set(column)) for column in zip(*rows)] == [clones] * count, rows

@@ -68,8 +68,8 @@ def test_a_renamed_miner_is_known_by_its_hash(api, reconfigure, host):
     host.write(signs, f"\ufeff# Ours\r\n{hashlib.sha256(script).hexdigest().upper()}\r\n{dash}")
     reconfigure(f"[abuse]\nsigns = {signs}\n")
 
+    uploader.start(command="until [ -e innocent ]; do :; done; bash innocent")
     uploader.file("PUT", "innocent", script).expect(201)
-    uploader.start(command="bash innocent")
     copier.start(command=f"cp /bin/dash innocent; ./innocent -c '{SPIN}'")
 
     assert eventually_ended(uploader)["evidence"]["seen_in"] == "upload"

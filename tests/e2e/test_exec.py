@@ -68,10 +68,10 @@ def test_all_output_comes_before_the_exit_code(session):
     assert (output_of(events).decode(), events[-1].data["exit_code"]) == (numbers_to(200000), 7)
 
 
-def test_64_mib_of_output_arrive_whole_in_flat_memory(session):
-    line = "a€" * 63 + "abc\n"
-    fields = {"command": f"yes {line.strip()} | head -c 64M", "max_output_bytes": 64 * MIB}
-    expected = line * (64 * MIB // len(line.encode()))
+def test_64_mib_of_output_arrive_whole_in_flat_memory(session, scaled):
+    line, size = "a€" * 63 + "abc\n", scaled(64) * MIB
+    fields = {"command": f"yes {line.strip()} | head -c {size}", "max_output_bytes": size}
+    expected = line * (size // len(line.encode()))
     before = reset_peak_memory(session.api.daemon)
 
     result = session.exec(**fields)
@@ -117,8 +117,8 @@ def test_input_ends_unless_it_is_left_open(session):
     assert session.shell("echo done", stdin="never read", stdin_open=True) == "done\n"
 
 
-def test_48_mib_go_into_standard_input(session):
-    data = random.Random(1).randbytes(48 * MIB)
+def test_48_mib_go_into_standard_input(session, scaled):
+    data = random.Random(1).randbytes(scaled(48) * MIB)
     path = session.start(command="md5sum", stdin_open=True)
 
     session.call("POST", f"{path}/stdin?close=true", data).expect(204)
@@ -194,6 +194,7 @@ def test_a_stream_goes_on_after_two_silent_minutes(session):
     assert stream.comments > 0
 
 
+@pytest.mark.core
 def test_a_slow_reader_slows_the_command_and_loses_nothing(session):
     stream = session.stream(command="seq 4000000; touch finished", max_output_bytes=64 * MIB)
     time.sleep(3 * session.api.daemon.host.slowness)

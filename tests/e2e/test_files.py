@@ -54,8 +54,8 @@ def test_a_file_makes_the_round_trip(session, name, content):
     session.file("GET", name).expect_problem(404, "not-found", name)
 
 
-def test_200_mib_go_in_and_out_with_the_daemons_memory_flat(session):
-    data = random.Random(3).randbytes(200 * MIB)
+def test_200_mib_go_in_and_out_with_the_daemons_memory_flat(session, scaled):
+    data = random.Random(3).randbytes(scaled(200) * MIB)
     before = reset_peak_memory(session.api.daemon)
 
     session.file("PUT", "big", data).expect(201)

@@ -59,7 +59,7 @@ def test_a_memory_hog_stays_in_its_session(own_daemon, session, isolation):
         assert (after["stdout"], after["oom_killed"]) == ("ok\n", False)
 
 
-@pytest.mark.parametrize("folder", ["/workspace", "/tmp"])
+@pytest.mark.parametrize("folder", ["/workspace", pytest.param("/tmp", marks=pytest.mark.gvisor)])
 def test_a_disk_filler_stays_in_its_session(api, session, folder):
     filler = api.create(image="shell", limits={"disk_bytes": 32 * MIB})
     command = "cat /dev/zero > filler; stat -c %s filler"
@@ -83,12 +83,12 @@ def test_the_hosts_cgroup_has_each_limit(session, host, isolation):
     assert read("pids", "pids.max") == tasks
 
 
-def test_100_sessions_of_which_50_run_at_once_leave_nothing(own_daemon):
+def test_100_sessions_of_which_50_run_at_once_leave_nothing(own_daemon, scaled):
     api = own_daemon("[guest]\nanswer_timeout_s = 120\n[pool]\nmax = 1\n")
     before = census(api, 1)
 
     with ThreadPoolExecutor(4) as threads:
-        sessions = list(threads.map(lambda _: api.create(), range(50)))
+        sessions = list(threads.map(lambda _: api.create(), range(scaled(50))))
         paths = list(
             threads.map(
                 lambda each: each.start(command="read; hostname", stdin_open=True), sessions
@@ -100,7 +100,7 @@ def test_100_sessions_of_which_50_run_at_once_leave_nothing(own_daemon):
             session.call("POST", f"{path}/stdin", b"\n").expect(204)
             return session.wait(path)["stdout"]
 
-        assert len(set(threads.map(finish, sessions, paths))) == 50
+        assert len(set(threads.map(finish, sessions, paths))) == len(sessions)
         list(threads.map(lambda each: each.delete(), sessions))
 
         def live_briefly(number):
@@ -109,7 +109,7 @@ def test_100_sessions_of_which_50_run_at_once_leave_nothing(own_daemon):
             assert session.file("GET", "number").body.decode() == str(number)
             session.delete()
 
-        list(threads.map(live_briefly, range(50)))
+        list(threads.map(live_briefly, range(scaled(50))))
 
     await_census(api, 1, before)
 

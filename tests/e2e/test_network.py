@@ -87,13 +87,13 @@ def test_any_tcp_protocol_passes_whole_and_is_counted(tenant):
     assert len(tenant.audit(destination="site.test", kind="egress.allowed")) == 2
 
 
-def test_300_connections_in_a_row_all_work(tenant, servers):
-    session = tenant.allowing("site.test")
+def test_300_connections_in_a_row_all_work(tenant, servers, scaled):
+    session, count = tenant.allowing("site.test"), scaled(300)
 
-    assert session.curl("-H 'Connection: close' 'http://site.test/hello?[1-300]'") == (
-        "hello\n" * 300
-    )
-    assert len(servers.arrivals) == session.usage()["destinations"][0]["connections"] == 300
+    answers = session.curl(f"-H 'Connection: close' 'http://site.test/hello?[1-{count}]'")
+
+    assert answers == "hello\n" * count
+    assert len(servers.arrivals) == session.usage()["destinations"][0]["connections"] == count
     assert len(session.audit()) < 200
 
 

@@ -3,14 +3,14 @@
 import base64
 
 import pytest
-from inspection import twenty_differ
+from inspection import clones_differ
 
 CSV = b"region,units\nnorth,10\nsouth,5\nnorth,7\n"
 NPM = "npm install --registry https://npm.site.test/npm greeting"
 
 
 @pytest.mark.slow
-def test_a_story_in_node_and_twenty_clones(api, host):
+def test_a_story_in_node_and_twenty_clones(api, scaled, host):
     session = api.create(image="node", size="tiny")
     session.file("PUT", "sales.csv", CSV).expect(201)
 
@@ -39,7 +39,7 @@ def test_a_story_in_node_and_twenty_clones(api, host):
 
     code = """console.log(Math.random(), require('crypto').randomUUID(),
                           require('crypto').randomBytes(8).toString('hex'))"""
-    twenty_differ(api, "node", "javascript", code, 3)
+    clones_differ(api, scaled(20), "node", "javascript", code, 3)
 
 
 @pytest.mark.core
@@ -85,7 +85,7 @@ def test_npm_installs_where_it_is_allowed_and_the_package_then_loads(tenant):
 
 
 @pytest.mark.slow
-def test_a_story_in_r_and_twenty_clones(api, host):
+def test_a_story_in_r_and_twenty_clones(api, scaled, host):
     session = api.create(image="r", size="tiny")
     session.file("PUT", "sales.csv", CSV).expect(201)
 
@@ -102,7 +102,9 @@ def test_a_story_in_r_and_twenty_clones(api, host):
     assert [each["path"] for each in saved["artifacts"]] == ["totals.csv"]
     assert b'"north",17' in session.file("GET", "totals.csv").body
 
-    twenty_differ(api, "r", "r", "cat(format(runif(1), digits = 15), sample(1e9, 1))", 2)
+    clones_differ(
+        api, scaled(20), "r", "r", "cat(format(runif(1), digits = 15), sample(1e9, 1))", 2
+    )
 
 
 @pytest.mark.core

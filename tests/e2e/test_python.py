@@ -8,7 +8,7 @@ import zipfile
 import pytest
 from client import output_of
 from harness.shell import CHECKOUT
-from inspection import eventually, twenty_differ
+from inspection import clones_differ, eventually
 
 SPIN = "while True: pass"
 
@@ -213,7 +213,7 @@ def test_bash_cells_share_one_shell(api, host):
 
 
 @pytest.mark.slow
-def test_the_data_analysis_story_and_twenty_clones(api, tmp_path):
+def test_the_data_analysis_story_and_twenty_clones(api, scaled, tmp_path):
     """Both need the same base snapshot, which takes long to build."""
     environment = {"MAYFLY_URL": api.daemon.url, "MAYFLY_TOKEN": api.daemon.token}
 
@@ -232,4 +232,4 @@ def test_the_data_analysis_story_and_twenty_clones(api, tmp_path):
 
     code = "import numpy, random, ssl, uuid\n"
     code += "print(random.random(), numpy.random.rand(), uuid.uuid4(), ssl.RAND_bytes(8).hex())"
-    twenty_differ(api, "python-ds", "python", code, 4)
+    clones_differ(api, scaled(20), "python-ds", "python", code, 4)

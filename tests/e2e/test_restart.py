@@ -155,8 +155,7 @@ class Load:
         return events
 
 
-def test_50_kills_under_load_lose_nothing_and_orphan_nothing(own_daemon, host):
-    """An emulated host takes seconds for each, and gets 10."""
+def test_50_kills_under_load_lose_nothing_and_orphan_nothing(own_daemon, host, scaled):
     api = own_daemon("[pool]\nmax = 1\n")
     daemon, load, moments = api.daemon, Load(api), random.Random(50)
     keeper = api.create(timeout_s=3000)
@@ -169,7 +168,7 @@ def test_50_kills_under_load_lose_nothing_and_orphan_nothing(own_daemon, host):
         clients = [threads.submit(each) for each in work]
         follower = threads.submit(load.follow, keeper, counting)
         try:
-            for number in range(50 if host.slowness == 1 else 10):
+            for number in range(scaled(50)):
                 # Some kills come while it starts, and the rest while it serves.
                 if moments.random() < 0.8 or number % 4 == 0:
                     daemon.wait_until_serving()
