@@ -76,7 +76,7 @@ static int use_apt_mirror(const char *mirror, struct failure *failure) {
         else
             buffer_printf(&new, "%s%s", line, rest ? "\n" : "");
     }
-    return store(APT_SOURCES, new.data, 0644, failure);
+    return store(APT_SOURCES, new.data ?: "", 0644, failure);
 }
 
 static int set_up(const json_t *request, struct failure *failure) {

@@ -198,17 +198,28 @@ bool interpreter_suits(const struct interpreter *interpreter,
     json_object_foreach (changes, name, value)
         if (language_reads_early(interpreter->language, name))
             return false;
+    if (json_object_get(changes, "PATH")) {
+        const struct language *language = interpreter->language;
+        AUTO_FREE char *had = language_locate(language, interpreter->surroundings.environment),
+                       *wanted = language_locate(language, surroundings->environment);
+        if (!equal(had, wanted))
+            return false;
+    }
     return surroundings->account.uid == interpreter->surroundings.account.uid &&
            surroundings->account.gid == interpreter->surroundings.account.gid;
 }
 
-/* It has only what differs from the last, so that what a cell has changed for itself stays. */
-static void compose_order(const struct interpreter *interpreter, const char *flags,
+/* It has only what the cell asks for, or what differs from the last, so that what a cell has
+ * changed for itself stays. */
+static void compose_order(const struct interpreter *interpreter, const json_t *request,
                           const struct surroundings *surroundings, struct buffer *order) {
-    buffer_printf(order, "%s%s%c%s%c", flags, interpreter->seeded_for == clones_made ? "" : "s", 0,
-                  equal(surroundings->cwd, interpreter->surroundings.cwd) ? "" : surroundings->cwd,
-                  0);
+    bool stays = interpreter->has_served && !json_get_string(request, "cwd") &&
+                 equal(surroundings->cwd, interpreter->surroundings.cwd);
+    buffer_printf(order, "%s%s%c%s%c", json_get_string(request, "flags") ?: "",
+                  interpreter->seeded_for == clones_made ? "" : "s", 0,
+                  stays ? "" : surroundings->cwd, 0);
     AUTO_JSON json_t *changes = changes_to(interpreter, surroundings->environment);
+    json_object_update(changes, json_object_get(request, "env"));
     const char *name;
     json_t *value;
     json_object_foreach (changes, name, value)
@@ -233,13 +244,14 @@ int interpreter_run(struct interpreter *interpreter, struct exec *exec, const js
                     const struct surroundings *surroundings) {
     const json_t *code = json_object_get(request, "code");
     AUTO_BUFFER struct buffer order = {0};
-    compose_order(interpreter, json_get_string(request, "flags") ?: "", surroundings, &order);
+    compose_order(interpreter, request, surroundings, &order);
     int result = give_file(interpreter, "cell", json_string_value(code), json_string_length(code))
                      ?: give_file(interpreter, "order", order.data, order.size);
     if (result < 0)
         return result;
     remember(interpreter, surroundings);
     interpreter->seeded_for = clones_made;
+    interpreter->has_served |= !json_get_string(request, "flags");
     interpreter->cell = exec;
     interpreter->events_size = 0;
     interpreter->usage_before = measure(interpreter);

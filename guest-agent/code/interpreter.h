@@ -21,6 +21,7 @@ struct interpreter {
     unsigned seeded_for;
 
     bool is_ready, is_dead, is_released;
+    bool has_served;   /* a tenant's cell */
     struct exec *cell; /* that it is running */
     struct tree_usage usage_before;
     size_t events_size;

@@ -50,14 +50,14 @@ bool language_reads_early(const struct language *language, const char *variable)
     return false;
 }
 
-static bool is_installed(const char *program, const char *path) {
-    AUTO_FREE char *folders = copy_string(path);
+char *language_locate(const struct language *language, const json_t *environment) {
+    AUTO_FREE char *folders = copy_string(json_get_string(environment, "PATH") ?: "");
     for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
-        AUTO_FREE char *place = format_string("%s/%s", folder, program);
+        AUTO_FREE char *place = format_string("%s/%s", folder, language->program);
         if (access(place, X_OK) == 0)
-            return true;
+            return copy_string(place);
     }
-    return false;
+    return NULL;
 }
 
 static int write_drivers(void) {
@@ -78,7 +78,8 @@ static int write_drivers(void) {
 
 json_t *language_prepare(const struct language *language, const json_t *environment,
                          struct failure *failure) {
-    if (!is_installed(language->program, json_get_string(environment, "PATH") ?: "")) {
+    AUTO_FREE char *program = language_locate(language, environment);
+    if (!program) {
         fail(failure, -EINVAL, "\"language\": this image has no interpreter for %s",
              language->name);
         return NULL;

@@ -16,3 +16,5 @@ const struct language *language_find(const char *name);
 json_t *language_prepare(const struct language *language, const json_t *environment,
                          struct failure *failure);
 bool language_reads_early(const struct language *language, const char *variable);
+/* Its program, by that PATH; or NULL. The caller frees it. */
+char *language_locate(const struct language *language, const json_t *environment);

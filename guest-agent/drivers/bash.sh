@@ -19,9 +19,9 @@ __mayfly_begin() {
         if [[ $change == *=* ]]; then export "${change?}" || true; else unset "$change" || true; fi
     done
     [[ ${fields[0]} != *s* ]] || RANDOM=${SRANDOM:-$RANDOM}
-    [[ -z ${fields[1]} ]] || cd "${fields[1]}" || true
+    __mayfly_cwd=${fields[1]}
     __mayfly_stopped=
-    trap '__mayfly_stopped=130; shopt -s extdebug; trap __mayfly_unwind DEBUG' INT
+    trap '__mayfly_stopped=130; set +e; shopt -s extdebug; trap __mayfly_unwind DEBUG' INT
 }
 
 __mayfly_end() {
@@ -32,10 +32,16 @@ __mayfly_end() {
 trap : INT
 echo '{"ready": true}' >&"$__mayfly_events"
 while { read -r -N 1 -u "$__mayfly_orders" _ && __mayfly_begin; } 2>/dev/null; do
+    if { [[ $__mayfly_cwd ]] && ! builtin cd "$__mayfly_cwd"; } 2>/dev/null; then
+        echo "cannot enter $__mayfly_cwd" >&2
+        __mayfly_end 1
+        continue
+    fi
     # shellcheck source=/dev/null
     source "$__mayfly_folder/cell"
     {
         __mayfly_status=$?
+        set +e
         if [[ $__mayfly_stopped ]]; then
             trap - DEBUG
             shopt -u extdebug

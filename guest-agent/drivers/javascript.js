@@ -152,7 +152,8 @@ async function takeOrder() {
     renewInput();
     try {
         if (cwd) process.chdir(cwd);
-        const value = await evaluate(fs.readFileSync(`${folder}/cell`, 'utf8'));
+        const cell = fs.readFileSync(`${folder}/cell`, 'utf8');
+        const value = await evaluate(flags.includes('w') ? `;{\n${cell}\n}` : cell);
         if (value !== undefined) display(value);
         send('done', 0);
     } catch (error) {

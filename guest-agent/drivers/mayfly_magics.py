@@ -6,20 +6,37 @@ import _ast
 import builtins
 import os
 import re
+import site
 import sys
 import time
 
 SPECIAL_LINE = re.compile(r"(\s*)((?:[\w.]+\s*=\s*)?)([!%])(.*)", re.DOTALL)
 REFERENCE = re.compile(r"\{\{|\}\}|\$\$|(?<!\$)\{([^{}]+)\}|\$(\w+)")
 # They set up what is so here already, or concern a notebook's own window.
-NEEDLESS = {"matplotlib", "config", "load_ext", "autoreload"}
+NEEDLESS = {"matplotlib", "config"}
+IGNORED = {"load_ext", "autoreload"}
+USER_SITE = site.getusersitepackages()
 
 
 class UsageError(Exception):
     pass
 
 
+def list_path_files() -> set[str]:
+    try:
+        return {name for name in os.listdir(USER_SITE) if name.endswith(".pth")}
+    except OSError:
+        return set()
+
+
+known_path_files = list_path_files()
+
+
 def notice_new_packages() -> None:
+    """An editable install leaves only a file that Python would read as it starts."""
+    for name in sorted(list_path_files() - known_path_files):
+        known_path_files.add(name)
+        site.addpackage(USER_SITE, name, None)
     for finder in sys.meta_path:
         getattr(finder, "invalidate_caches", lambda: None)()
 
@@ -91,7 +108,9 @@ def run_line(sign: str, line: str, is_assigned: bool) -> object:
         return None
     if name in ("pwd", "env"):
         return os.getcwd() if name == "pwd" else run_env(argument)
-    if name not in NEEDLESS:
+    if name in IGNORED:
+        print(f"%{name} does nothing here", file=sys.stderr)
+    elif name not in NEEDLESS:
         raise UsageError(f"there is no %{name}; there are %pip, %cd, %pwd, %env and %time")
     return None
 

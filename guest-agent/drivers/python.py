@@ -56,6 +56,8 @@ class Interpreter:
     def evaluate(self, source: str, namespace: dict[str, object]) -> None:
         name, flags = f"<cell {len(self.sources) + 1}>", _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         self.sources[name] = source
+        if "linecache" in sys.modules or "inspect" in source:
+            self.offer_sources()
         tree = mayfly_magics.parse(source, name, flags)
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
         self.run_code(compile(tree, name, "exec", flags, dont_inherit=True), namespace)
@@ -67,13 +69,18 @@ class Interpreter:
             namespace["_"] = value
             mayfly_display.display(value)
 
-    def report(self, error: BaseException) -> None:
+    def offer_sources(self) -> None:
+        """To tracebacks, warnings and `inspect`."""
         import linecache
-        import traceback
 
         for name, source in self.sources.items():
             if name not in linecache.cache:
                 linecache.cache[name] = (len(source), None, source.splitlines(True), name)
+
+    def report(self, error: BaseException) -> None:
+        import traceback
+
+        self.offer_sources()
         summary = traceback.TracebackException.from_exception(error)
         summary.stack[:] = [each for each in summary.stack if not each.filename.startswith(DRIVERS)]
         try:
@@ -122,8 +129,8 @@ class Interpreter:
         status = self.run(flags, cwd)
         if os.getpid() != self.pid:
             os._exit(status)
-        if "w" in flags:
-            self.sources.clear()
+        while "w" in flags and self.sources:
+            getattr(sys.modules.get("linecache"), "cache", {}).pop(self.sources.popitem()[0], None)
         if "f" in flags:
             # A collection writes to every object that it visits, which would copy shared pages.
             gc.collect()

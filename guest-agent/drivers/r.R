@@ -62,8 +62,11 @@ local(envir = new.env(parent = baseenv()), {
     paste0("<table>", paste0("<tr>", rows, "</tr>", collapse = "\n"), "</table>")
   }
 
+  # From where a cell's own methods are found.
+  print_value <- function(value) eval(quote(print(x)), list(x = value), globalenv())
+
   show_value <- function(value) {
-    data <- list("text/plain" = clip(utils::capture.output(print(value))))
+    data <- list("text/plain" = clip(utils::capture.output(invisible(print_value(value)))))
     if (is.data.frame(value)) data[["text/html"]] <- as_html(value)
     if (nzchar(data[["text/plain"]])) send(result = list(data = data))
   }
@@ -102,7 +105,7 @@ local(envir = new.env(parent = baseenv()), {
     for (place in seq_along(expressions)) {
       state$depth <- sys.nframe() + 3
       outcome <- withVisible(eval(expressions[[place]], variables))
-      if (outcome$visible && place < length(expressions)) print(outcome$value)
+      if (outcome$visible && place < length(expressions)) print_value(outcome$value)
       if (outcome$visible && place == length(expressions)) show_value(outcome$value)
     }
     0

@@ -211,7 +211,10 @@ void waive_image(struct request *request) {
 
 void publish_image(struct request *request) {
     const struct image *image = find_or_refuse(request);
-    if (image && image->is_ready)
+    if (image && !strchr(request->parameters[0], '@') && image_name_is_shared(image))
+        refuse(request, INVALID_REQUEST, "several tenants have a %s, so name the version",
+               image->name);
+    else if (image && image->is_ready)
         image_publish(image, equal(request->method, "POST"), request->token->id, reply_done,
                       request);
     else if (image)

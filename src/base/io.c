@@ -1,7 +1,6 @@
 #include "base/io.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <sys/random.h>
@@ -10,6 +9,8 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+
+#define REMOVAL_DEPTH_MAX 32
 
 int write_all(int fd, const void *data, size_t size) {
     for (size_t done = 0; done < size;) {
@@ -112,13 +113,74 @@ int make_parents(const char *path) {
     return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
-    return remove(path);
+struct removal {
+    struct {
+        DIR *folder;
+        char name[NAME_MAX + 1];
+    } levels[REMOVAL_DEPTH_MAX];
+    size_t depth;
+    bool has_lifted;
+};
+
+static DIR *open_folder(int parent, const char *name) {
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return fd < 0 ? NULL : fdopendir(fd);
+}
+
+/* A folder that lies too deep is lifted to the top, for the next pass. Sets errno. */
+static bool remove_or_enter(struct removal *removal, const char *name) {
+    int parent = dirfd(removal->levels[removal->depth].folder);
+    if (equal(name, ".") || equal(name, "..") || unlinkat(parent, name, 0) == 0)
+        return true;
+    if (errno != EISDIR)
+        return errno == ENOENT;
+    if (removal->depth + 1 == REMOVAL_DEPTH_MAX) {
+        char lifted[24] = "";
+        random_id(lifted, sizeof lifted);
+        bool is_lifted = renameat(parent, name, dirfd(removal->levels[0].folder), lifted) == 0;
+        removal->has_lifted |= is_lifted;
+        return is_lifted;
+    }
+    DIR *folder = open_folder(parent, name);
+    if (folder) {
+        removal->levels[++removal->depth].folder = folder;
+        snprintf(removal->levels[removal->depth].name, NAME_MAX + 1, "%s", name);
+    }
+    return folder != NULL;
+}
+
+/* Goes on past an error, and returns the first. */
+static int empty_folder(struct removal *removal) {
+    int result = 0;
+    for (;;) {
+        const struct dirent *entry = readdir(removal->levels[removal->depth].folder);
+        if (!entry && removal->depth == 0)
+            return result;
+        if (!entry)
+            closedir(removal->levels[removal->depth--].folder);
+        bool is_done = entry
+                           ? remove_or_enter(removal, entry->d_name)
+                           : unlinkat(dirfd(removal->levels[removal->depth].folder),
+                                      removal->levels[removal->depth + 1].name, AT_REMOVEDIR) == 0;
+        result = result ?: is_done ? 0 : -errno;
+    }
 }
 
 int remove_tree(const char *path) {
-    const int open_folders_max = 16;
-    return nftw(path, remove_entry, open_folders_max, FTW_DEPTH | FTW_PHYS) < 0 ? -errno : 0;
+    if (unlink(path) == 0)
+        return 0;
+    AUTO_CLOSEDIR DIR *top = errno == EISDIR ? open_folder(AT_FDCWD, path) : NULL;
+    if (!top)
+        return -errno;
+    AUTO_FREE struct removal *removal = NEW(struct removal);
+    removal->levels[0].folder = top;
+    int result;
+    do {
+        removal->has_lifted = false;
+        rewinddir(top);
+        result = empty_folder(removal);
+    } while (removal->has_lifted);
+    return result ?: rmdir(path) < 0 ? -errno : 0;
 }
 
 /* Older releases of gVisor lack the system call. */

@@ -27,7 +27,7 @@ int replace_file(const char *path, const void *data, size_t size, mode_t mode);
 
 /* The folders above `path`, where they are missing. */
 int make_parents(const char *path);
-/* Removes a file, or a folder with all that is in it. Follows no link. */
+/* Removes a file, or a folder with all that is in it. Follows no link, and takes any depth. */
 int remove_tree(const char *path);
 
 /* Every descriptor from this one up. */

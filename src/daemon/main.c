@@ -168,7 +168,7 @@ static int start_as_core(struct failure *failure) {
         isolation_start(failure) < 0)
         return failure->error;
     if (vault_open("secrets.key", failure) < 0 || blocklist_load(failure) < 0 ||
-        secrets_load(&config.egress.secrets_dir, networks_review, failure) < 0)
+        secrets_load(&config.egress.secrets_dir, networks_renew_secrets, failure) < 0)
         return failure->error;
     sessions_configure(&config.sessions);
     imports_configure(admission_spare_disk);

@@ -125,10 +125,20 @@ const struct image *image_choose(const char *reference,
     return found;
 }
 
+static int64_t owner_of(const struct image *image) {
+    return json_get_integer(image->manifest, "tenant_number");
+}
+
+bool image_name_is_shared(const struct image *image) {
+    for (size_t i = 0; i < count; i++)
+        if (equal(images[i]->name, image->name) && owner_of(images[i]) != owner_of(image))
+            return true;
+    return false;
+}
+
+/* Whoever has `other` is sure to have these too. */
 static bool is_visible_with(const void *other, const struct image *image) {
-    int64_t tenant = json_get_integer(image->manifest, "tenant_number");
-    return !tenant ||
-           tenant == json_get_integer(((const struct image *)other)->manifest, "tenant_number");
+    return owner_of(image) == owner_of(other) || (!owner_of(image) && !image->id);
 }
 
 const struct image *image_find(const char *reference) {

@@ -57,5 +57,7 @@ const struct image *image_choose(const char *reference,
 const struct image *image_find(const char *reference);
 /* Whether its name alone means it, for whoever may use it. */
 bool image_is_current(const struct image *image);
+/* Whether versions of its name have another owner. */
+bool image_name_is_shared(const struct image *image);
 /* In order of name and version; NULL past the last. */
 struct image *image_at(size_t index);

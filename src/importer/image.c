@@ -17,19 +17,20 @@
 
 #define SCRATCH IMPORTER_WORK_DIR "/scratch"
 #define ARCHIVE SCRATCH "/archive"
+#define GIVEN SCRATCH "/given"
 #define LAYOUT SCRATCH "/layout:image"
 #define TRUST "/tmp/trust"
 #define LOGIN "/tmp/auth.json"
-#define SKOPEO "/usr/bin/skopeo", "--insecure-policy", "--tmpdir=" SCRATCH
+#define SKOPEO "/usr/bin/skopeo", "--insecure-policy", ("--tmpdir=" SCRATCH)
 #define ENV_BYTES_MAX (32 * KIB)
 
 /* umoci reads no zstd. */
 static int copy_image(const char *source, bool verifies, struct failure *failure) {
-    return RUN_TOOL("skopeo", NULL, failure, SKOPEO, "--override-os=linux", "--override-arch=amd64",
-                    "copy", "--quiet", "--remove-signatures", "--retry-times=2",
-                    "--dest-compress-format=gzip", "--src-cert-dir=" TRUST, "--src-authfile=" LOGIN,
-                    verifies ? "--src-tls-verify=true" : "--src-tls-verify=false", source,
-                    "oci:" LAYOUT);
+    return RUN_TOOL(
+        "skopeo", NULL, failure, SKOPEO, "--override-os=linux", "--override-arch=amd64", "copy",
+        "--quiet", "--remove-signatures", "--retry-times=2", "--dest-compress-format=gzip",
+        ("--src-cert-dir=" TRUST), ("--src-authfile=" LOGIN),
+        verifies ? "--src-tls-verify=true" : "--src-tls-verify=false", source, ("oci:" LAYOUT));
 }
 
 /* They go in a file, since anyone on the host can read a program's arguments. */
@@ -48,7 +49,7 @@ static int store_login(const json_t *order) {
                     : 0;
 }
 
-static int fetch(const json_t *order, int input, struct failure *failure) {
+static int fetch(const json_t *order, int *input, struct failure *failure) {
     const char *form = json_get_string(order, "form"), *tag = json_get_string(order, "tag") ?: "";
     int result = store_login(order);
     if (result < 0)
@@ -58,13 +59,15 @@ static int fetch(const json_t *order, int input, struct failure *failure) {
                           failure);
     if (equal(form, "layout")) {
         /* skopeo would look for the folder by its path on the host. */
-        AUTO_FREE char *folder = format_string("/proc/1/fd/%d/.", input),
-                       *source = format_string("oci:" SCRATCH "/given:%s", tag);
-        return RUN_TOOL("coreutils", NULL, failure, "/usr/bin/cp", "-r", folder, SCRATCH "/given")
-                   ?: copy_image(source, true, failure);
+        AUTO_FREE char *folder = format_string("/proc/1/fd/%d/.", *input),
+                       *source = format_string("oci:" GIVEN ":%s", tag);
+        result = RUN_TOOL("coreutils", NULL, failure, "/usr/bin/cp", "-r", folder, GIVEN);
+        /* It leads to the host's files. */
+        close_fd(input);
+        return result ?: copy_image(source, true, failure);
     }
 
-    if (save_input(NULL, input, ARCHIVE, json_get_integer(order, "bytes_max"), failure) < 0)
+    if (save_input(NULL, *input, ARCHIVE, json_get_integer(order, "bytes_max"), failure) < 0)
         return failure->error;
     struct failure second;
     AUTO_FREE char *as_oci = format_string("oci-archive:" ARCHIVE ":%s", tag);
@@ -77,7 +80,7 @@ static int fetch(const json_t *order, int input, struct failure *failure) {
 
 static int read_config(json_t *answer, struct failure *failure) {
     AUTO_BUFFER struct buffer text = {0};
-    if (RUN_TOOL("skopeo", &text, failure, SKOPEO, "inspect", "--config", "oci:" LAYOUT) < 0)
+    if (RUN_TOOL("skopeo", &text, failure, SKOPEO, "inspect", "--config", ("oci:" LAYOUT)) < 0)
         return failure->error;
     AUTO_JSON json_t *image = json_loads(strchr(text.data, '{') ?: "", 0, NULL);
     if (!image)
@@ -109,9 +112,9 @@ static int read_config(json_t *answer, struct failure *failure) {
 static int unpack_oci(const json_t *order, int input, json_t *answer, struct failure *failure) {
     if (mkdir(SCRATCH, 0700) < 0)
         return fail_errno(failure, "cannot make a folder");
-    if (fetch(order, input, failure) < 0)
+    if (fetch(order, &input, failure) < 0)
         return failure->error;
-    close(input);
+    close_fd(&input);
     unlink(ARCHIVE);
     unlink(LOGIN);
     kill(-1, SIGKILL);

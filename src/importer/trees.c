@@ -13,7 +13,8 @@
 
 #define PIECE (256 * KIB)
 /* What an entry counts as, besides its data. */
-#define ENTRY_BYTES (4 * KIB)
+#define ENTRY_BYTES ((int64_t)(4 * KIB))
+#define PATH_BYTES_MAX 4000
 
 struct source {
     const struct buffer *lead;
@@ -82,22 +83,40 @@ static bool adjust(struct archive_entry *entry, bool is_public) {
     return target || type == AE_IFREG || type == AE_IFDIR || type == AE_IFLNK;
 }
 
+/* The folders above it that no entry has made. */
+static int64_t count_missing_parents(const char *path) {
+    AUTO_FREE char *copy = copy_string(path);
+    int64_t count = 0;
+    for (char *slash; (slash = strrchr(copy, '/')); count++) {
+        *slash = '\0';
+        if (access(copy, F_OK) == 0)
+            break;
+    }
+    return count;
+}
+
 /* Returns the bytes that are left of `room`. */
 static int64_t unpack_entry(struct archive *reader, struct archive *disk,
                             struct archive_entry *entry, int64_t room, struct failure *failure) {
     const char *name = archive_entry_pathname(entry) + strlen(ROOT "/");
+    if (strlen(name) > PATH_BYTES_MAX)
+        return fail(failure, -EINVAL, "%.200s...: a path may have %d bytes", name, PATH_BYTES_MAX);
+    room -= ENTRY_BYTES * count_missing_parents(archive_entry_pathname(entry));
     if (archive_write_header(disk, entry) < ARCHIVE_WARN)
         return fail_archive(disk, name, failure);
     const void *data;
     size_t size;
-    la_int64_t offset;
+    la_int64_t offset, end = 0;
     int status = ARCHIVE_OK;
     for (room -= ENTRY_BYTES;
          room >= 0 &&
          (status = archive_read_data_block(reader, &data, &size, &offset)) == ARCHIVE_OK;
-         room -= (int64_t)size)
+         end = offset + (int64_t)size) {
+        /* A piece after a hole begins a block of its own. */
+        room -= (int64_t)size + (offset == end ? 0 : ENTRY_BYTES);
         if (archive_write_data_block(disk, data, size, offset) < 0)
             return fail_archive(disk, name, failure);
+    }
     if (room < 0)
         return -EFBIG;
     if (status != ARCHIVE_EOF)

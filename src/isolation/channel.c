@@ -21,7 +21,7 @@ struct channel {
     json_int_t asked;
     struct bucket ration;
     struct timer timer; /* for a rest, or for the news of its loss */
-    bool is_lost, is_closed, is_in_callback;
+    bool is_lost, is_closed, is_in_callback, is_unrationed;
 };
 
 struct question {
@@ -116,7 +116,7 @@ static int on_socket(sd_event_source *source, int fd, uint32_t events, void *use
         lose(channel);
         return 0;
     }
-    if (result == 0 && handler->packets_per_s > 0) {
+    if (result == 0 && handler->packets_per_s > 0 && !channel->is_unrationed) {
         bucket_take(&channel->ration, monotonic_now(), 1, handler->packets_per_s);
         uint64_t wait = bucket_wait(&channel->ration, monotonic_now(), BURST);
         if (wait > 0)
@@ -143,6 +143,13 @@ struct channel *channel_open(int socket, const struct channel_handler *handler, 
         sd_event_add_io(loop(), &channel->source, socket, EPOLLIN, on_socket, channel) < 0)
         lose(channel);
     return channel;
+}
+
+void channel_lift_ration(struct channel *channel) {
+    channel->is_unrationed = true;
+    if (!channel->is_lost)
+        timer_stop(&channel->timer);
+    update(channel);
 }
 
 void channel_send(struct channel *channel, json_t *packet, const struct message_fds *fds) {

@@ -25,6 +25,9 @@ struct channel *channel_open(int socket, const struct channel_handler *handler, 
  */
 void channel_close(struct channel **channel);
 
+/* For the short while before it is closed. */
+void channel_lift_ration(struct channel *channel);
+
 /* Both take the reference, and the descriptors, which may be NULL. */
 void channel_send(struct channel *channel, json_t *packet, const struct message_fds *fds);
 void channel_ask(struct channel *channel, json_t *packet, const struct message_fds *fds,

@@ -182,10 +182,12 @@ static void on_imported(void *userdata, json_t *answer, const struct failure *fa
         return;
     }
     json_t *manifest = json_copy(image->manifest);
-    if (failure)
+    if (failure) {
         json_object_set_new(manifest, "error", json_repaired_string(failure->text));
-    else
+        parcel_remove_files(arrival->id);
+    } else {
         take_answer(manifest, answer);
+    }
     update(image, manifest, json_object_get(manifest, "error") ? "image.failed" : "image.imported",
            arrival->actor, free_arrival, arrival);
 }
@@ -308,6 +310,8 @@ void images_collect(void) {
     for (size_t i = 0; (image = image_at(i)); i++) {
         if (!image->id)
             continue;
+        if (!image->digest && !arrival_of(image->id) && json_object_get(image->manifest, "error"))
+            parcel_remove_files(image->id);
         if (image_is_current(image) || arrival_of(image->id))
             image->last_used = wall_now();
         double unused_days = (double)(wall_now() - MIN(image->last_used, wall_now())) / DAY;

@@ -54,7 +54,7 @@ void parcel_hold(uint64_t id) {
 static void on_removed(void *userdata, int error, int unused) {
 }
 
-static void remove_files(uint64_t id) {
+void parcel_remove_files(uint64_t id) {
     launcher_ask(&(struct launcher_request){LAUNCHER_REMOVE_PARCEL, .parcel = id}, -1, on_removed,
                  NULL);
 }
@@ -65,7 +65,7 @@ void parcel_release(uint64_t id) {
         return;
     if (parcel->image)
         image_close(parcel->image);
-    remove_files(id);
+    parcel_remove_files(id);
     list_remove(&parcel->link);
     free(parcel);
 }
@@ -95,5 +95,5 @@ void parcels_sweep(void) {
     uint64_t id;
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
         if (parse_number(entry->d_name, 10, &id) && !find(id))
-            remove_files(id);
+            parcel_remove_files(id);
 }

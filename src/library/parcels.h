@@ -18,6 +18,9 @@ void parcel_release(uint64_t id);
 /* Releases a removed image's own hold, and closes the image when the last has gone. */
 void parcel_release_image(struct image *image);
 
+/* Of one that is held only as a name. */
+void parcel_remove_files(uint64_t id);
+
 /* For a session's image and volumes. */
 void parcels_hold_for(const json_t *settings);
 void parcels_release_for(const json_t *settings);

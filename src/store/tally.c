@@ -57,6 +57,10 @@ void tallies_flush(const char *session) {
 }
 
 void tally_add(struct audit_entry entry) {
+    tally_add_many(entry, 1);
+}
+
+void tally_add_many(struct audit_entry entry, int64_t times) {
     AUTO_JSON json_t *tally = json_pack("{s:s, s:s, s:s*, s:s*, s:o*, s:i}", "kind", entry.kind,
                                         "actor", entry.actor, "tenant", entry.tenant, "session",
                                         entry.session, "details", entry.details, "count", 0);
@@ -68,11 +72,11 @@ void tally_add(struct audit_entry entry) {
 
     json_t *count = json_object_get(json_object_get(group, key), "count");
     if (count) {
-        json_integer_set(count, json_integer_value(count) + 1);
+        json_integer_set(count, json_integer_value(count) + times);
         return;
     }
     json_object_set(group, key, tally);
-    record(tally, 1);
+    record(tally, times);
     if (!timer_is_running(&flush_timer))
         timer_start(&flush_timer, MINUTE, on_flush_timer);
 }

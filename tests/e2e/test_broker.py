@@ -110,3 +110,17 @@ def test_calls_go_on_after_a_restart_and_stop_when_egress_is_cut(own_daemon, ser
     assert session.shell("mayfly-broker reports hello") == "hello\n"
     api.call("POST", "/v1/host/egress-cut").expect(204)
     assert "cut all egress" in session.exec(command="mayfly-broker reports hello")["stdout"]
+
+
+@pytest.mark.core
+def test_the_broker_and_the_gateway_share_one_limit(api, client, servers):
+    tenant = api.networked_tenant(broker_scopes=NAMES)
+    session = tenant.allowing("site.test", broker_scopes=NAMES, limits={"egress_bytes": 100_000})
+    send = "head -c 60000 /dev/zero | {} --data-binary @- > /dev/null"
+    call = send.format("mayfly-broker tickets.read /open")
+
+    session.shell(call)
+
+    assert session.exec(command=call)["exit_code"] == 22
+    assert session.exec(command=send.format("curl -fsS https://site.test/echo"))["exit_code"] != 0
+    assert session.usage()["egress_bytes"] <= 100_000

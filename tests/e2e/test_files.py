@@ -250,3 +250,12 @@ def test_a_full_disk_is_named_and_nothing_is_lost(api, session):
     assert small.shell("rm filler; cat kept; ls -A") == "oldkept\n"
     small.file("PUT", "kept", bytes(MIB)).expect(201)
     assert session.shell("echo fine") == "fine\n"
+
+
+@pytest.mark.core
+def test_a_folder_of_any_depth_can_be_deleted(session):
+    session.cell("import os\nfor _ in range(300): os.mkdir('d' * 20); os.chdir('d' * 20)")
+
+    session.file("DELETE", "d" * 20, query="recursive=true").expect(204)
+
+    assert session.shell("ls") == ""

@@ -121,4 +121,6 @@ def test_rs_ways(api):
     assert "mind" in shown["stderr"]
     assert [sorted(bundle) for bundle in plotted["results"]] == [["image/png", "text/plain"]]
     assert session.value('Sys.getenv("A")', "r") == '[1] "a=\\nb"'
+    own = 'print.own <- function(x, ...) cat("mine"); structure(1, class = "own")'
+    assert session.value(own, "r") == "mine"
     assert "unexpected" in session.exec(code="1 +* 2", language="r")["error"]["value"]

@@ -38,6 +38,7 @@ def test_an_exception_is_structured_and_loses_nothing(session):
     assert session.exec(code="1 +")["error"]["name"] == "SyntaxError"
     assert session.exec(code="exit(4)")["exit_code"] == 4
     assert session.value("kept") == "1"
+    assert "KeyError" in session.value("import inspect; inspect.getsource(f)")
 
 
 def test_all_output_is_caught_in_order(session):
@@ -91,6 +92,8 @@ def test_a_package_that_is_installed_in_a_cell_imports_there(tenant):
     install = "%pip install -q -i https://pypi.site.test/simple greeting"
 
     assert session.value(f"{install}\nimport greeting\ngreeting.TEXT") == "'hello from a wheel'"
+    session.shell("echo N = 4 > /tmp/edited.py; echo /tmp > $(python3 -m site --user-site)/a.pth")
+    assert session.value("import edited\nedited.N") == "4"
 
 
 def test_a_cell_that_times_out_is_interrupted_and_keeps_its_state(session, host):
@@ -129,6 +132,9 @@ def test_a_cell_has_the_sessions_surroundings_and_its_own(api):
     assert session.value(look) == """("session's", None, '/tmp', '')"""
     session.cell("os.chdir('/etc'); os.environ['A'] = 'mine'")
     assert session.value(look) == "('mine', None, '/etc', '')"
+    assert session.value(look, env={"A": "session's"}, cwd="/tmp") == (
+        """("session's", None, '/tmp', '')"""
+    )
     session.try_exec(code="1", cwd="/no").expect_problem(400, "invalid-request", "/no")
 
 
@@ -208,6 +214,8 @@ def test_bash_cells_share_one_shell(api, host):
     assert (stopped["timed_out"], stopped["exit_code"], stopped["stdout"]) == (True, 130, "")
     assert session.cell("f; f; pwd; cat", "bash", stdin="in")["stdout"] == "1\n2\n/tmp\nin"
     assert session.exec(code="(exit 5)", language="bash")["exit_code"] == 5
+    session.cell("set -e", "bash"), session.cell("false; true", "bash")
+    assert session.exec(code="true", language="bash", cwd="/root")["exit_code"] == 1
     left = session.exec(code="exit 3", language="bash")
     assert (left["exit_code"], left["context_restarted"]) == (3, True)
 

@@ -83,7 +83,11 @@ def test_a_bad_volume_is_refused_and_the_old_one_stays(own_daemon, host, tmp_pat
         squashfs(tmp_path, "xz")[:150],
     ]:
         put(tenant, "a", body).expect_problem(400, "invalid-request", "the volume")
-    for body in bytes(2 * MIB), tar_of({"bomb": bytes(2 * MIB)}, "w:gz"):
+    put(tenant, "a", tar_of({"a/" * 3000 + "a": b""})).expect_problem(
+        400, "invalid-request", "path"
+    )
+    folders = tar_of({f"{n}/{'a/' * 100}a": b"" for n in range(3)})
+    for body in bytes(2 * MIB), tar_of({"bomb": bytes(2 * MIB)}, "w:gz"), folders:
         put(tenant, "a", body).expect_problem(413, "too-large")
     eventually(lambda: len(host.run(parcels).split()) == 1, "the clean-up")
     cut = tenant.send("PUT", f"{tenant.path}/volumes/a", bytes(1024), {"Content-Length": "9999"})

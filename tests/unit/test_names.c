@@ -38,7 +38,7 @@ static void a_hello_gives_its_name_however_it_is_cut(void **unused) {
         assert_int_equal(tls_hello_name(stream.data, stream.size, name), 1);
         assert_string_equal(name, round % 2 ? "www.a.test" : "");
 
-        for (int i = 0; i < 50; i++) {
+        for (int i = 0; i < 50 && stream.data; i++) {
             stream.data[random_below(stream.size)] = (char)random_below(256);
             if (tls_hello_name(stream.data, stream.size, name) == 1)
                 assert_true(!*name || host_is_plain(name));
@@ -49,18 +49,28 @@ static void a_hello_gives_its_name_however_it_is_cut(void **unused) {
 static void whatever_a_lenient_server_takes_for_http_is_http(void **unused) {
     static const struct {
         const char *text;
-        enum protocol protocol;
+        enum protocol protocol, on_the_web;
     } cases[] = {
-        {"GET / HTTP/1.1", PROTOCOL_HTTP},      {"\r\n get\t/\thttp/1", PROTOCOL_HTTP},
-        {"GET /a b HTTP/9", PROTOCOL_HTTP},     {"GET /long", PROTOCOL_UNDECIDED},
-        {"SSH-2.0-x y\r\n", PROTOCOL_OTHER},    {"\1binary", PROTOCOL_OTHER},
-        {"PRI * HTTP/2.0\r\n", PROTOCOL_OTHER},
+        {"GET / HTTP/1.1", PROTOCOL_HTTP, PROTOCOL_HTTP},
+        {"\r\n get\t/\thttp/1", PROTOCOL_HTTP, PROTOCOL_HTTP},
+        {"GET /a b HTTP/9", PROTOCOL_HTTP, PROTOCOL_HTTP},
+        {"GET / HTTP/2.0", PROTOCOL_HTTP, PROTOCOL_HTTP},
+        {"GET http://other/\r\n", PROTOCOL_OTHER, PROTOCOL_HTTP},
+        {"GET /long", PROTOCOL_UNDECIDED, PROTOCOL_UNDECIDED},
+        {"SSH-2.0-x y\r\n", PROTOCOL_OTHER, PROTOCOL_OTHER},
+        {"\1binary", PROTOCOL_OTHER, PROTOCOL_OTHER},
+        {"PRI * HTTP/2.0\r\n", PROTOCOL_OTHER, PROTOCOL_OTHER},
+        {"\25\3", PROTOCOL_TLS, PROTOCOL_TLS},
+        {"\26\1", PROTOCOL_OTHER, PROTOCOL_TLS},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        struct sniffer sniffer = {0};
-        for (const char *byte = cases[i].text; *byte; byte++)
+        struct sniffer sniffer = {0}, web = {.is_on_the_web = true};
+        for (const char *byte = cases[i].text; *byte; byte++) {
             sniff(&sniffer, byte, 1);
+            sniff(&web, byte, 1);
+        }
         assert_int_equal(sniffer.protocol, cases[i].protocol);
+        assert_int_equal(web.protocol, cases[i].on_the_web);
     }
 }
 

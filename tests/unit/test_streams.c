@@ -122,7 +122,7 @@ static void tiny_results_use_up_the_budget_too(void **unused) {
     uint64_t count = 0;
     while (accepts(&decoder, FRAME_RESULT, count + 1, "{}"))
         count++;
-    assert_in_range(count, 1000, 2048);
+    assert_in_range(count, 4096, 8192);
 }
 
 static void an_agent_cannot_claim_what_only_the_host_knows(void **unused) {

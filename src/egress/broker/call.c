@@ -4,6 +4,7 @@
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/packet.h"
 #include "base/text.h"
@@ -15,6 +16,7 @@
 #define COVER "[masked by mayfly]"
 #define READ_BYTES (64 * KIB)
 #define TARGET_BYTES_MAX 8192
+#define REPORT_PERIOD (SECOND / 4)
 
 struct call {
     int guest, core;
@@ -26,7 +28,7 @@ struct call {
     struct buffer head; /* of the response, as it arrives */
     unsigned status;    /* once that has been passed on */
     bool is_chunked;
-    uint64_t received;
+    uint64_t received, reported, next_report;
     const char *flaw;
 };
 
@@ -71,10 +73,19 @@ static bool read_request(struct call *call) {
     return true;
 }
 
+static size_t size_of_request(const struct call *call) {
+    const struct http_head *head = &call->request;
+    size_t size = strlen(head->target) + call->body.size;
+    for (const struct http_field *field = head->fields; field < head->fields + head->field_count;
+         field++)
+        size += strlen(field->name) + strlen(field->value);
+    return size;
+}
+
 static bool get_grant(struct call *call) {
-    json_t *question =
-        json_pack("{s:s, s:s, s:o, s:I}", "op", "call", "method", call->request.method, "target",
-                  json_repaired_string(call->request.target), "bytes", (json_int_t)call->body.size);
+    json_t *question = json_pack(
+        "{s:s, s:s, s:o, s:I}", "op", "call", "method", call->request.method, "target",
+        json_repaired_string(call->request.target), "bytes", (json_int_t)size_of_request(call));
     if (packet_send(call->core, question) < 0 ||
         packet_receive(call->core, PACKET_BYTES_MAX, &call->grant, NULL) < 0)
         return refuse(call, 503, "the daemon is not running, so nothing can be allowed");
@@ -143,9 +154,19 @@ static bool pass_body(struct call *call, const char *piece, size_t size, bool is
     return send_to_guest(call, &output);
 }
 
+static void report(struct call *call, const char *operation) {
+    packet_send(call->core, json_pack("{s:s, s:i, s:I}", "op", operation, "status",
+                                      equal(operation, "result") ? call->status : 0, "bytes",
+                                      (json_int_t)(call->received - call->reported)));
+    call->reported = call->received;
+    call->next_report = monotonic_now() + REPORT_PERIOD;
+}
+
 static size_t on_body(char *piece, size_t one, size_t size, void *userdata) {
     struct call *call = userdata;
     call->received += size;
+    if (monotonic_now() >= call->next_report)
+        report(call, "received");
     return call->status &&
                    call->received <= (uint64_t)json_get_integer(call->grant, "download_bytes") &&
                    pass_body(call, piece, size, false)
@@ -200,11 +221,11 @@ static void call_service(struct call *call, const char *credential) {
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, call);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    call->next_report = monotonic_now() + REPORT_PERIOD;
     CURLcode code = curl_easy_perform(curl);
 
     /* Before the guest has its end, and can ask what it has used. */
-    packet_send(call->core, json_pack("{s:s, s:i, s:I}", "op", "result", "status", call->status,
-                                      "bytes", (json_int_t)call->received));
+    report(call, "result");
     AUTO_FREE char *why =
         format_string("the service cannot be reached: %s", curl_easy_strerror(code));
     if (!call->status)

@@ -54,6 +54,10 @@ static X509 *issue(const char *name, EVP_PKEY *key, const char *const (*extensio
     return NULL;
 }
 
+bool authority_exists(void) {
+    return authority != NULL;
+}
+
 const char *authority_certificate(void) {
     static const char *const extensions[][2] = {{"basicConstraints", "critical,CA:TRUE,pathlen:0"},
                                                 {"keyUsage", "critical,keyCertSign"},

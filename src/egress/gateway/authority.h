@@ -4,9 +4,11 @@
 #pragma once
 
 #include <openssl/ssl.h>
+#include <stdbool.h>
 
 /* In PEM. Its key never leaves this process. NULL on failure. */
 const char *authority_certificate(void);
+bool authority_exists(void);
 /* Takes a file with the roots that upstream servers must chain to. */
 void authority_trust(int roots);
 

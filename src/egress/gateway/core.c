@@ -53,6 +53,10 @@ bool core_tell(json_t *report) {
     return true;
 }
 
+bool core_is_behind(void) {
+    return outgoing.count > 0;
+}
+
 void core_ask(json_t *packet, core_callback *callback, void *userdata) {
     static json_int_t asked;
     struct question *question = NEW(struct question);

@@ -19,3 +19,5 @@ void core_listen(int listener, const struct core_handlers *handlers);
 /* Both take the reference. The first may call back at once. */
 void core_ask(json_t *question, core_callback *callback, void *userdata);
 bool core_tell(json_t *report);
+/* Whether it has yet to take earlier packets. */
+bool core_is_behind(void);

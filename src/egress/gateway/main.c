@@ -35,10 +35,13 @@ static bool is_configured;
 
 static json_t *configure(const json_t *order) {
     is_configured = true;
-    meters_configure(json_object_get(order, "limits"));
+    meters_limit(json_object_get(order, "limits"));
+    meters_report_all();
+    passages_close_within(json_object_get(order, "blocked"));
+    bool gives_certificate = json_get_bool(order, "wants_certificate") || authority_exists();
     secrets_keep_only(json_object_get(order, "secrets"));
     return json_pack("{s:i, s:s*}", "protocol", GATEWAY_PROTOCOL_VERSION, "certificate",
-                     json_get_bool(order, "wants_certificate") ? authority_certificate() : NULL);
+                     gives_certificate ? authority_certificate() : NULL);
 }
 
 static json_t *on_order(const json_t *order, int given) {
@@ -52,8 +55,10 @@ static json_t *on_order(const json_t *order, int given) {
         secrets_put(order);
     else if (equal(name, "close"))
         passages_close(json_get_string(order, "host"), json_get_integer(order, "port"));
-    else if (equal(name, "finish"))
-        meters_configure(NULL);
+    else if (equal(name, "limit") || equal(name, "finish"))
+        meters_limit(json_object_get(order, "limits"));
+    if (equal(name, "finish"))
+        meters_report_all();
     return json_object_get(order, "id") ? json_object() : NULL;
 }
 

@@ -17,6 +17,8 @@ struct meter {
 /* The core allows only so many destinations. */
 static struct link all = LIST_INITIALIZER(all), unreported = LIST_INITIALIZER(unreported);
 static uint64_t totals[DIRECTION_COUNT], limits[DIRECTION_COUNT], next_report;
+/* Of each secret, since the last report. */
+static json_t *uses;
 
 static void note_change(struct meter *meter) {
     if (!meter->unreported_link.next)
@@ -50,28 +52,49 @@ uint64_t meter_room(enum direction direction) {
     return limits[direction] - MIN(totals[direction], limits[direction]);
 }
 
-void meters_configure(const json_t *given) {
-    limits[OUTWARDS] = json_get_integer(given, "egress_bytes");
-    limits[INWARDS] = json_get_integer(given, "download_bytes");
-    LIST_FOR_EACH (struct meter, meter, &all, link)
-        note_change(meter);
-    meters_report(true);
+void meter_note_use(const char *secret) {
+    uses = uses ?: json_object();
+    json_object_set_new(uses, secret, json_integer(json_get_integer(uses, secret) + 1));
 }
 
-uint64_t meters_report(bool at_once) {
-    if (list_is_empty(&unreported))
-        return UINT64_MAX;
-    if (!at_once && monotonic_now() < next_report)
-        return next_report;
-    next_report = monotonic_now() + REPORT_PERIOD;
+void meters_limit(const json_t *given) {
+    limits[OUTWARDS] = json_get_integer(given, "egress_bytes");
+    limits[INWARDS] = json_get_integer(given, "download_bytes");
+}
+
+/* Returns whether all was sent. */
+static bool report(void) {
+    const char *name;
+    json_t *count;
+    void *next;
+    json_object_foreach_safe(uses, next, name, count) {
+        if (!core_tell(json_pack("{s:s, s:s, s:O}", "op", "used", "name", name, "count", count)))
+            return false;
+        json_object_del(uses, name);
+    }
     LIST_FOR_EACH (struct meter, meter, &unreported, unreported_link) {
         if (!core_tell(json_pack("{s:s, s:s, s:i, s:I, s:I, s:I}", "op", "traffic", "host",
                                  meter->host, "port", meter->port, "connections",
                                  (json_int_t)meter->connections, "egress_bytes",
                                  (json_int_t)meter->bytes[OUTWARDS], "download_bytes",
                                  (json_int_t)meter->bytes[INWARDS])))
-            return next_report;
+            return false;
         list_remove(&meter->unreported_link);
     }
-    return UINT64_MAX;
+    return true;
+}
+
+void meters_report_all(void) {
+    LIST_FOR_EACH (struct meter, meter, &all, link)
+        note_change(meter);
+    report();
+}
+
+uint64_t meters_report(bool at_once) {
+    if (list_is_empty(&unreported) && json_object_size(uses) == 0)
+        return UINT64_MAX;
+    if (!at_once && monotonic_now() < next_report)
+        return next_report;
+    next_report = monotonic_now() + REPORT_PERIOD;
+    return !core_is_behind() && report() ? UINT64_MAX : next_report;
 }

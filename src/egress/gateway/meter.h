@@ -20,9 +20,11 @@ void meter_add(struct meter *meter, enum direction direction, uint64_t bytes);
 /* How many more bytes the whole session may move. */
 uint64_t meter_room(enum direction direction);
 
-/* From "egress_bytes" and "download_bytes"; with NULL, nothing more may move. All is then reported
- * again. */
-void meters_configure(const json_t *limits);
-/* Reports what has changed: at once, or if the last report is a while ago. Returns when it must
- * next be called, or UINT64_MAX. */
+void meter_note_use(const char *secret);
+
+/* From "egress_bytes" and "download_bytes"; with NULL, nothing more may move. */
+void meters_limit(const json_t *limits);
+/* Reports what has changed: at once, or if the last report is a while ago; but not to a core that
+ * is behind. Returns when it must next be called, or UINT64_MAX. */
 uint64_t meters_report(bool at_once);
+void meters_report_all(void);

@@ -106,6 +106,7 @@ static void on_decision(void *userdata, const json_t *decision, int socket) {
                        json_get_string(decision, "refusal") ?: CORE_IS_AWAY);
         return;
     }
+    address_parse(json_get_string(decision, "address") ?: "", &passage->address);
     passage->meter = meter_open(passage->host, passage->port);
     passage_enter(passage, opening_inspect);
 }
@@ -122,6 +123,7 @@ static void on_listener(struct watch *watch, uint32_t events) {
     const char *name = resolver_name_of(ntohl(wanted.sin_addr.s_addr));
     snprintf(passage->host, sizeof passage->host, "%s", name ?: inet_ntoa(wanted.sin_addr));
     passage->port = ntohs(wanted.sin_port);
+    passage->sniffer.is_on_the_web = passage->port == 80 || passage->port == 443;
     open_side(passage, &passage->upstream, -1);
     open_side(passage, &passage->guest, take_fd(&socket));
     list_append(&passages, &passage->link);
@@ -142,6 +144,17 @@ void passages_close(const char *host, unsigned port) {
     LIST_FOR_EACH (struct passage, passage, &passages, link)
         if (passage->meter && passage->port == port && equal(passage->host, host))
             passage_reset(passage);
+}
+
+void passages_close_within(const json_t *ranges) {
+    struct range range;
+    for (size_t i = 0; i < json_array_size(ranges) && count > 0; i++) {
+        if (!range_parse(json_string_value(json_array_get(ranges, i)) ?: "", &range))
+            continue;
+        LIST_FOR_EACH (struct passage, passage, &passages, link)
+            if (passage->meter && range_has(&range, &passage->address))
+                passage_reset(passage);
+    }
 }
 
 uint64_t passages_advance(void) {

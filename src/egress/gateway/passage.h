@@ -6,6 +6,7 @@
 
 #include <openssl/ssl.h>
 
+#include "base/address.h"
 #include "base/list.h"
 #include "base/poller.h"
 #include "base/rules.h"
@@ -34,6 +35,7 @@ struct passage {
     struct link link;
     char host[HOST_CHARS_MAX + 1];
     unsigned port;
+    struct address address; /* that it was joined to */
     struct side guest, upstream;
     struct meter *meter;
 
@@ -51,6 +53,7 @@ struct passage {
 void passages_listen(int listener);
 /* Resets those to that destination. */
 void passages_close(const char *host, unsigned port);
+void passages_close_within(const json_t *ranges);
 /* Runs the stages that are due. Returns when it must next be called, or UINT64_MAX. */
 uint64_t passages_advance(void);
 

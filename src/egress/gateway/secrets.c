@@ -5,7 +5,7 @@
 #include "base/base64.h"
 #include "base/rules.h"
 #include "base/text.h"
-#include "egress/gateway/core.h"
+#include "egress/gateway/meter.h"
 #include "mayfly/egress_protocol.h"
 
 #define BASIC "Basic "
@@ -96,7 +96,7 @@ static bool swap_in(struct swap *swap, const char *header, struct buffer *text) 
         buffer_free(text);
         *text = swapped;
         has_swapped = true;
-        core_tell(json_pack("{s:s, s:s}", "op", "used", "name", name));
+        meter_note_use(name);
     }
     return has_swapped;
 }

@@ -3,11 +3,14 @@
 #include <ctype.h>
 #include <string.h>
 
+#define RECORD_FIRST 20
 #define RECORD_HANDSHAKE 22
+#define RECORD_LAST 23
 #define VERSION_MAJOR 3
 #define CLIENT_HELLO 1
 #define VERSION_AND_RANDOM_BYTES 34
 #define EXTENSION_SERVER_NAME 0
+#define PREFACE "PRI * HTTP/2"
 
 /* Past its end it is spoilt, and reads as zeros. */
 struct cursor {
@@ -25,17 +28,21 @@ static enum protocol sniff_target(struct sniffer *sniffer, char byte) {
     sniffer->recent[sizeof sniffer->recent - 1] =
         (char)(isspace((unsigned char)byte) ? ' ' : tolower((unsigned char)byte));
     /* Version 2 is left alone: its names are compressed, and so not visible. */
-    const char version = sniffer->recent[sizeof sniffer->recent - 1];
+    sniffer->has_slash |= byte == '/';
     if (memcmp(sniffer->recent, " http/", strlen(" http/")) == 0)
-        return version == '2' ? PROTOCOL_OTHER : PROTOCOL_HTTP;
+        return sniffer->of_preface == strlen(PREFACE) ? PROTOCOL_OTHER : PROTOCOL_HTTP;
+    if (byte == '\n' && sniffer->has_slash && sniffer->is_on_the_web)
+        return PROTOCOL_HTTP;
     return byte == '\n' ? PROTOCOL_OTHER : PROTOCOL_UNDECIDED;
 }
 
 static enum protocol sniff_byte(struct sniffer *sniffer, char byte) {
     bool is_blank = isspace((unsigned char)byte);
+    if (sniffer->seen++ == sniffer->of_preface && byte && byte == PREFACE[sniffer->of_preface])
+        sniffer->of_preface++;
     switch (sniffer->state) {
     case SNIFF_RECORD:
-        return byte == VERSION_MAJOR ? PROTOCOL_TLS : PROTOCOL_OTHER;
+        return byte == VERSION_MAJOR || sniffer->is_on_the_web ? PROTOCOL_TLS : PROTOCOL_OTHER;
     case SNIFF_TARGET:
         return sniff_target(sniffer, byte);
     case SNIFF_METHOD:
@@ -43,7 +50,8 @@ static enum protocol sniff_byte(struct sniffer *sniffer, char byte) {
         return byte != '\n' && (is_blank || is_token_byte(byte)) ? PROTOCOL_UNDECIDED
                                                                  : PROTOCOL_OTHER;
     default: {
-        bool is_record = sniffer->state == SNIFF_START && byte == RECORD_HANDSHAKE;
+        bool is_record =
+            sniffer->state == SNIFF_START && byte >= RECORD_FIRST && byte <= RECORD_LAST;
         sniffer->state = is_record ? SNIFF_RECORD : is_blank ? SNIFF_BLANKS : SNIFF_METHOD;
         return is_record || is_blank || is_token_byte(byte) ? PROTOCOL_UNDECIDED : PROTOCOL_OTHER;
     }

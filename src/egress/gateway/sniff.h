@@ -12,8 +12,9 @@ enum protocol {
     PROTOCOL_OTHER,
 };
 
-/* Starts zeroed. It takes for HTTP whatever a lenient server might. */
+/* Starts zeroed, but for the first member. It takes for HTTP whatever a lenient server might. */
 struct sniffer {
+    bool is_on_the_web; /* at port 80 or 443, where it may take even more for HTTP or TLS */
     enum protocol protocol;
     enum {
         SNIFF_START,
@@ -22,6 +23,8 @@ struct sniffer {
         SNIFF_METHOD,
         SNIFF_TARGET
     } state;
+    size_t seen, of_preface; /* bytes; and how many of the first were HTTP/2's */
+    bool has_slash;
     char recent[sizeof " http/1" - 1];
 };
 

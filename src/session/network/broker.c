@@ -95,7 +95,11 @@ static void refuse(const struct call *call, unsigned status, const char *reason,
 static const struct scope *check(const struct call *call) {
     const struct scope *scope =
         call->scope_name ? scope_of(call->session, json_string_value(call->scope_name)) : NULL;
-    const struct objection *objection = decide_for_now(call->session);
+    bool is_too_long = call->session->network.traffic.egress_bytes +
+                           (json_get_integer(call->question, "bytes") & INT32_MAX) >
+                       session_limit(call->session, "egress_bytes");
+    const struct objection *objection =
+        decide_for_now(call->session) ?: objection_named(is_too_long ? "egress-limit" : NULL);
     AUTO_JSON json_t *limits = scope ? scope_limits(scope) : NULL;
     AUTO_FREE char *path = path_of(call);
     const char *outside =
@@ -142,8 +146,7 @@ static void grant(struct call *call, const struct scope *scope) {
     if (*scope->token_url)
         json_object_update_new(packet, oauth_grant(call, scope));
     call->is_granted = true;
-    traffic_note_call(session, scope->name, 1,
-                      json_get_integer(call->question, "bytes") + strlen(path), 0);
+    network_note_call(session, scope->name, 1, json_get_integer(call->question, "bytes"), 0);
     channel_send(call->channel, packet, NULL);
 }
 
@@ -188,13 +191,12 @@ static void on_question(struct call *call, json_t *question) {
 static void keep_token(const struct call *call, const json_t *packet) {
     double lifetime =
         MIN(MAX(json_get_number(packet, "lifetime_s", 0), 0) ?: TOKEN_USUAL_S, TOKEN_LONGEST_S);
+    uint64_t usable = lifetime * (1 - TOKEN_MARGIN_PART) * SECOND;
     if (json_object_size(tokens) > SCOPES_MAX)
         json_object_clear(tokens);
-    json_object_set_new(
-        tokens, call->client.text,
-        json_pack("[s, I]", json_get_string(packet, "token"),
-                  (json_int_t)(monotonic_now() +
-                               (uint64_t)(lifetime * (1 - TOKEN_MARGIN_PART) * SECOND))));
+    json_object_set_new(tokens, call->client.text,
+                        json_pack("[s, I]", json_get_string(packet, "token"),
+                                  (json_int_t)(monotonic_now() + usable)));
 }
 
 static void on_packet(void *userdata, json_t *packet) {
@@ -209,8 +211,11 @@ static void on_packet(void *userdata, json_t *packet) {
         return;
     }
     if (call->is_granted)
-        traffic_note_call(call->session, json_string_value(call->scope_name), 0, 0,
+        network_note_call(call->session, json_string_value(call->scope_name), 0, 0,
                           json_get_integer(packet, "bytes"));
+    if (equal(name, "received") && call->session->network.traffic.download_bytes <
+                                       session_limit(call->session, "download_bytes"))
+        return;
     if (json_get_integer(packet, "status") == 401)
         json_object_del(tokens, call->client.text);
     end_call(call);

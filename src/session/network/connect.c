@@ -105,8 +105,10 @@ static void on_dialled(void *userdata, json_t *reply, int given) {
     struct network *network = &attempt->session->network;
     traffic_note_allowed(&network->traffic, attempt->host, attempt->port,
                          address_format(&address).text);
-    channel_send(network->gateway, json_pack("{s:I}", "id", attempt->id),
-                 &(struct message_fds){{take_fd(&socket)}, 1});
+    channel_send(
+        network->gateway,
+        json_pack("{s:I, s:s}", "id", attempt->id, "address", address_format(&address).text),
+        &(struct message_fds){{take_fd(&socket)}, 1});
     finish(attempt);
 }
 

@@ -20,6 +20,7 @@
 #include "store/tally.h"
 
 #define PACKETS_PER_S 1000
+#define RECONNECTIONS_MAX 16
 #define LAST_REPORT_PATIENCE SECOND
 
 /* Its steps follow each other from network_apply upwards. */
@@ -49,8 +50,9 @@ static void on_request(void *userdata, json_t *packet) {
     unsigned port = json_get_integer(packet, "port") & UINT16_MAX;
     if (equal(name, "used") && secret &&
         json_object_get(json_object_get(session->settings, "secrets"), secret))
-        tally_add(
-            session_entry(session, "secret.used", ACTOR_GUEST, json_pack("{s:s}", "name", secret)));
+        tally_add_many(
+            session_entry(session, "secret.used", ACTOR_GUEST, json_pack("{s:s}", "name", secret)),
+            json_get_integer(packet, "count") & INT32_MAX ?: 1);
     if (!host_is_plain(host))
         return;
     if (equal(name, "traffic"))
@@ -63,13 +65,21 @@ static void on_request(void *userdata, json_t *packet) {
         answer_connect(session, packet, host, port);
 }
 
+static bool find_gateway(struct session *session);
+
+static void note_loss(struct session *session) {
+    log_warning("the gateway of %s has gone, and with it the session's network", session->id);
+    audit_record(session_entry(session, "egress.lost", ACTOR_SYSTEM, NULL), NULL, NULL);
+}
+
+/* One that still runs has connections open, and must stay within the core's reach. */
 static void on_gateway_lost(void *userdata) {
-    struct session *session = userdata;
-    if (session_is_live(session)) {
-        log_warning("the gateway of %s has gone, and with it the session's network", session->id);
-        audit_record(session_entry(session, "egress.lost", ACTOR_SYSTEM, NULL), NULL, NULL);
-    }
+    struct session *session = session_ref(userdata);
     channel_close(&session->network.gateway);
+    if (session_is_live(session) && !session->network.gateway &&
+        (session->network.gateway_number >= RECONNECTIONS_MAX || !find_gateway(session)))
+        note_loss(session);
+    session_unref(session);
 }
 
 static void take_gateway(struct session *session, int socket) {
@@ -77,22 +87,25 @@ static void take_gateway(struct session *session, int socket) {
                                                    PACKETS_PER_S};
     session->network.gateway = channel_open(socket, &handler, session);
     session->network.gateway_number++;
+    json_decref(session->network.traffic.closed);
+    session->network.traffic.closed = json_object();
 }
 
 static void close_what_is_not_allowed(struct session *session) {
     const char *key;
     json_t *entry;
     json_object_foreach (session->network.traffic.destinations, key, entry) {
-        if (!json_get_bool(entry, "is_allowed"))
+        if (!json_get_bool(entry, "is_allowed") ||
+            json_object_get(session->network.traffic.closed, key))
             continue;
         const char *host = json_get_string(entry, "host");
         unsigned port = json_get_integer(entry, "port");
         const struct objection *objection = decide(session, host, port);
-        if ((objection && objection->is_lasting) ||
-            blocklist_blocks(json_get_string(entry, "address") ?: ""))
-            channel_send(session->network.gateway,
-                         json_pack("{s:s, s:s, s:i}", "op", "close", "host", host, "port", port),
-                         NULL);
+        if (!objection || !objection->is_lasting)
+            continue;
+        json_object_set_new(session->network.traffic.closed, key, json_true());
+        channel_send(session->network.gateway,
+                     json_pack("{s:s, s:s, s:i}", "op", "close", "host", host, "port", port), NULL);
     }
 }
 
@@ -115,16 +128,41 @@ static json_t *send_secrets(struct session *session) {
     return names;
 }
 
+/* What the broker and earlier gateways have moved is no longer this one's to move. */
+static json_t *gateway_limits(const struct session *session) {
+    static const char *const names[] = {"egress_bytes", "download_bytes"};
+    json_t *limits = json_object();
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        int64_t left = (int64_t)session_limit(session, names[i]) -
+                       traffic_count_elsewhere(&session->network.traffic, names[i]);
+        json_object_set_new(limits, names[i], json_integer(MAX(left, 0)));
+    }
+    return limits;
+}
+
+void network_note_call(struct session *session, const char *scope, unsigned calls, uint64_t sent,
+                       uint64_t received) {
+    traffic_note_call(session, scope, calls, sent, received);
+    if (session->network.gateway && session_is_live(session))
+        channel_send(session->network.gateway,
+                     json_pack("{s:s, s:o}", "op", "limit", "limits", gateway_limits(session)),
+                     NULL);
+}
+
 /* Once the gateway has answered, it has carried out all that came before. */
-static void configure(struct session *session, reply_callback *callback, void *userdata) {
-    close_what_is_not_allowed(session);
-    json_t *order = json_pack("{s:s, s:O, s:o, s:b}", "op", "configure", "limits",
-                              json_object_get(session->settings, "limits"), "secrets",
+static void send_settings(struct session *session, reply_callback *callback, void *userdata) {
+    json_t *order = json_pack("{s:s, s:o, s:O, s:o, s:b}", "op", "configure", "limits",
+                              gateway_limits(session), "blocked", blocklist_ranges(), "secrets",
                               send_secrets(session), "wants_certificate",
                               json_object_size(json_object_get(session->settings, "secrets")) > 0);
     int roots = fcntl(egress_files()->roots, F_DUPFD_CLOEXEC, 0);
     channel_ask(session->network.gateway, order, &(struct message_fds){{roots}, roots >= 0},
                 isolation_settings()->start_timeout_s * SECOND, callback, userdata);
+}
+
+static void configure(struct session *session, reply_callback *callback, void *userdata) {
+    close_what_is_not_allowed(session);
+    send_settings(session, callback, userdata);
 }
 
 static void ignore_reply(void *userdata, json_t *reply, int socket) {
@@ -140,14 +178,25 @@ void networks_review(const struct tenant *tenant) {
     }
 }
 
-void network_adopt(struct session *session) {
+void networks_renew_secrets(const struct tenant *tenant) {
+    LIST_FOR_EACH (struct session, session, sessions_live(), link)
+        if (session->tenant == tenant && session->network.gateway &&
+            json_object_size(json_object_get(session->settings, "secrets")) > 0)
+            send_settings(session, ignore_reply, NULL);
+}
+
+static bool find_gateway(struct session *session) {
     int socket = gateway_connect(session->sandbox);
-    if (socket >= 0) {
-        take_gateway(session, socket);
-        configure(session, ignore_reply, NULL);
-    } else if (session_allow_list(session)) {
-        on_gateway_lost(session);
-    }
+    if (socket < 0)
+        return false;
+    take_gateway(session, socket);
+    configure(session, ignore_reply, NULL);
+    return true;
+}
+
+void network_adopt(struct session *session) {
+    if (!find_gateway(session) && session_allow_list(session))
+        note_loss(session);
     broker_listen(session);
 }
 
@@ -232,6 +281,7 @@ void network_stop(struct session *session, void (*callback)(struct session *sess
     }
     struct stopping *stopping = NEW(struct stopping);
     *stopping = (struct stopping){session, callback};
+    channel_lift_ration(session->network.gateway);
     channel_ask(session->network.gateway, json_pack("{s:s}", "op", "finish"), NULL,
                 LAST_REPORT_PATIENCE, on_last_report, stopping);
 }

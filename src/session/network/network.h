@@ -24,8 +24,12 @@ void network_apply(struct session *session, network_callback *callback, void *us
 void network_adopt(struct session *session);
 /* After a change to anything that decides for the tenant's sessions; with NULL, for all. */
 void networks_review(const struct tenant *tenant);
+void networks_renew_secrets(const struct tenant *tenant);
 /* For a session's end: takes the gateway's last counts. May call back at once. */
 void network_stop(struct session *session, void (*callback)(struct session *session));
 
+/* Counts a call to the broker, which shares the session's limits with its gateway. */
+void network_note_call(struct session *session, const char *scope, unsigned calls, uint64_t sent,
+                       uint64_t received);
 /* Takes one connection from the session's rate. Returns how long it must wait. */
 uint64_t network_take_turn(struct session *session);

@@ -6,7 +6,8 @@
 #include "mayfly/egress_protocol.h"
 #include "session/records.h"
 
-/* Past this many that were only refused, the rest are counted as one. */
+/* Past this many names that were only refused, or this many hosts with a port, the rest are counted
+ * as one. */
 #define REFUSED_MAX 200
 #define THE_REST "others"
 #define RECORDS_PER_S 1
@@ -60,6 +61,7 @@ void traffic_free(struct traffic *traffic) {
     timer_stop(&traffic->timer);
     json_decref(traffic->destinations);
     json_decref(traffic->unaudited);
+    json_decref(traffic->closed);
 }
 
 static json_t *identify(const char *key, const json_t *entry) {
@@ -215,16 +217,29 @@ void traffic_note_allowed(struct traffic *traffic, const char *host, unsigned po
                           const char *address) {
     json_t *entry = find_or_add(traffic, destination_of(host, port).text, host, port);
     traffic->allowed_count += !json_get_bool(entry, "is_allowed");
+    if (address)
+        json_object_del(traffic->closed, destination_of(host, port).text);
     json_object_set_new(entry, "is_allowed", json_true());
     json_object_set_new(entry, "address", json_string(address));
+}
+
+static bool has_room_for_refusal(const struct traffic *traffic, unsigned port) {
+    size_t alike = 0;
+    const char *key;
+    json_t *entry;
+    json_object_foreach (traffic->destinations, key, entry)
+        alike += json_object_get(entry, "host") && !json_get_bool(entry, "is_allowed") &&
+                 !json_get_integer(entry, "port") == !port;
+    return alike < REFUSED_MAX;
 }
 
 void traffic_note_refusal(struct session *session, const char *host, unsigned port,
                           const char *reason) {
     struct traffic *traffic = &session->network.traffic;
     struct destination_text key = destination_of(host, port);
+    bool *is_full = &traffic->is_full_of_refusals[port != 0];
     bool fits = json_object_get(traffic->destinations, key.text) ||
-                json_object_size(traffic->destinations) - traffic->allowed_count < REFUSED_MAX;
+                !(*is_full = *is_full || !has_room_for_refusal(traffic, port));
     json_t *entry =
         fits ? find_or_add(traffic, key.text, host, port) : find_or_add(traffic, THE_REST, NULL, 0);
     metric_add(METRIC_EGRESS_REFUSALS, 1, "reason=\"%s\"", reason);
@@ -235,10 +250,15 @@ void traffic_note_refusal(struct session *session, const char *host, unsigned po
 void traffic_note_report(struct session *session, const char *host, unsigned port,
                          const json_t *totals) {
     struct traffic *traffic = &session->network.traffic;
-    if (!traffic_is_allowed(traffic, host, port) && traffic->allowed_count >= DESTINATIONS_MAX)
-        return;
-    traffic_note_allowed(traffic, host, port, NULL);
     struct destination_text key = destination_of(host, port);
+    if (!traffic_is_allowed(traffic, host, port)) {
+        if (traffic->allowed_count >= DESTINATIONS_MAX)
+            return;
+        traffic_note_allowed(traffic, host, port, NULL);
+        audit_record(session_entry(session, "egress.allowed", ACTOR_GUEST,
+                                   json_pack("{s:s, s:s}", "destination", key.text, "host", host)),
+                     NULL, NULL);
+    }
     json_t *entry = json_object_get(traffic->destinations, key.text);
     for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
         int64_t total = MIN(MAX(json_get_integer(totals, counters[i]), 0), COUNT_MAX) +
@@ -255,6 +275,16 @@ void traffic_note_call(struct session *session, const char *scope, unsigned call
     const uint64_t growths[] = {calls, sent, received};
     for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
         add_count(session, key, entry, counters[i], (int64_t)MIN(growths[i], (uint64_t)1 << 40));
+}
+
+int64_t traffic_count_elsewhere(const struct traffic *traffic, const char *counter) {
+    int64_t count = 0;
+    const char *key;
+    json_t *entry;
+    json_object_foreach (traffic->destinations, key, entry)
+        count += json_get_integer(
+            json_object_get(entry, "host") ? json_object_get(entry, "earlier") : entry, counter);
+    return count;
 }
 
 void traffic_note_new_gateway(struct traffic *traffic) {

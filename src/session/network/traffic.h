@@ -12,11 +12,13 @@ struct session;
 struct traffic {
     json_t *destinations; /* by HOST:PORT, by HOST alone for a name, or by broker:SCOPE */
     json_t *unaudited;    /* those among them whose counts have grown */
+    json_t *closed;       /* as keys, those to which the gateway is known to have no connection */
     size_t allowed_count;
     uint64_t egress_bytes, download_bytes;
     struct bucket records;
     struct timer timer;
     bool is_flushing;
+    bool is_full_of_refusals[2]; /* of names, and of hosts with a port */
 };
 
 struct destination_text {
@@ -42,6 +44,8 @@ void traffic_note_report(struct session *session, const char *host, unsigned por
                          const json_t *totals);
 void traffic_note_call(struct session *session, const char *scope, unsigned calls, uint64_t sent,
                        uint64_t received);
+/* Of one counter, what the present gateway has not counted. */
+int64_t traffic_count_elsewhere(const struct traffic *traffic, const char *counter);
 /* A new gateway counts from zero. */
 void traffic_note_new_gateway(struct traffic *traffic);
 
