@@ -2,6 +2,7 @@
 rule_files: [../configs/alerts.yml]
 tests:
   - name: an empty pool is reported after ten minutes, unless it is meant to be empty
+    interval: 1m
     input_series:
       - {series: 'mayfly_pool_ready{image="a"}', values: 0x20}
       - {series: 'mayfly_pool_target{image="a"}', values: 2x20}
@@ -16,6 +17,7 @@ tests:
             exp_annotations: {summary: "A warm pool does not fill, so its sessions start slowly."}
 
   - name: the first failure of the database is a page
+    interval: 1m
     input_series:
       - {series: mayfly_database_failures_total, values: 0 0 0 1 1 1 1 1 1 1 1}
     alert_rule_test:
@@ -29,6 +31,7 @@ tests:
       - {eval_time: 10m, alertname: MayflyDatabaseFailing}
 
   - name: only slow claims count as slow starts
+    interval: 1m
     input_series:
       - {series: 'mayfly_start_seconds_bucket{path="pool",le="0.015"}', values: 0+100x40}
       - {series: 'mayfly_start_seconds_bucket{path="pool",le="+Inf"}', values: 0+100x40}

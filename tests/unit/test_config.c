@@ -46,7 +46,8 @@ static void an_error_names_the_file_the_line_and_the_key(void **unused) {
         {"[size.tiny]\nmemory = 9GiB\n", "from 128MiB to 8GiB, not \"9GiB\""},
         {"host = h1\nwhat\nhost = h2\n", "my.conf:2: expected \"key = value\""},
         {"isolation = docker", "my.conf:1: isolation: expected kvm, gvisor or auto"},
-        {"[jail]\naccept_unenforced = cpu, all", "expected cpu, memory, processes, disk_rate or disk"},
+        {"[jail]\naccept_unenforced = cpu, all",
+         "expected cpu, memory, processes, disk_rate or disk"},
         {"\xff\xfeh", "UTF-16"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
