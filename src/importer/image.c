@@ -61,7 +61,7 @@ static int fetch(const json_t *order, int *input, struct failure *failure) {
         /* skopeo would look for the folder by its path on the host. */
         AUTO_FREE char *folder = format_string("/proc/1/fd/%d/.", *input),
                        *source = format_string("oci:" GIVEN ":%s", tag);
-        result = RUN_TOOL("coreutils", NULL, failure, "/usr/bin/cp", "-r", folder, GIVEN);
+        result = RUN_TOOL("coreutils", NULL, failure, "/usr/bin/cp", "-r", folder, (GIVEN));
         /* It leads to the host's files. */
         close_fd(input);
         return result ?: copy_image(source, true, failure);
@@ -122,7 +122,7 @@ static int unpack_oci(const json_t *order, int input, json_t *answer, struct fai
         return fail_errno(failure, "cannot leave the network");
     int result = read_config(answer, failure)
                      ?: RUN_TOOL("umoci", NULL, failure, "/usr/bin/umoci", "raw", "unpack",
-                                 "--image", LAYOUT, ROOT);
+                                 "--image", (LAYOUT), ROOT);
     remove_tree(SCRATCH);
     return result;
 }

@@ -192,11 +192,11 @@ static void keep_token(const struct call *call, const json_t *packet) {
     double lifetime =
         MIN(MAX(json_get_number(packet, "lifetime_s", 0), 0) ?: TOKEN_USUAL_S, TOKEN_LONGEST_S);
     uint64_t usable = lifetime * (1 - TOKEN_MARGIN_PART) * SECOND;
+    uint64_t until = monotonic_now() + usable;
     if (json_object_size(tokens) > SCOPES_MAX)
         json_object_clear(tokens);
     json_object_set_new(tokens, call->client.text,
-                        json_pack("[s, I]", json_get_string(packet, "token"),
-                                  (json_int_t)(monotonic_now() + usable)));
+                        json_pack("[s, I]", json_get_string(packet, "token"), (json_int_t)until));
 }
 
 static void on_packet(void *userdata, json_t *packet) {
