@@ -25,7 +25,7 @@ include_directories(include src .)
 
 find_package(PkgConfig REQUIRED)
 foreach(library IN ITEMS gnutls inih jansson libarchive libcares libcrypto libcurl libmicrohttpd
-                         libmnl libnftnl libseccomp libssl libsystemd liburing sqlite3)
+                         libmnl libnftnl libseccomp libssl libsystemd liburing libzstd sqlite3)
     pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
@@ -39,7 +39,7 @@ endfunction()
 
 add_folder_library(base src/base)
 add_folder_library(core src/daemon src/api src/session src/tenant src/isolation src/store
-                   src/image src/library)
+                   src/image src/library src/snapshot)
 add_folder_library(launcher src/launcher)
 add_folder_library(jailed src/jailed)
 add_folder_library(vmm src/vmm)
@@ -50,7 +50,8 @@ add_folder_library(cli src/cli)
 add_folder_library(agent guest-agent)
 
 target_link_libraries(core base PkgConfig::gnutls PkgConfig::inih PkgConfig::jansson PkgConfig::libcrypto
-                      PkgConfig::libmicrohttpd PkgConfig::libsystemd PkgConfig::sqlite3 m)
+                      PkgConfig::libmicrohttpd PkgConfig::libsystemd PkgConfig::sqlite3
+    PkgConfig::libcurl PkgConfig::libzstd m)
 target_link_libraries(launcher base PkgConfig::libmnl PkgConfig::libnftnl)
 target_link_libraries(egress base ${jansson_STATIC_LIBRARIES} ${libseccomp_STATIC_LIBRARIES}
                       ${libssl_STATIC_LIBRARIES})

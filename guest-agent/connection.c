@@ -9,6 +9,7 @@
 static struct link connections = LIST_INITIALIZER(connections);
 static int (*accept_from)(int listener);
 static request_handler *handle_request;
+static bool are_held;
 
 void connection_converse(struct connection *connection, const struct conversation *conversation,
                          void *state) {
@@ -52,6 +53,35 @@ static void receive(struct connection *connection, const struct frame *frame) {
         connection->broken = true;
 }
 
+static bool is_held(const struct connection *connection) {
+    return connection->deferred || (are_held && connection->conversation);
+}
+
+static void take_frames(struct connection *connection) {
+    while (!connection->broken && !connection->finished && !is_held(connection)) {
+        struct frame frame;
+        int result = frame_take(&connection->input, AGENT_REQUEST_MAX, &frame);
+        connection->broken = result < 0;
+        if (result <= 0)
+            break;
+        receive(connection, &frame);
+    }
+}
+
+void connections_hold(bool held) {
+    are_held = held;
+    LIST_FOR_EACH (struct connection, connection, &connections, link) {
+        if (held || connection->broken)
+            continue;
+        AUTO_JSON json_t *request = connection->deferred;
+        connection->deferred = NULL;
+        if (request)
+            handle_request(connection, request);
+        if (connection->conversation)
+            take_frames(connection);
+    }
+}
+
 static void on_events(struct watch *watch, uint32_t events) {
     struct connection *connection = CONTAINER_OF(watch, struct connection, watch);
     if (!(events & EPOLLIN)) {
@@ -61,14 +91,7 @@ static void on_events(struct watch *watch, uint32_t events) {
 
     ssize_t count = buffer_read(&connection->input, watch->fd, AGENT_DATA_MAX);
     connection->broken |= count <= 0 && count != -EAGAIN;
-    while (!connection->broken && !connection->finished) {
-        struct frame frame;
-        int result = frame_take(&connection->input, AGENT_REQUEST_MAX, &frame);
-        connection->broken = result < 0;
-        if (result <= 0)
-            break;
-        receive(connection, &frame);
-    }
+    take_frames(connection);
 }
 
 static void on_listener(struct watch *watch, uint32_t events) {
@@ -94,7 +117,8 @@ static void speak(struct connection *connection, uint64_t now) {
     if (connection->output.size == 0 && now >= connection->last_spoke + HEARTBEAT)
         frame_append(&connection->output, &(struct frame){.kind = FRAME_HEARTBEAT});
     do {
-        if (!connection->finished && connection->conversation && connection->conversation->advance)
+        if (!connection->finished && !are_held && connection->conversation &&
+            connection->conversation->advance)
             connection->conversation->advance(connection);
         if (connection->output.size == 0)
             return;
@@ -107,6 +131,7 @@ static void close_connection(struct connection *connection) {
     connection_converse(connection, NULL, NULL);
     watch_close(&connection->watch);
     list_remove(&connection->link);
+    json_decref(connection->deferred);
     buffer_free(&connection->input);
     buffer_free(&connection->output);
     free(connection);
@@ -119,14 +144,14 @@ uint64_t connections_advance(void) {
             speak(connection, now);
 
         bool has_output = connection->output.size > 0;
-        bool listens = !connection->paused && !connection->finished;
+        bool listens = !connection->paused && !connection->finished && !is_held(connection);
         uint32_t events = EPOLLRDHUP | (listens ? EPOLLIN : 0) | (has_output ? EPOLLOUT : 0);
         if (connection->broken || (connection->finished && !has_output) ||
             watch_set(&connection->watch, events) < 0)
             close_connection(connection);
         else if (!has_output)
-            next = MIN(next,
-                       MIN(connection->last_spoke + HEARTBEAT, connection->wake_at ?: UINT64_MAX));
+            next = MIN(next, MIN(connection->last_spoke + HEARTBEAT,
+                                 (are_held ? 0 : connection->wake_at) ?: UINT64_MAX));
     }
     return next;
 }

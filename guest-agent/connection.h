@@ -24,6 +24,7 @@ struct connection {
     struct buffer input, output;
     const struct conversation *conversation;
     void *state;
+    json_t *deferred; /* its request, until the hold is over */
     uint64_t last_spoke;
     uint64_t wake_at; /* if not zero, the loop turns no later than this */
     bool paused;      /* reads nothing more for now */
@@ -36,6 +37,9 @@ typedef void request_handler(struct connection *connection, json_t *request);
 int connections_listen(int listener, int (*accept)(int listener), request_handler *handler);
 /* Returns when it must next be called, or UINT64_MAX. */
 uint64_t connections_advance(void);
+
+/* During a hold, conversations stand still. */
+void connections_hold(bool held);
 
 /* Ends the present conversation, if any, and begins another. */
 void connection_converse(struct connection *connection, const struct conversation *conversation,

@@ -102,10 +102,16 @@ int identity_repair(const json_t *request, struct failure *failure) {
     int result = repairs_kernel ? reseed(json_get_string(request, "seed")) : 0;
     if (result < 0)
         return fail_because(failure, result, "cannot reseed the kernel");
-    result = rename_machine();
-    if (result == 0)
-        result = renumber_machine();
+    if (!json_get_bool(request, "is_resumed"))
+        result = rename_machine() ?: renumber_machine();
     if (result < 0)
         return fail_because(failure, result, "cannot rename the machine");
     return identity_set_clock(request, failure);
+}
+
+bool identity_owns(const char *path) {
+    for (size_t i = 0; i < ARRAY_SIZE(covers); i++)
+        if (equal(path, covers[i][1] + 1))
+            return true;
+    return false;
 }

@@ -9,6 +9,10 @@
  * host's clock and randomness, so there a repair only writes the names. Logs what is wrong. */
 int identity_prepare(bool has_own_kernel);
 
-/* Reseeds the kernel's generator, sets the clock, and gives the machine new names. */
+/* Reseeds the kernel's generator, sets the clock, and gives the machine new names, unless it is
+ * resumed. */
 int identity_repair(const json_t *request, struct failure *failure);
 int identity_set_clock(const json_t *request, struct failure *failure);
+
+/* Whether the file, by its path from the root, is one that names the machine. */
+bool identity_owns(const char *path);

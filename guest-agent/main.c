@@ -16,6 +16,8 @@
 #include "guest-agent/exec/operations.h"
 #include "guest-agent/exec/process.h"
 #include "guest-agent/files/operations.h"
+#include "guest-agent/files/workspace.h"
+#include "guest-agent/freezing.h"
 #include "guest-agent/identity.h"
 #include "guest-agent/network.h"
 #include "guest-agent/platform.h"
@@ -26,7 +28,8 @@
 
 static void operation_repair(struct connection *connection, json_t *request) {
     struct failure failure;
-    interpreters_reseed();
+    if (!json_get_bool(request, "is_resumed"))
+        interpreters_reseed();
     if (identity_repair(request, &failure) < 0)
         connection_refuse(connection, &failure);
     else
@@ -38,17 +41,20 @@ static int limit_processes(const json_t *request, struct failure *failure) {
     return result < 0 ? fail_because(failure, result, "cannot limit processes") : 0;
 }
 
-/* The sandbox becomes a session's. What warmed it up is none of that session's business. */
+/* The sandbox becomes a session's. What warmed it up is none of that session's business.
+ * One that inherits is a copy of another session's, and keeps all that it had. */
 static void operation_assign(struct connection *connection, json_t *request) {
     struct failure failure;
+    bool is_fresh = !json_get_bool(request, "inherits");
     if (identity_set_clock(request, &failure) < 0 || settings_adopt(request, &failure) < 0 ||
-        limit_processes(request, &failure) < 0 ||
-        (platform->has_own_kernel &&
+        (is_fresh && limit_processes(request, &failure) < 0) ||
+        (is_fresh && platform->has_own_kernel &&
          volumes_mount(json_object_get(request, "volumes"), &failure) < 0)) {
         connection_refuse(connection, &failure);
         return;
     }
-    execs_forget_finished();
+    if (is_fresh)
+        execs_forget_finished();
     connection_succeed(connection, json_object());
 }
 
@@ -61,9 +67,10 @@ static void operation_quiesce(struct connection *connection, json_t *request) {
 static const struct {
     const char *name;
     request_handler *serve;
+    bool serves_frozen;
 } operations[] = {
-    {"repair", operation_repair},
-    {"assign", operation_assign},
+    {"repair", operation_repair, true},
+    {"assign", operation_assign, true},
     {"quiesce", operation_quiesce},
     {"exec", operation_exec},
     {"attach", operation_attach},
@@ -77,20 +84,27 @@ static const struct {
     {"exits", operation_exits},
     {"limits", operation_limits},
     {"busiest", operation_busiest},
-    {"network", operation_network},
+    {"network", operation_network, true},
     {"broker", operation_broker},
     {"resize", operation_resize},
     {"watch", operation_file},
     {"tunnel", operation_tunnel},
     {"contexts", operation_list_contexts},
     {"end_context", operation_end_context},
+    {"freeze", operation_freeze, true},
+    {"thaw", operation_thaw, true},
+    {"pack", operation_workspace},
+    {"unpack", operation_workspace},
 };
 
 static void on_request(struct connection *connection, json_t *request) {
     const char *name = json_get_string(request, "op") ?: "";
     for (size_t i = 0; i < ARRAY_SIZE(operations); i++) {
         if (equal(name, operations[i].name)) {
-            operations[i].serve(connection, request);
+            if (guest_is_frozen() && !operations[i].serves_frozen)
+                connection->deferred = json_incref(request);
+            else
+                operations[i].serve(connection, request);
             return;
         }
     }
@@ -123,6 +137,23 @@ static int watch_children(void) {
     return watch_set(&watch, EPOLLIN) < 0 ? log_errno("cannot watch for children") : 0;
 }
 
+/* Both return when the loop must next turn. */
+static uint64_t advance(void) {
+    execs_advance();
+    uint64_t next_for_cells = contexts_advance();
+    uint64_t next_for_connections = connections_advance();
+    uint64_t next_for_execs = execs_settle();
+    interpreters_settle();
+    return MIN(next_for_cells, MIN(next_for_connections, next_for_execs));
+}
+
+/* Settling stops the reading of output that nobody takes. */
+static uint64_t advance_frozen(void) {
+    execs_settle();
+    interpreters_settle();
+    return connections_advance();
+}
+
 int main(int argc, char **argv) {
     program_invocation_short_name = (char *)"mayfly-agent";
     if (getpid() != 1) {
@@ -143,13 +174,7 @@ int main(int argc, char **argv) {
         return EXIT_FAILURE;
 
     for (;;) {
-        execs_advance();
-        uint64_t next_for_cells = contexts_advance();
-        uint64_t next_for_connections = connections_advance();
-        uint64_t next_for_execs = execs_settle();
-        interpreters_settle();
-        poller_wait(
-            milliseconds_until(MIN(next_for_cells, MIN(next_for_connections, next_for_execs))));
+        poller_wait(milliseconds_until(guest_is_frozen() ? advance_frozen() : advance()));
         poller_dispatch();
     }
 }

@@ -55,6 +55,8 @@ static const char *const links[][2] = {
     {"/proc/self/fd/2", "/dev/stderr"},
 };
 
+static struct overlay overlay;
+
 static int mount_all(const struct mount_point *points, size_t count) {
     for (const struct mount_point *point = points; point < points + count; point++) {
         mkdir(point->target, 0755);
@@ -71,6 +73,10 @@ static int switch_root(void) {
     mkdir("/disk/work", 0755);
     if (mount_all(&root, 1) < 0)
         return -EIO;
+    /* The third is a mount of its own, on which nothing else will be mounted. */
+    overlay = (struct overlay){
+        open("/image", O_PATH | O_CLOEXEC), open("/disk/upper", O_PATH | O_CLOEXEC),
+        open_tree(AT_FDCWD, root.target, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC)};
     if (chdir(root.target) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
         return log_errno("cannot switch to the new root");
     return 0;
@@ -120,5 +126,5 @@ static int connect_link(void) {
 
 const struct platform *platform = &microvm_platform;
 
-const struct platform microvm_platform = {&cgroup_trees,     true,        boot, listen_on_vsock,
-                                          accept_connection, connect_link};
+const struct platform microvm_platform = {&cgroup_trees,     true,         boot,    listen_on_vsock,
+                                          accept_connection, connect_link, &overlay};

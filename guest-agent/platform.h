@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "base/changes.h"
 #include "guest-agent/exec/trees.h"
 
 /* A tmpfs, so that the agent can work when the disk is full. */
@@ -19,6 +20,8 @@ struct platform {
     int (*accept)(int listener);
     /* Until this, the guest has no route, and a connection fails at once. */
     int (*connect_link)(void);
+    /* Where the guest has the layers of its root; elsewhere the core sends the list of changes. */
+    const struct overlay *overlay;
 };
 
 extern const struct platform microvm_platform, gvisor_platform;

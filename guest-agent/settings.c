@@ -12,6 +12,9 @@ int settings_adopt(json_t *request, struct failure *failure) {
     int result = settings_account(request, &account, failure);
     if (result < 0)
         return result;
+    if (json_get_bool(request, "inherits"))
+        json_object_update_missing(json_object_get(request, "env"),
+                                   json_object_get(session, "env"));
     json_decref(session);
     session = json_incref(request);
     return 0;

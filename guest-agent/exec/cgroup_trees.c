@@ -86,5 +86,9 @@ static uint64_t limit_hits(void) {
            read_counter(work, "memory.events", "oom_kill");
 }
 
-const struct tree_keeper cgroup_trees = {prepare,  limit_processes, fork_into,     kill_all,
-                                         is_empty, measure,         remove_cgroup, limit_hits};
+static int freeze(bool is_frozen) {
+    return write_text(work, "cgroup.freeze", "%d", is_frozen);
+}
+
+const struct tree_keeper cgroup_trees = {prepare, limit_processes, fork_into,  kill_all, is_empty,
+                                         measure, remove_cgroup,   limit_hits, freeze};

@@ -171,3 +171,12 @@ uint64_t execs_last_active(void) {
             return monotonic_now();
     return last_foreground_end;
 }
+
+void execs_postpone(uint64_t delay) {
+    LIST_FOR_EACH (struct exec, exec, &active, active_link) {
+        if (exec->phase != EXEC_RUNNING)
+            continue;
+        exec->started += delay;
+        exec->deadline += exec->deadline == UINT64_MAX ? 0 : delay;
+    }
+}

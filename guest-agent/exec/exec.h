@@ -77,3 +77,5 @@ uint64_t execs_settle(void);
 void execs_forget_finished(void);
 /* When a foreground exec last ran, on the monotonic clock; zero if none has. */
 uint64_t execs_last_active(void);
+/* After a freeze, which does not count against a timeout. */
+void execs_postpone(uint64_t delay);

@@ -25,6 +25,8 @@ struct tree_keeper {
     bool (*remove)(uint64_t tree);
     /* Forks refused and processes killed for want of memory, in all trees so far. */
     uint64_t (*limit_hits)(void);
+    /* Optional: stops or continues all trees. */
+    int (*freeze)(bool is_frozen);
 };
 
 uint64_t tree_new_number(void);

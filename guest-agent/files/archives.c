@@ -20,7 +20,7 @@
 static struct buffer lead;
 static bool is_gzip;
 
-static int fail_archive(struct failure *failure, struct archive *archive, const char *what) {
+int fail_archive(struct failure *failure, struct archive *archive, const char *what) {
     int error = archive_errno(archive);
     return fail(failure, error == ENOSPC || error == EACCES ? -error : -EINVAL, "%.200s: %s", what,
                 error == ENOSPC ? "the disk is full" : archive_error_string(archive) ?: "damaged");
@@ -28,6 +28,12 @@ static int fail_archive(struct failure *failure, struct archive *archive, const 
 
 static la_ssize_t send_piece(struct archive *archive, void *unused, const void *data, size_t size) {
     return channel_send(data, size) < 0 ? -1 : (la_ssize_t)size;
+}
+
+void archive_open_channel(struct archive *tar) {
+    archive_write_set_bytes_per_block(tar, AGENT_DATA_MAX);
+    archive_write_set_bytes_in_last_block(tar, 1);
+    archive_write_open(tar, NULL, NULL, send_piece, NULL);
 }
 
 static int pack_entry(struct archive *disk, struct archive *tar, struct archive_entry *entry,
@@ -54,9 +60,7 @@ int archive_pack_here(struct failure *failure) {
                                              ARCHIVE_READDISK_NO_FFLAGS);
     /* This format takes names as bytes, of any length. */
     archive_write_set_format_gnutar(tar);
-    archive_write_set_bytes_per_block(tar, AGENT_DATA_MAX);
-    archive_write_set_bytes_in_last_block(tar, 1);
-    archive_write_open(tar, NULL, NULL, send_piece, NULL);
+    archive_open_channel(tar);
 
     int status = archive_read_disk_open(disk, ".");
     struct archive_entry *entry;
@@ -124,8 +128,8 @@ static int open_upload(struct archive *reader, struct failure *failure) {
                : fail_archive(failure, reader, "the body is no tar, tar.gz or zip");
 }
 
-static int unpack_entry(struct archive *reader, struct archive *disk, struct archive_entry *entry,
-                        struct failure *failure) {
+int archive_unpack_entry(struct archive *reader, struct archive *disk, struct archive_entry *entry,
+                         struct failure *failure) {
     const char *name = archive_entry_pathname(entry) ?: "an entry with an unreadable name";
     if (archive_write_header(disk, entry) < ARCHIVE_WARN)
         return fail_archive(failure, disk, name);
@@ -157,7 +161,7 @@ int archive_unpack_here(struct failure *failure) {
             return fail_archive(failure, reader, "the archive is damaged");
         if (++count > ENTRIES_MAX)
             return fail(failure, -EFBIG, "an archive may have at most %d entries", ENTRIES_MAX);
-        if (unpack_entry(reader, disk, entry, failure) < 0)
+        if (archive_unpack_entry(reader, disk, entry, failure) < 0)
             return failure->error;
     }
     if (archive_write_close(disk) < ARCHIVE_WARN)

@@ -4,6 +4,9 @@
 
 /* The guest's root: the image, under a private disk. */
 #define JAIL_GUEST_ROOT "/guest"
+/* Its two layers, read-only, from which the keeper tells what has changed. */
+#define JAIL_IMAGE "/image"
+#define JAIL_UPPER "/upper"
 /* Followed by its index: each of the session's volumes. */
 #define JAIL_VOLUME_PREFIX "/volume-"
 #define JAIL_RUNSC "/runsc"

@@ -43,6 +43,9 @@ enum launcher_operation {
     /* Starts an importer in a free slot, on a new parcel. Carries its socket. */
     LAUNCHER_SPAWN_IMPORTER,
     LAUNCHER_REMOVE_PARCEL,
+    /* Of all that is in a slot. */
+    LAUNCHER_FREEZE,
+    LAUNCHER_THAW,
     LAUNCHER_OPERATION_COUNT,
 
     /* Messages that the launcher sends unasked. */

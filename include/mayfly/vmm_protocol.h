@@ -1,6 +1,7 @@
 /* What the core and a VMM say to each other, over the VMM's SOCK_SEQPACKET control socket.
  *
- * Under gVisor the keeper stands in for the VMM, and takes only VMM_BOOT.
+ * Under gVisor the keeper stands in for the VMM, and takes only VMM_BOOT and
+ * VMM_LIST_CHANGES.
  *
  * A VMM outlives the core that started it and accepts a new control connection at any time, so
  * every message carries the version. The VMM opens no file: all arrive as descriptors. */
@@ -13,6 +14,7 @@
 /* The descriptors that a VMM is started with. */
 #define VMM_KVM_FD 3
 #define VMM_CONTROL_FD 4
+#define VMM_USERFAULT_FD 5 /* /dev/userfaultfd, or /dev/null on a host without it */
 
 #define VMM_VCPUS_MAX 4
 #define VMM_MEMORY_MIB_MIN 128
@@ -33,6 +35,13 @@ enum vmm_operation {
     VMM_ATTACH_TAP,
     /* Carries a SquashFS file for each. */
     VMM_ATTACH_VOLUMES,
+    /* Both may be repeated. The guest's monotonic clock stands still between them. */
+    VMM_PAUSE,
+    VMM_RESUME,
+    /* Of a paused machine. Its state is written before the reply, and its runs follow that. */
+    VMM_CAPTURE,
+    /* For a keeper. Carries the file to write the list to: base/changes.h. */
+    VMM_LIST_CHANGES,
 };
 
 /* Neither is zero. */
@@ -40,10 +49,16 @@ struct disk_rate {
     uint64_t bytes_per_s, operations_per_s;
 };
 
-/* The machine will be saved, so KVM must log the pages that the guest writes. */
+/* The machine will be saved as a base. */
 #define VMM_FLAG_SAVABLE 1u
 /* For the keeper: runsc has the systrap platform. */
 #define VMM_FLAG_SYSTRAP 2u
+/* For a capture: all that differs from the base, and not only from the last layer. */
+#define VMM_FLAG_WHOLE 4u
+/* For a resume: the capture just made has become a layer. */
+#define VMM_FLAG_SEALED 8u
+/* For a restore: the layer has lazy extents. */
+#define VMM_FLAG_LAZY 16u
 
 /* The order of the descriptors in each request. */
 enum vmm_start_fd {
@@ -64,6 +79,7 @@ enum vmm_start_fd {
     VMM_FD_BASE_STATE = VMM_FD_COMMON_COUNT,
     VMM_FD_BASE_MEMORY,
     VMM_FD_BASE_DISK,
+    /* Then each layer from the lowest, each volume, and if it is lazy the pager's listener. */
     VMM_FD_RESTORE_COUNT,
 };
 
@@ -72,6 +88,14 @@ enum vmm_save_fd {
     VMM_FD_SAVE_MEMORY,
     VMM_FD_SAVE_COUNT,
 };
+
+enum vmm_capture_fd {
+    VMM_FD_CAPTURE_STATE,
+    VMM_FD_CAPTURE_STREAM,
+    VMM_FD_CAPTURE_COUNT,
+};
+
+#define VMM_STATE_BYTES_MAX 262144
 
 struct vmm_request {
     uint32_t version;
@@ -82,12 +106,14 @@ struct vmm_request {
     uint64_t image_bytes;
     uint64_t disk_bytes;
     struct disk_rate disk_rate;
+    uint32_t layer_count, volume_count;
 };
 
 enum vmm_report_kind {
-    VMM_DONE = 1,   /* the last request succeeded */
-    VMM_STOPPED,    /* the VMM is about to exit, and `text` says why */
-    VMM_OVER_QUOTA, /* the same, because a limit was hit */
+    VMM_DONE = 1,     /* the last request succeeded */
+    VMM_STOPPED,      /* the VMM is about to exit, and `text` says why */
+    VMM_OVER_QUOTA,   /* the same, because a limit was hit */
+    VMM_INCOMPATIBLE, /* the same, because this host cannot run the snapshot */
 };
 
 struct vmm_report {

@@ -48,7 +48,9 @@ class Daemon(Service):
         self.host = host
         self.name = f"mayfly-{secrets.token_hex(4)}"
         # Under cgroups v2, and under v1.
-        self.own_cgroups = f"/sys/fs/cgroup/{{,cpu/,memory/,pids/,blkio/,cpuacct/}}{self.name}"
+        self.own_cgroups = (
+            f"/sys/fs/cgroup/{{,cpu/,memory/,pids/,blkio/,cpuacct/,freezer/}}{self.name}"
+        )
         self.program = artifacts.build / "bin/mayflyd"
         self.log = host.run_dir / f"{self.name}.log"
         self.pid: int | None = None
@@ -177,8 +179,13 @@ class Daemon(Service):
         wait_until(pools_are_full, START_TIMEOUT_S * self.host.slowness, "the warm pools", 0.25)
 
     def wait_for_clean_up(self) -> None:
+        """A refill that waits for its base snapshot has no sandbox yet."""
+
         def is_empty() -> bool:
-            return bool(self.get("/v1/host")[1]["capacity"]["sandboxes"] == 0)
+            report = self.get("/v1/host")[1]
+            return not report["capacity"]["sandboxes"] and not any(
+                pool["starting"] for pool in report["pools"]
+            )
 
         wait_until(is_empty, START_TIMEOUT_S, "the last sandbox to go")
 
@@ -194,6 +201,9 @@ class Daemon(Service):
         self.stop("TERM" if self.cgroup.name != self.name else "KILL")
         self.host.run(
             f"""
+            for state in /sys/fs/cgroup/freezer/{self.name}/*/freezer.state; do
+                [ ! -e $state ] || echo THAWED > $state
+            done
             for cgroup in {self.own_cgroups}; do
                 [ -d $cgroup ] || continue
                 until find $cgroup -depth -type d -delete; do

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import re
 import subprocess
+import zipfile
 from pathlib import Path
 
 from harness import cache
@@ -41,6 +42,12 @@ FROM_NPM = {
         "f0c9f0f79f31de880f64975b3f940003207445947d752328bdc06eecbdff08b1",
     ),
 }
+
+# Debian has no S3 server. This one is a static program.
+SEAWEEDFS = (
+    "https://conda.anaconda.org/conda-forge/linux-64/seaweedfs-4.18-hfc2019e_0.conda",
+    "9267bfd6eaa3b3c0fd8278f28cca98b8f63c8593b1ab02b309aad26043445288",
+)
 
 UNPACK = CHECKOUT / "scripts/artifacts/unpack-package"
 APT_LOCK = cache.ROOT / "apt"
@@ -82,6 +89,29 @@ def unpacked(package: str) -> Path:
     return cache.cached("package", cache.key_of(UNPACK, package), make)
 
 
+def download(url: str, digest: str, path: Path) -> None:
+    output_of(["curl", "-fsSL", "--retry", "3", "-o", path, url])
+    if hashlib.sha256(path.read_bytes()).hexdigest() != digest:
+        raise Failure(f"{url} is not what it was")
+
+
+def seaweedfs() -> Path:
+    def make(folder: Path) -> None:
+        say("fetching SeaweedFS, once")
+        install(["zstd"])
+        package = folder / "package"
+        download(*SEAWEEDFS, package)
+        with zipfile.ZipFile(package) as parts:
+            files = parts.extract(
+                next(name for name in parts.namelist() if name.startswith("pkg-")), folder
+            )
+        output_of(["tar", "--zstd", "-xf", files, "-C", folder, "bin/weed"])
+        package.unlink()
+        Path(files).unlink()
+
+    return cache.cached("seaweedfs", cache.key_of(*SEAWEEDFS), make) / "bin/weed"
+
+
 def javascript_tools() -> Path:
     """A folder with one for each of FROM_NPM."""
 
@@ -89,10 +119,7 @@ def javascript_tools() -> Path:
         say("fetching the tools that check JavaScript, once")
         tarball = folder / "tarball"
         for name, (path, digest) in FROM_NPM.items():
-            url = f"https://registry.npmjs.org/{path}.tgz"
-            output_of(["curl", "-fsSL", "--retry", "3", "-o", tarball, url])
-            if hashlib.sha256(tarball.read_bytes()).hexdigest() != digest:
-                raise Failure(f"{url} is not what it was")
+            download(f"https://registry.npmjs.org/{path}.tgz", digest, tarball)
             (folder / name).mkdir(parents=True)
             output_of(["tar", "-xf", tarball, "--strip-components=1", "-C", folder / name])
         tarball.unlink()

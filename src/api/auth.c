@@ -1,6 +1,7 @@
 #include "api/auth.h"
 
 #include "api/problem.h"
+#include "api/query.h"
 #include "api/routes.h"
 #include "base/text.h"
 
@@ -109,6 +110,16 @@ struct tenant *choose_tenant(struct request *request, const char *name) {
     if (!tenant)
         refuse(request, NOT_FOUND, "\"tenant\": there is no tenant \"%.80s\"", name);
     return tenant;
+}
+
+bool choose_listed_tenants(struct request *request, json_t **ret_names) {
+    const char *name = query_string(request, "tenant");
+    const struct tenant *tenant = name ? choose_tenant(request, name) : NULL;
+    if (name ? !tenant : !act_for(request, NULL))
+        return false;
+    if (tenant || request->token->role != ROLE_ADMIN)
+        *ret_names = tenant ? json_pack("[s]", tenant->name) : token_tenant_names(request->token);
+    return true;
 }
 
 bool spend_audit(struct request *request) {

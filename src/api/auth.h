@@ -13,6 +13,8 @@ bool authorize(struct request *request);
 bool act_for(struct request *request, struct tenant *tenant);
 /* The tenant of that name, or with NULL the one that is meant; and acts for it. */
 struct tenant *choose_tenant(struct request *request, const char *name);
+/* For a list: the names that its "tenant" or its token narrows it to, or NULL for all. */
+bool choose_listed_tenants(struct request *request, json_t **ret_names);
 /* For a request that will add to the audit. An admin's is never refused. */
 bool spend_audit(struct request *request);
 void auth_end_request(struct request *request);

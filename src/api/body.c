@@ -104,9 +104,9 @@ static void on_parsed(struct job *job) {
         reading.then(reading.request);
     else
         refuse(reading.request,
-               error == -E2BIG    ? TOO_LARGE
-               : error == -ENOSYS ? NOT_SUPPORTED
-                                  : INVALID_REQUEST,
+               error == -E2BIG ? TOO_LARGE
+
+                               : INVALID_REQUEST,
                "%s", reading.failure.text);
 }
 

@@ -122,11 +122,6 @@ static int check_value(const struct field *field, const char *path, json_t *valu
     return -EINVAL;
 }
 
-static bool asks_for_something(const json_t *value) {
-    return json_is_true(value) || json_string_length(value) > 0 || json_array_size(value) > 0 ||
-           json_object_size(value) > 0;
-}
-
 static int fail_unknown(const struct field *fields, const char *path, struct failure *failure) {
     AUTO_BUFFER struct buffer known = {0};
     for (const struct field *field = fields; field->name; field++)
@@ -155,8 +150,6 @@ int fields_check_at(const struct field *fields, const char *prefix, json_t *obje
         else if (check_value(field, path, value, failure) < 0 ||
                  (field->members && fields_check_at(field->members, path, value, failure) < 0))
             return failure->error;
-        else if (field->is_unsupported && asks_for_something(value))
-            return fail(failure, -ENOSYS, "\"%s\" is not supported by this release", path);
     }
     return 0;
 }

@@ -25,13 +25,11 @@ struct field {
     enum field_type type;
     int64_t least, most;
     const struct field *members;
-    /* In the API, but not in this release: only false or an empty value is accepted. */
-    bool is_unsupported;
     const char *const *words; /* ends with NULL */
 };
 
-/* Removes null members, which count as absent. Fails with -EINVAL, with -E2BIG for a value that is
- * too long, or with -ENOSYS for one that is not supported; the text names the field. */
+/* Removes null members, which count as absent. Fails with -EINVAL, or with -E2BIG for a value that
+ * is too long; the text names the field. */
 int fields_check(const struct field *fields, json_t *object, struct failure *failure);
 /* The same, for an object that lies at `path`. */
 int fields_check_at(const struct field *fields, const char *path, json_t *object,

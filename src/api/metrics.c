@@ -2,6 +2,7 @@
 
 #include "base/metrics.h"
 #include "session/pool.h"
+#include "snapshot/realm.h"
 #include "store/switches.h"
 
 /* An alert on a counter's rise needs to have seen it at zero. */
@@ -31,16 +32,22 @@ static void gauge_host(void) {
 }
 
 static void gauge_sessions(void) {
-    uint64_t memory = 0, flagged = 0;
+    uint64_t memory = 0, flagged = 0, paused = 0, stored = 0;
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
-        memory += session->usage.memory_bytes;
+        memory += session->sandbox ? session->usage.memory_bytes : 0;
     LIST_FOR_EACH (struct tenant, tenant, tenants_all(), link) {
         flagged += tenant->flag != NULL;
+        paused += tenant->paused;
+        stored += tenant->stored_bytes;
         if (tenant_sessions(tenant) > 0)
             metric_add(METRIC_TENANT_SESSIONS, (double)tenant_sessions(tenant), "tenant=\"%s\"",
                        tenant->name);
     }
     metric_add(METRIC_SESSIONS, (double)sessions_live_count(), NO_LABELS);
+    metric_add(METRIC_PAUSED_SESSIONS, (double)paused, NO_LABELS);
+    metric_add(METRIC_STORED_BYTES, (double)stored, NO_LABELS);
+    metric_add(METRIC_STORE_BYTES, (double)store_bytes_read, "direction=\"%s\"", "read");
+    metric_add(METRIC_STORE_BYTES, (double)store_bytes_written, "direction=\"%s\"", "written");
     metric_add(METRIC_SESSION_MEMORY, (double)memory, NO_LABELS);
     metric_add(METRIC_TENANTS_FLAGGED, (double)flagged, NO_LABELS);
 }

@@ -38,6 +38,9 @@ static const struct {
     [CAPACITY_UNAVAILABLE] = {503, "capacity-unavailable", "Capacity unavailable", true},
     [GUEST_UNRESPONSIVE] = {504, "guest-unresponsive", "Guest unresponsive"},
     [DISK_FULL] = {507, "disk-full", "Disk full"},
+    [SNAPSHOT_DAMAGED] = {422, "snapshot-damaged", "Snapshot damaged"},
+    [SNAPSHOT_INCOMPATIBLE] = {409, "snapshot-incompatible", "Snapshot incompatible"},
+    [STORE_UNAVAILABLE] = {503, "store-unavailable", "Store unavailable"},
 };
 
 json_t *problem_new(enum problem problem, const char *detail, ...) {
@@ -86,6 +89,7 @@ static enum problem problem_for(int error) {
     case ENOTEMPTY:
     case ETXTBSY:
     case ENOMEM:
+    case ESHUTDOWN:
         return INVALID_STATE;
     case EFBIG:
         return TOO_LARGE;
@@ -109,6 +113,33 @@ json_t *problem_from_guest(const struct request *request, const struct failure *
     return session_is_live(request->session)
                ? problem_new(problem_for(-failure->error), "%s", failure->text)
                : problem_session_ended(request->session);
+}
+
+json_t *problem_from_store(const struct failure *failure) {
+    switch (-failure->error) {
+    case EBADMSG:
+        log_error("%s", failure->text);
+        return problem_new(SNAPSHOT_DAMAGED, "%s", failure->text);
+    case ENOEXEC:
+        return problem_new(SNAPSHOT_INCOMPATIBLE, "this host cannot run it: %s", failure->text);
+    case EHOSTUNREACH:
+    case ENOKEY:
+        log_error("%s", failure->text);
+        return problem_new(STORE_UNAVAILABLE, "%s", failure->text);
+    case EUSERS:
+        return problem_new(TOO_MANY_SESSIONS, "%s", failure->text);
+    case EAGAIN:
+        return problem_new(CAPACITY_UNAVAILABLE, "%s", failure->text);
+    default:
+        return problem_for(-failure->error) == INTERNAL
+                   ? problem_from_host(failure)
+                   : problem_new(problem_for(-failure->error), "%s", failure->text);
+    }
+}
+
+json_t *problem_from_errand(const struct request *request, const struct failure *failure) {
+    return session_is_live(request->session) ? problem_from_store(failure)
+                                             : problem_session_ended(request->session);
 }
 
 void note_denial(const struct request *request, const char *reason, const char *tenant) {

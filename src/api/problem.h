@@ -24,6 +24,9 @@ enum problem {
     CAPACITY_UNAVAILABLE,
     GUEST_UNRESPONSIVE,
     DISK_FULL,
+    SNAPSHOT_DAMAGED,
+    SNAPSHOT_INCOMPATIBLE,
+    STORE_UNAVAILABLE,
 };
 
 /* `detail` says what to change. */
@@ -32,6 +35,10 @@ json_t *problem_new(enum problem problem, const char *detail, ...) PRINTF_LIKE(2
 /* For a failure on the host, or of a call to the request's session. */
 json_t *problem_from_host(const struct failure *failure);
 json_t *problem_from_guest(const struct request *request, const struct failure *failure);
+json_t *problem_from_store(const struct failure *failure);
+/* For a failure of a pause, a resume, a snapshot or a fork. That may be NULL if the session has
+ * ended. */
+json_t *problem_from_errand(const struct request *request, const struct failure *failure);
 json_t *problem_session_ended(const struct session *session);
 
 /* Counts it, for the metrics and the audit. `tenant`, which may be NULL, can read the record. */

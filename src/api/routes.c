@@ -16,6 +16,7 @@
 #include "api/query.h"
 #include "api/secrets.h"
 #include "api/sessions.h"
+#include "api/snapshots.h"
 #include "api/tenants.h"
 #include "api/tokens.h"
 #include "api/transfer.h"
@@ -24,6 +25,7 @@
 #include "base/cleanup.h"
 #include "base/metrics.h"
 #include "base/text.h"
+#include "session/resume.h"
 
 #define SESSION "/v1/sessions/{id}"
 #define EXEC SESSION "/execs/{exec_id}"
@@ -31,6 +33,7 @@
 #define CONTEXT SESSION "/contexts/{context}"
 #define IMAGE "/v1/images/{image}"
 #define VOLUME TENANT "/volumes/{volume}"
+#define SNAPSHOT "/v1/snapshots/{snapshot}"
 #define TENANT "/v1/tenants/{name}"
 #define ADMIN .access = ACCESS_ADMIN
 #define PAGING " limit cursor "
@@ -64,6 +67,7 @@ static const struct route routes[] = {
     {"GET", TENANT, get_tenant, ADMIN},
     {"DELETE", TENANT, delete_tenant, ADMIN},
     {"DELETE", TENANT "/flag", unflag_tenant, ADMIN},
+    {"DELETE", TENANT "/key", delete_key, ADMIN},
     {"GET", TENANT "/secrets", list_secrets, .query = PAGING, .names_tenant = true},
     {"PUT", TENANT "/secrets/{secret}", put_secret, .fields = secret_fields, .names_tenant = true},
     {"DELETE", TENANT "/secrets/{secret}", delete_secret, .names_tenant = true},
@@ -75,35 +79,51 @@ static const struct route routes[] = {
     {"GET", "/v1/tokens", list_tokens, .query = PAGING, ADMIN},
     {"DELETE", "/v1/tokens/{id}", revoke_token, ADMIN},
 
+    {"GET", "/v1/snapshots", list_snapshots, .query = PAGING "tenant ", .names_tenant = true},
+    {"GET", SNAPSHOT, serve_snapshot, .names_tenant = true},
+    {"DELETE", SNAPSHOT, serve_snapshot, .names_tenant = true},
+
     {"POST", "/v1/sessions", create_session, .fields = session_fields, .names_tenant = true},
     {"GET", "/v1/sessions", list_sessions, .query = PAGING "state label tenant ",
      .names_tenant = true},
     {"GET", SESSION, get_session, ANY_SESSION},
     {"DELETE", SESSION, delete_session, ANY_SESSION},
     {"PATCH", SESSION, change_session, LIVE_SESSION, .fields = change_fields},
+    {"POST", SESSION "/pause", pause_session, LIVE_SESSION, .fields = pause_fields},
+    {"POST", SESSION "/resume", resume_session, LIVE_SESSION},
+    {"POST", SESSION "/snapshot", take_snapshot, LIVE_SESSION, .fields = snapshot_fields},
+    {"POST", SESSION "/fork", fork_session, LIVE_SESSION, .fields = fork_fields},
     {"GET", SESSION "/usage", get_usage, ANY_SESSION},
     {"GET", SESSION "/console", get_console, ANY_SESSION, ADMIN},
 
-    {"POST", SESSION "/exec", start_exec, LIVE_SESSION, .fields = exec_fields,
+    {"POST", SESSION "/exec", start_exec, AWAKE_SESSION, .fields = exec_fields,
      .body_max = EXEC_BODY_MAX},
-    {"GET", SESSION "/execs", list_execs, LIVE_SESSION, PAGING},
-    {"GET", EXEC, get_exec, LIVE_SESSION, " wait_s "},
-    {"GET", EXEC "/events", get_exec_events, LIVE_SESSION},
-    {"POST", EXEC "/stdin", send_exec_input, LIVE_SESSION, " close ", .streams_body = true},
-    {"POST", EXEC "/signal", signal_exec, LIVE_SESSION, .fields = signal_fields},
-    {"POST", EXEC "/resize", resize_exec, LIVE_SESSION, .fields = terminal_fields},
-    {"GET", SESSION "/contexts", list_contexts, LIVE_SESSION, PAGING},
-    {"DELETE", SESSION "/contexts", end_context, LIVE_SESSION},
-    {"GET", CONTEXT, list_contexts, LIVE_SESSION},
-    {"DELETE", CONTEXT, end_context, LIVE_SESSION},
-    {"POST", CONTEXT "/restart", end_context, LIVE_SESSION},
-    {"GET", SESSION "/ports/{port}", open_port, LIVE_SESSION},
+    {"GET", SESSION "/execs", list_execs, AWAKE_SESSION, PAGING},
+    {"GET", EXEC, get_exec, AWAKE_SESSION, " wait_s "},
+    {"GET", EXEC "/events", get_exec_events, AWAKE_SESSION},
+    {"POST", EXEC "/stdin", send_exec_input, AWAKE_SESSION, " close ", .streams_body = true},
+    {"POST", EXEC "/signal", signal_exec, AWAKE_SESSION, .fields = signal_fields},
+    {"POST", EXEC "/resize", resize_exec, AWAKE_SESSION, .fields = terminal_fields},
+    {"GET", SESSION "/contexts", list_contexts, AWAKE_SESSION, PAGING},
+    {"DELETE", SESSION "/contexts", end_context, AWAKE_SESSION},
+    {"GET", CONTEXT, list_contexts, AWAKE_SESSION},
+    {"DELETE", CONTEXT, end_context, AWAKE_SESSION},
+    {"POST", CONTEXT "/restart", end_context, AWAKE_SESSION},
+    {"GET", SESSION "/ports/{port}", open_port, AWAKE_SESSION},
 
-    {"GET", FILES, get_file, LIVE_SESSION, PAGING "path user "},
-    {"PUT", FILES, put_file, LIVE_SESSION, " path user mode extract ", .streams_body = true},
-    {"DELETE", FILES, delete_file, LIVE_SESSION, " path user recursive "},
-    {"GET", SESSION "/watch/{path*}", watch_folder, LIVE_SESSION, " path user recursive "},
+    {"GET", FILES, get_file, AWAKE_SESSION, PAGING "path user "},
+    {"PUT", FILES, put_file, AWAKE_SESSION, " path user mode extract ", .streams_body = true},
+    {"DELETE", FILES, delete_file, AWAKE_SESSION, " path user recursive "},
+    {"GET", SESSION "/watch/{path*}", watch_folder, AWAKE_SESSION, " path user recursive "},
 };
+
+static void on_resumed(void *userdata, const struct failure *failure) {
+    struct request *request = userdata;
+    if (failure || !session_is_live(request->session))
+        reply_problem(request, problem_from_errand(request, failure));
+    else
+        request->route->handle(request);
+}
 
 static void on_session(void *userdata, struct session *session, const struct failure *failure) {
     struct request *request = userdata;
@@ -126,10 +146,12 @@ static void on_session(void *userdata, struct session *session, const struct fai
     session_begin_request(session);
     if (!authorize(request))
         return;
-    if (request->route->session == LIVE_SESSION && !session_is_live(session))
+    if (request->route->session >= LIVE_SESSION && !session_is_live(session))
         reply_problem(request, problem_session_ended(session));
-    else
+    else if (request->route->session != AWAKE_SESSION || session->state != SESSION_PAUSED)
         request->route->handle(request);
+    else if (spend_audit(request))
+        session_resume(session, request->token->id, on_resumed, request);
 }
 
 static void find_session(struct request *request) {

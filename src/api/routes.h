@@ -7,8 +7,9 @@
 
 enum session_need {
     NO_SESSION,
-    ANY_SESSION,  /* the first parameter names one */
-    LIVE_SESSION, /* and if it has ended, the answer is 410 */
+    ANY_SESSION,   /* the first parameter names one */
+    LIVE_SESSION,  /* and if it has ended, the answer is 410 */
+    AWAKE_SESSION, /* and if it is paused, it is resumed first */
 };
 
 /* An admin's token goes everywhere. */

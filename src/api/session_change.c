@@ -1,4 +1,4 @@
-/* PATCH. A session's changes take turns, since each starts from what the one before has left. */
+/* PATCH. */
 #include "api/auth.h"
 #include "api/network_plan.h"
 #include "api/policy.h"
@@ -6,6 +6,7 @@
 #include "api/sessions.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "session/errand.h"
 #include "session/records.h"
 
 const struct field change_fields[] = {
@@ -18,14 +19,11 @@ const struct field change_fields[] = {
 };
 
 struct change {
-    struct link link;
+    struct errand errand;
     struct request *request;
-    struct timer timer;
     json_t *settings, *secrets;
     uint64_t expires;
 };
-
-static void begin(struct timer *timer);
 
 /* Without a problem, the reply is the session. */
 static void finish(struct change *change, json_t *problem) {
@@ -34,13 +32,10 @@ static void finish(struct change *change, json_t *problem) {
         reply_problem(change->request, problem);
     else
         reply_json(change->request, 200, session_describe(session));
-    list_remove(&change->link);
+    errand_end(&change->errand);
     json_decref(change->settings);
     json_decref(change->secrets);
     free(change);
-    struct change *next = LIST_FIRST(&session->changes, struct change, link);
-    if (next)
-        timer_start(&next->timer, 0, begin);
 }
 
 static void on_applied(void *userdata, const struct failure *failure) {
@@ -60,11 +55,16 @@ static void on_recorded(void *userdata, json_t *rows, const struct failure *fail
     session->network.secrets = json_incref(change->secrets);
     session->expires = change->expires;
     session_restart_timers(session);
-    if (json_object_get(change->settings, "network") ||
-        json_object_get(change->settings, "secrets"))
+    bool is_for_network = json_object_get(change->settings, "network") ||
+                          json_object_get(change->settings, "secrets");
+    if (is_for_network && session->state != SESSION_PAUSED) {
         network_apply(session, on_applied, change);
-    else
-        finish(change, NULL);
+        return;
+    }
+    /* The guest is told when it resumes. */
+    if (is_for_network)
+        networks_review(session->tenant);
+    finish(change, NULL);
 }
 
 static json_t *plan_change(struct change *change, uint64_t age) {
@@ -89,8 +89,8 @@ static json_t *plan_change(struct change *change, uint64_t age) {
                         json_object_get(session->settings, "env"), shown, change->secrets);
 }
 
-static void begin(struct timer *timer) {
-    struct change *change = CONTAINER_OF(timer, struct change, timer);
+static void begin(struct errand *errand) {
+    struct change *change = CONTAINER_OF(errand, struct change, errand);
     struct session *session = change->request->session;
     uint64_t now = MAX(wall_now(), session->created);
     change->settings = json_object();
@@ -102,7 +102,8 @@ static void begin(struct timer *timer) {
         return;
     }
     uint64_t timeout = json_get_duration(change->settings, "timeout_s");
-    change->expires = timeout ? now + timeout : session->expires;
+    change->expires =
+        timeout && session->state != SESSION_PAUSED ? now + timeout : session->expires;
     struct transaction *transaction = transaction_new();
     record_change(session, change->settings, change->secrets, change->expires,
                   change->request->token->id, transaction);
@@ -114,8 +115,5 @@ void change_session(struct request *request) {
         return;
     struct change *change = NEW(struct change);
     change->request = request;
-    bool is_first = list_is_empty(&request->session->changes);
-    list_append(&request->session->changes, &change->link);
-    if (is_first)
-        begin(&change->timer);
+    errand_queue(&change->errand, request->session, begin);
 }

@@ -1,14 +1,19 @@
 #include "api/auth.h"
+#include "api/inheritance.h"
 #include "api/keys.h"
 #include "api/problem.h"
 #include "api/session_plan.h"
 #include "api/sessions.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/text.h"
+#include "snapshot/index.h"
+#include "snapshot/stored.h"
 
 struct pending_create {
     struct request *request;
     struct key_claim *claim;
+    struct stored *source;
 };
 
 static void reply_created(struct request *request, json_t *description) {
@@ -17,7 +22,7 @@ static void reply_created(struct request *request, json_t *description) {
     reply_header(request, "Location", location);
 }
 
-static json_t *problem_of(const struct creation_result *result) {
+json_t *problem_from_creation(const struct creation_result *result) {
     const char *text = result->failure->text;
     switch (result->outcome) {
     case CREATE_OVER_QUOTA:
@@ -32,21 +37,48 @@ static json_t *problem_of(const struct creation_result *result) {
         json_object_set_new(problem, "stage", json_string(result->stage));
         return problem;
     }
+    case CREATE_REFUSED:
+        return problem_from_store(result->failure);
     default:
         return problem_from_host(result->failure);
     }
 }
 
-static void on_created(void *userdata, const struct creation_result *result) {
-    AUTO_FREE struct pending_create *pending = userdata;
+static void release(struct pending_create *pending) {
     idempotency_release(pending->claim);
-    if (result->outcome != CREATED) {
-        reply_problem(pending->request, problem_of(result));
-        return;
+    stored_unref(pending->source);
+    free(pending);
+}
+
+static void on_created(void *userdata, const struct creation_result *result) {
+    struct request *request = ((struct pending_create *)userdata)->request;
+    if (result->outcome == CREATED) {
+        request->session = result->session;
+        session_begin_request(result->session);
+        reply_created(request, session_describe(result->session));
+    } else {
+        reply_problem(request, problem_from_creation(result));
     }
-    pending->request->session = result->session;
-    session_begin_request(result->session);
-    reply_created(pending->request, session_describe(result->session));
+    release(userdata);
+}
+
+static void plan_and_create(void *userdata, const struct failure *failure) {
+    struct pending_create *pending = userdata;
+    struct request *request = pending->request;
+    struct session_plan plan = {request->tenant, request->token->id, .claim = pending->claim,
+                                .source = pending->source};
+    /* It may have been deleted while the request waited. */
+    json_t *problem = plan.tenant->is_leaving
+                          ? problem_new(NOT_FOUND, "the tenant has been deleted")
+                      : failure     ? problem_from_store(failure)
+                      : plan.source ? plan_from_snapshot(request->body, &plan)
+                                    : session_plan_make(request->body, &plan);
+    if (problem) {
+        reply_problem(request, problem);
+        release(pending);
+    } else {
+        session_create(&plan, on_created, pending);
+    }
 }
 
 static void create(struct request *request, struct key_claim *claim, json_t *first_result) {
@@ -54,19 +86,23 @@ static void create(struct request *request, struct key_claim *claim, json_t *fir
         reply_created(request, json_incref(first_result));
         return;
     }
-    struct session_plan plan = {request->tenant, request->token->id, .claim = claim};
-    /* It may have been deleted while the request waited for its key. */
-    json_t *problem = plan.tenant->is_leaving
-                          ? problem_new(NOT_FOUND, "the tenant has been deleted")
-                          : session_plan_make(request->body, &plan);
-    if (problem) {
-        idempotency_release(claim);
-        reply_problem(request, problem);
-        return;
-    }
     struct pending_create *pending = NEW(struct pending_create);
     *pending = (struct pending_create){request, claim};
-    session_create(&plan, on_created, pending);
+    json_object_set(
+        request->body, "snapshot",
+        json_object_get(request->body, "snapshot")
+            ?: json_object_get(json_object_get(request->tenant->policy, "defaults"), "snapshot"));
+    const char *given = json_get_string(request->body, "snapshot");
+    AUTO_FREE char *id = lower_case(copy_string(given ?: ""));
+    struct failure unknown;
+    fail(&unknown, -ENOENT, "\"snapshot\": the tenant %s has no \"%.80s\"", request->tenant->name,
+         id);
+    if (after_prefix(id, SNAPSHOT_ID_PREFIX) && strlen(id) < SNAPSHOT_ID_CAPACITY &&
+        has_only(id, LOWER_CASE_AND_DIGITS "_"))
+        pending->source =
+            stored_open(request->tenant->name, SNAPSHOTS_FOLDER, id, plan_and_create, pending);
+    else
+        plan_and_create(pending, given ? &unknown : NULL);
 }
 
 void create_session(struct request *request) {

@@ -30,6 +30,7 @@ const struct field session_fields[] = {
     {"timeout_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"idle_timeout_s", FIELD_SECONDS, 0, SECONDS_MAX},
     {"on_timeout", FIELD_CHOICE, .words = (const char *const[]){"terminate", "pause", NULL}},
+    {"paused_ttl_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"cwd", FIELD_STRING, 1, PATH_BYTES_MAX},
     {"user", FIELD_STRING, 1, USER_BYTES_MAX},
     {"env", FIELD_MAP, 0, ENV_BYTES_MAX},
@@ -38,7 +39,7 @@ const struct field session_fields[] = {
     {"network", FIELD_OBJECT, .members = network_fields},
     {"broker_scopes", FIELD_LIST, 0, 64 * KIB},
     {"secrets", FIELD_OBJECT},
-    {"snapshot", FIELD_STRING, 1, NAME_BYTES_MAX, .is_unsupported = true},
+    {"snapshot", FIELD_STRING, 1, NAME_BYTES_MAX},
     {"volumes", FIELD_ARRAY},
     {0},
 };
@@ -56,25 +57,22 @@ static json_t *with_defaults(json_t *body, const struct tenant *tenant) {
     return wanted;
 }
 
-static json_t *check_support(const json_t *wanted, const struct tenant *tenant) {
+static json_t *check_support(const struct tenant *tenant) {
     if (json_get_bool(tenant->policy, "require_kvm") && !equal(isolation_name(), "kvm"))
         return problem_new(NOT_SUPPORTED, "the tenant %s has require_kvm, and this host uses %s",
                            tenant->name, isolation_name());
-    if (equal(json_get_string(wanted, "on_timeout"), "pause"))
-        return problem_new(NOT_SUPPORTED,
-                           "\"on_timeout\": \"pause\" is not supported by this release");
     return NULL;
 }
 
 /* What the session shows, but for what its policy bounds. */
 static json_t *plain_settings(json_t *wanted, const struct tenant *tenant,
                               const struct image *image, const struct size *size) {
-    json_t *settings = json_pack("{s:s, s:s, s:s, s:I, s:I, s:s, s:s, s:s, s:{}, s:{}, s:{}, s:{}}",
-                                 "tenant", tenant->name, "image", image->reference, "size",
-                                 size->name, "vcpus", (json_int_t)size->vcpus, "memory_bytes",
-                                 (json_int_t)size->memory_bytes, "on_timeout", "terminate", "cwd",
-                                 image->cwd, "user", json_get_string(wanted, "user") ?: image->user,
-                                 "labels", "secrets", "limits", "env");
+    json_t *settings = json_pack(
+        "{s:s, s:s, s:s, s:I, s:I, s:s, s:s, s:s, s:{}, s:{}, s:{}, s:{}}", "tenant", tenant->name,
+        "image", image->reference, "size", size->name, "vcpus", (json_int_t)size->vcpus,
+        "memory_bytes", (json_int_t)size->memory_bytes, "on_timeout",
+        json_get_string(wanted, "on_timeout") ?: "terminate", "cwd", image->cwd, "user",
+        json_get_string(wanted, "user") ?: image->user, "labels", "secrets", "limits", "env");
     json_object_update_new(settings,
                            json_pack("{s:s, s:o*}", "image_digest", image->digest, "image_id",
                                      image->id ? json_integer((json_int_t)image->id) : NULL));
@@ -121,7 +119,7 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
     const struct size *size = NULL;
     json_t *problem = policy_find_image(tenant, json_get_string(wanted, "image"), &image)
                           ?: policy_find_size(tenant, json_get_string(wanted, "size"), &size)
-                          ?: check_support(wanted, tenant);
+                          ?: check_support(tenant);
     if (problem)
         return problem;
 
@@ -129,8 +127,12 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
     AUTO_JSON json_t *own = json_object();
     json_t *limits = json_object_get(settings, "limits"),
            *shown = json_object_get(settings, "secrets");
+    const struct bounded pause = {
+        "paused_ttl_s", "paused_ttl_s",
+        json_get_number(tenant->policy, "paused_ttl_s", PAUSED_TTL_DEFAULT_S),
+        .tenant_most = json_object_get(tenant->policy, "paused_ttl_s")};
     problem = policy_apply_timeout(tenant, 0, wanted, settings)
-                  ?: policy_apply_idle_timeout(tenant, wanted, settings)
+                  ?: policy_apply_idle_timeout(tenant, wanted, settings) ?: policy_apply(tenant, &pause, wanted, settings)
                   ?: policy_apply_limits(tenant, size, json_object_get(wanted, "limits"), limits)
  ?: plan_network(tenant, isolation_name(), json_object_get(wanted, "network"), settings)
  ?: plan_volumes(tenant, json_object_get(wanted, "volumes"), settings)

@@ -8,7 +8,9 @@
 #include "base/text.h"
 #include "base/workers.h"
 #include "isolation/folder.h"
+#include "session/pause.h"
 #include "session/records.h"
+#include "session/resume.h"
 
 struct console_reading {
     struct job job;
@@ -29,15 +31,45 @@ void delete_session(struct request *request) {
     session_delete(request->session, request->token->id, on_ended, request);
 }
 
+const struct field pause_fields[] = {{"store", FIELD_BOOLEAN}, {0}};
+
+bool require_kvm(struct request *request, const char *what) {
+    const struct sandbox *sandbox = request->session->sandbox;
+    if (sandbox ? sandbox_can_capture(sandbox) : isolation_can_capture())
+        return true;
+    refuse(request, NOT_SUPPORTED,
+           "%s needs KVM, and this session has gVisor; a workspace snapshot keeps its files", what);
+    return false;
+}
+
+static void on_moved(void *userdata, const struct failure *failure) {
+    struct request *request = userdata;
+    if (failure || !session_is_live(request->session))
+        reply_problem(request, problem_from_errand(request, failure));
+    else
+        get_session(request);
+}
+
+void pause_session(struct request *request) {
+    bool stores = json_get_bool(request->body, "store");
+    if ((!stores || require_kvm(request, "\"store\"")) && spend_audit(request))
+        session_pause(request->session, request->token->id, stores, on_moved, request);
+}
+
+void resume_session(struct request *request) {
+    if (spend_audit(request))
+        session_resume(request->session, request->token->id, on_moved, request);
+}
+
 static void on_measured(void *userdata, const struct usage *usage) {
     struct request *request = userdata;
-    if (usage && session_is_live(request->session))
+    if (usage && session_is_live(request->session) && request->session->sandbox)
         session_note_usage(request->session, usage);
     reply_json(request, 200, session_describe_usage(request->session));
 }
 
 void get_usage(struct request *request) {
-    if (session_is_live(request->session))
+    if (session_is_live(request->session) && request->session->sandbox)
         sandbox_measure(request->session->sandbox, on_measured, request);
     else
         on_measured(request, NULL);
@@ -58,13 +90,10 @@ static void on_listed(void *request, json_t *rows, const struct failure *failure
 }
 
 static bool read_state(struct request *request, struct record_filter *filter) {
-    /* The last two are in the API, though no session of this release has them. */
-    static const char *const states[] = {"assigned",   "running",      "terminating",
-                                         "terminated", "snapshotting", "paused"};
     const char *state = query_string(request, "state");
-    for (size_t i = 0; state && i < ARRAY_SIZE(states); i++)
-        if (strcasecmp(state, states[i]) == 0)
-            filter->state = states[i];
+    for (size_t i = 0; state && i < SESSION_STATE_COUNT; i++)
+        if (strcasecmp(state, session_state_names[i]) == 0)
+            filter->state = session_state_names[i];
     if (state && !filter->state)
         refuse(request, INVALID_REQUEST,
                "\"state\" must be a session's state, such as assigned, running or terminated");
@@ -93,13 +122,10 @@ void list_sessions(struct request *request) {
     if (!query_page(request, &page) || !read_state(request, &filter) ||
         !read_labels(request, labels))
         return;
-    const char *name = query_string(request, "tenant");
-    const struct tenant *tenant = name ? choose_tenant(request, name) : NULL;
-    if (name ? !tenant : !act_for(request, NULL))
+    AUTO_JSON json_t *tenants = NULL;
+    if (!choose_listed_tenants(request, &tenants))
         return;
-    AUTO_JSON json_t *tenants =
-        tenant ? json_pack("[s]", tenant->name) : token_tenant_names(request->token);
-    filter.tenants = tenant || request->token->role != ROLE_ADMIN ? tenants : NULL;
+    filter.tenants = tenants;
     filter.after = page.after;
     filter.limit = page.fetch;
     records_list(&filter, on_listed, request);

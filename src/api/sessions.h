@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/routes.h"
+#include "session/create.h"
 
 /* Limits that a session and an exec share. Linux takes 2 MiB of arguments and environment. */
 #define NAME_BYTES_MAX 255
@@ -11,7 +12,12 @@
 #define ENV_BYTES_MAX (512 * KIB)
 #define SECONDS_MAX (366L * 24 * 3600)
 
-extern const struct field session_fields[], limit_fields[], change_fields[];
+extern const struct field session_fields[], limit_fields[], change_fields[], pause_fields[],
+    fork_fields[];
 
 route_handler create_session, list_sessions, get_session, change_session, delete_session, get_usage,
-    get_console;
+    get_console, pause_session, resume_session, fork_session;
+
+json_t *problem_from_creation(const struct creation_result *result);
+/* Returns false, having refused `what`, unless the request's session can be captured. */
+bool require_kvm(struct request *request, const char *what);

@@ -6,9 +6,11 @@
 #include "api/problem.h"
 #include "api/query.h"
 #include "api/sessions.h"
+#include "api/snapshots.h"
 #include "base/text.h"
 #include "library/images.h"
 #include "library/volumes.h"
+#include "snapshot/upkeep.h"
 
 #define LIST_BYTES_MAX (64 * KIB)
 #define COUNT_MAX 1000000
@@ -49,6 +51,10 @@ const struct field tenant_fields[] = {
     {"max_output_bytes", FIELD_INTEGER, 0, OUTPUT_BYTES_MAX},
     {"limits", FIELD_OBJECT, .members = limit_fields},
     {"volume_bytes", FIELD_INTEGER, 0, (int64_t)1 << 53},
+    {"snapshot_bytes", FIELD_INTEGER, 0, (int64_t)1 << 53},
+    {"max_snapshot_ttl_s", FIELD_SECONDS, 1, SECONDS_MAX},
+    {"max_paused", FIELD_INTEGER, 0, COUNT_MAX},
+    {"paused_ttl_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"require_kvm", FIELD_BOOLEAN},
     {"network", FIELD_OBJECT, .members = ceiling_fields},
     {"broker_scopes", FIELD_LIST, 0, LIST_BYTES_MAX},
@@ -57,6 +63,8 @@ const struct field tenant_fields[] = {
     {"name", FIELD_SHOWN},
     {"created_at", FIELD_SHOWN},
     {"sessions", FIELD_SHOWN},
+    {"paused_sessions", FIELD_SHOWN},
+    {"stored_bytes", FIELD_SHOWN},
     {"flagged", FIELD_SHOWN},
     {"flag", FIELD_SHOWN},
     {0},
@@ -90,6 +98,12 @@ static json_t *describe(const struct tenant *tenant) {
                                     (json_int_t)tenant_sessions(tenant), "flagged",
                                     tenant->flag != NULL, "flag", tenant->flag);
     json_object_update_new(description, usual_policy(tenant));
+    json_object_update_new(
+        description,
+        json_pack("{s:I, s:I, s:I, s:I, s:n, s:n}", "paused_sessions", (json_int_t)tenant->paused,
+                  "stored_bytes", (json_int_t)tenant->stored_bytes, "max_paused",
+                  (json_int_t)tenant_max_paused(tenant), "snapshot_bytes",
+                  (json_int_t)tenant_snapshot_bytes(tenant), "max_snapshot_ttl_s", "paused_ttl_s"));
     json_object_update(description, tenant->policy);
     json_object_set_new(description, "abuse", abuse_policy(tenant));
     return description;
@@ -133,6 +147,8 @@ void get_tenant(struct request *request) {
 }
 
 static void on_created(void *request, json_t *rows, const struct failure *failure) {
+    /* Another daemon may have stored some under that name. */
+    upkeep_plan(((struct request *)request)->parameters[0], 0);
     reply_tenant(request, 201, failure);
 }
 
@@ -183,18 +199,52 @@ static void on_deleted(void *request, json_t *rows, const struct failure *failur
     reply_done(request, rows, failure);
 }
 
-void delete_tenant(struct request *request) {
+static struct tenant *find_deletable(struct request *request) {
     struct tenant *tenant = find_or_refuse(request);
     if (!tenant)
-        return;
+        return NULL;
     if (equal(tenant->name, DEFAULT_TENANT))
         refuse(request, INVALID_STATE,
                "the tenant default always exists; set its max_concurrent to 0");
-    else if (tenant_sessions(tenant) > 0)
+    else if (tenant_sessions(tenant) + tenant->paused > 0)
         refuse(request, INVALID_STATE, "the tenant has %lu sessions; delete them first",
-               tenant_sessions(tenant));
-    else
+               tenant_sessions(tenant) + tenant->paused);
+    return request_is_answered(request) ? NULL : tenant;
+}
+
+static void delete_without_key(struct request *request) {
+    struct tenant *tenant = find_deletable(request);
+    if (tenant)
         tenant_delete(tenant, request->token->id, on_deleted, request);
+}
+
+static void reply_shredded(struct request *request) {
+    reply_done(request, NULL, NULL);
+}
+
+static void on_shredding_audited(void *userdata, json_t *rows, const struct failure *failure) {
+    struct request *request = userdata;
+    struct tenant *tenant = failure ? NULL : find_or_refuse(request);
+    if (failure)
+        reply_done(request, rows, failure);
+    else if (tenant)
+        shred_tenant(request, tenant,
+                     request->route->handle == delete_key ? reply_shredded : delete_without_key);
+}
+
+static void audit_shredding(struct request *request, const struct tenant *tenant) {
+    if (tenant)
+        audit_record((struct audit_entry){"tenant.key_deleted", request->token->id, tenant->name},
+                     on_shredding_audited, request);
+}
+
+/* Its key goes first, or a later tenant of that name would have its snapshots. */
+void delete_tenant(struct request *request) {
+    audit_shredding(request, find_deletable(request));
+}
+
+void delete_key(struct request *request) {
+    audit_shredding(request, find_or_refuse(request));
 }
 
 void unflag_tenant(struct request *request) {

@@ -5,4 +5,4 @@
 
 extern const struct field tenant_fields[];
 
-route_handler list_tenants, put_tenant, get_tenant, delete_tenant, unflag_tenant;
+route_handler list_tenants, put_tenant, get_tenant, delete_tenant, unflag_tenant, delete_key;

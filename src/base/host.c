@@ -14,8 +14,9 @@
 #define CPUID_VMX (1u << 5)
 #define CPUID_SVM (1u << 2)
 
-const char *const controller_names[CONTROLLER_COUNT][2] = {
-    {"cpu", "cpu"}, {"memory", "memory"}, {"pids", "pids"}, {"blkio", "io"}, {"cpuacct", "cpu"}};
+const char *const controller_names[CONTROLLER_COUNT][2] = {{"cpu", "cpu"},     {"memory", "memory"},
+                                                           {"pids", "pids"},   {"blkio", "io"},
+                                                           {"cpuacct", "cpu"}, {"freezer", ""}};
 
 bool cpu_can_virtualise(void) {
     unsigned eax, ebx, ecx, edx;

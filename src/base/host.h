@@ -16,6 +16,7 @@ enum controller {
     CONTROLLER_IO,
     /* Under cgroups v1, CPU time is counted apart from where it is limited. */
     CONTROLLER_CPU_TIME,
+    CONTROLLER_FREEZER, /* only for a pause. Under v2, every cgroup has one */
     CONTROLLER_COUNT,
 };
 

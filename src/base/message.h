@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#define MESSAGE_FDS_MAX 8
+#define MESSAGE_FDS_MAX 24
 
 struct message_fds {
     int fds[MESSAGE_FDS_MAX];

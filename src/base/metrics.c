@@ -29,6 +29,9 @@ static const struct {
     [METRIC_AUDIT_RECORDS] = {"audit_records_total", COUNTER, "Records added to the audit"},
     [METRIC_DATABASE_FAILURES] = {"database_failures_total", COUNTER, "Failed transactions"},
     [METRIC_INFO] = {"info", GAUGE, "The release and its isolation"},
+    [METRIC_STORE_BYTES] = {"store_bytes_total", COUNTER, "Bytes to and from the store"},
+    [METRIC_STORED_BYTES] = {"stored_bytes", GAUGE, "What tenants have in the store"},
+    [METRIC_PAUSED_SESSIONS] = {"paused_sessions", GAUGE, "Live sessions that are paused"},
     [METRIC_DRAINING] = {"draining", GAUGE, "One while the host is drained"},
     [METRIC_EGRESS_CUT] = {"egress_cut", GAUGE, "One while all egress is cut"},
     [METRIC_SESSIONS] = {"sessions", GAUGE, "Live sessions"},
@@ -129,7 +132,7 @@ void metrics_print(struct buffer *text) {
             else
                 print_sample(text, name, "", labels, number_at(series, VALUE));
         }
-        if (equal(metrics[i].type, GAUGE))
+        if (i >= METRIC_INFO)
             json_object_clear(all_series[i]);
     }
 }

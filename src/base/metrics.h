@@ -19,8 +19,11 @@ enum metric {
     METRIC_AUDIT_RECORDS,
     METRIC_DATABASE_FAILURES,
 
-    /* Gauges, which are set afresh before each printing. */
+    /* Gauges and totals, which are set afresh before each printing. */
     METRIC_INFO,
+    METRIC_STORE_BYTES,
+    METRIC_STORED_BYTES,
+    METRIC_PAUSED_SESSIONS,
     METRIC_DRAINING,
     METRIC_EGRESS_CUT,
     METRIC_SESSIONS,

@@ -19,6 +19,14 @@ struct workers {
 
 static struct workers *short_workers, *long_workers;
 
+static void carry_out(struct workers *workers, struct job *job) {
+    job->run(job);
+    pthread_mutex_lock(&workers->lock);
+    list_append(&workers->finished, &job->link);
+    pthread_mutex_unlock(&workers->lock);
+    eventfd_write(workers->wakeup, 1);
+}
+
 static void *work(void *userdata) {
     struct workers *workers = userdata;
     for (;;) {
@@ -29,12 +37,7 @@ static void *work(void *userdata) {
         list_remove(&job->link);
         pthread_mutex_unlock(&workers->lock);
 
-        job->run(job);
-
-        pthread_mutex_lock(&workers->lock);
-        list_append(&workers->finished, &job->link);
-        pthread_mutex_unlock(&workers->lock);
-        eventfd_write(workers->wakeup, 1);
+        carry_out(workers, job);
     }
     return NULL;
 }
@@ -101,4 +104,18 @@ void submit_short_job(struct job *job, void (*run)(struct job *job),
 
 void submit_long_job(struct job *job, void (*run)(struct job *job), void (*done)(struct job *job)) {
     workers_submit(long_workers, job, run, done);
+}
+
+static void *work_alone(void *job) {
+    pthread_detach(pthread_self());
+    carry_out(long_workers, job);
+    return NULL;
+}
+
+void submit_lone_job(struct job *job, void (*run)(struct job *job), void (*done)(struct job *job)) {
+    pthread_t thread;
+    job->run = run;
+    job->done = done;
+    if (pthread_create(&thread, NULL, work_alone, job) != 0)
+        submit_long_job(job, run, done);
 }

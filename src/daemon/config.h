@@ -5,6 +5,7 @@
 
 #include "library/images.h"
 #include "session/network/settings.h"
+#include "snapshot/settings.h"
 #include "store/audit.h"
 #include "tenant/tenant.h"
 
@@ -18,6 +19,7 @@ struct config {
     struct audit_settings audit;
     struct egress_settings egress;
     struct library_settings library;
+    struct store_settings store;
 };
 
 void config_init(struct config *config);

@@ -67,6 +67,8 @@ const struct key config_keys[] = {
      {VALUE_NUMBER, 1, COUNT_MAX}},
     {"tenants", "audit_per_day", AT(tenants.audit_bytes_per_day), "1GiB",
      {VALUE_BYTES, MIB, 65536 * GIB}},
+    {"tenants", "max_paused", AT(tenants.max_paused), "1000", {VALUE_NUMBER, 0, COUNT_MAX}},
+    {"tenants", "snapshot_bytes", AT(tenants.snapshot_bytes), "100GiB", {VALUE_BYTES, 0, 1048576 * GIB}},
     {"tenants", "kept_percent", AT(sessions.kept_percent), "10", {VALUE_NUMBER, 0, 50}},
 
     {"pool", "warm", AT(sessions.warm), "", {VALUE_TEXT}},
@@ -76,6 +78,14 @@ const struct key config_keys[] = {
 
     {"images", "keep_unused_days", AT(library.keep_unused_days), "30", {VALUE_DECIMAL, 0, 36600}},
 
+    {"snapshots", "dir", AT(store.dir), "", {VALUE_FILE}, FIXED},
+    {"snapshots", "s3_url", AT(store.s3_url), "", {VALUE_TEXT}, FIXED},
+    {"snapshots", "s3_region", AT(store.s3_region), "us-east-1", {VALUE_NAME, .most = 32}, FIXED},
+    {"snapshots", "s3_credentials", AT(store.s3_credentials), "", {VALUE_FILE}, FIXED},
+    {"snapshots", "s3_ca_file", AT(store.s3_ca_file), "", {VALUE_FILE}, FIXED},
+    {"snapshots", "master_key", AT(store.master_key), "", {VALUE_FILE}},
+    {"snapshots", "lazy_restore", AT(store.lazy_restore), "true", {VALUE_SWITCH}},
+    {"snapshots", "pause_in_memory_s", AT(sessions.pause_in_memory_s), "60", {VALUE_DECIMAL, 0, YEAR_S}},
     {"audit", "retention_days", AT(audit.retention_days), "90", {VALUE_DECIMAL, 0, 36600}},
     {"audit", "journal", AT(audit.journal), "true", {VALUE_SWITCH}},
 

@@ -14,14 +14,20 @@
 #include "daemon/privileges.h"
 #include "daemon/reload.h"
 #include "isolation/folder.h"
+#include "isolation/kvm/origins.h"
 #include "library/import.h"
 #include "library/parcels.h"
 #include "library/volumes.h"
+#include "session/errand.h"
 #include "session/monitor.h"
 #include "session/network/blocklist.h"
 #include "session/network/connect.h"
+#include "session/pause.h"
 #include "session/pool.h"
 #include "session/records.h"
+#include "snapshot/index.h"
+#include "snapshot/objects.h"
+#include "snapshot/upkeep.h"
 #include "store/idempotency.h"
 #include "store/journal.h"
 #include "store/switches.h"
@@ -50,8 +56,9 @@ static struct config config;
 static int listener;
 static uint64_t stop_deadline;
 
-static void forget_old_consoles(struct job *job) {
+static void remove_old_files(struct job *job) {
     consoles_forget_old();
+    origins_collect(false);
 }
 
 static void keep_house(struct timer *timer);
@@ -68,13 +75,16 @@ static void keep_house(struct timer *timer) {
     audit_prune();
     images_collect();
     volumes_collect();
-    submit_long_job(&job, forget_old_consoles, plan_housekeeping);
+    submit_long_job(&job, remove_old_files, plan_housekeeping);
 }
 
 /* Sessions outlive the daemon. Whatever is not a session's goes first. */
 static void stop_when_tidy(struct timer *timer) {
     tallies_flush(NULL);
-    if ((sandboxes_count() == sessions_live_count() + imports_count() && database_is_idle() &&
+    size_t needed = imports_count();
+    LIST_FOR_EACH (struct session, session, sessions_live(), link)
+        needed += session->sandbox != NULL;
+    if ((sandboxes_count() == needed && errands_count() == 0 && database_is_idle() &&
          journal_is_idle()) ||
         monotonic_now() >= stop_deadline) {
         log_info("stopped; %zu sessions live on", sessions_live_count());
@@ -90,6 +100,7 @@ static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo
     stop_deadline = stop_deadline ?: monotonic_now() + STOP_PATIENCE;
     sd_notify(false, "STOPPING=1");
     admission_stop();
+    sessions_put_away_paused();
     pools_review();
     stop_when_tidy(&timer);
     return 0;
@@ -124,6 +135,7 @@ static void on_tokens_loaded(const struct failure *loading) {
     parcels_sweep();
     pools_configure();
     keep_house(NULL);
+    upkeep_survey();
     bool fell_back = equal(config.isolation.kind, "auto") && !equal(isolation_name(), "kvm");
     log_message(fell_back ? LEVEL_WARNING : LEVEL_INFO, "sessions use %s isolation, since %s",
                 isolation_name(), isolation_reason());
@@ -165,7 +177,7 @@ static int start_as_core(struct failure *failure) {
         audit_start(&config.audit, tenant_charge_audit, failure) < 0 ||
         switches_load(failure) < 0 || tenants_load(&config.tenants, failure) < 0 ||
         library_load(&config.library, pools_configure, failure) < 0 || volumes_load(failure) < 0 ||
-        isolation_start(failure) < 0)
+        index_load(failure) < 0 || objects_start(failure) < 0 || isolation_start(failure) < 0)
         return failure->error;
     if (vault_open("secrets.key", failure) < 0 || blocklist_load(failure) < 0 ||
         secrets_load(&config.egress.secrets_dir, networks_renew_secrets, failure) < 0)

@@ -10,6 +10,7 @@
 #include "session/network/wall.h"
 #include "session/pool.h"
 #include "session/signs.h"
+#include "snapshot/upkeep.h"
 
 struct reloading {
     struct job job;
@@ -37,6 +38,8 @@ int named_files_read(const struct config *config, struct named_files *files,
     if (*config->tls_key &&
         !(files->tls = tls_read(config->tls_certificate, config->tls_key, failure)))
         return failure->error;
+    if (store_secrets_read(&config->store, &files->store, failure) < 0)
+        return failure->error;
     files->signs = signs_read(config->abuse_signs, failure);
     return files->signs ? egress_files_read(&config->egress, &files->egress, failure)
                         : failure->error;
@@ -46,6 +49,7 @@ void named_files_adopt(const struct config *config, struct named_files *files) {
     if (files->tls)
         tls_adopt(files->tls);
     signs_adopt(files->signs);
+    store_adopt(&config->store, &files->store);
     egress_adopt(&config->egress, &files->egress);
     *files = (struct named_files){0};
 }
@@ -70,6 +74,7 @@ static void apply(struct reloading *reloading) {
     pools_configure();
     audit_prune();
     images_collect();
+    upkeep_survey();
     log_info("the config is reloaded");
 }
 
@@ -92,6 +97,8 @@ static void on_read(struct job *job) {
     struct failure *failure = &reloading->failure;
     if (!failure->error && tls_is_on() != (reloading->files.tls != NULL))
         fail(failure, -EINVAL, "[tls]: turning it on or off takes a restart");
+    if (!failure->error && !*reloading->fresh.store.s3_url != !*reloading->config->store.s3_url)
+        fail(failure, -EINVAL, "[snapshots] s3_url: turning it on or off takes a restart");
     if (failure->error || config_check_images(&reloading->fresh, failure) < 0) {
         finish(reloading, NULL, failure);
         return;
@@ -108,8 +115,9 @@ static void read_all(struct job *job) {
         if (config_read(&reloading->fresh, json_string_value(json_array_get(paths, i)),
                         &reloading->failure) < 0)
             return;
-    if (config_check(&reloading->fresh, &reloading->failure) == 0)
-        named_files_read(&reloading->fresh, &reloading->files, &reloading->failure);
+    if (config_check(&reloading->fresh, &reloading->failure) == 0 &&
+        named_files_read(&reloading->fresh, &reloading->files, &reloading->failure) == 0)
+        store_add_own_key(&reloading->files.store, false, &reloading->failure);
 }
 
 void reload(struct config *config) {

@@ -12,6 +12,7 @@ struct named_files {
     struct tls_identity *tls; /* or NULL */
     json_t *signs;
     struct egress_files egress;
+    struct store_secrets store;
 };
 
 /* This blocks. */

@@ -86,12 +86,26 @@ static void fail_with(struct agent_call *call, int error, const char *text) {
     fail_call(call, &failure);
 }
 
+static void on_timer(struct timer *timer);
+
+/* Its owner goes on hearing heartbeats, by which it finds out whether its client is still there. */
+static void wait_for_resume(struct agent_call *call) {
+    timer_start(&call->timer, AGENT_HEARTBEAT_MS * MILLISECOND, on_timer);
+    call->callbacks_running++;
+    call->handler->frame(call->userdata, &(struct frame){.kind = FRAME_HEARTBEAT});
+    call->callbacks_running--;
+    if (call->closed)
+        close_call(call);
+}
+
 static void on_timer(struct timer *timer) {
     struct agent_call *call = CONTAINER_OF(timer, struct agent_call, timer);
     uint64_t now = monotonic_now();
     uint64_t due = MIN((call->paused ? now : call->last_heard) + call->patience, call->deadline);
     if (call->doom.error)
         fail_call(call, &call->doom);
+    else if (call->sandbox->still_since)
+        wait_for_resume(call);
     else if (now >= due)
         fail_with(call, -ETIMEDOUT, "the guest has stopped answering");
     else
@@ -196,6 +210,11 @@ static void connect_to_agent(struct agent_call *call) {
 
 struct agent_call *agent_call_open(struct sandbox *sandbox, json_t *request,
                                    const struct agent_handler *handler, void *userdata) {
+    static struct sandbox none = {.calls = LIST_INITIALIZER(none.calls),
+                                  .backend = &kvm_backend,
+                                  .is_dead = true,
+                                  .last_words = SANDBOX_PUT_AWAY};
+    sandbox = sandbox ?: &none;
     struct agent_call *call = NEW(struct agent_call);
     *call = (struct agent_call){.sandbox = sandbox,
                                 .handler = handler,
@@ -252,6 +271,13 @@ void agent_call_pause(struct agent_call *call, bool paused) {
     call->paused = paused;
     call->last_heard = monotonic_now();
     update_events(call);
+}
+
+void agent_calls_postpone(struct sandbox *sandbox, uint64_t delay) {
+    LIST_FOR_EACH (struct agent_call, call, &sandbox->calls, link) {
+        call->last_heard = monotonic_now();
+        call->deadline += call->deadline == UINT64_MAX ? 0 : delay;
+    }
 }
 
 void agent_calls_abort(struct sandbox *sandbox) {

@@ -26,7 +26,7 @@ struct agent_handler {
     bool has_events; /* of an exec, which may be larger than a reply */
 };
 
-/* Takes the reference to `request`. */
+/* Takes the reference to `request`. With no sandbox, it fails as with a dead one. */
 struct agent_call *agent_call_open(struct sandbox *sandbox, json_t *request,
                                    const struct agent_handler *handler, void *userdata);
 /* How long the agent may be silent, in place of the configured time. */
@@ -53,4 +53,6 @@ void agent_ask(struct sandbox *sandbox, json_t *request, uint64_t limit, agent_c
 void agent_inquire(struct sandbox *sandbox, json_t *request, agent_callback *callback,
                    void *userdata);
 
+/* After a pause, during which no call times out. */
+void agent_calls_postpone(struct sandbox *sandbox, uint64_t delay);
 void agent_calls_abort(struct sandbox *sandbox);

@@ -10,14 +10,18 @@ struct backend {
     void (*start_sandbox)(const struct shape *shape, sandbox_callback *callback, void *userdata);
     /* Puts sandbox->disk_rate into effect. */
     void (*limit_disk)(struct sandbox *sandbox, control_callback *callback, void *userdata);
+    void (*pause)(struct sandbox *sandbox, control_callback *callback, void *userdata);
+    void (*resume)(struct sandbox *sandbox, bool is_sealed, control_callback *callback,
+                   void *userdata);
     /* Both are optional. Without the first, volumes are part of a shape. */
     void (*attach_volumes)(struct sandbox *sandbox, json_t *volumes, control_callback *callback,
                            void *userdata);
     void (*forget_image)(const struct image *image);
     /* What to send first on a new connection to the sandbox's agent socket. */
     const char *greeting;
-    bool fixes_process_limit, needs_unpacked_images;
-    /* The launcher makes its disk, and the host's kernel holds back what is written to it. */
+    bool fixes_process_limit, needs_unpacked_images, can_capture;
+    /* The launcher makes its disk, and the host's kernel holds back what is written to it. Only
+     * the keeper can tell what has changed there. */
     bool has_mounted_disk;
 };
 

@@ -33,7 +33,8 @@ static void lose(struct control *control, const char *why) {
     sandbox_died(control->sandbox, why);
     if (is_awaited) {
         struct failure failure;
-        fail(&failure, -ESHUTDOWN, "%s", control->sandbox->last_words);
+        fail(&failure, control->sandbox->death_error ?: -ESHUTDOWN, "%s",
+             control->sandbox->last_words);
         answer(control, &failure);
     }
 }
@@ -47,9 +48,12 @@ static int on_report(sd_event_source *source, int fd, uint32_t events, void *use
         return 0;
 
     control->sandbox->hit_quota = result == 0 && report.kind == VMM_OVER_QUOTA;
+    if (result == 0 && report.kind == VMM_INCOMPATIBLE)
+        control->sandbox->death_error = -ENOEXEC;
     if (result < 0)
         lose(control, VANISHED);
-    else if (report.kind == VMM_STOPPED || report.kind == VMM_OVER_QUOTA)
+    else if (report.kind == VMM_STOPPED || report.kind == VMM_OVER_QUOTA ||
+             report.kind == VMM_INCOMPATIBLE)
         lose(control, report.text);
     else if (report.kind == VMM_DONE && control->callback)
         answer(control, NULL);
@@ -83,6 +87,13 @@ void control_release(struct sandbox *sandbox) {
     if (control->callback)
         answer(control, &failure);
     free(control);
+}
+
+void control_fail(struct sandbox *sandbox, const struct failure *failure) {
+    if (sandbox->is_dead)
+        return;
+    sandbox->death_error = failure->error;
+    lose(sandbox->control, failure->text);
 }
 
 static void on_timeout(struct timer *timer) {

@@ -7,10 +7,11 @@
 
 #define CONTROL_SOCKET "control.sock"
 
-typedef void control_callback(void *userdata, const struct failure *failure);
-
 int control_connect(struct sandbox *sandbox);
 void control_release(struct sandbox *sandbox);
+
+/* Gives it up for dead, with this as the cause that a request reports. */
+void control_fail(struct sandbox *sandbox, const struct failure *failure);
 
 /* One request at a time. It fails if the VMM dies, or takes longer than a start may. */
 void control_ask(struct sandbox *sandbox, const struct vmm_request *request,

@@ -15,7 +15,6 @@
 #include "base/utf8.h"
 #include "mayfly/launcher_protocol.h"
 
-#define SANDBOXES "sandboxes"
 #define CONSOLES "consoles"
 #define CONSOLE_LIFETIME DAY
 #define CONSOLES_MAX 1000
@@ -68,6 +67,17 @@ void folder_remove(const char *id) {
     int result = remove_tree(folder_path(id, NULL).text);
     if (result < 0 && result != -ENOENT)
         log_error("cannot remove the files of %s: %s", id, strerror(-result));
+}
+
+int draft_create(int *ret_read_only) {
+    char path[] = SANDBOXES "/draft-XXXXXX";
+    AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    int result =
+        ret_read_only && (*ret_read_only = open(path, O_RDONLY | O_CLOEXEC)) < 0 ? -errno : 0;
+    unlink(path);
+    return result ?: take_fd(&fd);
 }
 
 int folder_create_file(const char *id, const char *name, uint64_t size) {

@@ -5,7 +5,9 @@
 #include "base/failure.h"
 #include "base/json.h"
 
+#define SANDBOXES "sandboxes"
 #define AGENT_SOCKET "agent.sock"
+#define PAGER_SOCKET "pager.sock"
 #define CONSOLE_FILE "console"
 #define DISK_FILE "disk"
 
@@ -22,6 +24,9 @@ struct folder_path folder_path(const char *id, const char *name);
 struct folder_path mounted_disk_path(int slot);
 int folder_create(const char *id);
 void folder_remove(const char *id);
+
+/* A file with no name, so that no crash leaves it behind. `ret_read_only` may be NULL. */
+int draft_create(int *ret_read_only);
 
 /* Each returns a descriptor. The sockets do not block. */
 int folder_create_file(const char *id, const char *name, uint64_t size);

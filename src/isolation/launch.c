@@ -47,7 +47,8 @@ static void on_running(void *userdata, const struct failure *failure) {
     random_bytes(&seed, sizeof seed);
     format_hex(seed_text, &seed, sizeof seed);
     agent_ask(launch->sandbox,
-              json_pack("{s:s, s:s, s:I}", "op", "repair", "seed", seed_text, "time_us",
+              json_pack("{s:s, s:b, s:s, s:I}", "op", "repair", "is_resumed",
+                        launch->shape.resumed_id != NULL, "seed", seed_text, "time_us",
                         (json_int_t)(wall_now() - launch->clock_lag)),
               isolation_settings()->start_timeout_s * SECOND, on_repaired, launch);
 }
@@ -134,6 +135,9 @@ static void give_turns(void) {
         list_remove(&launch->link);
         running++;
         launch->sandbox = sandbox_new();
+        if (launch->shape.resumed_id)
+            snprintf(launch->sandbox->id, sizeof launch->sandbox->id, "%s",
+                     launch->shape.resumed_id);
         launch->sandbox->stage = "files";
         launch->sandbox->disk_rate = launch->shape.disk_rate;
         submit_short_job(&launch->job, prepare, on_prepared);

@@ -9,6 +9,8 @@
 #include "isolation/backend.h"
 #include "isolation/control.h"
 #include "isolation/folder.h"
+#include "isolation/kvm/capture.h"
+#include "isolation/kvm/origins.h"
 #include "isolation/requirements.h"
 #include "isolation/slots.h"
 #include "isolation/usage.h"
@@ -67,6 +69,14 @@ bool isolation_needs_trees(void) {
     return backend->needs_unpacked_images;
 }
 
+bool isolation_can_capture(void) {
+    return backend->can_capture;
+}
+
+bool sandbox_can_capture(const struct sandbox *sandbox) {
+    return sandbox->backend->can_capture && backend->can_capture;
+}
+
 void isolation_forget_image(const struct image *image) {
     if (backend->forget_image)
         backend->forget_image(image);
@@ -113,6 +123,7 @@ static struct sandbox *allocate_sandbox(int slot) {
 
 static void free_sandbox(struct sandbox *sandbox) {
     count--;
+    capture_unref(sandbox->lineage);
     free(sandbox);
 }
 
@@ -142,6 +153,7 @@ void sandboxes_sweep(void) {
     for (int slot; (slot = slot_claim_any()) >= 0;)
         sandbox_destroy(allocate_sandbox(slot), 0, NULL, NULL);
     folders_remove_all_but(adopted);
+    origins_collect(true);
     json_decref(adopted);
     adopted = NULL;
 }
@@ -187,6 +199,23 @@ void sandbox_attach_volumes(struct sandbox *sandbox, json_t *volumes, sandbox_ca
     sandbox->backend->attach_volumes(sandbox, volumes, on_adjusted, adjustment);
 }
 
+void sandbox_pause(struct sandbox *sandbox, control_callback *callback, void *userdata) {
+    sandbox->still_since = sandbox->still_since ?: monotonic_now();
+    sandbox->backend->pause(sandbox, callback, userdata);
+}
+
+void sandbox_resume(struct sandbox *sandbox, struct capture *sealed, control_callback *callback,
+                    void *userdata) {
+    if (sandbox->still_since)
+        agent_calls_postpone(sandbox, monotonic_now() - sandbox->still_since);
+    sandbox->still_since = 0;
+    if (sealed) {
+        capture_unref(sandbox->lineage);
+        sandbox->lineage = capture_ref(sealed);
+    }
+    sandbox->backend->resume(sandbox, sealed != NULL, callback, userdata);
+}
+
 void sandbox_died(struct sandbox *sandbox, const char *why) {
     if (sandbox->is_dead)
         return;
@@ -199,6 +228,9 @@ void sandbox_died(struct sandbox *sandbox, const char *why) {
 
 void sandbox_abandon(struct sandbox *sandbox) {
     sandbox->on_death = NULL;
+    if (sandbox->alias)
+        *sandbox->alias = NULL;
+    sandbox->alias = NULL;
     sandbox_died(sandbox, "the sandbox was destroyed");
 }
 

@@ -12,6 +12,8 @@
 #define SANDBOX_ID_RANDOM_CHARS 26
 #define SANDBOX_ID_CAPACITY (HOST_NAME_MAX_CHARS + 1 + SANDBOX_ID_RANDOM_CHARS + 1)
 
+#define SANDBOX_PUT_AWAY "the session is paused, and has gone to the store; ask again to resume it"
+
 /* Ends with NULL. */
 extern const char *const limit_names[];
 
@@ -35,6 +37,8 @@ struct shape {
     json_t *volumes; /* each with its "id" and "path", where they are fixed; it is then a one-off */
     struct disk_rate disk_rate; /* to start with */
     bool is_one_off;            /* not worth a base snapshot or a pool */
+    struct capture *capture;    /* to go on from, with its volumes; it is then a one-off too */
+    const char *resumed_id;     /* if that is a session's own, which keeps its names */
 };
 
 enum start_path {
@@ -56,7 +60,12 @@ struct sandbox {
     struct control *control;
     struct disk_rate disk_rate;
 
+    uint64_t still_since;    /* zero unless it is paused */
+    struct capture *lineage; /* the layers that its next may lie on; NULL if that must be whole */
+    struct sandbox **alias;  /* cleared when it is abandoned */
+
     bool is_dead, hit_quota;
+    int death_error; /* if it died of its snapshot: as the store fails, or -ENOEXEC */
     char last_words[256];
     /* Called if it dies by itself, before its calls fail. It must still be destroyed. */
     void (*on_death)(struct sandbox *sandbox);
@@ -66,6 +75,8 @@ struct sandbox {
 /* Even a sandbox that failed to start is the callee's to destroy. */
 typedef void sandbox_callback(void *userdata, struct sandbox *sandbox,
                               const struct failure *failure);
+
+typedef void control_callback(void *userdata, const struct failure *failure);
 
 /* First as root, which starts the launcher; then as the core's user, in the state folder. */
 int isolation_open(const struct isolation_settings *settings, struct failure *failure);
@@ -77,6 +88,7 @@ const char *isolation_reason(void);
 bool isolation_fixes_process_limit(void);
 bool isolation_fixes_volumes(void);
 bool isolation_needs_trees(void);
+bool isolation_can_capture(void);
 /* Whether the images are in the form that the settings' isolation takes. */
 int isolation_check_images(const struct isolation_settings *settings, struct failure *failure);
 
@@ -107,6 +119,13 @@ void sandbox_limit_disk(struct sandbox *sandbox, const struct disk_rate *rate,
 /* Likewise. Adds to each volume the "bytes" that the agent needs in order to mount it. */
 void sandbox_attach_volumes(struct sandbox *sandbox, json_t *volumes, sandbox_callback *callback,
                             void *userdata);
+
+/* These two may be repeated, one at a time. `sealed` is NULL, or the capture that was just made, if
+ * later ones are to build on it. Pausing fails with -ENOSYS on a host that cannot. */
+void sandbox_pause(struct sandbox *sandbox, control_callback *callback, void *userdata);
+void sandbox_resume(struct sandbox *sandbox, struct capture *sealed, control_callback *callback,
+                    void *userdata);
+bool sandbox_can_capture(const struct sandbox *sandbox);
 
 /* Fails its calls and takes no more, so that it can be measured before it is destroyed. */
 void sandbox_abandon(struct sandbox *sandbox);

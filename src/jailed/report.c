@@ -35,10 +35,18 @@ noreturn void stop(const char *format, ...) {
     leave(&report);
 }
 
-noreturn void stop_for_quota(const char *why) {
-    struct vmm_report report = {.version = VMM_PROTOCOL_VERSION, .kind = VMM_OVER_QUOTA};
+static noreturn void stop_as(enum vmm_report_kind kind, const char *why) {
+    struct vmm_report report = {.version = VMM_PROTOCOL_VERSION, .kind = kind};
     snprintf(report.text, sizeof report.text, "%s", why);
     leave(&report);
+}
+
+noreturn void stop_for_quota(const char *why) {
+    stop_as(VMM_OVER_QUOTA, why);
+}
+
+noreturn void stop_as_incompatible(const char *why) {
+    stop_as(VMM_INCOMPATIBLE, why);
 }
 
 int must(int result, const char *what) {

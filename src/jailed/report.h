@@ -12,6 +12,7 @@ void report_done(void);
 /* Tells the core why, and exits. It serves one guest, so it has nothing to recover for. */
 noreturn void stop(const char *format, ...) PRINTF_LIKE(1, 2);
 noreturn void stop_for_quota(const char *why);
+noreturn void stop_as_incompatible(const char *why);
 
 /* Stops if `result` is a negative errno. */
 int must(int result, const char *what);

@@ -1,8 +1,10 @@
 #include "jailed/requests.h"
 
+#include <poll.h>
 #include <stdbool.h>
 #include <sys/socket.h>
 
+#include "base/macros.h"
 #include "base/poller.h"
 #include "jailed/report.h"
 
@@ -42,9 +44,20 @@ static void on_listener(struct watch *watch, uint32_t events) {
     must(watch_set(&connection, EPOLLIN), "epoll_ctl");
 }
 
+static struct watch listener = {.fd = VMM_CONTROL_FD, .ready = on_listener};
+
+void requests_serve_alone(void) {
+    struct pollfd waits[] = {{connection.fd, POLLIN}, {listener.fd, POLLIN}};
+    if (poll(waits, ARRAY_SIZE(waits), -1) <= 0)
+        return;
+    if (waits[0].revents)
+        on_request(&connection, EPOLLIN);
+    else
+        on_listener(&listener, EPOLLIN);
+}
+
 void requests_listen(void (*serve)(const struct vmm_request *request,
                                    const struct message_fds *files)) {
-    static struct watch listener = {.fd = VMM_CONTROL_FD, .ready = on_listener};
     serve_request = serve;
     must(poller_init(), "epoll_create");
     must(watch_set(&listener, EPOLLIN), "epoll_ctl");

@@ -8,3 +8,6 @@
 /* Each request that `serve` returns from is reported as done. It starts the poller. */
 void requests_listen(void (*serve)(const struct vmm_request *request,
                                    const struct message_fds *files));
+
+/* Waits for one event of the control socket and serves it, while the poller's others wait. */
+void requests_serve_alone(void);

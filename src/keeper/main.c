@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/changes.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/poller.h"
@@ -101,8 +102,26 @@ static void watch_for_input(struct watch *watch, int fd, void (*ready)(struct wa
     must(watch_set(watch, EPOLLIN), "epoll_ctl");
 }
 
+/* In a child, since it may take long. A list that lacks its end is a failure. */
+static void list_changes(int given) {
+    AUTO_CLOSE int output_fd = given;
+    if (fork() != 0)
+        return;
+    struct failure failure;
+    dup2(output_fd, STDOUT_FILENO);
+    close_from(STDERR_FILENO + 1);
+    const struct overlay root = {open(JAIL_IMAGE, O_PATH), open(JAIL_UPPER, O_PATH),
+                                 open(JAIL_GUEST_ROOT, O_PATH)};
+    changes_list(&root, STDOUT_FILENO, &failure);
+    _exit(EXIT_SUCCESS);
+}
+
 static void serve(const struct vmm_request *request, const struct message_fds *files) {
     static struct watch children, listener;
+    if (runsc && request->operation == VMM_LIST_CHANGES && files->count == 1) {
+        list_changes(files->fds[0]);
+        return;
+    }
     if (runsc || request->operation != VMM_BOOT || files->count < VMM_FD_KEEPER_COUNT)
         stop("request %u is malformed or out of turn", request->operation);
     console.fd = files->fds[VMM_FD_CONSOLE];

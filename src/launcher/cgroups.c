@@ -69,7 +69,9 @@ int cgroups_open(const char *parent, unsigned unenforced) {
     for (int i = 0; i < CONTROLLER_COUNT; i++) {
         const char *name = controller_names[i][1];
         parent_of[i] = -1;
-        if (!layout.has[i] && (unenforced & 1u << (i == CONTROLLER_CPU_TIME ? CONTROLLER_CPU : i)))
+        if (!layout.has[i] &&
+            (i == CONTROLLER_FREEZER ||
+             (unenforced & 1u << (i == CONTROLLER_CPU_TIME ? CONTROLLER_CPU : i))))
             continue;
         parent_of[i] = add_parent(layout.paths[i]);
         if (parent_of[i] < 0)
@@ -198,6 +200,15 @@ bool cgroup_find_process(uint32_t slot, bool (*is_wanted)(pid_t pid, void *userd
     return false;
 }
 
+int cgroup_freeze(uint32_t slot, bool is_frozen) {
+    if (layout.version == 2)
+        return write_text(parents[0], name_of(slot, "cgroup.freeze").text, "%d", is_frozen);
+    if (parent_of[CONTROLLER_FREEZER] < 0)
+        return is_frozen ? -ENOSYS : 0;
+    return write_text(parent_of[CONTROLLER_FREEZER], name_of(slot, "freezer.state").text, "%s",
+                      is_frozen ? "FROZEN" : "THAWED");
+}
+
 /* v1 has no cgroup.kill. Among those listed is the init of each PID namespace, whose death takes
  * every other process with it, even one that was forked meanwhile. */
 static bool kill_listed(pid_t pid, void *unused) {
@@ -208,8 +219,11 @@ static bool kill_listed(pid_t pid, void *unused) {
 int cgroup_kill(uint32_t slot) {
     /* Or its disk would go only once all that waits to be written had trickled out. */
     cgroup_change_disk_rate(slot, &(struct disk_rate){INT64_MAX, INT32_MAX});
-    if (layout.version == 1)
-        return cgroup_find_process(slot, kill_listed, NULL);
+    if (layout.version == 1) {
+        cgroup_find_process(slot, kill_listed, NULL);
+        cgroup_freeze(slot, false); /* or they would not die */
+        return 0;
+    }
     int result = write_text(parents[0], name_of(slot, "cgroup.kill").text, "1");
     return result == -ENOENT ? 0 : result;
 }

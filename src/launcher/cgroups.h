@@ -29,6 +29,8 @@ bool cgroup_events_path(uint32_t slot, enum controller controller, char path[sta
 /* Visits its processes until one is wanted. */
 bool cgroup_find_process(uint32_t slot, bool (*is_wanted)(pid_t pid, void *userdata),
                          void *userdata);
+/* -ENOSYS on a host that has no freezer. */
+int cgroup_freeze(uint32_t slot, bool is_frozen);
 int cgroup_kill(uint32_t slot);
 /* -EBUSY while a process is left. */
 int cgroup_remove(uint32_t slot);

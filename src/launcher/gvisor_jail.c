@@ -89,7 +89,7 @@ static bool mount_volumes(const struct launcher_request *request, int namespace)
 
 static int mount_guest_root(const struct launcher_request *request, int image, int namespace,
                             struct failure *failure) {
-    if (!mount_mapped(image, "/image", namespace, MOUNT_ATTR_RDONLY))
+    if (!mount_mapped(image, JAIL_IMAGE, namespace, MOUNT_ATTR_RDONLY))
         return fail_errno(failure,
                           "images_dir must be on ext4, XFS or Btrfs; cannot map the image");
 
@@ -108,8 +108,10 @@ static int mount_guest_root(const struct launcher_request *request, int image, i
         !mount_new(
             "overlay", &JAIL_GUEST_ROOT[1], MS_NOSUID | MS_NODEV | MS_NOATIME,
             "lowerdir=image,upperdir=disk/upper,workdir=disk/work,xino=auto,redirect_dir=on") ||
-        umount2("image", MNT_DETACH) < 0 || umount2("disk", MNT_DETACH) < 0 || rmdir("image") < 0 ||
-        rmdir("disk") < 0)
+        mkdir(&JAIL_UPPER[1], 0755) < 0 ||
+        mount("disk/upper", &JAIL_UPPER[1], NULL, MS_BIND, NULL) < 0 ||
+        mount(NULL, &JAIL_UPPER[1], NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | INERT, NULL) < 0 ||
+        umount2("disk", MNT_DETACH) < 0 || rmdir("disk") < 0)
         return fail_errno(failure, "this needs Linux 5.19 or later; cannot mount the overlay");
     return 0;
 }

@@ -16,7 +16,7 @@
 #define FIRST_SPARE_FD 6
 
 static const struct jail_kind *kind;
-static int program = -1, null_device = -1, device = -1;
+static int program = -1, null_device = -1, device = -1, userfault_device = -1;
 
 int pivot_here(void) {
     return syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0
@@ -44,6 +44,8 @@ int jail_prepare(const struct jail_kind *given, const struct launcher_settings *
     null_device = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null_device < 0)
         return log_errno("cannot open /dev/null");
+    if (kind == &vmm_jail)
+        userfault_device = open("/dev/userfaultfd", O_RDWR | O_CLOEXEC);
     program = open_helper(settings, kind->program);
     device = program < 0 ? program : kind->prepare(settings) ?: null_device;
     return MIN(device, 0);
@@ -96,8 +98,13 @@ int jail_start(const struct inmate *inmate, const struct launcher_request *reque
 }
 
 int jail_spawn(const struct launcher_request *request, int control_listener) {
-    const struct inmate inmate = {kind->program,         program,    {device, control_listener}, 2,
-                                  kind->more_namespaces, kind->enter};
+    const struct inmate inmate = {
+        kind->program,
+        program,
+        {device, control_listener, userfault_device < 0 ? null_device : userfault_device},
+        3,
+        kind->more_namespaces,
+        kind->enter};
     struct failure failure = {.error = -EIO};
     /* This fails while the slot's last cgroup exists, so no two sandboxes ever share a uid. */
     struct cgroup_limits limits = kind->limits_for(request);

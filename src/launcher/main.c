@@ -75,6 +75,10 @@ static int remove_parcel(const struct launcher_request *request, const struct me
     return parcel_remove(request->parcel);
 }
 
+static int freeze(const struct launcher_request *request, const struct message_fds *files) {
+    return cgroup_freeze(request->slot, request->operation == LAUNCHER_FREEZE);
+}
+
 static int (*const handlers[LAUNCHER_OPERATION_COUNT])(const struct launcher_request *,
                                                        const struct message_fds *) = {
     [LAUNCHER_SPAWN] = spawn,
@@ -84,6 +88,8 @@ static int (*const handlers[LAUNCHER_OPERATION_COUNT])(const struct launcher_req
     [LAUNCHER_BUILD_WALL] = build_wall,
     [LAUNCHER_SPAWN_IMPORTER] = spawn_importer,
     [LAUNCHER_REMOVE_PARCEL] = remove_parcel,
+    [LAUNCHER_FREEZE] = freeze,
+    [LAUNCHER_THAW] = freeze,
 };
 
 static void serve_request(void) {

@@ -312,7 +312,7 @@ void images_collect(void) {
             continue;
         if (!image->digest && !arrival_of(image->id) && json_object_get(image->manifest, "error"))
             parcel_remove_files(image->id);
-        if (image_is_current(image) || arrival_of(image->id))
+        if (image_is_current(image) || arrival_of(image->id) || parcel_is_in_use(image->id))
             image->last_used = wall_now();
         double unused_days = (double)(wall_now() - MIN(image->last_used, wall_now())) / DAY;
         if (has_lost_its_tenant(image) ||

@@ -50,6 +50,11 @@ void parcel_hold(uint64_t id) {
         parcel->holds++;
 }
 
+bool parcel_is_in_use(uint64_t id) {
+    const struct parcel *parcel = find(id);
+    return parcel && parcel->holds > 1;
+}
+
 /* What is left is swept at the next start. */
 static void on_removed(void *userdata, int error, int unused) {
 }

@@ -1,6 +1,8 @@
 /* Parcels: the files of imported images and of volumes. One lasts while anything holds it: its
- * record, its import, or a session. */
+ * record, its import, a session or a snapshot. */
 #pragma once
+
+#include <stdbool.h>
 
 #include "image/catalog.h"
 
@@ -15,6 +17,8 @@ uint64_t parcel_new(void);
 /* Zero is no parcel's id, and is ignored. */
 void parcel_hold(uint64_t id);
 void parcel_release(uint64_t id);
+/* Whether anything holds it but its record. */
+bool parcel_is_in_use(uint64_t id);
 /* Releases a removed image's own hold, and closes the image when the last has gone. */
 void parcel_release_image(struct image *image);
 

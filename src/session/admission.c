@@ -83,7 +83,7 @@ static int check_host(const struct tenant *tenant, const struct resources *wante
         uint64_t total = committed.of[each] + wanted->of[each];
         uint64_t kept =
             (uint64_t)((double)capacity.of[each] * (double)session_settings()->kept_percent / 100);
-        if (total > capacity.of[each])
+        if (total > capacity.of[each] && wanted->of[each] > 0)
             return fail_for_want_of(each, capacity.of[each], failure);
         takes_from_others |=
             tenant && total > capacity.of[each] - kept && tenant->held.of[each] >= kept;
@@ -99,9 +99,12 @@ int admission_check(const struct tenant *tenant, const struct resources *wanted,
     if (!admission_is_open())
         return fail(failure, -EBUSY,
                     is_stopping ? "the daemon is stopping" : "this host is drained");
-    if (tenant && tenant_sessions(tenant) >= tenant_max_concurrent(tenant))
-        return fail(failure, -EDQUOT, "the tenant %s is at its limit of %lu sessions; delete one",
-                    tenant->name, tenant_max_concurrent(tenant));
+    if (tenant &&
+        tenant_sessions(tenant) + wanted->of[RESOURCE_SESSIONS] > tenant_max_concurrent(tenant))
+        return fail(failure, -EDQUOT, "the tenant %s %s its limit of %lu sessions; delete %s",
+                    tenant->name, wanted->of[RESOURCE_SESSIONS] > 1 ? "would pass" : "is at",
+                    tenant_max_concurrent(tenant),
+                    wanted->of[RESOURCE_SESSIONS] > 1 ? "some" : "one");
     return check_host(tenant, wanted, failure);
 }
 

@@ -5,11 +5,14 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "isolation/agent_call.h"
+#include "isolation/workspace.h"
 #include "library/images.h"
 #include "library/parcels.h"
 #include "session/pool.h"
 #include "session/records.h"
+#include "session/stillness.h"
 #include "session/turns.h"
+#include "snapshot/stored.h"
 
 /* A pool member may have died unnoticed, and is then passed over. */
 #define DEAD_MEMBERS_MAX 3
@@ -26,6 +29,7 @@ struct creation {
     struct usage usage;
     struct session *session;
     const char *stage;
+    bool is_refused;
     struct failure failure;
     creation_callback *callback;
     void *userdata;
@@ -34,15 +38,19 @@ struct creation {
 static const char *const path_names[] = {
     [START_COLD] = "cold", [START_RESTORE] = "restore", [START_POOL] = "pool"};
 
+void session_plan_free(struct session_plan *plan) {
+    json_decref(plan->settings);
+    json_decref(plan->assignment);
+    json_decref(plan->secrets);
+}
+
 static void finish(struct creation *creation, enum creation_outcome outcome,
                    const struct failure *failure) {
     creation->callback(creation->userdata, &(struct creation_result){outcome, creation->session,
                                                                      creation->stage, failure});
     session_unref(creation->session);
     parcels_release_for(creation->plan.settings);
-    json_decref(creation->plan.settings);
-    json_decref(creation->plan.assignment);
-    json_decref(creation->plan.secrets);
+    session_plan_free(&creation->plan);
     free(creation);
 }
 
@@ -58,15 +66,22 @@ static struct session *make_session(struct creation *creation) {
     session->usage = creation->usage;
     session->cpu_before = creation->usage.cpu_time;
     session->network.secrets = json_incref(creation->plan.secrets);
+    session->network.has_link = creation->plan.has_link;
+    network_set_authority(session, creation->plan.authority.text);
+    session->largest_output_limit = creation->plan.shape.capture ? UINT64_MAX : 0;
     session->end_needs_record = false;
     creation->slot = creation->sandbox->slot;
     return creation->session = session;
 }
 
-static struct transaction *begin_record(struct creation *creation) {
+static void note_duration(struct creation *creation) {
     const uint64_t hundredths = (monotonic_now() - creation->began) / 10;
     json_object_set_new(json_object_get(creation->session->settings, "start"), "ms",
                         json_real((double)hundredths / 100));
+}
+
+static struct transaction *begin_record(struct creation *creation) {
+    note_duration(creation);
     struct transaction *transaction = transaction_new();
     record_creation(creation->session, creation->slot, creation->plan.actor, transaction);
     return transaction;
@@ -97,6 +112,16 @@ static void fail_start(struct creation *creation) {
     sandbox_destroy(creation->sandbox, DESTROY_KEEP_CONSOLE, NULL, NULL);
 }
 
+static void refuse(struct creation *creation) {
+    sandbox_destroy(creation->sandbox, 0, NULL, NULL);
+    finish(creation, CREATE_REFUSED, &creation->failure);
+}
+
+/* If that has failed, so will its first request. */
+static void on_thawed(void *creation, const struct failure *failure) {
+    finish(creation, CREATED, NULL);
+}
+
 /* A session that is not on record is in no audit and could not be adopted, so it does not live. */
 static void on_recorded(void *userdata, json_t *rows, const struct failure *failure) {
     struct creation *creation = userdata;
@@ -108,7 +133,10 @@ static void on_recorded(void *userdata, json_t *rows, const struct failure *fail
         metric_observe(METRIC_START_SECONDS, monotonic_now() - creation->began, "path=\"%s\"",
                        json_get_string(start, "path"));
     }
-    finish(creation, failure ? CREATE_NOT_RECORDED : CREATED, failure);
+    if (!failure && creation->plan.shape.capture)
+        session_thaw(creation->session, on_thawed, creation);
+    else
+        finish(creation, failure ? CREATE_NOT_RECORDED : CREATED, failure);
 }
 
 static void on_network(void *userdata, const struct failure *failure) {
@@ -118,6 +146,11 @@ static void on_network(void *userdata, const struct failure *failure) {
         creation->failure = *failure;
         session_end(session, END_CRASHED, NULL);
         record_failure(creation, "network");
+        return;
+    }
+    if (creation->plan.is_one_of_many) {
+        note_duration(creation);
+        finish(creation, CREATED, NULL);
         return;
     }
     struct transaction *transaction = begin_record(creation);
@@ -144,7 +177,7 @@ static void finish_assigning(struct creation *creation) {
         fail(&creation->failure, -ESHUTDOWN, "%s", sandbox->last_words);
 
     int error = creation->failure.error;
-    if (error && error != -EINVAL && sandbox->path == START_POOL &&
+    if (error && error != -EINVAL && !creation->is_refused && sandbox->path == START_POOL &&
         ++creation->dead_members <= DEAD_MEMBERS_MAX) {
         log_warning("pool member %s is passed over: %s", sandbox->id, creation->failure.text);
         sandbox_destroy(sandbox, 0, NULL, NULL);
@@ -155,6 +188,9 @@ static void finish_assigning(struct creation *creation) {
     admission_release(creation->plan.tenant, &creation->resources);
     if (!error) {
         activate(creation);
+    } else if (creation->is_refused || sandbox->death_error) {
+        creation->failure.error = sandbox->death_error ?: error;
+        refuse(creation);
     } else if (error == -EINVAL) {
         sandbox_destroy(sandbox, 0, NULL, NULL);
         finish(creation, CREATE_INVALID, &creation->failure);
@@ -192,14 +228,25 @@ static void on_volumes_attached(void *userdata, struct sandbox *sandbox,
     sandbox_measure(sandbox, on_measured, creation);
 }
 
-static void on_disk_limited(void *userdata, struct sandbox *sandbox,
-                            const struct failure *failure) {
+static void on_unpacked(void *userdata, const struct failure *failure) {
     struct creation *creation = userdata;
+    creation->is_refused = failure && (failure->error == -ENOSPC || failure->error == -EBUSY);
     if (failure)
         on_assigned(creation, NULL, failure);
     else
-        sandbox_attach_volumes(sandbox, json_object_get(creation->plan.assignment, "volumes"),
+        sandbox_attach_volumes(creation->sandbox,
+                               json_object_get(creation->plan.assignment, "volumes"),
                                on_volumes_attached, creation);
+}
+
+static void on_disk_limited(void *userdata, struct sandbox *sandbox,
+                            const struct failure *failure) {
+    struct creation *creation = userdata;
+    const struct stored *source = creation->plan.source;
+    if (!failure && source && source->archive >= 0)
+        workspace_unpack(sandbox, source->archive, on_unpacked, creation);
+    else
+        on_unpacked(creation, failure);
 }
 
 static void assign(struct creation *creation, struct sandbox *sandbox) {
@@ -220,7 +267,8 @@ static void on_started(void *userdata, struct sandbox *sandbox, const struct fai
     admission_release(creation->plan.tenant, &creation->resources);
     creation->sandbox = sandbox;
     creation->failure = *failure;
-    fail_start(creation);
+    creation->failure.error = sandbox->death_error ?: failure->error;
+    (sandbox->death_error ? refuse : fail_start)(creation);
 }
 
 /* The pool may have filled during the wait. */
@@ -241,6 +289,17 @@ static void obtain_sandbox(struct creation *creation) {
         assign(creation, member);
     else
         turn_wait(&creation->turn);
+}
+
+static void on_fetched(void *userdata, const struct failure *failure) {
+    struct creation *creation = userdata;
+    if (failure) {
+        admission_release(creation->plan.tenant, &creation->resources);
+        finish(creation, CREATE_REFUSED, failure);
+        return;
+    }
+    creation->plan.shape.capture = creation->plan.source->capture;
+    obtain_sandbox(creation);
 }
 
 static struct resources needs_of(const struct shape *shape) {
@@ -264,7 +323,10 @@ void session_create(const struct session_plan *plan, creation_callback *callback
     }
     admission_take(plan->tenant, &creation->resources);
     pool_note_arrival(&plan->shape);
-    obtain_sandbox(creation);
+    if (plan->source)
+        stored_fetch(plan->source, on_fetched, creation);
+    else
+        obtain_sandbox(creation);
 }
 
 int sessions_check_ready(struct failure *failure) {

@@ -14,7 +14,16 @@ struct session_plan {
     json_t *assignment;      /* for the agent: user, cwd, env, processes and volumes */
     json_t *secrets;         /* its own, with their values; NULL if it asks for none at all */
     struct key_claim *claim; /* recorded along with the session; or NULL */
+
+    /* For one that starts from a snapshot, or from its shape's capture. */
+    struct stored *source; /* or NULL */
+    struct digest_text authority;
+    bool has_link;
+    bool is_one_of_many; /* the caller records it, and then thaws it */
 };
+
+/* Its JSON. */
+void session_plan_free(struct session_plan *plan);
 
 enum creation_outcome {
     CREATED,
@@ -23,6 +32,7 @@ enum creation_outcome {
     CREATE_INVALID,      /* the guest has no such user, or cannot mount a volume */
     CREATE_START_FAILED, /* the session exists, ended, with its console kept */
     CREATE_NOT_RECORDED,
+    CREATE_REFUSED, /* for its snapshot, with a failure as the store has them */
 };
 
 struct creation_result {

@@ -71,16 +71,16 @@ void ledger_free(struct ledger *ledger) {
 }
 
 /* A deadline that passed while no daemon ran counts as now, so that the agent gets its say. */
-void ledger_load(struct ledger *ledger, const json_t *rows) {
+void ledger_load(struct ledger *ledger, const json_t *rows, uint64_t now) {
     for (size_t i = 0; i < json_array_size(rows); i++) {
         struct exec_opening opening = {0};
-        json_int_t started, deadline, now = (json_int_t)wall_now();
+        json_int_t started, deadline;
         json_t *sign;
         if (json_unpack(json_array_get(rows, i), "[ssIIo]", &opening.id, &opening.actor, &started,
                         &deadline, &sign) < 0)
             continue;
         opening.sign = json_string_value(sign);
-        opening.timeout = deadline ? MAX(deadline - now, 1) : 0;
+        opening.timeout = deadline ? MAX(deadline - (json_int_t)now, 1) : 0;
         add(ledger, &opening, started);
     }
 }
@@ -250,7 +250,7 @@ void ledger_review(struct ledger *ledger) {
     uint64_t now = monotonic_now(), next = UINT64_MAX;
     uint64_t grace = GRACE_ANSWERS * isolation_settings()->answer_timeout_s * SECOND;
     bool must_ask = false;
-    if (ledger->is_stopped)
+    if (ledger->is_stopped || ledger->held_since)
         return;
     LIST_FOR_EACH (struct open_exec, exec, &ledger->execs, link) {
         if (exec->outcome && !exec->is_being_written)
@@ -275,6 +275,27 @@ void ledger_review(struct ledger *ledger) {
         timer_stop(&ledger->timer);
     else
         review_after(ledger, next - now);
+}
+
+void ledger_hold(struct ledger *ledger, uint64_t since_wall) {
+    ledger->held_since = monotonic_now();
+    ledger->held_since_wall = since_wall;
+    agent_call_close(&ledger->call);
+}
+
+void ledger_release(struct ledger *ledger) {
+    if (!ledger->held_since)
+        return;
+    LIST_FOR_EACH (struct open_exec, exec, &ledger->execs, link)
+        exec->deadline += exec->deadline == UINT64_MAX ? 0 : monotonic_now() - ledger->held_since;
+    if (ledger->count > 0)
+        database_query("UPDATE open_execs SET deadline = deadline + max(?2, 0) WHERE session = ?1 "
+                       "AND deadline > 0",
+                       json_pack("[s, I]", session_of(ledger)->id,
+                                 (json_int_t)(wall_now() - ledger->held_since_wall)),
+                       NULL, NULL);
+    ledger->held_since = 0;
+    ledger_review(ledger);
 }
 
 void ledger_stop(struct ledger *ledger) {

@@ -19,6 +19,7 @@ struct ledger {
     size_t asked; /* how many execs that call is about */
     struct timer timer;
     bool is_stopped;
+    uint64_t held_since, held_since_wall; /* zero unless it is held */
 };
 
 struct exec_opening {
@@ -30,8 +31,9 @@ struct exec_opening {
 
 void ledger_init(struct ledger *ledger);
 void ledger_free(struct ledger *ledger);
-/* From [id, actor, started, deadline, sign] arrays. A review must follow. */
-void ledger_load(struct ledger *ledger, const json_t *rows);
+/* From [id, actor, started, deadline, sign] arrays. A review must follow. `now`
+ * is on the wall clock: for a paused session, when it was paused. */
+void ledger_load(struct ledger *ledger, const json_t *rows, uint64_t now);
 void ledger_review(struct ledger *ledger);
 
 /* The exec may start once this has succeeded, and the caller follows it. May call back at once. */
@@ -40,6 +42,10 @@ void ledger_open(struct ledger *ledger, const struct exec_opening *opening,
 /* These two do nothing if the exec is not open. */
 void ledger_unfollow(struct ledger *ledger, const char *id);
 void ledger_close(struct ledger *ledger, const char *id, const json_t *exit);
+/* While the guest stands still, so do the deadlines. */
+void ledger_hold(struct ledger *ledger, uint64_t since_wall);
+void ledger_release(struct ledger *ledger);
+
 /* That of any open exec, or NULL. */
 const char *ledger_sign(const struct ledger *ledger);
 

@@ -92,14 +92,16 @@ static void on_measured(struct job *unused) {
     for (struct sample *sample = samples; sample < samples + sample_count; sample++) {
         struct session *session = sample->session;
         uint64_t disk = sample->probe.usage.disk_bytes;
-        if (!session_is_live(session))
+        if (!session_is_live(session) || !session->sandbox ||
+            session->sandbox->slot != sample->probe.slot)
             continue;
         if (disk >= session->disk_sampled + GROWTH_MIN &&
             (!largest_growing || disk > largest_growing->disk_sampled))
             largest_growing = session;
         disk_taken += session->disk_sampled = disk;
         session_note_usage(session, &sample->probe.usage);
-        judge(session);
+        if (!session->sandbox->still_since)
+            judge(session);
     }
     admission_note_disk_taken(disk_taken);
     guard_disk(largest_growing);
@@ -112,8 +114,9 @@ static void on_measured(struct job *unused) {
 static void take_samples(struct timer *unused) {
     samples = allocate((sessions_live_count() + 1) * sizeof *samples);
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
-        samples[sample_count++] =
-            (struct sample){session_ref(session), probe_for(session->sandbox, &session->usage)};
+        if (session->sandbox)
+            samples[sample_count++] =
+                (struct sample){session_ref(session), probe_for(session->sandbox, &session->usage)};
     workers_submit(worker, &job, measure, on_measured);
 }
 

@@ -7,6 +7,8 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "session/pause.h"
+#include "snapshot/pager.h"
 #include "store/vault.h"
 
 #define RETENTION (7 * DAY)
@@ -43,20 +45,22 @@ static void load_usage(struct session *session, const json_t *row) {
 
 void record_creation(const struct session *session, int slot, const char *actor,
                      struct transaction *transaction) {
-    transaction_add(
-        transaction,
-        "INSERT INTO sessions"
-        " (id, state, tenant, settings, slot, host_boot, created, expires, usage, secrets)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        json_pack("[s, s, s, O, i, s, I, I, o, o]", session->id,
-                  session_state_names[session->state], session_tenant_name(session),
-                  session->settings, slot, host_boot, (json_int_t)session->created,
-                  (json_int_t)session->expires, stored_usage(session),
-                  sealed_secrets(session, session->network.secrets)));
+    AUTO_JSON json_t *authority = json_pack("{s:s}", "seed", session->network.authority.text);
+    transaction_add(transaction,
+                    "INSERT INTO sessions"
+                    " (id, state, tenant, settings, slot, host_boot, created, expires, usage, "
+                    "secrets, authority)"
+                    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    json_pack("[s, s, s, O, i, s, I, I, o, o, o]", session->id,
+                              session_state_names[session->state], session_tenant_name(session),
+                              session->settings, slot, host_boot, (json_int_t)session->created,
+                              (json_int_t)session->expires, stored_usage(session),
+                              sealed_secrets(session, session->network.secrets),
+                              sealed_secrets(session, authority)));
 
-    static const char *const told[] = {"image",     "image_digest",  "volumes", "size",
-                                       "isolation", "timeout_s",     "limits",  "network",
-                                       "secrets",   "broker_scopes", "labels"};
+    static const char *const told[] = {
+        "image",   "image_digest", "volumes",       "size",   "isolation", "timeout_s", "limits",
+        "network", "secrets",      "broker_scopes", "labels", "snapshot",  "parent"};
     json_t *details = json_object();
     for (size_t i = 0; i < ARRAY_SIZE(told); i++)
         json_object_set(details, told[i], json_object_get(session->settings, told[i]));
@@ -68,8 +72,8 @@ void record_end(const struct session *session, struct transaction *transaction) 
     const char *reason = end_reason_names[session->reason];
     transaction_add(
         transaction,
-        "UPDATE sessions SET state = ?2, reason = ?3, ended = ?4, usage = ?5, secrets = NULL"
-        " WHERE id = ?1",
+        "UPDATE sessions SET state = ?2, reason = ?3, ended = ?4, usage = ?5, secrets = NULL,"
+        " authority = NULL WHERE id = ?1",
         json_pack("[s, s, s, I, o]", session->id, session_state_names[SESSION_TERMINATED], reason,
                   (json_int_t)session->ended, stored_usage(session)));
     json_t *details =
@@ -89,6 +93,34 @@ void record_change(const struct session *session, json_t *changes, const json_t 
                     json_pack("[s, o, o, I]", session->id, settings,
                               sealed_secrets(session, secrets), (json_int_t)expires));
     audit_add(transaction, session_entry(session, "session.changed", actor, json_incref(changes)));
+}
+
+void record_pause(const struct session *session, uint64_t expires, const char *actor,
+                  struct transaction *transaction) {
+    transaction_add(
+        transaction,
+        "UPDATE sessions SET state = 'paused', paused = ?2, expires = ?3 WHERE id = ?1",
+        json_pack("[s, I, I]", session->id, (json_int_t)session->paused_at, (json_int_t)expires));
+    audit_add(transaction, session_entry(session, "session.paused", actor, NULL));
+}
+
+void record_storing(const struct session *session, const char *name,
+                    struct transaction *transaction) {
+    transaction_add(transaction, "UPDATE sessions SET stored_as = ?2 WHERE id = ?1",
+                    json_pack("[s, s]", session->id, name));
+    audit_add(transaction, session_entry(session, "session.stored", ACTOR_SYSTEM, NULL));
+}
+
+void record_resume(const struct session *session, int slot, uint64_t expires, const char *actor,
+                   struct transaction *transaction) {
+    transaction_add(
+        transaction,
+        "UPDATE sessions SET state = 'running', stored_as = NULL, slot = ?2, host_boot = ?3,"
+        " expires = ?4 WHERE id = ?1",
+        json_pack("[s, i, s, I]", session->id, slot, host_boot, (json_int_t)expires));
+    audit_add(transaction,
+              session_entry(session, "session.resumed", actor,
+                            json_pack("{s:s}", "from", *session->stored_as ? "store" : "memory")));
 }
 
 void record_state(const struct session *session) {
@@ -119,6 +151,9 @@ struct session *record_to_session(const json_t *row) {
     session->created = json_get_integer(row, "created");
     session->expires = json_get_integer(row, "expires");
     session->ended = json_get_integer(row, "ended");
+    session->paused_at = json_get_integer(row, "paused");
+    snprintf(session->stored_as, sizeof session->stored_as, "%s",
+             json_get_string(row, "stored_as") ?: "");
     load_usage(session, row);
     return session;
 }
@@ -139,12 +174,12 @@ void record_find_ended(const char *id, session_callback *callback, void *userdat
                      lookup);
 }
 
-#define LIST_SQL(condition)                                                           \
-    "SELECT number, id, state, reason, settings, created, expires, ended"             \
-    " FROM sessions WHERE " condition " AND number > ?2 AND NOT EXISTS ("             \
-    "  SELECT 1 FROM json_each(?3) AS wanted WHERE NOT EXISTS ("                      \
-    "    SELECT 1 FROM json_each(sessions.settings, '$.labels') AS label"             \
-    "    WHERE label.key = wanted.value ->> 0 AND label.value = wanted.value ->> 1))" \
+#define LIST_SQL(condition)                                                                  \
+    "SELECT number, id, state, reason, settings, created, expires, ended, paused, stored_as" \
+    " FROM sessions WHERE " condition " AND number > ?2 AND NOT EXISTS ("                    \
+    "  SELECT 1 FROM json_each(?3) AS wanted WHERE NOT EXISTS ("                             \
+    "    SELECT 1 FROM json_each(sessions.settings, '$.labels') AS label"                    \
+    "    WHERE label.key = wanted.value ->> 0 AND label.value = wanted.value ->> 1))"        \
     " AND (?5 IS NULL OR tenant IN (SELECT value FROM json_each(?5))) ORDER BY number LIMIT ?4"
 
 void records_list(const struct record_filter *filter, query_callback *callback, void *userdata) {
@@ -167,28 +202,49 @@ static void fill_in_size(struct session *session) {
                                                  "memory_bytes", (json_int_t)size->memory_bytes));
 }
 
+static void load_secrets(struct session *session, const json_t *row) {
+    AUTO_JSON json_t *authority = vault_unseal(json_get_string(row, "authority"), session->id);
+    session->network.secrets = vault_unseal(json_get_string(row, "secrets"), session->id);
+    network_set_authority(session, json_get_string(authority, "seed"));
+}
+
+static void adopt(struct session *session, struct tenant *tenant, struct sandbox *sandbox,
+                  const json_t *row) {
+    log_info("session %s is adopted", session->id);
+    session->largest_output_limit = UINT64_MAX; /* not known */
+    if (session->state == SESSION_SNAPSHOTTING) {
+        session->state = SESSION_RUNNING;
+        record_state(session);
+    }
+    if (session->state == SESSION_PAUSED)
+        ledger_hold(&session->ledger, session->paused_at);
+    fill_in_size(session);
+    session_activate(session, tenant, sandbox);
+    load_secrets(session, row);
+    abuse_note_adoption(session);
+    if (!sandbox)
+        return;
+    pager_adopt(tenant->name, sandbox);
+    network_adopt(session);
+    session_settle_adopted(session);
+    ledger_review(&session->ledger);
+}
+
 static void recover(const json_t *row) {
     struct session *session = record_to_session(row);
     struct tenant *tenant = tenant_find(session_tenant_name(session));
     bool same_boot = equal(json_get_string(row, "host_boot"), host_boot);
-    struct sandbox *sandbox = same_boot && tenant
+    struct sandbox *sandbox = same_boot && tenant && !*session->stored_as
                                   ? sandbox_adopt(session->id, (int)json_get_integer(row, "slot"),
                                                   json_get_string(session->settings, "isolation"))
                                   : NULL;
     AUTO_JSON json_t *execs = json_get_parsed(row, "execs");
-    ledger_load(&session->ledger, execs);
-    if (sandbox) {
-        log_info("session %s is adopted", session->id);
-        session->largest_output_limit = UINT64_MAX; /* not known */
-        fill_in_size(session);
-        session_activate(session, tenant, sandbox);
-        session->network.secrets = vault_unseal(json_get_string(row, "secrets"), session->id);
-        network_adopt(session);
-        abuse_note_adoption(session);
-        ledger_review(&session->ledger);
-    } else {
+    ledger_load(&session->ledger, execs,
+                session->state == SESSION_PAUSED ? session->paused_at : wall_now());
+    if (sandbox || (tenant && *session->stored_as))
+        adopt(session, tenant, sandbox, row);
+    else
         session_bury(session, same_boot ? END_CRASHED : END_HOST_LOST);
-    }
     session_unref(session);
 }
 

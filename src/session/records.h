@@ -10,6 +10,12 @@ void record_end(const struct session *session, struct transaction *transaction);
 /* `changes` has the settings to replace, and `secrets` is all its own as they will be. */
 void record_change(const struct session *session, json_t *changes, const json_t *secrets,
                    uint64_t expires, const char *actor, struct transaction *transaction);
+void record_pause(const struct session *session, uint64_t expires, const char *actor,
+                  struct transaction *transaction);
+void record_storing(const struct session *session, const char *name,
+                    struct transaction *transaction);
+void record_resume(const struct session *session, int slot, uint64_t expires, const char *actor,
+                   struct transaction *transaction);
 
 /* These store what is not audited. */
 void record_state(const struct session *session);
@@ -28,7 +34,7 @@ struct record_filter {
 void records_list(const struct record_filter *filter, query_callback *callback, void *userdata);
 struct session *record_to_session(const json_t *row);
 
-/* At start-up: adopts the sessions whose sandboxes still run, ends the others, and destroys every
- * sandbox that is no session's. This blocks. */
+/* At start-up: adopts the sessions whose sandboxes still run or that are in the store, ends the
+ * others, and destroys every sandbox that is no session's. This blocks. */
 int records_recover(struct failure *failure);
 void records_forget_old(void);

@@ -9,30 +9,36 @@
 #include "base/text.h"
 #include "isolation/agent_call.h"
 #include "library/parcels.h"
+#include "session/pause.h"
 #include "session/records.h"
+#include "snapshot/saving.h"
 #include "store/tally.h"
 
 #define RECORD_RETRY_PERIOD (5 * SECOND)
 #define IDLE_CHECK_PERIOD_MIN (SECOND / 2)
 #define STATE_BIT(state) (1u << (state))
+#define ACTIVE (STATE_BIT(SESSION_ASSIGNED) | STATE_BIT(SESSION_RUNNING))
+#define HALTED (STATE_BIT(SESSION_SNAPSHOTTING) | STATE_BIT(SESSION_PAUSED))
 
 const char *const session_state_names[SESSION_STATE_COUNT] = {
-    [SESSION_ASSIGNED] = "assigned",
-    [SESSION_RUNNING] = "running",
-    [SESSION_TERMINATING] = "terminating",
-    [SESSION_TERMINATED] = "terminated",
+    [SESSION_ASSIGNED] = "assigned",         [SESSION_RUNNING] = "running",
+    [SESSION_SNAPSHOTTING] = "snapshotting", [SESSION_PAUSED] = "paused",
+    [SESSION_TERMINATING] = "terminating",   [SESSION_TERMINATED] = "terminated",
 };
 
 const char *const end_reason_names[END_REASON_COUNT] = {
-    [END_DELETED] = "deleted",     [END_TIMEOUT] = "timeout", [END_IDLE] = "idle",
-    [END_QUOTA] = "quota",         [END_ABUSE] = "abuse",     [END_CRASHED] = "crashed",
-    [END_HOST_LOST] = "host-lost",
+    [END_DELETED] = "deleted",     [END_TIMEOUT] = "timeout",
+    [END_IDLE] = "idle",           [END_QUOTA] = "quota",
+    [END_ABUSE] = "abuse",         [END_CRASHED] = "crashed",
+    [END_HOST_LOST] = "host-lost", [END_STORE_FAILED] = "store-failed",
 };
 
 /* From each state, the states that may follow it. */
 static const unsigned moves[SESSION_STATE_COUNT] = {
-    [SESSION_ASSIGNED] = STATE_BIT(SESSION_RUNNING) | STATE_BIT(SESSION_TERMINATING),
-    [SESSION_RUNNING] = STATE_BIT(SESSION_TERMINATING),
+    [SESSION_ASSIGNED] = STATE_BIT(SESSION_RUNNING) | HALTED | STATE_BIT(SESSION_TERMINATING),
+    [SESSION_RUNNING] = HALTED | STATE_BIT(SESSION_TERMINATING),
+    [SESSION_SNAPSHOTTING] = ACTIVE | STATE_BIT(SESSION_TERMINATING),
+    [SESSION_PAUSED] = ACTIVE | STATE_BIT(SESSION_TERMINATING),
     [SESSION_TERMINATING] = STATE_BIT(SESSION_TERMINATED),
     [SESSION_TERMINATED] = 0,
 };
@@ -52,8 +58,10 @@ static int by_id(const void *a, const void *b) {
     return strcmp(a, b);
 }
 
-static bool move(struct session *session, enum session_state state) {
+bool session_move(struct session *session, enum session_state state) {
     bool allowed = moves[session->state] & STATE_BIT(state);
+    if (allowed && session->tenant)
+        session->tenant->paused += (state == SESSION_PAUSED) - (session->state == SESSION_PAUSED);
     if (allowed)
         session->state = state;
     return allowed;
@@ -66,7 +74,7 @@ struct session *session_new(const char *id, json_t *settings) {
     session->settings = settings;
     list_init(&session->end_waiters);
     ledger_init(&session->ledger);
-    list_init(&session->changes);
+    list_init(&session->errands);
     list_init(&session->network.broker.calls);
     memcpy(session->ended_by, ACTOR_SYSTEM, sizeof ACTOR_SYSTEM);
     session->end_needs_record = true;
@@ -96,6 +104,10 @@ json_t *session_describe(const struct session *session) {
     json_object_update(description, session->settings);
     json_object_set_new(description, "created_at", json_string(format_time(session->created).text));
     json_object_set_new(description, "expires_at", json_string(format_time(session->expires).text));
+    if (session->state == SESSION_PAUSED)
+        json_object_update_new(description, json_pack("{s:s, s:b}", "paused_at",
+                                                      format_time(session->paused_at).text,
+                                                      "stored", *session->stored_as != '\0'));
     if (!session_is_live(session)) {
         json_object_set_new(description, "reason", json_string(end_reason_names[session->reason]));
         json_object_set_new(description, "ended_at", json_string(format_time(session->ended).text));
@@ -142,10 +154,10 @@ static void judge_idle(struct session *session, uint64_t guest_idle_time) {
     uint64_t timeout = json_get_duration(session->settings, "idle_timeout_s");
     uint64_t idle_time = session->requests_open > 0 ? 0 : monotonic_now() - session->last_request;
     idle_time = MIN(idle_time, guest_idle_time);
-    if (timeout == 0 || !session_is_live(session))
+    if (timeout == 0 || !session_is_live(session) || session->state == SESSION_PAUSED)
         timer_stop(&session->idle_timer);
     else if (idle_time >= timeout)
-        session_end(session, END_IDLE, NULL);
+        session_time_out(session, END_IDLE);
     else
         timer_start(&session->idle_timer, MAX(timeout - idle_time, IDLE_CHECK_PERIOD_MIN),
                     check_idle);
@@ -165,7 +177,7 @@ static void check_idle(struct timer *timer) {
 }
 
 static void on_expiry(struct timer *timer) {
-    session_end(CONTAINER_OF(timer, struct session, expiry_timer), END_TIMEOUT, NULL);
+    session_time_out(CONTAINER_OF(timer, struct session, expiry_timer), END_TIMEOUT);
 }
 
 void session_restart_timers(struct session *session) {
@@ -179,7 +191,10 @@ static void on_death(struct sandbox *sandbox) {
     log_warning("session %s died: %s", sandbox->id, sandbox->last_words);
     if (sandbox->hit_quota)
         abuse_note_fatal_hit(session);
-    session_end(session, sandbox->hit_quota ? END_QUOTA : END_CRASHED,
+    session_end(session,
+                sandbox->hit_quota     ? END_QUOTA
+                : sandbox->death_error ? END_STORE_FAILED
+                                       : END_CRASHED,
                 json_pack("{s:o}", "cause", json_repaired_string(sandbox->last_words)));
 }
 
@@ -188,23 +203,48 @@ static void remember(struct session *session) {
         abort();
 }
 
+struct resources session_needs(const struct session *session) {
+    return resources_of(json_get_integer(session->settings, "vcpus"),
+                        json_get_integer(session->settings, "memory_bytes"),
+                        session_limit(session, "disk_bytes") / MIB * MIB);
+}
+
+void session_hold(struct session *session, const struct resources *resources) {
+    admission_release(session->tenant, &session->resources);
+    session->resources = *resources;
+    admission_take(session->tenant, &session->resources);
+}
+
+uint64_t session_end_of_life(const struct session *session) {
+    uint64_t lifetime = json_get_duration(session->tenant->policy, "max_lifetime_s");
+    return lifetime ? session->created + lifetime : UINT64_MAX;
+}
+
+void session_attach(struct session *session, struct sandbox *sandbox) {
+    session->sandbox = sandbox;
+    sandbox->owner = session;
+    sandbox->on_death = on_death;
+    if (sandbox->is_dead)
+        on_death(sandbox);
+}
+
 void session_activate(struct session *session, struct tenant *tenant, struct sandbox *sandbox) {
-    const json_t *settings = session->settings;
+    bool is_paused = session->state == SESSION_PAUSED;
     remember(session);
     list_append(&live, &session->link);
     live_count++;
     session->tenant = tenant;
-    session->resources = resources_of(json_get_integer(settings, "vcpus"),
-                                      json_get_integer(settings, "memory_bytes"),
-                                      session_limit(session, "disk_bytes"));
-    admission_take(tenant, &session->resources);
+    tenant->paused += is_paused;
+    struct resources held = sandbox ? session_needs(session) : (struct resources){0};
+    if (is_paused)
+        held.of[RESOURCE_SESSIONS] = held.of[RESOURCE_VCPUS] = 0;
+    session_hold(session, &held);
     parcels_hold_for(session->settings);
-    session->sandbox = sandbox;
-    sandbox->owner = session;
-    sandbox->on_death = on_death;
     session->last_request = session->usage_stored_at = monotonic_now();
     session->suspicion.cpu_time = session->usage.cpu_time;
     session_restart_timers(session);
+    if (sandbox)
+        session_attach(session, sandbox);
 }
 
 const struct link *sessions_live(void) {
@@ -234,7 +274,16 @@ void session_end_request(struct session *session) {
 }
 
 void session_note_exec(struct session *session) {
-    if (move(session, SESSION_RUNNING))
+    session->has_run = true;
+    if (session->state == SESSION_ASSIGNED && session_move(session, SESSION_RUNNING))
+        record_state(session);
+}
+
+void session_note_snapshotting(struct session *session, bool is_snapshotting) {
+    session->has_run |= session->state == SESSION_RUNNING;
+    if (session_move(session, is_snapshotting    ? SESSION_SNAPSHOTTING
+                              : session->has_run ? SESSION_RUNNING
+                                                 : SESSION_ASSIGNED))
         record_state(session);
 }
 
@@ -264,7 +313,7 @@ static void finish_step(void *userdata) {
     struct session *session = userdata;
     if (--session->steps_to_end > 0)
         return;
-    move(session, SESSION_TERMINATED);
+    session_move(session, SESSION_TERMINATED);
     LIST_FOR_EACH (struct end_waiter, waiter, &session->end_waiters, link) {
         list_remove(&waiter->link);
         waiter->callback(waiter->userdata);
@@ -291,7 +340,13 @@ static void on_last_measure(void *userdata, const struct usage *usage) {
 }
 
 static void on_network_stopped(struct session *session) {
-    sandbox_measure(session->sandbox, on_last_measure, session);
+    if (session->sandbox) {
+        sandbox_measure(session->sandbox, on_last_measure, session);
+        return;
+    }
+    store_remove(session_tenant_name(session), PAUSED_FOLDER, session->stored_as, NULL, NULL);
+    session->steps_to_end = 1;
+    write_end(&session->expiry_timer);
 }
 
 static void note_end(struct session *session, enum end_reason reason) {
@@ -302,7 +357,7 @@ static void note_end(struct session *session, enum end_reason reason) {
 }
 
 void session_end(struct session *session, enum end_reason reason, json_t *details) {
-    if (!move(session, SESSION_TERMINATING)) {
+    if (!session_move(session, SESSION_TERMINATING)) {
         json_decref(details);
         return;
     }
@@ -315,9 +370,11 @@ void session_end(struct session *session, enum end_reason reason, json_t *detail
     session->tenant = NULL;
     timer_stop(&session->expiry_timer);
     timer_stop(&session->idle_timer);
+    timer_stop(&session->storing_timer);
     ledger_stop(&session->ledger);
     network_stop(session, on_network_stopped);
-    sandbox_abandon(session->sandbox);
+    if (session->sandbox)
+        sandbox_abandon(session->sandbox);
 }
 
 void session_end_for_quota(struct session *session, const char *limit) {
@@ -340,7 +397,7 @@ void session_delete(struct session *session, const char *actor, void (*callback)
 
 void session_bury(struct session *session, enum end_reason reason) {
     remember(session);
-    move(session, SESSION_TERMINATING);
+    session_move(session, SESSION_TERMINATING);
     note_end(session, reason);
     session->steps_to_end = 1;
     write_end(&session->expiry_timer);

@@ -9,9 +9,14 @@
 #include "session/network/network.h"
 #include "tenant/token.h"
 
+#define STORED_NAME_CAPACITY (SANDBOX_ID_CAPACITY + 24)
+#define PAUSED_TTL_DEFAULT_S (7L * 24 * 3600)
+
 enum session_state {
     SESSION_ASSIGNED,
     SESSION_RUNNING,
+    SESSION_SNAPSHOTTING,
+    SESSION_PAUSED,
     SESSION_TERMINATING,
     SESSION_TERMINATED,
     SESSION_STATE_COUNT,
@@ -25,6 +30,7 @@ enum end_reason {
     END_ABUSE,
     END_CRASHED,
     END_HOST_LOST,
+    END_STORE_FAILED,
     END_REASON_COUNT,
 };
 
@@ -40,19 +46,23 @@ struct session {
     uint64_t created, expires, ended; /* wall clock */
 
     struct usage usage;  /* as last measured */
-    uint64_t cpu_before; /* what the sandbox had used before it was this session's */
+    uint64_t cpu_before; /* what the sandbox had used before it was this session's, less what
+                          * earlier sandboxes used for it; so it may have wrapped */
 
     /* These are for a live one. */
     struct link link;
     struct tenant *tenant;
-    struct resources resources;
-    struct sandbox *sandbox;
+    struct resources resources;           /* that admission counts for it now */
+    struct sandbox *sandbox;              /* NULL while it is in the store */
+    bool has_run;                         /* an exec */
+    uint64_t paused_at;                   /* wall clock */
+    char stored_as[STORED_NAME_CAPACITY]; /* empty unless it is in the store */
     struct ledger ledger;
     struct suspicion suspicion;
     struct network network;
-    struct link changes; /* the PATCH that is under way, and those that wait for it */
+    struct link errands; /* the one that is under way, and those that wait for it */
     uint64_t usage_stored_at, cpu_time_stored, disk_sampled; /* the monitor's */
-    struct timer expiry_timer, idle_timer;
+    struct timer expiry_timer, idle_timer, storing_timer;
     unsigned requests_open;
     uint64_t last_request;
     /* No exec of this session may have written more. */
@@ -86,8 +96,18 @@ struct audit_entry session_entry(const struct session *session, const char *kind
                                  json_t *details);
 
 /* Makes it live: findable, counted by admission, with its timers running, and ending if the sandbox
- * dies. */
+ * dies. One that is in the store has none. */
 void session_activate(struct session *session, struct tenant *tenant, struct sandbox *sandbox);
+/* A sandbox that has died meanwhile ends it. */
+void session_attach(struct session *session, struct sandbox *sandbox);
+/* All that it needs in order to run. */
+struct resources session_needs(const struct session *session);
+/* In place of what admission has counted for it so far. */
+void session_hold(struct session *session, const struct resources *resources);
+/* Returns false, and does nothing, if that state cannot follow. */
+bool session_move(struct session *session, enum session_state state);
+/* By its tenant's max_lifetime_s; or UINT64_MAX. */
+uint64_t session_end_of_life(const struct session *session);
 /* After a change to its settings, or to when it expires. */
 void session_restart_timers(struct session *session);
 const struct link *sessions_live(void);
@@ -102,6 +122,7 @@ void session_find(const char *id, session_callback *callback, void *userdata);
 void session_begin_request(struct session *session);
 void session_end_request(struct session *session);
 void session_note_exec(struct session *session);
+void session_note_snapshotting(struct session *session, bool is_snapshotting);
 
 /* An ended session stays as it is. `details` may be NULL, and its reference is taken. */
 void session_end(struct session *session, enum end_reason reason, json_t *details);

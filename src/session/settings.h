@@ -27,6 +27,8 @@ struct session_settings {
 
     char *warm; /* IMAGE:SIZE pairs that always have a pool; if empty, the defaults */
     uint64_t pool_min, pool_max;
+
+    double pause_in_memory_s;
 };
 
 void sessions_configure(const struct session_settings *settings);

@@ -115,6 +115,19 @@ static const char *const steps[] = {
     "    created INTEGER NOT NULL,"
     "    PRIMARY KEY (tenant, name)"
     ") STRICT;",
+
+    /* 5 */
+    "ALTER TABLE sessions ADD COLUMN authority TEXT;" /* sealed, while it lives */
+    "ALTER TABLE sessions ADD COLUMN paused INTEGER;"
+    "ALTER TABLE sessions ADD COLUMN stored_as TEXT;" /* while it is in the store */
+    "CREATE TABLE snapshots ("
+    "    number INTEGER PRIMARY KEY AUTOINCREMENT,"
+    "    id TEXT NOT NULL UNIQUE,"
+    "    tenant TEXT NOT NULL,"
+    "    summary TEXT NOT NULL," /* JSON, as the API shows it */
+    "    expires INTEGER NOT NULL"
+    ") STRICT;"
+    "CREATE INDEX snapshots_by_tenant ON snapshots (tenant);",
 };
 
 static int read_version(sqlite3 *database) {

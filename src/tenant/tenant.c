@@ -119,6 +119,15 @@ uint64_t tenant_max_concurrent(const struct tenant *tenant) {
                                      (double)defaults->max_concurrent);
 }
 
+uint64_t tenant_max_paused(const struct tenant *tenant) {
+    return (uint64_t)json_get_number(tenant->policy, "max_paused", (double)defaults->max_paused);
+}
+
+uint64_t tenant_snapshot_bytes(const struct tenant *tenant) {
+    return (uint64_t)json_get_number(tenant->policy, "snapshot_bytes",
+                                     (double)defaults->snapshot_bytes);
+}
+
 double tenant_requests_per_s(const struct tenant *tenant) {
     return json_get_number(tenant->policy, "requests_per_s", (double)defaults->requests_per_s);
 }

@@ -1,6 +1,8 @@
 /* Tenants and their policies. All are in memory, and change there only once the database has. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/bucket.h"
 #include "base/list.h"
 #include "store/database.h"
@@ -11,6 +13,7 @@
 /* For a policy that does not say. */
 struct tenant_defaults {
     uint64_t max_concurrent, requests_per_s, max_open_requests, audit_bytes_per_day;
+    uint64_t max_paused, snapshot_bytes;
 };
 
 enum resource {
@@ -41,8 +44,10 @@ struct tenant {
     json_t *secrets; /* by name */
     bool is_leaving;
 
-    struct resources held; /* by its sessions, live or starting */
-    uint64_t body_bytes;   /* being read */
+    struct resources held;              /* by its sessions, live or starting */
+    uint64_t paused;                    /* sessions, which `held` does not count as such */
+    atomic_uint_least64_t stored_bytes; /* in the store; any thread may add to it */
+    uint64_t body_bytes;                /* being read */
     unsigned starts, requests_open;
     bool is_putting_volume;
     struct bucket requests, audit_bytes;
@@ -68,6 +73,8 @@ void tenant_charge_audit(const char *name, size_t bytes);
 /* Whether its records have run a whole day ahead of that. */
 bool tenant_is_over_audit_budget(const struct tenant *tenant);
 uint64_t tenant_max_concurrent(const struct tenant *tenant);
+uint64_t tenant_max_paused(const struct tenant *tenant);
+uint64_t tenant_snapshot_bytes(const struct tenant *tenant);
 double tenant_requests_per_s(const struct tenant *tenant);
 uint64_t tenant_max_open_requests(const struct tenant *tenant);
 

@@ -23,3 +23,7 @@ void arch_boot(struct vm *vm, int kernel, int initramfs, const char *device_argu
 
 /* Saves or loads the vCPUs, the clock and the interrupt controllers, while no vCPU runs. */
 void arch_state(const struct vm *vm, struct state *state);
+
+/* The guest's monotonic time, while no vCPU runs. */
+uint64_t arch_read_clock(const struct vm *vm);
+void arch_set_clock_back(const struct vm *vm, uint64_t time);

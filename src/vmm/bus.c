@@ -9,6 +9,7 @@
 
 #include "jailed/report.h"
 #include "vmm/serial.h"
+#include "vmm/virtio/balloon.h"
 #include "vmm/virtio/block.h"
 #include "vmm/virtio/mmio.h"
 #include "vmm/virtio/net.h"
@@ -23,7 +24,7 @@ enum slot_number {
     SLOT_RNG,
     SLOT_NET,
     SLOT_VOLUMES,
-    SLOT_BALLOON, /* reserved: it has an address and an interrupt, and no device */
+    SLOT_BALLOON,
     SLOT_COUNT,
 };
 _Static_assert(VIRTIO_FIRST_INTERRUPT + SLOT_COUNT <= INTERRUPT_COUNT, "too few interrupt lines");
@@ -40,7 +41,7 @@ static struct slot slots[SLOT_COUNT];
 static struct serial serial;
 static struct block image, disk, volumes;
 static struct vsock vsock;
-static struct virtio_device rng;
+static struct virtio_device rng, balloon;
 static struct net net;
 
 /* Synchronous, unlike an irqfd, so no interrupt is ever on its way when the machine is saved. */
@@ -81,6 +82,7 @@ void bus_create(struct vm *vm, const struct bus_backing *backing) {
     must(vsock_init(&vsock, backing->vsock_listener), "listening for vsock connections");
     rng_init(&rng);
     net_init(&net);
+    balloon_init(&balloon);
 
     plug(vm, SLOT_IMAGE, &image.device);
     plug(vm, SLOT_DISK, &disk.device);
@@ -88,6 +90,7 @@ void bus_create(struct vm *vm, const struct bus_backing *backing) {
     plug(vm, SLOT_RNG, &rng);
     plug(vm, SLOT_NET, &net.device);
     plug(vm, SLOT_VOLUMES, &volumes.device);
+    plug(vm, SLOT_BALLOON, &balloon);
 }
 
 void bus_limit_disk(const struct disk_rate *rate) {
@@ -107,9 +110,8 @@ void bus_attach_volumes(const int *fds, unsigned count) {
 void bus_describe(char *text, size_t capacity) {
     size_t size = 0;
     for (unsigned i = 0; i < SLOT_COUNT && size < capacity; i++)
-        if (slots[i].device)
-            size += snprintf(text + size, capacity - size, " virtio_mmio.device=%d@%#lx:%u",
-                             VIRTIO_WINDOW, address_of(i), slots[i].device->interrupt.number);
+        size += snprintf(text + size, capacity - size, " virtio_mmio.device=%d@%#lx:%u",
+                         VIRTIO_WINDOW, address_of(i), slots[i].device->interrupt.number);
 }
 
 void bus_access_memory(uint64_t address, uint8_t *data, unsigned size, bool is_write) {
@@ -145,8 +147,7 @@ void bus_flush_console(void) {
 
 static void for_each_device(void (*visit)(struct virtio_device *device)) {
     for (unsigned i = 0; i < SLOT_COUNT; i++)
-        if (slots[i].device)
-            visit(slots[i].device);
+        visit(slots[i].device);
 }
 
 void bus_drain(void) {
@@ -156,10 +157,13 @@ void bus_drain(void) {
 void bus_state(struct state *state) {
     serial_state(&serial, state);
     for (unsigned i = 0; i < SLOT_COUNT; i++)
-        if (slots[i].device)
-            virtio_state(slots[i].device, state);
+        virtio_state(slots[i].device, state);
 }
 
 void bus_resume(void) {
     for_each_device(virtio_resume);
+}
+
+void bus_process(void) {
+    for_each_device(virtio_process);
 }

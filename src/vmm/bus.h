@@ -32,3 +32,5 @@ void bus_flush_console(void);
 void bus_drain(void);
 void bus_state(struct state *state);
 void bus_resume(void);
+/* After a pause, whose draining may have left news untold. */
+void bus_process(void);

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "base/macros.h"
+#include "vmm/dirt.h"
 
 #define DISK_LAYERS_MAX 8
 
@@ -17,9 +18,10 @@ struct disk {
     int fds[DISK_LAYERS_MAX];
     /* For each layer but the bottom one, which has every block: a bit per block that it has. */
     uint64_t *present[DISK_LAYERS_MAX];
+    struct dirt *dirt; /* of its blocks, if it can be captured */
 };
 
-/* Lays a file on top. Above the bottom layer, it must be empty. */
+/* Lays a file on top. Above the bottom layer, it has no block until `present` says so. */
 int disk_push_layer(struct disk *disk, int fd);
 
 /* The layer that holds the block at `offset`, and for how many of the `size` bytes it goes on.

@@ -2,6 +2,8 @@
  * needs the bus lock. A failure stops the VMM. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "mayfly/vmm_protocol.h"
 
 /* Makes every object that the machine will need, and closes /dev/kvm. It reads none of the files,
@@ -9,6 +11,14 @@
 void machine_create(const struct vmm_request *request, const int *fds);
 
 void machine_boot(const int *fds);
-void machine_restore(const int *fds);
+void machine_restore(const struct vmm_request *request, const int *fds);
+
+/* No device may be served until the resume. */
+void machine_pause(void);
+bool machine_is_paused(void);
+void machine_resume(bool is_sealed);
+/* The two halves of a capture. Each closes its descriptor. */
+void machine_capture_state(int fd);
+void machine_capture_runs(int socket, bool is_whole);
 /* The machine stays stopped, and its disk file is from then on part of the snapshot. */
 void machine_save(const int *fds);

@@ -11,13 +11,18 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/cleanup.h"
 #include "base/poller.h"
 #include "jailed/report.h"
 #include "jailed/requests.h"
+#include "mayfly/layer_format.h"
 #include "vmm/bus.h"
 #include "vmm/machine.h"
 
 static bool started, saved;
+/* Of a capture whose runs are yet to be sent. */
+static int capture_stream = -1;
+static bool capture_is_whole;
 
 static void confine(void) {
     /* Compiled from seccomp_policy.c. */
@@ -30,14 +35,31 @@ static void confine(void) {
 }
 
 static void serve(const struct vmm_request *request, const struct message_fds *files) {
-    bool is_boot = request->operation == VMM_BOOT && files->count == VMM_FD_BOOT_COUNT;
-    bool is_restore = request->operation == VMM_RESTORE && files->count == VMM_FD_RESTORE_COUNT;
+    bool is_lazy = request->flags & VMM_FLAG_LAZY;
+    bool is_boot = request->operation == VMM_BOOT && files->count == VMM_FD_BOOT_COUNT &&
+                   request->layer_count == 0 && !is_lazy;
+    bool is_restore = request->operation == VMM_RESTORE && request->layer_count <= LAYERS_MAX &&
+                      request->volume_count <= VMM_VOLUMES_MAX &&
+                      files->count == VMM_FD_RESTORE_COUNT + request->layer_count +
+                                          request->volume_count + is_lazy;
     bool is_save = request->operation == VMM_SAVE && files->count == VMM_FD_SAVE_COUNT;
     if (!started && (is_boot || is_restore)) {
         started = true;
         machine_create(request, files->fds);
         confine();
-        (is_boot ? machine_boot : machine_restore)(files->fds);
+        if (is_boot)
+            machine_boot(files->fds);
+        else
+            machine_restore(request, files->fds);
+    } else if (started && request->operation == VMM_PAUSE) {
+        machine_pause();
+    } else if (started && request->operation == VMM_RESUME) {
+        machine_resume(request->flags & VMM_FLAG_SEALED);
+    } else if (machine_is_paused() && request->operation == VMM_CAPTURE &&
+               files->count == VMM_FD_CAPTURE_COUNT) {
+        machine_capture_state(files->fds[VMM_FD_CAPTURE_STATE]);
+        capture_stream = files->fds[VMM_FD_CAPTURE_STREAM];
+        capture_is_whole = request->flags & VMM_FLAG_WHOLE;
     } else if (started && is_save) {
         machine_save(files->fds);
         saved = true;
@@ -45,7 +67,8 @@ static void serve(const struct vmm_request *request, const struct message_fds *f
         bus_limit_disk(&request->disk_rate);
     } else if (started && request->operation == VMM_ATTACH_TAP && files->count == 1) {
         bus_attach_tap(files->fds[0]);
-    } else if (started && request->operation == VMM_ATTACH_VOLUMES && files->count > 0) {
+    } else if (started && request->operation == VMM_ATTACH_VOLUMES && files->count > 0 &&
+               files->count <= VMM_VOLUMES_MAX) {
         bus_attach_volumes(files->fds, files->count);
     } else {
         stop("request %u is malformed or out of turn", request->operation);
@@ -63,6 +86,11 @@ int main(void) {
         poller_wait(-1);
         pthread_mutex_lock(&bus_lock);
         poller_dispatch();
+        while (machine_is_paused() && !saved) {
+            if (capture_stream >= 0)
+                machine_capture_runs(take_fd(&capture_stream), capture_is_whole);
+            requests_serve_alone();
+        }
         pthread_mutex_unlock(&bus_lock);
     }
     _exit(0);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include "base/bitmap.h"
 
@@ -20,7 +21,7 @@ int guest_memory_init(struct guest_memory *memory, uint64_t size, uint64_t hole_
     if (guarded == MAP_FAILED || mprotect(guarded + GUARD_SIZE, size, PROT_READ | PROT_WRITE) < 0)
         return -errno;
     /* With huge pages, one touched byte would cost the host 2 MiB. */
-    madvise(guarded + GUARD_SIZE, size, MADV_NOHUGEPAGE);
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 
     uint64_t low = MIN(size, hole_start);
     *memory = (struct guest_memory){
@@ -28,9 +29,8 @@ int guest_memory_init(struct guest_memory *memory, uint64_t size, uint64_t hole_
         .size = size,
         .regions = {{0, 0, low}, {hole_end, low, size - low}},
         .region_count = size > low ? 2 : 1,
-        .written = map_pages(BITMAP_WORDS(size / GUEST_PAGE) * sizeof(uint64_t)),
     };
-    return memory->written ? 0 : -ENOMEM;
+    return dirt_init(&memory->dirt, size / GUEST_PAGE);
 }
 
 void *guest_memory_at(struct guest_memory *memory, uint64_t address, uint64_t size,
@@ -42,7 +42,7 @@ void *guest_memory_at(struct guest_memory *memory, uint64_t address, uint64_t si
             continue;
         uint64_t offset = region->offset + (address - region->address);
         if (access == MEMORY_WRITE)
-            bitmap_cover(memory->written, offset, size, GUEST_PAGE);
+            bitmap_cover(memory->dirt.recent.written, offset, size, GUEST_PAGE);
         return memory->mapping + offset;
     }
     return NULL;
@@ -65,4 +65,13 @@ bool guest_memory_write(struct guest_memory *memory, uint64_t address, const voi
         return false;
     memcpy(target, data, size);
     return true;
+}
+
+/* MADV_DONTNEED would bring back the bytes of the snapshot below. */
+int guest_memory_discard(struct guest_memory *memory, uint64_t offset, uint64_t size) {
+    if (mmap(memory->mapping + offset, size, PROT_READ | PROT_WRITE, LAZY_ANONYMOUS | MAP_FIXED, -1,
+             0) == MAP_FAILED)
+        return -errno;
+    dirt_note_zeroed(&memory->dirt, &memory->dirt.recent, offset / GUEST_PAGE, size / GUEST_PAGE);
+    return 0;
 }

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 #include "base/macros.h"
+#include "vmm/dirt.h"
 
 #define GUEST_PAGE ((uint64_t)4096)
 
@@ -21,8 +22,9 @@ struct guest_memory {
     uint64_t size;
     struct memory_region regions[2];
     unsigned region_count;
-    /* One bit for each page of the mapping that the VMM wrote, which KVM's dirty log misses. */
-    uint64_t *written;
+    /* A bit for each page of the mapping. The VMM's own writes, which KVM's dirty log misses, are
+     * there at once. */
+    struct dirt dirt;
 };
 
 enum memory_access {
@@ -41,6 +43,9 @@ void *guest_memory_at(struct guest_memory *memory, uint64_t address, uint64_t si
 bool guest_memory_read(struct guest_memory *memory, uint64_t address, void *data, size_t size);
 bool guest_memory_write(struct guest_memory *memory, uint64_t address, const void *data,
                         size_t size);
+
+/* Gives whole pages of the mapping back to the host. They then read as zeros. */
+int guest_memory_discard(struct guest_memory *memory, uint64_t offset, uint64_t size);
 
 /* Zeroed pages that cost nothing until they are touched, or NULL. A running VMM has no heap. */
 void *map_pages(size_t size);

@@ -1,4 +1,5 @@
-/* A layer of guest memory: a sparse file with each page at its offset in the mapping.
+/* The lowest layer of guest memory, a base's: a sparse file with each page at its offset in the
+ * mapping.
  *
  * A restored guest maps the layer privately, so clones share every page that they only read. Only
  * chunks that hold data are mapped. The rest stays anonymous, where a first write costs one page
@@ -15,6 +16,6 @@ struct memory_layer {
     uint64_t chunks[BITMAP_WORDS(VMM_MEMORY_MIB_MAX * MIB / LAYER_CHUNK)];
 };
 
-/* Writes the pages in memory->written, but for those that are all zeros. */
+/* Writes the pages that were written, but for those that are all zeros. */
 int memory_layer_write(struct memory_layer *layer, struct guest_memory *memory, int fd);
 int memory_layer_map(const struct memory_layer *layer, struct guest_memory *memory, int fd);

@@ -5,6 +5,7 @@
 #include <linux/filter.h>
 #include <linux/io_uring.h>
 #include <linux/kvm.h>
+#include <linux/userfaultfd.h>
 #include <seccomp.h>
 #include <sys/mman.h>
 
@@ -13,15 +14,16 @@
 
 static const int plain_calls[] = {
     SCMP_SYS(epoll_wait),      /* the I/O thread's loop */
+    SCMP_SYS(poll),            /* the control socket alone, while the guest is paused */
     SCMP_SYS(epoll_ctl),       /* connections come and go */
-    SCMP_SYS(accept4),         /* on the two listeners that it was given */
+    SCMP_SYS(accept4),         /* on the listeners that it was given */
     SCMP_SYS(close),           /* connections, and files once they are loaded */
     SCMP_SYS(recvmsg),         /* control requests */
-    SCMP_SYS(sendmsg),         /* control reports, and vsock data to the host */
+    SCMP_SYS(sendmsg),         /* control reports, captures, and vsock data to the host */
     SCMP_SYS(recvfrom),        /* the line that opens a vsock connection */
     SCMP_SYS(readv),           /* vsock data and packets to the guest */
     SCMP_SYS(writev),          /* packets from the guest */
-    SCMP_SYS(pread64),         /* the kernel, or the snapshot's state */
+    SCMP_SYS(pread64),         /* the kernel, a snapshot, and the disk for a capture */
     SCMP_SYS(pwrite64),        /* the console, and a snapshot */
     SCMP_SYS(io_uring_enter),  /* disks, on rings that virtio/block.c has restricted */
     SCMP_SYS(clock_gettime),   /* the disk's rate, where the kernel cannot answer without a call */
@@ -51,6 +53,7 @@ static const uint32_t ioctls[] = {
     KVM_SET_CLOCK,
     KVM_SET_IRQCHIP,
     KVM_KVMCLOCK_CTRL,
+    UFFDIO_REGISTER, /* of use only to one that is restored lazily, until all has arrived */
     /* Saving. */
     KVM_GET_REGS,
     KVM_GET_SREGS,
@@ -78,7 +81,7 @@ static bool add_rules(scmp_filter_ctx filter) {
         good &= seccomp_rule_add(filter, SCMP_ACT_ALLOW, plain_calls[i], 0) == 0;
     for (size_t i = 0; i < ARRAY_SIZE(ioctls); i++)
         good &= allow_if(filter, SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_EQ, ioctls[i]));
-    /* The snapshot's memory, and vsock backlogs; never code. */
+    /* The snapshot's memory, what the guest gives back, and vsock backlogs; never code. */
     good &= allow_if(filter, SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_EQ, PROT_READ | PROT_WRITE));
     /* Attaching volumes, which only their own ring permits. */
     good &= allow_if(filter, SCMP_SYS(io_uring_register),

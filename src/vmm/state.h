@@ -10,7 +10,7 @@
 #include "base/macros.h"
 
 /* Raise it with any change to what is saved, or to the devices that a guest finds. */
-#define STATE_FORMAT_VERSION 3
+#define STATE_FORMAT_VERSION 4
 
 struct state {
     int fd;
@@ -26,5 +26,5 @@ void state_bytes(struct state *state, void *data, size_t size);
 #define STATE_FIELD(state, field) state_bytes(state, &(field), sizeof(field))
 /* Refuses the file unless `condition` holds. Returns whether all is well so far. */
 bool state_require(struct state *state, bool condition);
-/* Returns zero, or the first error. */
+/* Returns zero, or the first error: -ENOTSUP for another version. */
 int state_end(struct state *state);

@@ -190,6 +190,19 @@ class Session:
     def usage(self):
         return self.call("GET", "/usage").expect(200).json
 
+    def pause(self, **fields):
+        return self.call("POST", "/pause", fields).expect(200).json
+
+    def resume(self):
+        return self.call("POST", "/resume").expect(200).json
+
+    def snapshot(self, **fields):
+        return self.call("POST", "/snapshot", fields).expect(201).json
+
+    def fork(self, count):
+        made = self.call("POST", "/fork", {"count": count}).expect(201).json["items"]
+        return [self.api.adopt(description) for description in made]
+
     def audit(self, **query):
         return self.api.audit(session=self.id, **query)
 

@@ -48,6 +48,7 @@ def host(built):
     is_local = built.isolation == "gvisor" or cpu_can_virtualise()
     packages.install(packages.GVISOR + ([] if is_local else packages.EMULATOR))
     packages.unpacked("docker-registry")
+    packages.seaweedfs()
     if not is_local:
         packages.unpacked(KERNEL)
     seal()

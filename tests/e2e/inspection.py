@@ -3,6 +3,7 @@
 import contextlib
 import operator
 import re
+import uuid
 
 from harness.shell import wait_until
 
@@ -29,6 +30,14 @@ def reload(daemon, *overlays):
 
     eventually(outcome, "the reload")
     return outcome()[0]
+
+
+def start_as_after_a_reboot(daemon):
+    host = daemon.host
+    host.write(host.scratch / "boot-id", f"{uuid.uuid4()}\n")
+    another_boot = f"mount --bind {host.scratch}/boot-id /proc/sys/kernel/random/boot_id"
+    daemon.launch(f"unshare -m sh -c '{another_boot}; exec \"$@\"' -")
+    daemon.wait_until_serving()
 
 
 @contextlib.contextmanager

@@ -25,7 +25,7 @@ MIB = 1 << 20
         ({"image": "python@1999"}, 400, "image-not-approved", "python@1999"),
         ({"tenant": "acme"}, 404, "not-found", "acme"),
         ({"network": {"mode": "open"}}, 400, "invalid-request", "network.mode"),
-        ({"snapshot": "snap_a"}, 501, "not-supported", "snapshot"),
+        ({"snapshot": "snap_a"}, 404, "not-found", "snap_a"),
         ({"labels": {"a": "x" * 20000}}, 413, "too-large", '"labels"'),
         (b" " * (4 * MIB + 1), 413, "too-large", str(4 * MIB)),
         ([b" " * MIB] * 5, 413, "too-large", str(4 * MIB)),

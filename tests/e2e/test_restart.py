@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from client import Session, output_of
 from inspection import (
+    start_as_after_a_reboot,
     eventually,
     eventually_ended,
     host_report,
@@ -76,7 +77,7 @@ def traces_of(daemon):
 def test_a_sessions_data_is_gone_within_5_s_of_its_end_or_of_a_reboot(own_daemon, host):
     api = own_daemon("[pool]\nmax = 0\n")
     daemon = api.daemon
-    search = f"grep -rls hush-data {daemon.state_dir} --exclude-dir=bases"
+    search = f"grep -rls hush-data {daemon.state_dir} --exclude-dir=bases --exclude-dir=origins"
 
     def create_and_write():
         session = api.create(limits={"disk_bytes": 64 << 20, "disk_bytes_per_s": 64 << 10})
@@ -95,10 +96,7 @@ def test_a_sessions_data_is_gone_within_5_s_of_its_end_or_of_a_reboot(own_daemon
     lost.start(command="sleep 999")
     daemon.stop("KILL")
     host.run(f"kill -KILL $(cat {sandbox_cgroups(daemon)}/cgroup.procs 2>/dev/null)")
-    host.write(host.scratch / "boot-id", f"{uuid.uuid4()}\n")
-    another_boot = f"mount --bind {host.scratch}/boot-id /proc/sys/kernel/random/boot_id"
-    daemon.launch(f"unshare -m sh -c '{another_boot}; exec \"$@\"' -")
-    daemon.wait_until_serving()
+    start_as_after_a_reboot(daemon)
 
     assert lost.try_exec(command="true").expect(410).json["reason"] == "host-lost"
     assert eventually_ended(lost)["reason"] == lost.audit()[-2]["terminated"] == "host-lost"
@@ -205,5 +203,5 @@ def test_50_kills_under_load_lose_nothing_and_orphan_nothing(own_daemon, host, s
 
     keeper.delete()
     api.call("POST", "/v1/host/drain").expect(204)
-    eventually(lambda: host_report(api)["capacity"]["sandboxes"] == 0, "the clean-up")
+    daemon.wait_for_clean_up()
     assert traces_of(daemon) == []

@@ -19,6 +19,7 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
     session = owner.create(image="shell", labels={"hush": "the owner's label"})
     session.file("PUT", "diary", b"the owner's file").expect(201)
     exec_path = session.start(command="echo the owner output; sleep 999", stdin_open=True)
+    snapshot = session.snapshot()
     before = api.call("GET", owner.path).json, session.read()
     values = {
         "secret": "KEY",
@@ -31,6 +32,7 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
         "exec_id": exec_path.split("/")[-1],
         "path*": "diary",
         "name": owner.name,
+        "snapshot": snapshot["id"],
     }
     queries = {"tenant": owner.name, "session": session.id, "label": "hush=the+owner's+label"}
     bodies = {
@@ -52,7 +54,7 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
             is_the_owners = (
                 "{id}" in route["path"]
                 and "/sessions/" in path
-                or re.search("/secrets|/volumes", path)
+                or re.search("/secrets|/volumes|/snapshots/", path)
             )
             if is_the_owners or body or "tenant=" in query:
                 reply.expect_problem(404, "not-found")
@@ -64,6 +66,7 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
 
     assert (api.call("GET", owner.path).json, session.read()) == before
     assert session.call("GET", exec_path).json["state"] == "running"
+    assert owner.items("/v1/snapshots") == [snapshot]
     assert session.file("GET", "diary").body == b"the owner's file"
     session.delete()
     stranger.call("GET", session.path).expect_problem(404, "not-found")

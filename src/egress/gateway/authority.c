@@ -1,10 +1,12 @@
 #include "egress/gateway/authority.h"
 
+#include <openssl/core_names.h>
 #include <openssl/x509v3.h>
 
 #include "base/address.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/digest.h"
 #include "base/io.h"
 #include "base/text.h"
 
@@ -19,6 +21,8 @@ static EVP_PKEY *authority_key, *server_key;
 static X509 *authority;
 static char *authority_text;
 static int roots_file = -1;
+static struct digest seed;
+static bool has_seed;
 
 static bool extend(X509 *certificate, X509 *issuer, const char *const (*extensions)[2]) {
     X509V3_CTX context;
@@ -54,6 +58,39 @@ static X509 *issue(const char *name, EVP_PKEY *key, const char *const (*extensio
     return NULL;
 }
 
+void authority_seed(const char *text) {
+    has_seed = has_seed || (text && parse_hex(text, &seed, sizeof seed));
+}
+
+/* Without its top bit, the seed is below the curve's order. */
+static EVP_PKEY *key_from_seed(void) {
+    uint8_t secret[sizeof seed], point[1 + 2 * sizeof seed];
+    memcpy(secret, &seed, sizeof secret);
+    secret[sizeof secret - 1] &= INT8_MAX;
+    OSSL_PARAM parameters[] = {
+        OSSL_PARAM_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (char *)"P-256", 0),
+        OSSL_PARAM_BN(OSSL_PKEY_PARAM_PRIV_KEY, secret, sizeof secret),
+        OSSL_PARAM_octet_string(OSSL_PKEY_PARAM_PUB_KEY, point, sizeof point),
+        OSSL_PARAM_END,
+    };
+    BIGNUM *number = BN_lebin2bn(secret, sizeof secret, NULL);
+    EC_GROUP *curve = EC_GROUP_new_by_curve_name(NID_X9_62_prime256v1);
+    EC_POINT *product = curve ? EC_POINT_new(curve) : NULL;
+    EVP_PKEY_CTX *maker = EVP_PKEY_CTX_new_from_name(NULL, "EC", NULL);
+    EVP_PKEY *key = NULL;
+    if (has_seed && number && product && maker &&
+        EC_POINT_mul(curve, product, number, NULL, NULL, NULL) &&
+        EC_POINT_point2oct(curve, product, POINT_CONVERSION_UNCOMPRESSED, point, sizeof point,
+                           NULL) &&
+        EVP_PKEY_fromdata_init(maker) > 0)
+        EVP_PKEY_fromdata(maker, &key, EVP_PKEY_KEYPAIR, parameters);
+    EVP_PKEY_CTX_free(maker);
+    EC_POINT_free(product);
+    EC_GROUP_free(curve);
+    BN_clear_free(number);
+    return key;
+}
+
 bool authority_exists(void) {
     return authority != NULL;
 }
@@ -66,9 +103,10 @@ const char *authority_certificate(void) {
     if (authority)
         return authority_text;
     char name[sizeof "mayfly session 0123456789"] = "mayfly session ", *text;
-    random_id(name + strlen(name), sizeof name - strlen(name));
     OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
-    authority_key = EVP_EC_gen("P-256");
+    format_id(name + strlen(name), sizeof name - strlen(name),
+              digest_of_string(format_digest(seed).text).bytes);
+    authority_key = key_from_seed();
     server_key = EVP_EC_gen("P-256");
     authority = issue(name, authority_key, extensions);
 

@@ -35,6 +35,7 @@ static bool is_configured;
 
 static json_t *configure(const json_t *order) {
     is_configured = true;
+    authority_seed(json_get_string(order, "authority"));
     meters_limit(json_object_get(order, "limits"));
     meters_report_all();
     passages_close_within(json_object_get(order, "blocked"));

@@ -19,7 +19,8 @@ struct start {
     char *volume_paths; /* as JSON, or NULL */
 };
 
-struct limiting {
+struct errand {
+    const char *purpose;
     control_callback *callback;
     void *userdata;
 };
@@ -61,19 +62,33 @@ static void start_sandbox(const struct shape *shape, sandbox_callback *callback,
     launch_begin(&start->launch);
 }
 
-static void on_limited(void *userdata, int error, int unused) {
-    AUTO_FREE struct limiting *limiting = userdata;
+static void on_answered(void *userdata, int error, int unused) {
+    AUTO_FREE struct errand *errand = userdata;
     struct failure failure;
-    fail_because(&failure, error, "cannot limit the disk's rate");
-    limiting->callback(limiting->userdata, error ? &failure : NULL);
+    fail_because(&failure, error, "cannot %s", errand->purpose);
+    errand->callback(errand->userdata, error ? &failure : NULL);
+}
+
+static void ask(const struct sandbox *sandbox, enum launcher_operation operation,
+                struct errand errand) {
+    struct errand *kept = NEW(struct errand);
+    *kept = errand;
+    launcher_ask(
+        &(struct launcher_request){operation, sandbox->slot, .disk_rate = sandbox->disk_rate}, -1,
+        on_answered, kept);
 }
 
 static void limit_disk(struct sandbox *sandbox, control_callback *callback, void *userdata) {
-    struct limiting *limiting = NEW(struct limiting);
-    *limiting = (struct limiting){callback, userdata};
-    launcher_ask(&(struct launcher_request){LAUNCHER_LIMIT_DISK, sandbox->slot,
-                                            .disk_rate = sandbox->disk_rate},
-                 -1, on_limited, limiting);
+    ask(sandbox, LAUNCHER_LIMIT_DISK, (struct errand){"limit the disk's rate", callback, userdata});
+}
+
+static void freeze(struct sandbox *sandbox, control_callback *callback, void *userdata) {
+    ask(sandbox, LAUNCHER_FREEZE, (struct errand){"use the cgroup freezer", callback, userdata});
+}
+
+static void thaw(struct sandbox *sandbox, bool is_sealed, control_callback *callback,
+                 void *userdata) {
+    ask(sandbox, LAUNCHER_THAW, (struct errand){"use the cgroup freezer", callback, userdata});
 }
 
 static int start(struct failure *failure) {
@@ -85,6 +100,8 @@ const struct backend gvisor_backend = {
     .start = start,
     .start_sandbox = start_sandbox,
     .limit_disk = limit_disk,
+    .pause = freeze,
+    .resume = thaw,
     .greeting = "",
     .fixes_process_limit = true,
     .needs_unpacked_images = true,

@@ -52,6 +52,10 @@ static void on_base(void *userdata, const struct snapshot *snapshot,
 }
 
 static void start_sandbox(const struct shape *shape, sandbox_callback *callback, void *userdata) {
+    if (shape->capture) {
+        vm_revive(shape, callback, userdata);
+        return;
+    }
     if (shape->is_one_off || !isolation_settings()->base_snapshots) {
         vm_boot(shape, false, callback, userdata);
         return;
@@ -68,25 +72,31 @@ static void limit_disk(struct sandbox *sandbox, control_callback *callback, void
     control_ask(sandbox, &request, NULL, callback, userdata);
 }
 
-/* One that cannot be opened fails as it is mounted. */
 static void attach_volumes(struct sandbox *sandbox, json_t *volumes, control_callback *callback,
                            void *userdata) {
     const struct vmm_request request = {.version = VMM_PROTOCOL_VERSION,
                                         .operation = VMM_ATTACH_VOLUMES};
-    struct message_fds files = {.count = MIN(json_array_size(volumes), VMM_VOLUMES_MAX)};
-    for (size_t i = 0; i < files.count; i++) {
+    struct message_fds files = {0};
+    for (size_t i = 0; i < MIN(json_array_size(volumes), VMM_VOLUMES_MAX); i++) {
         json_t *volume = json_array_get(volumes, i);
-        AUTO_FREE char *path =
-            format_string(PARCELS_DIR "/%ld/root.squashfs", json_get_integer(volume, "id"));
         struct stat status = {0};
-        files.fds[i] = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-        if (files.fds[i] < 0 || fstat(files.fds[i], &status) < 0 ||
-            fcntl(files.fds[i], F_SETFL, 0) < 0)
-            files.fds[i] = open("/dev/null", O_RDONLY | O_CLOEXEC);
+        fstat(files.fds[files.count++] = vm_open_volume(volume), &status);
         json_object_set_new(volume, "bytes", json_integer(status.st_size));
     }
     control_ask(sandbox, &request, &files, callback, userdata);
     message_fds_close(&files);
+}
+
+static void pause_vm(struct sandbox *sandbox, control_callback *callback, void *userdata) {
+    control_ask(sandbox, &(struct vmm_request){VMM_PROTOCOL_VERSION, VMM_PAUSE}, NULL, callback,
+                userdata);
+}
+
+static void resume_vm(struct sandbox *sandbox, bool is_sealed, control_callback *callback,
+                      void *userdata) {
+    const struct vmm_request request = {VMM_PROTOCOL_VERSION, VMM_RESUME,
+                                        is_sealed ? VMM_FLAG_SEALED : 0};
+    control_ask(sandbox, &request, NULL, callback, userdata);
 }
 
 const struct backend kvm_backend = {
@@ -97,5 +107,8 @@ const struct backend kvm_backend = {
     .limit_disk = limit_disk,
     .attach_volumes = attach_volumes,
     .forget_image = bases_forget,
+    .pause = pause_vm,
+    .resume = resume_vm,
+    .can_capture = true,
     .greeting = GREETING_FOR(AGENT_VSOCK_PORT),
 };

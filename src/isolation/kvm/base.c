@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/workers.h"
 #include "isolation/kvm/base_builder.h"
+#include "isolation/kvm/origins.h"
 #include "isolation/kvm/vm.h"
 
 #define BASES "bases"
@@ -130,6 +131,8 @@ static void build(struct base *base) {
 static void open_base(struct job *job) {
     struct base *base = CONTAINER_OF(job, struct base, job);
     base->open_result = snapshot_open(base->folder, &base->inputs, &base->snapshot);
+    if (base->open_result == 0)
+        origin_keep(base->snapshot.origin.text, base->folder);
 }
 
 static void on_opened(struct job *job) {

@@ -10,6 +10,7 @@
 #include "isolation/agent_call.h"
 #include "isolation/control.h"
 #include "isolation/folder.h"
+#include "isolation/kvm/origins.h"
 #include "isolation/kvm/vm.h"
 
 /* The steps follow each other from the bottom of this file to its top. */
@@ -44,6 +45,8 @@ static void seal(struct job *job) {
         fail_because(&build->failure, result, "cannot seal it");
     if (build->failure.error)
         remove_tree(build->folder);
+    else
+        origin_keep(build->snapshot.origin.text, build->folder);
 }
 
 static void on_vmm_gone(void *userdata) {

@@ -50,6 +50,7 @@ static int open_and_sign(const char *folder, struct seal *seal, struct snapshot 
             result = hasher_add_file(&hasher, snapshot->fds[i]);
     }
     seal->signature = hasher_end(&hasher);
+    snapshot->origin = format_digest(seal->signature);
     return result;
 }
 

@@ -22,6 +22,7 @@ enum snapshot_file {
 struct snapshot {
     int fds[SNAPSHOT_FILE_COUNT]; /* read-only */
     struct timespec modified[SNAPSHOT_FILE_COUNT];
+    struct digest_text origin; /* its seal's signature, which no other has */
 };
 
 /* Reads the key, or makes it. */

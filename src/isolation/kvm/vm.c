@@ -2,6 +2,7 @@
 
 #include <cpuid.h>
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <sys/utsname.h>
 
 #include "base/allocate.h"
@@ -9,7 +10,10 @@
 #include "base/program.h"
 #include "isolation/backend.h"
 #include "isolation/folder.h"
+#include "isolation/kvm/capture.h"
+#include "isolation/kvm/origins.h"
 #include "isolation/launch.h"
+#include "mayfly/importer_protocol.h"
 
 /* OpenSSL reseeds a generator that is over an hour old before it uses it. So in every process of
  * every clone, it draws on the clone's own kernel first. */
@@ -61,6 +65,16 @@ const struct digest *vm_platform(void) {
     return &platform;
 }
 
+static int add_file(struct launch *launch, int fd) {
+    return launch->own_files.fds[launch->own_files.count++] = fd;
+}
+
+static int make_disk(struct launch *launch, struct failure *failure) {
+    int disk = add_file(
+        launch, folder_create_file(launch->sandbox->id, DISK_FILE, launch->shape.disk_bytes));
+    return disk < 0 ? fail_because(failure, disk, "cannot make the disk") : 0;
+}
+
 static int prepare(struct launch *launch, struct failure *failure) {
     struct vm_start *start = CONTAINER_OF(launch, struct vm_start, launch);
     const char *id = launch->sandbox->id;
@@ -68,11 +82,12 @@ static int prepare(struct launch *launch, struct failure *failure) {
     if (!is_boot && !snapshot_is_unchanged(&start->snapshot))
         return fail(failure, -ESTALE, "the base snapshot's files have changed");
 
-    int disk = folder_create_file(id, DISK_FILE, launch->shape.disk_bytes);
-    if (disk < 0)
-        return fail_because(failure, disk, "cannot make the disk");
-    launch->own_files.fds[launch->own_files.count++] = disk;
-    return is_boot ? format_disk(folder_path(id, DISK_FILE).text, failure) : 0;
+    int result = is_boot ? 0 : origin_note_use(start->snapshot.origin.text, id);
+    if (result < 0)
+        return fail_because(failure, result, "cannot note the sandbox's base");
+    return make_disk(launch, failure)
+               ?: is_boot ? format_disk(folder_path(id, DISK_FILE).text, failure)
+                          : 0;
 }
 
 static void describe(struct launch *launch, struct vmm_request *request,
@@ -100,7 +115,7 @@ static void describe(struct launch *launch, struct vmm_request *request,
 
 static void on_finished(struct launch *launch, const struct failure *failure) {
     struct vm_start *start = CONTAINER_OF(launch, struct vm_start, launch);
-    if (start->operation == VMM_RESTORE)
+    if (start->operation == VMM_RESTORE && !launch->shape.capture)
         snapshot_close(&start->snapshot);
     start->callback(start->userdata, launch->sandbox, failure);
     free(start);
@@ -132,5 +147,69 @@ void vm_restore(const struct shape *shape, const struct snapshot *snapshot,
                 sandbox_callback *callback, void *userdata) {
     struct vm_start *start = new_start(shape, VMM_RESTORE, callback, userdata);
     start->snapshot = snapshot_duplicate(snapshot);
+    launch_begin(&start->launch);
+}
+
+int vm_open_volume(const json_t *volume) {
+    AUTO_FREE char *path =
+        format_string(PARCELS_DIR "/%ld/root.squashfs", json_get_integer(volume, "id"));
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 || fcntl(fd, F_SETFL, 0) < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC)
+                                               : take_fd(&fd);
+}
+
+static int duplicate(int fd) {
+    return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
+/* A guest that started cold has no base. Its first layer has all, and can stand in for one. */
+static int open_base_file(const struct capture *capture, enum snapshot_file file) {
+    return *capture->origin.text ? origin_open(capture->origin.text, file)
+                                 : duplicate(capture->layers[0]);
+}
+
+/* The files are added in the protocol's order. */
+static int prepare_revival(struct launch *launch, struct failure *failure) {
+    const struct capture *capture = launch->shape.capture;
+    const char *id = launch->sandbox->id;
+    add_file(launch, duplicate(launch->shape.image->fd));
+    if (make_disk(launch, failure) < 0)
+        return failure->error;
+    add_file(launch, duplicate(capture->state));
+    add_file(launch, open_base_file(capture, SNAPSHOT_MEMORY));
+    add_file(launch, open_base_file(capture, SNAPSHOT_DISK));
+    for (unsigned i = 0; i < capture->layer_count; i++)
+        add_file(launch, duplicate(capture->layers[i]));
+    for (size_t i = 0; i < MIN(json_array_size(launch->shape.volumes), VMM_VOLUMES_MAX); i++)
+        add_file(launch, vm_open_volume(json_array_get(launch->shape.volumes, i)));
+    if (capture->serve_lazily)
+        add_file(launch, folder_listen(id, PAGER_SOCKET, SOCK_SEQPACKET));
+
+    bool is_good = !*capture->origin.text || origin_note_use(capture->origin.text, id) == 0;
+    for (size_t i = 0; i < launch->own_files.count; i++)
+        is_good &= launch->own_files.fds[i] >= 0;
+    return is_good ? 0 : fail(failure, -EIO, "cannot open the snapshot's files");
+}
+
+static void describe_revival(struct launch *launch, struct vmm_request *request,
+                             struct message_fds *files) {
+    struct capture *capture = launch->shape.capture;
+    struct sandbox *sandbox = launch->sandbox;
+    request->operation = VMM_RESTORE;
+    request->flags = capture->serve_lazily ? VMM_FLAG_LAZY : 0;
+    request->layer_count = capture->layer_count;
+    request->volume_count = json_array_size(launch->shape.volumes);
+    sandbox->stage = STAGE_RESTORE;
+    sandbox->path = START_RESTORE;
+    if (capture->serve_lazily)
+        capture->serve_lazily(capture->owner, sandbox);
+    else
+        sandbox->lineage = capture_ref(capture);
+}
+
+void vm_revive(const struct shape *shape, sandbox_callback *callback, void *userdata) {
+    struct vm_start *start = new_start(shape, VMM_RESTORE, callback, userdata);
+    start->launch.prepare = prepare_revival;
+    start->launch.describe = describe_revival;
     launch_begin(&start->launch);
 }

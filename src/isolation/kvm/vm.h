@@ -16,3 +16,8 @@ void vm_boot(const struct shape *shape, bool savable, sandbox_callback *callback
 /* Fails with -ESTALE if the snapshot's files have changed since they were authenticated. */
 void vm_restore(const struct shape *shape, const struct snapshot *snapshot,
                 sandbox_callback *callback, void *userdata);
+/* From the shape's capture, which lasts until the callback. */
+void vm_revive(const struct shape *shape, sandbox_callback *callback, void *userdata);
+
+/* One that cannot be opened reads as empty, and so fails as it is mounted. */
+int vm_open_volume(const json_t *volume);

@@ -258,7 +258,7 @@ static void on_failed(void *userdata, const struct failure *failure) {
 void broker_listen(struct session *session) {
     static const struct agent_handler handler = {on_caller, on_failed, .is_own = true};
     struct broker_desk *desk = &session->network.broker;
-    if (session_is_live(session) &&
+    if (session_is_live(session) && session->sandbox &&
         json_array_size(json_object_get(session->settings, "broker_scopes")) > 0 &&
         !desk->waiting && !timer_is_running(&desk->timer) && desk->call_count < CALLS_AT_ONCE_MAX)
         desk->waiting = agent_call_open(session->sandbox, json_pack("{s:s}", "op", "broker"),

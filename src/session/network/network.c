@@ -4,6 +4,7 @@
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "isolation/agent_call.h"
@@ -76,7 +77,7 @@ static void note_loss(struct session *session) {
 static void on_gateway_lost(void *userdata) {
     struct session *session = session_ref(userdata);
     channel_close(&session->network.gateway);
-    if (session_is_live(session) && !session->network.gateway &&
+    if (session_is_live(session) && session->sandbox && !session->network.gateway &&
         (session->network.gateway_number >= RECONNECTIONS_MAX || !find_gateway(session)))
         note_loss(session);
     session_unref(session);
@@ -87,6 +88,7 @@ static void take_gateway(struct session *session, int socket) {
                                                    PACKETS_PER_S};
     session->network.gateway = channel_open(socket, &handler, session);
     session->network.gateway_number++;
+    session->network.has_link = true;
     json_decref(session->network.traffic.closed);
     session->network.traffic.closed = json_object();
 }
@@ -151,10 +153,11 @@ void network_note_call(struct session *session, const char *scope, unsigned call
 
 /* Once the gateway has answered, it has carried out all that came before. */
 static void send_settings(struct session *session, reply_callback *callback, void *userdata) {
-    json_t *order = json_pack("{s:s, s:o, s:O, s:o, s:b}", "op", "configure", "limits",
-                              gateway_limits(session), "blocked", blocklist_ranges(), "secrets",
-                              send_secrets(session), "wants_certificate",
-                              json_object_size(json_object_get(session->settings, "secrets")) > 0);
+    json_t *order =
+        json_pack("{s:s, s:s, s:o, s:O, s:o, s:b}", "op", "configure", "authority",
+                  session->network.authority.text, "limits", gateway_limits(session), "blocked",
+                  blocklist_ranges(), "secrets", send_secrets(session), "wants_certificate",
+                  json_object_size(json_object_get(session->settings, "secrets")) > 0);
     int roots = fcntl(egress_files()->roots, F_DUPFD_CLOEXEC, 0);
     channel_ask(session->network.gateway, order, &(struct message_fds){{roots}, roots >= 0},
                 isolation_settings()->start_timeout_s * SECOND, callback, userdata);
@@ -192,6 +195,13 @@ static bool find_gateway(struct session *session) {
     take_gateway(session, socket);
     configure(session, ignore_reply, NULL);
     return true;
+}
+
+void network_set_authority(struct session *session, const char *seed) {
+    struct digest bytes;
+    if (!seed || !parse_hex(seed, &bytes, sizeof bytes))
+        random_bytes(&bytes, sizeof bytes);
+    session->network.authority = format_digest(bytes);
 }
 
 void network_adopt(struct session *session) {
@@ -261,7 +271,7 @@ void network_apply(struct session *session, network_callback *callback, void *us
     *application = (struct application){session_ref(session), callback, userdata};
     if (session->network.gateway)
         configure(session, on_configured, application);
-    else if (session_allow_list(session))
+    else if (session_allow_list(session) || session->network.has_link)
         wall_require(on_walled, application);
     else
         tell_guest(application, NULL);
@@ -275,6 +285,9 @@ static void on_last_report(void *userdata, json_t *reply, int socket) {
 
 void network_stop(struct session *session, void (*callback)(struct session *session)) {
     broker_review(session);
+    /* It is frozen along with its sandbox. */
+    if (session->sandbox && session->sandbox->still_since && !sandbox_can_capture(session->sandbox))
+        channel_close(&session->network.gateway);
     if (!session->network.gateway) {
         callback(session);
         return;

@@ -1,14 +1,17 @@
 /* A session's network: its gateway, what that must know, and what the guest must be told. */
 #pragma once
 
+#include "base/digest.h"
 #include "session/network/broker.h"
 #include "session/network/traffic.h"
 #include "tenant/tenant.h"
 
 struct network {
-    struct channel *gateway; /* NULL if it has none */
-    unsigned gateway_number; /* of those that it has had */
-    json_t *secrets;         /* its own, with their values, by name; or NULL */
+    struct channel *gateway;      /* NULL if it has none */
+    unsigned gateway_number;      /* of those that it has had */
+    json_t *secrets;              /* its own, with their values, by name; or NULL */
+    struct digest_text authority; /* the seed of its gateways' certificate authority */
+    bool has_link; /* its guest has a route, and would wait in vain without a gateway */
     struct traffic traffic;
     struct broker_desk broker;
     struct bucket connections;
@@ -20,12 +23,14 @@ typedef void network_callback(void *userdata, const struct failure *failure);
 /* Brings all in line with the session's settings. One at a time; the session may end meanwhile. May
  * call back at once. */
 void network_apply(struct session *session, network_callback *callback, void *userdata);
+/* With NULL or an empty seed, it gets a new one. */
+void network_set_authority(struct session *session, const char *seed);
 /* For a session that outlived the last daemon. */
 void network_adopt(struct session *session);
 /* After a change to anything that decides for the tenant's sessions; with NULL, for all. */
 void networks_review(const struct tenant *tenant);
 void networks_renew_secrets(const struct tenant *tenant);
-/* For a session's end: takes the gateway's last counts. May call back at once. */
+/* Before its sandbox goes: takes the gateway's last counts. May call back at once. */
 void network_stop(struct session *session, void (*callback)(struct session *session));
 
 /* Counts a call to the broker, which shares the session's limits with its gateway. */

@@ -38,7 +38,7 @@ struct block {
     struct watch timer;
 };
 
-/* Takes the disk's descriptors into the ring and closes them. */
+/* Takes the disk's descriptors into the ring, and closes them unless a capture will need them. */
 int block_init(struct block *block, const struct disk *disk);
 /* The first layers of a disk that has a stride. The descriptors stay the caller's. */
 int block_replace_layers(struct block *block, const int *fds, unsigned count);

@@ -53,6 +53,8 @@ void virtio_set_status(struct virtio_device *device, uint32_t status) {
     registers->status |= status & UINT8_MAX;
     if (virtio_is_running(device) && !can_run(device))
         virtio_fail(device);
+    if (device->type->is_notified_early)
+        virtio_process(device);
 }
 
 bool virtio_pop(struct virtio_device *device, unsigned queue, struct chain *ret_chain) {

@@ -17,6 +17,9 @@ struct virtio_type {
     void (*process)(struct virtio_device *device);
 
     /* The rest are optional. */
+
+    /* Its driver may notify it before DRIVER_OK. */
+    bool is_notified_early;
     /* Finishes all work in flight: afterwards nothing touches guest memory. */
     void (*drain)(struct virtio_device *device);
     /* Forgets all that belongs to the driver. */

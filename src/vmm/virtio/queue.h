@@ -8,7 +8,7 @@
 
 #define QUEUE_SIZE_MAX 128
 #define CHAIN_PARTS_MAX 64
-#define CHAIN_BYTES_MAX (64 * MIB)
+#define CHAIN_BYTES_MAX (128 * MIB)
 
 /* Saved as it is, so it holds no pointer. */
 struct virtqueue {

@@ -17,8 +17,10 @@
 #include "vmm/x86/msr.h"
 
 /* A panic resets the machine at once, which ends the VMM. Each character on the console costs two
- * exits, so it shows notices and worse. */
-#define KERNEL_ARGUMENTS "console=ttyS0 loglevel=6 reboot=k panic=-1 swiotlb=noforce"
+ * exits, so it shows notices and worse. Free memory is reported in pieces of 2 MiB. */
+#define KERNEL_ARGUMENTS                                          \
+    "console=ttyS0 loglevel=6 reboot=k panic=-1 swiotlb=noforce " \
+    "page_reporting.page_reporting_order=9"
 #define COMMAND_LINE_MAX 2048
 #define INITRAMFS_MAX (32 * MIB)
 

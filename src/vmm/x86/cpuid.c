@@ -133,5 +133,5 @@ void cpuid_state(struct state *state) {
     struct features saved = features;
     STATE_FIELD(state, saved);
     if (memcmp(&saved, &features, sizeof saved) != 0)
-        stop("the snapshot was made on a CPU with other features");
+        stop_as_incompatible("it was made on a CPU of another model, or with other features");
 }

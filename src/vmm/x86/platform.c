@@ -57,6 +57,12 @@ static void save_vcpu(int vcpu, struct state *state) {
     msr_state(vcpu, state);
 }
 
+/* Tells the guest's watchdogs that it was stopped. EINVAL: it does not use kvmclock. */
+static void excuse_silence(int vcpu) {
+    if (ioctl(vcpu, KVM_KVMCLOCK_CTRL, 0) < 0 && errno != EINVAL)
+        must(-errno, "KVM_KVMCLOCK_CTRL");
+}
+
 /* KVM checks these values as it checks any from a VMM. */
 static void load_vcpu(int vcpu, struct state *state) {
     struct vcpu_state saved;
@@ -74,9 +80,7 @@ static void load_vcpu(int vcpu, struct state *state) {
     MUST_IOCTL(vcpu, KVM_SET_LAPIC, &saved.apic);
     msr_state(vcpu, state);
     MUST_IOCTL(vcpu, KVM_SET_VCPU_EVENTS, &saved.events);
-    /* Tells the guest's watchdogs that it was stopped. EINVAL: it does not use kvmclock. */
-    if (ioctl(vcpu, KVM_KVMCLOCK_CTRL, 0) < 0 && errno != EINVAL)
-        must(-errno, "KVM_KVMCLOCK_CTRL");
+    excuse_silence(vcpu);
 }
 
 static void cpu_state(const struct vm *vm, struct state *state) {
@@ -87,8 +91,20 @@ static void cpu_state(const struct vm *vm, struct state *state) {
     STATE_FIELD(state, saved_frequency);
     STATE_FIELD(state, saved_xsave_size);
     if (llabs(frequency - saved_frequency) > frequency / TSC_TOLERANCE_PARTS)
-        stop("the snapshot was made on a CPU with another TSC frequency");
+        stop_as_incompatible("it was made on a CPU with another TSC frequency");
     state_require(state, saved_xsave_size == xsave_size);
+}
+
+uint64_t arch_read_clock(const struct vm *vm) {
+    struct kvm_clock_data clock = {0};
+    MUST_IOCTL(vm->fd, KVM_GET_CLOCK, &clock);
+    return clock.clock;
+}
+
+void arch_set_clock_back(const struct vm *vm, uint64_t time) {
+    MUST_IOCTL(vm->fd, KVM_SET_CLOCK, (&(struct kvm_clock_data){.clock = time}));
+    for (unsigned i = 0; i < vm->vcpu_count; i++)
+        excuse_silence(vm->vcpu_fds[i]);
 }
 
 static void clock_state(const struct vm *vm, struct state *state) {

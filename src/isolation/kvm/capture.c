@@ -1,0 +1,143 @@
+#include "isolation/kvm/capture.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/workers.h"
+#include "isolation/control.h"
+#include "isolation/folder.h"
+#include "isolation/kvm/origins.h"
+
+#define SLOWEST_BYTES_PER_S (4 * MIB)
+#define SOCKET_BUFFER_BYTES (4 * MIB)
+
+struct taking {
+    struct job job;
+    char id[SANDBOX_ID_CAPACITY];
+    struct capture *capture;
+    struct layer_shape shape;
+    uint64_t room, deadline;
+    int stream;
+    struct failure failure;
+    capture_callback *callback;
+    void *userdata;
+};
+
+struct capture *capture_new(void) {
+    struct capture *capture = NEW(struct capture);
+    capture->state = -1;
+    return capture_ref(capture);
+}
+
+struct capture *capture_ref(struct capture *capture) {
+    capture->references++;
+    return capture;
+}
+
+void capture_unref(struct capture *capture) {
+    if (!capture || --capture->references > 0)
+        return;
+    close_fd(&capture->state);
+    for (unsigned i = 0; i < capture->layer_count; i++)
+        close_fd(&capture->layers[i]);
+    free(capture);
+}
+
+int capture_state_create(void) {
+    AUTO_CLOSE int fd = memfd_create("state", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    return fd < 0 || ftruncate(fd, VMM_STATE_BYTES_MAX) < 0 ||
+                   fcntl(fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK) < 0
+               ? -errno
+               : take_fd(&fd);
+}
+
+int capture_state_seal(int fd) {
+    return fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE) < 0 ? -errno : 0;
+}
+
+static void receive(struct job *job) {
+    struct taking *taking = CONTAINER_OF(job, struct taking, job);
+    struct capture *capture = taking->capture;
+    capture->origin = origin_of(taking->id);
+    capture->layers[capture->layer_count] = -1;
+    AUTO_CLOSE int layer = draft_create(&capture->layers[capture->layer_count++]);
+    int result = layer < 0 ? layer : capture_state_seal(capture->state);
+    if (result < 0)
+        fail_because(&taking->failure, result, "cannot write the session's pages");
+    else
+        layer_receive(layer, &taking->shape, taking->stream, taking->room, taking->deadline,
+                      &taking->failure);
+}
+
+static void finish(struct job *job) {
+    AUTO_FREE struct taking *taking = CONTAINER_OF(job, struct taking, job);
+    bool failed = taking->failure.error != 0;
+    close_fd(&taking->stream);
+    if (failed)
+        capture_unref(taking->capture);
+    taking->callback(taking->userdata, failed ? NULL : taking->capture,
+                     failed ? &taking->failure : NULL);
+}
+
+static void on_state_written(void *userdata, const struct failure *failure) {
+    struct taking *taking = userdata;
+    if (failure) {
+        taking->failure = *failure;
+        finish(&taking->job);
+    } else {
+        submit_lone_job(&taking->job, receive, finish);
+    }
+}
+
+/* Returns the VMM's end. */
+static int open_stream(struct taking *taking) {
+    const struct timeval patience = {(time_t)isolation_settings()->start_timeout_s};
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    taking->stream = ends[0];
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_BUFFER_BYTES}, sizeof(int));
+    return ends[1];
+}
+
+void sandbox_capture(struct sandbox *sandbox, const struct layer_shape *shape, bool is_whole,
+                     uint64_t room, capture_callback *callback, void *userdata) {
+    struct taking *taking = NEW(struct taking);
+    uint64_t seconds = isolation_settings()->start_timeout_s +
+                       (shape->disk_bytes + shape->memory_bytes) / SLOWEST_BYTES_PER_S;
+    *taking = (struct taking){.capture = capture_new(),
+                              .shape = *shape,
+                              .room = room,
+                              .deadline = monotonic_now() + seconds * SECOND,
+                              .stream = -1,
+                              .callback = callback,
+                              .userdata = userdata};
+    memcpy(taking->id, sandbox->id, sizeof taking->id);
+
+    struct capture *capture = taking->capture;
+    const struct capture *below = sandbox->lineage;
+    is_whole |= !below || below->layer_count == LAYERS_MAX;
+    capture->state = capture_state_create();
+    AUTO_CLOSE int stream = open_stream(taking);
+    int result = MIN(capture->state, stream);
+    for (; !is_whole && result >= 0 && capture->layer_count < below->layer_count;
+         capture->layer_count++)
+        if ((capture->layers[capture->layer_count] =
+                 fcntl(below->layers[capture->layer_count], F_DUPFD_CLOEXEC, 0)) < 0)
+            result = -errno;
+    if (result < 0) {
+        fail_because(&taking->failure, result, "cannot begin a capture");
+        finish(&taking->job);
+        return;
+    }
+    const struct vmm_request request = {VMM_PROTOCOL_VERSION, VMM_CAPTURE,
+                                        is_whole ? VMM_FLAG_WHOLE : 0};
+    control_ask(sandbox, &request,
+                &(struct message_fds){{capture->state, stream}, VMM_FD_CAPTURE_COUNT},
+                on_state_written, taking);
+}

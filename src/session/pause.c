@@ -1,0 +1,280 @@
+#include "session/pause.h"
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "isolation/backend.h"
+#include "session/admission.h"
+#include "session/errand.h"
+#include "session/records.h"
+#include "session/stillness.h"
+#include "snapshot/saving.h"
+
+#define STORING_RETRY_PERIOD MINUTE
+
+/* The steps follow each other from the middle of this file to its top. */
+struct pausing {
+    struct errand errand;
+    char actor[TOKEN_ID_CAPACITY];
+    bool pauses, stores;
+    enum session_state state_before;
+    struct capture *capture;
+    char name[STORED_NAME_CAPACITY];
+    struct sandbox *sandbox;
+    struct failure failure;
+    control_callback *callback;
+    void *userdata;
+};
+
+static void put_away(struct session *session);
+
+static void on_storing_due(struct timer *timer) {
+    put_away(CONTAINER_OF(timer, struct session, storing_timer));
+}
+
+static bool can_be_put_away(const struct session *session) {
+    return session->state == SESSION_PAUSED && session->sandbox &&
+           sandbox_can_capture(session->sandbox);
+}
+
+static void finish(void *userdata, const struct failure *failure) {
+    AUTO_FREE struct pausing *pausing = userdata;
+    struct session *session = pausing->errand.session;
+    capture_unref(pausing->capture);
+    if (can_be_put_away(session) && (failure || !timer_is_running(&session->storing_timer)))
+        timer_start(&session->storing_timer,
+                    failure ? STORING_RETRY_PERIOD
+                            : (uint64_t)(session_settings()->pause_in_memory_s * SECOND),
+                    on_storing_due);
+    if (pausing->callback)
+        pausing->callback(pausing->userdata, failure);
+    else if (failure && session_is_live(session))
+        log_warning("the paused session %s stays in memory: %s", session->id, failure->text);
+    errand_end(&pausing->errand);
+}
+
+/* Returns false, having finished, after a failure or the session's end. */
+static bool goes_on(struct pausing *pausing, const struct failure *failure) {
+    struct failure ended;
+    fail(&ended, -ESHUTDOWN, "the session has ended");
+    if (!failure && session_is_live(pausing->errand.session))
+        return true;
+    if (*pausing->name)
+        store_remove(session_tenant_name(pausing->errand.session), PAUSED_FOLDER, pausing->name,
+                     NULL, NULL);
+    finish(pausing, failure ?: &ended);
+    return false;
+}
+
+/* Its folder is gone too, so a resume can have the same id. */
+static void on_destroyed(void *userdata) {
+    struct pausing *pausing = userdata;
+    if (session_is_live(pausing->errand.session))
+        session_hold(pausing->errand.session, &(struct resources){0});
+    finish(pausing, NULL);
+}
+
+static void on_network_stopped(struct session *session) {
+    struct errand *errand = LIST_FIRST(&session->errands, struct errand, link);
+    struct pausing *pausing = CONTAINER_OF(errand, struct pausing, errand);
+    if (session_is_live(session)) {
+        struct transaction *transaction = transaction_new();
+        record_usage(session, transaction);
+        transaction_commit(transaction, NULL, NULL);
+    }
+    sandbox_destroy(pausing->sandbox, DESTROY_AND_WAIT, on_destroyed, pausing);
+}
+
+static void on_storing_recorded(void *userdata, json_t *rows, const struct failure *failure) {
+    struct pausing *pausing = userdata;
+    struct session *session = pausing->errand.session;
+    if (!goes_on(pausing, failure))
+        return;
+    memcpy(session->stored_as, pausing->name, sizeof session->stored_as);
+    pausing->sandbox = session->sandbox;
+    session->sandbox = NULL;
+    pausing->sandbox->on_death = NULL;
+    sandbox_died(pausing->sandbox, SANDBOX_PUT_AWAY);
+    network_stop(session, on_network_stopped);
+}
+
+static void on_measured(void *userdata, const struct usage *usage) {
+    struct pausing *pausing = userdata;
+    struct session *session = pausing->errand.session;
+    if (!goes_on(pausing, NULL))
+        return;
+    session_note_usage(session, usage);
+    struct transaction *transaction = transaction_new_durable();
+    record_usage(session, transaction);
+    record_storing(session, pausing->name, transaction);
+    transaction_commit(transaction, on_storing_recorded, pausing);
+}
+
+static void on_saved(void *userdata, json_t *header, const struct failure *failure) {
+    struct pausing *pausing = userdata;
+    struct session *session = pausing->errand.session;
+    if (failure)
+        *pausing->name = '\0';
+    if (!goes_on(pausing, failure))
+        return;
+    if (pausing->pauses || !errands_will_wake(session)) {
+        sandbox_measure(session->sandbox, on_measured, pausing);
+        return;
+    }
+    store_remove(session_tenant_name(session), PAUSED_FOLDER, pausing->name, NULL, NULL);
+    finish(pausing, NULL);
+}
+
+json_t *session_header(const struct session *session, uint64_t expires, json_t *summary) {
+    return json_pack("{s:I, s:o*, s:O, s:s, s:b}", "expires_us", (json_int_t)expires, "summary",
+                     summary, "settings", session->settings, "authority",
+                     session->network.authority.text, "has_link", session->network.has_link);
+}
+
+static void on_captured(void *userdata, struct capture *capture, const struct failure *failure) {
+    struct pausing *pausing = userdata;
+    struct session *session = pausing->errand.session;
+    pausing->capture = capture;
+    if (!goes_on(pausing, failure))
+        return;
+    snprintf(pausing->name, sizeof pausing->name, "%s.%lu", session->id, wall_now());
+    store_save(&(struct save_order){session->tenant, PAUSED_FOLDER, pausing->name,
+                                    session_header(session, session->expires, NULL), capture,
+                                    session_layer_shape(session)},
+               on_saved, pausing);
+}
+
+static void store_if_asked(struct pausing *pausing) {
+    struct session *session = pausing->errand.session;
+    const struct layer_shape shape = session_layer_shape(session);
+    if (pausing->stores && can_be_put_away(session) &&
+        (pausing->pauses || !errands_will_wake(session)))
+        sandbox_capture(session->sandbox, &shape, true, session_draft_room(), on_captured, pausing);
+    else
+        finish(pausing, NULL);
+}
+
+static void give_up(void *userdata, const struct failure *unused) {
+    struct pausing *pausing = userdata;
+    struct session *session = pausing->errand.session;
+    if (session_is_live(session)) {
+        session_move(session, pausing->state_before);
+        session_restart_timers(session);
+    }
+    finish(pausing, &pausing->failure);
+}
+
+static uint64_t end_of_pause(const struct session *session) {
+    uint64_t ttl =
+        json_get_duration(session->settings, "paused_ttl_s") ?: PAUSED_TTL_DEFAULT_S * SECOND;
+    return MIN(session->paused_at + ttl, session_end_of_life(session));
+}
+
+static void on_pause_recorded(void *userdata, json_t *rows, const struct failure *failure) {
+    struct pausing *pausing = userdata;
+    struct session *session = pausing->errand.session;
+    if (failure) {
+        pausing->failure = *failure;
+        session_stir(session, false, give_up, pausing);
+    } else if (goes_on(pausing, NULL)) {
+        struct resources kept = session->resources;
+        kept.of[RESOURCE_SESSIONS] = kept.of[RESOURCE_VCPUS] = 0;
+        session_hold(session, &kept);
+        session->expires = end_of_pause(session);
+        session_restart_timers(session);
+        store_if_asked(pausing);
+    }
+}
+
+static void on_still(void *userdata, const struct failure *failure) {
+    struct pausing *pausing = userdata;
+    struct session *session = pausing->errand.session;
+    if (failure) {
+        pausing->failure = *failure;
+        give_up(pausing, NULL);
+        return;
+    }
+    struct transaction *transaction = transaction_new();
+    record_pause(session, end_of_pause(session), pausing->actor, transaction);
+    transaction_commit(transaction, on_pause_recorded, pausing);
+}
+
+static void begin(struct errand *errand) {
+    struct pausing *pausing = CONTAINER_OF(errand, struct pausing, errand);
+    struct session *session = errand->session;
+    struct failure failure;
+    if (!goes_on(pausing, NULL))
+        return;
+    if (session->state == SESSION_PAUSED || !pausing->pauses) {
+        store_if_asked(pausing);
+    } else if (session->tenant->paused >= tenant_max_paused(session->tenant)) {
+        fail(&failure, -EUSERS, "the tenant %s is at its limit of %lu paused sessions; delete one",
+             session->tenant->name, tenant_max_paused(session->tenant));
+        finish(pausing, &failure);
+    } else {
+        pausing->state_before = session->state;
+        session->paused_at = wall_now();
+        session_move(session, SESSION_PAUSED);
+        timer_stop(&session->expiry_timer);
+        timer_stop(&session->idle_timer);
+        timer_stop(&session->storing_timer);
+        session_still(session, on_still, pausing);
+    }
+}
+
+void session_pause(struct session *session, const char *actor, bool stores,
+                   control_callback *callback, void *userdata) {
+    struct pausing *pausing = NEW(struct pausing);
+    *pausing = (struct pausing){
+        .pauses = true, .stores = stores, .callback = callback, .userdata = userdata};
+    snprintf(pausing->actor, sizeof pausing->actor, "%s", actor);
+    errand_queue(&pausing->errand, session, begin);
+}
+
+static void put_away(struct session *session) {
+    struct pausing *pausing = NEW(struct pausing);
+    pausing->stores = true;
+    errand_queue(&pausing->errand, session, begin);
+}
+
+void sessions_put_away_paused(void) {
+    LIST_FOR_EACH (struct session, session, sessions_live(), link)
+        if (can_be_put_away(session))
+            put_away(session);
+}
+
+static void on_paused_in_time(void *userdata, const struct failure *failure) {
+    struct session *session = userdata;
+    if (failure)
+        session_end(session, session->reason,
+                    json_pack("{s:o}", "cause", json_repaired_string(failure->text)));
+}
+
+void session_time_out(struct session *session, enum end_reason reason) {
+    if (session->state == SESSION_PAUSED || wall_now() + SECOND >= session_end_of_life(session) ||
+        !equal(json_get_string(session->settings, "on_timeout"), "pause")) {
+        session_end(session, reason, NULL);
+        return;
+    }
+    session->reason = reason;
+    timer_stop(&session->expiry_timer);
+    timer_stop(&session->idle_timer);
+    session_pause(session, ACTOR_SYSTEM, false, on_paused_in_time, session);
+}
+
+static void on_settled(void *pausing, const struct failure *failure) {
+    finish(pausing, NULL);
+}
+
+static void settle(struct errand *errand) {
+    struct pausing *pausing = CONTAINER_OF(errand, struct pausing, errand);
+    if (errand->session->state == SESSION_PAUSED)
+        sandbox_pause(errand->session->sandbox, on_settled, pausing);
+    else
+        session_stir(errand->session, false, on_settled, pausing);
+}
+
+void session_settle_adopted(struct session *session) {
+    errand_queue(&NEW(struct pausing)->errand, session, settle);
+}

@@ -1,0 +1,17 @@
+/* Resuming a paused session, from memory or from the store. */
+#pragma once
+
+#include "session/session.h"
+
+/* Within an errand. It does nothing, at once, unless the session is paused; and after a failure it
+ * still is. Admission fails with -EUSERS for the tenant's quota, and -EAGAIN for the host. */
+void session_wake(struct session *session, const char *actor, control_callback *callback,
+                  void *userdata);
+/* The same, taking its turn. `actor` lasts until the callback. */
+void session_resume(struct session *session, const char *actor, control_callback *callback,
+                    void *userdata);
+
+/* The shape of a machine that had these settings, with that image. Fails with -ENOEXEC unless this
+ * host can go on with it. */
+int shape_for_revival(const json_t *settings, const struct image *image, struct shape *ret_shape,
+                      struct failure *failure);

@@ -1,0 +1,19 @@
+/* Taking a snapshot of a session. */
+#pragma once
+
+#include "session/session.h"
+#include "store/idempotency.h"
+
+struct snapshot_order {
+    const char *actor;
+    bool is_full;
+    uint64_t lifetime;
+    struct key_claim *claim; /* recorded along with it; or NULL */
+};
+
+/* `summary` is the snapshot as the API shows it, or NULL with a failure. */
+typedef void snapshot_callback(void *userdata, json_t *summary, const struct failure *failure);
+
+/* Takes its turn, and resumes the session if it is paused. */
+void session_snapshot(struct session *session, const struct snapshot_order *order,
+                      snapshot_callback *callback, void *userdata);

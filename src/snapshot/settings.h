@@ -1,0 +1,33 @@
+/* What the operator decides about snapshots, and the secrets in the files that this names. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/digest.h"
+#include "base/failure.h"
+
+#define MASTER_KEYS_MAX 16
+
+struct store_settings {
+    char *dir, *s3_url, *s3_region, *s3_credentials, *s3_ca_file, *master_key;
+    bool lazy_restore;
+};
+
+struct store_secrets {
+    struct digest master_keys[MASTER_KEYS_MAX]; /* the first is the current one */
+    size_t master_key_count;
+    char access_key[129], secret_key[129], session_token[4096];
+};
+
+/* Checks the settings too. These two block. */
+int store_secrets_read(const struct store_settings *settings, struct store_secrets *secrets,
+                       struct failure *failure);
+/* Where the settings name no master key: the one in the state folder, which a start makes. */
+int store_add_own_key(struct store_secrets *secrets, bool is_start, struct failure *failure);
+void store_adopt(const struct store_settings *settings, const struct store_secrets *secrets);
+
+/* Only `lazy_restore` changes in a reload, so other threads may read the rest. */
+const struct store_settings *store_settings(void);
+/* A copy, for any thread. */
+void store_secrets(struct store_secrets *ret_secrets);

@@ -1,0 +1,37 @@
+/* A snapshot or a paused session that is being read from the store. */
+#pragma once
+
+#include "base/workers.h"
+#include "isolation/kvm/capture.h"
+#include "snapshot/manifest.h"
+
+struct stored {
+    unsigned references;
+    char *tenant, *name;
+    const char *folder;
+    struct realm realm;
+    struct manifest manifest;
+    bool is_spent; /* it is removed once nothing reads it */
+
+    /* Once it is fetched, one of these. */
+    int archive;
+    struct capture *capture;
+
+    struct job job;
+    bool is_lazy;
+    struct failure failure;
+    control_callback *callback;
+    void *userdata;
+};
+
+/* Reads its manifest; one that has expired is -ENOENT. Returns a reference, in any case. */
+struct stored *stored_open(const char *tenant, const char *folder, const char *name,
+                           control_callback *callback, void *userdata);
+struct stored *stored_ref(struct stored *stored);
+/* Not while a call is under way. May be NULL. */
+void stored_unref(struct stored *stored);
+
+/* Once. From S3, memory may be left to a pager, and `stored` must then last until the start. */
+void stored_fetch(struct stored *stored, control_callback *callback, void *userdata);
+
+bool stored_is_full(const struct stored *stored);

@@ -1,0 +1,12 @@
+/* When the store is collected: each owner's realm after a deletion, at an expiry, and every hour.
+ * That also brings the index and each tenant's stored bytes into line with the store. */
+#pragma once
+
+#include <stdint.h>
+
+/* No later than that time on the wall clock. */
+void upkeep_plan(const char *owner, uint64_t time);
+
+/* Finds every owner, puts each key under the current master key, and removes the data of deleted
+ * keys. It repeats by itself. */
+void upkeep_survey(void);

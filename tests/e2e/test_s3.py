@@ -1,0 +1,121 @@
+"""The store in a real S3 server, and lazy restores from it."""
+
+import itertools
+import re
+import secrets
+
+import pytest
+import weir
+from harness.s3 import S3
+from inspection import eventually, eventually_ended
+
+pytestmark = pytest.mark.slow
+
+NOISE = "head -c {}M /dev/urandom | tee /dev/shm/noise | md5sum"
+CHECK = "md5sum < /dev/shm/noise"
+
+
+@pytest.fixture(scope="session")
+def s3(all_servers):
+    with S3(all_servers.internet) as started:
+        started.weir = started.network.within(weir.Weir)
+        yield started
+
+
+@pytest.fixture
+def bucket(s3):
+    """Settings for a prefix of this test's own, behind the weir."""
+    s3.weir.mend()
+    s3.prefix = secrets.token_hex(4)
+    return s3.settings(s3.prefix, weir.PORT) + "[pool]\nmax = 0\n"
+
+
+def bytes_read(api):
+    text = api.call("GET", "/metrics").body.decode()
+    return float(re.search(r'store_bytes_total{direction="read"} (.*)', text)[1])
+
+
+def is_lazy(session):
+    daemon = session.api.daemon
+    return daemon.host.attempt(f"test -L {daemon.state_dir}/sandboxes/{session.id}/source")[0] == 0
+
+
+@pytest.mark.core
+def test_requests_are_retried_and_lists_are_paged(own_daemon, s3, bucket):
+    api = own_daemon(bucket)
+    session = api.create()
+    digest = session.shell("head -c 3M /dev/urandom | tee noise | md5sum")
+    faults = {}
+    s3.weir.fault = lambda *request: next(
+        faults.setdefault(request, itertools.cycle(["busy", "drop", None]))
+    )
+
+    snapshot = session.snapshot()
+    assert own_daemon(bucket).create(snapshot=snapshot["id"]).shell("md5sum < noise") == digest
+
+    chunks = re.search(r"PUT /bucket(\S+/chunks)/", "\n".join(s3.weir.requests))[1]
+    s3.weir.mend()
+    s3.network.run(f"{s3.curl} -Z -X PUT -d junk '{s3.bucket}{chunks}/{'0' * 60}[0000-1100]'")
+    api.call("DELETE", f"/v1/snapshots/{session.snapshot()['id']}").expect(204)
+
+    def removed():
+        return {each for each in s3.weir.requests if re.match("DELETE .*/chunks/0{60}", each)}
+
+    eventually(lambda: len(removed()) == 1101, "the collection")
+    assert any("continuation-token" in each for each in s3.weir.requests)
+    assert api.create(snapshot=snapshot["id"]).shell("md5sum < noise") == digest
+
+    s3.weir.fault = lambda *request: "busy"
+    session.call("POST", "/snapshot").expect_problem(503, "store-unavailable", "503")
+    wanted = {"snapshot": snapshot["id"]}
+    api.call("POST", "/v1/sessions", wanted).expect_problem(503, "store-unavailable")
+    assert session.shell("echo on") == "on\n"
+
+
+@pytest.mark.kvm
+def test_a_second_daemon_restores_both_kinds_and_memory_comes_lazily(own_daemon, s3, bucket):
+    first = own_daemon(bucket)
+    session = first.create()
+    session.cell("kept=7; echo disk > file", "bash")
+    digest = session.shell(NOISE.format(40))
+    workspace, full = session.snapshot(), session.snapshot(kind="full")
+    first.daemon.close()
+
+    api = own_daemon(bucket)
+    eventually(lambda: api.items("/v1/snapshots"), "the index")
+    assert sorted(api.items("/v1/snapshots"), key=str) == sorted([workspace, full], key=str)
+    assert api.create(snapshot=workspace["id"]).shell("cat file") == "disk\n"
+    fetched_whole = api.create(snapshot=full["id"])
+    assert fetched_whole.cell("echo $kept $(<file)", "bash")["stdout"] == "7 disk\n"
+    eventually(lambda: not is_lazy(fetched_whole), "the prefetching")
+    s3.weir.fault = lambda *request: "busy"
+    assert fetched_whole.shell(CHECK) == digest
+    s3.weir.mend()
+
+    before = bytes_read(api)
+    copy = api.create(snapshot=full["id"])
+    copy.shell("true")
+    assert bytes_read(api) - before < full["bytes"] / 2
+    api.daemon.stop("KILL")
+    assert is_lazy(copy)
+    api.daemon.start()
+    (child,) = copy.fork(1)
+    assert child.shell(CHECK) == copy.shell(CHECK) == digest
+    assert copy.pause(store=True)["stored"] and copy.shell(CHECK) == digest
+
+
+@pytest.mark.kvm
+def test_a_store_that_fails_ends_a_lazy_session_with_a_reason(own_daemon, s3, bucket):
+    api = own_daemon(bucket)
+    session = api.create()
+    session.shell(NOISE.format(20))
+    wanted = {"snapshot": session.snapshot(kind="full")["id"]}
+
+    for fault, cause in ("flip", "fails authentication"), ("drop", "S3 does not answer"):
+        s3.weir.mend()
+        copy = api.create(**wanted)
+        s3.weir.fault = lambda method, path: fault if "/chunks/" in path else None
+        reply = copy.try_exec(command=CHECK)
+        assert reply.status == 410 or not reply.json["stdout"]
+        end = eventually_ended(copy)
+        assert end["reason"] == "store-failed" and cause in end["cause"]

@@ -1,0 +1,153 @@
+"""Workspace snapshots: all that a session has changed on its disk."""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import artifacts
+from harness.daemon import Daemon
+from client import Api
+from inspection import eventually
+
+CHANGES = r"""
+set -e
+cd /workspace
+mkdir -p 'deep/雪 +%' empty && echo text > 'deep/雪 +%/a' && echo bytes > $'not\xffutf8\n'
+head -c 300000 /dev/urandom > random && : > nothing
+truncate -s 64M sparse && echo end >> sparse
+ln 'deep/雪 +%/a' hard && ln -s random soft && ln -s /nowhere dangling
+install -m 4751 -o 1000 -g 50 /dev/null special && chmod 500 empty
+echo kept > /tmp/kept && echo '# edited' >> /etc/bash.bashrc && chmod 600 /etc/issue
+rm /etc/debian_version && rm -r /usr/share/git-core
+rm -r /etc/skel && mkdir /etc/skel && echo new > /etc/skel/only
+rm -r /etc/terminfo && ln -s /tmp /etc/terminfo && rm /etc/motd && mkdir /etc/motd
+mv /usr/share/base-files /usr/share/moved
+touch -d '2001-02-03 04:05:06.789' random deep
+"""
+CENSUS = r"""
+cd /
+find workspace tmp/kept etc/{bash.bashrc,issue,skel,terminfo,motd} usr/share/moved \
+    \( -type d -printf '%p %m %U %G\n' \) -o \( -type l -printf '%p %l\n' \) \
+    -o -printf '%p %m %U %G %s %Ts\n' -exec md5sum {} + | sort | base64
+stat -c %y workspace/random workspace/deep
+ls -d etc/debian_version usr/share/{git-core,base-files} 2>&1
+[ workspace/deep/*/a -ef workspace/hard ] && echo linked
+"""
+
+
+def changed_session(api, **fields):
+    session = api.create(image="shell", **fields)
+    session.shell(CHANGES, user="root")
+    return session, session.shell(CENSUS, user="root")
+
+
+def test_a_session_from_a_snapshot_has_the_same_files_at_any_size(api):
+    tenant = api.tenant()
+    session, census = changed_session(tenant, labels={"turn": "1"})
+    name = session.shell("hostname")
+
+    snapshot = session.snapshot()
+    assert session.read()["state"] == "running"
+    session.shell("echo later > random", user="root")
+    session.delete()
+    copy = tenant.create(snapshot=snapshot["id"].upper(), size="tiny")
+
+    assert copy.shell(CENSUS, user="root") == census
+    assert census.count("No such file") == 3 and census.endswith("linked\n")
+    assert copy.shell("cat /etc/hostname") == copy.shell("hostname") != name
+    assert (copy.created["image"], copy.created["size"]) == (session.created["image"], "tiny")
+    assert (snapshot["kind"], snapshot["labels"]) == ("workspace", {"turn": "1"})
+    assert 300_000 < snapshot["bytes"] < 1_000_000
+    assert session.audit(kind="snapshot.created")[0]["snapshot"] == snapshot["id"]
+    assert copy.audit(kind="session.created")[0]["snapshot"].lower() == snapshot["id"]
+    assert tenant.create(snapshot=copy.snapshot()["id"]).shell(CENSUS, user="root") == census
+
+
+def test_an_installed_package_comes_along(tenant):
+    session = tenant.allowing("site.test", image="python")
+    session.shell("pip install -q -i https://site.test/simple greeting")
+
+    copy = tenant.create(snapshot=session.snapshot()["id"])
+
+    assert copy.value("import greeting; greeting.TEXT") == "'hello from a wheel'"
+    assert copy.created["network"] == {"mode": "none"}
+
+
+@pytest.mark.kvm
+@pytest.mark.slow
+def test_one_made_on_either_isolation_opens_on_the_other(own_daemon, host, tmp_path):
+    shared = host.scratch / f"store-{tmp_path.name}"
+    host.run(f"mkdir -m 777 {shared}; openssl rand -hex 32 > {shared}.key; chmod 644 {shared}.key")
+    store = f"[snapshots]\ndir = {shared}\nmaster_key = {shared}.key\n[pool]\nmax = 0\n"
+    kvm = own_daemon(store)
+    # gVisor cannot map an image's owners on the file system that an emulated host shares.
+    images = host.scratch / f"images-{tmp_path.name}"
+    (shell,) = artifacts.build_images().glob("shell@*")
+    host.run(
+        f"""
+        mkdir -p {images}/{shell.name} && cd {images}/{shell.name} && cp {shell}/image.json .
+        unsquashfs -q -n -d root {shell}/root.squashfs bin sbin lib lib64 etc home tmp workspace \
+            proc dev sys run usr/bin usr/lib64 usr/lib/x86_64-linux-gnu usr/share/base-files \
+            usr/share/git-core
+        """
+    )
+    overlay = tmp_path / "gvisor.conf"
+    overlay.write_text(
+        f"isolation = gvisor\nuser = {json.dumps(kvm.daemon.first_uid - 1)}\n{store}warm =\n"
+        f"[guest]\nimages_dir = {images}\n[sessions]\ndefault_image = shell\n"
+    )
+
+    with Daemon(host, artifacts.build_for("kvm"), overlay) as daemon:
+        gvisor = Api(daemon)
+        for maker, opener in (kvm, gvisor), (gvisor, kvm):
+            session, census = changed_session(maker)
+            copy = opener.create(snapshot=session.snapshot()["id"])
+            assert copy.created["isolation"] != session.created["isolation"]
+            assert copy.shell(CENSUS, user="root") == census
+        full = kvm.create().snapshot(kind="full")["id"]
+        refused = gvisor.call("POST", "/v1/sessions", {"snapshot": full})
+        refused.expect_problem(501, "not-supported", "needs KVM")
+
+
+def test_files_that_do_not_fit_are_refused(api):
+    session = api.create(image="shell")
+    session.shell("head -c 30M /dev/zero | tr '\\0' x > big")
+    wanted = {"snapshot": session.snapshot()["id"], "limits": {"disk_bytes": 16 << 20}}
+
+    api.call("POST", "/v1/sessions", wanted).expect_problem(507, "disk-full", "workspace/big")
+
+
+@pytest.mark.core
+def test_snapshots_are_listed_read_deleted_and_expire(api):
+    tenant = api.tenant(max_snapshot_ttl_s=3600)
+    session = tenant.create(image="shell")
+    headers = {"Idempotency-Key": "turn-1"}
+    with ThreadPoolExecutor() as threads:
+        replies = list(
+            threads.map(lambda _: session.call("POST", "/snapshot", {}, headers), range(5))
+        )
+    first = replies[0].expect(201).json
+    brief, path = session.snapshot(ttl_s=3), replies[0].headers["Location"]
+
+    assert all(reply.json == first for reply in replies)
+    assert tenant.items("/v1/snapshots", limit=1) == [first, brief]
+    assert tenant.call("GET", path).json == first
+    assert session.read()["state"] == "assigned"
+    session.call("POST", "/snapshot", {"ttl_s": 3601}).expect_problem(403, "forbidden", "ttl_s")
+    session.call("POST", "/snapshot", {"kind": "x"}).expect_problem(400, "invalid-request", "kind")
+
+    tenant.call("DELETE", path).expect(204)
+    time.sleep(3)
+    for gone in first["id"], brief["id"], "snap_../../keys", "x":
+        tenant.call("GET", f"/v1/snapshots/{gone[:8]}").expect_problem(404, "not-found")
+        tenant.call("POST", "/v1/sessions", {"snapshot": gone}).expect_problem(404, "not-found")
+    assert tenant.items("/v1/snapshots") == []
+    eventually(lambda: api.call("GET", tenant.path).json["stored_bytes"] == 0, "the collection")
+
+
+@pytest.mark.gvisor
+def test_what_needs_kvm_says_so(session):
+    for path, body in ("/fork", {}), ("/snapshot", {"kind": "full"}), ("/pause", {"store": True}):
+        session.call("POST", path, body).expect_problem(501, "not-supported", "needs KVM")
+    assert session.shell("echo on") == "on\n"

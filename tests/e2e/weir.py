@@ -1,0 +1,57 @@
+"""Stands between a daemon and the S3 server, and fails when it is told to."""
+
+import http.client
+import http.server
+import threading
+
+from harness import internet, s3
+
+PORT = 9000
+
+
+class Relay(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *arguments):
+        """The weir has its own log."""
+
+    def do_GET(self):
+        body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        self.server.requests.append(f"{self.command} {self.path}")
+        fault = self.server.fault(self.command, self.path)
+        if fault == "drop":
+            self.close_connection = True
+            return
+        status, size, data = 503, 0, b""
+        if fault != "busy":
+            upstream = http.client.HTTPConnection(internet.SITE, s3.PORT)
+            upstream.request(self.command, self.path, body or None, dict(self.headers))
+            reply = upstream.getresponse()
+            status, data = reply.status, reply.read()
+            size = reply.headers["Content-Length"] or len(data)
+            upstream.close()
+        self.send_response(status)
+        self.send_header("Content-Length", size)
+        self.end_headers()
+        self.wfile.write(data[:-1] + bytes([data[-1] ^ 1]) if fault == "flip" else data)
+
+    do_PUT = do_HEAD = do_DELETE = do_GET
+
+
+class Weir(http.server.ThreadingHTTPServer):
+    """`fault` gives "busy", "drop", "flip" or None for a method and a path."""
+
+    request_queue_size = 128
+
+    def __init__(self):
+        """Within the tests' internet, where its threads then stay."""
+        super().__init__((internet.SITE, PORT), Relay)
+        self.mend()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def mend(self):
+        self.requests, self.fault = [], lambda method, path: None
+
+    def handle_error(self, request, peer):
+        """Daemons are killed in the middle of requests."""
