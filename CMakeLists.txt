@@ -62,10 +62,17 @@ target_link_libraries(vmm jailed ${liburing_STATIC_LIBRARIES})
 target_link_libraries(cli base PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libcurl)
 list(REMOVE_ITEM libarchive_STATIC_LIBRARIES xml2) # only for xar, which the agent does not read
 target_link_libraries(agent base ${jansson_STATIC_LIBRARIES} ${libarchive_STATIC_LIBRARIES})
+add_library(reseed-openssl MODULE guest-shim/reseed_openssl.c)
+set_target_properties(reseed-openssl PROPERTIES PREFIX "")
+target_compile_options(reseed-openssl PRIVATE -fno-sanitize=all)
+target_link_options(reseed-openssl PRIVATE -fno-sanitize=all -nostdlib -s -z noseparate-code)
+add_dependencies(agent reseed-openssl)
+set(reseeder "${PROJECT_BINARY_DIR}/reseed-openssl.so")
 file(GLOB drivers CONFIGURE_DEPENDS guest-agent/drivers/*.*)
 set_source_files_properties(guest-agent/code/languages.c PROPERTIES
-    COMPILE_DEFINITIONS DRIVERS_DIR="${PROJECT_SOURCE_DIR}/guest-agent/drivers"
-    OBJECT_DEPENDS "${drivers}")
+    COMPILE_DEFINITIONS
+    "DRIVERS_DIR=\"${PROJECT_SOURCE_DIR}/guest-agent/drivers\";RESEEDER=\"${reseeder}\""
+    OBJECT_DEPENDS "${drivers};${reseeder}")
 
 if(MAYFLY_UNIT_TESTS)
     enable_testing()
@@ -125,4 +132,7 @@ install(FILES "${initramfs}" DESTINATION libexec/mayfly)
 add_program(inject-system-call tools tests/e2e/tools/inject_system_call.c base)
 add_program(search-memory tools tests/e2e/tools/search_memory.c base)
 add_program(count-allowed-calls tools tests/e2e/tools/count_allowed_calls.c seccomp-filter)
-add_program(time-to-first-command tools tests/bench/time_to_first_command.c cli)
+add_library(bench STATIC tests/bench/api.c)
+target_link_libraries(bench cli)
+add_program(time-to-first-command tools tests/bench/time_to_first_command.c bench)
+add_program(time-copies tools tests/bench/time_copies.c bench)

@@ -12,14 +12,15 @@
 #define DRIVERS AGENT_RUN_DIR "/drivers"
 #define EARLY_FOR_ALL " LD_ LANG LC_ TZ HOME OPENSSL_ OMP_ OPENBLAS_"
 
-/* Each file's name and its text, and then an empty name. */
-#define EMBED(name) ".asciz \"" name "\"\n.incbin \"" DRIVERS_DIR "/" name "\"\n.byte 0\n"
+/* Each file's name, its size and its bytes; and then an empty name. */
+#define EMBED_AS(name, path) ".asciz \"" name "\"\n.long 2f - 1f\n1: .incbin \"" path "\"\n2:\n"
+#define EMBED(name) EMBED_AS(name, DRIVERS_DIR "/" name)
 // clang-format off
 __asm__(".pushsection .rodata\n"
         "driver_files:\n"
         EMBED("python.py") EMBED("mayfly_display.py") EMBED("mayfly_events.py")
         EMBED("mayfly_magics.py") EMBED("javascript.js") EMBED("mayfly_modules.js")
-        EMBED("r.R") EMBED("bash.sh")
+        EMBED("r.R") EMBED("bash.sh") EMBED_AS("reseed-openssl.so", RESEEDER)
         ".byte 0\n"
         ".popsection");
 // clang-format on
@@ -63,12 +64,13 @@ char *language_locate(const struct language *language, const json_t *environment
 static int write_drivers(void) {
     static bool is_done;
     mkdir(DRIVERS, 0755);
-    for (const char *name = driver_files, *text; *name && !is_done;
-         name = text + strlen(text) + 1) {
-        text = name + strlen(name) + 1;
+    uint32_t size;
+    for (const char *name = driver_files, *text; *name && !is_done; name = text + size) {
+        text = name + strlen(name) + 1 + sizeof size;
+        memcpy(&size, text - sizeof size, sizeof size);
         AUTO_FREE char *path = format_string(DRIVERS "/%s", name);
         AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0444);
-        int result = fd < 0 ? -errno : write_all(fd, text, strlen(text));
+        int result = fd < 0 ? -errno : write_all(fd, text, size);
         if (result < 0)
             return result;
     }

@@ -13,12 +13,16 @@ const modules = require('./mayfly_modules.js');
 const EVENTS_FD = 3;
 const ORDERS_FD = 4;
 const RECEIPTS_FD = 5;
+// What node:crypto draws ahead.
+const CACHED_UUIDS = 128;
+const CACHED_INTEGERS = 1024;
 const TEXT_MAX = 32768;
 const PNG_SIGNATURE = Buffer.from('89504e47', 'hex');
 
 const folder = process.argv[2];
 const session = new inspector.Session();
 let cellCount = 0;
+let hasServed = false;
 /** @type {(error: Error) => void} */
 let interrupt = () => {};
 
@@ -130,6 +134,18 @@ function reseed() {
     Math.random = () => ((next() >>> 5) * 2 ** 26 + (next() >>> 6)) / 2 ** 53;
 }
 
+// A base's clones need none of this, since their OpenSSL finds its generators stale. A fork's does not.
+function reseedCrypto() {
+    try {
+        Reflect.get(process, 'dlopen')({ exports: {} }, `${__dirname}/reseed-openssl.so`);
+    } catch {
+        // It is no addon, and has done its work by being loaded.
+    }
+    const crypto = require('node:crypto');
+    for (let i = 0; i < CACHED_UUIDS; i++) crypto.randomUUID();
+    for (let i = 0; i < CACHED_INTEGERS; i++) crypto.randomInt(2);
+}
+
 // A stream ends only once, and each cell has input of its own.
 function renewInput() {
     /** @type {fs.ReadStream | undefined} */
@@ -149,6 +165,8 @@ async function takeOrder() {
         else delete process.env[name];
     }
     if (flags.includes('s')) reseed();
+    if (flags.includes('s') && hasServed) reseedCrypto();
+    hasServed ||= !flags.includes('w');
     renewInput();
     try {
         if (cwd) process.chdir(cwd);

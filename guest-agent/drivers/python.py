@@ -142,6 +142,8 @@ def reseed() -> None:
     for name in "random", "numpy.random":
         if name in sys.modules:
             sys.modules[name].seed()
+    if "_ssl" in sys.modules:
+        sys.modules["_ssl"].RAND_add(os.urandom(32), 32)
     if "tempfile" in sys.modules:
         vars(sys.modules["tempfile"])["_name_sequence"] = None
 

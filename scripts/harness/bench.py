@@ -7,7 +7,7 @@ import shlex
 import statistics
 from dataclasses import dataclass
 
-from harness import artifacts, bench_audit, bench_network, packages
+from harness import artifacts, bench_audit, bench_network, bench_snapshots, internet, packages
 from harness.artifacts import Artifacts
 from harness.daemon import Daemon
 from harness.emulated import EmulatedHost
@@ -146,7 +146,7 @@ def print_table(title: str, paths: dict[str, Figures]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(
-        prog="scripts/bench", description="Measures how sessions start, the audit, and the gateway."
+        prog="scripts/bench", description="Measures starts, copies, the audit and the gateway."
     )
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     arguments = parser.parse_args()
@@ -162,12 +162,17 @@ def main() -> int:
         say("timing refusals")
         with daemon_for(host, built, "max = 0") as daemon:
             refusals = {"kvm": bench_network.time_refusals(daemon)}
+        with daemon_for(host, built, "max = 0") as daemon:
+            copies = bench_snapshots.time_copies(daemon)
     with LocalHost() as host:
         built = artifacts.build_for("gvisor")
         gvisor = {path: measure(host, built, path) for path in ("cold", "pool")}
         audit = bench_audit.measure(host, built)
     packages.install(packages.BENCH)
+    packages.seaweedfs()
+    internet.seal()
     gateway, refusals["gvisor"] = bench_network.measure(built)
+    store = bench_snapshots.measure_store(artifacts.build_for("kvm"))
     pandas_vs_import = round(pandas.median_ms / import_ms, 4)
     gateway_vs_direct = round(gateway["gateway_mib_per_s"] / gateway["direct_mib_per_s"], 3)
 
@@ -178,6 +183,7 @@ def main() -> int:
         print(f"\nA create and a first pandas cell, from the pool, take {pandas.median_ms} ms:")
         print(f"{pandas_vs_import} of the {import_ms:.0f} ms that importing it takes on the host.")
         print(f"That session then has {pandas.idle_private_mib} MiB of private memory.")
+        bench_snapshots.print_figures(copies, store, clock)
         print_table("gVisor, in real time:", gvisor)
         print(f"\nAmong {bench_audit.RECORDS:,} audit records, in real time:\n")
         print(f"A search by session takes {audit['by_session_ms']} ms,")
@@ -197,11 +203,16 @@ def main() -> int:
         "idle_mib": paths["pool"].idle_cgroup_mib,
         "pandas_vs_import": pandas_vs_import,
         "gateway_vs_direct": gateway_vs_direct,
+        **bench_snapshots.ratios(copies),
+        "second_snapshot_mib": store["second_adds_mib"],
+        "lazy_fetched_part": round(store["lazy_fetched_mib"] / store["snapshot_mib"], 4),
     }
     report = {
         "clock": clock,
         "paths": paths,
         "pandas": {"first_cell": pandas, "import_ms": import_ms},
+        "copies_ms": copies,
+        "store": store,
         "gvisor": gvisor,
         "audit": audit,
         "gateway": gateway,

@@ -83,9 +83,8 @@ def compare_downloads(daemon: Daemon) -> dict[str, float]:
 
 
 def measure(built: Artifacts) -> tuple[dict[str, float], dict[str, float]]:
-    """The downloads and the refusals. It leaves this process sealed from the network."""
+    """The downloads and the refusals. The process is sealed from the network."""
     say("timing downloads through a gateway")
-    internet.seal()
     with LocalHost() as host, Internet(host) as network:
         start_server(host, network)
         overlay = host.run_dir / "network.conf"

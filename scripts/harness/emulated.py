@@ -29,12 +29,15 @@ class EmulatedHost(Host):
     slowness = 4
     address = "10.0.2.15"
 
-    def __init__(self, counted_time: bool = False, has_uplink: bool = False) -> None:
+    def __init__(
+        self, counted_time: bool = False, has_uplink: bool = False, cpu: str = "max"
+    ) -> None:
         """In counted time, the host's clock advances by 1 ns for each instruction."""
         super().__init__()
         self.counted_time = counted_time
         self.slowness *= 5 if counted_time else 1
         self.has_uplink = has_uplink
+        self.cpu = cpu
         self.scratch = Path("/scratch")
         self.processes: list[subprocess.Popen[bytes]] = []
         self.channels: list[BufferedRWPair] = []
@@ -63,7 +66,7 @@ class EmulatedHost(Host):
         # periodic tick always brings one. In counted time, timers cannot race with the CPU.
         tick = "" if self.counted_time else "nohz=off highres=off"
         # These are slow to emulate. In counted time they stay, as they would on hardware.
-        cpu = "max" if self.counted_time else "max,la57=off,erms=off,pku=off,smap=off"
+        cpu = self.cpu + ("" if self.counted_time else ",la57=off,erms=off,pku=off,smap=off")
         lax = "" if self.counted_time else "init_on_alloc=0 audit=0 hardened_usercopy=off"
         arguments = (
             f"console=ttyS0 quiet panic=-1 mitigations=off no_timer_check net.ifnames=0 {tick}"

@@ -84,4 +84,5 @@ class Internet(Service):
         )
 
     def close(self) -> None:
+        self.host.attempt("ip link delete wan")
         self.thread.shutdown()

@@ -115,7 +115,7 @@ json_t *plan_from_snapshot(json_t *body, struct session_plan *plan) {
                           ? plan_from_full(wanted, header, plan)
                           : plan_from_workspace(wanted, json_object_get(header, "settings"), plan);
     if (!problem)
-        json_object_set(plan->settings, "snapshot", json_object_get(body, "snapshot"));
+        json_object_set_new(plan->settings, "snapshot", json_string(plan->source->name));
     return problem;
 }
 

@@ -183,6 +183,8 @@ static int start_as_core(struct failure *failure) {
         secrets_load(&config.egress.secrets_dir, networks_renew_secrets, failure) < 0)
         return failure->error;
     sessions_configure(&config.sessions);
+    disk_set_reserve(&config.sessions.reserved_disk_bytes);
+    upkeep_configure(session_lives);
     imports_configure(admission_spare_disk);
     connector_start();
     broker_start();

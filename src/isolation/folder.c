@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <sys/vfs.h>
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
@@ -67,6 +68,20 @@ void folder_remove(const char *id) {
     int result = remove_tree(folder_path(id, NULL).text);
     if (result < 0 && result != -ENOENT)
         log_error("cannot remove the files of %s: %s", id, strerror(-result));
+}
+
+static const uint64_t *reserve;
+
+void disk_set_reserve(const uint64_t *bytes) {
+    reserve = bytes;
+}
+
+int disk_check_room(int fd) {
+    struct statfs disk;
+    return reserve && fstatfs(fd, &disk) == 0 &&
+                   disk.f_bavail * disk.f_bsize < __atomic_load_n(reserve, __ATOMIC_RELAXED)
+               ? -ENOSPC
+               : 0;
 }
 
 int draft_create(int *ret_read_only) {

@@ -25,6 +25,10 @@ struct folder_path mounted_disk_path(int slot);
 int folder_create(const char *id);
 void folder_remove(const char *id);
 
+/* `bytes` points to the setting. Any thread may then ask whether a file has eaten into it. */
+void disk_set_reserve(const uint64_t *bytes);
+int disk_check_room(int fd);
+
 /* A file with no name, so that no crash leaves it behind. `ret_read_only` may be NULL. */
 int draft_create(int *ret_read_only);
 

@@ -42,8 +42,9 @@ static int take_frame(struct transfer *transfer, const struct frame *frame) {
     if (frame->kind != FRAME_DATA)
         return 0;
     if ((transfer->moved += frame->size) > transfer->room)
-        return fail(failure, -ENOSPC, "the host's disk has no room for the session's files");
-    int result = write_all(transfer->sink, frame->data, frame->size);
+        return fail(failure, -EFBIG, "the session's files are far larger than its disk");
+    int result =
+        disk_check_room(transfer->sink) ?: write_all(transfer->sink, frame->data, frame->size);
     return result < 0 ? fail_because(failure, result, "cannot write the session's files") : 0;
 }
 

@@ -4,7 +4,7 @@
 
 #include "isolation/sandbox.h"
 
-/* Fails with -ENOSPC past `room` bytes. */
+/* Fails with -EFBIG past `room` bytes. */
 void workspace_pack(struct sandbox *sandbox, int archive, uint64_t room, control_callback *callback,
                     void *userdata);
 /* Before it is a session's, and so it is not destroyed. */

@@ -150,7 +150,7 @@ static void store_if_asked(struct pausing *pausing) {
     const struct layer_shape shape = session_layer_shape(session);
     if (pausing->stores && can_be_put_away(session) &&
         (pausing->pauses || !errands_will_wake(session)))
-        sandbox_capture(session->sandbox, &shape, true, session_draft_room(), on_captured, pausing);
+        sandbox_capture(session->sandbox, &shape, true, on_captured, pausing);
     else
         finish(pausing, NULL);
 }

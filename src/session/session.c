@@ -255,6 +255,10 @@ size_t sessions_live_count(void) {
     return live_count;
 }
 
+bool session_lives(const char *id) {
+    return tfind(id, &table, by_id) != NULL;
+}
+
 void session_find(const char *id, session_callback *callback, void *userdata) {
     struct session *const *found = tfind(id, &table, by_id);
     if (found)

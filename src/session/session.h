@@ -112,6 +112,8 @@ uint64_t session_end_of_life(const struct session *session);
 void session_restart_timers(struct session *session);
 const struct link *sessions_live(void);
 size_t sessions_live_count(void);
+/* Or has an end that is not yet on record. */
+bool session_lives(const char *id);
 void session_note_usage(struct session *session, const struct usage *usage);
 
 /* Gives a session, live or ended, for the length of the call; NULL if there is none. May call back

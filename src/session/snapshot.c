@@ -118,13 +118,11 @@ static void on_awake(void *userdata, const struct failure *given) {
         return;
     }
     session_note_snapshotting(session, true);
-    uint64_t room = session_draft_room();
     if (taking->order.is_full)
         session_capture(session, true, on_captured, taking);
     else
         workspace_pack(session->sandbox, taking->archive,
-                       MIN(room, 2 * session_limit(session, "disk_bytes") + ARCHIVE_SLACK), on_read,
-                       taking);
+                       2 * session_limit(session, "disk_bytes") + ARCHIVE_SLACK, on_read, taking);
 }
 
 static void begin(struct errand *errand) {

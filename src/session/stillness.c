@@ -3,7 +3,6 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "isolation/agent_call.h"
-#include "session/admission.h"
 
 /* A failure is kept while the guest is set going again. */
 struct steps {
@@ -88,8 +87,7 @@ static void on_paused(void *userdata, const struct failure *failure) {
     if (failure || !session_is_live(steps->session))
         stir(steps, failure);
     else if (steps->captured)
-        sandbox_capture(steps->session->sandbox, &shape, steps->is_whole, session_draft_room(),
-                        on_captured, steps);
+        sandbox_capture(steps->session->sandbox, &shape, steps->is_whole, on_captured, steps);
     else
         finish(steps);
 }
@@ -133,9 +131,4 @@ void session_capture(struct session *session, bool is_whole, capture_callback *c
 struct layer_shape session_layer_shape(const struct session *session) {
     return (struct layer_shape){session_limit(session, "disk_bytes") / MIB * MIB,
                                 json_get_integer(session->settings, "memory_bytes")};
-}
-
-uint64_t session_draft_room(void) {
-    int64_t spare = admission_spare_disk();
-    return MAX(spare, 0);
 }

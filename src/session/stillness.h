@@ -19,5 +19,3 @@ void session_capture(struct session *session, bool is_whole, capture_callback *c
                      void *userdata);
 
 struct layer_shape session_layer_shape(const struct session *session);
-/* What a capture or an archive may take of the host's disk. */
-uint64_t session_draft_room(void);

@@ -88,6 +88,8 @@ static int read_manifest(const struct realm *realm, const char *folder, const ch
                             json_pack("{s:O*, s:I}", "summary",
                                       json_object_get(manifest.header, "summary"), "expires_us",
                                       (json_int_t)expires));
+    else if (equal(json_get_string(manifest.header, "user"), objects_user()))
+        json_object_set_new(sweep->paused, name, json_stringn(name, strcspn(name, ".")));
     size_t before = survey->needed.size;
     for (size_t i = 0; i < manifest_count(&manifest); i++)
         buffer_append(&survey->needed, &manifest_piece(&manifest, i)->chunk, sizeof(struct digest));
@@ -189,7 +191,9 @@ static int conclude(const struct realm *realm, struct sweep *sweep, struct failu
 int sweep_run(struct sweep *sweep, const char *owner, struct failure *failure) {
     struct realm realm = {0};
     json_decref(sweep->snapshots);
+    json_decref(sweep->paused);
     sweep->snapshots = json_object();
+    sweep->paused = json_object();
     sweep->next_expiry = UINT64_MAX;
     int result = realm_enter(&realm, owner, REALM_LOOK, failure);
     if (result == -ENOENT) {
@@ -215,6 +219,7 @@ int sweep_run(struct sweep *sweep, const char *owner, struct failure *failure) {
 void sweep_free(struct sweep *sweep) {
     forget_announcement(sweep);
     json_decref(sweep->snapshots);
+    json_decref(sweep->paused);
 }
 
 /* Returns 1 while someone may still be writing there. */

@@ -15,6 +15,7 @@ struct sweep {
     /* What the last round found. */
     json_t
         *snapshots; /* by id: its header's "summary" and "expires_us", or null if it is damaged */
+    json_t *paused; /* by name, the id of each session that this daemon stored */
     uint64_t bytes, next_expiry;
 };
 

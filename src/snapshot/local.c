@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "isolation/folder.h"
 #include "snapshot/settings.h"
 
 #define DEFAULT_DIR "snapshots"
@@ -69,6 +70,8 @@ static int put(const char *name, const struct buffer *data, enum put_mode mode,
     AUTO_FREE char *path = path_of(name), *draft = format_string("%s/XXXXXX", drafts);
     AUTO_CLOSE int fd = mkostemp(draft, O_CLOEXEC);
     int result = fd < 0 ? -errno : write_all(fd, data->data, data->size);
+    if (result == 0 && data->size > 0 && mode == PUT_BULK && !*store_settings()->dir)
+        result = disk_check_room(fd);
     if (result == 0 && data->size > 0 && fdatasync(fd) < 0)
         result = -errno;
     if (result == 0 && (result = give_name(draft, path, mode)) == -ENOENT)

@@ -15,15 +15,15 @@
 #include "isolation/control.h"
 #include "isolation/folder.h"
 #include "isolation/kvm/origins.h"
+#include "snapshot/settings.h"
 #include "snapshot/spans.h"
 #include "snapshot/stored.h"
 
 /* In the sandbox's folder until all has arrived: FOLDER/NAME of its manifest. */
 #define SOURCE_LINK "source"
 #define THREADS 4
-/* Prefetching begins when no page has been missed for this long, or at the latest after that. */
-#define QUIET (2 * SECOND)
-#define PREFETCH_DELAY_MAX (30 * SECOND)
+/* A guest that is never quiet is waited for this many times as long. */
+#define PATIENCE_FACTOR 15
 
 struct pager {
     struct job job;
@@ -31,7 +31,7 @@ struct pager {
     struct sandbox *sandbox; /* NULL once it is abandoned */
     char id[SANDBOX_ID_CAPACITY];
     int lender, faults, base, stop;
-    uint64_t address, began;
+    uint64_t address, began, quiet;
     size_t first, count; /* of the manifest's pieces */
     atomic_bool *is_claimed;
     atomic_size_t next, missing;
@@ -89,8 +89,8 @@ static size_t read_fault(struct pager *pager) {
 static uint64_t prefetch_time(const struct pager *pager) {
     uint64_t last = pager->last_fault;
     return pager->next >= pager->count ? UINT64_MAX
-           : last                      ? MIN(last + QUIET, pager->began + PREFETCH_DELAY_MAX)
-                                       : monotonic_now() + QUIET;
+           : last ? MIN(last + pager->quiet, pager->began + PATIENCE_FACTOR * pager->quiet)
+                  : monotonic_now() + SECOND;
 }
 
 static int serve(void *userdata, size_t thread, struct failure *failure) {
@@ -171,6 +171,7 @@ static struct pager *pager_new(struct sandbox *sandbox) {
     struct pager *pager = NEW(struct pager);
     pager->lender = pager->faults = pager->base = pager->stop = -1;
     pager->began = monotonic_now();
+    pager->quiet = (uint64_t)(store_settings()->prefetch_after_s * SECOND);
     pager->sandbox = sandbox;
     sandbox->alias = &pager->sandbox;
     memcpy(pager->id, sandbox->id, sizeof pager->id);

@@ -97,6 +97,7 @@ void store_save(const struct save_order *order, save_callback *callback, void *u
     /* No other thread may share any of it. */
     saving->order.header = saving->manifest.header = json_deep_copy(order->header);
     json_decref(order->header);
+    json_object_set_new(saving->manifest.header, "user", json_string(objects_user()));
     saving->realm.stored = &tenant_ref(order->tenant)->stored_bytes;
     saving->realm.quota = tenant_snapshot_bytes(order->tenant);
     saving->callback = callback;

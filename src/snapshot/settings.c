@@ -82,8 +82,8 @@ static int read_credentials(const char *path, struct store_secrets *secrets,
     for (char *value; (value = strsep(&rest, "\n")) && !(*value == '[' && *secrets->access_key);) {
         value += strspn(value, BLANKS);
         const char *name = strsep(&value, BLANKS "=");
+        value = value ? value + strspn(value, BLANKS "=\"") : NULL;
         for (size_t i = 0; value && i < ARRAY_SIZE(members); i++) {
-            value += strspn(value, BLANKS "=\"");
             if (strcasecmp(name, members[i].name) == 0 &&
                 (size_t)snprintf(members[i].value, members[i].capacity, "%.*s",
                                  (int)strcspn(value, BLANKS "\""), value) >= members[i].capacity)

@@ -12,6 +12,7 @@
 struct store_settings {
     char *dir, *s3_url, *s3_region, *s3_credentials, *s3_ca_file, *master_key;
     bool lazy_restore;
+    double prefetch_after_s;
 };
 
 struct store_secrets {
@@ -27,7 +28,7 @@ int store_secrets_read(const struct store_settings *settings, struct store_secre
 int store_add_own_key(struct store_secrets *secrets, bool is_start, struct failure *failure);
 void store_adopt(const struct store_settings *settings, const struct store_secrets *secrets);
 
-/* Only `lazy_restore` changes in a reload, so other threads may read the rest. */
+/* Other threads may read only the store's place, which no reload changes. */
 const struct store_settings *store_settings(void);
 /* A copy, for any thread. */
 void store_secrets(struct store_secrets *ret_secrets);

@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/parallel.h"
+#include "isolation/folder.h"
 #include "isolation/kvm/layers.h"
 #include "snapshot/objects.h"
 
@@ -125,16 +126,15 @@ static int fetch_span(void *userdata, size_t index, struct failure *failure) {
         return fail(failure, -EBADMSG, "the snapshot is corrupt: it has pages past its end");
     if (span_assemble(transfer->realm, piece, -1, span, failure) < 0)
         return failure->error;
-    for (uint64_t start = 0, end = 0; start < SPAN_PAGES; start = ++end) {
+    int result = disk_check_room(transfer->region->fd);
+    for (uint64_t start = 0, end = 0; start < SPAN_PAGES && result == 0; start = ++end) {
         while (end < SPAN_PAGES && piece->pages & bit(end))
             end++;
-        int result = write_all_at(transfer->region->fd, span + start * LAYER_PAGE,
-                                  (end - start) * LAYER_PAGE,
-                                  transfer->region->start + piece->offset + start * LAYER_PAGE);
-        if (result < 0)
-            return fail_because(failure, result, "cannot unpack the snapshot");
+        result = write_all_at(transfer->region->fd, span + start * LAYER_PAGE,
+                              (end - start) * LAYER_PAGE,
+                              transfer->region->start + piece->offset + start * LAYER_PAGE);
     }
-    return 0;
+    return result < 0 ? fail_because(failure, result, "cannot unpack the snapshot") : 0;
 }
 
 int spans_fetch(const struct realm *realm, const struct manifest *manifest,

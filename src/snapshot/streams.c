@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/parallel.h"
+#include "isolation/folder.h"
 #include "snapshot/objects.h"
 
 #define CHUNK_BYTES_MIN (64 * KIB)
@@ -84,7 +85,8 @@ static int fetch_piece(void *userdata, size_t index, struct failure *failure) {
     AUTO_BUFFER struct buffer data = {0};
     if (chunk_get(transfer->realm, &piece->chunk, piece->size, &data, failure) < 0)
         return failure->error;
-    int result = write_all_at(transfer->fd, data.data, data.size, piece->offset);
+    int result = (piece->part == PART_STATE ? 0 : disk_check_room(transfer->fd))
+                     ?: write_all_at(transfer->fd, data.data, data.size, piece->offset);
     return result < 0 ? fail_because(failure, result, "cannot unpack the snapshot") : 0;
 }
 

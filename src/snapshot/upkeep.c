@@ -10,6 +10,7 @@
 #include "snapshot/collector.h"
 #include "snapshot/index.h"
 #include "snapshot/objects.h"
+#include "snapshot/saving.h"
 
 #define RETRY_PERIOD MINUTE
 #define REST_MIN SECOND
@@ -38,8 +39,13 @@ static struct {
 static struct link owners = LIST_INITIALIZER(owners);
 static struct timer timer;
 static uint64_t survey_due;
+static bool (*session_lives)(const char *id);
 
 static void review(struct timer *unused);
+
+void upkeep_configure(bool (*lives)(const char *session_id)) {
+    session_lives = lives;
+}
 
 static void plan_review(void) {
     timer_start(&timer, 0, review);
@@ -100,6 +106,15 @@ static void sweep(struct job *job) {
     work.result = sweep_run(&work.owner->sweep, work.owner->name, &work.failure);
 }
 
+/* A crash, or a store that was down, has left them. */
+static void remove_ended_sessions(const struct owner *owner) {
+    const char *name;
+    json_t *id;
+    json_object_foreach (owner->sweep.paused, name, id)
+        if (!session_lives(json_string_value(id)))
+            store_remove(owner->name, PAUSED_FOLDER, name, NULL, NULL);
+}
+
 /* What was stored during the round still counts. */
 static void on_swept(struct job *job) {
     struct owner *owner = work.owner;
@@ -117,6 +132,7 @@ static void on_swept(struct job *job) {
     owner->due = MIN(owner->due, next);
     owner->rest_until = now + MAX(REST_FACTOR * (MAX(now, work.began) - work.began), REST_MIN);
     json_object_clear(owner->sweep.snapshots);
+    remove_ended_sessions(owner);
     work.is_running = false;
     plan_review();
 }

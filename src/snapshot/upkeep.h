@@ -2,7 +2,11 @@
  * That also brings the index and each tenant's stored bytes into line with the store. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+
+/* A session that this daemon has stored is removed unless it lives. */
+void upkeep_configure(bool (*lives)(const char *session_id));
 
 /* No later than that time on the wall clock. */
 void upkeep_plan(const char *owner, uint64_t time);

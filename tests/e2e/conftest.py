@@ -46,10 +46,10 @@ def built(isolation):
 @pytest.fixture(scope="session")
 def host(built):
     is_local = built.isolation == "gvisor" or cpu_can_virtualise()
-    packages.install(packages.GVISOR + ([] if is_local else packages.EMULATOR))
+    packages.install(packages.GVISOR + (packages.EMULATOR if built.isolation == "kvm" else []))
     packages.unpacked("docker-registry")
     packages.seaweedfs()
-    if not is_local:
+    if built.isolation == "kvm":
         packages.unpacked(KERNEL)
     seal()
     with LocalHost() if is_local else EmulatedHost(has_uplink=True) as started:
@@ -113,9 +113,17 @@ def reconfigure(daemon, tmp_path):
 
 @pytest.fixture
 def own_daemon(host, built, all_servers, tmp_path):
-    """Starts a daemon for this test alone, with one warm pool and the given settings on top."""
+    """Starts a daemon for this test alone, with one warm pool and the given settings on top.
 
-    def start(settings="", wait=True, wrapper=""):
+    Unless it is to be `fresh`, it gets the base snapshots that an earlier one has built.
+    """
+    spare = host.scratch / "spare"
+
+    def keep_bases(daemon):
+        folder = daemon.state_dir
+        host.attempt(f"ls {folder}/bases/*/seal && mkdir {spare} && cp -r {folder}/bases* {spare}")
+
+    def start(settings="", wait=True, wrapper="", fresh=False):
         base, overlay = tmp_path / "base.conf", tmp_path / "overlay.conf"
         base.write_text(
             "[sessions]\ndefault_image = shell\ndefault_size = tiny\n[pool]\nwarm =\nmin = 1\n"
@@ -124,6 +132,10 @@ def own_daemon(host, built, all_servers, tmp_path):
         overlay.write_text(settings)
         started = Daemon(host, built, all_servers.config, base, overlay)
         stack.callback(started.close)
+        if built.isolation == "kvm" and not fresh:
+            folder, uid = started.state_dir, started.first_uid - 1
+            host.attempt(f"cp -rT {spare} {folder} && chown -R {uid} {folder}")
+            stack.callback(keep_bases, started)
         started.launch(wrapper)
         started.wait_for_pools() if wait else started.wait_until_serving()
         return Api(started)

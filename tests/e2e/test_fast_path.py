@@ -73,7 +73,9 @@ def test_a_restored_guest_has_timers_entropy_and_its_disk(session):
 def test_a_damaged_or_outdated_snapshot_is_refused_and_rebuilt(own_daemon, host, built):
     kernel = host.scratch / "changing-vmlinux"
     host.run(f"cp {built.kernel} {kernel}")
-    api = own_daemon(f"{NO_POOL}[guest]\nkernel = {kernel}\n[size.tiny]\nmemory = 128MiB\n")
+    api = own_daemon(
+        f"{NO_POOL}[guest]\nkernel = {kernel}\n[size.tiny]\nmemory = 128MiB\n", fresh=True
+    )
     daemon = api.daemon
 
     def restart_after(change):

@@ -1,9 +1,13 @@
 """Forks, full snapshots, and memory that goes back to the host."""
 
 import io
+import shutil
 import tarfile
 
 import pytest
+from client import Api
+from harness.daemon import Daemon
+from harness.emulated import EmulatedHost
 from inspection import await_census, census, eventually, host_report, init_of, status_of
 
 pytestmark = pytest.mark.kvm
@@ -16,6 +20,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_response(200), self.end_headers(), self.wfile.write(b"%d" % frame.n.sum())
 threading.Thread(target=http.server.HTTPServer(("", 8000), Handler).serve_forever).start()
 """
+DRAWS = {
+    "python": "import random, ssl, uuid; print(random.random(), ssl.RAND_bytes(9).hex(), uuid.uuid4())",
+    "javascript": """var c = require('crypto');
+        console.log(c.randomBytes(9).toString('hex'), c.randomUUID(), c.randomInt(2 ** 40))""",
+}
 NAMES = "hostname; cat /etc/machine-id /proc/sys/kernel/random/{boot_id,uuid}"
 FLUSH = "sync; echo 3 > /proc/sys/vm/drop_caches"
 
@@ -44,6 +53,18 @@ def test_a_frame_and_a_server_are_forked_into_eight(api):
         "session.created",
         "exec.started",
     ]
+
+
+@pytest.mark.parametrize("language", DRAWS)
+def test_generators_that_were_in_use_are_reseeded(api, language):
+    parent = api.create(image={"javascript": "node"}.get(language, language), size="tiny")
+    parent.cell(DRAWS[language], language)
+
+    rows = [
+        each.cell(DRAWS[language], language)["stdout"].split() for each in [parent, *parent.fork(2)]
+    ]
+
+    assert [len(set(column)) for column in zip(*rows)] == [3] * 3
 
 
 def test_forks_of_forks_go_deeper_than_the_stack_of_layers(own_daemon):
@@ -137,6 +158,24 @@ def test_a_full_snapshot_has_memory_processes_and_disk(own_daemon, host):
     assert not set(copy.shell(NAMES).split()) & set(names)
     refused = api.call("POST", "/v1/sessions", {"snapshot": first["id"], "size": "small"})
     refused.expect_problem(400, "invalid-request", '"size"')
+
+
+def test_another_cpu_is_refused(own_daemon, host, built, tmp_path):
+    api = own_daemon("[pool]\nmax = 0\n")
+    wanted = {"snapshot": api.create().snapshot(kind="full")["id"]}
+    host.run(f"tar -C {api.daemon.state_dir} -cf {host.run_dir}/store.tar snapshots master.key")
+
+    with EmulatedHost(cpu="max,stepping=7") as other:
+        shutil.move(host.run_dir / "store.tar", other.run_dir)
+        other.run(f"cd /scratch; tar -xf {other.run_dir}/store.tar; chmod -R a+rwX snapshots")
+        overlay = tmp_path / "other.conf"
+        overlay.write_text(
+            "[snapshots]\ndir = /scratch/snapshots\nmaster_key = /scratch/master.key\n"
+        )
+        with Daemon(other, built, *api.daemon.overlays[1:], overlay) as daemon:
+            reply = Api(daemon).call("POST", "/v1/sessions", wanted)
+            reply.expect_problem(409, "snapshot-incompatible", "made on a CPU of another model")
+            daemon.wait_for_clean_up()
 
 
 def test_memory_that_a_guest_frees_goes_back_to_the_host(api, host):

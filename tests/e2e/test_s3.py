@@ -27,7 +27,7 @@ def bucket(s3):
     """Settings for a prefix of this test's own, behind the weir."""
     s3.weir.mend()
     s3.prefix = secrets.token_hex(4)
-    return s3.settings(s3.prefix, weir.PORT) + "[pool]\nmax = 0\n"
+    return s3.settings(s3.prefix, weir.PORT) + "prefetch_after_s = 3600\n[pool]\nmax = 0\n"
 
 
 def bytes_read(api):
@@ -77,30 +77,36 @@ def test_a_second_daemon_restores_both_kinds_and_memory_comes_lazily(own_daemon,
     first = own_daemon(bucket)
     session = first.create()
     session.cell("kept=7; echo disk > file", "bash")
-    digest = session.shell(NOISE.format(40))
+    digest = session.shell(NOISE.format(24))
     workspace, full = session.snapshot(), session.snapshot(kind="full")
     first.daemon.close()
 
-    api = own_daemon(bucket)
+    api = own_daemon(bucket, fresh=True)
     eventually(lambda: api.items("/v1/snapshots"), "the index")
     assert sorted(api.items("/v1/snapshots"), key=str) == sorted([workspace, full], key=str)
     assert api.create(snapshot=workspace["id"]).shell("cat file") == "disk\n"
-    fetched_whole = api.create(snapshot=full["id"])
-    assert fetched_whole.cell("echo $kept $(<file)", "bash")["stdout"] == "7 disk\n"
-    eventually(lambda: not is_lazy(fetched_whole), "the prefetching")
-    s3.weir.fault = lambda *request: "busy"
-    assert fetched_whole.shell(CHECK) == digest
-    s3.weir.mend()
+    assert (
+        api.create(snapshot=full["id"]).cell("echo $kept $(<file)", "bash")["stdout"] == "7 disk\n"
+    )
 
     before = bytes_read(api)
     copy = api.create(snapshot=full["id"])
     copy.shell("true")
     assert bytes_read(api) - before < full["bytes"] / 2
+    assert api.create(snapshot=full["id"]).fork(1)[0].shell(CHECK) == digest
+    for other in api.sessions:
+        if other is not copy:
+            other.delete()
+
+    # The next daemon goes on where this one dies, and then the store is needed no more.
     api.daemon.stop("KILL")
     assert is_lazy(copy)
+    api.daemon.config = api.daemon.config.replace("prefetch_after_s = 3600", "prefetch_after_s = 0")
     api.daemon.start()
-    (child,) = copy.fork(1)
-    assert child.shell(CHECK) == copy.shell(CHECK) == digest
+    eventually(lambda: not is_lazy(copy), "the prefetching", 300)
+    s3.weir.fault = lambda *request: "busy"
+    assert copy.shell(CHECK) == digest
+    s3.weir.mend()
     assert copy.pause(store=True)["stored"] and copy.shell(CHECK) == digest
 
 
@@ -108,7 +114,7 @@ def test_a_second_daemon_restores_both_kinds_and_memory_comes_lazily(own_daemon,
 def test_a_store_that_fails_ends_a_lazy_session_with_a_reason(own_daemon, s3, bucket):
     api = own_daemon(bucket)
     session = api.create()
-    session.shell(NOISE.format(20))
+    session.shell(NOISE.format(4))
     wanted = {"snapshot": session.snapshot(kind="full")["id"]}
 
     for fault, cause in ("flip", "fails authentication"), ("drop", "S3 does not answer"):

@@ -10,6 +10,10 @@ import pytest
 from inspection import eventually, reload, small_disk
 
 MIB = 1 << 20
+KINDS = [
+    pytest.param("workspace", marks=pytest.mark.core),
+    pytest.param("full", marks=pytest.mark.kvm),
+]
 
 
 class Store:
@@ -52,7 +56,7 @@ def flip(path, offset):
                         seek F, {offset}, 0; print F $b ^ "\\1"'"""
 
 
-@pytest.mark.parametrize("kind", ["workspace", pytest.param("full", marks=pytest.mark.kvm)])
+@pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_damage_is_refused_by_name(api, daemon, kind):
     owner, stranger, store = api.tenant(), api.tenant(), Store(daemon)
     _, snapshot, digest = snapshot_of_noise(owner, 1, kind=kind)
@@ -119,13 +123,7 @@ def test_the_quota_refuses_and_loses_nothing(api):
     session.snapshot()
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [
-        pytest.param("workspace", marks=pytest.mark.core),
-        pytest.param("full", marks=pytest.mark.kvm),
-    ],
-)
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_kill_or_a_full_disk_leaves_no_half_snapshot(own_daemon, host, kind):
     folder = host.scratch / f"small-{secrets.token_hex(4)}"
     with small_disk(host, folder, 100):
@@ -133,7 +131,9 @@ def test_a_kill_or_a_full_disk_leaves_no_half_snapshot(own_daemon, host, kind):
         daemon, store = api.daemon, Store(api.daemon, folder)
         session, older, digest = snapshot_of_noise(api, 1, kind=kind)
         chunks = store.files("default", "chunks")
-        session.shell("head -c 30M /dev/urandom > /tmp/more")
+        session.shell(
+            "cat /usr/bin/git /usr/bin/perl /usr/lib/*/libcrypto.so.3 > /dev/shm/more; cp /dev/shm/more /tmp"
+        )
 
         def take():
             with contextlib.suppress(OSError, http.client.HTTPException):

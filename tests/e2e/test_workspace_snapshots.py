@@ -1,13 +1,14 @@
 """Workspace snapshots: all that a session has changed on its disk."""
 
-import json
+import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from client import Api
 from harness import artifacts
 from harness.daemon import Daemon
-from client import Api
+from harness.host import LocalHost
 from inspection import eventually
 
 CHANGES = r"""
@@ -15,7 +16,7 @@ set -e
 cd /workspace
 mkdir -p 'deep/雪 +%' empty && echo text > 'deep/雪 +%/a' && echo bytes > $'not\xffutf8\n'
 head -c 300000 /dev/urandom > random && : > nothing
-truncate -s 64M sparse && echo end >> sparse
+truncate -s 4M sparse && echo end >> sparse
 ln 'deep/雪 +%/a' hard && ln -s random soft && ln -s /nowhere dangling
 install -m 4751 -o 1000 -g 50 /dev/null special && chmod 500 empty
 echo kept > /tmp/kept && echo '# edited' >> /etc/bash.bashrc && chmod 600 /etc/issue
@@ -42,6 +43,7 @@ def changed_session(api, **fields):
     return session, session.shell(CENSUS, user="root")
 
 
+@pytest.mark.core
 def test_a_session_from_a_snapshot_has_the_same_files_at_any_size(api):
     tenant = api.tenant()
     session, census = changed_session(tenant, labels={"turn": "1"})
@@ -60,10 +62,11 @@ def test_a_session_from_a_snapshot_has_the_same_files_at_any_size(api):
     assert (snapshot["kind"], snapshot["labels"]) == ("workspace", {"turn": "1"})
     assert 300_000 < snapshot["bytes"] < 1_000_000
     assert session.audit(kind="snapshot.created")[0]["snapshot"] == snapshot["id"]
-    assert copy.audit(kind="session.created")[0]["snapshot"].lower() == snapshot["id"]
+    assert copy.audit(kind="session.created")[0]["snapshot"] == snapshot["id"]
     assert tenant.create(snapshot=copy.snapshot()["id"]).shell(CENSUS, user="root") == census
 
 
+@pytest.mark.core
 def test_an_installed_package_comes_along(tenant):
     session = tenant.allowing("site.test", image="python")
     session.shell("pip install -q -i https://site.test/simple greeting")
@@ -75,30 +78,15 @@ def test_an_installed_package_comes_along(tenant):
 
 
 @pytest.mark.kvm
-@pytest.mark.slow
 def test_one_made_on_either_isolation_opens_on_the_other(own_daemon, host, tmp_path):
-    shared = host.scratch / f"store-{tmp_path.name}"
-    host.run(f"mkdir -m 777 {shared}; openssl rand -hex 32 > {shared}.key; chmod 644 {shared}.key")
+    shared = host.run_dir / tmp_path.name
+    host.run(f"mkdir -m 777 {shared}; echo {secrets.token_hex(32)} > {shared}.key")
     store = f"[snapshots]\ndir = {shared}\nmaster_key = {shared}.key\n[pool]\nmax = 0\n"
     kvm = own_daemon(store)
-    # gVisor cannot map an image's owners on the file system that an emulated host shares.
-    images = host.scratch / f"images-{tmp_path.name}"
-    (shell,) = artifacts.build_images().glob("shell@*")
-    host.run(
-        f"""
-        mkdir -p {images}/{shell.name} && cd {images}/{shell.name} && cp {shell}/image.json .
-        unsquashfs -q -n -d root {shell}/root.squashfs bin sbin lib lib64 etc home tmp workspace \
-            proc dev sys run usr/bin usr/lib64 usr/lib/x86_64-linux-gnu usr/share/base-files \
-            usr/share/git-core
-        """
-    )
     overlay = tmp_path / "gvisor.conf"
-    overlay.write_text(
-        f"isolation = gvisor\nuser = {json.dumps(kvm.daemon.first_uid - 1)}\n{store}warm =\n"
-        f"[guest]\nimages_dir = {images}\n[sessions]\ndefault_image = shell\n"
-    )
+    overlay.write_text(f"user = {kvm.daemon.first_uid - 1}\n{store}")
 
-    with Daemon(host, artifacts.build_for("kvm"), overlay) as daemon:
+    with LocalHost() as here, Daemon(here, artifacts.build_for("gvisor"), overlay) as daemon:
         gvisor = Api(daemon)
         for maker, opener in (kvm, gvisor), (gvisor, kvm):
             session, census = changed_session(maker)
@@ -110,6 +98,7 @@ def test_one_made_on_either_isolation_opens_on_the_other(own_daemon, host, tmp_p
         refused.expect_problem(501, "not-supported", "needs KVM")
 
 
+@pytest.mark.core
 def test_files_that_do_not_fit_are_refused(api):
     session = api.create(image="shell")
     session.shell("head -c 30M /dev/zero | tr '\\0' x > big")

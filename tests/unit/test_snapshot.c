@@ -52,7 +52,7 @@ static void a_state_file_of_another_version_or_length_is_refused(void **unused) 
     assert_memory_equal(loaded, saved, sizeof saved);
     assert_int_equal(load(fd, loaded, sizeof loaded), -ENODATA);
     write_all_at(fd, &(uint8_t){STATE_FORMAT_VERSION + 1}, 1, sizeof(uint64_t));
-    assert_int_equal(load(fd, loaded, sizeof saved), -EBADMSG);
+    assert_int_equal(load(fd, loaded, sizeof saved), -ENOTSUP);
 }
 
 /* Returns the memory file, which has data at both ends of a hole. */

@@ -20,7 +20,7 @@ struct taking {
     char id[SANDBOX_ID_CAPACITY];
     struct capture *capture;
     struct layer_shape shape;
-    uint64_t room, deadline;
+    uint64_t deadline;
     int stream;
     struct failure failure;
     capture_callback *callback;
@@ -69,8 +69,7 @@ static void receive(struct job *job) {
     if (result < 0)
         fail_because(&taking->failure, result, "cannot write the session's pages");
     else
-        layer_receive(layer, &taking->shape, taking->stream, taking->room, taking->deadline,
-                      &taking->failure);
+        layer_receive(layer, &taking->shape, taking->stream, taking->deadline, &taking->failure);
 }
 
 static void finish(struct job *job) {
@@ -106,13 +105,13 @@ static int open_stream(struct taking *taking) {
 }
 
 void sandbox_capture(struct sandbox *sandbox, const struct layer_shape *shape, bool is_whole,
-                     uint64_t room, capture_callback *callback, void *userdata) {
+                     capture_callback *callback, void *userdata) {
     struct taking *taking = NEW(struct taking);
     uint64_t seconds = isolation_settings()->start_timeout_s +
                        (shape->disk_bytes + shape->memory_bytes) / SLOWEST_BYTES_PER_S;
     *taking = (struct taking){.capture = capture_new(),
                               .shape = *shape,
-                              .room = room,
+
                               .deadline = monotonic_now() + seconds * SECOND,
                               .stream = -1,
                               .callback = callback,

@@ -30,7 +30,7 @@ int capture_state_seal(int fd);
 typedef void capture_callback(void *userdata, struct capture *capture,
                               const struct failure *failure);
 
-/* Of a paused sandbox, which may be destroyed meanwhile. A whole one has a single layer. It may
- * take `room` bytes of the host's disk. May call back at once. */
+/* Of a paused sandbox, which may be destroyed meanwhile. A whole one has a single layer. May call
+ * back at once. */
 void sandbox_capture(struct sandbox *sandbox, const struct layer_shape *shape, bool is_whole,
-                     uint64_t room, capture_callback *callback, void *userdata);
+                     capture_callback *callback, void *userdata);

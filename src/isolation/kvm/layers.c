@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "isolation/folder.h"
 
 #define READ_BYTES MIB
 /* Each page of the largest memory, and each second block of 64 GiB. */
@@ -13,7 +14,7 @@
 
 struct intake {
     int socket;
-    uint64_t deadline;
+    uint64_t deadline, unchecked;
     struct buffer data;
 };
 
@@ -43,6 +44,10 @@ static int copy_pages(struct intake *intake, int fd, const struct extent *extent
             return failure->error;
         size = MIN(end - offset, intake->data.size / LAYER_PAGE * LAYER_PAGE);
         int result = write_all_at(fd, intake->data.data, size, offset);
+        if (result == 0 && (intake->unchecked += size) >= READ_BYTES) {
+            intake->unchecked = 0;
+            result = disk_check_room(fd);
+        }
         if (result < 0)
             return fail_because(failure, result, "cannot write the session's pages");
         buffer_consume(&intake->data, size);
@@ -51,10 +56,10 @@ static int copy_pages(struct intake *intake, int fd, const struct extent *extent
 }
 
 static int receive_extents(struct intake *intake, int fd, const struct layer_shape *shape,
-                           uint64_t room, struct buffer *extents, struct failure *failure) {
+                           struct buffer *extents, struct failure *failure) {
     uint64_t blocks = shape->disk_bytes / LAYER_PAGE,
              pages = blocks + shape->memory_bytes / LAYER_PAGE;
-    for (uint64_t end = 0, bytes = 0;;) {
+    for (uint64_t end = 0;;) {
         struct extent extent;
         if (await_bytes(intake, sizeof extent, failure) < 0)
             return failure->error;
@@ -71,18 +76,16 @@ static int receive_extents(struct intake *intake, int fd, const struct layer_sha
         if (extents->size == EXTENTS_MAX * sizeof extent)
             return fail(failure, -EFBIG, "the session's disk is in too many pieces");
         extents_add(extents, &extent, blocks);
-        if (extent.kind == EXTENT_DATA && (bytes += extent.count * LAYER_PAGE) > room)
-            return fail(failure, -ENOSPC, "the host's disk has no room for the session's pages");
         if (extent.kind == EXTENT_DATA && copy_pages(intake, fd, &extent, failure) < 0)
             return failure->error;
     }
 }
 
-int layer_receive(int fd, const struct layer_shape *shape, int socket, uint64_t room,
-                  uint64_t deadline, struct failure *failure) {
+int layer_receive(int fd, const struct layer_shape *shape, int socket, uint64_t deadline,
+                  struct failure *failure) {
     AUTO_BUFFER struct buffer extents = {0};
     struct intake intake = {socket, deadline};
-    int result = receive_extents(&intake, fd, shape, room, &extents, failure);
+    int result = receive_extents(&intake, fd, shape, &extents, failure);
     buffer_free(&intake.data);
     return result ?: layer_finish(fd, shape, &extents, failure);
 }

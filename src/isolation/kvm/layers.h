@@ -12,10 +12,10 @@ struct layer_shape {
 /* Joins it to the last where it can, but not at the page `border`. */
 void extents_add(struct buffer *extents, const struct extent *extent, uint64_t border);
 
-/* Takes a VMM's capture, which is hostile, from a socket that has a timeout. It may have `room`
- * bytes of data, and must be whole by `deadline`. */
-int layer_receive(int fd, const struct layer_shape *shape, int socket, uint64_t room,
-                  uint64_t deadline, struct failure *failure);
+/* Takes a VMM's capture, which is hostile, from a socket that has a timeout. It must be whole by
+ * `deadline`. */
+int layer_receive(int fd, const struct layer_shape *shape, int socket, uint64_t deadline,
+                  struct failure *failure);
 
 int layer_finish(int fd, const struct layer_shape *shape, const struct buffer *extents,
                  struct failure *failure);

@@ -1,0 +1,11 @@
+/* The benchmark's calls to the daemon. A failure ends the program. */
+#pragma once
+
+#include "base/json.h"
+
+/* Takes the reference to `body`, which may be NULL. `path` is a format. */
+json_t *call(const char *method, json_t *body, const char *path, ...) PRINTF_LIKE(3, 4);
+void run_in(const char *session, json_t *command);
+
+/* Until no sandbox is starting or being cleaned up. */
+void await_quiet_host(void);
