@@ -137,7 +137,7 @@ function reseed() {
 // A base's clones need none of this, since their OpenSSL finds its generators stale. A fork's does not.
 function reseedCrypto() {
     try {
-        Reflect.get(process, 'dlopen')({ exports: {} }, `${__dirname}/reseed-openssl.so`);
+        Reflect.get(process, 'dlopen')({exports: {}}, `${__dirname}/reseed-openssl.so`);
     } catch {
         // It is no addon, and has done its work by being loaded.
     }

@@ -125,10 +125,10 @@ static bool settle(struct exec *exec) {
     bool is_open = false;
     for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++)
         is_open |= output_pipe_watch(&process->outputs[i]);
-    if (!is_open || exec_has_exited(exec))
-        terminal_close(&process->terminal);
     if (!exec_has_exited(exec))
         return false;
+    /* Not before: many programs close their end just before they exit, and would be hung up on. */
+    terminal_close(&process->terminal);
     command_free(&process->command);
     if (is_open || !trees->remove(process->tree))
         return false;

@@ -89,7 +89,7 @@ def count_bytes(daemon: Daemon) -> dict[str, float]:
 
 
 def measure_store(built: Artifacts) -> dict[str, float]:
-    """In a process that is sealed from the network. These are bytes, so the clock does not matter."""
+    """In a process sealed from the network. These are bytes, so the clock does not matter."""
     say("counting the bytes of snapshots in S3")
     with LocalHost() if cpu_can_virtualise() else EmulatedHost(has_uplink=True) as host:
         with Internet(host) as network, S3(network) as s3:

@@ -20,10 +20,15 @@ static unsigned running;
 
 static void give_turns(void);
 
+static void end_turn(struct launch *launch) {
+    running -= launch->has_turn;
+    launch->has_turn = false;
+    give_turns();
+}
+
 static void finish(struct launch *launch, const struct failure *failure) {
     message_fds_close(&launch->own_files);
-    running--;
-    give_turns();
+    end_turn(launch);
     launch->finished(launch, failure);
 }
 
@@ -42,6 +47,9 @@ static void on_running(void *userdata, const struct failure *failure) {
         finish(launch, failure);
         return;
     }
+    /* This agent is a tenant's, and may take its time. */
+    if (launch->shape.capture)
+        end_turn(launch);
     struct digest seed;
     char seed_text[2 * sizeof seed + 1];
     random_bytes(&seed, sizeof seed);
@@ -134,6 +142,7 @@ static void give_turns(void) {
                                 (launch = LIST_FIRST(&waiting, struct launch, link));) {
         list_remove(&launch->link);
         running++;
+        launch->has_turn = true;
         launch->sandbox = sandbox_new();
         if (launch->shape.resumed_id)
             snprintf(launch->sandbox->id, sizeof launch->sandbox->id, "%s",

@@ -21,6 +21,7 @@ struct launch {
 
     struct sandbox *sandbox;
     struct link link;
+    bool has_turn;
     struct job job;
     int control_listener;
     struct message_fds own_files; /* the agent's listener, the console, and then the back end's */

@@ -102,7 +102,7 @@ int jail_spawn(const struct launcher_request *request, int control_listener) {
         kind->program,
         program,
         {device, control_listener, userfault_device < 0 ? null_device : userfault_device},
-        3,
+        kind == &vmm_jail ? 3 : 2,
         kind->more_namespaces,
         kind->enter};
     struct failure failure = {.error = -EIO};

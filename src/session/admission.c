@@ -75,8 +75,8 @@ static bool has_several_tenants(void) {
     return tenants_all()->next != tenants_all()->previous;
 }
 
-static int check_host(const struct tenant *tenant, const struct resources *wanted,
-                      struct failure *failure) {
+int admission_check_host(const struct tenant *tenant, const struct resources *wanted,
+                         struct failure *failure) {
     struct resources capacity = admission_capacity();
     bool takes_from_others = false;
     for (enum resource each = 0; each < RESOURCE_COUNT; each++) {
@@ -85,8 +85,8 @@ static int check_host(const struct tenant *tenant, const struct resources *wante
             (uint64_t)((double)capacity.of[each] * (double)session_settings()->kept_percent / 100);
         if (total > capacity.of[each] && wanted->of[each] > 0)
             return fail_for_want_of(each, capacity.of[each], failure);
-        takes_from_others |=
-            tenant && total > capacity.of[each] - kept && tenant->held.of[each] >= kept;
+        takes_from_others |= tenant && wanted->of[each] > 0 && total > capacity.of[each] - kept &&
+                             tenant->held.of[each] >= kept;
     }
     return takes_from_others && has_several_tenants()
                ? fail(failure, -EBUSY,
@@ -105,7 +105,7 @@ int admission_check(const struct tenant *tenant, const struct resources *wanted,
                     tenant->name, wanted->of[RESOURCE_SESSIONS] > 1 ? "would pass" : "is at",
                     tenant_max_concurrent(tenant),
                     wanted->of[RESOURCE_SESSIONS] > 1 ? "some" : "one");
-    return check_host(tenant, wanted, failure);
+    return admission_check_host(tenant, wanted, failure);
 }
 
 void admission_take(struct tenant *tenant, const struct resources *resources) {

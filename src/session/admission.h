@@ -20,6 +20,9 @@ void admission_note_disk_taken(uint64_t bytes);
 /* Fails with -EDQUOT for the tenant's quota, and with -EBUSY for the host. `tenant` may be NULL. */
 int admission_check(const struct tenant *tenant, const struct resources *wanted,
                     struct failure *failure);
+/* Only whether the host has room, even if it is drained. */
+int admission_check_host(const struct tenant *tenant, const struct resources *wanted,
+                         struct failure *failure);
 void admission_take(struct tenant *tenant, const struct resources *resources);
 void admission_release(struct tenant *tenant, const struct resources *resources);
 

@@ -46,6 +46,9 @@ void session_plan_free(struct session_plan *plan) {
 
 static void finish(struct creation *creation, enum creation_outcome outcome,
                    const struct failure *failure) {
+    bool is_handed_over = outcome == CREATED && creation->plan.is_one_of_many;
+    if (creation->session && creation->session->birth.session && !is_handed_over)
+        errand_end(&creation->session->birth);
     creation->callback(creation->userdata, &(struct creation_result){outcome, creation->session,
                                                                      creation->stage, failure});
     session_unref(creation->session);
@@ -162,8 +165,12 @@ static void on_network(void *userdata, const struct failure *failure) {
     transaction_commit(transaction, on_recorded, creation);
 }
 
+static void await_birth(struct errand *errand) {
+}
+
 static void activate(struct creation *creation) {
     session_activate(make_session(creation), creation->plan.tenant, creation->sandbox);
+    errand_queue(&creation->session->birth, creation->session, await_birth);
     network_apply(creation->session, on_network, creation);
 }
 

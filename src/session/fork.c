@@ -32,11 +32,23 @@ static void note_failure(struct forking *forking, struct creation_result result)
     forking->result = result;
 }
 
+/* Only its own guest has kept it frozen, so the audit has it all the same. */
+static void undo(const struct forking *forking, struct session *child) {
+    if (session_is_live(child) && forking->result.outcome != CREATE_NOT_RECORDED) {
+        struct transaction *transaction = transaction_new();
+        record_creation(child, child->sandbox->slot, forking->plans[0].actor, transaction);
+        transaction_commit(transaction, NULL, NULL);
+        child->end_needs_record = true;
+    }
+    session_end(child, END_DELETED, json_pack("{s:s}", "cause", "its fork has failed"));
+}
+
 static void finish(struct forking *forking) {
     bool failed = forking->result.outcome != CREATED;
     for (size_t i = 0; i < forking->born; i++) {
         if (failed)
-            session_end(forking->children[i], END_DELETED, NULL);
+            undo(forking, forking->children[i]);
+        errand_end(&forking->children[i]->birth);
         session_unref(forking->children[i]);
     }
     forking->callback(forking->userdata, failed ? NULL : forking->descriptions, &forking->result);

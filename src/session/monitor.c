@@ -14,6 +14,8 @@
 #define SATURATED_IDLE_PERCENT 10
 /* Less growth than this is a file system's housekeeping. */
 #define GROWTH_MIN MIB
+#define RESTLESS_PART 20
+#define RESTLESS_SAMPLES_MAX 5
 
 struct sample {
     struct session *session;
@@ -54,6 +56,14 @@ static void measure(struct job *unused) {
     sampled_at = monotonic_now();
     for (size_t i = 0; i < sample_count; i++)
         probe_read(&samples[i].probe);
+}
+
+/* To a VMM a pause is only a request, which one that has been taken over may ignore. */
+static void judge_still(struct session *session, uint64_t cpu_time) {
+    bool is_restless = cpu_time > PERIOD / RESTLESS_PART && list_is_empty(&session->errands);
+    session->restless_samples = is_restless ? session->restless_samples + 1 : 0;
+    if (session->restless_samples == RESTLESS_SAMPLES_MAX)
+        session_end_for_quota(session, "it went on running while it was paused");
 }
 
 static void judge(struct session *session) {
@@ -99,8 +109,11 @@ static void on_measured(struct job *unused) {
             (!largest_growing || disk > largest_growing->disk_sampled))
             largest_growing = session;
         disk_taken += session->disk_sampled = disk;
+        uint64_t before = session->usage.cpu_time;
         session_note_usage(session, &sample->probe.usage);
-        if (!session->sandbox->still_since)
+        if (session->sandbox->still_since)
+            judge_still(session, session->usage.cpu_time - before);
+        else
             judge(session);
     }
     admission_note_disk_taken(disk_taken);

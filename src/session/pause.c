@@ -12,6 +12,8 @@
 #include "snapshot/saving.h"
 
 #define STORING_RETRY_PERIOD MINUTE
+/* How long a session that has timed out may run on, while its pause waits for its turn. */
+#define TURN_PATIENCE (5 * MINUTE)
 
 /* The steps follow each other from the middle of this file to its top. */
 struct pausing {
@@ -251,14 +253,21 @@ static void on_paused_in_time(void *userdata, const struct failure *failure) {
                     json_pack("{s:o}", "cause", json_repaired_string(failure->text)));
 }
 
+static void on_overdue(struct timer *timer) {
+    struct session *session = CONTAINER_OF(timer, struct session, expiry_timer);
+    session_end(session, session->reason, json_pack("{s:s}", "cause", "it was too busy to pause"));
+}
+
 void session_time_out(struct session *session, enum end_reason reason) {
-    if (session->state == SESSION_PAUSED || wall_now() + SECOND >= session_end_of_life(session) ||
+    uint64_t now = wall_now();
+    if (session->state == SESSION_PAUSED || now + SECOND >= session_end_of_life(session) ||
         !equal(json_get_string(session->settings, "on_timeout"), "pause")) {
         session_end(session, reason, NULL);
         return;
     }
     session->reason = reason;
-    timer_stop(&session->expiry_timer);
+    timer_start(&session->expiry_timer, MIN(TURN_PATIENCE, session_end_of_life(session) - now),
+                on_overdue);
     timer_stop(&session->idle_timer);
     session_pause(session, ACTOR_SYSTEM, false, on_paused_in_time, session);
 }

@@ -1,5 +1,8 @@
 #include "session/resume.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
@@ -18,6 +21,7 @@ struct waking {
     struct resources held_before;
     uint64_t expires;
     struct shape shape;
+    struct image deleted_image;
     struct stored *stored;
     struct sandbox *sandbox; /* until it is the session's */
     struct failure failure;
@@ -35,6 +39,7 @@ struct resuming {
 static void finish(void *userdata, const struct failure *failure) {
     AUTO_FREE struct waking *waking = userdata;
     stored_unref(waking->stored);
+    close_fd(&waking->deleted_image.fd);
     waking->callback(waking->userdata, failure);
 }
 
@@ -156,6 +161,25 @@ int shape_for_revival(const json_t *settings, const struct image *image, struct 
     return 0;
 }
 
+/* A session goes on after its image is deleted, since it holds the files. */
+static const struct image *find_image(struct waking *waking) {
+    const json_t *settings = waking->session->settings;
+    const struct image *listed = image_named(json_get_string(settings, "image"));
+    uint64_t id = json_get_integer(settings, "image_id");
+    if (!id || (listed && listed->id == id))
+        return listed;
+    AUTO_FREE char *path = format_string("%s/root.squashfs", parcel_path(id).text);
+    struct stat status = {0};
+    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    bool is_open = fstat(fd, &status) == 0;
+    waking->deleted_image = (struct image){.id = id,
+                                           .is_ready = is_open,
+                                           .digest = json_get_string(settings, "image_digest"),
+                                           .fd = fd,
+                                           .bytes = status.st_size};
+    return &waking->deleted_image;
+}
+
 static int admit(struct session *session, struct failure *failure) {
     struct resources all = session_needs(session), more = all;
     for (enum resource each = 0; each < RESOURCE_COUNT; each++)
@@ -175,11 +199,14 @@ void session_wake(struct session *session, const char *actor, control_callback *
         return;
     }
     struct waking *waking = NEW(struct waking);
-    *waking = (struct waking){session, actor, session->resources, .callback = callback,
+    *waking = (struct waking){session,
+                              actor,
+                              session->resources,
+                              .deleted_image.fd = -1,
+                              .callback = callback,
                               .userdata = userdata};
-    const struct image *image = image_named(json_get_string(session->settings, "image"));
-    if ((!session->sandbox &&
-         shape_for_revival(session->settings, image, &waking->shape, &waking->failure) < 0) ||
+    if ((!session->sandbox && shape_for_revival(session->settings, find_image(waking),
+                                                &waking->shape, &waking->failure) < 0) ||
         admit(session, &waking->failure) < 0)
         finish(waking, &waking->failure);
     else if (session->sandbox)

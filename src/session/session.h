@@ -5,6 +5,7 @@
 #include "isolation/usage.h"
 #include "session/abuse.h"
 #include "session/admission.h"
+#include "session/errand.h"
 #include "session/ledger.h"
 #include "session/network/network.h"
 #include "tenant/token.h"
@@ -52,14 +53,16 @@ struct session {
     /* These are for a live one. */
     struct link link;
     struct tenant *tenant;
-    struct resources resources;           /* that admission counts for it now */
-    struct sandbox *sandbox;              /* NULL while it is in the store */
-    bool has_run;                         /* an exec */
-    uint64_t paused_at;                   /* wall clock */
+    struct resources resources; /* that admission counts for it now */
+    struct sandbox *sandbox;    /* NULL while it is in the store */
+    unsigned restless_samples;  /* in a row, in which it has used CPU though it is paused */
+    bool has_run;               /* an exec */
+    uint64_t paused_at;         /* wall clock */
     char stored_as[STORED_NAME_CAPACITY]; /* empty unless it is in the store */
     struct ledger ledger;
     struct suspicion suspicion;
     struct network network;
+    struct errand birth; /* the first, which lasts until it is on record and thawed */
     struct link errands; /* the one that is under way, and those that wait for it */
     uint64_t usage_stored_at, cpu_time_stored, disk_sampled; /* the monitor's */
     struct timer expiry_timer, idle_timer, storing_timer;

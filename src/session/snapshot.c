@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "isolation/folder.h"
 #include "isolation/workspace.h"
+#include "session/admission.h"
 #include "session/errand.h"
 #include "session/pause.h"
 #include "session/records.h"
@@ -13,8 +14,8 @@
 #include "snapshot/index.h"
 #include "snapshot/saving.h"
 
-/* Of an archive, beyond twice the disk: headers, and the files of the image that were renamed. */
-#define ARCHIVE_SLACK (8 * GIB)
+/* Of an archive, beyond the disk and its headers: files of the image that were renamed. */
+#define ARCHIVE_SLACK (2 * GIB)
 
 /* The steps follow each other from the bottom of this file to its top. */
 struct taking {
@@ -24,6 +25,7 @@ struct taking {
     char id[SNAPSHOT_ID_CAPACITY];
     struct capture *capture;
     int archive;
+    struct resources room; /* that admission counts for the archive */
     json_t *summary;
     snapshot_callback *callback;
     void *userdata;
@@ -32,6 +34,7 @@ struct taking {
 static void finish(struct taking *taking, const struct failure *failure) {
     taking->callback(taking->userdata, failure ? NULL : taking->summary, failure);
     errand_end(&taking->errand);
+    admission_release(taking->tenant, &taking->room);
     tenant_unref(taking->tenant);
     capture_unref(taking->capture);
     close_fd(&taking->archive);
@@ -105,14 +108,29 @@ static void on_captured(void *userdata, struct capture *capture, const struct fa
     on_read(userdata, failure);
 }
 
+/* The guest decides how large it grows, so it counts as a disk does. */
+static void make_archive(struct taking *taking, struct failure *failure) {
+    uint64_t disk = session_limit(taking->errand.session, "disk_bytes");
+    const struct resources room = {.of[RESOURCE_DISK] = disk + disk / 4 + ARCHIVE_SLACK};
+    if (admission_check_host(taking->tenant, &room, failure) < 0) {
+        failure->error = -EAGAIN;
+        return;
+    }
+    taking->room = room;
+    admission_take(taking->tenant, &room);
+    taking->archive = draft_create(NULL);
+    if (taking->archive < 0)
+        fail_because(failure, taking->archive, "cannot write the session's files");
+}
+
 static void on_awake(void *userdata, const struct failure *given) {
     struct taking *taking = userdata;
     struct session *session = taking->errand.session;
     struct failure failure = given ? *given : (struct failure){0};
     if (!session_is_live(session))
         fail(&failure, -ESHUTDOWN, "the session has ended");
-    if (!failure.error && !taking->order.is_full && (taking->archive = draft_create(NULL)) < 0)
-        fail_because(&failure, taking->archive, "cannot write the session's files");
+    if (!failure.error && !taking->order.is_full)
+        make_archive(taking, &failure);
     if (failure.error) {
         finish(taking, &failure);
         return;
@@ -121,8 +139,8 @@ static void on_awake(void *userdata, const struct failure *given) {
     if (taking->order.is_full)
         session_capture(session, true, on_captured, taking);
     else
-        workspace_pack(session->sandbox, taking->archive,
-                       2 * session_limit(session, "disk_bytes") + ARCHIVE_SLACK, on_read, taking);
+        workspace_pack(session->sandbox, taking->archive, taking->room.of[RESOURCE_DISK], on_read,
+                       taking);
 }
 
 static void begin(struct errand *errand) {

@@ -82,6 +82,7 @@ static int read_manifest(const struct realm *realm, const char *folder, const ch
     if (expires <= wall_now())
         return objects()->remove(realm_name(realm, folder, name).text, failure);
 
+    sweep->bytes += manifest_cost(&manifest);
     sweep->next_expiry = MIN(sweep->next_expiry, expires);
     if (is_snapshot)
         json_object_set_new(sweep->snapshots, name,
@@ -110,6 +111,7 @@ static int take_survey(const struct realm *realm, struct sweep *sweep, struct su
                        struct failure *failure) {
     static const char *const folders[] = {SNAPSHOTS_FOLDER, PAUSED_FOLDER};
     json_object_clear(sweep->snapshots);
+    sweep->bytes = 0;
     if (objects()->list(realm_name(realm, CHUNKS_FOLDER, NULL).text, note_chunk, &survey->chunks,
                         failure) < 0)
         return failure->error;
@@ -133,7 +135,6 @@ static int judge_chunks(const struct realm *realm, struct sweep *sweep, bool rem
     AUTO_JSON json_t *names = json_array();
     int result = take_survey(realm, sweep, &survey, failure);
     const struct chunk_entry *chunks = (const struct chunk_entry *)survey.chunks.data;
-    sweep->bytes = 0;
     for (size_t i = 0; result == 0 && i < survey.chunks.size / sizeof *chunks; i++) {
         bool is_needed = survey.is_unsure || chunk_set_has(&survey.needed, &chunks[i].id);
         if (!is_needed && removes && chunk_set_has(&sweep->doomed, &chunks[i].id))

@@ -29,7 +29,7 @@ int manifest_put(const struct realm *realm, const char *folder, const char *name
     buffer_append(&data, manifest->pieces.data, manifest->pieces.size);
     if (data.size > MANIFEST_BYTES_MAX)
         return fail(failure, -EFBIG, "the snapshot has too many pieces");
-    return objects()->flush(realm_name(realm, CHUNKS_FOLDER, NULL).text, failure)
+    return realm_charge(realm, manifest_cost(manifest), failure) ?: objects()->flush(realm_name(realm, CHUNKS_FOLDER, NULL).text, failure)
                ?: realm_put(realm, folder, name, &data, failure);
 }
 

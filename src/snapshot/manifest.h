@@ -37,6 +37,11 @@ static inline struct piece *manifest_piece(const struct manifest *manifest, size
     return (struct piece *)manifest->pieces.data + index;
 }
 
+/* What it counts against a quota: more than its size, since each collection reads it. */
+static inline uint64_t manifest_cost(const struct manifest *manifest) {
+    return 64 * KIB + manifest->pieces.size;
+}
+
 /* The index of the first piece that is not before this place. */
 size_t manifest_seek(const struct manifest *manifest, enum part part, uint64_t offset);
 

@@ -126,6 +126,16 @@ int realm_get(const struct realm *realm, const char *folder, const char *name, s
     return result == -ENOKEY ? failure->error = -EBADMSG : result;
 }
 
+int realm_charge(const struct realm *realm, uint64_t bytes, struct failure *failure) {
+    if (!realm->stored || atomic_fetch_add(realm->stored, bytes) + bytes <= realm->quota)
+        return 0;
+    *realm->stored -= bytes;
+    return fail(
+        failure, -EDQUOT,
+        "the tenant %s has used its %lu bytes of storage (snapshot_bytes); delete some snapshots",
+        realm->owner, realm->quota);
+}
+
 /* Keyed, so that a name tells nothing of what is in it. */
 static struct digest choose_id(const struct realm *realm, const void *data, size_t size) {
     for (uint32_t attempt = 0;; attempt++) {
@@ -152,13 +162,8 @@ int chunk_put(struct realm *realm, const void *data, size_t size, struct digest 
 
     AUTO_BUFFER struct buffer sealed = {0};
     envelope_seal(&realm->key, name.text, data, size, &sealed);
-    if (realm->stored && (*realm->stored += sealed.size) > realm->quota) {
-        *realm->stored -= sealed.size;
-        return fail(failure, -EDQUOT,
-                    "the tenant %s has used its %lu bytes of storage (snapshot_bytes); delete some "
-                    "snapshots",
-                    realm->owner, realm->quota);
-    }
+    if (realm_charge(realm, sealed.size, failure) < 0)
+        return failure->error;
     realm->bytes += sealed.size;
     realm->added_bytes += sealed.size;
     store_bytes_written += sealed.size;

@@ -63,6 +63,9 @@ int realm_put(const struct realm *realm, const char *folder, const char *name,
 int realm_get(const struct realm *realm, const char *folder, const char *name, size_t most,
               struct buffer *data, struct failure *failure);
 
+/* Adds to what the owner has stored, or fails with -EDQUOT. */
+int realm_charge(const struct realm *realm, uint64_t bytes, struct failure *failure);
+
 /* Both may run on several threads. Putting fails with -EDQUOT; a missing chunk is damage. */
 int chunk_put(struct realm *realm, const void *data, size_t size, struct digest *ret_id,
               struct failure *failure);

@@ -195,6 +195,8 @@ static int remove_object(const char *name, struct failure *failure) {
 /* A name with an entity in it is none of ours. */
 bool s3_read_listing(char *xml, const char *prefix, object_visitor *visit, void *userdata,
                      char **ret_token) {
+    if (!xml)
+        return false;
     AUTO_FREE char *copy = copy_string(xml);
     char *rest = copy;
     bool has_more = strstr(xml, "<IsTruncated>true<");

@@ -21,7 +21,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 threading.Thread(target=http.server.HTTPServer(("", 8000), Handler).serve_forever).start()
 """
 DRAWS = {
-    "python": "import random, ssl, uuid; print(random.random(), ssl.RAND_bytes(9).hex(), uuid.uuid4())",
+    "python": """import random, ssl, uuid
+print(random.random(), ssl.RAND_bytes(9).hex(), uuid.uuid4())""",
     "javascript": """var c = require('crypto');
         console.log(c.randomBytes(9).toString('hex'), c.randomUUID(), c.randomInt(2 ** 40))""",
 }
@@ -34,7 +35,7 @@ def test_a_frame_and_a_server_are_forked_into_eight(api):
     parent.cell(SERVER)
 
     children = parent.fork(8)
-    code = "frame.n += {}; open('mine', 'w').write(str(frame.n[0])); print(random.random(), own.random())"
+    code = "frame.n += {0}; open('mine', 'w').write('{0}'); print(random.random(), own.random())"
     drawn = [each.cell(code.format(n))["stdout"].split() for n, each in enumerate(children, 1)]
 
     assert parent.shell("curl -s localhost:8000; ls") == "499500"
@@ -104,10 +105,24 @@ def test_all_children_are_made_or_none(own_daemon):
 
     assert [each["id"] for each in tenant.items("/v1/sessions")] == [parent.id]
     eventually(lambda: host_report(api)["capacity"]["sandboxes"] == 1, "the clean-up")
+    assert len(tenant.audit(kind="session.created")) == 4
+    eventually(lambda: len(tenant.audit(kind="session.ended")) == 3, "their ends")
     parent.pause()
     replies = [parent.call("POST", "/fork", {"count": 3}, {"Idempotency-Key": "k"}) for _ in "12"]
     assert replies[0].expect(201).json == replies[1].json
     assert host_report(api)["capacity"]["sessions"] == 4
+
+
+def test_children_that_time_out_before_all_have_started_are_paused(api):
+    parent = api.create(image="shell", size="tiny", on_timeout="pause")
+
+    made = parent.call("POST", "/fork", {"count": 4, "timeout_s": 1}).expect(201).json["items"]
+
+    for child in map(api.adopt, made):
+        eventually(lambda: child.audit(kind="session.paused"), "its pause")
+        assert child.read()["state"] == "paused"
+        child.call("PATCH", "", {"timeout_s": 600}).expect(200)
+        assert child.shell("echo on") == "on\n"
 
 
 def test_a_child_has_its_parents_secrets_and_volumes_under_todays_policy(api, tenant, servers):

@@ -28,11 +28,11 @@ def test_a_jail_has_its_own_namespaces_and_no_folder_of_the_hosts(session, host)
     assert len(set(host.run(f"readlink {' '.join(paths)}").split())) == len(paths)
     assert status_of(host, pid)["NoNewPrivs"] == ["1"]
     assert {row[1] for row in mounts if row[3].startswith("rw")} == {
-        *("/guest", "/image", "/upper"),
-        *("/proc", "/whole-proc", "/tmp", "/dev/null", "/dev/zero", "/dev/urandom"),
+        *("/guest", "/proc", "/whole-proc", "/tmp", "/dev/null", "/dev/zero", "/dev/urandom"),
     }
     assert {row[1] for row in mounts if row[3].startswith("ro")} == {
-        *("/", "/agent", "/shim", "/runsc", "/memory-events", "/task-events", "/proc/sys/net/core")
+        *("/", "/agent", "/shim", "/runsc", "/memory-events", "/task-events", "/proc/sys/net/core"),
+        *("/image", "/upper"),
     }
     devices = host.run(f"tail -n +3 /proc/{pid}/net/dev | cut -d: -f1").split()
     assert set(devices) == {"lo", "eth0", "guest"}, "a link with both of its ends"

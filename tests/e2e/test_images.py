@@ -44,7 +44,7 @@ def said(client, image):
     return client.create(image=image).exec(argv=["cat", "/text"])["stdout"]
 
 
-def test_an_image_with_neither_python_nor_bash_runs_argv(api, name):
+def test_an_image_with_neither_python_nor_bash_runs_argv(api, name, isolation):
     archive = oci_archive(
         {**SYSTEM, "kept": b"1", "removed": b"1", "etc/hosts": "/nowhere"},
         {".wh.removed": b"", "kept": b"2"},
@@ -67,6 +67,7 @@ def test_an_image_with_neither_python_nor_bash_runs_argv(api, name):
     assert not any(name in pool["image"] for pool in host_report(api)["pools"])
 
     api.call("DELETE", f"/v1/images/{name}@1").expect(204)
+    session.pause(store=isolation == "kvm")
     assert session.exec(argv=["cat", "/kept"])["stdout"] == "2"
     api.call("POST", "/v1/sessions", {"image": name}).expect_problem(400, "image-not-approved")
     session.delete()

@@ -37,11 +37,14 @@ def test_a_vmm_has_its_own_uid_and_namespaces_and_nothing_else(api, host):
 def test_a_vmm_holds_no_dev_kvm_and_can_write_only_its_own_files(session, host):
     pid = init_of(session)
 
-    targets = host.run(f"readlink /proc/{pid}/fd/*").split()
+    held = host.run(f"find /proc/{pid}/fd -lname '/*' ! -lname /dev/null -printf '%M %l\\n'")
     shared = host.run(f"grep /bases/ /proc/{pid}/maps").splitlines()
 
-    assert [path for path in targets if path.startswith("/") and path != "/dev/null"] == [
-        f"{session.api.daemon.state_dir}/sandboxes/{session.id}/console"
+    own = f"{session.api.daemon.state_dir}/sandboxes/{session.id}"
+    (base,) = (row for row in held.splitlines() if own not in row)
+    assert base.startswith("lr-x") and "/bases/" in base and base.endswith("/disk")
+    assert sorted(held.splitlines())[1:] == [
+        f"lrwx------ {own}/{name}" for name in ("console", "disk")
     ]
     assert shared and all(row.split()[1] == "rw-p" for row in shared)
     assert f"{5 << 30} " in host.run(f"grep 'file size' /proc/{pid}/limits")

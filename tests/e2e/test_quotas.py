@@ -69,9 +69,10 @@ def test_a_policy_bounds_an_execs_time_and_output(api):
 
 def test_the_host_ends_a_guest_that_does_not_end_an_exec(api, reconfigure):
     session = api.create(image="shell")
+    cgroup = cgroup_of(session, "pids")
     session.start(command="sleep 100", timeout_s=2 * api.daemon.host.slowness)
 
-    api.daemon.host.run(f"kill -STOP $(cat {cgroup_of(session, 'pids')}/cgroup.procs)")
+    api.daemon.host.run(f"kill -STOP $(cat {cgroup}/cgroup.procs)")
     reconfigure("[guest]\nanswer_timeout_s = 5\n")
 
     assert "did not end an exec" in eventually_ended(session)["cause"]

@@ -13,7 +13,6 @@ from inspection import (
     start_as_after_a_reboot,
     eventually,
     eventually_ended,
-    host_report,
     init_of,
     jail_inits,
     sandbox_cgroups,

@@ -105,7 +105,7 @@ def test_chunks_are_shared_within_a_tenant_and_never_across(api, daemon):
     names = [{path[-64:] for path in store.files(each.name, "chunks")} for each in (first, second)]
     assert not names[0] & names[1]
     first.call("DELETE", f"/v1/snapshots/{newer['id']}").expect(204)
-    eventually(lambda: stored_bytes(api, first) == older["bytes"], "the collection")
+    eventually(lambda: stored_bytes(api, first) < older["bytes"] + MIB // 8, "the collection")
     assert digest_in(first, older) == digest
 
 
@@ -131,9 +131,7 @@ def test_a_kill_or_a_full_disk_leaves_no_half_snapshot(own_daemon, host, kind):
         daemon, store = api.daemon, Store(api.daemon, folder)
         session, older, digest = snapshot_of_noise(api, 1, kind=kind)
         chunks = store.files("default", "chunks")
-        session.shell(
-            "cat /usr/bin/git /usr/bin/perl /usr/lib/*/libcrypto.so.3 > /dev/shm/more; cp /dev/shm/more /tmp"
-        )
+        session.shell("cat /usr/bin/{git,perl} /usr/lib/*/libcrypto.so.3 > /tmp/more")
 
         def take():
             with contextlib.suppress(OSError, http.client.HTTPException):
@@ -152,7 +150,7 @@ def test_a_kill_or_a_full_disk_leaves_no_half_snapshot(own_daemon, host, kind):
             eventually(lambda: store.files("default", "chunks") == chunks, "the collection")
 
         host.run(
-            f"fallocate -l $(($(df -B1 --output=avail {folder} | tail -1) - {MIB})) {folder}/ballast"
+            f"cd {folder}; fallocate -l $(($(df -B1 --output=avail . | tail -1) - {MIB})) ballast"
         )
         session.call("POST", "/snapshot", {"kind": kind}).expect_problem(507, "disk-full")
         eventually(lambda: store.files("default", "chunks") == chunks, "the collection")

@@ -138,7 +138,7 @@ static void write_on(struct writer *writer) {
         assert_int_equal(chunk_put(&writer->realm, &content, 1, &writer->piece.chunk, &failure), 0);
     } else if (writer->step == 2) {
         AUTO_MANIFEST struct manifest manifest = {
-            json_pack("{s:I}", "expires_us", (json_int_t)(wall_now() + DAY))};
+            json_pack("{s:I}", "expires_us", (json_int_t)INT64_MAX)};
         buffer_append(&manifest.pieces, &writer->piece, sizeof writer->piece);
         assert_int_equal(
             manifest_put(&writer->realm, SNAPSHOTS_FOLDER, writer->name, &manifest, &failure), 0);

@@ -85,6 +85,7 @@ int layer_receive(int fd, const struct layer_shape *shape, int socket, uint64_t 
                   struct failure *failure) {
     AUTO_BUFFER struct buffer extents = {0};
     struct intake intake = {socket, deadline};
+    buffer_reserve(&intake.data, READ_BYTES);
     int result = receive_extents(&intake, fd, shape, &extents, failure);
     buffer_free(&intake.data);
     return result ?: layer_finish(fd, shape, &extents, failure);
