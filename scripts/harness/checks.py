@@ -32,10 +32,7 @@ def shell_scripts() -> list[Path]:
 
 
 def tidy(tree: Path, sources: list[Path]) -> Command:
-    """The analyser is slow, so each CPU takes some of the files."""
-    script = f'printf "%s\\0" "${{@:2}}" | xargs -0 -P {CPUS} -n 8 clang-tidy --quiet -p "$1"'
-    quiet = f"set -o pipefail; {script} 2>&1 | sed '/ generated\\.$/d'"
-    return ["bash", "-c", quiet, "-", tree, *sources]
+    return ["env", "PYTHONPATH=scripts", *PYTHON, "harness.tidy", tree, *sources]
 
 
 def end_to_end(isolation: str, *options: str) -> tuple[str, Command]:
@@ -80,7 +77,9 @@ def main() -> int:
         prog="scripts/test", description="Installs what is missing, builds, and runs every check."
     )
     parser.add_argument("--quick", action="store_true", help="no clang-tidy, KVM or slow test")
-    parser.add_argument("--thorough", action="store_true", help="full counts, even if emulated")
+    parser.add_argument(
+        "--thorough", action="store_true", help="all tests in full, even if emulated"
+    )
     parser.add_argument("--only", metavar="WORDS", help="only end-to-end tests with this name")
     arguments = parser.parse_args()
     os.chdir(CHECKOUT)

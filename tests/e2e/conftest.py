@@ -27,7 +27,10 @@ def pytest_collection_modifyitems(config, items):
     """Leaves out what is about the other isolation alone, and starts the longest wait first."""
     others = {"gvisor": ["kvm"], "kvm": ["gvisor", "core"]}[config.getoption("isolation")]
     items[:] = [item for item in items if not any(map(item.get_closest_marker, others))]
+    is_emulated = config.getoption("isolation") == "kvm" and not cpu_can_virtualise()
     for item in items:
+        if is_emulated and item.get_closest_marker("heavy") and not config.getoption("thorough"):
+            item.add_marker(pytest.mark.skip(reason="it is slow to emulate, and needs --thorough"))
         if config.getoption("quick") and item.get_closest_marker("slow"):
             item.add_marker(pytest.mark.skip(reason="it is slow, and this run is --quick"))
     items.sort(key=lambda item: not item.get_closest_marker("first"))

@@ -103,6 +103,7 @@ def test_sessions_that_die_of_a_limit_count_together(api):
 
 
 @pytest.mark.kvm
+@pytest.mark.heavy
 def test_a_restart_does_not_count_old_hits_again(own_daemon):
     api = own_daemon("[pool]\nmax = 0\nbase_snapshots = off\n")
     tenant = api.tenant(abuse={"exhaustion_hits": 2})

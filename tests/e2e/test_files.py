@@ -54,6 +54,7 @@ def test_a_file_makes_the_round_trip(session, name, content):
     session.file("GET", name).expect_problem(404, "not-found", name)
 
 
+@pytest.mark.heavy
 def test_200_mib_go_in_and_out_with_the_daemons_memory_flat(session, scaled):
     data = random.Random(3).randbytes(scaled(200) * MIB)
     before = reset_peak_memory(session.api.daemon)
@@ -237,6 +238,7 @@ def test_bad_paths_are_refused(session):
     session.file("GET", "pipe").expect_problem(400, "invalid-request", "neither")
 
 
+@pytest.mark.heavy
 def test_a_full_disk_is_named_and_nothing_is_lost(api, session):
     small = api.create(image="shell", limits={"disk_bytes": 32 * MIB})
     small.file("PUT", "kept", b"old").expect(201)

@@ -20,6 +20,7 @@ def hold_connection(session, host="site.test"):
     return path
 
 
+@pytest.mark.heavy
 def test_pip_git_and_curl_work_with_no_settings(tenant, servers):
     session = tenant.allowing("*.site.test", image="python")
 
@@ -214,6 +215,7 @@ def test_an_admin_can_block_a_host_or_cut_all_egress_at_once(own_daemon, servers
         assert session.curl(fetch) == "hello\n"
 
 
+@pytest.mark.heavy
 def test_with_the_daemon_or_the_gateway_dead_nothing_new_gets_out(own_daemon, servers, host):
     api = own_daemon("[pool]\nmax = 1\n")
     before = census(api, 1)

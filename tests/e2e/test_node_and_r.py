@@ -85,6 +85,7 @@ def test_npm_installs_where_it_is_allowed_and_the_package_then_loads(tenant):
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_a_story_in_r_and_twenty_clones(api, scaled, host):
     session = api.create(image="r", size="tiny")
     session.file("PUT", "sales.csv", CSV).expect(201)

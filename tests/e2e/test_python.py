@@ -96,6 +96,7 @@ def test_a_package_that_is_installed_in_a_cell_imports_there(tenant):
     assert session.value("import edited\nedited.N") == "4"
 
 
+@pytest.mark.heavy
 def test_a_cell_that_times_out_is_interrupted_and_keeps_its_state(session, host):
     session.cell("import asyncio, os, signal; x = 7")
 

@@ -10,6 +10,7 @@ MIB = 1 << 20
 CPU_COUNTERS = [("cpuacct", "cpuacct.usage"), ("cpu", "cpu.stat")]
 
 
+@pytest.mark.heavy
 def test_usage_is_what_the_host_measured_and_outlasts_the_session(api, host):
     session = api.create(image="shell")
     before = session.usage()

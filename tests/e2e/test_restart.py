@@ -73,6 +73,7 @@ def traces_of(daemon):
     ).split()
 
 
+@pytest.mark.heavy
 def test_a_sessions_data_is_gone_within_5_s_of_its_end_or_of_a_reboot(own_daemon, host):
     api = own_daemon("[pool]\nmax = 0\n")
     daemon = api.daemon
@@ -152,6 +153,7 @@ class Load:
         return events
 
 
+@pytest.mark.heavy
 def test_50_kills_under_load_lose_nothing_and_orphan_nothing(own_daemon, host, scaled):
     api = own_daemon("[pool]\nmax = 1\n")
     daemon, load, moments = api.daemon, Load(api), random.Random(50)

@@ -20,6 +20,7 @@ def mayfly_run(environment, *arguments, stdin=b""):
     return subprocess.run(command, env=environment, input=stdin, capture_output=True, timeout=120)
 
 
+@pytest.mark.heavy
 def test_scripts_run_serves_a_curl_story_and_cleans_up(host, isolation, tmp_path):
     flags = ["--emulated"] if host.slowness > 1 else []
     if isolation == "gvisor" and cpu_can_virtualise():
