@@ -75,7 +75,7 @@ def idle_memory(daemon: Daemon) -> tuple[float, float]:
 
 def daemon_for(host: Host, built: Artifacts, settings: str) -> Daemon:
     overlay = host.run_dir / "bench.conf"
-    overlay.write_text(f"[pool]\nwarm =\n{settings}\n")
+    overlay.write_text(f"reserved_disk = 0\n[pool]\nwarm =\n{settings}\n")
     daemon = Daemon(host, built, overlay)
     if isinstance(host, EmulatedHost):
         daemon.program, daemon.log = host.scratch / "bin/mayflyd", host.scratch / "log"
