@@ -8,12 +8,19 @@
  * pages ends it. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #define LAYER_FORMAT_VERSION 1
 #define LAYER_PAGE ((uint64_t)4096)
 /* A fork that would add one more starts again with a whole one. */
 #define LAYERS_MAX 6
+
+static inline bool page_is_zero(const uint8_t *page) {
+    static const uint8_t zeros[LAYER_PAGE];
+    return memcmp(page, zeros, sizeof zeros) == 0;
+}
 
 enum extent_kind {
     EXTENT_DATA,

@@ -21,11 +21,6 @@ static uint64_t bit(uint64_t page) {
     return (uint64_t)1 << page;
 }
 
-static bool is_zero(const uint8_t *page) {
-    static const uint8_t zeros[LAYER_PAGE];
-    return memcmp(page, zeros, sizeof zeros) == 0;
-}
-
 /* Into memory that is zeroed. Past the end of a file, and without one, it stays so. */
 static int read_span(int fd, uint8_t *span, uint64_t offset, struct failure *failure) {
     int result = fd < 0 ? 0 : read_all_at(fd, span, SPAN_BYTES, offset);
@@ -57,7 +52,7 @@ static int store_span(void *userdata, size_t index, struct failure *failure) {
         const uint8_t *page = own + i * LAYER_PAGE;
         if (!(touched & bit(i)) || memcmp(page, base + i * LAYER_PAGE, LAYER_PAGE) == 0)
             continue;
-        if (is_zero(page)) {
+        if (page_is_zero(page)) {
             piece->zeros |= bit(i);
         } else {
             piece->pages |= bit(i);

@@ -59,16 +59,11 @@ static void add_blocks(struct batch *batch, const struct disk *disk, uint64_t of
     }
 }
 
-static bool is_zero(const uint8_t *page) {
-    static const uint8_t zeros[LAYER_PAGE];
-    return memcmp(page, zeros, sizeof zeros) == 0;
-}
-
 static void add_pages(struct batch *batch, uint64_t first, uint64_t count, uint8_t *data) {
     for (uint64_t start = 0, end = 0; start < count && !batch->error; start = end) {
-        bool zero = is_zero(data + start * LAYER_PAGE);
+        bool zero = page_is_zero(data + start * LAYER_PAGE);
         while (++end < count && end - start < BATCH_BYTES / LAYER_PAGE &&
-               is_zero(data + end * LAYER_PAGE) == zero) {
+               page_is_zero(data + end * LAYER_PAGE) == zero) {
         }
         add(batch, first + start, end - start, zero ? NULL : data + start * LAYER_PAGE);
     }

@@ -15,9 +15,8 @@
 static unsigned mappings;
 
 static void clear_pages(uint8_t *start, uint64_t size) {
-    static const uint8_t zeros[LAYER_PAGE];
     for (uint8_t *page = start; page < start + size; page += LAYER_PAGE)
-        if (memcmp(page, zeros, LAYER_PAGE) != 0)
+        if (!page_is_zero(page))
             memset(page, 0, LAYER_PAGE);
 }
 
