@@ -28,6 +28,12 @@ groups:
         annotations:
           summary: Only the reserve of disk is left. Creates are refused.
 
+      - alert: MayflyMemoryShort
+        expr: increase(mayfly_memory_pressure_steps_total{step=~"held|ended"}[10m]) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Busy sessions are stopped for want of memory. Lower memory_overcommit.
+
       - alert: MayflyCleanupLagging
         expr: mayfly_cleanup_lag_seconds > 5
         for: 2m

@@ -34,6 +34,6 @@ void operation_freeze(struct connection *connection, json_t *request) {
 
 void operation_thaw(struct connection *connection, json_t *request) {
     struct failure failure;
-    int result = frozen_since ? identity_set_clock(request, &failure) : 0;
+    int result = identity_set_clock(request, &failure);
     answer(connection, set_frozen(false, &failure) ?: result, &failure);
 }

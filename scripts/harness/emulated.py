@@ -19,10 +19,9 @@ from harness.shell import CHECKOUT, Command, Failure, last_lines, output_of, say
 
 SCRIPTS = CHECKOUT / "scripts/emulated"
 KERNEL = "linux-image-6.12-cloud-amd64"
-MEMORY = "4G"
 DISK = "8G"
 START_TIMEOUT_S = 60
-SCRIPT_TIMEOUT_S = 900
+SCRIPT_TIMEOUT_S = 1800
 
 
 class EmulatedHost(Host):
@@ -30,7 +29,11 @@ class EmulatedHost(Host):
     address = "10.0.2.15"
 
     def __init__(
-        self, counted_time: bool = False, has_uplink: bool = False, cpu: str = "max"
+        self,
+        counted_time: bool = False,
+        has_uplink: bool = False,
+        cpu: str = "max",
+        memory_gib: int = 4,
     ) -> None:
         """In counted time, the host's clock advances by 1 ns for each instruction."""
         super().__init__()
@@ -38,6 +41,7 @@ class EmulatedHost(Host):
         self.slowness *= 5 if counted_time else 1
         self.has_uplink = has_uplink
         self.cpu = cpu
+        self.memory = f"{memory_gib}G"
         self.scratch = Path("/scratch")
         self.processes: list[subprocess.Popen[bytes]] = []
         self.channels: list[BufferedRWPair] = []
@@ -65,8 +69,9 @@ class EmulatedHost(Host):
         # next one. If that was a one-shot timer's, no next one comes, and the host hangs; a
         # periodic tick always brings one. In counted time, timers cannot race with the CPU.
         tick = "" if self.counted_time else "nohz=off highres=off"
-        # These are slow to emulate. In counted time they stay, as they would on hardware.
-        cpu = self.cpu + ("" if self.counted_time else ",la57=off,erms=off,pku=off,smap=off")
+        # These are slow to emulate. With ERMS, each byte of a copy would also count as a whole
+        # instruction. The kernel's own checks stay on in counted time, as they would on hardware.
+        cpu = f"{self.cpu},la57=off,erms=off,pku=off,smap=off"
         lax = "" if self.counted_time else "init_on_alloc=0 audit=0 hardened_usercopy=off"
         arguments = (
             f"console=ttyS0 quiet panic=-1 mitigations=off no_timer_check net.ifnames=0 {tick}"
@@ -75,8 +80,8 @@ class EmulatedHost(Host):
         options = [
             "-nodefaults -no-user-config -display none -no-reboot -S",
             # With a second CPU, QEMU's emulation of AMD-V crashes the host or its guests.
-            f"-accel tcg -cpu {cpu} -smp 1 -m {MEMORY} -machine memory-backend=memory",
-            f"-object memory-backend-memfd,id=memory,size={MEMORY},share=on",
+            f"-accel tcg -cpu {cpu} -smp 1 -m {self.memory} -machine memory-backend=memory",
+            f"-object memory-backend-memfd,id=memory,size={self.memory},share=on",
             f"-chardev socket,id=root,path={run}/root.sock",
             "-device vhost-user-fs-pci,chardev=root,tag=root",
             f"-drive file={run}/disk,format=raw,if=virtio,cache=unsafe,discard=unmap",

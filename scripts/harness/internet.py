@@ -1,6 +1,7 @@
 """A stand-in for the internet: a network namespace, joined to one host and to nothing else."""
 
 import ctypes
+import functools
 import os
 import tempfile
 import threading
@@ -37,6 +38,7 @@ def unshare(flags: int) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
+@functools.cache
 def seal() -> None:
     """For good, so install what is needed first. After this, only loopback can be reached."""
     unshare(CLONE_NEWNET | CLONE_NEWNS)

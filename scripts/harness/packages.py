@@ -21,7 +21,7 @@ KERNEL = "bc bison flex libelf-dev linux-source-6.12 make xz-utils".split()
 IMAGES = "mmdebstrap skopeo squashfs-tools squashfs-tools-ng umoci".split()
 GVISOR = ["runsc"]
 EMULATOR = "iproute2 kmod qemu-system-common qemu-system-x86".split()
-BENCH = "iproute2 openssl procps".split()
+BENCH = "crun iproute2 openssl procps qemu-system-x86 runsc".split()
 CHECKS = """
     black clang-format clang-tidy flake8 git iproute2 libcmocka-dev mypy nodejs openssl procps
     python3-pytest python3-pytest-xdist r-cran-lintr shellcheck shfmt

@@ -1,6 +1,7 @@
 #include "api/metrics.h"
 
 #include "base/metrics.h"
+#include "session/admission.h"
 #include "session/pool.h"
 #include "snapshot/realm.h"
 #include "store/switches.h"
@@ -9,6 +10,9 @@
 static void show_rare_counters(void) {
     metric_add(METRIC_START_FAILURES, 0, NO_LABELS);
     metric_add(METRIC_DATABASE_FAILURES, 0, NO_LABELS);
+    for (const char *const *step = (const char *const[]){"held", "stored", "ended", NULL}; *step;
+         step++)
+        metric_add(METRIC_PRESSURE_STEPS, 0, "step=\"%s\"", *step);
     for (size_t i = 0; i < END_REASON_COUNT; i++)
         metric_add(METRIC_SESSIONS_ENDED, 0, "reason=\"%s\"", end_reason_names[i]);
     for (size_t i = 0; i < DETECTOR_COUNT; i++) {
@@ -27,6 +31,9 @@ static void gauge_host(void) {
     metric_add(METRIC_INFO, 1, "version=\"%s\",isolation=\"%s\"", MAYFLY_VERSION, isolation_name());
     metric_add(METRIC_DRAINING, switch_is_on(SWITCH_DRAIN), NO_LABELS);
     metric_add(METRIC_EGRESS_CUT, switch_is_on(SWITCH_EGRESS_CUT), NO_LABELS);
+    metric_add(METRIC_MEMORY_SPARE,
+               (double)headroom_measure(session_settings()->reserved_memory_bytes).spare,
+               NO_LABELS);
     metric_add(METRIC_DISK_SPARE, (double)admission_spare_disk(), NO_LABELS);
     metric_add(METRIC_CLEANUP_LAG, (double)sandboxes_cleanup_lag() / SECOND, NO_LABELS);
 }

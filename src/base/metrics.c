@@ -28,6 +28,8 @@ static const struct {
     [METRIC_EGRESS_REFUSALS] = {"egress_refusals_total", COUNTER, "Names and connections refused"},
     [METRIC_AUDIT_RECORDS] = {"audit_records_total", COUNTER, "Records added to the audit"},
     [METRIC_DATABASE_FAILURES] = {"database_failures_total", COUNTER, "Failed transactions"},
+    [METRIC_PRESSURE_STEPS] = {"memory_pressure_steps_total", COUNTER,
+                               "Sessions held, stored or ended for want of memory"},
     [METRIC_INFO] = {"info", GAUGE, "The release and its isolation"},
     [METRIC_STORE_BYTES] = {"store_bytes_total", COUNTER, "Bytes to and from the store"},
     [METRIC_STORED_BYTES] = {"stored_bytes", GAUGE, "What tenants have in the store"},
@@ -42,6 +44,7 @@ static const struct {
     [METRIC_POOL_TARGET] = {"pool_target", GAUGE, "Members that a pool aims at"},
     [METRIC_CAPACITY] = {"capacity", GAUGE, "What admission may give out"},
     [METRIC_COMMITTED] = {"committed", GAUGE, "What admission has given out"},
+    [METRIC_MEMORY_SPARE] = {"memory_spare_bytes", GAUGE, "Memory that is left for sandboxes"},
     [METRIC_DISK_SPARE] = {"disk_spare_bytes", GAUGE, "Free disk beyond the reserve"},
     [METRIC_CLEANUP_LAG] = {"cleanup_lag_seconds", GAUGE, "Age of the oldest unfinished clean-up"},
 };

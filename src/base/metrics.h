@@ -18,6 +18,7 @@ enum metric {
     METRIC_EGRESS_REFUSALS,
     METRIC_AUDIT_RECORDS,
     METRIC_DATABASE_FAILURES,
+    METRIC_PRESSURE_STEPS,
 
     /* Gauges and totals, which are set afresh before each printing. */
     METRIC_INFO,
@@ -34,6 +35,7 @@ enum metric {
     METRIC_POOL_TARGET,
     METRIC_CAPACITY,
     METRIC_COMMITTED,
+    METRIC_MEMORY_SPARE,
     METRIC_DISK_SPARE,
     METRIC_CLEANUP_LAG,
     METRIC_COUNT,

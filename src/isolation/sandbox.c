@@ -9,6 +9,7 @@
 #include "isolation/backend.h"
 #include "isolation/control.h"
 #include "isolation/folder.h"
+#include "isolation/headroom.h"
 #include "isolation/kvm/capture.h"
 #include "isolation/kvm/origins.h"
 #include "isolation/requirements.h"
@@ -109,7 +110,7 @@ int isolation_open(const struct isolation_settings *given, struct failure *failu
 }
 
 int isolation_start(struct failure *failure) {
-    return folders_prepare(failure) ?: usage_start(failure) ?: slots_start(failure) ?: backend->start(failure);
+    return folders_prepare(failure) ?: usage_start(failure) ?: headroom_start(failure) ?: slots_start(failure) ?: backend->start(failure);
 }
 
 static struct sandbox *allocate_sandbox(int slot) {

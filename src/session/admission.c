@@ -10,6 +10,7 @@ const char *const resource_names[RESOURCE_COUNT] = {"sessions", "vcpus", "memory
                                                     "disk_bytes"};
 
 static struct resources committed;
+static struct headroom recent; /* the nearer it is to running out, the more often it is measured */
 static uint64_t disk_taken;
 static bool is_stopping;
 
@@ -31,7 +32,16 @@ static uint64_t memory_capacity(void) {
                       settings->memory_overcommit);
 }
 
+struct headroom admission_headroom(void) {
+    const struct session_settings *settings = session_settings();
+    recent = settings->memory_overcommit > 1 ? headroom_measure(settings->reserved_memory_bytes)
+                                             : (struct headroom){INT64_MAX / 2, INT64_MAX / 2};
+    return recent;
+}
+
 int64_t admission_spare_memory(void) {
+    if (headroom_shortfall(&recent) > 0)
+        return -headroom_shortfall(&recent);
     return (int64_t)(memory_capacity() - committed.of[RESOURCE_MEMORY]);
 }
 
@@ -79,6 +89,9 @@ int admission_check_host(const struct tenant *tenant, const struct resources *wa
                          struct failure *failure) {
     struct resources capacity = admission_capacity();
     bool takes_from_others = false;
+    if (wanted->of[RESOURCE_MEMORY] > 0 && headroom_shortfall(&recent) > 0)
+        return fail(failure, -EBUSY, "this host's memory is nearly full: %ld MiB are spare",
+                    MAX(recent.spare, 0) / (int64_t)MIB);
     for (enum resource each = 0; each < RESOURCE_COUNT; each++) {
         uint64_t total = committed.of[each] + wanted->of[each];
         uint64_t kept =

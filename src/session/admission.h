@@ -2,6 +2,7 @@
  * what it is promised, from its admission to its end. */
 #pragma once
 
+#include "isolation/headroom.h"
 #include "session/settings.h"
 #include "tenant/tenant.h"
 
@@ -10,6 +11,8 @@ extern const char *const resource_names[RESOURCE_COUNT];
 struct resources resources_of(uint64_t vcpus, uint64_t memory_bytes, uint64_t disk_bytes);
 struct resources admission_capacity(void);
 const struct resources *admission_committed(void);
+/* By measure. Unless memory is overcommitted, the promises alone count, and all of it is spare. */
+struct headroom admission_headroom(void);
 /* What is left for the pools, whose members count by memory alone. It can be negative. */
 int64_t admission_spare_memory(void);
 /* The free disk, less the reserve. It can be negative. */

@@ -3,10 +3,9 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/io.h"
-#include "base/workers.h"
+#include "session/pressure.h"
 #include "session/records.h"
 
 #define PERIOD (2 * SECOND)
@@ -17,21 +16,11 @@
 #define RESTLESS_PART 20
 #define RESTLESS_SAMPLES_MAX 5
 
-struct sample {
-    struct session *session;
-    struct probe probe;
-};
-
 struct host_ticks {
     uint64_t all, idle;
 };
 
-static struct workers *worker;
-static struct job job;
 static struct timer timer;
-
-static struct sample *samples;
-static size_t sample_count;
 static struct host_ticks ticks, earlier_ticks;
 static uint64_t sampled_at, earlier_sampled_at;
 
@@ -49,13 +38,11 @@ static struct host_ticks read_host_ticks(void) {
     return read;
 }
 
-static void measure(struct job *unused) {
+static void note_host(void) {
     earlier_ticks = ticks;
     earlier_sampled_at = sampled_at;
     ticks = read_host_ticks();
     sampled_at = monotonic_now();
-    for (size_t i = 0; i < sample_count; i++)
-        probe_read(&samples[i].probe);
 }
 
 /* To a VMM a pause is only a request, which one that has been taken over may ignore. */
@@ -96,14 +83,15 @@ static void guard_disk(struct session *largest_growing) {
 
 static void take_samples(struct timer *unused);
 
-static void on_measured(struct job *unused) {
+static void on_measured(struct census *census) {
+    note_host();
     struct session *largest_growing = NULL;
     uint64_t disk_taken = 0;
-    for (struct sample *sample = samples; sample < samples + sample_count; sample++) {
+    for (struct sample *sample = census->samples; sample < census->samples + census->count;
+         sample++) {
         struct session *session = sample->session;
         uint64_t disk = sample->probe.usage.disk_bytes;
-        if (!session_is_live(session) || !session->sandbox ||
-            session->sandbox->slot != sample->probe.slot)
+        if (!session_is_live(session))
             continue;
         if (disk >= session->disk_sampled + GROWTH_MIN &&
             (!largest_growing || disk > largest_growing->disk_sampled))
@@ -118,27 +106,19 @@ static void on_measured(struct job *unused) {
     }
     admission_note_disk_taken(disk_taken);
     guard_disk(largest_growing);
-    while (sample_count > 0)
-        session_unref(samples[--sample_count].session);
-    free(samples);
     timer_start(&timer, PERIOD, take_samples);
 }
 
 static void take_samples(struct timer *unused) {
-    samples = allocate((sessions_live_count() + 1) * sizeof *samples);
-    LIST_FOR_EACH (struct session, session, sessions_live(), link)
-        if (session->sandbox)
-            samples[sample_count++] =
-                (struct sample){session_ref(session), probe_for(session->sandbox, &session->usage)};
-    workers_submit(worker, &job, measure, on_measured);
+    static struct census census;
+    census_take(&census, on_measured);
 }
 
 int monitor_start(struct failure *failure) {
-    int result = workers_start(1, &worker);
-    if (result < 0)
-        return fail_because(failure, result, "cannot start the monitor's thread");
-    ticks = read_host_ticks();
-    sampled_at = monotonic_now();
+    if (census_start(failure) < 0)
+        return failure->error;
+    note_host();
     timer_start(&timer, PERIOD, take_samples);
+    pressure_start();
     return 0;
 }

@@ -19,7 +19,7 @@
 struct pausing {
     struct errand errand;
     char actor[TOKEN_ID_CAPACITY];
-    bool pauses, stores;
+    bool pauses, stores, shelves;
     enum session_state state_before;
     struct capture *capture;
     char name[STORED_NAME_CAPACITY];
@@ -173,17 +173,29 @@ static uint64_t end_of_pause(const struct session *session) {
     return MIN(session->paused_at + ttl, session_end_of_life(session));
 }
 
+bool session_is_shelved(const struct session *session) {
+    return session->state == SESSION_PAUSED && session->expires < end_of_pause(session);
+}
+
+static uint64_t next_expiry(const struct pausing *pausing) {
+    const struct session *session = pausing->errand.session;
+    return pausing->shelves ? MIN(session->expires, end_of_pause(session) - 1)
+                            : end_of_pause(session);
+}
+
 static void on_pause_recorded(void *userdata, json_t *rows, const struct failure *failure) {
     struct pausing *pausing = userdata;
     struct session *session = pausing->errand.session;
-    if (failure) {
+    if (failure && pausing->state_before == SESSION_PAUSED) {
+        finish(pausing, failure);
+    } else if (failure) {
         pausing->failure = *failure;
         session_stir(session, false, give_up, pausing);
     } else if (goes_on(pausing, NULL)) {
         struct resources kept = session->resources;
         kept.of[RESOURCE_SESSIONS] = kept.of[RESOURCE_VCPUS] = 0;
         session_hold(session, &kept);
-        session->expires = end_of_pause(session);
+        session->expires = next_expiry(pausing);
         session_restart_timers(session);
         store_if_asked(pausing);
     }
@@ -198,7 +210,8 @@ static void on_still(void *userdata, const struct failure *failure) {
         return;
     }
     struct transaction *transaction = transaction_new();
-    record_pause(session, end_of_pause(session), pausing->actor, transaction);
+    record_pause(session, next_expiry(pausing), pausing->actor, pausing->shelves ? "memory" : NULL,
+                 transaction);
     transaction_commit(transaction, on_pause_recorded, pausing);
 }
 
@@ -208,14 +221,16 @@ static void begin(struct errand *errand) {
     struct failure failure;
     if (!goes_on(pausing, NULL))
         return;
-    if (session->state == SESSION_PAUSED || !pausing->pauses) {
+    pausing->state_before = session->state;
+    if (pausing->pauses && !pausing->shelves && session_is_shelved(session)) {
+        on_still(pausing, NULL);
+    } else if (session->state == SESSION_PAUSED || !pausing->pauses) {
         store_if_asked(pausing);
-    } else if (session->tenant->paused >= tenant_max_paused(session->tenant)) {
+    } else if (!pausing->shelves && session->tenant->paused >= tenant_max_paused(session->tenant)) {
         fail(&failure, -EUSERS, "the tenant %s is at its limit of %lu paused sessions; delete one",
              session->tenant->name, tenant_max_paused(session->tenant));
         finish(pausing, &failure);
     } else {
-        pausing->state_before = session->state;
         session->paused_at = wall_now();
         session_move(session, SESSION_PAUSED);
         timer_stop(&session->expiry_timer);
@@ -231,6 +246,17 @@ void session_pause(struct session *session, const char *actor, bool stores,
     *pausing = (struct pausing){
         .pauses = true, .stores = stores, .callback = callback, .userdata = userdata};
     snprintf(pausing->actor, sizeof pausing->actor, "%s", actor);
+    errand_queue(&pausing->errand, session, begin);
+}
+
+void session_shelve(struct session *session, control_callback *callback, void *userdata) {
+    struct pausing *pausing = NEW(struct pausing);
+    *pausing = (struct pausing){.actor = ACTOR_SYSTEM,
+                                .pauses = true,
+                                .stores = true,
+                                .shelves = true,
+                                .callback = callback,
+                                .userdata = userdata};
     errand_queue(&pausing->errand, session, begin);
 }
 
@@ -260,7 +286,8 @@ static void on_overdue(struct timer *timer) {
 
 void session_time_out(struct session *session, enum end_reason reason) {
     uint64_t now = wall_now();
-    if (session->state == SESSION_PAUSED || now + SECOND >= session_end_of_life(session) ||
+    if ((session->state == SESSION_PAUSED && !session_is_shelved(session)) ||
+        now + SECOND >= session_end_of_life(session) ||
         !equal(json_get_string(session->settings, "on_timeout"), "pause")) {
         session_end(session, reason, NULL);
         return;

@@ -96,12 +96,13 @@ void record_change(const struct session *session, json_t *changes, const json_t 
 }
 
 void record_pause(const struct session *session, uint64_t expires, const char *actor,
-                  struct transaction *transaction) {
+                  const char *cause, struct transaction *transaction) {
     transaction_add(
         transaction,
         "UPDATE sessions SET state = 'paused', paused = ?2, expires = ?3 WHERE id = ?1",
         json_pack("[s, I, I]", session->id, (json_int_t)session->paused_at, (json_int_t)expires));
-    audit_add(transaction, session_entry(session, "session.paused", actor, NULL));
+    audit_add(transaction,
+              session_entry(session, "session.paused", actor, json_pack("{s:s*}", "cause", cause)));
 }
 
 void record_storing(const struct session *session, const char *name,

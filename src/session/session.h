@@ -2,9 +2,9 @@
  * too, for the next daemon, and has ended ones for a week. */
 #pragma once
 
-#include "isolation/usage.h"
 #include "session/abuse.h"
 #include "session/admission.h"
+#include "session/census.h"
 #include "session/errand.h"
 #include "session/ledger.h"
 #include "session/network/network.h"
@@ -59,6 +59,8 @@ struct session {
     bool has_run;               /* an exec */
     uint64_t paused_at;         /* wall clock */
     char stored_as[STORED_NAME_CAPACITY]; /* empty unless it is in the store */
+    struct activity activity;
+    uint64_t unstorable_until; /* for want of memory */
     struct ledger ledger;
     struct suspicion suspicion;
     struct network network;

@@ -30,6 +30,14 @@ json_t *call(const char *method, json_t *body, const char *path, ...) {
     return reply;
 }
 
+json_t *create_session(void) {
+    return call("POST", json_pack("{s:i}", "timeout_s", 86400), "/v1/sessions");
+}
+
+json_t *exec_argument(const char *text) {
+    return text ? json_loads(text, 0, NULL) : json_pack("{s:[s]}", "argv", "true");
+}
+
 void run_in(const char *session, json_t *command) {
     AUTO_JSON json_t *result = call("POST", command, "/v1/sessions/%s/exec", session);
     if (!equal(json_get_string(result, "state"), "exited") || json_get_integer(result, "exit_code"))

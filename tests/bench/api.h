@@ -5,6 +5,10 @@
 
 /* Takes the reference to `body`, which may be NULL. `path` is a format. */
 json_t *call(const char *method, json_t *body, const char *path, ...) PRINTF_LIKE(3, 4);
+/* With the defaults, but for a long life: in counted time, an idle host's clock leaps ahead. */
+json_t *create_session(void);
+/* The body of an exec, from its JSON; or with NULL, one that runs `true`. */
+json_t *exec_argument(const char *text);
 void run_in(const char *session, json_t *command);
 
 /* Until no sandbox is starting or being cleaned up. */

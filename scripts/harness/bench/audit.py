@@ -9,9 +9,9 @@ import statistics
 import time
 from collections.abc import Iterator
 
-from harness.artifacts import Artifacts
+from harness.bench.findings import Findings
+from harness.bench.rig import gvisor_daemon
 from harness.daemon import Daemon
-from harness.host import Host
 from harness.shell import Failure, say
 
 RECORDS = 1_000_000
@@ -43,11 +43,9 @@ def time_search(daemon: Daemon, query: str, expected: int) -> float:
     return (time.perf_counter() - began) * 1000
 
 
-def measure(host: Host, built: Artifacts) -> dict[str, float]:
+def measure() -> Findings:
     say(f"timing a search among {RECORDS:,} audit records")
-    overlay = host.run_dir / "audit.conf"
-    overlay.write_text("[pool]\nmax = 0\n")
-    with Daemon(host, built, overlay) as daemon:
+    with gvisor_daemon("max = 0") as daemon:
         with contextlib.closing(sqlite3.connect(daemon.state_dir / "mayfly.db")) as database:
             (head,) = database.execute("SELECT hash FROM audit ORDER BY number DESC").fetchone()
             database.executemany(
@@ -60,7 +58,8 @@ def measure(host: Host, built: Artifacts) -> dict[str, float]:
             time_search(daemon, f"session=h1-{n:026}", RECORDS // SESSIONS) for n in sessions
         ]
         scans = [time_search(daemon, "kind=none", 0) for _ in range(3)]
-    return {
-        "by_session_ms": round(statistics.median(indexed), 2),
-        "whole_scan_ms": round(statistics.median(scans), 2),
+    rows = {
+        "By session": {"median_ms": round(statistics.median(indexed), 2)},
+        "Reading them all": {"median_ms": round(statistics.median(scans), 2)},
     }
+    return Findings({f"A search among {RECORDS:,} audit records, in real time": rows})

@@ -6,7 +6,9 @@ import shlex
 import statistics
 from typing import Any
 
-from harness.artifacts import Artifacts
+from harness import artifacts, internet
+from harness.bench.findings import Findings, Row
+from harness.bench.rig import Rig
 from harness.daemon import Daemon
 from harness.emulated import EmulatedHost
 from harness.host import LocalHost, cpu_can_virtualise
@@ -26,36 +28,35 @@ TITLES = {
     "restore": "A create, by restore",
 }
 
-Times = dict[str, dict[str, float]]
+
+def time_copies(rig: Rig, daemon: Daemon, size: str) -> Row:
+    """Milliseconds for each step. The first round builds the base, and stores it."""
+    say(f"timing pauses and forks: {size}")
+    lines = rig.run(f"time-copies {1 + ROUNDS} {size} {WRITTEN_MIB}", daemon).splitlines()
+    samples = [json.loads(line) for line in lines[1:]]
+    return {
+        step: round(statistics.median(each[step] for each in samples) / 1000, 2) for step in TITLES
+    }
 
 
-def time_copies(daemon: Daemon) -> Times:
-    """Milliseconds, by size and step. The first round builds the base, and stores it."""
-    times = {}
-    for size in "tiny", "large":
-        say(f"timing pauses and forks: {size}")
-        lines = daemon.as_admin(f"time-copies {1 + ROUNDS} {size} {WRITTEN_MIB}").splitlines()
-        samples = [json.loads(line) for line in lines[1:]]
-        times[size] = {
-            step: round(statistics.median(each[step] for each in samples) / 1000, 2)
-            for step in TITLES
-        }
-    return times
-
-
-def ratios(times: Times) -> dict[str, float]:
-    tiny, large = times["tiny"], times["large"]
-    found = {
-        f"{step}_large_vs_tiny": large[step] / tiny[step]
+def measure_copies() -> Findings:
+    with Rig() as rig, rig.daemon("max = 0") as daemon:
+        tiny, large = (time_copies(rig, daemon, size) for size in ("tiny", "large"))
+    rows = {
+        title: {"tiny_ms": tiny[step], "large_ms": large[step]} for step, title in TITLES.items()
+    }
+    summary = {
+        f"{step}_large_vs_tiny": round(large[step] / tiny[step], 3)
         for step in ("pause", "pause_and_store", "fork")
     }
-    found["child_vs_restore"] = max(
-        size["further_child"] / size["restore"] for size in (tiny, large)
+    summary["child_vs_restore"] = max(
+        round(size["further_child"] / size["restore"], 3) for size in (tiny, large)
     )
-    return {name: round(ratio, 3) for name, ratio in found.items()}
+    title = f"A session that has written {WRITTEN_MIB} MiB, in {rig.clock}"
+    return Findings({title: rows}, summary)
 
 
-def count_bytes(daemon: Daemon) -> dict[str, float]:
+def count_bytes(daemon: Daemon) -> Row:
     def ask(path: str, options: str = "") -> str:
         return daemon.as_admin(
             f'curl -fsS -H "Authorization: Bearer $MAYFLY_TOKEN" {options} $MAYFLY_URL{path}'
@@ -88,25 +89,18 @@ def count_bytes(daemon: Daemon) -> dict[str, float]:
     return {name: round(size / 2**20, 2) for name, size in sizes.items()}
 
 
-def measure_store(built: Artifacts) -> dict[str, float]:
-    """In a process sealed from the network. These are bytes, so the clock does not matter."""
+def measure_store() -> Findings:
+    """These are bytes, so the clock does not matter."""
     say("counting the bytes of snapshots in S3")
+    internet.seal()
     with LocalHost() if cpu_can_virtualise() else EmulatedHost(has_uplink=True) as host:
         with Internet(host) as network, S3(network) as s3:
             overlay = host.run_dir / "store.conf"
             overlay.write_text(f"{s3.settings('bench')}[pool]\nmax = 0\n")
-            with Daemon(host, built, overlay) as daemon:
-                return count_bytes(daemon)
-
-
-def print_figures(times: Times, store: dict[str, float], clock: str) -> None:
-    print(f"\nA session that has written {WRITTEN_MIB} MiB, in {clock}:\n")
-    row = "{:<22}{:>10}{:>10}{:>15}".format
-    print(row("", "tiny ms", "large ms", "large of tiny"))
-    for step, title in TITLES.items():
-        tiny, large = times["tiny"][step], times["large"][step]
-        print(row(title, tiny, large, f"{large / tiny:.2f}"))
-    print(f"\nA further child costs at most {ratios(times)['child_vs_restore']} restores.")
-    print(f"A full snapshot of {store['snapshot_mib']} MiB in S3:")
-    print(f"after a change of 1 MiB, another adds {store['second_adds_mib']} MiB;")
-    print(f"a lazy restore has fetched {store['lazy_fetched_mib']} MiB when `true` exits.")
+            with Daemon(host, artifacts.build_for("kvm"), overlay) as daemon:
+                sizes = count_bytes(daemon)
+    summary = {
+        "second_snapshot_mib": sizes["second_adds_mib"],
+        "lazy_fetched_part": round(sizes["lazy_fetched_mib"] / sizes["snapshot_mib"], 4),
+    }
+    return Findings({"Snapshots in S3": {f"Of {SNAPSHOT_MIB} random MiB": sizes}}, summary)

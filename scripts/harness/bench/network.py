@@ -6,7 +6,8 @@ import statistics
 import threading
 
 from harness import internet
-from harness.artifacts import Artifacts
+from harness.bench.findings import Findings, Row
+from harness.bench.rig import Rig, gvisor_daemon
 from harness.daemon import Daemon
 from harness.host import Host, LocalHost
 from harness.internet import Internet
@@ -21,7 +22,7 @@ REFUSED = {
 OPEN_POLICY = """echo '{"network": {"allow": ["*"]}}' | mayfly tenant put default - > /dev/null"""
 
 
-def time_refusals(daemon: Daemon) -> dict[str, float]:
+def time_refusals(daemon: Daemon) -> Row:
     """Seconds, by the guest's clock, for each tool's second run: the first reads its files in."""
     script = "; ".join(f"time {command} 2> /dev/null" for command in [*REFUSED.values()] * 2)
     times = daemon.as_admin(
@@ -51,7 +52,7 @@ def start_server(host: Host, network: Internet) -> None:
     threading.Thread(target=serve, args=(listener, tls), daemon=True).start()
 
 
-def compare_downloads(daemon: Daemon) -> dict[str, float]:
+def compare_downloads(daemon: Daemon) -> tuple[Row, Row]:
     """The guest's end of the link is taken from it, so that a native client stands in its place."""
     fetch = f"curl -fksS -o /dev/null -w '%{{speed_download}} ' https://{internet.SITE}"
     session = f'{{"network": {{"allow": ["{internet.SITE}"]}}}}'
@@ -75,21 +76,28 @@ def compare_downloads(daemon: Daemon) -> dict[str, float]:
     if len(speeds) != 2 * ROUNDS:
         raise Failure(f"not every download gave its speed: {speeds}")
     direct, passed = (statistics.median(map(float, speeds[side::2])) / 2**20 for side in (0, 1))
-    return {
-        "direct_mib_per_s": round(direct),
-        "gateway_mib_per_s": round(passed),
-        "idle_private_mib": round(int(private_kib) / 2**10, 2),
-    }
+    idle = round(int(private_kib) / 2**10, 2)
+    return {"mib_per_s": round(direct)}, {"mib_per_s": round(passed), "idle_private_mib": idle}
 
 
-def measure(built: Artifacts) -> tuple[dict[str, float], dict[str, float]]:
-    """The downloads and the refusals. The process is sealed from the network."""
+def measure_refusals() -> Findings:
+    say("timing refusals")
+    with gvisor_daemon("max = 0") as daemon:
+        rows = {"gVisor, in real time": time_refusals(daemon)}
+    with Rig() as rig, rig.daemon("max = 0") as daemon:
+        rows[f"KVM, in {rig.clock}"] = time_refusals(daemon)
+    return Findings({"Seconds until a tool gives up on a host that is not allowed": rows})
+
+
+def measure_gateway() -> Findings:
     say("timing downloads through a gateway")
+    internet.seal()
     with LocalHost() as host, Internet(host) as network:
         start_server(host, network)
-        overlay = host.run_dir / "network.conf"
-        overlay.write_text("[pool]\nmax = 0\n")
-        with Daemon(host, built, overlay) as daemon:
-            refusals = time_refusals(daemon)
-            daemon.wait_for_clean_up()
-            return compare_downloads(daemon), refusals
+        with gvisor_daemon("max = 0") as daemon:
+            direct, passed = compare_downloads(daemon)
+    rows = {"Through a gateway": passed, "  Directly": direct}
+    return Findings(
+        {f"A TLS download of {DOWNLOAD_MIB} MiB by a native client, in real time": rows},
+        {"gateway_vs_direct": round(passed["mib_per_s"] / direct["mib_per_s"], 3)},
+    )

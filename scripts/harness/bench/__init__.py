@@ -1,0 +1,1 @@
+"""scripts/bench: each module measures one subject, and gives tables and a summary."""

@@ -1,0 +1,58 @@
+"""scripts/bench."""
+
+import argparse
+import json
+from collections.abc import Callable
+
+from harness import artifacts, emulated, packages
+from harness.bench import audit, density, devices, native, network, snapshots, starts
+from harness.bench.findings import Findings
+from harness.host import cpu_can_virtualise
+from harness.shell import run_main
+
+# The last two seal the process from the network.
+PARTS: dict[str, Callable[[], Findings]] = {
+    "starts": starts.measure,
+    "devices": devices.measure,
+    "density": density.measure,
+    "copies": snapshots.measure_copies,
+    "refusals": network.measure_refusals,
+    "gvisor": native.measure_starts,
+    "streams": native.measure_streams,
+    "audit": audit.measure,
+    "gateway": network.measure_gateway,
+    "store": snapshots.measure_store,
+}
+COUNTED = "counted time (1 ns per instruction; not hardware time)"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench", description="Measures speed and density, beside peers."
+    )
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="just these parts")
+    arguments = parser.parse_args()
+
+    packages.install(packages.BENCH + packages.EMULATOR)
+    artifacts.build_for("kvm")
+    if not cpu_can_virtualise():
+        packages.unpacked(emulated.KERNEL)
+    if "store" in arguments.only:
+        packages.seaweedfs()
+    findings = Findings()
+    for name, measure in PARTS.items():
+        if name in arguments.only:
+            findings.add(measure())
+
+    clock = "real time" if cpu_can_virtualise() else COUNTED
+    if arguments.json:
+        print(json.dumps({"clock": clock, **vars(findings)}, indent=2))
+    else:
+        print(f"KVM is measured in {clock}.")
+        findings.print()
+    return 0
+
+
+if __name__ == "__main__":
+    run_main(main)

@@ -1,0 +1,51 @@
+"""The throughput of our virtio devices beside QEMU's, under the same guest and the same client."""
+
+import json
+
+from harness.bench import peers
+from harness.bench.findings import Findings, Row, Table, row_of
+from harness.bench.rig import Rig
+from harness.shell import say
+
+MIB, ROUNDS = 64, 3
+UNLIMITED = "max = 0\n[size.small]\ndisk_rate = 1000GiB\ndisk_ops = 1000000"
+QEMU_NETWORK = (
+    "-netdev tap,id=net,fd=20,vhost=on -device virtio-net-device,netdev=net,mac=02:6d:66:00:00:02"
+)
+
+
+def time_transfers(rig: Rig, target: str, start: str = "") -> Table:
+    output = rig.run(f"{start} unshare --net time-devices {MIB} {rig.rounds(ROUNDS)} {target}")
+    return {name: row_of(samples) for name, samples in json.loads(output.splitlines()[-1]).items()}
+
+
+def time_ours(rig: Rig) -> Table:
+    say("timing mayfly's devices")
+    with rig.daemon(UNLIMITED) as daemon:
+        rig.run("crowd add 1", daemon)
+        daemon.stop()
+        return time_transfers(rig, f"{daemon.state_dir}/sandboxes/*")
+
+
+def time_qemus(rig: Rig) -> Table:
+    say("timing QEMU's devices")
+    return time_transfers(rig, peers.qemu_command(rig, QEMU_NETWORK), peers.qemu_folder(rig))
+
+
+def with_rate(row: Row) -> Row:
+    counts = {name: count for name, count in row.items() if not name.endswith("_ms")}
+    return {"mib_per_s": round(1000 * MIB / row["median_ms"]), **counts}
+
+
+def measure() -> Findings:
+    with Rig(peers=peers.QEMU) as rig:
+        ours, qemus = time_ours(rig), time_qemus(rig)
+    rows: Table = {}
+    summary: Row = {}
+    for name in ours:
+        title, key = name.replace("_", " "), f"{name.partition('_')[0]}_vs_qemu"
+        rows[title.capitalize()] = with_rate(ours[name])
+        rows[f"  QEMU, {title}"] = with_rate(qemus[name])
+        speed = round(qemus[name]["median_ms"] / ours[name]["median_ms"], 3)
+        summary[key] = min(summary.get(key, speed), speed)
+    return Findings({f"Transfers of {MIB} MiB, in {rig.clock}": rows}, summary)

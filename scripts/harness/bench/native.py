@@ -1,0 +1,107 @@
+"""What needs no KVM, and so is measured on this machine itself, in real time, on gVisor."""
+
+import contextlib
+import json
+import resource
+import statistics
+import time
+from collections.abc import Iterator
+from http.client import HTTPConnection, HTTPResponse
+from pathlib import Path
+from typing import Any
+
+from harness.bench import starts
+from harness.bench.findings import Findings, Row, row_of
+from harness.bench.rig import gvisor_daemon
+from harness.daemon import Daemon
+from harness.shell import Failure, say
+
+FEW_STREAMS, MANY_STREAMS, HOLDERS = 20, 2000, 10
+# The two loads take turns, so that a drift of the machine's speed falls on both.
+TURNS, EXECS_PER_TURN = 5, 100
+
+
+def measure_starts() -> Findings:
+    rows = {}
+    for title, path in (
+        ("Cold start", "cold"),
+        ("Pool claim", "pool"),
+        ("In a live session", "live"),
+    ):
+        say(f"timing gVisor: {path}")
+        with gvisor_daemon(starts.PATHS[path]) as daemon:
+            rows[title] = row_of(daemon.as_admin(f"time-sessions {path} {starts.SOME}"))
+    return Findings({"To the exit of `true` on gVisor, in real time": rows})
+
+
+class Client:
+    def __init__(self, daemon: Daemon) -> None:
+        self.connection: HTTPConnection = daemon.connect(60)
+        self.headers = {"Authorization": f"Bearer {daemon.token}"}
+
+    def open(self, method: str, path: str, accepted: str, body: str = "") -> HTTPResponse:
+        self.connection.request(method, path, body or None, self.headers | {"Accept": accepted})
+        reply = self.connection.getresponse()
+        if reply.status >= 300:
+            raise Failure(f"{method} {path}: {reply.read()!r}")
+        return reply
+
+    def post(self, path: str, **body: object) -> Any:
+        return json.load(self.open("POST", path, "application/json", json.dumps(body)))
+
+    def create(self) -> str:
+        return f"/v1/sessions/{self.post('/v1/sessions', timeout_s=3600)['id']}"
+
+
+@contextlib.contextmanager
+def open_streams(daemon: Daemon, paths: list[str], count: int) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for number in range(count):
+            client = Client(daemon)
+            stack.callback(client.connection.close)
+            path = paths[number % len(paths)]
+            stack.enter_context(client.open("GET", path, "text/event-stream"))
+        yield
+
+
+def cpu_us(daemon: Daemon) -> float:
+    threads = Path(f"/proc/{daemon.pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1000
+
+
+def cost_of_exec(daemon: Daemon, client: Client, session: str) -> tuple[float, float]:
+    """In microseconds: until the reply, and of the core's CPU time."""
+    used, began = cpu_us(daemon), time.perf_counter()
+    client.post(f"{session}/exec", argv=["true"])
+    return (time.perf_counter() - began) * 1e6, cpu_us(daemon) - used
+
+
+def row_for(costs: list[tuple[float, float]]) -> Row:
+    row = row_of({"us": [round(took) for took, _ in costs]})
+    return row | {"core_cpu_us": round(statistics.median(used for _, used in costs))}
+
+
+def measure_streams() -> Findings:
+    say("timing the core among open streams")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    costs: dict[int, list[tuple[float, float]]] = {FEW_STREAMS: [], MANY_STREAMS: []}
+    with gvisor_daemon("max = 0") as daemon:
+        client = Client(daemon)
+        session, *holders = (client.create() for _ in range(1 + HOLDERS))
+        paths = []
+        for holder in holders:
+            started = client.post(f"{holder}/exec", argv=["sleep", "3600"], background=True)
+            paths.append(f"{holder}/execs/{started['exec_id']}/events")
+        for count in [*costs] * TURNS:
+            with open_streams(daemon, paths, count):
+                costs[count] += (
+                    cost_of_exec(daemon, client, session) for _ in range(EXECS_PER_TURN)
+                )
+            # A stream's end is noticed at its next keep-alive but one.
+            time.sleep(15 if count == MANY_STREAMS else 0)
+    few, many = map(row_for, costs.values())
+    rows = {f"Among {FEW_STREAMS} open streams": few, f"Among {MANY_STREAMS:,}": many}
+    return Findings(
+        {"`true` in a live session on gVisor, in real time": rows},
+        {"core_2000_vs_20_streams": round(many["core_cpu_us"] / few["core_cpu_us"], 2)},
+    )

@@ -1,0 +1,81 @@
+#include "tests/bench/guest.h"
+
+#include <endian.h>
+#include <err.h>
+#include <sys/socket.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+
+#define PATIENCE_S 10
+#define READ_BYTES (256 * KIB)
+
+static void send_all(int fd, const void *data, size_t size) {
+    if (write_all(fd, data, size) < 0)
+        err(EXIT_FAILURE, "cannot write to the agent");
+}
+
+static void send_request(int fd, json_t *request, int64_t input_bytes) {
+    static struct {
+        struct frame_header header;
+        char zeros[AGENT_DATA_MAX];
+    } data;
+    AUTO_BUFFER struct buffer output = {0};
+    frame_append_json(&output, FRAME_REQUEST, request);
+    if (input_bytes > 0) {
+        send_all(fd, output.data, output.size);
+        buffer_consume(&output, output.size);
+    }
+    data.header = (struct frame_header){htole32(AGENT_DATA_MAX), htole32(FRAME_DATA)};
+    for (int64_t left = input_bytes; left > 0; left -= AGENT_DATA_MAX)
+        send_all(fd, &data, sizeof data);
+    if (input_bytes >= 0)
+        frame_append(&output, &(struct frame){.kind = FRAME_END});
+    send_all(fd, output.data, output.size);
+}
+
+/* An exec is over at its exit, and anything else when the agent hangs up. */
+uint64_t guest_ask(agent_dialer *dial, json_t *request, int64_t input_bytes) {
+    AUTO_JSON json_t *owned = request;
+    AUTO_CLOSE int fd = dial();
+    AUTO_BUFFER struct buffer input = {0};
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){PATIENCE_S}, sizeof(struct timeval));
+    send_request(fd, owned, input_bytes);
+    uint64_t received = 0;
+    bool has_replied = false;
+    while (buffer_read(&input, fd, READ_BYTES) > 0) {
+        for (struct frame frame; frame_take(&input, AGENT_REPLY_MAX, &frame) > 0;) {
+            AUTO_JSON json_t *exit = frame.kind == FRAME_EXIT ? frame_json(&frame) : NULL;
+            if (frame.kind == FRAME_REFUSAL || frame.kind == FRAME_STDERR ||
+                json_get_integer(exit, "exit_code") != 0)
+                errx(EXIT_FAILURE, "the guest says: %.*s", (int)frame.size, frame.data);
+            if (exit)
+                return received;
+            received += frame.kind == FRAME_DATA ? frame.size : 0;
+            has_replied |= frame.kind == FRAME_REPLY;
+        }
+    }
+    if (!has_replied || equal(json_get_string(owned, "op"), "exec"))
+        errx(EXIT_FAILURE, "the agent has not answered \"%s\"", json_get_string(owned, "op"));
+    return received;
+}
+
+void guest_run(agent_dialer *dial, json_t *request) {
+    json_object_update_missing_new(request,
+                                   json_pack("{s:s, s:s, s:s, s:i}", "op", "exec", "id", "bench",
+                                             "user", "root", "max_output_bytes", 4096));
+    guest_ask(dial, request, 0);
+}
+
+void guest_repair(agent_dialer *dial) {
+    uint8_t seed[32];
+    char text[2 * sizeof seed + 1];
+    random_bytes(seed, sizeof seed);
+    format_hex(text, seed, sizeof seed);
+    guest_ask(dial,
+              json_pack("{s:s, s:s, s:I}", "op", "repair", "seed", text, "time_us",
+                        (json_int_t)wall_now()),
+              -1);
+}

@@ -1,0 +1,49 @@
+/* Times commands over HTTP, on the daemon's own host, from the first request to the command's exit.
+ * Usage: time-sessions PATH ROUNDS [EXEC]
+ *
+ * PATH is "live", for one session that runs them all; or else the way in which each round's session
+ * must start. EXEC is a body in place of running `true`. */
+#include <err.h>
+
+#include "base/text.h"
+#include "tests/bench/api.h"
+#include "tests/bench/meter.h"
+
+static const char *path;
+static json_t *command, *session;
+
+static void run_command(void) {
+    run_in(json_get_string(session, "id"), json_incref(command));
+}
+
+static void create_and_run(void) {
+    session = create_session();
+    run_command();
+}
+
+/* The first one may have had to wait for its base snapshot. */
+static void discard(void) {
+    static bool is_first = true;
+    const char *taken = json_get_string(json_object_get(session, "start"), "path");
+    if (!is_first && !equal(taken, path))
+        errx(EXIT_FAILURE, "a session took the path %s, and not %s", taken, path);
+    is_first = false;
+    call("DELETE", NULL, "/v1/sessions/%s", json_get_string(session, "id"));
+    json_decref(session);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 3)
+        errx(EXIT_FAILURE, "usage: time-sessions live|pool|restore|cold ROUNDS [EXEC]");
+    path = argv[1];
+    command = exec_argument(argv[3]);
+    const struct trial live = {await_quiet_host, run_command};
+    const struct trial first = {await_quiet_host, create_and_run, discard};
+    bool is_live = equal(path, "live");
+    if (is_live)
+        session = create_session();
+    print_result(meter_trial(is_live ? &live : &first, number_argument(argv[2])));
+    if (is_live)
+        discard();
+    return 0;
+}
