@@ -8,6 +8,7 @@
 /* After sys/socket.h, which it relies on. */
 #include <linux/vm_sockets.h>
 
+#include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/interface.h"
 #include "base/io.h"
@@ -92,11 +93,25 @@ static int boot(void) {
             return log_errno("cannot link %s", links[i][1]);
     if (mkdir(AGENT_RUN_DIR, 0711) < 0)
         return log_errno("cannot make %s", AGENT_RUN_DIR);
+    /* It would wake the guest twice a second. */
+    write_text(AT_FDCWD, "/proc/sys/vm/compaction_proactiveness", "0");
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES_MAX, OPEN_FILES_MAX});
     return interface_raise("lo", NULL) < 0 ? log_errno("cannot raise loopback") : 0;
 }
 
+/* The kernel boots on one. */
+static int start_other_cpus(void) {
+    for (unsigned cpu = 1;; cpu++) {
+        AUTO_FREE char *path = format_string("/sys/devices/system/cpu/cpu%u/online", cpu);
+        int result = access(path, F_OK) < 0 ? -ENOENT : write_text(AT_FDCWD, path, "1");
+        if (result < 0)
+            return result == -ENOENT ? 0 : log_errno("cannot start CPU %u", cpu);
+    }
+}
+
 static int listen_on_vsock(void) {
+    if (start_other_cpus() < 0)
+        return -EIO;
     const int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
     struct sockaddr_vm address = {
         .svm_family = AF_VSOCK, .svm_cid = VMADDR_CID_ANY, .svm_port = AGENT_VSOCK_PORT};

@@ -1,6 +1,7 @@
 #include "guest-agent/exec/spawn.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 
@@ -8,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "guest-agent/exec/trees.h"
+#include "guest-agent/platform.h"
 
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
@@ -54,6 +56,14 @@ static int prepare_child(const struct spawn *spawn, struct failure *failure) {
     return 0;
 }
 
+/* Waking a second CPU costs a short command more than it gains. So a process starts on the one that
+ * takes the interrupts, and is free to move once it runs. */
+static void keep_to_first_cpu(bool is_kept) {
+    const unsigned long cpus = is_kept ? 1 : ~0UL;
+    if (platform->has_own_kernel)
+        sched_setaffinity(0, sizeof cpus, (const cpu_set_t *)&cpus);
+}
+
 static _Noreturn void run_child(const struct spawn *spawn, int complaint) {
     struct failure failure;
     if (prepare_child(spawn, &failure) < 0) {
@@ -62,6 +72,7 @@ static _Noreturn void run_child(const struct spawn *spawn, int complaint) {
     }
     /* The agent goes on from here, and does not wait for the program to load. */
     close(complaint);
+    keep_to_first_cpu(false);
 
     char **argv = to_vector(spawn->argv);
     const char *program = argv[0] ?: "";
@@ -80,14 +91,17 @@ pid_t spawn_process(const struct spawn *spawn, struct failure *failure) {
     AUTO_CLOSE int outcome = ends[0];
     AUTO_CLOSE int complaint = ends[1];
 
+    keep_to_first_cpu(true);
     pid_t pid = trees->fork(spawn->tree);
     if (pid == 0)
         run_child(spawn, complaint);
+    close_fd(&complaint);
+    bool has_complained = read(outcome, failure, sizeof *failure) == sizeof *failure;
+    keep_to_first_cpu(false);
+
     if (pid == -EAGAIN)
         return fail(failure, -EBUSY, "the session is at its limit of processes; end some first");
     if (pid < 0)
         return fail_because(failure, pid, "cannot start a process");
-
-    close_fd(&complaint);
-    return read(outcome, failure, sizeof *failure) == sizeof *failure ? failure->error : pid;
+    return has_complained ? failure->error : pid;
 }

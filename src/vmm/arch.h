@@ -18,6 +18,8 @@ void arch_create_platform(const struct vm *vm);
 /* After the vCPUs, while /dev/kvm is still open. */
 void arch_configure_vcpus(const struct vm *vm, int kvm);
 
+/* After the vCPUs and before seccomp: takes a boot's surest page faults in bulk. */
+void arch_prepare_boot(struct vm *vm);
 /* Loads the kernel and points the first vCPU at it. */
 void arch_boot(struct vm *vm, int kernel, int initramfs, const char *device_arguments);
 

@@ -102,6 +102,8 @@ void machine_create(const struct vmm_request *request, const int *fds) {
     create_devices(request, fds);
     arch_create_platform(&vm);
     vcpus_create(&vm, VMM_KVM_FD);
+    if (request->operation == VMM_BOOT)
+        arch_prepare_boot(&vm);
     if (request->flags & VMM_FLAG_LAZY)
         lazy_start(&vm.memory,
                    fds[VMM_FD_RESTORE_COUNT + request->layer_count + request->volume_count]);

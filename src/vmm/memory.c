@@ -33,6 +33,13 @@ int guest_memory_init(struct guest_memory *memory, uint64_t size, uint64_t hole_
     return dirt_init(&memory->dirt, size / GUEST_PAGE);
 }
 
+void guest_memory_populate(struct guest_memory *memory, uint64_t offset, uint64_t size) {
+    prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
+    madvise(memory->mapping + offset, size, MADV_HUGEPAGE);
+    madvise(memory->mapping + offset, size, MADV_POPULATE_WRITE);
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+}
+
 void *guest_memory_at(struct guest_memory *memory, uint64_t address, uint64_t size,
                       enum memory_access access) {
     for (unsigned i = 0; i < memory->region_count; i++) {

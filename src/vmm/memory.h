@@ -36,6 +36,9 @@ enum memory_access {
 int guest_memory_init(struct guest_memory *memory, uint64_t size, uint64_t hole_start,
                       uint64_t hole_end);
 
+/* Backs a part of the mapping at once, with huge pages if the host has them. It may do nothing. */
+void guest_memory_populate(struct guest_memory *memory, uint64_t offset, uint64_t size);
+
 /* NULL unless the range lies whole within one region. */
 void *guest_memory_at(struct guest_memory *memory, uint64_t address, uint64_t size,
                       enum memory_access access);

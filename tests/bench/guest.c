@@ -9,7 +9,8 @@
 #include "base/io.h"
 #include "base/text.h"
 
-#define PATIENCE_S 10
+#define PATIENCE (10 * SECOND)
+#define REPAIR_PATIENCE (200 * MILLISECOND)
 #define READ_BYTES (256 * KIB)
 
 static void send_all(int fd, const void *data, size_t size) {
@@ -36,14 +37,15 @@ static void send_request(int fd, json_t *request, int64_t input_bytes) {
     send_all(fd, output.data, output.size);
 }
 
-/* An exec is over at its exit, and anything else when the agent hangs up. */
-uint64_t guest_ask(agent_dialer *dial, json_t *request, int64_t input_bytes) {
-    AUTO_JSON json_t *owned = request;
+/* An exec is over at its exit, and anything else when the agent hangs up. -1: there is no answer.
+ */
+static int64_t ask(agent_dialer *dial, json_t *request, int64_t input_bytes, int64_t patience) {
     AUTO_CLOSE int fd = dial();
     AUTO_BUFFER struct buffer input = {0};
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){PATIENCE_S}, sizeof(struct timeval));
-    send_request(fd, owned, input_bytes);
-    uint64_t received = 0;
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){patience / SECOND, patience % SECOND},
+               sizeof(struct timeval));
+    send_request(fd, request, input_bytes);
+    int64_t received = 0;
     bool has_replied = false;
     while (buffer_read(&input, fd, READ_BYTES) > 0) {
         for (struct frame frame; frame_take(&input, AGENT_REPLY_MAX, &frame) > 0;) {
@@ -53,11 +55,17 @@ uint64_t guest_ask(agent_dialer *dial, json_t *request, int64_t input_bytes) {
                 errx(EXIT_FAILURE, "the guest says: %.*s", (int)frame.size, frame.data);
             if (exit)
                 return received;
-            received += frame.kind == FRAME_DATA ? frame.size : 0;
+            received += frame.kind == FRAME_DATA ? (int64_t)frame.size : 0;
             has_replied |= frame.kind == FRAME_REPLY;
         }
     }
-    if (!has_replied || equal(json_get_string(owned, "op"), "exec"))
+    return has_replied && !equal(json_get_string(request, "op"), "exec") ? received : -1;
+}
+
+uint64_t guest_ask(agent_dialer *dial, json_t *request, int64_t input_bytes) {
+    AUTO_JSON json_t *owned = request;
+    int64_t received = ask(dial, owned, input_bytes, PATIENCE);
+    if (received < 0)
         errx(EXIT_FAILURE, "the agent has not answered \"%s\"", json_get_string(owned, "op"));
     return received;
 }
@@ -69,13 +77,14 @@ void guest_run(agent_dialer *dial, json_t *request) {
     guest_ask(dial, request, 0);
 }
 
+/* A guest that QEMU has just restored drops its connections, and now and then this one too. */
 void guest_repair(agent_dialer *dial) {
     uint8_t seed[32];
     char text[2 * sizeof seed + 1];
     random_bytes(seed, sizeof seed);
     format_hex(text, seed, sizeof seed);
-    guest_ask(dial,
-              json_pack("{s:s, s:s, s:I}", "op", "repair", "seed", text, "time_us",
-                        (json_int_t)wall_now()),
-              -1);
+    AUTO_JSON json_t *request = json_pack("{s:s, s:s, s:I}", "op", "repair", "seed", text,
+                                          "time_us", (json_int_t)wall_now());
+    if (ask(dial, request, -1, REPAIR_PATIENCE) < 0)
+        guest_ask(dial, json_incref(request), -1);
 }

@@ -2,11 +2,13 @@
 
 #include <linux/virtio_config.h>
 #include <linux/virtio_mmio.h>
+#include <linux/virtio_ring.h>
 
 #define VERSION_1 ((uint64_t)1 << VIRTIO_F_VERSION_1)
+#define EVENT_INDEXES ((uint64_t)1 << VIRTIO_RING_F_EVENT_IDX)
 
 uint64_t virtio_offered_features(const struct virtio_device *device) {
-    return device->features | VERSION_1;
+    return device->features | VERSION_1 | EVENT_INDEXES;
 }
 
 bool virtio_is_running(const struct virtio_device *device) {
@@ -57,10 +59,23 @@ void virtio_set_status(struct virtio_device *device, uint32_t status) {
         virtio_process(device);
 }
 
+static bool has_event_indexes(const struct virtio_device *device) {
+    return device->registers.driver_features & EVENT_INDEXES;
+}
+
+static void ask_for_notice(struct virtio_device *device, unsigned queue) {
+    if (has_event_indexes(device))
+        virtqueue_ask_for_notice(&device->registers.queues[queue], device->memory);
+}
+
 bool virtio_pop(struct virtio_device *device, unsigned queue, struct chain *ret_chain) {
     if (!virtio_is_running(device))
         return false;
     int result = virtqueue_pop(&device->registers.queues[queue], device->memory, ret_chain);
+    if (result == 0 && queue == 0 && device->type->receives) {
+        ask_for_notice(device, queue);
+        result = virtqueue_pop(&device->registers.queues[queue], device->memory, ret_chain);
+    }
     if (result < 0)
         virtio_fail(device);
     return result > 0;
@@ -73,7 +88,8 @@ void virtio_push(struct virtio_device *device, unsigned queue, uint16_t head, ui
 static void announce_news(struct virtio_device *device) {
     bool wanted = false;
     for (unsigned i = 0; i < device->type->queue_count; i++)
-        wanted |= virtqueue_wants_interrupt(&device->registers.queues[i], device->memory);
+        wanted |= virtqueue_wants_interrupt(&device->registers.queues[i], device->memory,
+                                            has_event_indexes(device));
     if (wanted)
         raise_interrupt(device, VIRTIO_MMIO_INT_VRING);
 }
@@ -81,6 +97,8 @@ static void announce_news(struct virtio_device *device) {
 void virtio_process(struct virtio_device *device) {
     if (!virtio_is_running(device))
         return;
+    for (unsigned i = device->type->receives; i < device->type->queue_count; i++)
+        ask_for_notice(device, i);
     device->type->process(device);
     announce_news(device);
 }

@@ -18,6 +18,8 @@ struct virtio_type {
 
     /* The rest are optional. */
 
+    /* Its first queue holds empty buffers, and more of them are news only once it has run out. */
+    bool receives;
     /* Its driver may notify it before DRIVER_OK. */
     bool is_notified_early;
     /* Finishes all work in flight: afterwards nothing touches guest memory. */
@@ -43,7 +45,7 @@ struct virtio_device {
     const struct virtio_type *type;
     struct guest_memory *memory;
     struct interrupt interrupt;
-    uint64_t features; /* the type's own; VIRTIO_F_VERSION_1 is implied */
+    uint64_t features; /* the type's own; VIRTIO_F_VERSION_1 and event indexes are implied */
     const void *config;
     size_t config_size;
     struct virtio_registers registers;

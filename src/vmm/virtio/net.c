@@ -93,6 +93,7 @@ void net_init(struct net *net) {
         .id = VIRTIO_ID_NET,
         .queue_count = NET_QUEUE_COUNT,
         .process = process,
+        .receives = true,
     };
     memcpy(net->config.mac, GUEST_MAC, sizeof net->config.mac);
     net->tap = (struct watch){.fd = -1, .ready = on_tap};

@@ -4,7 +4,7 @@
 #include <linux/virtio_ring.h>
 #include <string.h>
 
-/* Both rings start with 16 bits of flags and a 16-bit index. */
+/* Both rings start with 16 bits of flags and a 16-bit index, and end with an event index. */
 #define RING_FLAGS 0
 #define RING_INDEX 2
 #define RING_ENTRIES 4
@@ -112,16 +112,35 @@ void virtqueue_push_all(struct virtqueue *queue, struct guest_memory *memory,
         guest_memory_at(memory, queue->used + RING_INDEX, sizeof *index, MEMORY_WRITE);
     if (index)
         __atomic_store_n(index, queue->next_used, __ATOMIC_RELEASE);
-    queue->has_news = true;
+    queue->news += count;
 }
 
-bool virtqueue_wants_interrupt(struct virtqueue *queue, struct guest_memory *memory) {
-    if (!queue->has_news)
+bool virtqueue_wants_interrupt(struct virtqueue *queue, struct guest_memory *memory,
+                               bool has_event_indexes) {
+    if (queue->news == 0)
         return false;
-    queue->has_news = false;
-    /* Section 2.7.7: the used index must be visible before the flags are read. */
+    uint16_t told = queue->next_used - queue->news;
+    queue->news = 0;
+    /* Section 2.7.7: the used index must be visible before the driver's wish is read. */
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    return !(load_available(queue, memory, RING_FLAGS) & VRING_AVAIL_F_NO_INTERRUPT);
+    if (!has_event_indexes)
+        return !(load_available(queue, memory, RING_FLAGS) & VRING_AVAIL_F_NO_INTERRUPT);
+    uint16_t wish = load_available(queue, memory, RING_ENTRIES + queue->size * sizeof(uint16_t));
+    return vring_need_event(wish, queue->next_used, told);
+}
+
+/* A buffer that is offered during this may have gone unnoticed, so it asks again; and an honest
+ * driver runs out of buffers. A needless write would cost each clone a page. */
+void virtqueue_ask_for_notice(const struct virtqueue *queue, struct guest_memory *memory) {
+    uint64_t address = queue->used + RING_ENTRIES + queue->size * sizeof(struct vring_used_elem);
+    for (unsigned tries = 0; tries <= queue->size; tries++) {
+        uint16_t asked, offered = virtqueue_offered(queue, memory);
+        if (!guest_memory_read(memory, address, &asked, sizeof asked) || asked == offered)
+            return;
+        uint16_t *wish = guest_memory_at(memory, address, sizeof *wish, MEMORY_WRITE);
+        __atomic_store_n(wish, offered, __ATOMIC_SEQ_CST);
+        __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    }
 }
 
 void scatter_slice(const struct scatter *whole, size_t offset, size_t size,

@@ -1,4 +1,4 @@
-/* The split virtqueue (virtio 1.2, section 2.7), without indirect descriptors or event indexes.
+/* The split virtqueue (virtio 1.2, section 2.7), without indirect descriptors.
  * The guest owns every byte of it, and may change any of them at any time. */
 #pragma once
 
@@ -16,7 +16,7 @@ struct virtqueue {
     uint32_t size;
     uint32_t ready;
     uint16_t next_available, next_used;
-    uint32_t has_news; /* buffers were used since the last interrupt */
+    uint32_t news; /* buffers used since an interrupt was last considered */
 };
 
 /* Checked pieces of guest memory that count as one run of bytes. */
@@ -52,7 +52,10 @@ void virtqueue_push(struct virtqueue *queue, struct guest_memory *memory, uint16
 void virtqueue_push_all(struct virtqueue *queue, struct guest_memory *memory,
                         const struct used_chain *chains, size_t count);
 /* True once for each batch of used buffers, unless the driver has asked for no interrupt. */
-bool virtqueue_wants_interrupt(struct virtqueue *queue, struct guest_memory *memory);
+bool virtqueue_wants_interrupt(struct virtqueue *queue, struct guest_memory *memory,
+                               bool has_event_indexes);
+/* With event indexes, the driver notifies once, for the first buffer that it offers after this. */
+void virtqueue_ask_for_notice(const struct virtqueue *queue, struct guest_memory *memory);
 
 /* The part of `whole` from `offset`, cut to at most `size` bytes. */
 void scatter_slice(const struct scatter *whole, size_t offset, size_t size,

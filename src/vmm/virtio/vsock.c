@@ -164,6 +164,7 @@ int vsock_init(struct vsock *vsock, int listener) {
         .id = VIRTIO_ID_VSOCK,
         .queue_count = VSOCK_QUEUE_COUNT,
         .process = process,
+        .receives = true,
         .reset = reset,
         .state = move_state,
         .restored = restored,

@@ -24,6 +24,12 @@
 #define COMMAND_LINE_MAX 2048
 #define INITRAMFS_MAX (32 * MIB)
 
+/* Linux and its first allocations lie at the bottom of memory. At the top it keeps its tables, and
+ * a description of each page. */
+#define BOTTOM_BYTES (32 * MIB)
+#define TABLE_BYTES (4 * MIB)
+#define PAGE_DESCRIPTION_BYTES 64
+
 #define LARGE_PAGE (2 * MIB)
 #define PAGE_PRESENT_WRITABLE 0x3
 #define PAGE_IS_LARGE 0x80
@@ -127,6 +133,22 @@ static void enter_long_mode(struct vm *vm, uint64_t entry) {
         .rflags = X86_EFLAGS_FIXED,
     };
     MUST_IOCTL(vm->vcpu_fds[0], KVM_SET_REGS, &registers);
+}
+
+/* Hosts before Linux 6.11 refuse KVM_PRE_FAULT_MEMORY, and leave that part to the guest. */
+static void pre_fault(struct vm *vm, const struct memory_region *region, uint64_t start,
+                      uint64_t size) {
+    uint64_t range[8] = {region->address + start, size};
+    guest_memory_populate(&vm->memory, region->offset + start, size);
+    ioctl(vm->vcpu_fds[0], _IOWR(KVMIO, 0xd5, range), range);
+}
+
+void arch_prepare_boot(struct vm *vm) {
+    const struct memory_region *top = &vm->memory.regions[vm->memory.region_count - 1];
+    uint64_t top_bytes =
+        MIN(vm->memory.size / GUEST_PAGE * PAGE_DESCRIPTION_BYTES + TABLE_BYTES, top->size);
+    pre_fault(vm, &vm->memory.regions[0], 0, BOTTOM_BYTES);
+    pre_fault(vm, top, top->size - top_bytes, top_bytes);
 }
 
 void arch_boot(struct vm *vm, int kernel, int initramfs, const char *device_arguments) {
