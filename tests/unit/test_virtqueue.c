@@ -50,6 +50,36 @@ static void a_driver_can_ask_for_no_interrupt(void **unused) {
     assert_int_equal(interrupts, 0);
 }
 
+/* The driver notifies, and looks for used buffers, only when the event indexes say so. */
+static void event_indexes_spare_notices_and_interrupts_but_lose_no_buffer(void **unused) {
+    start();
+    device.registers.driver_features |= 1 << VIRTIO_RING_F_EVENT_IDX;
+    struct vring ring = driver_ring(0);
+    unsigned offered = 0, taken = 0, notices = 0, rounds = 0;
+    for (; offered < UINT16_MAX + 100; rounds++) {
+        bool is_notified = false;
+        for (unsigned i = 1 + random_below(DRIVER_QUEUE_SIZE); i > 0; i--, offered++) {
+            OFFER(0, {DATA, 16, true});
+            if (vring_need_event(vring_avail_event(&ring), offered + 1, offered)) {
+                is_notified = true;
+                notices++;
+            }
+            if (is_notified && random_below(4) == 0) {
+                virtio_process(&device);
+                is_notified = false;
+            }
+        }
+        if (is_notified)
+            virtio_process(&device);
+        assert_int_equal(interrupts, rounds + 1);
+        while (driver_take(0) >= 0)
+            taken++;
+        assert_int_equal(taken, offered);
+        vring_used_event(&ring) = taken;
+    }
+    assert_in_range(notices, rounds, offered / 2);
+}
+
 static void a_bad_chain_stops_the_device_until_its_reset(void **unused) {
     start();
     struct vring ring = driver_ring(0);
@@ -128,6 +158,7 @@ static void a_saved_state_is_checked_as_the_guest_is(void **unused) {
 UNIT_TESTS(TEST(a_range_must_lie_whole_in_one_region),
            TEST(requests_are_served_and_capped_as_the_indexes_wrap),
            TEST(a_driver_can_ask_for_no_interrupt),
+           TEST(event_indexes_spare_notices_and_interrupts_but_lose_no_buffer),
            TEST(a_bad_chain_stops_the_device_until_its_reset),
            TEST(a_queue_has_a_sound_size_and_is_frozen_once_active),
            TEST(random_rings_and_registers_do_no_harm),

@@ -98,6 +98,35 @@ static void a_bad_greeting_is_hung_up_on(void **unused) {
     assert_int_equal(read(host, &(char){0}, 1), 0);
 }
 
+static void a_busy_stream_fills_buffers_of_any_shape_in_order(void **unused) {
+    AUTO_CLOSE int host = start_connected("CONNECT 5000\n", UINT32_MAX);
+    static char sent[100000], received[sizeof sent];
+    random_fill(sent, sizeof sent);
+    assert_int_equal(write_all(host, sent, sizeof sent), 0);
+    driver_notify();
+    assert_int_equal(driver_take(VSOCK_RECEIVE), HEADER + ROOM);
+    memcpy(received, ram(INBOX + HEADER), ROOM);
+
+    size_t done = ROOM;
+    while (done < sizeof sent) {
+        const uint64_t places[] = {HOLE_END, HOLE_END + DATA, HOLE_END + 2 * DATA};
+        for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+            uint32_t cut = 1 + random_below(2 * HEADER);
+            OFFER(VSOCK_RECEIVE, {places[i], cut, true},
+                  {places[i] + cut, HEADER + random_below(ROOM), true});
+        }
+        driver_notify();
+        for (size_t i = 0; i < ARRAY_SIZE(places) && done < sizeof sent; i++) {
+            const struct virtio_vsock_hdr *packet = ram(places[i]);
+            assert_int_equal(driver_take(VSOCK_RECEIVE), HEADER + packet->len);
+            memcpy(received + done, packet + 1, packet->len);
+            done += packet->len;
+        }
+    }
+    assert_int_equal(driver_take(VSOCK_RECEIVE), -1);
+    assert_memory_equal(received, sent, sizeof sent);
+}
+
 static void the_host_sends_no_more_than_the_guest_has_room_for(void **unused) {
     int host = start_connected("CONNECT 5000\nhello world", 5);
     const struct virtio_vsock_hdr *packet = guest_receive();
@@ -191,6 +220,7 @@ static void a_restored_device_calls_from_ports_that_the_guest_has_not_seen(void 
 
 UNIT_TESTS(TEST(a_restored_device_calls_from_ports_that_the_guest_has_not_seen),
            TEST(a_call_waits_until_the_guest_listens), TEST(a_bad_greeting_is_hung_up_on),
+           TEST(a_busy_stream_fills_buffers_of_any_shape_in_order),
            TEST(the_host_sends_no_more_than_the_guest_has_room_for),
            TEST(a_slow_host_gets_every_byte_before_the_end),
            TEST(a_guest_that_ignores_its_credit_is_reset),

@@ -8,7 +8,8 @@ from harness.bench.rig import Rig
 from harness.shell import say
 
 MIB, ROUNDS = 64, 3
-UNLIMITED = "max = 0\n[size.small]\ndisk_rate = 1000GiB\ndisk_ops = 1000000"
+# With two vCPUs on an emulated host's one CPU, much of the time would go on spinning for locks.
+UNLIMITED = "max = 0\n[size.small]\nvcpus = 1\ndisk_rate = 1000GiB\ndisk_ops = 1000000"
 QEMU_NETWORK = (
     "-netdev tap,id=net,fd=20,vhost=on -device virtio-net-device,netdev=net,mac=02:6d:66:00:00:02"
 )
@@ -29,7 +30,8 @@ def time_ours(rig: Rig) -> Table:
 
 def time_qemus(rig: Rig) -> Table:
     say("timing QEMU's devices")
-    return time_transfers(rig, peers.qemu_command(rig, QEMU_NETWORK), peers.qemu_folder(rig))
+    command = peers.qemu_command(rig, QEMU_NETWORK, vcpus=1)
+    return time_transfers(rig, command, peers.qemu_folder(rig))
 
 
 def with_rate(row: Row) -> Row:

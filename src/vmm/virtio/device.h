@@ -18,6 +18,8 @@ struct virtio_type {
 
     /* The rest are optional. */
 
+    /* Its queues are offered at half the size, since a driver keeps memory for each entry. */
+    bool has_short_queues;
     /* Its first queue holds empty buffers, and more of them are news only once it has run out. */
     bool receives;
     /* Its driver may notify it before DRIVER_OK. */

@@ -47,7 +47,7 @@ uint64_t virtio_mmio_read(struct virtio_device *device, uint64_t offset, unsigne
             return 0;
         return (uint32_t)(virtio_offered_features(device) >> 32 * registers->device_features_page);
     case VIRTIO_MMIO_QUEUE_NUM_MAX:
-        return queue ? QUEUE_SIZE_MAX : 0;
+        return queue ? QUEUE_SIZE_MAX >> device->type->has_short_queues : 0;
     case VIRTIO_MMIO_QUEUE_READY:
         return queue ? queue->ready : 0;
     case VIRTIO_MMIO_INTERRUPT_STATUS:

@@ -143,22 +143,27 @@ void virtqueue_ask_for_notice(const struct virtqueue *queue, struct guest_memory
     }
 }
 
-void scatter_slice(const struct scatter *whole, size_t offset, size_t size,
-                   struct scatter *ret_slice) {
-    ret_slice->count = 0;
-    ret_slice->size = 0;
-    for (int i = 0; i < whole->count && ret_slice->size < size; i++) {
+void scatter_append(struct scatter *scatter, const struct scatter *whole, size_t offset,
+                    size_t size) {
+    for (int i = 0; i < whole->count && size > 0 && scatter->count < CHAIN_PARTS_MAX; i++) {
         const struct iovec *part = &whole->parts[i];
         if (offset >= part->iov_len) {
             offset -= part->iov_len;
             continue;
         }
-        size_t taken = MIN(part->iov_len - offset, size - ret_slice->size);
-        ret_slice->parts[ret_slice->count++] =
-            (struct iovec){(char *)part->iov_base + offset, taken};
-        ret_slice->size += taken;
+        size_t taken = MIN(part->iov_len - offset, size);
+        scatter->parts[scatter->count++] = (struct iovec){(char *)part->iov_base + offset, taken};
+        scatter->size += taken;
+        size -= taken;
         offset = 0;
     }
+}
+
+void scatter_slice(const struct scatter *whole, size_t offset, size_t size,
+                   struct scatter *ret_slice) {
+    ret_slice->count = 0;
+    ret_slice->size = 0;
+    scatter_append(ret_slice, whole, offset, size);
 }
 
 size_t scatter_read(const struct scatter *scatter, size_t offset, void *data, size_t size) {

@@ -6,7 +6,7 @@
 
 #include "vmm/memory.h"
 
-#define QUEUE_SIZE_MAX 128
+#define QUEUE_SIZE_MAX 256
 #define CHAIN_PARTS_MAX 64
 #define CHAIN_BYTES_MAX (128 * MIB)
 
@@ -60,6 +60,9 @@ void virtqueue_ask_for_notice(const struct virtqueue *queue, struct guest_memory
 /* The part of `whole` from `offset`, cut to at most `size` bytes. */
 void scatter_slice(const struct scatter *whole, size_t offset, size_t size,
                    struct scatter *ret_slice);
+/* Adds such a part to `scatter`, as far as that has room. */
+void scatter_append(struct scatter *scatter, const struct scatter *whole, size_t offset,
+                    size_t size);
 /* Both copy as much of the range as exists, and return how much that was. */
 size_t scatter_read(const struct scatter *scatter, size_t offset, void *data, size_t size);
 size_t scatter_write(const struct scatter *scatter, size_t offset, const void *data, size_t size);

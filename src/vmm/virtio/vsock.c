@@ -6,6 +6,9 @@
 
 /* A host port names its slot in its low bits, and stays clear of the reserved port numbers. */
 #define HOST_PORT_BASE (1u << 30)
+/* Linux offers buffers of 4 KiB, so one reading of a busy stream fills several. */
+#define BUFFERS_AT_ONCE 16
+#define HEADER_BYTES sizeof(struct virtio_vsock_hdr)
 
 static struct vsock *vsock_of(struct virtio_device *device) {
     return CONTAINER_OF(device, struct vsock, device);
@@ -48,11 +51,51 @@ static struct vsock_stream *next_sender(struct vsock *vsock) {
     return NULL;
 }
 
-/* Returns false once there is nothing to send, or no buffer to send it in. */
-static bool give_packet(struct vsock *vsock) {
-    struct vsock_stream *stream = next_sender(vsock);
+/* Empty buffers, each for one packet. */
+struct batch {
+    struct used_chain chains[BUFFERS_AT_ONCE]; /* with their whole sizes, until they are filled */
+    unsigned count;
+    struct scatter whole, room; /* with the places for their headers, and without */
+};
+
+static bool take_buffers(struct virtio_device *device, unsigned wanted, struct batch *batch) {
     struct chain chain;
-    if ((!stream && vsock->stray_count == 0) || !virtio_pop(&vsock->device, VSOCK_RECEIVE, &chain))
+    while (batch->count < wanted && virtio_pop(device, VSOCK_RECEIVE, &chain)) {
+        if (chain.writable.size <= HEADER_BYTES) {
+            virtio_fail(device);
+            break;
+        }
+        if (batch->whole.count + chain.writable.count > CHAIN_PARTS_MAX) {
+            virtqueue_unpop(&device->registers.queues[VSOCK_RECEIVE]);
+            break;
+        }
+        scatter_append(&batch->whole, &chain.writable, 0, SIZE_MAX);
+        scatter_append(&batch->room, &chain.writable, HEADER_BYTES, SIZE_MAX);
+        batch->chains[batch->count++] = (struct used_chain){chain.head, chain.writable.size};
+    }
+    return batch->count > 0 && virtio_is_running(device);
+}
+
+/* The data is in their room already. Returns how many buffers it takes. */
+static unsigned write_headers(struct batch *batch, struct virtio_vsock_hdr header) {
+    unsigned count = 0;
+    for (size_t offset = 0, left = header.len; count == 0 || left > 0; left -= header.len) {
+        struct used_chain *chain = &batch->chains[count++];
+        header.len = MIN(left, chain->written - HEADER_BYTES);
+        scatter_write(&batch->whole, offset, &header, HEADER_BYTES);
+        offset += chain->written;
+        chain->written = HEADER_BYTES + header.len;
+    }
+    return count;
+}
+
+/* Returns false once there is nothing to send, or no buffer to send it in. */
+static bool give_packets(struct vsock *vsock) {
+    struct vsock_stream *stream = next_sender(vsock);
+    if (!stream && vsock->stray_count == 0)
+        return false;
+    struct batch batch = {0};
+    if (!take_buffers(&vsock->device, stream && stream->is_busy ? BUFFERS_AT_ONCE : 1, &batch))
         return false;
 
     struct virtio_vsock_hdr header = {
@@ -60,23 +103,17 @@ static bool give_packet(struct vsock *vsock) {
         .dst_cid = VSOCK_GUEST_CID,
         .type = VIRTIO_VSOCK_TYPE_STREAM,
     };
-    struct scatter room;
-    scatter_slice(&chain.writable, sizeof header, SIZE_MAX, &room);
-    if (room.size == 0) {
-        virtio_fail(&vsock->device);
-        return false;
-    }
-
     if (!stream) {
         header.op = VIRTIO_VSOCK_OP_RST;
         header.src_port = vsock->strays[--vsock->stray_count].host_port;
         header.dst_port = vsock->strays[vsock->stray_count].guest_port;
-    } else if (!stream_make_packet(stream, &room, &header)) {
-        virtqueue_unpop(&vsock->device.registers.queues[VSOCK_RECEIVE]);
-        return true;
     }
-    scatter_write(&chain.writable, 0, &header, sizeof header);
-    virtio_push(&vsock->device, VSOCK_RECEIVE, chain.head, sizeof header + header.len);
+    struct virtqueue *queue = &vsock->device.registers.queues[VSOCK_RECEIVE];
+    bool has_packet = !stream || stream_make_packet(stream, &batch.room, &header);
+    unsigned filled = has_packet ? write_headers(&batch, header) : 0;
+    for (unsigned i = filled; i < batch.count; i++)
+        virtqueue_unpop(queue);
+    virtqueue_push_all(queue, vsock->device.memory, batch.chains, filled);
     return true;
 }
 
@@ -96,7 +133,7 @@ static void process(struct virtio_device *device) {
     /* The driver offers the event's buffer again once it has dealt with the event. */
     if (vsock->awaiting_reset && events_offered(vsock) != vsock->events_offered)
         vsock->awaiting_reset = false;
-    while (vsock->guest_listens && !vsock->awaiting_reset && give_packet(vsock)) {
+    while (vsock->guest_listens && !vsock->awaiting_reset && give_packets(vsock)) {
     }
 }
 
@@ -164,6 +201,7 @@ int vsock_init(struct vsock *vsock, int listener) {
         .id = VIRTIO_ID_VSOCK,
         .queue_count = VSOCK_QUEUE_COUNT,
         .process = process,
+        .has_short_queues = true,
         .receives = true,
         .reset = reset,
         .state = move_state,

@@ -192,7 +192,8 @@ static uint32_t fetch_data(struct vsock_stream *stream, const struct scatter *ro
         hang_up(stream);
         return 0;
     }
-    if (count < (ssize_t)allowed.size && !stream->hung_up)
+    stream->is_busy = count == (ssize_t)allowed.size;
+    if (!stream->is_busy && !stream->hung_up)
         stream->readable = false;
     stream->sent += MAX(count, 0);
     return MAX(count, 0);

@@ -25,6 +25,7 @@ struct vsock_stream {
     enum stream_phase phase;
     struct watch socket; /* edge-triggered, hence the next two */
     bool readable, hung_up;
+    bool is_busy; /* its last reading filled all the room that it had */
     uint32_t host_port, guest_port;
 
     /* Counts of bytes, which wrap. */
