@@ -112,9 +112,14 @@ int connections_listen(int listener, int (*accept)(int listener), request_handle
     return watch_set(&watch, EPOLLIN);
 }
 
+/* Quiet connections share their moments, so that many wake the guest no more often than two. */
+static uint64_t heartbeat_due(const struct connection *connection) {
+    return (connection->last_spoke + HEARTBEAT) / (HEARTBEAT / 2) * (HEARTBEAT / 2);
+}
+
 /* Writes until the socket is full, or the conversation has no more to say. */
 static void speak(struct connection *connection, uint64_t now) {
-    if (connection->output.size == 0 && now >= connection->last_spoke + HEARTBEAT)
+    if (connection->output.size == 0 && now >= heartbeat_due(connection))
         frame_append(&connection->output, &(struct frame){.kind = FRAME_HEARTBEAT});
     do {
         if (!connection->finished && !are_held && connection->conversation &&
@@ -150,7 +155,7 @@ uint64_t connections_advance(void) {
             watch_set(&connection->watch, events) < 0)
             close_connection(connection);
         else if (!has_output)
-            next = MIN(next, MIN(connection->last_spoke + HEARTBEAT,
+            next = MIN(next, MIN(heartbeat_due(connection),
                                  (are_held ? 0 : connection->wake_at) ?: UINT64_MAX));
     }
     return next;

@@ -1,8 +1,8 @@
 #include "api/server.h"
 
-#include <microhttpd.h>
 #include <poll.h>
 
+#include "api/lanes.h"
 #include "api/routes.h"
 #include "api/tls.h"
 #include "base/allocate.h"
@@ -41,26 +41,10 @@ struct exchange {
     bool stream_is_full, stream_has_ended, stream_is_whole;
 };
 
-static struct MHD_Daemon *server;
 static const struct request_handlers *handlers;
-static struct timer run_timer;
 
 static struct exchange *exchange_of(const struct request *request) {
     return CONTAINER_OF(request, struct exchange, request);
-}
-
-static void run_server(struct timer *timer) {
-    timer_stop(timer);
-    MHD_run(server);
-    MHD_UNSIGNED_LONG_LONG milliseconds;
-    /* If the timer runs again, a connection was resumed or closed meanwhile. */
-    if (!timer_is_running(timer) && MHD_get_timeout(server, &milliseconds) == MHD_YES)
-        timer_start(timer, milliseconds * MILLISECOND, run_server);
-}
-
-static int on_server_ready(sd_event_source *source, int fd, uint32_t events, void *userdata) {
-    run_server(&run_timer);
-    return 0;
 }
 
 static enum MHD_Result suspend(struct exchange *exchange) {
@@ -70,13 +54,12 @@ static enum MHD_Result suspend(struct exchange *exchange) {
     return MHD_YES;
 }
 
-/* Without a thread of its own, the library does not wake itself for this. */
 static void resume(struct exchange *exchange) {
     if (!exchange->suspended)
         return;
     exchange->suspended = false;
     MHD_resume_connection(exchange->connection);
-    timer_start(&run_timer, 0, run_server);
+    lane_wake(exchange->connection);
 }
 
 const char *request_header(const struct request *request, const char *name) {
@@ -241,7 +224,7 @@ void reply_upgrade(struct request *request, const char *protocol) {
 
 void request_end_upgrade(struct request *request) {
     MHD_upgrade_action(exchange_of(request)->upgrade, MHD_UPGRADE_ACTION_CLOSE);
-    timer_start(&run_timer, 0, run_server);
+    lane_wake(exchange_of(request)->connection);
 }
 
 bool stream_write(struct request *request, const void *data, size_t size) {
@@ -354,43 +337,29 @@ static void on_request_end(void *unused, struct MHD_Connection *connection, void
     *context = NULL;
 }
 
-/* At its limit the library stops accepting, and starts again only in the run after a close. */
-static void on_connection(void *unused, struct MHD_Connection *connection, void **context,
-                          enum MHD_ConnectionNotificationCode code) {
-    if (code == MHD_CONNECTION_NOTIFY_CLOSED)
-        timer_start(&run_timer, 0, run_server);
-}
-
 /* The library's own decoding would turn %2F into a separator, and cut the path at %00. */
 static size_t keep_escapes(void *unused, struct MHD_Connection *connection, char *text) {
     return strlen(text);
 }
 
-int server_start(int listener, unsigned max_connections, const struct request_handlers *given,
-                 struct failure *failure) {
-    handlers = given;
+static struct MHD_Daemon *make_daemon(const struct MHD_OptionItem *options) {
     struct MHD_OptionItem tls[] = {
         {MHD_OPTION_HTTPS_CERT_CALLBACK, 0, tls_give_certificate},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, (char *)TLS_PRIORITIES},
         {MHD_OPTION_END},
     };
-    server = MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE |
-            (tls_is_on() ? MHD_USE_TLS : 0),
-        0, NULL, NULL, on_request, NULL, MHD_OPTION_LISTEN_SOCKET, listener,
-        MHD_OPTION_CONNECTION_LIMIT, max_connections, MHD_OPTION_CONNECTION_TIMEOUT,
-        STALL_TIMEOUT_S, MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
-        MHD_OPTION_NOTIFY_COMPLETED, on_request_end, NULL, MHD_OPTION_NOTIFY_CONNECTION,
-        on_connection, NULL, MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
-        MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, MHD_OPTION_ARRAY, tls_is_on() ? tls : &tls[2],
-        MHD_OPTION_END);
-    if (!server)
-        return fail(failure, -EIO, "cannot start the HTTP server");
+    return MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME |
+                                MHD_ALLOW_UPGRADE | (tls_is_on() ? MHD_USE_TLS : 0),
+                            0, NULL, NULL, on_request, NULL, MHD_OPTION_CONNECTION_TIMEOUT,
+                            STALL_TIMEOUT_S, MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
+                            MHD_OPTION_NOTIFY_COMPLETED, on_request_end, NULL,
+                            MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
+                            MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, MHD_OPTION_ARRAY, options,
+                            MHD_OPTION_ARRAY, tls_is_on() ? tls : &tls[2], MHD_OPTION_END);
+}
 
-    int fd = MHD_get_daemon_info(server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-    int result = sd_event_add_io(loop(), NULL, fd, EPOLLIN, on_server_ready, NULL);
-    if (result < 0)
-        return fail_because(failure, result, "cannot watch the HTTP server");
-    run_server(&run_timer);
-    return 0;
+int server_start(int listener, unsigned max_connections, const struct request_handlers *given,
+                 struct failure *failure) {
+    handlers = given;
+    return lanes_start(listener, max_connections, make_daemon, failure);
 }

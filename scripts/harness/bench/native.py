@@ -18,7 +18,8 @@ from harness.shell import Failure, say
 
 FEW_STREAMS, MANY_STREAMS, HOLDERS = 20, 2000, 10
 # The two loads take turns, so that a drift of the machine's speed falls on both.
-TURNS, EXECS_PER_TURN = 5, 100
+TURNS, EXECS_PER_TURN = 3, 100
+KEEP_ALIVE_S = 6
 
 
 def measure_starts() -> Findings:
@@ -76,15 +77,25 @@ def cost_of_exec(daemon: Daemon, client: Client, session: str) -> tuple[float, f
     return (time.perf_counter() - began) * 1e6, cpu_us(daemon) - used
 
 
-def row_for(costs: list[tuple[float, float]]) -> Row:
+def cost_of_waiting(daemon: Daemon) -> float:
+    """Of the core's CPU time, in microseconds a second: heartbeats and keep-alives."""
+    used = cpu_us(daemon)
+    time.sleep(KEEP_ALIVE_S)
+    return (cpu_us(daemon) - used) / KEEP_ALIVE_S
+
+
+def row_for(costs: list[tuple[float, float]], waiting: float) -> Row:
+    """What the core would have spent meanwhile anyway is not the exec's."""
     row = row_of({"us": [round(took) for took, _ in costs]})
-    return row | {"core_cpu_us": round(statistics.median(used for _, used in costs))}
+    own = statistics.mean(used - waiting * took / 1e6 for took, used in costs)
+    return row | {"core_us_per_exec": round(own), "core_us_per_idle_s": round(waiting)}
 
 
 def measure_streams() -> Findings:
     say("timing the core among open streams")
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     costs: dict[int, list[tuple[float, float]]] = {FEW_STREAMS: [], MANY_STREAMS: []}
+    waiting = dict.fromkeys(costs, 0.0)
     with gvisor_daemon("max = 0") as daemon:
         client = Client(daemon)
         session, *holders = (client.create() for _ in range(1 + HOLDERS))
@@ -94,14 +105,15 @@ def measure_streams() -> Findings:
             paths.append(f"{holder}/execs/{started['exec_id']}/events")
         for count in [*costs] * TURNS:
             with open_streams(daemon, paths, count):
+                waiting[count] += cost_of_waiting(daemon) / TURNS
                 costs[count] += (
                     cost_of_exec(daemon, client, session) for _ in range(EXECS_PER_TURN)
                 )
             # A stream's end is noticed at its next keep-alive but one.
             time.sleep(15 if count == MANY_STREAMS else 0)
-    few, many = map(row_for, costs.values())
+    few, many = (row_for(costs[count], waiting[count]) for count in costs)
     rows = {f"Among {FEW_STREAMS} open streams": few, f"Among {MANY_STREAMS:,}": many}
     return Findings(
         {"`true` in a live session on gVisor, in real time": rows},
-        {"core_2000_vs_20_streams": round(many["core_cpu_us"] / few["core_cpu_us"], 2)},
+        {"core_2000_vs_20_streams": round(many["core_us_per_exec"] / few["core_us_per_exec"], 2)},
     )
