@@ -63,13 +63,14 @@ def checks(quick: bool, thorough: bool) -> Iterator[tuple[str, Command]]:
     yield "unit tests", ["ctest", "--test-dir", unit, "--output-on-failure", "--no-tests=error"]
     yield end_to_end("gvisor", f"-n{HOSTS['gvisor']}", *["--quick"] * quick)
     if quick:
-        say("skipped, because of --quick: clang-tidy and the end-to-end tests on KVM")
+        say("skipped, because of --quick: clang-tidy, and all that needs KVM")
         return
 
     programs = [path for path in files(".c") if unit_tests not in path.parents]
     yield "clang-tidy", tidy(release, programs)
     yield "clang-tidy, on the unit tests", tidy(unit, sorted(unit_tests.glob("*.c")))
     yield end_to_end("kvm", f"-n{HOSTS['kvm']}", *["--thorough"] * thorough)
+    yield "counts on the fast paths", ["env", "PYTHONPATH=scripts", *PYTHON, "harness.bench.guard"]
 
 
 def main() -> int:

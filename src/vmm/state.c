@@ -32,7 +32,8 @@ void state_begin(struct state *state, int fd, bool loading) {
     uint64_t magic = STATE_MAGIC, version = STATE_FORMAT_VERSION;
     STATE_FIELD(state, magic);
     STATE_FIELD(state, version);
-    if (state_require(state, magic == STATE_MAGIC) && version != STATE_FORMAT_VERSION)
+    if (state_require(state, magic == STATE_MAGIC) &&
+        (version < STATE_FORMAT_OLDEST || version > STATE_FORMAT_VERSION))
         state->error = -ENOTSUP;
 }
 

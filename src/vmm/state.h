@@ -10,7 +10,9 @@
 #include "base/macros.h"
 
 /* Raise it with any change to what is saved, or to the devices that a guest finds. */
-#define STATE_FORMAT_VERSION 4
+#define STATE_FORMAT_VERSION 5
+/* Its guests have short queues and no event indexes, which need nothing special. */
+#define STATE_FORMAT_OLDEST 4
 
 struct state {
     int fd;

@@ -14,7 +14,7 @@
 
 /* The first may build a snapshot, and the second reads in what the first did not. */
 #define WARM_UP_ROUNDS 2
-#define COUNTED_ROUNDS 3
+#define COUNTED_ROUNDS 5
 #define EVENTS "/sys/kernel/debug/tracing/events"
 
 struct counter {

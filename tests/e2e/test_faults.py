@@ -1,6 +1,7 @@
 """Guests that fail, and hosts that lack something."""
 
 import pytest
+from client import output_of
 from harness.daemon import Daemon
 from harness.shell import Failure
 from inspection import cgroup_of, eventually
@@ -90,6 +91,16 @@ def test_a_second_daemon_on_one_state_folder_is_refused(daemon):
 
     with pytest.raises(Failure, match="another mayflyd uses"):
         daemon.host.run(f"{daemon.program} --config {config}")
+
+
+@pytest.mark.core
+def test_each_of_many_open_streams_gets_its_events(session):
+    path = session.start(command="until [ -e go ]; do sleep 0.1; done; echo done")
+    streams = [session.attach(path) for _ in range(100)]
+
+    session.shell("touch go")
+
+    assert [output_of(stream) for stream in streams] == ["done\n"] * len(streams)
 
 
 @pytest.mark.core

@@ -51,6 +51,8 @@ static void a_state_file_of_another_version_or_length_is_refused(void **unused) 
     assert_int_equal(load(fd, loaded, sizeof saved), 0);
     assert_memory_equal(loaded, saved, sizeof saved);
     assert_int_equal(load(fd, loaded, sizeof loaded), -ENODATA);
+    write_all_at(fd, &(uint8_t){STATE_FORMAT_OLDEST}, 1, sizeof(uint64_t));
+    assert_int_equal(load(fd, loaded, sizeof saved), 0);
     write_all_at(fd, &(uint8_t){STATE_FORMAT_VERSION + 1}, 1, sizeof(uint64_t));
     assert_int_equal(load(fd, loaded, sizeof saved), -ENOTSUP);
 }

@@ -7,7 +7,7 @@ from harness.daemon import Daemon
 
 IDLE_S = 20
 GUARD_BYTES = 2 << 20
-MAPPING = re.compile(r"^(\w+)-(\w+) (\S+) .*?^Private_Dirty: +(\d+)", re.M | re.S)
+MAPPING = re.compile(r"^(\w+)-(\w+) (\S+) .*?^Anonymous: +(\d+)", re.M | re.S)
 
 
 def processes(daemon: Daemon) -> str:

@@ -1,0 +1,51 @@
+"""Holds the fast paths to the counts in tests/bench/budgets.json. It judges no time.
+
+It runs in counted time on any machine, since only there do the counts repeat.
+"""
+
+import json
+
+from harness.bench import footprint, starts
+from harness.bench.findings import Row, Table, print_table
+from harness.bench.rig import Rig
+from harness.daemon import Daemon
+from harness.shell import CHECKOUT, run_main
+
+BUDGETS = CHECKOUT / "tests/bench/budgets.json"
+PAGES_PER_MIB = 256
+
+
+def least_counts(rig: Rig, daemon: Daemon, path: str) -> Row:
+    """A timer that fires within a round can only add to them."""
+    samples = json.loads(rig.run(f"time-sessions {path} 1", daemon))
+    return {name: min(counts) for name, counts in samples.items()}
+
+
+def count() -> Table:
+    with Rig(always_emulate=True) as rig:
+        with rig.daemon(starts.PATHS["pool"]) as daemon:
+            counts = {path: least_counts(rig, daemon, path) for path in ("live", "pool")}
+        with rig.daemon(starts.PATHS["restore"]) as daemon:
+            counts["restore"] = least_counts(rig, daemon, "restore")
+            rig.run("crowd add 1", daemon)
+            for name, mib in footprint.oldest_vmm(daemon).items():
+                counts["restore"][name.replace("mib", "pages")] = round(mib * PAGES_PER_MIB)
+    return counts
+
+
+def main() -> int:
+    counts, budgets = count(), json.loads(BUDGETS.read_bytes())
+    rows = {
+        f"{path}: {name.replace('_', ' ')}": {"count": counts[path][name], "budget": most}
+        for path, budget in budgets.items()
+        for name, most in budget.items()
+    }
+    print_table("To the exit of `true`", rows)
+    excesses = [name for name, row in rows.items() if not 0 < row["count"] <= row["budget"]]
+    for name in excesses:
+        print(f"{name}: over its budget, or not counted")
+    return 1 if excesses else 0
+
+
+if __name__ == "__main__":
+    run_main(main)
