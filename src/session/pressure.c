@@ -93,8 +93,8 @@ static void watch(struct timer *unused);
 static void watch_again(const struct headroom *room) {
     static int cpus;
     cpus = cpus ?: get_nprocs();
-    double bytes = (double)(room->spare - room->total / CRITICAL_PART);
-    double period = bytes * SECOND / (double)(cpus * FILL_BYTES_PER_S);
+    int64_t bytes = room->spare - room->total / CRITICAL_PART;
+    double period = (double)bytes * SECOND / (double)(cpus * FILL_BYTES_PER_S);
     timer_start(&timer, (uint64_t)MIN(MAX(period, PERIOD_MIN), PERIOD_MAX), watch);
 }
 

@@ -100,7 +100,7 @@ def test_each_of_many_open_streams_gets_its_events(session):
 
     session.shell("touch go")
 
-    assert [output_of(stream) for stream in streams] == ["done\n"] * len(streams)
+    assert [output_of(stream) for stream in streams] == [b"done\n"] * len(streams)
 
 
 @pytest.mark.core
