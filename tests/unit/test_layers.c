@@ -161,6 +161,14 @@ static void the_balloon_gives_back_whole_units_that_are_reported(void **unused) 
     assert_int_equal(*below, 1);
     assert_int_equal(dirt_run(&memory.dirt, false, HOLE_START / LAYER_PAGE, &count), PAGE_ZEROED);
     assert_int_equal(count, BALLOON_UNIT / LAYER_PAGE);
+
+    const uint32_t quarter = BALLOON_UNIT / 4;
+    unit[0] = 1;
+    OFFER(BALLOON_REPORTING, {HOLE_END + quarter, quarter, true}, {HOLE_END, quarter, true},
+          {HOLE_END + BALLOON_UNIT / 2, 2 * quarter, true});
+    virtio_process(&balloon);
+    assert_int_equal(unit[0], 0);
+    assert_int_equal(*below, 1);
 }
 
 UNIT_TESTS(TEST(a_copy_is_its_original_however_its_layers_were_made),

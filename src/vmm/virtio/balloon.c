@@ -10,13 +10,29 @@ static int give_back(struct guest_memory *memory, const struct iovec *part) {
     return end > start ? guest_memory_discard(memory, start, end - start) : 0;
 }
 
+/* Neighbours go back in one call. Linux lists them upwards or downwards. */
+static int give_all_back(struct guest_memory *memory, const struct scatter *report) {
+    struct iovec run = {memory->mapping, 0};
+    for (const struct iovec *part = report->parts; part < report->parts + report->count; part++) {
+        if ((char *)part->iov_base + part->iov_len == run.iov_base) {
+            run = (struct iovec){part->iov_base, part->iov_len + run.iov_len};
+        } else if ((char *)run.iov_base + run.iov_len == part->iov_base) {
+            run.iov_len += part->iov_len;
+        } else {
+            if (give_back(memory, &run) < 0)
+                return -1;
+            run = *part;
+        }
+    }
+    return give_back(memory, &run);
+}
+
 static void process(struct virtio_device *device) {
     struct chain chain;
     for (unsigned queue = 0; queue < BALLOON_QUEUE_COUNT; queue++) {
         for (unsigned i = 0; i < QUEUE_SIZE_MAX && virtio_pop(device, queue, &chain); i++) {
-            for (int part = 0; queue == BALLOON_REPORTING && part < chain.writable.count; part++)
-                if (give_back(device->memory, &chain.writable.parts[part]) < 0)
-                    virtio_fail(device);
+            if (queue == BALLOON_REPORTING && give_all_back(device->memory, &chain.writable) < 0)
+                virtio_fail(device);
             virtio_push(device, queue, chain.head, 0);
         }
     }

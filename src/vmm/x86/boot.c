@@ -24,9 +24,11 @@
 #define COMMAND_LINE_MAX 2048
 #define INITRAMFS_MAX (32 * MIB)
 
-/* Linux and its first allocations lie at the bottom of memory. At the top it keeps its tables, and
- * a description of each page. */
-#define BOTTOM_BYTES (32 * MIB)
+/* Linux lies at 16 MiB, and its first allocations at the bottom of memory. At the top it keeps its
+ * tables, and a description of each page. */
+#define BOTTOM_BYTES (12 * MIB)
+#define KERNEL_START (16 * MIB)
+#define KERNEL_BYTES (12 * MIB)
 #define TABLE_BYTES (4 * MIB)
 #define PAGE_DESCRIPTION_BYTES 64
 
@@ -148,6 +150,7 @@ void arch_prepare_boot(struct vm *vm) {
     uint64_t top_bytes =
         MIN(vm->memory.size / GUEST_PAGE * PAGE_DESCRIPTION_BYTES + TABLE_BYTES, top->size);
     pre_fault(vm, &vm->memory.regions[0], 0, BOTTOM_BYTES);
+    pre_fault(vm, &vm->memory.regions[0], KERNEL_START, KERNEL_BYTES);
     pre_fault(vm, top, top->size - top_bytes, top_bytes);
 }
 
