@@ -21,15 +21,23 @@ def least_counts(rig: Rig, daemon: Daemon, path: str) -> Row:
     return {name: min(counts) for name, counts in samples.items()}
 
 
+def turn_pool_off(rig: Rig, daemon: Daemon) -> None:
+    """Another daemon would have to build its base snapshot again."""
+    overlay = rig.host.run_dir / "restore.conf"
+    overlay.write_text("[pool]\nmin = 0\nmax = 0\n")
+    daemon.configure(*daemon.overlays, overlay)
+    daemon.write_config()
+    rig.run(f"kill -HUP {daemon.pid}; sleep 1")
+
+
 def count() -> Table:
-    with Rig(always_emulate=True) as rig:
-        with rig.daemon(starts.PATHS["pool"]) as daemon:
-            counts = {path: least_counts(rig, daemon, path) for path in ("live", "pool")}
-        with rig.daemon(starts.PATHS["restore"]) as daemon:
-            counts["restore"] = least_counts(rig, daemon, "restore")
-            rig.run("crowd add 1", daemon)
-            for name, mib in footprint.oldest_vmm(daemon).items():
-                counts["restore"][name.replace("mib", "pages")] = round(mib * PAGES_PER_MIB)
+    with Rig(always_emulate=True) as rig, rig.daemon(starts.PATHS["pool"]) as daemon:
+        counts = {path: least_counts(rig, daemon, path) for path in ("live", "pool")}
+        turn_pool_off(rig, daemon)
+        counts["restore"] = least_counts(rig, daemon, "restore")
+        rig.run("crowd add 1", daemon)
+        for name, mib in footprint.oldest_vmm(daemon).items():
+            counts["restore"][name.replace("mib", "pages")] = round(mib * PAGES_PER_MIB)
     return counts
 
 
