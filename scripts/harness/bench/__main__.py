@@ -8,7 +8,7 @@ from harness import artifacts, emulated, packages
 from harness.bench import audit, density, devices, native, network, snapshots, starts
 from harness.bench.findings import Findings
 from harness.host import cpu_can_virtualise
-from harness.shell import run_main
+from harness.shell import Failure, run_main, say
 
 # The last two seal the process from the network.
 PARTS: dict[str, Callable[[], Findings]] = {
@@ -40,18 +40,21 @@ def main() -> int:
         packages.unpacked(emulated.KERNEL)
     if "store" in arguments.only:
         packages.seaweedfs()
-    findings = Findings()
-    for name, measure in PARTS.items():
-        if name in arguments.only:
-            findings.add(measure())
+    findings, failed = Findings(), []
+    for name in (name for name in PARTS if name in arguments.only):
+        try:
+            findings.add(PARTS[name]())
+        except Failure as failure:
+            say(f"{name} has no figures: {failure}")
+            failed.append(name)
 
     clock = "real time" if cpu_can_virtualise() else COUNTED
     if arguments.json:
-        print(json.dumps({"clock": clock, **vars(findings)}, indent=2))
+        print(json.dumps({"clock": clock, "failed": failed, **vars(findings)}, indent=2))
     else:
         print(f"KVM is measured in {clock}.")
         findings.print()
-    return 0
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ It runs in counted time on any machine, since only there do the counts repeat.
 """
 
 import json
+import re
 
 from harness.bench import footprint, starts
 from harness.bench.findings import Row, Table, print_table
@@ -23,9 +24,7 @@ def least_counts(rig: Rig, daemon: Daemon, path: str) -> Row:
 
 def turn_pool_off(rig: Rig, daemon: Daemon) -> None:
     """Another daemon would have to build its base snapshot again."""
-    overlay = rig.host.run_dir / "restore.conf"
-    overlay.write_text("[pool]\nmin = 0\nmax = 0\n")
-    daemon.configure(*daemon.overlays, overlay)
+    daemon.config = re.sub(r"(?m)^(min|max) = 2$", r"\1 = 0", daemon.config)
     daemon.write_config()
     rig.run(f"kill -HUP {daemon.pid}; sleep 1")
 

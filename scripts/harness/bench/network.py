@@ -58,6 +58,7 @@ def compare_downloads(daemon: Daemon) -> tuple[Row, Row]:
     session = f'{{"network": {{"allow": ["{internet.SITE}"]}}}}'
     private_kib, *speeds = daemon.as_admin(
         f"""
+        {OPEN_POLICY}
         curl -fsS -o /dev/null -H "Authorization: Bearer $MAYFLY_TOKEN" -d '{session}' \
             $MAYFLY_URL/v1/sessions
         cd /sys/fs/cgroup
