@@ -18,7 +18,7 @@ from harness.shell import Failure, say
 
 FEW_STREAMS, MANY_STREAMS, HOLDERS = 20, 2000, 10
 # The two loads take turns, so that a drift of the machine's speed falls on both.
-TURNS, EXECS_PER_TURN = 3, 100
+TURNS, EXECS_PER_TURN = 4, 75
 KEEP_ALIVE_S = 6
 
 
@@ -65,6 +65,26 @@ def open_streams(daemon: Daemon, paths: list[str], count: int) -> Iterator[None]
         yield
 
 
+@contextlib.contextmanager
+def frozen(switches: list[Path]) -> Iterator[None]:
+    """Each is a cgroup's freezer, under v2 or v1. The streams stay open, but have no heartbeats."""
+
+    def turn(v2: str, v1: str) -> None:
+        for switch in switches:
+            switch.write_text(v2 if switch.name == "cgroup.freeze" else v1)
+
+    turn("1", "FROZEN")
+    try:
+        yield
+    finally:
+        turn("0", "THAWED")
+
+
+def freezers(daemon: Daemon) -> list[Path]:
+    patterns = [f"{daemon.name}/*/cgroup.freeze", f"freezer/{daemon.name}/*/freezer.state"]
+    return [path for pattern in patterns for path in Path("/sys/fs/cgroup").glob(pattern)]
+
+
 def cpu_us(daemon: Daemon) -> float:
     threads = Path(f"/proc/{daemon.pid}/task").glob("*/schedstat")
     return sum(int(thread.read_text().split()[0]) for thread in threads) / 1000
@@ -85,9 +105,8 @@ def cost_of_waiting(daemon: Daemon) -> float:
 
 
 def row_for(costs: list[tuple[float, float]], waiting: float) -> Row:
-    """What the core would have spent meanwhile anyway is not the exec's."""
     row = row_of({"us": [round(took) for took, _ in costs]})
-    own = statistics.mean(used - waiting * took / 1e6 for took, used in costs)
+    own = statistics.median(used for _, used in costs)
     return row | {"core_us_per_exec": round(own), "core_us_per_idle_s": round(waiting)}
 
 
@@ -98,7 +117,8 @@ def measure_streams() -> Findings:
     waiting = dict.fromkeys(costs, 0.0)
     with gvisor_daemon("max = 0") as daemon:
         client = Client(daemon)
-        session, *holders = (client.create() for _ in range(1 + HOLDERS))
+        holders = [client.create() for _ in range(HOLDERS)]
+        switches, session = freezers(daemon), client.create()
         paths = []
         for holder in holders:
             started = client.post(f"{holder}/exec", argv=["sleep", "3600"], background=True)
@@ -106,9 +126,10 @@ def measure_streams() -> Findings:
         for count in [*costs] * TURNS:
             with open_streams(daemon, paths, count):
                 waiting[count] += cost_of_waiting(daemon) / TURNS
-                costs[count] += (
-                    cost_of_exec(daemon, client, session) for _ in range(EXECS_PER_TURN)
-                )
+                with frozen(switches):
+                    costs[count] += (
+                        cost_of_exec(daemon, client, session) for _ in range(EXECS_PER_TURN)
+                    )
             # A stream's end is noticed at its next keep-alive but one.
             time.sleep(15 if count == MANY_STREAMS else 0)
     few, many = (row_for(costs[count], waiting[count]) for count in costs)
