@@ -59,7 +59,8 @@ target_link_libraries(importer base PkgConfig::jansson PkgConfig::libarchive Pkg
 target_link_libraries(jailed base)
 target_link_libraries(keeper jailed ${jansson_STATIC_LIBRARIES})
 target_link_libraries(vmm jailed ${liburing_STATIC_LIBRARIES})
-target_link_libraries(cli base PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libcurl)
+target_link_libraries(cli base PkgConfig::jansson PkgConfig::libarchive PkgConfig::libcrypto
+                      PkgConfig::libcurl)
 list(REMOVE_ITEM libarchive_STATIC_LIBRARIES xml2) # only for xar, which the agent does not read
 target_link_libraries(agent base ${jansson_STATIC_LIBRARIES} ${libarchive_STATIC_LIBRARIES})
 add_library(reseed-openssl MODULE guest-shim/reseed_openssl.c)
@@ -73,6 +74,15 @@ set_source_files_properties(guest-agent/code/languages.c PROPERTIES
     COMPILE_DEFINITIONS
     "DRIVERS_DIR=\"${PROJECT_SOURCE_DIR}/guest-agent/drivers\";RESEEDER=\"${reseeder}\""
     OBJECT_DEPENDS "${drivers};${reseeder}")
+
+# Debian's own Python is the one that has python3-yaml.
+find_program(PYTHON python3 HINTS /usr/bin REQUIRED)
+set(openapi "${PROJECT_BINARY_DIR}/openapi.json")
+add_custom_command(OUTPUT "${openapi}" DEPENDS docs/openapi.yaml VERBATIM
+    COMMAND "${PYTHON}" -I "${PROJECT_SOURCE_DIR}/scripts/artifacts/yaml_to_json.py"
+            "${PROJECT_SOURCE_DIR}/docs/openapi.yaml" "${openapi}")
+set_source_files_properties(src/api/openapi.c PROPERTIES
+    COMPILE_DEFINITIONS "OPENAPI_JSON=\"${openapi}\"" OBJECT_DEPENDS "${openapi}")
 
 if(MAYFLY_UNIT_TESTS)
     enable_testing()

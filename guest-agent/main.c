@@ -95,6 +95,12 @@ static const struct {
     {"thaw", operation_thaw, true},
     {"pack", operation_workspace},
     {"unpack", operation_workspace},
+    {"processes", operation_list_processes},
+    {"open_context", operation_open_context},
+    {"stat", operation_file},
+    {"walk", operation_file},
+    {"make_folder", operation_file},
+    {"move", operation_file},
 };
 
 static void on_request(struct connection *connection, json_t *request) {

@@ -2,6 +2,7 @@
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/text.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -30,7 +31,18 @@ int settings_account(const json_t *request, struct account *ret_account, struct 
     return account_find(user ?: "root", ret_account, failure);
 }
 
-char *settings_cwd(const json_t *request) {
+char *settings_from_home(const char *path, const struct account *account) {
+    if (path[0] == '/')
+        return copy_string(path);
+    bool has_home = !equal(account->home, "/") && access(account->home, F_OK) == 0;
+    const char *rest = equal(path, "~") ? "" : after_prefix(path, "~/") ?: path;
+    return format_string("%s%s%s", has_home ? account->home : json_get_string(session, "cwd") ?: "/",
+                         *rest ? "/" : "", rest);
+}
+
+char *settings_cwd(const json_t *request, const struct account *account) {
+    if (json_get_bool(request, "from_home"))
+        return settings_from_home(json_get_string(request, "cwd") ?: "", account);
     const char *base = json_get_string(session, "cwd") ?: "/";
     const char *cwd = json_get_string(request, "cwd") ?: base;
     return cwd[0] == '/' ? copy_string(cwd) : format_string("%s/%s", base, cwd);

@@ -11,7 +11,11 @@ int settings_adopt(json_t *request, struct failure *failure);
 void settings_set_network_environment(json_t *env);
 
 int settings_account(const json_t *request, struct account *ret_account, struct failure *failure);
-/* A path to free. A relative one in the request starts from the session's. */
-char *settings_cwd(const json_t *request);
+/* A path to free. A relative one in the request starts from the session's; or with "from_home",
+ * as in settings_from_home. */
+char *settings_cwd(const json_t *request, const struct account *account);
+/* A path to free. A relative one, which may begin with ~, starts from the user's home; or if there
+ * is none, from the session's folder. */
+char *settings_from_home(const char *path, const struct account *account);
 /* An object of strings. */
 json_t *settings_environment(const json_t *request, const struct account *account);

@@ -18,6 +18,7 @@
 struct context {
     struct link link;
     char *name;
+    char *cwd; /* for a cell that names none; NULL unless it was opened ahead */
     const struct language *language;
     struct account account;
     struct interpreter *interpreter; /* NULL until the next cell needs one */
@@ -65,6 +66,7 @@ static void free_context(struct context *context) {
     drop_interpreter(context);
     list_remove(&context->link);
     free(context->name);
+    free(context->cwd);
     free(context);
     count--;
 }
@@ -105,6 +107,8 @@ static struct context *context_for(const json_t *request, const struct account *
     } else if (context && context->cells_run > 0 && json_get_string(request, "user") &&
                context->account.uid != account->uid) {
         fail(failure, -EINVAL, "\"context\": %s runs as %s", name, context->account.name);
+    } else if (!context && json_get_bool(request, "needs_context")) {
+        fail(failure, -ENOENT, "this session has no such context");
     } else if (!context && count == AGENT_CONTEXTS_MAX) {
         fail(failure, -EBUSY, "a session may have %d contexts; delete some first",
              AGENT_CONTEXTS_MAX);
@@ -125,15 +129,27 @@ static struct context *context_for(const json_t *request, const struct account *
     return NULL;
 }
 
+/* A path to free, or NULL. */
+static char *find_cwd(const json_t *request, const struct account *account,
+                      struct failure *failure) {
+    const struct context *named = find_context(json_get_string(request, "context"));
+    char *cwd = named && named->cwd && !json_get_string(request, "cwd")
+                    ? copy_string(named->cwd)
+                    : settings_cwd(request, account);
+    struct stat status;
+    if (stat(cwd, &status) == 0 && (errno = ENOTDIR, S_ISDIR(status.st_mode)))
+        return cwd;
+    fail(failure, -EINVAL, "\"cwd\": cannot enter %.400s: %s", cwd, strerror(errno));
+    free(cwd);
+    return NULL;
+}
+
 static int start(struct exec *exec, json_t *request, struct failure *failure) {
     struct account account;
-    struct stat status;
-    AUTO_FREE char *cwd = settings_cwd(request);
-    if (stat(cwd, &status) < 0 || (errno = ENOTDIR, !S_ISDIR(status.st_mode)))
-        return fail(failure, -EINVAL, "\"cwd\": cannot enter %.400s: %s", cwd, strerror(errno));
-    struct context *context = settings_account(request, &account, failure) < 0
-                                  ? NULL
-                                  : context_for(request, &account, failure);
+    AUTO_FREE char *cwd = settings_account(request, &account, failure) < 0
+                              ? NULL
+                              : find_cwd(request, &account, failure);
+    struct context *context = cwd ? context_for(request, &account, failure) : NULL;
     if (!context)
         return failure->error;
 
@@ -148,11 +164,12 @@ static int start(struct exec *exec, json_t *request, struct failure *failure) {
     list_append(&context->cells, &cell->link);
     if (is_next && provide_interpreter(context, &cell->surroundings, failure) < 0) {
         free_cell(cell);
-        if (context->cells_run == 0)
+        if (context->cells_run == 0 && !context->cwd)
             free_context(context);
         return failure->error;
     }
     context->cells_run += !json_get_string(request, "flags");
+    exec->cell = context->cells_run;
     exec->pid = context->interpreter ? context->interpreter->pid : 0;
     return 0;
 }
@@ -236,15 +253,44 @@ static bool conclude(struct exec *exec) {
 
 const struct runner cell_runner = {start, send_signal, conclude};
 
+static json_t *describe(const struct context *context, const json_t *request) {
+    AUTO_FREE char *usual_cwd = settings_cwd(request, &context->account);
+    return json_pack("{s:s, s:s, s:o, s:o, s:b, s:I, s:I}", "name", context->name, "language",
+                     context->language->name, "user", json_repaired_string(context->account.name),
+                     "cwd", json_repaired_string(context->cwd ?: usual_cwd), "is_busy",
+                     !list_is_empty(&context->cells), "cells", (json_int_t)context->cells_run,
+                     "created_us", (json_int_t)context->created);
+}
+
+/* Its interpreter starts with its first cell. */
+static struct context *open_context(const json_t *request, struct failure *failure) {
+    struct account account;
+    if (settings_account(request, &account, failure) < 0)
+        return NULL;
+    AUTO_FREE char *cwd = find_cwd(request, &account, failure);
+    AUTO_JSON json_t *environment = settings_environment(request, &account);
+    const struct language *language =
+        language_find(json_get_string(request, "language")) ?: language_find("python");
+    AUTO_JSON json_t *program = cwd ? language_prepare(language, environment, failure) : NULL;
+    struct context *context = program ? context_for(request, &account, failure) : NULL;
+    if (context && !context->cwd)
+        context->cwd = copy_string(cwd);
+    return context;
+}
+
+void operation_open_context(struct connection *connection, json_t *request) {
+    struct failure failure;
+    const struct context *context = open_context(request, &failure);
+    if (context)
+        connection_succeed(connection, describe(context, request));
+    else
+        connection_refuse(connection, &failure);
+}
+
 void operation_list_contexts(struct connection *connection, json_t *request) {
     json_t *items = json_array();
     LIST_FOR_EACH (struct context, context, &contexts, link)
-        json_array_append_new(items, json_pack("{s:s, s:s, s:o, s:b, s:I, s:I}", "name",
-                                               context->name, "language", context->language->name,
-                                               "user", json_repaired_string(context->account.name),
-                                               "is_busy", !list_is_empty(&context->cells), "cells",
-                                               (json_int_t)context->cells_run, "created_us",
-                                               (json_int_t)context->created));
+        json_array_append_new(items, describe(context, request));
     connection_succeed(connection, json_pack("{s:o}", "items", items));
 }
 

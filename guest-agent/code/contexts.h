@@ -9,4 +9,4 @@ extern const struct runner cell_runner;
 /* Starts cells whose turn has come. Returns when it must next be called, or UINT64_MAX. */
 uint64_t contexts_advance(void);
 
-request_handler operation_list_contexts, operation_end_context;
+request_handler operation_open_context, operation_list_contexts, operation_end_context;

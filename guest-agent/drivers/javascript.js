@@ -49,13 +49,21 @@ function send(kind, event) {
  * @param {unknown} value
  * @param {string} [type] The value's own MIME type, if it is text or bytes of one.
  */
-function display(value, type) {
+function bundle(value, type) {
     const isBytes = Buffer.isBuffer(value);
     const own = type || (isBytes && value.indexOf(PNG_SIGNATURE) === 0 && 'image/png');
     /** @type {Record<string, string>} */
     const data = {'text/plain': own ? `<${own}>` : clip(util.inspect(value, {depth: 4}))};
     if (own) data[own] = isBytes ? value.toString('base64') : String(value);
-    send('result', {data});
+    return data;
+}
+
+/**
+ * @param {unknown} value
+ * @param {string} [type]
+ */
+function display(value, type) {
+    send('result', {data: bundle(value, type)});
 }
 
 /** @param {unknown} thrown */
@@ -172,7 +180,7 @@ async function takeOrder() {
         if (cwd) process.chdir(cwd);
         const cell = fs.readFileSync(`${folder}/cell`, 'utf8');
         const value = await evaluate(flags.includes('w') ? `;{\n${cell}\n}` : cell);
-        if (value !== undefined) display(value);
+        if (value !== undefined) send('result', {data: bundle(value), is_value: true});
         send('done', 0);
     } catch (error) {
         report(error);

@@ -66,7 +66,7 @@ def forms_of(value: object) -> dict[str, object]:
     return {**forms, **bundle} if isinstance(bundle, dict) else forms
 
 
-def display(*values: object, raw: bool = False, **ignored: object) -> None:
+def display(*values: object, raw: bool = False, _is_value: bool = False, **ignored: object) -> None:
     """Shows each value as a result. With `raw`, each is a bundle already."""
     for value in values:
         forms = value if raw and isinstance(value, dict) else forms_of(value)
@@ -78,7 +78,7 @@ def display(*values: object, raw: bool = False, **ignored: object) -> None:
                 print(f"mayfly: a result's {kind} is left out: it is over 3 MB", file=sys.stderr)
             elif kind != "text/plain":
                 data[kind], room = text, room - size
-        send("result", {"data": data})
+        send("result", {"data": data, "is_value": _is_value})
 
 
 def show_figures(*arguments: object, **options: object) -> None:

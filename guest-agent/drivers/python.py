@@ -67,7 +67,7 @@ class Interpreter:
         value = self.run_code(code, namespace)
         if value is not None and not source.rstrip().endswith(";"):
             namespace["_"] = value
-            mayfly_display.display(value)
+            mayfly_display.display(value, _is_value=True)
 
     def offer_sources(self) -> None:
         """To tracebacks, warnings and `inspect`."""

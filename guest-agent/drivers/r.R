@@ -23,7 +23,7 @@ local(envir = new.env(parent = baseenv()), {
       return(paste0("{", members, "}"))
     }
     if (!is.character(value)) {
-      return(as.character(value))
+      return(tolower(value))
     }
     value <- gsub("([\"\\\\])", "\\\\\\1", enc2utf8(value), perl = TRUE)
     for (code in intersect(1:31, as.integer(charToRaw(value)))) {
@@ -68,7 +68,7 @@ local(envir = new.env(parent = baseenv()), {
   show_value <- function(value) {
     data <- list("text/plain" = clip(utils::capture.output(invisible(print_value(value)))))
     if (is.data.frame(value)) data[["text/html"]] <- as_html(value)
-    if (nzchar(data[["text/plain"]])) send(result = list(data = data))
+    if (nzchar(data[["text/plain"]])) send(result = list(data = data, is_value = TRUE))
   }
 
   open_device <- function(...) {

@@ -55,7 +55,8 @@ struct exec *exec_start(const struct runner *runner, json_t *request, struct buf
     uint64_t timeout = json_get_integer(request, "timeout_ms") * MILLISECOND;
     exec->deadline = timeout ? exec->started + timeout : UINT64_MAX;
 
-    AUTO_JSON json_t *start = json_pack("{s:i}", "pid", exec->pid);
+    AUTO_JSON json_t *start =
+        json_pack("{s:i, s:I}", "pid", exec->pid, "cell", (json_int_t)exec->cell);
     history_init(&exec->history, json_get_integer(request, "max_output_bytes"), start);
     list_append(&all, &exec->link);
     return exec;

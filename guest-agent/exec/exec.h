@@ -44,6 +44,7 @@ struct exec {
     const struct runner *runner;
     void *work;
     pid_t pid;
+    uint64_t cell; /* for a cell: its number in its context */
     int status;
     struct tree_usage usage;
     uint64_t started, started_wall, deadline, ended;

@@ -6,6 +6,7 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "guest-agent/exec/command.h"
 #include "guest-agent/exec/spawn.h"
 #include "guest-agent/exec/terminal.h"
@@ -13,11 +14,15 @@
 
 /* A killed tree gets this long to die before the exit is reported all the same. */
 #define KILL_PATIENCE (5 * SECOND)
+/* Half of a reply is for how processes were started, and each may take this much of that. */
+#define ORIGIN_BYTES_MAX (64 * KIB)
+#define LISTED_MAX 2000
 
 struct process {
     struct link link;
     struct exec *exec;
     uint64_t tree;
+    json_t *request;
     struct command command;
     struct output_pipe outputs[2];
     struct terminal terminal;
@@ -50,6 +55,7 @@ static int start(struct exec *exec, json_t *request, struct failure *failure) {
     *process = (struct process){.exec = exec, .tree = tree_new_number(), .terminal = NO_TERMINAL};
     for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++)
         process->outputs[i] = (struct output_pipe){.watch.fd = -1, .kind = FRAME_STDOUT + i};
+    process->request = json_incref(request);
     list_append(&processes, &process->link);
 
     struct account account;
@@ -60,7 +66,7 @@ static int start(struct exec *exec, json_t *request, struct failure *failure) {
     AUTO_JSON json_t *environment = settings_environment(request, &account);
     if (size)
         json_object_update_missing_new(environment, json_pack("{s:s}", "TERM", "xterm-256color"));
-    AUTO_FREE char *cwd = settings_cwd(request);
+    AUTO_FREE char *cwd = settings_cwd(request, &account);
     AUTO_SPAWN struct spawn spawn = {process->command.argv, environment, cwd, &account,
                                      process->tree,         SPAWN_NO_FDS};
     int result = size ? open_terminal(process, &spawn, size) : open_pipes(process, &spawn);
@@ -133,8 +139,40 @@ static bool settle(struct exec *exec) {
     if (is_open || !trees->remove(process->tree))
         return false;
     list_remove(&process->link);
+    json_decref(process->request);
     free(process);
     return true;
 }
 
 const struct runner process_runner = {start, send_signal, conclude, settle, resize, feed};
+
+static void add_origin(json_t *item, const struct process *process, size_t *room) {
+    static const char *const names[] = {"command", "login", "argv", "env", "cwd", "tag"};
+    AUTO_JSON json_t *origin = json_object();
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        json_object_set(origin, names[i], json_object_get(process->request, names[i]));
+    size_t size = json_dumpb(origin, NULL, 0, JSON_COMPACT);
+    if (size > MIN(*room, ORIGIN_BYTES_MAX))
+        return;
+    *room -= size;
+    json_object_update(item, origin);
+}
+
+void operation_list_processes(struct connection *connection, json_t *request) {
+    const char *tag = json_get_string(request, "tag");
+    json_t *items = json_array();
+    size_t room = AGENT_REPLY_MAX / 2;
+    LIST_FOR_EACH (struct process, process, &processes, link) {
+        const struct exec *exec = process->exec;
+        if (exec->phase != EXEC_RUNNING || json_array_size(items) == LISTED_MAX ||
+            (json_object_get(request, "pid") && json_get_integer(request, "pid") != exec->pid) ||
+            (tag && !equal(tag, json_get_string(process->request, "tag"))))
+            continue;
+        json_t *item = json_pack("{s:s, s:i, s:b, s:I}", "id", exec->id, "pid", exec->pid,
+                                 "has_terminal", process->terminal.master >= 0, "last_seen",
+                                 (json_int_t)exec->history.last_seen);
+        add_origin(item, process, &room);
+        json_array_append_new(items, item);
+    }
+    connection_succeed(connection, json_pack("{s:o}", "items", items));
+}

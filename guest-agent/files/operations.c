@@ -16,18 +16,29 @@ static int remove_path(const char *path, const json_t *request, struct failure *
         return fail(failure, result, "%.400s is not empty; add ?recursive=true", path);
     if (result == -ENOTEMPTY)
         result = remove_tree(path);
-    if (result < 0)
-        return fail_because(failure, result == -ENOTDIR ? -ENOENT : result, "cannot remove %s",
-                            path);
+    result = result == -ENOTDIR ? -ENOENT : result;
+    if (result < 0 && !(result == -ENOENT && json_get_bool(request, "may_be_missing")))
+        return fail_because(failure, result, "cannot remove %s", path);
     return channel_reply(json_pack("{s:s}", "type", "removed"));
 }
 
-static int run_transfer(const json_t *request, struct failure *failure) {
-    const char *name = json_get_string(request, "op");
-    transfer *run = equal(name, "read")    ? transfer_out
-                    : equal(name, "write") ? transfer_in
-                    : equal(name, "watch") ? transfer_changes
-                                           : remove_path;
+static transfer *transfer_named(const char *name) {
+    static const struct {
+        const char *name;
+        transfer *run;
+    } transfers[] = {
+        {"read", transfer_out},   {"write", transfer_in},     {"watch", transfer_changes},
+        {"stat", transfer_entry}, {"walk", transfer_entries}, {"make_folder", transfer_new_folder},
+        {"move", transfer_move},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(transfers); i++)
+        if (equal(name, transfers[i].name))
+            return transfers[i].run;
+    return remove_path;
+}
+
+static int run_transfer(const json_t *given, struct failure *failure) {
+    AUTO_JSON json_t *request = json_deep_copy(given);
     struct account account;
     if (settings_account(request, &account, failure) < 0)
         return failure->error;
@@ -35,7 +46,10 @@ static int run_transfer(const json_t *request, struct failure *failure) {
         return fail_errno(failure, "cannot become %s", account.name);
     /* libarchive converts the names in an archive to the locale's encoding. */
     setlocale(LC_CTYPE, "C.UTF-8");
-    return run(json_get_string(request, "path") ?: "", request, failure);
+    AUTO_FREE char *path = settings_from_home(json_get_string(request, "path") ?: "", &account);
+    AUTO_FREE char *to = settings_from_home(json_get_string(request, "to") ?: "", &account);
+    json_object_set_new(request, "to", json_repaired_string(to));
+    return transfer_named(json_get_string(request, "op"))(path, request, failure);
 }
 
 void operation_file(struct connection *connection, json_t *request) {

@@ -13,9 +13,11 @@
 #include "base/text.h"
 #include "guest-agent/files/archives.h"
 #include "guest-agent/files/channel.h"
+#include "guest-agent/files/entry.h"
+#include "guest-agent/files/gunzip.h"
 #include "guest-agent/files/transfers.h"
 
-#define DRAFT_NAME ".mayfly-upload-XXXXXX"
+#define DRAFT_NAME DRAFT_PREFIX "XXXXXX"
 #define LINKS_MAX 40
 #define OPEN_FOLDERS_MAX 16
 
@@ -44,6 +46,15 @@ static int put_in_place(const char *draft, const char *path) {
     return make_parents(path) ?: move_over(draft, path);
 }
 
+static int inflate_into(int fd) {
+    const void *data;
+    ssize_t size = 0;
+    int result = 0;
+    while (result == 0 && (size = gunzip_next(channel_receive, &data)) > 0)
+        result = write_all(fd, data, size);
+    return result ?: (int)size;
+}
+
 static int fill_file(int fd, const json_t *request, const struct stat *old) {
     /* A file that cannot fit is refused before it is sent. */
     off_t size = json_get_integer(request, "size");
@@ -52,7 +63,7 @@ static int fill_file(int fd, const json_t *request, const struct stat *old) {
 
     int result = channel_reply(json_object());
     if (result == 0)
-        result = channel_receive_into(fd);
+        result = json_get_bool(request, "gzip") ? inflate_into(fd) : channel_receive_into(fd);
     if (result < 0)
         return result;
 
@@ -80,12 +91,15 @@ static int receive_file(const char *path, const json_t *request, struct failure 
     if (fd < 0)
         return fail_errno(failure, "cannot write %s", path);
 
-    int result = fill_file(fd, request, exists ? &old : NULL);
-    if (result == 0)
-        result = put_in_place(draft, path);
+    int labelling = entry_set_metadata(fd, json_object_get(request, "metadata"));
+    int result = labelling ?: fill_file(fd, request, exists ? &old : NULL) ?: put_in_place(draft, path);
     if (result == 0)
         return 0;
     unlink(draft);
+    if (labelling == -EOPNOTSUPP)
+        return fail(failure, -ENOSYS, "the file system of %.400s keeps no metadata", path);
+    if (result == -EBADMSG)
+        return fail(failure, -EINVAL, "the body is not whole gzip");
     return fail_because(failure, result, "cannot write %s", path);
 }
 
@@ -181,5 +195,8 @@ int transfer_in(const char *given, const json_t *request, struct failure *failur
     AUTO_FREE char *path = follow_links(given);
     int result = json_get_bool(request, "extract") ? receive_archive(path, failure)
                                                    : receive_file(path, request, failure);
-    return result < 0 ? result : channel_reply(json_object());
+    if (result < 0)
+        return result;
+    return json_get_bool(request, "describes") ? transfer_entry(given, request, failure)
+                                               : channel_reply(json_object());
 }

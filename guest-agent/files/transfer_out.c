@@ -35,8 +35,9 @@ static bool size_is_known(int fd) {
 }
 
 /* A negative "start" counts from the end. A range past the end has a length of zero. */
-static int send_file(int fd, int64_t size, const char *path, const json_t *request,
+static int send_file(int fd, const struct stat *status, const char *path, const json_t *request,
                      struct failure *failure) {
+    int64_t size = status->st_size;
     if (!size_is_known(fd)) {
         int result = channel_reply(json_pack("{s:s}", "type", "stream"));
         return result < 0 ? result : send_bytes(fd, UINT64_MAX, path, failure);
@@ -49,8 +50,9 @@ static int send_file(int fd, int64_t size, const char *path, const json_t *reque
     if (lseek(fd, start, SEEK_SET) < 0)
         return fail_errno(failure, "cannot seek in %s", path);
 
-    int result = channel_reply(json_pack("{s:s, s:I, s:I, s:I}", "type", "file", "size", size,
-                                         "start", start, "length", end - start));
+    int result = channel_reply(json_pack("{s:s, s:i, s:I, s:I, s:I}", "type", "file", "mode",
+                                         status->st_mode, "size", size, "start", start, "length",
+                                         end - start));
     return result < 0 ? result : send_bytes(fd, end - start, path, failure);
 }
 
@@ -99,9 +101,11 @@ int transfer_out(const char *path, const json_t *request, struct failure *failur
         return fail_because(failure, errno == ENOTDIR ? -ENOENT : -errno, "cannot open %s", path);
 
     if (S_ISREG(status.st_mode))
-        return send_file(fd, status.st_size, path, request, failure);
+        return send_file(fd, &status, path, request, failure);
     if (!S_ISDIR(status.st_mode))
         return fail(failure, -EINVAL, "%.400s is neither a file nor a folder", path);
+    if (json_get_bool(request, "needs_file"))
+        return fail(failure, -EISDIR, "%.400s is a folder", path);
     if (!json_get_bool(request, "tar"))
         return send_listing(fd, path, request, failure);
     if (fchdir(fd) < 0)

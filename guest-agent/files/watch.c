@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "guest-agent/files/channel.h"
+#include "guest-agent/files/entry.h"
 #include "guest-agent/files/transfers.h"
 
 #define CHANGES \
@@ -13,6 +14,8 @@
 
 static int notifier;
 static bool is_recursive;
+static const char *described_from; /* the top folder, if each change is to have its entry */
+static uint32_t draft_cookie;      /* of the last move of an upload into its place */
 /* By the number of each watch: its folder's path within the top one, with a final slash. */
 static json_t *folders;
 
@@ -26,9 +29,14 @@ static struct key key_of(int watch) {
     return key;
 }
 
-static void tell(const char *type, const char *path, bool is_folder) {
-    AUTO_JSON json_t *change = json_pack("{s:s, s:o, s:b}", "type", type, "path",
-                                         json_repaired_string(path), "is_folder", is_folder);
+/* `mask` is inotify's. */
+static void tell(const char *type, const char *path, uint32_t mask) {
+    AUTO_FREE char *place = format_string("%s/%s", described_from ?: "", path);
+    AUTO_JSON json_t *change =
+        json_pack("{s:s, s:o, s:b, s:b, s:b, s:o*}", "type", type, "path",
+                  json_repaired_string(path), "is_folder", mask & IN_ISDIR, "is_move",
+                  mask & IN_MOVED_FROM, "is_of_attributes", mask & IN_ATTRIB, "entry",
+                  described_from && !equal(type, "deleted") ? entry_describe(place) : NULL);
     AUTO_FREE char *text = json_to_string(change);
     if (channel_send(text, strlen(text)) < 0)
         _exit(EXIT_SUCCESS);
@@ -52,7 +60,7 @@ static int add_folder(const char *prefix, bool is_new) {
         AUTO_FREE char *path = format_string("%s%s", prefix, entry->d_name),
                        *inner = format_string("%s/", path);
         if (is_new)
-            tell("created", path, entry->d_type == DT_DIR);
+            tell("created", path, entry->d_type == DT_DIR ? IN_ISDIR : 0);
         result = entry->d_type == DT_DIR ? add_folder(inner, is_new) : 0;
     }
     return result;
@@ -73,23 +81,30 @@ static void forget_folder(const char *prefix) {
 static void take(const struct inotify_event *event) {
     const char *prefix = json_get_string(folders, key_of(event->wd).text);
     if (event->mask & IN_Q_OVERFLOW)
-        tell("overflow", "", false);
+        tell("overflow", "", 0);
     if (!prefix || event->len == 0)
         return;
+    if (after_prefix(event->name, DRAFT_PREFIX)) {
+        draft_cookie = event->cookie ?: draft_cookie;
+        return;
+    }
     AUTO_FREE char *path = format_string("%s%s", prefix, event->name),
                    *inner = format_string("%s/", path);
     bool is_folder = event->mask & IN_ISDIR, has_come = event->mask & (IN_CREATE | IN_MOVED_TO),
          has_gone = event->mask & (IN_DELETE | IN_MOVED_FROM);
-    tell(has_come ? "created" : has_gone ? "deleted" : "modified", path, is_folder);
+    tell(has_come ? "created" : has_gone ? "deleted" : "modified", path, event->mask);
+    if (event->cookie && event->cookie == draft_cookie && !is_folder)
+        tell("modified", path, 0);
     if (is_folder && has_gone)
         forget_folder(inner);
     if (is_folder && has_come && is_recursive && add_folder(inner, true) < 0)
-        tell("overflow", "", false);
+        tell("overflow", "", 0);
 }
 
 int transfer_changes(const char *path, const json_t *request, struct failure *failure) {
     folders = json_object();
     is_recursive = json_get_bool(request, "recursive");
+    described_from = json_get_bool(request, "describes") ? path : NULL;
     notifier = inotify_init1(IN_CLOEXEC);
     if (notifier < 0 || chdir(path) < 0 || access(".", R_OK) < 0)
         return fail_errno(failure, "cannot watch %s", path);

@@ -2,16 +2,17 @@
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from harness import artifacts, cache, packages
+from harness import artifacts, cache, packages, tools
 from harness.shell import CHECKOUT, Command, run_main, say
 
-SOURCE_FOLDERS = [".ci", "docs", "guest-agent", "guest-shim", "include", "scripts", "src", "tests"]
+SOURCE_FOLDERS = ".ci configs debian docs guest-agent guest-shim include scripts src tests".split()
 NO_TEST_MATCHED = 5
 PYTHON = [sys.executable, "-B", "-m"]
 TSC = "--noEmit --allowJs --checkJs --strict --skipLibCheck --lib es2021 --target es2021".split()
@@ -28,7 +29,8 @@ def files(*suffixes: str) -> list[Path]:
 
 
 def shell_scripts() -> list[Path]:
-    return [path for path in files("", ".sh") if b"bash" in path.read_bytes().partition(b"\n")[0]]
+    found = files("", ".sh", ".bash", ".postinst", ".postrm", ".prerm")
+    return [path for path in found if re.match(rb"#.*(bash|/sh)\n", path.read_bytes())]
 
 
 def tidy(tree: Path, sources: list[Path]) -> Command:
@@ -50,9 +52,12 @@ def checks(quick: bool, thorough: bool) -> Iterator[tuple[str, Command]]:
     yield "flake8", [*PYTHON, "flake8", *python]
     yield "mypy", [*PYTHON, "mypy", "--cache-dir", cache.ROOT / "mypy"]
 
-    tools = packages.javascript_tools()
-    yield "biome", [tools / "biome/biome", "ci", "--colors=off", *files(".js")]
-    yield "tsc", ["node", tools / "typescript/bin/tsc", *TSC, tools / "types", *files(".js")]
+    node, modules = tools.node(), tools.node_modules()
+    yield "biome", [node, modules / ".bin/biome", "ci", "--colors=off", *files(".js", ".mjs")]
+    yield "tsc", [node, modules / ".bin/tsc", *TSC, modules / "@types", *files(".js")]
+    # With no network, since it would look for a newer release of itself.
+    redocly: Command = ["unshare", "--net", node, modules / ".bin/redocly", "lint"]
+    yield "OpenAPI", [*redocly, "--config=docs/redocly.yaml", "docs/openapi.yaml"]
     yield "lintr", ["Rscript", "-e", LINTR, *files(".R")]
 
     promtool = packages.unpacked("prometheus") / "usr/bin/promtool"

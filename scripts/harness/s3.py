@@ -5,7 +5,7 @@ import secrets
 import subprocess
 from pathlib import Path
 
-from harness import internet, packages
+from harness import internet, tools
 from harness.internet import Internet
 from harness.shell import Service, wait_until
 
@@ -39,7 +39,7 @@ class S3(Service):
             f" -s3 -s3.ip.bind={internet.SITE} -s3.config=users.json -s3.port.iceberg=0"
         )
         # It puts sockets with fixed names in /tmp.
-        script = f"mount -t tmpfs own /tmp && exec {packages.seaweedfs()} server {options} &> log"
+        script = f"mount -t tmpfs own /tmp && exec {tools.seaweedfs()} server {options} &> log"
         command = ["setpriv", "--pdeathsig=KILL", "unshare", "--mount", "bash", "-c", script]
         self.process = self.network.within(lambda: subprocess.Popen(command, cwd=self.folder))
 

@@ -1,5 +1,6 @@
 #include "api/auth.h"
 
+#include "api/dialect.h"
 #include "api/problem.h"
 #include "api/query.h"
 #include "api/routes.h"
@@ -35,13 +36,16 @@ static struct tenant *first_tenant(const struct token *token) {
     return NULL;
 }
 
-/* Returns what is wrong with it, or NULL. */
-static const char *find_token(const char *header, struct token **ret_token) {
+const char *find_bearer_token(const struct request *request, struct token **ret_token) {
     static const char scheme[] = "Bearer ";
+    const char *header = request_header(request, "Authorization");
     if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
         return "send the header \"Authorization: Bearer TOKEN\"";
     const char *secret = header + strlen(scheme);
-    struct token *token = token_with_secret(secret + strspn(secret, " "));
+    return accept_token(token_with_secret(secret + strspn(secret, " ")), ret_token);
+}
+
+const char *accept_token(struct token *token, struct token **ret_token) {
     if (!token)
         return "the token is not valid";
     if (token_has_expired(token))
@@ -53,7 +57,7 @@ static const char *find_token(const char *header, struct token **ret_token) {
 }
 
 bool authenticate(struct request *request) {
-    const char *flaw = find_token(request_header(request, "Authorization"), &request->token);
+    const char *flaw = dialect_of(request)->find_token(request, &request->token);
     if (flaw) {
         refuse(request, UNAUTHORIZED, "%s", flaw);
         return false;

@@ -4,6 +4,10 @@
 
 #include "api/request.h"
 
+/* These two return what is wrong, or NULL, as a dialect's find_token does. `token` may be NULL. */
+const char *find_bearer_token(const struct request *request, struct token **ret_token);
+const char *accept_token(struct token *token, struct token **ret_token);
+
 bool authenticate(struct request *request);
 /* Whether the token's role suits the route. A session's route is asked again once the session is
  * known to be the token's, so that another tenant's is a 404 whatever the route. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "api/dialect.h"
 #include "api/problem.h"
 #include "api/routes.h"
 #include "base/allocate.h"
@@ -84,7 +85,10 @@ static int hash_piece(const char *piece, size_t size, void *hasher) {
 static void parse(struct job *job) {
     struct reading *reading = CONTAINER_OF(job, struct reading, job);
     struct request *request = reading->request;
-    request->body = body_parse(reading->text.data, reading->text.size, &reading->failure);
+    struct buffer text = reading->text;
+    if (dialect_of(request)->unwrap && dialect_of(request)->unwrap(&text, &reading->failure) < 0)
+        return;
+    request->body = body_parse(text.data, text.size, &reading->failure);
     if (!request->body ||
         fields_check(request->route->fields, request->body, &reading->failure) < 0 ||
         !reading->wants_digest)
@@ -103,11 +107,8 @@ static void on_parsed(struct job *job) {
     if (error == 0)
         reading.then(reading.request);
     else
-        refuse(reading.request,
-               error == -E2BIG ? TOO_LARGE
-
-                               : INVALID_REQUEST,
-               "%s", reading.failure.text);
+        refuse(reading.request, error == -E2BIG ? TOO_LARGE : INVALID_REQUEST, "%s",
+               reading.failure.text);
 }
 
 static void on_body_end(struct request *request) {

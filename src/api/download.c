@@ -62,6 +62,10 @@ static bool reply_file_bytes(struct download *download, const json_t *reply) {
         if (download->wants_range)
             range = format_string("bytes %ld-%ld/%ld", start, start + length - 1, size);
     }
+    AUTO_FREE char *mode =
+        format_string("%03o", (mode_t)json_get_integer(reply, "mode") & ALLPERMS);
+    if (json_object_get(reply, "mode"))
+        reply_header(request, "Mayfly-Mode", mode);
     reply_header(request, "Accept-Ranges", "bytes");
     if (range)
         reply_header(request, "Content-Range", range);

@@ -23,6 +23,10 @@ void exec_decoder_init(struct exec_decoder *decoder, const char *exec_id, uint64
     snprintf(decoder->exec_id, sizeof decoder->exec_id, "%s", exec_id);
 }
 
+bool is_exec_id(const char *text) {
+    return text && strlen(text) == EXEC_ID_CAPACITY - 1 && has_only(text, LOWER_CASE_AND_DIGITS);
+}
+
 static bool spend(uint64_t *budget, size_t size) {
     if (size > *budget)
         return false;
@@ -115,6 +119,8 @@ bool exec_decode(struct exec_decoder *decoder, const struct frame *frame,
         if (!told)
             return false;
         event.data = event_data(decoder, frame->kind, told);
+        event.cell = json_get_integer(told, "cell") & INT32_MAX;
+        event.is_value = json_get_bool(told, "is_value");
     }
     decoder->sequence = frame->sequence;
     decoder->has_exited = frame->kind == FRAME_EXIT;

@@ -21,9 +21,12 @@ struct exec_event {
     json_t *data;      /* the caller's to release; NULL for output */
     const char *bytes; /* output, which lasts as long as the frame */
     size_t size;
+    uint64_t cell; /* for a cell's start: its number in its context */
+    bool is_value; /* for a result: of the cell's last expression */
 };
 
 void exec_decoder_init(struct exec_decoder *decoder, const char *exec_id, uint64_t output_limit);
+bool is_exec_id(const char *text);
 /* False if the frame is no event, or breaks a rule. */
 bool exec_decode(struct exec_decoder *decoder, const struct frame *frame,
                  struct exec_event *ret_event);

@@ -1,5 +1,6 @@
 #include "api/exec_relay.h"
 
+#include "api/dialect.h"
 #include "api/exec_report.h"
 #include "api/problem.h"
 #include "base/allocate.h"
@@ -12,6 +13,7 @@
 struct relay {
     struct request *request;
     enum relay_form form;
+    const struct event_format *format;
     struct agent_call *call;
     struct key_claim *claim;
     struct exec_decoder decoder;
@@ -35,7 +37,7 @@ static bool send_text(struct relay *relay, const char *text, size_t size) {
 static bool deliver(struct relay *relay, const struct exec_event *event) {
     AUTO_BUFFER struct buffer text = {0};
     if (relay->form == RELAY_EVENTS)
-        exec_event_format(event, &text);
+        relay->format->exec_event(relay->request, event, &text);
     bool has_room = relay->form == RELAY_EVENTS ? send_text(relay, text.data, text.size)
                                                 : report_add(relay->report, event);
     json_decref(event->data);
@@ -63,28 +65,40 @@ static void begin(struct relay *relay) {
     } else if (relay->form == RELAY_REPORT) {
         relay->report = report_new(request, relay->decoder.exec_id, on_room);
     } else {
-        reply_events(request);
+        reply_events(request, relay->format->type);
+        AUTO_BUFFER struct buffer text = {0};
+        if (relay->format->opening)
+            relay->format->opening(request, &text);
+        send_text(relay, text.data, text.size);
     }
 }
 
-static void end(struct relay *relay) {
+/* Takes the reference to `problem`, which is NULL unless it ends early. */
+static void end(struct relay *relay, json_t *problem) {
     agent_call_close(&relay->call);
-    if (relay->form == RELAY_REPORT)
+    if (relay->form == RELAY_REPORT && problem) {
+        report_abandon(relay->report, problem);
+    } else if (relay->form == RELAY_REPORT) {
         report_send(relay->report);
-    else
-        stream_end(relay->request, true);
+    } else {
+        AUTO_BUFFER struct buffer text = {0};
+        bool is_whole = relay->format->end(relay->request, relay->decoder.sequence, problem, &text);
+        json_decref(problem);
+        send_text(relay, text.data, text.size);
+        stream_end(relay->request, is_whole);
+    }
 }
 
 static void on_heartbeat(struct relay *relay) {
-    static const char keep_alive[] = ": keep-alive\n\n";
-    if (relay->form == RELAY_REPORT && request_client_has_left(relay->request)) {
-        agent_call_close(&relay->call);
-        report_abandon(
-            relay->report,
+    AUTO_BUFFER struct buffer text = {0};
+    if ((relay->form == RELAY_REPORT || relay->format->stops_with_client) &&
+        request_client_has_left(relay->request)) {
+        end(relay,
             problem_new(INVALID_STATE, "the client closed its connection; the exec goes on"));
     } else if (relay->form == RELAY_EVENTS &&
                monotonic_now() - relay->last_sent >= KEEP_ALIVE_PERIOD) {
-        send_text(relay, keep_alive, sizeof keep_alive - 1);
+        relay->format->keep_alive(relay->request, &text);
+        send_text(relay, text.data, text.size);
     }
 }
 
@@ -110,19 +124,8 @@ static bool on_frame(void *userdata, const struct frame *frame) {
         agent_call_pause(relay->call, !deliver(relay, &event));
     }
     if (frame->kind == FRAME_END || relay->decoder.has_exited)
-        end(relay);
+        end(relay, NULL);
     return true;
-}
-
-/* The command may still be running, so the stream ends without an exit, as if it had dropped. */
-static void send_problem_event(struct relay *relay, json_t *problem) {
-    AUTO_BUFFER struct buffer text = {0};
-    buffer_printf(&text, "id: %lu\nevent: problem\ndata: ", relay->decoder.sequence);
-    json_append(&text, problem);
-    buffer_printf(&text, "\n\n");
-    json_decref(problem);
-    send_text(relay, text.data, text.size);
-    end(relay);
 }
 
 static void on_failed(void *userdata, const struct failure *failure) {
@@ -133,23 +136,34 @@ static void on_failed(void *userdata, const struct failure *failure) {
         struct exec_event exit = exec_event_terminated(
             &relay->decoder, end_reason_names[session->reason], monotonic_now() - relay->began);
         deliver(relay, &exit);
-        end(relay);
+        end(relay, NULL);
         return;
     }
 
     json_t *problem = problem_from_guest(relay->request, failure);
     if (!relay->has_begun)
         reply_problem(relay->request, problem);
-    else if (relay->form == RELAY_REPORT)
-        report_abandon(relay->report, problem);
     else
-        send_problem_event(relay, problem);
+        end(relay, problem);
+}
+
+static void on_interrupted(void *unused, json_t *reply, const struct failure *failure) {
+}
+
+/* To the agent, signal zero is a timeout: an interrupt, and a kill if that is ignored. */
+static void interrupt(const struct relay *relay) {
+    agent_ask(
+        relay->request->session->sandbox,
+        json_pack("{s:s, s:s, s:i}", "op", "signal", "id", relay->decoder.exec_id, "signal", 0), 0,
+        on_interrupted, NULL);
 }
 
 static void on_closed(struct request *request) {
     struct relay *relay = request->state;
     agent_call_close(&relay->call);
     idempotency_release(relay->claim);
+    if (relay->format->stops_with_client && !relay->decoder.has_exited && relay->has_begun)
+        interrupt(relay);
     if (relay->has_started_it)
         ledger_unfollow(&request->session->ledger, relay->decoder.exec_id);
     free(relay);
@@ -159,7 +173,10 @@ struct agent_call *exec_relay(struct request *request, const struct relay_plan *
     static const struct agent_handler handler = {on_frame, on_failed, .has_events = true};
     static const struct request_hooks hooks = {.drained = on_room, .closed = on_closed};
     struct relay *relay = NEW(struct relay);
-    *relay = (struct relay){.request = request, .form = plan->form, .claim = plan->claim};
+    *relay = (struct relay){.request = request,
+                            .form = plan->form,
+                            .claim = plan->claim,
+                            .format = dialect_of(request)->events};
     relay->has_started_it = equal(json_get_string(plan->operation, "op"), "exec");
     exec_decoder_init(&relay->decoder, json_get_string(plan->operation, "id"), plan->output_limit);
     request_hook(request, &hooks, relay);

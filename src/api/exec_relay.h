@@ -5,7 +5,7 @@
 #include "isolation/agent_call.h"
 
 enum relay_form {
-    RELAY_EVENTS,   /* server-sent events, as they happen */
+    RELAY_EVENTS,   /* in its dialect's format, as they happen */
     RELAY_REPORT,   /* one JSON object, at the end */
     RELAY_ACCEPTED, /* 202, as soon as it has started */
 };

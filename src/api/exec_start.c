@@ -12,8 +12,6 @@
 #include "base/text.h"
 #include "session/signs.h"
 
-#define SOURCE_BYTES_MAX (4 * MIB)
-#define ARGV_BYTES_MAX MIB
 #define TIMEOUT_DEFAULT_S 120
 
 const struct field exec_fields[] = {
@@ -85,10 +83,12 @@ static json_t *make_operation(const struct request *request, bool has_key) {
                                   has_key, "language", find_language(body), "timeout_ms",
                                   (json_int_t)ceil(json_get_number(body, "timeout_s", 0) * 1000));
 
+    /* The last three are not among our own fields: only E2B's routes set them. */
     static const char *const copied[] = {
         "command", "argv", "code",       "login",      "cwd",
         "user",    "env",  "stdin_open", "background", "max_output_bytes",
-        "context", "pty",  "artifacts"};
+        "context", "pty",  "artifacts",  "from_home",  "needs_context",
+        "tag"};
     for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
         json_object_set(operation, copied[i], json_object_get(body, copied[i]));
     if (has(body, "pty") && !has(body, "stdin_open"))
@@ -103,7 +103,7 @@ static void relay(struct request *request, struct key_claim *claim, json_t *oper
         MAX(request->session->largest_output_limit, plan.output_limit);
     if (json_get_bool(request->body, "background"))
         plan.form = RELAY_ACCEPTED;
-    else if (request_accepts(request, "application/json") &&
+    else if (!request->route->dialect && request_accepts(request, "application/json") &&
              !request_accepts(request, "text/event-stream"))
         plan.form = RELAY_REPORT;
 
@@ -168,24 +168,31 @@ static void start(struct request *request, struct key_claim *claim, json_t *firs
 }
 
 /* Leaves the effective values in the body. */
-static json_t *apply_policy(const struct tenant *tenant, json_t *body) {
-    const struct bounded timeout = {
-        "timeout_s", "timeout_s", json_get_bool(body, "background") ? 0 : TIMEOUT_DEFAULT_S,
-        .tenant_most = json_object_get(tenant->policy, "max_exec_timeout_s")};
-    const struct bounded output = {"max_output_bytes", "max_output_bytes", OUTPUT_BYTES_DEFAULT,
+static json_t *apply_policy(const struct tenant *tenant, json_t *body, double usual_timeout_s,
+                            double usual_output_bytes) {
+    const struct bounded timeout = {"timeout_s", "timeout_s", usual_timeout_s,
+                                    .tenant_most =
+                                        json_object_get(tenant->policy, "max_exec_timeout_s")};
+    const struct bounded output = {"max_output_bytes", "max_output_bytes", usual_output_bytes,
                                    .tenant_most =
                                        json_object_get(tenant->policy, "max_output_bytes")};
     return policy_apply(tenant, &timeout, body, body) ?: policy_apply(tenant, &output, body, body);
 }
 
-void start_exec(struct request *request) {
+void start_exec_with(struct request *request, double usual_timeout_s, double usual_output_bytes) {
     const char *flaw = find_flaw(request->body);
-    json_t *problem = flaw ? problem_new(INVALID_REQUEST, "%s", flaw)
-                           : apply_policy(request->tenant, request->body);
+    json_t *problem =
+        flaw ? problem_new(INVALID_REQUEST, "%s", flaw)
+             : apply_policy(request->tenant, request->body, usual_timeout_s, usual_output_bytes);
     if (!problem && request->session->ledger.count >= OPEN_EXECS_MAX)
         problem = problem_new(RATE_LIMITED, "this session has %d execs running", OPEN_EXECS_MAX);
     if (problem)
         reply_problem(request, problem);
     else if (spend_audit(request))
         key_take(request, start);
+}
+
+void start_exec(struct request *request) {
+    start_exec_with(request, json_get_bool(request->body, "background") ? 0 : TIMEOUT_DEFAULT_S,
+                    OUTPUT_BYTES_DEFAULT);
 }

@@ -10,7 +10,6 @@
 #include "base/text.h"
 
 #define WAIT_MAX_S 86400
-#define TERMINAL_CELLS_MAX 10000
 
 const struct field signal_fields[] = {{"signal", FIELD_WORD}, {0}};
 const struct field terminal_fields[] = {
@@ -18,10 +17,6 @@ const struct field terminal_fields[] = {
     {"cols", FIELD_INTEGER, 1, TERMINAL_CELLS_MAX},
     {0},
 };
-
-static bool is_exec_id(const char *text) {
-    return text && strlen(text) == EXEC_ID_CAPACITY - 1 && has_only(text, LOWER_CASE_AND_DIGITS);
-}
 
 static json_t *operation_on_exec(const struct request *request, const char *name) {
     return json_pack("{s:s, s:s}", "op", name, "id", request->parameters[1]);
@@ -46,13 +41,17 @@ void get_exec(struct request *request) {
         attach(request, RELAY_REPORT, "wait_ms", (uint64_t)(wait * 1000));
 }
 
+void follow_exec(struct request *request, uint64_t after) {
+    attach(request, RELAY_EVENTS, "after", after);
+}
+
 void get_exec_events(struct request *request) {
     const char *last = request_header(request, "Last-Event-ID") ?: "";
     uint64_t after = 0;
     if (*last && (!parse_number(last, 10, &after) || after > INT64_MAX))
         refuse(request, INVALID_REQUEST, "Last-Event-ID must be the id of an event");
     else
-        attach(request, RELAY_EVENTS, "after", after);
+        follow_exec(request, after);
 }
 
 void send_exec_input(struct request *request) {

@@ -30,6 +30,7 @@ const struct field secret_fields[] = {
     {"header", FIELD_STRING, 1, SECRET_NAME_MAX},
     {"methods", FIELD_LIST, 1, KIB},
     {"paths", FIELD_LIST, 1, SECRET_RULES_BYTES_MAX},
+    {"inject", FIELD_BOOLEAN},
     {0},
 };
 
@@ -77,6 +78,21 @@ json_t *plan_network(const struct tenant *tenant, const char *isolation, json_t 
     for (size_t i = 0; i < json_array_size(rules) && !problem; i++)
         problem = check_rule(tenant, isolation, json_string_value(json_array_get(rules, i)));
     return problem;
+}
+
+json_t *network_widest(const struct tenant *tenant, const char *isolation) {
+    static const char *const lists[] = {"allow", "gvisor_allow"};
+    json_t *widest = json_array();
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        const json_t *rules = json_object_get(json_object_get(tenant->policy, "network"), lists[i]);
+        for (size_t j = 0; j < json_array_size(rules); j++) {
+            const char *rule = json_string_value(json_array_get(rules, j));
+            AUTO_JSON json_t *problem = check_rule(tenant, isolation, rule);
+            if (!problem && !host_rules_cover(widest, rule))
+                json_array_append_new(widest, json_string(rule));
+        }
+    }
+    return widest;
 }
 
 json_t *plan_scopes(const struct tenant *tenant, const json_t *wanted, json_t *settings) {

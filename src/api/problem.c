@@ -4,6 +4,7 @@
 #include <microhttpd.h>
 #include <stdarg.h>
 
+#include "api/dialect.h"
 #include "api/routes.h"
 #include "base/log.h"
 #include "base/metrics.h"
@@ -152,20 +153,23 @@ void note_denial(const struct request *request, const char *reason, const char *
                   route ? json_sprintf("%s %s", route->method, route->pattern) : NULL)});
 }
 
+bool problem_is(const json_t *problem, enum problem kind) {
+    return equal(after_prefix(json_get_string(problem, "type"), TYPE_PREFIX), problems[kind].slug);
+}
+
 static void note_if_denial(const struct request *request, const json_t *problem) {
-    const char *slug = after_prefix(json_get_string(problem, "type"), TYPE_PREFIX);
     if (request->route && request->route->access == ACCESS_PUBLIC)
         return;
     for (size_t i = 0; i < ARRAY_SIZE(problems); i++)
-        if (problems[i].is_denial && equal(slug, problems[i].slug))
-            note_denial(request, slug, request->tenant ? request->tenant->name : NULL);
+        if (problems[i].is_denial && problem_is(problem, i))
+            note_denial(request, problems[i].slug, request->tenant ? request->tenant->name : NULL);
 }
 
 void reply_problem(struct request *request, json_t *problem) {
     unsigned status = json_get_integer(problem, "status");
     note_if_denial(request, problem);
-    json_object_set_new(problem, "request_id", json_string(request->id));
-    reply_json(request, status, problem);
+    request_divert(request, NULL);
+    dialect_of(request)->send_problem(request, problem);
     if (status == MHD_HTTP_UNAUTHORIZED)
         reply_header(request, "WWW-Authenticate", "Bearer");
     if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)

@@ -40,6 +40,7 @@ json_t *problem_from_store(const struct failure *failure);
  * ended. */
 json_t *problem_from_errand(const struct request *request, const struct failure *failure);
 json_t *problem_session_ended(const struct session *session);
+bool problem_is(const json_t *problem, enum problem kind);
 
 /* Counts it, for the metrics and the audit. `tenant`, which may be NULL, can read the record. */
 void note_denial(const struct request *request, const char *reason, const char *tenant);

@@ -32,6 +32,7 @@ struct request {
     json_t *query;                          /* each name's values, decoded, in an array */
     json_t *body;
     struct digest body_digest; /* of its canonical form, if it has an Idempotency-Key */
+    json_t *notes;             /* what a dialect must remember for its reply */
     struct session *session;
     struct transfer *transfer; /* of a file */
 
@@ -57,23 +58,33 @@ void request_visit_query(struct request *request,
                          void (*visit)(void *userdata, const char *name, const char *value),
                          void *userdata);
 
+/* For a library that works on the connection itself. */
+struct MHD_Connection *request_connection(const struct request *request);
+/* An object of the headers whose names begin so, by the rest of the name in lower case. */
+json_t *request_headers_after(const struct request *request, const char *prefix);
+
 /* Ends the present hooks, if any, and sets new ones. */
 void request_hook(struct request *request, const struct request_hooks *hooks, void *state);
 /* While it is held, no more of the body is read. */
 void request_hold(struct request *request, bool held);
+
+/* The next reply that is empty or JSON, and no error, goes to `then` instead of the client. So a
+ * route of another dialect can be made of our own routes' handlers. `result` may be NULL. */
+void request_divert(struct request *request, void (*then)(struct request *request, json_t *result));
 
 /* A request has one reply. If it comes early, the rest of the body is dropped. */
 bool request_is_answered(const struct request *request);
 void reply_empty(struct request *request, unsigned status);
 /* Takes the contents of `body`. */
 void reply_buffer(struct request *request, unsigned status, const char *type, struct buffer *body);
-/* Takes the reference. */
+/* Both take the reference. */
 void reply_json(struct request *request, unsigned status, json_t *body);
+void reply_json_as(struct request *request, unsigned status, const char *type, json_t *body);
 /* Takes the descriptor. */
 void reply_file(struct request *request, unsigned status, const char *type, int fd, uint64_t size);
 void reply_stream(struct request *request, unsigned status, const char *type, uint64_t size);
-/* A stream of server-sent events, which no proxy should hold back. */
-void reply_events(struct request *request);
+/* A stream that no proxy should hold back. */
+void reply_events(struct request *request, const char *type);
 /* 101, and then the `upgraded` hook. The request lasts until request_end_upgrade. */
 void reply_upgrade(struct request *request, const char *protocol);
 void request_end_upgrade(struct request *request);

@@ -4,6 +4,8 @@
 #include "api/auth.h"
 #include "api/body.h"
 #include "api/contexts.h"
+#include "api/dialect.h"
+#include "api/e2b/routes.h"
 #include "api/egress.h"
 #include "api/execs.h"
 #include "api/files.h"
@@ -11,6 +13,7 @@
 #include "api/images.h"
 #include "api/metrics.h"
 #include "api/network_plan.h"
+#include "api/openapi.h"
 #include "api/ports.h"
 #include "api/problem.h"
 #include "api/query.h"
@@ -22,6 +25,7 @@
 #include "api/transfer.h"
 #include "api/url.h"
 #include "api/volumes.h"
+#include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/metrics.h"
 #include "base/text.h"
@@ -41,6 +45,7 @@
 static const struct route routes[] = {
     {"GET", "/healthz", get_health, .access = ACCESS_PUBLIC},
     {"GET", "/readyz", get_readiness, .access = ACCESS_PUBLIC},
+    {"GET", "/openapi.json", get_openapi, .access = ACCESS_PUBLIC},
     {"GET", "/metrics", get_metrics, .access = ACCESS_METRICS},
     {"GET", "/v1/host", get_host, ADMIN},
     {"POST", "/v1/host/drain", set_drain, ADMIN},
@@ -79,12 +84,13 @@ static const struct route routes[] = {
     {"GET", "/v1/tokens", list_tokens, .query = PAGING, ADMIN},
     {"DELETE", "/v1/tokens/{id}", revoke_token, ADMIN},
 
-    {"GET", "/v1/snapshots", list_snapshots, .query = PAGING "tenant ", .names_tenant = true},
+    {"GET", "/v1/snapshots", list_snapshots, .query = PAGING "tenant session name ",
+     .names_tenant = true},
     {"GET", SNAPSHOT, serve_snapshot, .names_tenant = true},
     {"DELETE", SNAPSHOT, serve_snapshot, .names_tenant = true},
 
     {"POST", "/v1/sessions", create_session, .fields = session_fields, .names_tenant = true},
-    {"GET", "/v1/sessions", list_sessions, .query = PAGING "state label tenant ",
+    {"GET", "/v1/sessions", list_sessions, .query = PAGING "state label tenant load ",
      .names_tenant = true},
     {"GET", SESSION, get_session, ANY_SESSION},
     {"DELETE", SESSION, delete_session, ANY_SESSION},
@@ -115,7 +121,14 @@ static const struct route routes[] = {
     {"PUT", FILES, put_file, AWAKE_SESSION, " path user mode extract ", .streams_body = true},
     {"DELETE", FILES, delete_file, AWAKE_SESSION, " path user recursive "},
     {"GET", SESSION "/watch/{path*}", watch_folder, AWAKE_SESSION, " path user recursive "},
+    {0},
 };
+
+static const struct route *const tables[] = {routes, e2b_routes};
+
+#define FOR_EACH_ROUTE(each)                                    \
+    for (size_t table = 0; table < ARRAY_SIZE(tables); table++) \
+        for (const struct route *(each) = tables[table]; (each)->method; (each)++)
 
 static void on_resumed(void *userdata, const struct failure *failure) {
     struct request *request = userdata;
@@ -162,9 +175,13 @@ static void find_session(struct request *request) {
 }
 
 static bool decode_parameters(struct request *request, const struct url_match *match) {
+    const char *header = dialect_of(request)->session_header;
+    char **parameters = request->parameters;
+    if (header)
+        *parameters++ = copy_string(request_header(request, header) ?: "");
     for (size_t i = 0; i < match->count; i++) {
-        const char *flaw = url_decode(match->parameters[i].start, match->parameters[i].size,
-                                      &request->parameters[i]);
+        const char *flaw =
+            url_decode(match->parameters[i].start, match->parameters[i].size, &parameters[i]);
         if (flaw) {
             refuse(request, INVALID_REQUEST, "the path %s", flaw);
             return false;
@@ -176,9 +193,9 @@ static bool decode_parameters(struct request *request, const struct url_match *m
 static void refuse_unrouted(struct request *request, const char *path) {
     AUTO_BUFFER struct buffer allowed = {0};
     struct url_match match;
-    for (size_t i = 0; i < ARRAY_SIZE(routes); i++)
-        if (url_match(routes[i].pattern, path, &match))
-            buffer_printf(&allowed, "%s%s", allowed.size ? ", " : "", routes[i].method);
+    FOR_EACH_ROUTE (route)
+        if (url_match(route->pattern, path, &match))
+            buffer_printf(&allowed, "%s%s", allowed.size ? ", " : "", route->method);
     if (allowed.size == 0) {
         refuse(request, NOT_FOUND, "there is no route %.200s", path);
         return;
@@ -187,16 +204,21 @@ static void refuse_unrouted(struct request *request, const char *path) {
     reply_header(request, "Allow", allowed.data);
 }
 
+static const struct route *find_route(const char *method, const char *path,
+                                      struct url_match *ret_match) {
+    FOR_EACH_ROUTE (route)
+        if ((equal(route->method, method) || equal(route->method, ANY_METHOD)) &&
+            url_match(route->pattern, path, ret_match))
+            return route;
+    return NULL;
+}
+
 static void begin_request(struct request *request, const char *path) {
     static const struct request_hooks without_body = {.body_end = find_session};
     /* The server leaves out the body of a reply to HEAD. */
     const char *method = equal(request->method, "HEAD") ? "GET" : request->method;
     struct url_match match = {0};
-    for (size_t i = 0; i < ARRAY_SIZE(routes) && !request->route; i++)
-        if (equal(routes[i].method, method) && url_match(routes[i].pattern, path, &match))
-            request->route = &routes[i];
-
-    const struct route *route = request->route;
+    const struct route *route = request->route = find_route(method, path, &match);
     bool is_public = route && route->access == ACCESS_PUBLIC;
     if (!is_public && !authenticate(request))
         return;
@@ -229,12 +251,21 @@ static void end_request(struct request *request, unsigned status, bool is_whole)
 
 const struct request_handlers route_handlers = {begin_request, end_request};
 
+static json_t *field_names(const struct field *fields) {
+    json_t *names = fields ? json_array() : NULL;
+    for (; fields && fields->name; fields++)
+        json_array_append_new(names, json_string(fields->name));
+    return names;
+}
+
 json_t *routes_describe(void) {
     static const char *const access_names[] = {"tenant", "admin", "metrics", "public"};
     json_t *list = json_array();
-    for (const struct route *route = routes; route < routes + ARRAY_SIZE(routes); route++)
+    FOR_EACH_ROUTE (route)
         json_array_append_new(
-            list, json_pack("{s:s, s:s, s:s, s:s}", "method", route->method, "path", route->pattern,
-                            "access", access_names[route->access], "query", route->query ?: ""));
+            list, json_pack("{s:s, s:s, s:s, s:s, s:o*, s:s}", "method", route->method, "path",
+                            route->pattern, "access", access_names[route->access], "query",
+                            route->query ?: "", "fields", field_names(route->fields), "dialect",
+                            (route->dialect ?: &own_dialect)->name));
     return list;
 }

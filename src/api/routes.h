@@ -22,6 +22,10 @@ enum route_access {
 
 typedef void route_handler(struct request *request);
 
+#define ANY_METHOD "*"
+#define ANY_QUERY "*" /* and none of it is read */
+
+/* A table of these ends with one that has no method. */
 struct route {
     const char *method;
     /* {name} takes one segment, and {name*} the rest of the path. */
@@ -37,9 +41,10 @@ struct route {
     enum route_access access;
     /* The handler finds the tenant, in the path, the query or the body, and acts for it. */
     bool names_tenant;
+    const struct dialect *dialect; /* if not our own */
 };
 
 extern const struct request_handlers route_handlers;
 
-/* Each route's method, pattern and access. */
+/* Each route's method, pattern, access and dialect. */
 json_t *routes_describe(void);

@@ -34,6 +34,7 @@ struct exchange {
     bool suspended, held;
     uint64_t began, dropped;
 
+    void (*diverted_to)(struct request *request, json_t *result);
     struct MHD_Response *response;
     struct MHD_UpgradeResponseHandle *upgrade;
     unsigned status;
@@ -110,6 +111,28 @@ void request_visit_query(struct request *request,
                               visit_argument, &(struct query_visit){visit, userdata});
 }
 
+struct MHD_Connection *request_connection(const struct request *request) {
+    return exchange_of(request)->connection;
+}
+
+static enum MHD_Result collect_header(void *headers, enum MHD_ValueKind kind, const char *name,
+                                      const char *value) {
+    AUTO_FREE char *folded = lower_case(copy_string(name));
+    json_object_set_new(headers, folded, json_repaired_string(value ?: ""));
+    return MHD_YES;
+}
+
+json_t *request_headers_after(const struct request *request, const char *prefix) {
+    AUTO_JSON json_t *all = json_object();
+    MHD_get_connection_values(request_connection(request), MHD_HEADER_KIND, collect_header, all);
+    json_t *found = json_object(), *value;
+    const char *name;
+    json_object_foreach (all, name, value)
+        if (after_prefix(name, prefix))
+            json_object_set(found, name + strlen(prefix), value);
+    return found;
+}
+
 void request_hook(struct request *request, const struct request_hooks *hooks, void *state) {
     static const struct request_hooks none = {0};
     if (request->hooks && request->hooks->closed)
@@ -130,7 +153,21 @@ bool request_is_answered(const struct request *request) {
 }
 
 void reply_header(struct request *request, const char *name, const char *value) {
-    MHD_add_response_header(exchange_of(request)->response, name, value);
+    if (exchange_of(request)->response)
+        MHD_add_response_header(exchange_of(request)->response, name, value);
+}
+
+void request_divert(struct request *request,
+                    void (*then)(struct request *request, json_t *result)) {
+    exchange_of(request)->diverted_to = then;
+}
+
+static bool divert(struct request *request, json_t *result) {
+    void (*then)(struct request *, json_t *) = exchange_of(request)->diverted_to;
+    request_divert(request, NULL);
+    if (then)
+        then(request, result);
+    return then != NULL;
 }
 
 static void reply(struct request *request, unsigned status, const char *type,
@@ -156,17 +193,23 @@ void reply_buffer(struct request *request, unsigned status, const char *type, st
 }
 
 void reply_empty(struct request *request, unsigned status) {
-    reply_buffer(request, status, NULL, &(struct buffer){0});
+    if (!divert(request, NULL))
+        reply_buffer(request, status, NULL, &(struct buffer){0});
 }
 
-void reply_json(struct request *request, unsigned status, json_t *body) {
+void reply_json_as(struct request *request, unsigned status, const char *type, json_t *body) {
     struct buffer text = {0};
     json_append(&text, body);
     buffer_append(&text, "\n", 1);
     json_decref(body);
-    reply_buffer(request, status,
-                 status >= MHD_HTTP_BAD_REQUEST ? "application/problem+json" : "application/json",
-                 &text);
+    reply_buffer(request, status, type, &text);
+}
+
+void reply_json(struct request *request, unsigned status, json_t *body) {
+    if (divert(request, body))
+        json_decref(body);
+    else
+        reply_json_as(request, status, "application/json", body);
 }
 
 void reply_file(struct request *request, unsigned status, const char *type, int fd, uint64_t size) {
@@ -202,8 +245,8 @@ void reply_stream(struct request *request, unsigned status, const char *type, ui
                                             NULL));
 }
 
-void reply_events(struct request *request) {
-    reply_stream(request, MHD_HTTP_OK, "text/event-stream", SIZE_UNKNOWN);
+void reply_events(struct request *request, const char *type) {
+    reply_stream(request, MHD_HTTP_OK, type, SIZE_UNKNOWN);
     reply_header(request, "Cache-Control", "no-cache, no-transform");
     reply_header(request, "X-Accel-Buffering", "no");
 }
@@ -330,6 +373,7 @@ static void on_request_end(void *unused, struct MHD_Connection *connection, void
         free(request->parameters[i]);
     json_decref(request->query);
     json_decref(request->body);
+    json_decref(request->notes);
     if (exchange->response)
         MHD_destroy_response(exchange->response);
     buffer_free(&exchange->stream);

@@ -82,11 +82,27 @@ static json_t *describe_row(const json_t *row) {
     return description;
 }
 
+/* As the monitor last measured it, so a list costs no sandbox anything. */
+static json_t *describe_row_and_load(const json_t *row) {
+    json_t *description = describe_row(row);
+    const struct session *session = session_in_memory(json_get_string(description, "id"));
+    if (!session || !session->sandbox)
+        return description;
+    struct usage_reading now = usage_history_read(&session->history, &session->usage);
+    json_object_set_new(description, "load",
+                        json_pack("{s:i, s:I, s:I, s:I}", "cpu_percent", (int)(100 * now.cpus),
+                                  "memory_bytes", (json_int_t)now.memory_bytes, "disk_bytes",
+                                  (json_int_t)now.disk_bytes, "execs",
+                                  (json_int_t)session->ledger.count));
+    return description;
+}
+
 static void on_listed(void *request, json_t *rows, const struct failure *failure) {
+    bool wants_load = false;
     if (failure)
         reply_problem(request, problem_from_host(failure));
-    else
-        reply_page(request, rows, describe_row);
+    else if (query_bool(request, "load", &wants_load))
+        reply_page(request, rows, wants_load ? describe_row_and_load : describe_row);
 }
 
 static bool read_state(struct request *request, struct record_filter *filter) {

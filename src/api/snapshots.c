@@ -18,6 +18,7 @@
 const struct field snapshot_fields[] = {
     {"kind", FIELD_CHOICE, .words = (const char *const[]){"workspace", "full", NULL}},
     {"ttl_s", FIELD_SECONDS, 1, SECONDS_MAX},
+    {"name", FIELD_STRING, 1, NAME_BYTES_MAX},
     {0},
 };
 
@@ -62,7 +63,8 @@ static void take(struct request *request, struct key_claim *claim, json_t *first
         *pending = (struct pending_snapshot){request, claim};
         session_snapshot(request->session,
                          &(struct snapshot_order){request->token->id, wants_full(request),
-                                                  json_get_duration(request->body, "ttl_s"), claim},
+                                                  json_get_duration(request->body, "ttl_s"), claim,
+                                                  json_get_string(request->body, "name")},
                          on_taken, pending);
     }
 }
@@ -94,7 +96,9 @@ void list_snapshots(struct request *request) {
     struct page page;
     AUTO_JSON json_t *tenants = NULL;
     if (query_page(request, &page) && choose_listed_tenants(request, &tenants))
-        index_list(tenants, page.after, page.fetch, on_listed, request);
+        index_list(&(struct snapshot_filter){tenants, query_string(request, "session"),
+                                             query_string(request, "name"), page.after, page.fetch},
+                   on_listed, request);
 }
 
 static void on_removed(void *userdata, const struct failure *failure) {

@@ -3,7 +3,8 @@
 
 #include "api/request.h"
 
-/* Takes `operation`, and hands it to `then` once the record is written; or refuses. */
+/* Takes `operation`, and hands it to `then` once the record is written; or refuses. After its end,
+ * the request may begin another. */
 void transfer_begin(struct request *request, const char *kind, json_t *operation,
                     void (*then)(struct request *request, json_t *operation));
 /* These two do nothing for a request that is no transfer. */

@@ -71,3 +71,9 @@ void upload_to_agent(struct request *request, json_t *operation, unsigned status
         request, agent_call_open(request->session->sandbox, operation, &handler, upload), status};
     request_hook(request, &hooks, upload);
 }
+
+void upload_bytes_to_agent(struct request *request, json_t *operation, const struct buffer *bytes) {
+    upload_to_agent(request, operation, 204);
+    on_body(request, bytes->data, bytes->size);
+    on_body_end(request);
+}

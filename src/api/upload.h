@@ -6,3 +6,5 @@
 
 /* Takes `operation`. Answers with `status` once the agent has the whole body. */
 void upload_to_agent(struct request *request, json_t *operation, unsigned status);
+/* The same, with these bytes in place of the request's body. */
+void upload_bytes_to_agent(struct request *request, json_t *operation, const struct buffer *bytes);

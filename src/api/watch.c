@@ -1,5 +1,6 @@
 #include "api/watch.h"
 
+#include "api/dialect.h"
 #include "api/problem.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
@@ -12,57 +13,53 @@ struct watching {
     uint64_t sequence;
 };
 
-/* Takes the reference. */
-static void send_event(struct watching *watching, const char *name, json_t *data) {
-    AUTO_BUFFER struct buffer text = {0};
-    buffer_printf(&text, "id: %lu\nevent: %s\ndata: ", ++watching->sequence, name);
-    json_append(&text, data);
-    buffer_printf(&text, "\n\n");
-    json_decref(data);
-    agent_call_pause(watching->call, !stream_write(watching->request, text.data, text.size));
+static void send_text(struct watching *watching, struct buffer *text) {
+    agent_call_pause(watching->call, !stream_write(watching->request, text->data, text->size));
 }
 
-static bool pass_change(struct watching *watching, const struct frame *frame) {
+static bool is_change(const json_t *change) {
     static const char *const types[] = {"created", "modified", "deleted", "overflow"};
-    AUTO_JSON json_t *change = frame_json(frame);
-    for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
-        if (!equal(json_get_string(change, "type"), types[i]))
-            continue;
-        send_event(watching, "change",
-                   json_pack("{s:s, s:s, s:b}", "type", types[i], "path",
-                             json_get_string(change, "path") ?: "", "is_directory",
-                             json_get_bool(change, "is_folder")));
-        return true;
-    }
+    for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+        if (equal(json_get_string(change, "type"), types[i]))
+            return true;
     return false;
 }
 
 static bool on_frame(void *userdata, const struct frame *frame) {
-    static const char keep_alive[] = ": keep-alive\n\n";
     struct watching *watching = userdata;
-    bool has_begun = request_is_answered(watching->request);
-    if (frame->kind == FRAME_HEARTBEAT) {
-        if (has_begun)
-            agent_call_pause(watching->call,
-                             !stream_write(watching->request, keep_alive, sizeof keep_alive - 1));
+    struct request *request = watching->request;
+    const struct event_format *format = dialect_of(request)->events;
+    bool has_begun = request_is_answered(request);
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_JSON json_t *change = frame->kind == FRAME_DATA ? frame_json(frame) : NULL;
+    if (frame->kind == FRAME_HEARTBEAT && !has_begun)
         return true;
+    if (frame->kind == FRAME_HEARTBEAT) {
+        format->keep_alive(request, &text);
+    } else if (has_begun ? is_change(change) : frame->kind == FRAME_REPLY) {
+        if (!has_begun)
+            reply_events(request, format->type);
+        format->change(request, ++watching->sequence, change, &text);
+    } else {
+        return false;
     }
-    if (has_begun)
-        return frame->kind == FRAME_DATA && pass_change(watching, frame);
-    if (frame->kind == FRAME_REPLY) {
-        reply_events(watching->request);
-        send_event(watching, "start", json_object());
-    }
-    return frame->kind == FRAME_REPLY;
+    send_text(watching, &text);
+    return true;
 }
 
 static void on_failed(void *userdata, const struct failure *failure) {
     struct watching *watching = userdata;
+    struct request *request = watching->request;
     watching->call = NULL;
-    if (request_is_answered(watching->request))
-        stream_end(watching->request, true);
-    else
-        reply_problem(watching->request, problem_from_guest(watching->request, failure));
+    AUTO_JSON json_t *problem = problem_from_guest(request, failure);
+    if (!request_is_answered(request)) {
+        reply_problem(request, json_incref(problem));
+        return;
+    }
+    AUTO_BUFFER struct buffer text = {0};
+    bool is_whole = dialect_of(request)->events->end(request, watching->sequence, problem, &text);
+    stream_write(request, text.data, text.size);
+    stream_end(request, is_whole);
 }
 
 static void on_drained(struct request *request) {

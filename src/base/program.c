@@ -11,9 +11,14 @@
 
 #define OUTPUT_MAX (64 * KIB)
 
-char *helper_path(const char *name) {
+char *installed_path(const char *relative) {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    return format_string("%s/libexec/mayfly/%s", self ? dirname(dirname(self)) : "/usr", name);
+    return format_string("%s/%s", self ? dirname(dirname(self)) : "/usr", relative);
+}
+
+char *helper_path(const char *name) {
+    AUTO_FREE char *relative = format_string("libexec/mayfly/%s", name);
+    return installed_path(relative);
 }
 
 pid_t program_start(const char *const *argv, int fd, int as_fd) {

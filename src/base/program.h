@@ -8,6 +8,8 @@
 
 /* A path to free, for a file that is installed with mayfly's own programs. */
 char *helper_path(const char *name);
+/* The same, from the prefix under which they are installed. */
+char *installed_path(const char *relative);
 
 /* Starts `argv[0]`, a path, with no descriptor of ours but 0 to 2, and `fd` as `as_fd`. If that
  * is standard error, it is standard output too. */

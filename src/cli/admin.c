@@ -1,8 +1,7 @@
-#include "cli/admin.h"
-
 #include "base/io.h"
 #include "base/text.h"
-#include "cli/verb.h"
+#include "cli/calls.h"
+#include "cli/commands.h"
 
 #define SECRET_INPUT_MAX MIB
 
@@ -93,6 +92,8 @@ static int put_secret(struct invocation *invocation, struct failure *failure) {
         "hosts", json_incref(json_object_get(options, "host")) ?: json_array(), "header",
         option_of(invocation, "header"), "methods", json_object_get(options, "method"), "paths",
         json_object_get(options, "path"));
+    if (option_of(invocation, "inject"))
+        json_object_set_new(body, "inject", json_true());
     return result < 0 || !body
                ? fail(failure, -EINVAL, "expected the value on standard input, in UTF-8")
                : call_and_print(invocation, "PUT", "/v1/tenants/*/secrets/*", body, failure);
@@ -115,49 +116,80 @@ static int delete_volume(struct invocation *invocation, struct failure *failure)
     return call_and_print(invocation, "DELETE", "/v1/tenants/*/volumes/*", NULL, failure);
 }
 
-static const struct verb verbs[] = {
-    {"tenant", "list", "", "List the tenants.", .run = list_tenants},
-    {"tenant", "show", "NAME", "Print its policy, in a form that put takes.", 1, 1,
-     .run = show_tenant},
-    {"tenant", "put", "NAME [FILE | -]",
-     "Make a tenant, or replace its whole policy with this JSON.", 1, 2, .run = put_tenant},
-    {"tenant", "delete", "NAME", "Delete one that has no live session.", 1, 1,
-     .run = delete_tenant},
-    {"tenant", "unflag", "NAME", "Say that its abuse has been reviewed.", 1, 1,
-     .run = unflag_tenant},
-    {"token", "list", "", "List the tokens, without their secrets.", .run = list_tokens},
-    {"token", "create", "[--tenant NAME]... [--role admin|metrics] [--name TEXT] [--expires TIME]",
-     "Make a token, and print its secret this once.", .options = "tenant role name expires",
-     .run = create_token},
-    {"token", "revoke", "ID", "Revoke a token, and cut off its open requests.", 1, 1,
-     .run = revoke_token},
-    {"host", "show", "", "Print its isolation, capacity and pools.", .run = show_host},
-    {"host", "drain", "", "Take no more sessions. Those that live go on.", .run = drain},
-    {"host", "undrain", "", "Take sessions again.", .run = undrain},
-    {"host", "cut-egress", "", "Close every session's connections, and allow no more.",
-     .run = cut_egress},
-    {"host", "restore-egress", "", "Allow them again.", .run = restore_egress},
-    {"host", "block", "[DOMAIN | RANGE]", "Block it for every session; or list what is blocked.", 0,
-     1, .run = block},
-    {"host", "unblock", "DOMAIN | RANGE", "Take it off that list.", 1, 1, .run = unblock},
-    {"secret", "list", "TENANT", "List its secrets, without their values.", 1, 1,
-     .run = list_secrets},
-    {"secret", "put",
-     "TENANT NAME [--host HOST]... [--header NAME] [--method METHOD]... [--path PATH]... [--file "
-     "NAME]",
-     "Store standard input as a secret that may be sent to those hosts.", 2, 2,
-     "host header method path file", put_secret},
-    {"secret", "delete", "TENANT NAME", "Delete it, also from live sessions.", 2, 2,
-     .run = delete_secret},
-    {"volume", "list", "TENANT", "List its volumes.", 1, 1, .run = list_volumes},
-    {"volume", "put", "TENANT NAME FILE",
-     "Make or replace one, from a tar or a SquashFS file; - is standard input.", 3, 3,
-     .run = put_volume},
-    {"volume", "delete", "TENANT NAME", "Delete it. Sessions that have it keep it.", 2, 2,
-     .run = delete_volume},
+static const struct flag token_flags[] = {
+    {"tenant", "TENANT", "Whom it acts for; may be repeated."},
+    {"role", "ROLE", "tenant, the default; admin or metrics."},
+    {"name", "TEXT", "What it is for."},
+    {"expires", "TIME", "Such as 2030-01-31T12:00:00Z."},
     {0},
 };
 
-int command_admin(int argc, char **argv) {
-    return verbs_run(verbs, argc, argv);
-}
+static const struct flag secret_flags[] = {
+    {"host", "HOST", "Where it may be sent; may be repeated."},
+    {"header", "NAME", "The header that may carry it; Authorization."},
+    {"method", "METHOD", "Only with this method; may be repeated."},
+    {"path", "PATH", "Only to this path and below; may be repeated."},
+    {"inject", NULL, "Set the header on each such request, placeholder or not."},
+    {"file", "NAME", "A file in [egress] secrets_dir, in place of standard input."},
+    {0},
+};
+
+const struct verb admin_verbs[] = {
+    {"tenant", "list", "", "List the tenants.", "mayfly tenant list", .run = list_tenants},
+    {"tenant", "show", "TENANT", "Print its policy, in a form that put takes.",
+     "mayfly tenant show acme > acme.json", 1, 1, show_tenant},
+    {"tenant", "put", "TENANT [FILE | -]",
+     "Make a tenant, or replace its whole policy with this JSON.",
+     "echo '{\"max_concurrent\": 20}' | mayfly tenant put acme -", 1, 2, put_tenant},
+    {"tenant", "delete", "TENANT", "Delete one that has no live session.",
+     "mayfly tenant delete acme", 1, 1, delete_tenant},
+    {"tenant", "unflag", "TENANT", "Say that its abuse has been reviewed.",
+     "mayfly tenant unflag acme", 1, 1, unflag_tenant},
+    {"token", "list", "", "List the tokens, without their secrets.", "mayfly token list",
+     .run = list_tokens},
+    {"token",
+     "create",
+     "",
+     "Make a token, and print its secret this once.",
+     "mayfly token create --tenant acme --name ci",
+     0,
+     0,
+     create_token,
+     {token_flags}},
+    {"token", "revoke", "ID", "Revoke a token, and cut off its open requests.",
+     "mayfly token revoke $token_id", 1, 1, revoke_token},
+    {"host", "show", "", "Print its isolation, capacity and pools.", "mayfly host",
+     .run = show_host},
+    {"host", "drain", "", "Take no more sessions. Those that live go on.", "mayfly host drain",
+     .run = drain},
+    {"host", "undrain", "", "Take sessions again.", "mayfly host undrain", .run = undrain},
+    {"host", "cut-egress", "", "Close every session's connections, and allow no more.",
+     "mayfly host cut-egress", .run = cut_egress},
+    {"host", "restore-egress", "", "Allow them again.", "mayfly host restore-egress",
+     .run = restore_egress},
+    {"host", "block", "[DOMAIN | RANGE]", "Block it for every session; or list what is blocked.",
+     "mayfly host block example.net", 0, 1, block},
+    {"host", "unblock", "DOMAIN | RANGE", "Take it off that list.",
+     "mayfly host unblock example.net", 1, 1, unblock},
+    {"secret", "list", "TENANT", "List its secrets, without their values.",
+     "mayfly secret list acme", 1, 1, list_secrets},
+    {"secret",
+     "put",
+     "TENANT NAME",
+     "Store standard input as a secret that may be sent to those hosts.",
+     "mayfly secret put acme SEARCH_KEY --host api.example.org < key.txt",
+     2,
+     2,
+     put_secret,
+     {secret_flags}},
+    {"secret", "delete", "TENANT NAME", "Delete it, also from live sessions.",
+     "mayfly secret delete acme SEARCH_KEY", 2, 2, delete_secret},
+    {"volume", "list", "TENANT", "List its volumes.", "mayfly volume list acme", 1, 1,
+     list_volumes},
+    {"volume", "put", "TENANT NAME FILE",
+     "Make or replace one, from a tar or a SquashFS file; - is standard input.",
+     "mayfly volume put acme weights weights.tar", 3, 3, put_volume},
+    {"volume", "delete", "TENANT NAME", "Delete it. Sessions that have it keep it.",
+     "mayfly volume delete acme weights", 2, 2, delete_volume},
+    {0},
+};

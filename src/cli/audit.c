@@ -1,20 +1,15 @@
-#include "cli/audit.h"
-
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "cli/calls.h"
 #include "cli/chain.h"
-#include "cli/verb.h"
+#include "cli/commands.h"
+#include "cli/table.h"
 
 static int search(struct invocation *invocation, struct failure *failure) {
     AUTO_BUFFER struct buffer path = {0};
-    buffer_printf(&path, "/v1/audit?");
-    const char *name;
-    json_t *values;
-    json_object_foreach (invocation->options, name, values) {
-        buffer_printf(&path, "&%s=", name);
-        append_escaped(&path, option_of(invocation, name));
-    }
+    buffer_printf(&path, "/v1/audit");
+    options_to_query(invocation, "session tenant destination kind since", &path);
     return list_and_print(invocation, path.data, "number time kind actor tenant session", failure);
 }
 
@@ -38,22 +33,49 @@ static int verify(struct invocation *invocation, struct failure *failure) {
         client_list(&invocation->client, "/v1/audit", check_record, &check, failure) < 0 ||
         chain_check_end(&check, failure) < 0)
         return failure->error;
-    printf("Records %ld to %ld are whole. The head is %ld:%s\n", check.first, check.last,
-           check.last, check.last_hash.text);
+    AUTO_JSON json_t *summary =
+        json_pack("{s:I, s:I, s:s}", "first", (json_int_t)check.first, "last",
+                  (json_int_t)check.last, "hash", check.last_hash.text);
+    if (invocation->wants_json)
+        print_json(summary, true);
+    else
+        printf("Records %ld to %ld are whole. The head is %ld:%s\n", check.first, check.last,
+               check.last, check.last_hash.text);
     return 0;
 }
 
-static const struct verb verbs[] = {
-    {"audit", "search",
-     "[--session ID] [--tenant NAME] [--destination HOST] [--kind KIND] [--since TIME]",
-     "List records, oldest first. --json shows all of each.",
-     .options = "session tenant destination kind since", .run = search},
-    {"audit", "verify", "[--head NUMBER:HASH]",
-     "Follow the hash chain, and exit with 1 if it is broken or lacks that earlier head.",
-     .options = "head", .run = verify},
+static const struct flag search_flags[] = {
+    {"session", "SESSION", "Of that session."},
+    {"tenant", "TENANT", "Of that tenant."},
+    {"destination", "HOST", "About that host, or HOST:PORT."},
+    {"kind", "KIND", "Such as exec.started."},
+    {"since", "TIME", "From that time or date."},
     {0},
 };
 
-int command_audit(int argc, char **argv) {
-    return verbs_run(verbs, argc, argv);
-}
+static const struct flag verify_flags[] = {
+    {"head", "NUMBER:HASH", "A head that an earlier run printed, which the chain must have."},
+    {0},
+};
+
+const struct verb audit_verbs[] = {
+    {"audit",
+     "search",
+     "",
+     "List records, oldest first. --json shows all of each.",
+     "mayfly audit search --session $id\nmayfly audit --tenant acme --since 2030-01-31 --json",
+     0,
+     0,
+     search,
+     {search_flags}},
+    {"audit",
+     "verify",
+     "",
+     "Follow the hash chain, and exit with 1 if it is broken.",
+     "mayfly audit verify",
+     0,
+     0,
+     verify,
+     {verify_flags}},
+    {0},
+};

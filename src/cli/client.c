@@ -6,9 +6,10 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "base/text.h"
+#include "cli/local.h"
+#include "mayfly/agent_protocol.h"
 
-#define DEFAULT_URL "http://127.0.0.1:7411"
-#define TOKEN_FILE "/var/lib/mayfly/admin.token"
 #define CONNECT_TIMEOUT_S 30L
 #define PAGE_ITEMS 1000
 
@@ -20,17 +21,21 @@ struct transfer {
 
 int client_open(struct client *client, struct failure *failure) {
     char stored[256];
-    const char *token = getenv("MAYFLY_TOKEN");
-    int result = token ? 0 : read_text(AT_FDCWD, TOKEN_FILE, stored, sizeof stored);
+    const char *token = getenv("MAYFLY_TOKEN"), *url = getenv("MAYFLY_URL");
+    const struct local_daemon *local = token && url ? NULL : local_daemon();
+    int result = token ? 0 : read_text(AT_FDCWD, local->token_file, stored, sizeof stored);
     if (result < 0)
-        return fail_because(failure, result, "set MAYFLY_TOKEN; cannot read " TOKEN_FILE);
-    token = token ?: stored;
+        return fail_because(failure, result, "set MAYFLY_TOKEN%s; cannot read %s",
+                            result == -EACCES ? ", or use sudo" : "", local->token_file);
+    token = token ?: stored + strspn(stored, "\xef\xbb\xbf \t\r\n");
 
     *client = (struct client){
         .curl = curl_easy_init(),
-        .url = copy_string(getenv("MAYFLY_URL") ?: DEFAULT_URL),
+        .url = copy_string(url ?: local->url),
         .authorization =
             format_string("Authorization: Bearer %.*s", (int)strcspn(token, "\r\n"), token),
+        .pinned_key = url ? NULL : local->pinned_key,
+        .is_local = !url,
     };
     for (size_t end = strlen(client->url); end > 0 && client->url[end - 1] == '/';)
         client->url[--end] = '\0';
@@ -58,25 +63,51 @@ static size_t on_data(char *data, size_t one, size_t size, void *userdata) {
     return size;
 }
 
+static size_t on_room(char *room, size_t one, size_t capacity, void *userdata) {
+    const struct api_call *call = userdata;
+    ssize_t size = call->send(call->userdata, room, capacity);
+    return size < 0 ? CURL_READFUNC_ABORT : (size_t)size;
+}
+
+static int on_progress(void *userdata, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                       curl_off_t sent) {
+    const struct api_call *call = userdata;
+    return !call->goes_on(call->userdata);
+}
+
+void client_prepare(const struct client *client, const char *path) {
+    AUTO_FREE char *url = format_string("%s%s", client->url, path);
+    const char *authorities = getenv("MAYFLY_CA_FILE");
+    CURL *curl = client->curl;
+    curl_easy_reset(curl);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
+    if (authorities && *authorities)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
+    if (client->is_local)
+        curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");
+    /* Its certificate need not name loopback: its very key is asked for instead. */
+    if (client->pinned_key &&
+        curl_easy_setopt(curl, CURLOPT_PINNEDPUBLICKEY, client->pinned_key) == CURLE_OK) {
+        curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
+        curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
+    }
+}
+
 static CURLcode perform(const struct client *client, struct transfer *transfer) {
     const struct api_call *call = transfer->call;
-    AUTO_FREE char *url = format_string("%s%s", client->url, call->path);
     AUTO_FREE char *json = call->json ? json_to_string(call->json) : NULL;
     struct curl_slist *headers = curl_slist_append(NULL, client->authorization);
     if (call->header)
         headers = curl_slist_append(headers, call->header);
 
     CURL *curl = client->curl;
-    curl_easy_reset(curl);
-    curl_easy_setopt(curl, CURLOPT_URL, url);
-    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+    client_prepare(client, call->path);
+    curl_easy_setopt(curl, CURLOPT_NOBODY, (long)equal(call->method, "HEAD"));
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    const char *authorities = getenv("MAYFLY_CA_FILE");
-    if (authorities && *authorities)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
     if (json || call->data) {
@@ -87,6 +118,16 @@ static CURLcode perform(const struct client *client, struct transfer *transfer) 
     if (call->upload) {
         curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
         curl_easy_setopt(curl, CURLOPT_READDATA, call->upload);
+    }
+    if (call->send) {
+        curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_room);
+        curl_easy_setopt(curl, CURLOPT_READDATA, call);
+    }
+    if (call->goes_on) {
+        curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+        curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+        curl_easy_setopt(curl, CURLOPT_XFERINFODATA, call);
     }
     CURLcode code = curl_easy_perform(curl);
     curl_slist_free_all(headers);
@@ -101,9 +142,13 @@ int client_call(struct client *client, const struct api_call *call, json_t **ret
         json_loadb(transfer.reply.data ?: "", transfer.reply.size, JSON_ALLOW_NUL, NULL);
     buffer_free(&transfer.reply);
 
-    long status = status_of(client->curl);
+    long status = client->status = status_of(client->curl);
+    if (code == CURLE_ABORTED_BY_CALLBACK)
+        return fail(failure, -ECANCELED, "the call was given up");
+    if (code == CURLE_PARTIAL_FILE)
+        return fail(failure, -ECONNABORTED, "the reply was cut short");
     if (code != CURLE_OK)
-        return fail(failure, -ECONNABORTED,
+        return fail(failure, code == CURLE_COULDNT_CONNECT ? -ECONNREFUSED : -ECONNABORTED,
                     "%s: %s. Is mayflyd running there? MAYFLY_URL says where", client->url,
                     curl_easy_strerror(code));
     if (status >= 300)
@@ -112,6 +157,28 @@ int client_call(struct client *client, const struct api_call *call, json_t **ret
     if (ret_reply)
         *ret_reply = json_incref(reply);
     return 0;
+}
+
+const char *client_header(const struct client *client, const char *name) {
+    struct curl_header *header;
+    return curl_easy_header(client->curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK
+               ? header->value
+               : NULL;
+}
+
+char *session_path_of(const char *id) {
+    AUTO_BUFFER struct buffer path = {0};
+    buffer_printf(&path, "/v1/sessions/");
+    append_escaped(&path, *id ? id : "-");
+    return copy_string(path.data);
+}
+
+char *file_path_of(const char *id, const char *file) {
+    AUTO_FREE char *session = session_path_of(id);
+    AUTO_BUFFER struct buffer path = {0};
+    buffer_printf(&path, "%s/files?path=%s", session, *file == '/' ? "" : WORKSPACE "/");
+    append_escaped(&path, file);
+    return copy_string(path.data);
 }
 
 void append_escaped(struct buffer *path, const char *text) {
@@ -138,4 +205,13 @@ int client_list(struct client *client, const char *path, item_visitor *visit, vo
                 return failure->error;
     } while (json_get_string(page, "next"));
     return 0;
+}
+
+static int collect(void *items, json_t *item, struct failure *failure) {
+    return json_array_append(items, item);
+}
+
+json_t *client_list_all(struct client *client, const char *path, struct failure *failure) {
+    AUTO_JSON json_t *items = json_array();
+    return client_list(client, path, collect, items, failure) < 0 ? NULL : json_incref(items);
 }

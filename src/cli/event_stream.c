@@ -1,5 +1,6 @@
 #include "cli/event_stream.h"
 
+#include "base/base64.h"
 #include "base/text.h"
 
 static void read_line(struct event_stream *stream, const char *line) {
@@ -24,4 +25,10 @@ void event_stream_feed(void *userdata, const char *data, size_t size) {
         read_line(stream, unread->data);
         buffer_consume(unread, end - unread->data + 1);
     }
+}
+
+void event_append_output(const json_t *data, struct buffer *bytes) {
+    const json_t *text = json_object_get(data, "text");
+    buffer_append(bytes, json_string_value(text), json_string_length(text));
+    append_unbase64(bytes, json_get_string(data, "base64") ?: "");
 }

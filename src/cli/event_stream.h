@@ -15,3 +15,5 @@ struct event_stream {
 
 /* `stream` is a struct event_stream. The bytes may be cut anywhere. */
 void event_stream_feed(void *stream, const char *data, size_t size);
+/* Appends the bytes of a stdout or a stderr event. */
+void event_append_output(const json_t *data, struct buffer *bytes);

@@ -1,5 +1,3 @@
-#include "cli/image.h"
-
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -7,8 +5,10 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/calls.h"
+#include "cli/commands.h"
 #include "cli/recipe.h"
-#include "cli/verb.h"
+#include "cli/table.h"
 
 #define POLL_US 200000
 #define IMAGE "/v1/images/*"
@@ -38,7 +38,8 @@ static int delete_image(struct invocation *invocation, struct failure *failure) 
     return call_and_print(invocation, "DELETE", IMAGE, NULL, failure);
 }
 
-static int await_end(struct client *client, const char *path, struct failure *failure) {
+static int await_end(struct invocation *invocation, const char *path, struct failure *failure) {
+    struct client *client = &invocation->client;
     for (;; usleep(POLL_US)) {
         AUTO_JSON json_t *image = NULL;
         if (client_call(client, &(struct api_call){"GET", path}, &image, failure) < 0)
@@ -52,16 +53,20 @@ static int await_end(struct client *client, const char *path, struct failure *fa
             return fail(failure, -EBADMSG, "the import has failed: %s",
                         json_get_string(image, "error"));
         if (equal(json_get_string(image, "state"), "ready")) {
-            printf("%s@%s %s\n", json_get_string(image, "name"), json_get_string(image, "version"),
-                   json_get_string(image, "digest"));
+            if (invocation->wants_json)
+                print_json(image, true);
+            else
+                printf("%s@%s %s\n", json_get_string(image, "name"),
+                       json_get_string(image, "version"), json_get_string(image, "digest"));
             return 0;
         }
     }
 }
 
 /* The archive may be NULL. */
-static int submit(struct client *client, const json_t *body, FILE *archive,
+static int submit(struct invocation *invocation, const json_t *body, FILE *archive,
                   struct failure *failure) {
+    struct client *client = &invocation->client;
     AUTO_JSON json_t *image = NULL;
     if (client_call(client, &(struct api_call){"POST", "/v1/images", .json = body}, &image,
                     failure) < 0)
@@ -72,7 +77,7 @@ static int submit(struct client *client, const json_t *body, FILE *archive,
     if (archive && client_call(client, &(struct api_call){"PUT", upload, .upload = archive}, NULL,
                                failure) < 0)
         return failure->error;
-    return await_end(client, path, failure);
+    return await_end(invocation, path, failure);
 }
 
 /* Any other word is passed on, for the daemon to refuse. */
@@ -103,7 +108,7 @@ static int import(struct invocation *invocation, struct failure *failure) {
         option_of(invocation, "tenant"), "warm_up", option_of(invocation, "warm-up"), "credentials",
         is_here ? NULL : getenv("MAYFLY_REGISTRY_LOGIN"), "pool", switch_of(invocation, "pool"),
         "publish", switch_of(invocation, "publish"), "insecure", switch_of(invocation, "insecure"));
-    return submit(&invocation->client, body, archive, failure);
+    return submit(invocation, body, archive, failure);
 }
 
 static int build(struct invocation *invocation, struct failure *failure) {
@@ -119,30 +124,40 @@ static int build(struct invocation *invocation, struct failure *failure) {
     if (recipe_follow(&invocation->client, recipe, path, root, &body, failure) < 0)
         return failure->error;
     return fseek(root, 0, SEEK_SET) < 0 ? fail_errno(failure, "cannot read the file system back")
-                                        : submit(&invocation->client, body, root, failure);
+                                        : submit(invocation, body, root, failure);
 }
 
-static const struct verb verbs[] = {
-    {"image", "list", "", "List the images.", .run = list},
-    {"image", "show", "NAME[@VERSION]", "Print its settings, and any findings.", 1, 1, .run = show},
-    {"image", "build", "RECIPE", "Follow a recipe in a session, and make the result an image.", 1,
-     1, .run = build},
-    {"image", "import",
-     "NAME@VERSION SOURCE [--tenant NAME] [--warm-up COMMAND] [--pool yes] [--publish no] "
-     "[--insecure yes]",
-     "From an OCI or Docker archive, or a registry. MAYFLY_REGISTRY_LOGIN may have USER:PASSWORD.",
-     2, 2, "tenant warm-up pool publish insecure", import},
-    {"image", "waive", "NAME@VERSION", "Approve one that the scan for secrets has held back.", 1, 1,
-     .run = waive},
-    {"image", "publish", "NAME@VERSION", "Make it the version that its name alone means.", 1, 1,
-     .run = publish},
-    {"image", "rollback", "NAME", "Withdraw its current version, for the one before.", 1, 1,
-     .run = roll_back},
-    {"image", "delete", "NAME@VERSION", "Delete it. Sessions that use it go on.", 1, 1,
-     .run = delete_image},
+static const struct flag import_flags[] = {
+    {"tenant", "TENANT", "The one tenant that may use it."},
+    {"warm-up", "COMMAND", "To run before its base snapshot is taken."},
+    {"pool", "yes", "Keep a warm pool of it."},
+    {"publish", "no", "Do not make it the current version yet."},
+    {"insecure", "yes", "Reach the registry without TLS."},
     {0},
 };
 
-int command_image(int argc, char **argv) {
-    return verbs_run(verbs, argc, argv);
-}
+const struct verb image_verbs[] = {
+    {"image", "list", "", "List the images.", "mayfly image list", .run = list},
+    {"image", "show", "IMAGE[@VERSION]", "Print its settings, and any findings.",
+     "mayfly image show python", 1, 1, show},
+    {"image", "build", "RECIPE", "Follow a recipe in a session, and make the result an image.",
+     "mayfly image build recipe.json", 1, 1, build},
+    {"image",
+     "import",
+     "NAME@VERSION SOURCE",
+     "From an OCI or Docker archive, or a registry. MAYFLY_REGISTRY_LOGIN may have USER:PASSWORD.",
+     "mayfly image import tools@1 registry.example.org/team/tools:1.4",
+     2,
+     2,
+     import,
+     {import_flags}},
+    {"image", "waive", "IMAGE@VERSION", "Approve one that the scan for secrets has held back.",
+     "mayfly image waive tools@1", 1, 1, waive},
+    {"image", "publish", "IMAGE@VERSION", "Make it the version that its name alone means.",
+     "mayfly image publish tools@1", 1, 1, publish},
+    {"image", "rollback", "IMAGE", "Withdraw its current version, for the one before.",
+     "mayfly image rollback tools", 1, 1, roll_back},
+    {"image", "delete", "IMAGE@VERSION", "Delete it. Sessions that use it go on.",
+     "mayfly image delete tools@1", 1, 1, delete_image},
+    {0},
+};

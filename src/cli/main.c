@@ -1,61 +1,66 @@
 /* mayfly: the command line client of the API. */
-#include <curl/curl.h>
 #include <signal.h>
 #include <stdlib.h>
 
-#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/admin.h"
-#include "cli/audit.h"
-#include "cli/image.h"
-#include "cli/run.h"
+#include "cli/commands.h"
+#include "cli/complete.h"
+#include "cli/help.h"
 
-static const char usage[] =
-    "Usage: mayfly COMMAND [OPTION]...\n"
-    "\n"
-    "  run      run one program in a new session\n"
-    "  image    build, import and publish images\n"
-    "  volume   store a tenant's read-only volumes\n"
-    "  tenant   make tenants, and set their policies\n"
-    "  token    make and revoke tokens\n"
-    "  secret   store a tenant's secrets\n"
-    "  audit    search the audit, or verify it\n"
-    "  host     show the host, drain it, or cut its egress\n"
-    "\n"
-    "`mayfly COMMAND --help` says more. MAYFLY_URL and MAYFLY_TOKEN say where the daemon is and\n"
-    "who you are; root on the daemon's host needs neither. MAYFLY_CA_FILE names the\n"
-    "certificates to trust, in place of the system's.\n";
+/* `argv[0]` is the command. A session's id has a hyphen, and so cannot be taken for `snapshot`'s
+ * verbs. */
+static int run_command(int argc, char **argv) {
+    const struct verb *first = verb_find(argv[0], NULL);
+    const char *name = first->name && argc > 1 && argv[1][0] != '-' ? argv[1] : NULL;
+    if (name && first->least > 0 && !verb_find(argv[0], name) && strchr(name, '-'))
+        name = NULL;
+    const struct verb *verb = verb_find(argv[0], name);
+    if (!verb) {
+        log_error("there is no command \"%s %s\"", argv[0], name);
+        print_help(argv[0], NULL, stderr);
+        return EXIT_MAYFLY_FAILED;
+    }
 
-static const struct {
-    const char *name;
-    int (*run)(int argc, char **argv);
-} commands[] = {
-    {"run", command_run},      {"tenant", command_admin}, {"token", command_admin},
-    {"secret", command_admin}, {"host", command_admin},   {"audit", command_audit},
-    {"volume", command_admin}, {"image", command_image},
-};
+    struct failure failure;
+    struct invocation invocation = {0};
+    int result = verb_read_arguments(verb, argc - !!name, argv + !!name, &invocation, &failure);
+    if (result > 0) {
+        print_help(argv[0], name, stdout);
+        return EXIT_SUCCESS;
+    }
+    result = result ?: client_open(&invocation.client, &failure) ?: verb->run(&invocation, &failure);
+    if (result >= 0 && fflush(stdout) != 0)
+        result = fail_errno(&failure, "cannot write the output");
+    if (result >= 0)
+        return result;
+    log_error("%s", failure.text);
+    return result == -EBADMSG ? EXIT_FAILURE : EXIT_MAYFLY_FAILED;
+}
 
 int main(int argc, char **argv) {
     const char *name = argc > 1 ? argv[1] : "";
-    if (equal(name, "--help") || equal(name, "-h") || equal(name, "help")) {
-        fputs(usage, stdout);
-        return EXIT_SUCCESS;
-    }
-    if (equal(name, "--version")) {
-        puts("mayfly " MAYFLY_VERSION);
-        return EXIT_SUCCESS;
-    }
-
     json_setup();
     curl_global_init(CURL_GLOBAL_DEFAULT);
     signal(SIGPIPE, SIG_IGN);
-    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-        if (equal(name, commands[i].name))
-            return commands[i].run(argc - 1, argv + 1);
+    if (verb_find(name, NULL))
+        return run_command(argc - 1, argv + 1);
 
-    if (*name)
-        log_error("there is no command \"%s\"", name);
-    fputs(usage, stderr);
-    return EXIT_MAYFLY_FAILED;
+    if (equal(name, "help") && argc > 2 && verb_find(argv[2], argv[3]))
+        print_help(argv[2], argv[3], stdout);
+    else if (equal(name, "--help") || equal(name, "-h") || equal(name, "help"))
+        print_overview(stdout);
+    else if (equal(name, "--version"))
+        puts("mayfly " MAYFLY_VERSION);
+    else if (equal(name, "--manual"))
+        print_manual();
+    else if (equal(name, "--complete"))
+        print_completions(argc - 2, argv + 2);
+    else {
+        if (*name)
+            log_error("there is no command \"%s\"", name);
+        print_overview(stderr);
+        return EXIT_MAYFLY_FAILED;
+    }
+    return EXIT_SUCCESS;
 }

@@ -1,253 +1,163 @@
-/* Three threads: the main one follows the exec's events, one feeds it standard input, and one
- * passes on signals. */
-#include "cli/run.h"
+/* run, exec and shell. */
+#include <stdlib.h>
 
-#include <getopt.h>
-#include <pthread.h>
-#include <signal.h>
-
-#include "base/allocate.h"
-#include "base/base64.h"
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/log.h"
-#include "base/text.h"
-#include "cli/client.h"
-#include "cli/event_stream.h"
+#include "cli/calls.h"
+#include "cli/commands.h"
+#include "cli/follow.h"
+#include "cli/sessions.h"
+#include "cli/table.h"
 
 #define TIMEOUT_DEFAULT_S 600
+#define SHELL_SESSION_S 3600
 /* The session outlasts the command, so that a timeout is reported as the command's. */
 #define SESSION_MARGIN_S 30
-#define RECONNECTS_MAX 30
-#define INPUT_PIECE MIB
+#define LOGIN_SHELL "if [ -x /bin/bash ]; then exec /bin/bash -l; else exec /bin/sh -l; fi"
 
-static const char usage[] =
-    "Usage: mayfly run [OPTION]... [--] PROGRAM [ARGUMENT]...\n"
-    "\n"
-    "Runs PROGRAM in a new session, passes on its input, output and exit code, and deletes the\n"
-    "session. The exit code is 124 after a timeout, and 125 if mayfly itself fails.\n"
-    "\n"
-    "  --image NAME       python, unless the daemon has another default\n"
-    "  --size NAME        tiny, small, medium or large\n"
-    "  --user NAME        user, or root\n"
-    "  --env NAME=VALUE   may be repeated\n"
-    "  --allow HOST       a host that it may reach; may be repeated\n"
-    "  --secret NAME      one of the tenant's secrets; may be repeated\n"
-    "  --timeout SECONDS  600\n"
-    "\n"
-    "  mayfly run -- python3 -c 'print(6 * 7)'\n"
-    "  mayfly run --image shell -- sort < names.txt\n";
-
-static struct {
-    json_t *session, *exec; /* the bodies to send */
-    /* Each is set once, and then read by the other threads. */
-    char *_Atomic session_path, *_Atomic exec_path;
-    int status; /* -1 until the exit event */
-} run = {.status = -1};
-
-static int call_exec(struct client *client, const char *route, struct api_call call,
-                     struct failure *failure) {
-    AUTO_FREE char *path = format_string("%s/%s", run.exec_path, route);
-    call.path = path;
-    return client_call(client, &call, NULL, failure);
-}
-
-static _Noreturn void leave(int status) {
-    struct client client;
-    struct failure failure;
-    if (run.session_path &&
-        (client_open(&client, &failure) < 0 ||
-         client_call(&client, &(struct api_call){"DELETE", run.session_path}, NULL, &failure) < 0))
-        log_warning("the session lives on until its timeout: %s", failure.text);
-    _exit(status);
-}
-
-/* A refusal means that the command has ended, or has closed its input. */
-static void *feed_input(void *unused) {
-    struct client client;
-    struct failure failure;
-    AUTO_FREE char *piece = allocate(INPUT_PIECE);
-    int result = client_open(&client, &failure);
-    for (ssize_t size = 1; size > 0 && result == 0;) {
-        size = TEMP_FAILURE_RETRY(read(STDIN_FILENO, piece, INPUT_PIECE));
-        result =
-            call_exec(&client, size > 0 ? "stdin" : "stdin?close=true",
-                      (struct api_call){"POST", .data = piece, .size = MAX(size, 0)}, &failure);
-    }
-    if (result < 0 && result != -EREMOTE) {
-        log_error("cannot send the input: %s", failure.text);
-        leave(EXIT_MAYFLY_FAILED);
-    }
-    return NULL;
-}
-
-/* The first signal goes to the command. A second, or one before it has started, ends it all. */
-static void *pass_signals(void *signals) {
-    int signal = 0;
-    sigwait(signals, &signal);
-    struct client client;
-    struct failure failure;
-    AUTO_JSON json_t *body = json_pack("{s:i}", "signal", signal);
-    if (run.exec_path && client_open(&client, &failure) == 0 &&
-        call_exec(&client, "signal", (struct api_call){"POST", .json = body}, &failure) == 0)
-        sigwait(signals, &signal);
-    leave(128 + signal);
-}
-
-static void start_thread(void *(*work)(void *), void *argument) {
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, work, argument) != 0) {
-        log_error("cannot start a thread");
-        leave(EXIT_MAYFLY_FAILED);
-    }
-}
-
-static void write_output(int fd, const json_t *data) {
-    const json_t *text = json_object_get(data, "text");
-    AUTO_BUFFER struct buffer bytes = {0};
-    append_unbase64(&bytes, json_get_string(data, "base64") ?: "");
-
-    int result = text ? write_all(fd, json_string_value(text), json_string_length(text))
-                      : write_all(fd, bytes.data, bytes.size);
-    if (result == -EPIPE)
-        leave(128 + SIGPIPE);
-    if (result < 0) {
-        log_error("cannot write the output: %s", strerror(-result));
-        leave(EXIT_MAYFLY_FAILED);
-    }
-}
-
-static void on_exit_event(const json_t *data) {
-    run.status = (int)json_get_integer(data, "exit_code");
-    if (json_get_bool(data, "timed_out")) {
-        log_error("the command timed out; --timeout gives it longer");
-        run.status = EXIT_TIMED_OUT;
-    } else if (json_get_string(data, "terminated")) {
-        log_error("the session ended under the command: %s", json_get_string(data, "terminated"));
-    } else if (json_get_bool(data, "oom_killed")) {
-        log_warning("the session ran out of memory; --size gives it more");
-    }
-}
-
-static void on_event(void *unused, const char *name, const json_t *data) {
-    if (equal(name, "start")) {
-        run.exec_path =
-            format_string("%s/execs/%s", run.session_path, json_get_string(data, "exec_id"));
-        start_thread(feed_input, NULL);
-    } else if (equal(name, "stdout") || equal(name, "stderr")) {
-        write_output(equal(name, "stdout") ? STDOUT_FILENO : STDERR_FILENO, data);
-    } else if (equal(name, "gap")) {
-        log_warning("some output was lost here");
-    } else if (equal(name, "exit")) {
-        on_exit_event(data);
-    }
-}
-
-/* Goes on through a dropped connection, or a restart of the daemon. */
-static int follow_exec(struct client *client, struct failure *failure) {
-    struct event_stream stream = {.on_event = on_event};
-    AUTO_FREE char *path = format_string("%s/exec", run.session_path);
-    struct api_call call = {"POST", path, .json = run.exec, .receive = event_stream_feed,
-                            .userdata = &stream};
-    int result = client_call(client, &call, NULL, failure);
-
-    for (int i = 0; i < RECONNECTS_MAX && run.status < 0 && run.exec_path && result != -EREMOTE;
-         i++) {
-        sleep(1);
-        buffer_free(&stream.unread);
-        AUTO_FREE char *header = format_string("Last-Event-ID: %lu", stream.last_id);
-        result = call_exec(client, "events",
-                           (struct api_call){"GET", .header = header, .receive = event_stream_feed,
-                                             .userdata = &stream},
-                           failure);
-    }
-    if (run.status >= 0)
+static int add_program(const struct invocation *invocation, char **words, json_t *exec,
+                       struct failure *failure) {
+    const char *language = option_of(invocation, "language");
+    json_t *argv = json_array();
+    json_object_set_new(exec, "argv", argv);
+    for (int i = 0; words[i]; i++)
+        if (json_array_append_new(argv, json_string(words[i])) < 0)
+            return fail(failure, -EINVAL, "argument %d is not UTF-8", i + 1);
+    if (!language)
         return 0;
-    return result < 0 ? result : fail(failure, -EPIPE, "the guest has stopped answering");
+    if (words[1])
+        return fail(failure, -EINVAL, "with --language, give the code as one argument");
+    json_object_update_new(exec, json_pack("{s:O, s:s, s:s*}", "code", json_array_get(argv, 0),
+                                           "language", language, "context",
+                                           option_of(invocation, "context")));
+    return json_object_del(exec, "argv");
 }
 
-static int add_variable(const char *assignment, struct failure *failure) {
-    const char *value = strchr(assignment, '=');
-    if (!value || json_object_setn_new(json_object_get(run.exec, "env"), assignment,
-                                       value - assignment, json_string(value + 1)) < 0)
-        return fail(failure, -EINVAL, "--env takes NAME=VALUE, in UTF-8");
-    return 0;
+/* With no words, a login shell. `timeout` comes as the default, of which zero is none. NULL on
+ * failure. */
+static json_t *plan_exec(const struct invocation *invocation, char **words, uint64_t *timeout,
+                         struct failure *failure) {
+    AUTO_JSON json_t *variables = option_pairs(invocation, "env", failure);
+    if (!variables || option_number(invocation, "timeout", timeout, failure) < 0)
+        return NULL;
+    bool has_pty = !words || option_of(invocation, "tty");
+    AUTO_JSON json_t *exec =
+        json_pack("{s:O, s:s*, s:s*, s:o*, s:s*, s:o*, s:b, s:b, s:I}", "env", variables, "cwd",
+                  option_of(invocation, "cwd"), "user", option_of(invocation, "user"), "pty",
+                  has_pty ? terminal_size() : NULL, "command", words ? NULL : LOGIN_SHELL,
+                  "timeout_s", *timeout ? json_integer((json_int_t)*timeout) : NULL, "background",
+                  !*timeout, "stdin_open", true, "max_output_bytes", (json_int_t)GIB);
+    return words && add_program(invocation, words, exec, failure) < 0 ? NULL : json_incref(exec);
 }
 
-static int read_arguments(int argc, char **argv, struct failure *failure) {
-    static const struct option options[] = {
-        {"image", required_argument, NULL, 's'},
-        {"size", required_argument, NULL, 's'},
-        {"user", required_argument, NULL, 's'},
-        {"env", required_argument, NULL, 'e'},
-        {"allow", required_argument, NULL, 'a'},
-        {"secret", required_argument, NULL, 'k'},
-        {"timeout", required_argument, NULL, 't'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    uint64_t timeout = TIMEOUT_DEFAULT_S;
-    AUTO_JSON json_t *allow = json_array();
-    json_t *secrets = json_object();
-    run.session = json_pack("{s:o}", "secrets", secrets);
-    run.exec = json_pack("{s:[], s:{}, s:b, s:I}", "argv", "env", "stdin_open", true,
-                         "max_output_bytes", (json_int_t)GIB);
-
-    for (int option, index; (option = getopt_long(argc, argv, "+h", options, &index)) != -1;) {
-        if (option == 'h') {
-            fputs(usage, stdout);
-            exit(EXIT_SUCCESS);
-        }
-        if (option == '?')
-            return fail(failure, -EINVAL, "see `mayfly run --help`");
-        if (option == 't' && (!parse_number(optarg, 10, &timeout) || timeout - 1 > INT32_MAX))
-            return fail(failure, -EINVAL, "--timeout takes a whole number of seconds");
-        if (option == 'e' && add_variable(optarg, failure) < 0)
-            return failure->error;
-        if (option == 'a')
-            json_array_append_new(allow, json_repaired_string(optarg));
-        if (option == 'k')
-            json_object_set_new(secrets, optarg, json_object());
-        if (option == 's')
-            json_object_set_new(run.session, options[index].name, json_repaired_string(optarg));
-    }
-    if (optind == argc)
-        return fail(failure, -EINVAL, "name a program to run; see `mayfly run --help`");
-    for (int i = optind; i < argc; i++)
-        if (json_array_append_new(json_object_get(run.exec, "argv"), json_string(argv[i])) < 0)
-            return fail(failure, -EINVAL, "argument %d is not UTF-8", i - optind + 1);
-
-    if (json_array_size(allow) > 0)
-        json_object_set_new(run.session, "network", json_pack("{s:O}", "allow", allow));
-    json_object_set_new(run.exec, "timeout_s", json_integer((json_int_t)timeout));
-    json_object_set_new(run.session, "timeout_s",
-                        json_integer((json_int_t)timeout + SESSION_MARGIN_S));
-    return 0;
-}
-
-static int create_and_follow(struct failure *failure) {
-    static sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGHUP);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    start_thread(pass_signals, &signals);
-
-    struct client client;
-    AUTO_JSON json_t *session = NULL;
-    if (client_open(&client, failure) < 0 ||
-        client_call(&client, &(struct api_call){"POST", "/v1/sessions", .json = run.session},
-                    &session, failure) < 0)
+static int run_in_new_session(struct invocation *invocation, char **words, uint64_t timeout,
+                              struct failure *failure) {
+    AUTO_JSON json_t *session = session_from_options(invocation, failure);
+    AUTO_JSON json_t *exec = session ? plan_exec(invocation, words, &timeout, failure) : NULL;
+    if (!exec)
         return failure->error;
-    run.session_path = format_string("/v1/sessions/%s", json_get_string(session, "id") ?: "");
-    return follow_exec(&client, failure);
+    json_object_set_new(session, "timeout_s", json_integer((json_int_t)timeout + SESSION_MARGIN_S));
+    follow(&invocation->client, &(struct following){session, NULL, exec, invocation->wants_json});
 }
 
-int command_run(int argc, char **argv) {
-    struct failure failure;
-    if (read_arguments(argc, argv, &failure) == 0 && create_and_follow(&failure) == 0)
-        leave(run.status);
-    log_error("%s", failure.text);
-    leave(EXIT_MAYFLY_FAILED);
+static int run_in_session(struct invocation *invocation, char **words, uint64_t timeout,
+                          struct failure *failure) {
+    AUTO_JSON json_t *exec = plan_exec(invocation, words, &timeout, failure);
+    if (!exec)
+        return failure->error;
+    follow(&invocation->client,
+           &(struct following){NULL, invocation->arguments[0], exec, invocation->wants_json});
 }
+
+static int run(struct invocation *invocation, struct failure *failure) {
+    return run_in_new_session(invocation, invocation->arguments, TIMEOUT_DEFAULT_S, failure);
+}
+
+static int start_in_background(struct invocation *invocation, struct failure *failure) {
+    AUTO_JSON json_t *exec =
+        plan_exec(invocation, invocation->arguments + 1, &(uint64_t){0}, failure);
+    AUTO_JSON json_t *accepted = NULL;
+    json_object_del(exec, "stdin_open");
+    json_object_del(exec, "max_output_bytes");
+    json_object_set_new(exec, "background", json_true());
+    if (!exec || call_with_arguments(invocation,
+                                     (struct api_call){"POST", "/v1/sessions/*/exec", .json = exec},
+                                     &accepted, failure) < 0)
+        return failure->error;
+    if (invocation->wants_json)
+        print_json(accepted, true);
+    else
+        puts(json_get_string(accepted, "exec_id") ?: "");
+    return 0;
+}
+
+static int exec(struct invocation *invocation, struct failure *failure) {
+    return option_of(invocation, "background")
+               ? start_in_background(invocation, failure)
+               : run_in_session(invocation, invocation->arguments + 1, TIMEOUT_DEFAULT_S, failure);
+}
+
+static int shell(struct invocation *invocation, struct failure *failure) {
+    if (!invocation->arguments[0])
+        return run_in_new_session(invocation, NULL, SHELL_SESSION_S, failure);
+    for (const struct flag *flag = session_flags; flag->name; flag++)
+        if (option_of(invocation, flag->name))
+            return fail(failure, -EINVAL, "--%s is for a new session; name none", flag->name);
+    return run_in_session(invocation, NULL, 0, failure);
+}
+
+static const struct flag process_flags[] = {
+    {"user", "NAME", "user, or root.", 'u'},
+    {"env", "NAME=VALUE", "May be repeated.", 'e'},
+    {"cwd", "PATH", "Where it starts; /workspace."},
+    {"timeout", "SECONDS", "600; for a shell, an hour, or in a session its whole life."},
+    {0},
+};
+
+#define TTY_FLAG \
+    { "tty", NULL, "Give it this terminal.", 't' }
+#define LANGUAGE_FLAG \
+    { "language", "NAME", "The argument is a cell of python, javascript, r or bash." }
+
+static const struct flag run_flags[] = {TTY_FLAG, LANGUAGE_FLAG, {0}};
+
+static const struct flag exec_flags[] = {
+    TTY_FLAG,
+    LANGUAGE_FLAG,
+    {"context", "NAME", "For a cell: a separate interpreter."},
+    {"background", NULL, "Print the exec's id, and leave it running.", 'd'},
+    {0},
+};
+
+const struct verb run_verbs[] = {
+    {"run",
+     NULL,
+     "[--] PROGRAM [ARGUMENT]...",
+     "Run one program in a new session.\nIts input, output and exit code are passed on, and then "
+     "the session is deleted.",
+     "mayfly run -- python3 -c 'print(6 * 7)'\nmayfly run --image shell -- sort < names.txt",
+     1,
+     ANY_NUMBER,
+     run,
+     {session_flags, process_flags, run_flags},
+     .program_at = 1},
+    {"exec",
+     NULL,
+     "SESSION [--] PROGRAM [ARGUMENT]...",
+     "Run a program, or a cell, in a session.\nIts input, output and exit code are passed on. A "
+     "cell's variables stay for the next.",
+     "mayfly exec $id -- ls -l\nmayfly exec $id --language python 'x = 6 * 7; x'",
+     2,
+     ANY_NUMBER,
+     exec,
+     {process_flags, exec_flags},
+     .program_at = 2},
+    {"shell",
+     NULL,
+     "[SESSION]",
+     "Open a terminal in a session, or in a new one.\nA new one is deleted when the shell ends.",
+     "mayfly shell --image python-ds\nmayfly shell $id --user root",
+     0,
+     1,
+     shell,
+     {session_flags, process_flags}},
+    {0},
+};

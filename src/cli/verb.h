@@ -1,7 +1,25 @@
-/* The commands that are one or two calls of the API: a table says what each takes. */
+/* What `mayfly` can do. Tables say what each verb takes, and its parsing, help, manual page and
+ * completion all follow from them. */
 #pragma once
 
+#include <limits.h>
+
 #include "cli/client.h"
+
+/* As env and timeout do: these tell mayfly's own failures from a command's. */
+#define EXIT_TIMED_OUT 124
+#define EXIT_MAYFLY_FAILED 125
+
+#define ANY_NUMBER INT_MAX
+#define FLAG_TABLES_MAX 3
+
+/* A table of these ends with one that has no name. */
+struct flag {
+    const char *name;
+    const char *value; /* what the help calls it; NULL for a switch */
+    const char *help;
+    char letter;
+};
 
 struct invocation {
     struct client client;
@@ -12,30 +30,33 @@ struct invocation {
 
 /* A table of these ends with one that has no command. */
 struct verb {
-    const char *command, *name;
+    const char *command;
+    const char *name; /* NULL if the command has no others. Its first is the one to assume */
     const char *synopsis, *summary;
-    int least, most;     /* arguments */
-    const char *options; /* the names of those that take a value, separated by spaces */
+    const char *examples; /* one on each line */
+    int least, most;      /* arguments */
+    /* Returns the exit status, or a negative errno. */
     int (*run)(struct invocation *invocation, struct failure *failure);
+    const struct flag *flags[FLAG_TABLES_MAX];
+    int program_at; /* from this argument on, counted from one, nothing is an option of ours */
 };
 
-/* `argv[0]` is the command, whose first verb is the one to assume. Returns the exit status. */
-int verbs_run(const struct verb *verbs, int argc, char **argv);
+/* Those that every verb takes. */
+extern const struct flag common_flags[];
 
-/* The last that was given, or NULL. */
+/* Every flag of the verb, then NULL. */
+const struct flag *verb_flag(const struct verb *verb, size_t index);
+/* `argv[0]` is the verb's last word. Returns 1 if help was asked for. */
+int verb_read_arguments(const struct verb *verb, int argc, char **argv,
+                        struct invocation *invocation, struct failure *failure);
+
+/* The last that was given, or NULL. A switch gives an empty string. */
 const char *option_of(const struct invocation *invocation, const char *name);
-
-/* A file as people save it, or with "-" standard input. NULL on failure. */
-json_t *read_json_file(const char *path, struct failure *failure);
-/* Likewise, for its bytes. */
-FILE *open_upload(const char *path, struct failure *failure);
-
-/* `pattern` has a * for each of the first arguments. A reply, if there is one, is printed. */
-int call_and_print(struct invocation *invocation, const char *method, const char *pattern,
-                   const json_t *body, struct failure *failure);
-/* The same, with a file as the body. */
-int upload_and_print(struct invocation *invocation, const char *pattern, const char *path,
+/* Leaves the value alone if the option is absent. */
+int option_number(const struct invocation *invocation, const char *name, uint64_t *value,
+                  struct failure *failure);
+/* An object, from options of the form NAME=VALUE. NULL on failure. */
+json_t *option_pairs(const struct invocation *invocation, const char *name,
                      struct failure *failure);
-/* As a table of the members that `columns` names, separated by spaces; or as lines of JSON. */
-int list_and_print(struct invocation *invocation, const char *pattern, const char *columns,
-                   struct failure *failure);
+/* Adds each value of those options, whose names are separated by spaces, to a path's query. */
+void options_to_query(const struct invocation *invocation, const char *names, struct buffer *path);

@@ -90,6 +90,7 @@ void session_unref(struct session *session) {
     if (!session || --session->references > 0)
         return;
     ledger_free(&session->ledger);
+    usage_history_free(&session->history);
     traffic_free(&session->network.traffic);
     json_decref(session->network.secrets);
     json_decref(session->suspicion.probed);
@@ -146,6 +147,7 @@ void session_note_usage(struct session *session, const struct usage *usage) {
     uint64_t peak = MAX(session->usage.peak_memory_bytes, usage->peak_memory_bytes);
     session->usage = *usage;
     session->usage.peak_memory_bytes = peak;
+    usage_history_note(&session->history, usage);
 }
 
 static void check_idle(struct timer *timer);
@@ -255,14 +257,19 @@ size_t sessions_live_count(void) {
     return live_count;
 }
 
+struct session *session_in_memory(const char *id) {
+    struct session *const *found = tfind(id, &table, by_id);
+    return found ? *found : NULL;
+}
+
 bool session_lives(const char *id) {
-    return tfind(id, &table, by_id) != NULL;
+    return session_in_memory(id) != NULL;
 }
 
 void session_find(const char *id, session_callback *callback, void *userdata) {
-    struct session *const *found = tfind(id, &table, by_id);
+    struct session *found = session_in_memory(id);
     if (found)
-        callback(userdata, *found, NULL);
+        callback(userdata, found, NULL);
     else
         record_find_ended(id, callback, userdata);
 }

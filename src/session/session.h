@@ -6,6 +6,7 @@
 #include "session/admission.h"
 #include "session/census.h"
 #include "session/errand.h"
+#include "session/history.h"
 #include "session/ledger.h"
 #include "session/network/network.h"
 #include "tenant/token.h"
@@ -60,6 +61,7 @@ struct session {
     uint64_t paused_at;         /* wall clock */
     char stored_as[STORED_NAME_CAPACITY]; /* empty unless it is in the store */
     struct activity activity;
+    struct usage_history history;
     uint64_t unstorable_until; /* for want of memory */
     struct ledger ledger;
     struct suspicion suspicion;
@@ -119,6 +121,8 @@ const struct link *sessions_live(void);
 size_t sessions_live_count(void);
 /* Or has an end that is not yet on record. */
 bool session_lives(const char *id);
+/* The one that does, or NULL. */
+struct session *session_in_memory(const char *id);
 void session_note_usage(struct session *session, const struct usage *usage);
 
 /* Gives a session, live or ended, for the length of the call; NULL if there is none. May call back

@@ -80,6 +80,7 @@ static json_t *summarize(const struct taking *taking, uint64_t now) {
                                 format_time(now + taking->order.lifetime).text);
     for (size_t i = 0; i < ARRAY_SIZE(told); i++)
         json_object_set(summary, told[i], json_object_get(session->settings, told[i]));
+    json_object_set_new(summary, "name", json_string(taking->order.name));
     if (taking->order.is_full)
         json_object_set(summary, "volumes", json_object_get(session->settings, "volumes"));
     return summary;

@@ -9,6 +9,7 @@ struct snapshot_order {
     bool is_full;
     uint64_t lifetime;
     struct key_claim *claim; /* recorded along with it; or NULL */
+    const char *name;        /* which lasts until the callback; or NULL */
 };
 
 /* `summary` is the snapshot as the API shows it, or NULL with a failure. */

@@ -72,14 +72,24 @@ void index_find(const char *id, query_callback *callback, void *userdata) {
                      json_pack("[s, I]", id, (json_int_t)wall_now()), callback, userdata);
 }
 
-void index_list(json_t *tenants, uint64_t after, uint64_t limit, query_callback *callback,
-                void *userdata) {
+void index_find_named(const char *tenant, const char *name, query_callback *callback,
+                      void *userdata) {
     database_search(
-        json_string_value(json_array_get(tenants, 0)),
+        tenant,
+        "SELECT * FROM snapshots WHERE tenant = ?1 AND expires > ?2"
+        " AND (id = ?3 OR summary ->> 'name' = ?3 COLLATE NOCASE) ORDER BY number DESC LIMIT 1",
+        json_pack("[s, I, s]", tenant, (json_int_t)wall_now(), name), callback, userdata);
+}
+
+void index_list(const struct snapshot_filter *filter, query_callback *callback, void *userdata) {
+    database_search(
+        json_string_value(json_array_get(filter->tenants, 0)),
         "SELECT * FROM snapshots WHERE number > ?2 AND expires > ?4"
+        " AND (?5 IS NULL OR summary ->> 'session' = ?5)"
+        " AND (?6 IS NULL OR summary ->> 'name' = ?6 COLLATE NOCASE)"
         " AND (?1 IS NULL OR tenant IN (SELECT value FROM json_each(?1))) ORDER BY number LIMIT ?3",
-        json_pack("[O?, I, I, I]", tenants, (json_int_t)after, (json_int_t)limit,
-                  (json_int_t)wall_now()),
+        json_pack("[O?, I, I, I, s?, s?]", filter->tenants, (json_int_t)filter->after,
+                  (json_int_t)filter->limit, (json_int_t)wall_now(), filter->session, filter->name),
         callback, userdata);
 }
 

@@ -73,3 +73,15 @@ json_t *vault_unseal(const char *sealed, const char *owner) {
                ? json_loadb((const char *)(envelope + 1), size, 0, NULL)
                : NULL;
 }
+
+/* With a key of its own, derived from the one that seals. */
+struct digest vault_sign(const char *text) {
+    struct hasher hasher;
+    hasher_begin(&hasher, NULL);
+    hasher_add_string(&hasher, "signing");
+    hasher_add(&hasher, key, sizeof key);
+    struct digest signing_key = hasher_end(&hasher);
+    hasher_begin(&hasher, &signing_key);
+    hasher_add_string(&hasher, text);
+    return hasher_end(&hasher);
+}

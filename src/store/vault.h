@@ -1,6 +1,7 @@
 /* Sealing secrets for the database: AES-256-GCM, under a key in a file of its own. */
 #pragma once
 
+#include "base/digest.h"
 #include "base/failure.h"
 #include "base/json.h"
 
@@ -11,3 +12,6 @@ int vault_open(const char *path, struct failure *failure);
 json_t *vault_seal(const json_t *secret, const char *owner);
 /* NULL if `sealed` is NULL, damaged, or another's. */
 json_t *vault_unseal(const char *sealed, const char *owner);
+
+/* What only this host can make from that text. */
+struct digest vault_sign(const char *text);

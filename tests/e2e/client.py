@@ -8,6 +8,9 @@ import subprocess
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
+import contract
+from harness import tools
+
 TIMEOUT_S = 600
 
 
@@ -98,6 +101,7 @@ class Api:
             json.dumps(body).encode() if isinstance(body, dict) else body,
             {name: value for name, value in headers.items() if value is not None},
         )
+        connection.asked = method, path
         return connection
 
     def call(self, method, path, body=None, headers=None):
@@ -106,9 +110,12 @@ class Api:
     def receive(self, connection):
         try:
             response = connection.getresponse()
-            return Reply(response.status, response.headers, response.read())
+            reply = Reply(response.status, response.headers, response.read())
         finally:
             connection.close()
+        if hasattr(connection, "asked"):
+            contract.check(*connection.asked, reply)
+        return reply
 
     def create(self, **fields):
         return self.adopt(self.call("POST", "/v1/sessions", fields).expect(201).json)
@@ -160,15 +167,22 @@ class Api:
 
     def command(self, *arguments, **options):
         """Runs `mayfly`."""
-        environment = {
-            "MAYFLY_URL": self.daemon.url,
-            "MAYFLY_TOKEN": self.token or self.daemon.token,
+        options = {"env": self.environment(), "capture_output": True, "text": True, **options}
+        stdin = {} if "input" in options else {"stdin": subprocess.DEVNULL}
+        return subprocess.run(["mayfly", *arguments], **stdin | options)
+
+    def environment(self):
+        """For `mayfly`, curl and E2B's SDKs alike."""
+        url, token = self.daemon.url, self.token or self.daemon.token
+        return {
+            "PATH": f"{self.daemon.program.parent}:{tools.node().parent}:/usr/sbin:/usr/bin",
+            "MAYFLY_URL": url,
+            "MAYFLY_TOKEN": token,
             "MAYFLY_CA_FILE": self.daemon.certificate,
+            "E2B_API_URL": url,
+            "E2B_SANDBOX_URL": url,
+            "E2B_API_KEY": token,
         }
-        program = self.daemon.program.with_name("mayfly")
-        return subprocess.run(
-            [program, *arguments], env=environment, capture_output=True, text=True, **options
-        )
 
 
 class Session:

@@ -8,7 +8,7 @@ import contextlib
 
 import pytest
 from client import Api
-from harness import artifacts, packages
+from harness import artifacts, packages, tools
 from harness.daemon import Daemon
 from harness.emulated import KERNEL, EmulatedHost
 from harness.host import LocalHost, cpu_can_virtualise
@@ -51,7 +51,8 @@ def host(built):
     is_local = built.isolation == "gvisor" or cpu_can_virtualise()
     packages.install(packages.GVISOR + (packages.EMULATOR if built.isolation == "kvm" else []))
     packages.unpacked("docker-registry")
-    packages.seaweedfs()
+    tools.seaweedfs()
+    tools.node_modules()
     if built.isolation == "kvm":
         packages.unpacked(KERNEL)
     seal()

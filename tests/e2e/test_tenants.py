@@ -41,6 +41,7 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
         "/v1/sessions/{id}/execs/{exec_id}/signal": {"signal": "KILL"},
     }
     routes = json.loads(output_of([api.daemon.program, "--print-routes"]))
+    routes = [route for route in routes if route["dialect"] == "mayfly"]
     assert len(routes) > 25
 
     for route in routes:
@@ -58,6 +59,8 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
             )
             if is_the_owners or body or "tenant=" in query:
                 reply.expect_problem(404, "not-found")
+            elif route["path"] == "/openapi.json":
+                reply.expect(200)
             elif route["access"] in ("admin", "metrics"):
                 reply.expect_problem(403, "forbidden")
             else:

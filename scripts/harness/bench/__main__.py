@@ -4,7 +4,7 @@ import argparse
 import json
 from collections.abc import Callable
 
-from harness import artifacts, emulated, packages
+from harness import artifacts, emulated, packages, tools
 from harness.bench import audit, density, devices, native, network, snapshots, starts
 from harness.bench.findings import Findings
 from harness.host import cpu_can_virtualise
@@ -39,7 +39,7 @@ def main() -> int:
     if not cpu_can_virtualise():
         packages.unpacked(emulated.KERNEL)
     if "store" in arguments.only:
-        packages.seaweedfs()
+        tools.seaweedfs()
     findings, failed = Findings(), []
     for name in (name for name in PARTS if name in arguments.only):
         try:

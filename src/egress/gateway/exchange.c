@@ -53,18 +53,23 @@ static bool names_host(const struct passage *passage, const struct http_head *he
            equal(host, passage->host);
 }
 
+static bool is_left_out(const char *name, bool is_masked) {
+    return http_is_hop_by_hop(name) || http_name_is_among(name, " host ") ||
+           (is_masked && (http_could_hide_secret(name) || http_overrides_request(name)));
+}
+
 static void write_request_head(struct passage *passage, const struct http_head *head) {
     struct exchange *exchange = passage->exchange;
     struct buffer *output = &passage->upstream.output;
     struct swap swap = {passage->host, passage->port, head, &exchange->mask};
     bool is_masked = exchange->mask.count > 0;
+    AUTO_JSON json_t *injected = passage->upstream.tls ? secrets_to_inject(&swap) : NULL;
     buffer_printf(output, "%s %s HTTP/1.%d\r\nHost: %s\r\n", head->method, head->target,
                   !head->is_version_1_0, http_field(head, "Host") ?: passage->host);
     for (const struct http_field *field = head->fields; field < head->fields + head->field_count;
          field++) {
-        if (http_is_hop_by_hop(field->name) || http_name_is_among(field->name, " host ") ||
-            (is_masked &&
-             (http_could_hide_secret(field->name) || http_overrides_request(field->name))))
+        AUTO_FREE char *folded = lower_case(copy_string(field->name));
+        if (is_left_out(folded, is_masked) || json_object_get(injected, folded))
             continue;
         buffer_printf(output, "%s: ", field->name);
         if (passage->upstream.tls)
@@ -74,6 +79,11 @@ static void write_request_head(struct passage *passage, const struct http_head *
         buffer_printf(output, "\r\n");
     }
     exchange->withheld = swap.withheld;
+    const char *header;
+    json_t *secret;
+    json_object_foreach (injected, header, secret)
+        if (!is_left_out(header, true))
+            secrets_inject(json_string_value(secret), output);
 
     if (is_masked)
         buffer_printf(output, "Accept-Encoding: identity\r\n");

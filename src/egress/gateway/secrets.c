@@ -2,13 +2,17 @@
 
 #include <strings.h>
 
+#include "base/allocate.h"
 #include "base/base64.h"
+#include "base/cleanup.h"
 #include "base/rules.h"
 #include "base/text.h"
 #include "egress/gateway/meter.h"
 #include "mayfly/egress_protocol.h"
 
 #define BASIC "Basic "
+/* A header such as "X-Version: 2" is no credential, and to mask it would garble every reply. */
+#define MASKED_INJECTION_MIN 8
 
 /* By name; and in an array, earlier forms of them, whose values a server may still remember. */
 static json_t *current, *retired;
@@ -64,9 +68,12 @@ bool secrets_concern(const char *host, unsigned port) {
 
 void secrets_add_to_mask(const char *host, struct mask *mask) {
     AUTO_JSON json_t *found = all_for(host, ANY_PORT);
-    for (size_t i = 0; i < json_array_size(found); i++)
-        mask_add(mask, json_get_string(json_array_get(found, i), "value"),
-                 json_get_string(json_array_get(found, i), "placeholder"));
+    for (size_t i = 0; i < json_array_size(found); i++) {
+        const json_t *secret = json_array_get(found, i);
+        const char *value = json_get_string(secret, "value");
+        if (!json_get_bool(secret, "inject") || strlen(value) >= MASKED_INJECTION_MIN)
+            mask_add(mask, value, json_get_string(secret, "placeholder"));
+    }
 }
 
 static const char *find_objection(const struct swap *swap, const json_t *secret,
@@ -116,4 +123,22 @@ void secrets_swap(struct swap *swap, const struct http_field *field, struct buff
     buffer_printf(&text, "%s", field->value);
     swap_in(swap, field->name, &text);
     buffer_append(output, text.data, text.size);
+}
+
+json_t *secrets_to_inject(const struct swap *swap) {
+    json_t *headers = json_object(), *secret;
+    const char *name;
+    json_object_foreach (current, name, secret) {
+        AUTO_FREE char *header = lower_case(copy_string(json_get_string(secret, "header")));
+        if (json_get_bool(secret, "inject") && !find_objection(swap, secret, header))
+            json_object_set_new(headers, header, json_string(name));
+    }
+    return headers;
+}
+
+void secrets_inject(const char *name, struct buffer *output) {
+    const json_t *secret = json_object_get(current, name);
+    buffer_printf(output, "%s: %s\r\n", json_get_string(secret, "header"),
+                  json_get_string(secret, "value"));
+    meter_note_use(name);
 }

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "api/routes.h"
+
+route_handler get_openapi;

@@ -1,0 +1,26 @@
+/* A local folder as a tar, and back. */
+#pragma once
+
+#include <archive.h>
+#include <stdbool.h>
+
+#include "base/buffer.h"
+#include "base/failure.h"
+
+/* Makes the tar as it is read, in constant memory. */
+struct packer {
+    struct archive *disk, *tar;
+    size_t prefix; /* how much of each path is the folder's own */
+    struct buffer ready;
+    bool is_in_file, has_ended;
+};
+
+/* Close it in any case. */
+int packer_open(struct packer *packer, const char *folder, struct failure *failure);
+/* The count, or zero at the end. */
+ssize_t packer_read(struct packer *packer, char *room, size_t capacity, struct failure *failure);
+void packer_close(struct packer *packer);
+
+/* The tar is hostile: nothing lands outside the folder, and only plain files, folders and links are
+ * made, with no owner and no set-uid bit. */
+int folder_unpack(int tar, const char *folder, struct failure *failure);

@@ -1,0 +1,97 @@
+#include "cli/mcp/lease.h"
+
+#include <pthread.h>
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+
+/* It can draw charts. */
+#define PREFERRED_IMAGE "python-ds"
+#define RENEWALS_PER_TIMEOUT 3
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static json_t *wanted;
+static char *id;
+static bool is_borrowed, is_renewing;
+static _Atomic unsigned timeout_s;
+
+void lease_configure(json_t *body, const char *given) {
+    wanted = json_incref(body);
+    is_borrowed = given != NULL;
+    id = given ? copy_string(given) : NULL;
+}
+
+bool lease_is_borrowed(void) {
+    return is_borrowed;
+}
+
+/* A failure shows at the next call of a tool. */
+static void renew(struct client *client) {
+    struct failure unused;
+    AUTO_FREE char *path = session_path_of(id);
+    AUTO_JSON json_t *body = json_pack("{s:i}", "timeout_s", timeout_s);
+    client_call(client, &(struct api_call){"PATCH", path, .json = body}, NULL, &unused);
+}
+
+static void *keep_alive(void *unused) {
+    struct client client;
+    struct failure failure;
+    for (int result = client_open(&client, &failure); result == 0;) {
+        usleep(MIN(timeout_s, 3000) * 1000000 / RENEWALS_PER_TIMEOUT);
+        pthread_mutex_lock(&lock);
+        if (id)
+            renew(&client);
+        pthread_mutex_unlock(&lock);
+    }
+    return NULL;
+}
+
+static bool is_live(struct client *client) {
+    struct failure unused;
+    AUTO_FREE char *path = session_path_of(id);
+    AUTO_JSON json_t *session = NULL;
+    client_call(client, &(struct api_call){"GET", path}, &session, &unused);
+    return client->status != 404 && !json_get_string(session, "reason");
+}
+
+static int create(struct client *client, struct failure *failure) {
+    AUTO_JSON json_t *body = json_copy(wanted), *session = NULL;
+    bool is_free = !json_object_get(body, "image") && !json_object_get(body, "snapshot");
+    AUTO_JSON json_t *images = is_free ? client_list_all(client, "/v1/images", failure) : NULL;
+    for (size_t i = 0; i < json_array_size(images); i++)
+        if (equal(json_get_string(json_array_get(images, i), "name"), PREFERRED_IMAGE))
+            json_object_set_new(body, "image", json_string(PREFERRED_IMAGE));
+    if (client_call(client, &(struct api_call){"POST", "/v1/sessions", .json = body}, &session,
+                    failure) < 0)
+        return failure->error;
+    id = copy_string(json_get_string(session, "id") ?: "");
+    timeout_s = MAX((unsigned)json_get_number(session, "timeout_s", 1), 1);
+    pthread_t thread;
+    is_renewing = is_renewing || pthread_create(&thread, NULL, keep_alive, NULL) == 0;
+    return 0;
+}
+
+char *lease_take(struct client *client, bool *ret_was_lost, struct failure *failure) {
+    pthread_mutex_lock(&lock);
+    *ret_was_lost = id && !is_borrowed && !is_live(client);
+    if (*ret_was_lost) {
+        free(id);
+        id = NULL;
+    }
+    char *taken = id || create(client, failure) == 0 ? copy_string(id) : NULL;
+    pthread_mutex_unlock(&lock);
+    return taken;
+}
+
+int lease_end(struct client *client, struct failure *failure) {
+    pthread_mutex_lock(&lock);
+    AUTO_FREE char *path = id && !is_borrowed ? session_path_of(id) : NULL;
+    int result = path ? client_call(client, &(struct api_call){"DELETE", path}, NULL, failure) : 0;
+    if (path && result == 0) {
+        free(id);
+        id = NULL;
+    }
+    pthread_mutex_unlock(&lock);
+    return result;
+}

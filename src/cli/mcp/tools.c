@@ -1,0 +1,174 @@
+#include "cli/mcp/tools.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "cli/mcp/lease.h"
+
+#define PARAMETERS_MAX 4
+#define PATH_HELP "In the sandbox. A relative path starts from /workspace."
+#define LOCAL_HELP "On the user's machine, relative to the shared folder."
+#define TIMEOUT \
+    { "timeout_s", "Seconds until it is stopped; 120 by default.", .is_number = true }
+
+struct parameter {
+    const char *name, *help;
+    bool is_required, is_number;
+    const char *choices; /* separated by spaces */
+};
+
+struct tool {
+    const char *name, *help;
+    tool_action *act; /* NULL for the one that ends the session */
+    struct parameter parameters[PARAMETERS_MAX];
+    bool only_reads, needs_folder;
+};
+
+static const struct tool tools[] = {
+    {"run_code",
+     "Run code in a live interpreter in the sandbox. Variables stay for the next call. Returns the "
+     "output, the value of the last expression, and charts as images.",
+     tool_run_code,
+     {{"code", "The source.", true},
+      {"language", "python by default. The sandbox's image must have it.",
+       .choices = "python javascript r bash"},
+      TIMEOUT}},
+    {"run_command",
+     "Run a bash command in the sandbox, in /workspace. Returns its output, and its exit code if "
+     "that is not zero. What it starts with & goes on.",
+     tool_run_command,
+     {{"command", "The command line.", true}, {"stdin", "Text for its standard input."}, TIMEOUT}},
+    {"write_file",
+     "Make or replace a file in the sandbox, and any folders above it.",
+     tool_write_file,
+     {{"path", PATH_HELP, true},
+      {"content", "All of the file.", true},
+      {"encoding", "Of the content; text by default.", .choices = "text base64"}}},
+    {"read_file",
+     "Read a text file from the sandbox, a part at a time; or show a PNG, JPEG, GIF or WebP image.",
+     tool_read_file,
+     {{"path", PATH_HELP, true}, {"offset", "The byte to begin at.", .is_number = true}},
+     .only_reads = true},
+    {"list_files",
+     "List a folder of the sandbox.",
+     tool_list_files,
+     {{"path", PATH_HELP}},
+     .only_reads = true},
+    {"upload_file",
+     "Copy a file of any size from the user's shared folder into the sandbox.",
+     tool_upload_file,
+     {{"local_path", LOCAL_HELP, true}, {"path", PATH_HELP " By default, the same name there."}},
+     .needs_folder = true},
+    {"download_file",
+     "Copy a file from the sandbox into the user's shared folder, as a new file.",
+     tool_download_file,
+     {{"path", PATH_HELP, true}, {"local_path", LOCAL_HELP " By default, the same name there."}},
+     .needs_folder = true},
+    {"reset_sandbox",
+     "Throw the sandbox away, with its files and variables. The next call gets a fresh one."},
+};
+
+static bool is_offered(const struct tool *tool, bool has_folder) {
+    return (has_folder || !tool->needs_folder) && (tool->act || !lease_is_borrowed());
+}
+
+static json_t *choices_of(const struct parameter *parameter) {
+    json_t *words = parameter->choices ? json_array() : NULL;
+    for (const char *word = parameter->choices; word && *word; word += strspn(word, " ")) {
+        json_array_append_new(words, json_stringn(word, strcspn(word, " ")));
+        word += strcspn(word, " ");
+    }
+    return words;
+}
+
+static json_t *describe(const struct tool *tool) {
+    json_t *properties = json_object(), *required = json_array();
+    for (const struct parameter *each = tool->parameters; each->name; each++) {
+        json_object_set_new(properties, each->name,
+                            json_pack("{s:s, s:s, s:o*}", "type",
+                                      each->is_number ? "number" : "string", "description",
+                                      each->help, "enum", choices_of(each)));
+        if (each->is_required)
+            json_array_append_new(required, json_string(each->name));
+    }
+    return json_pack("{s:s, s:s, s:{s:s, s:o, s:o, s:b}, s:{s:b}}", "name", tool->name,
+                     "description", tool->help, "inputSchema", "type", "object", "properties",
+                     properties, "required", required, "additionalProperties", false, "annotations",
+                     "readOnlyHint", tool->only_reads);
+}
+
+json_t *tools_describe(bool has_folder) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < ARRAY_SIZE(tools); i++)
+        if (is_offered(&tools[i], has_folder))
+            json_array_append_new(list, describe(&tools[i]));
+    return list;
+}
+
+static const struct tool *find(const char *name) {
+    for (size_t i = 0; i < ARRAY_SIZE(tools); i++)
+        if (equal(name, tools[i].name))
+            return &tools[i];
+    return NULL;
+}
+
+bool tool_exists(const char *name, bool has_folder) {
+    return find(name) && is_offered(find(name), has_folder);
+}
+
+static int check_argument(const struct parameter *parameter, const json_t *value,
+                          struct failure *failure) {
+    AUTO_JSON json_t *choices = choices_of(parameter);
+    if (!value || json_is_null(value))
+        return parameter->is_required ? fail(failure, -EINVAL, "\"%s\" is missing", parameter->name)
+                                      : 0;
+    if (parameter->is_number ? !json_is_number(value) || json_number_value(value) < 0
+                             : !json_is_string(value))
+        return fail(failure, -EINVAL, "\"%s\" must be %s", parameter->name,
+                    parameter->is_number ? "a number, not below zero" : "a string");
+    if (strstr(parameter->name, "path") &&
+        strlen(json_string_value(value)) != json_string_length(value))
+        return fail(failure, -EINVAL, "\"%s\" may not hold a NUL character", parameter->name);
+    return choices && !json_lists(choices, json_string_value(value))
+               ? fail(failure, -EINVAL, "\"%s\" must be one of: %s", parameter->name,
+                      parameter->choices)
+               : 0;
+}
+
+static int check_arguments(const struct tool *tool, const json_t *arguments,
+                           struct failure *failure) {
+    AUTO_JSON json_t *unknown = json_deep_copy(arguments);
+    for (const struct parameter *each = tool->parameters; each->name; each++) {
+        if (check_argument(each, json_object_get(arguments, each->name), failure) < 0)
+            return failure->error;
+        json_object_del(unknown, each->name);
+    }
+    return json_object_size(unknown) > 0
+               ? fail(failure, -EINVAL, "%s takes no \"%.80s\"", tool->name,
+                      json_object_iter_key(json_object_iter(unknown)))
+               : 0;
+}
+
+static int act(const struct tool *tool, struct tool_call *call, struct failure *failure) {
+    if (!tool->act) {
+        answer_say(&call->answer, "The next call gets a fresh sandbox.");
+        return lease_end(&call->client, failure);
+    }
+    bool was_lost;
+    AUTO_FREE char *id = lease_take(&call->client, &was_lost, failure);
+    if (was_lost)
+        answer_say(&call->answer,
+                   "[the sandbox had ended; this is a fresh one, without its files and variables]");
+    call->session_id = id;
+    return id ? tool->act(call, failure) : failure->error;
+}
+
+void tool_run(const char *name, struct tool_call *call) {
+    struct failure failure;
+    const struct tool *tool = find(name);
+    if (check_arguments(tool, call->arguments, &failure) < 0 ||
+        client_open(&call->client, &failure) < 0 || act(tool, call, &failure) < 0) {
+        answer_say(&call->answer, "%s", failure.text);
+        call->answer.is_error = true;
+    }
+    client_close(&call->client);
+}

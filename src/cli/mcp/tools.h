@@ -1,0 +1,25 @@
+/* The tools that a model may call. */
+#pragma once
+
+#include "cli/client.h"
+#include "cli/mcp/answer.h"
+
+struct tool_call {
+    struct client client;
+    const json_t *arguments; /* checked against the tool's parameters */
+    const char *session_id;
+    int folder; /* the one on this machine that files may come from and go to, or -1 */
+    _Atomic bool is_cancelled;
+    struct answer answer;
+};
+
+typedef int tool_action(struct tool_call *call, struct failure *failure);
+
+tool_action tool_run_code, tool_run_command, tool_write_file, tool_read_file, tool_list_files,
+    tool_upload_file, tool_download_file;
+
+/* As MCP lists them. */
+json_t *tools_describe(bool has_folder);
+bool tool_exists(const char *name, bool has_folder);
+/* A failure is part of the answer, for the model to read. */
+void tool_run(const char *name, struct tool_call *call);

@@ -1,0 +1,287 @@
+"""The mayfly command, on sessions. Its admin's verbs are tested with what they manage."""
+
+import fcntl
+import hashlib
+import io
+import json
+import os
+import pty
+import random
+import re
+import select
+import signal
+import socket
+import struct
+import subprocess
+import tarfile
+import termios
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from harness.shell import CHECKOUT
+from inspection import eventually
+
+pytestmark = pytest.mark.core
+
+
+def out(api, *arguments, **options):
+    done = api.command(*arguments, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def tree_of(folder):
+    def describe(path):
+        if path.is_symlink():
+            return os.readlink(path)
+        return path.stat().st_mode, path.is_file() and hashlib.sha256(path.read_bytes()).digest()
+
+    return {path.relative_to(folder): describe(path) for path in folder.rglob("*")}
+
+
+def test_a_sessions_life(api):
+    client = api.tenant()
+    made = out(client, "create", "--image=shell", "-l", "job=a b", "-e", "A=1", "--timeout", "99")
+    id = client.adopt({"id": made.strip()}).id
+
+    assert json.loads(out(client, "ls", id))["timeout_s"] == 99
+    assert out(client, "ls", "-q", "--label", "job=a b") == made
+    assert re.match(rf"id +state .*\n{id} +assigned .*a b", out(client, "ls"))
+    assert (
+        out(client, "exec", id, "-u", "root", "sh", "-c", "echo $A $USER $0", "-u") == "1 root -u\n"
+    )
+    assert json.loads(out(client, "pause", id, "--json"))["state"] == "paused"
+    assert out(client, "resume", id) + out(client, "ls", "-q", "--state", "paused") == ""
+    assert "needs KVM" in client.command("fork", id).stderr
+
+    snapshot = out(client, "snapshot", id, "--name", "kept").strip()
+    assert re.search(rf"{snapshot} +kept +workspace", out(client, "snapshot", "list"))
+    assert json.loads(out(client, "snapshot", "show", snapshot))["session"] == id
+    assert out(client, "run", "--snapshot", snapshot, "echo", "copy") == "copy\n"
+    out(client, "snapshot", "delete", snapshot)
+
+    removed = client.command("rm", "none", "", id)
+    assert removed.returncode == 125 and 'no session "none"' in removed.stderr
+    assert out(client, "ls", "--json") == ""
+
+
+def test_exec_runs_cells_reports_json_and_leaves_nothing_running(api, session):
+    out(api, "exec", session.id, "--language", "python", "x = 41")
+    failed = api.command("exec", session.id, "--language", "python", "print(x); 1 / 0")
+    report = api.command("exec", "--json", session.id, "--", "sh", "-c", "cat; exit 3", input="in")
+
+    assert out(api, "exec", session.id, "--language", "python", "x + 1") == "42\n"
+    assert (failed.returncode, failed.stdout) == (1, "41\n") and "ZeroDivision" in failed.stderr
+    assert report.returncode == 3
+    assert json.loads(report.stdout).items() >= {"stdout": "in", "exit_code": 3}.items()
+
+    pipeline = f"mayfly exec {session.id} yes | head -1"
+    assert subprocess.check_output(pipeline, shell=True, env=api.environment()) == b"y\n"
+    eventually(lambda: session.exec(command="pgrep -x yes")["exit_code"] == 1, "yes to end")
+    started = out(api, "exec", session.id, "--background", "echo", "later").strip()
+    assert session.wait(f"/execs/{started}")["stdout"] == "later\n"
+
+
+def test_shell_is_a_terminal_that_is_resized_and_given_back(api):
+    client, screen = api.tenant(), b""
+    master, slave = pty.openpty()
+    before = termios.tcgetattr(slave)
+
+    def resize(rows, columns):
+        fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    def shows(text, keys=b""):
+        nonlocal screen
+        os.write(master, keys)
+        while select.select([master], [], [], 0.2)[0]:
+            screen += os.read(master, 65536)
+        return text in screen
+
+    resize(31, 101)
+    ends = dict(stdin=slave, stdout=slave, stderr=slave, env=client.environment())
+    with subprocess.Popen(
+        ["setsid", "--ctty", "mayfly", "shell", "--image=shell"], **ends
+    ) as shell:
+        eventually(lambda: shows(b"$ "), "a prompt")
+        assert not termios.tcgetattr(slave)[3] & termios.ICANON
+        eventually(lambda: shows(b"31 101", b"stty size\r"), "the size")
+        resize(40, 120)
+        eventually(lambda: shows(b"40 120", b"stty size\r"), "the new size")
+        os.write(master, b"sh -c 'echo slee''ping; exec sleep 999'\r")
+        eventually(lambda: shows(b"sleeping"), "the command")
+        eventually(lambda: shows(b"^C", b"\3"), "the interrupt")
+        eventually(lambda: shows(b"logout", b"exit 5\r"), "the exit")
+
+    assert shell.returncode == 5
+    assert termios.tcgetattr(slave) == before
+    assert client.items("/v1/sessions") == []
+
+
+def test_shell_takes_a_script_for_a_session_that_stays(api, session):
+    assert "21x2=42" in out(api, "shell", session.id, input="echo 21x2=$((21 * 2))\n")
+    assert session.read()["state"] == "running"
+
+
+def test_cp_moves_files_and_folders_both_ways(api, session, tmp_path):
+    source, there = tmp_path / "my src", f"{session.id}:"
+    (source / "sub/empty").mkdir(parents=True)
+    (source / "sub/é %41?.bin").write_bytes(random.Random(1).randbytes(3 << 20))
+    (source / "run").touch(0o755)
+    (source / "link").symlink_to("sub")
+    (tmp_path / "back").mkdir()
+
+    def cp(*arguments, **options):
+        return out(api, "cp", *arguments, cwd=tmp_path, **options)
+
+    cp("my src/", "my src/run", there)
+    cp("-r", "my src", there + "renamed")
+    cp(there + "my src", there + "run", "back")
+    cp(there + "/workspace/renamed", "other")
+
+    assert tree_of(source) == tree_of(tmp_path / "back/my src") == tree_of(tmp_path / "other")
+    assert (tmp_path / "back/run").stat().st_mode & 0o777 == 0o755
+    cp("-", there + "/etc/piped", "--user", "root", input="text")
+    assert cp(there + "/etc/piped", "-") == "text"
+    shown = api.command("cp", "--progress", "--json", there + "renamed/sub/é %41?.bin", tmp_path)
+    assert "3.0 MiB of 3.0 MiB, 100%" in shown.stderr
+    assert json.loads(shown.stdout)["bytes"] == 3 << 20
+
+    (tmp_path / "kept").write_text("old")
+    for arguments in (
+        (there + "none", "kept"),
+        ("none", there),
+        ("kept", "back"),
+        ("kept", "kept", there + "run"),
+    ):
+        assert api.command("cp", *arguments, cwd=tmp_path).returncode == 125
+    assert (tmp_path / "kept").read_text() == "old" and not list(tmp_path.glob(".mayfly*"))
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [("../victim", tarfile.REGTYPE, "")],
+        [("{root}/victim", tarfile.REGTYPE, "")],
+        [("up", tarfile.SYMTYPE, ".."), ("up/victim", tarfile.REGTYPE, "")],
+        [("hard", tarfile.LNKTYPE, "../victim"), ("hard", tarfile.REGTYPE, "")],
+        [("soft", tarfile.SYMTYPE, "../victim"), ("soft", tarfile.REGTYPE, "")],
+        [("device", tarfile.CHRTYPE, ""), ("set-uid", tarfile.REGTYPE, "")],
+    ],
+)
+def test_cp_keeps_a_hostile_folder_inside_its_target(api, tmp_path, entries):
+    """An honest agent makes no such tar, so a stand-in for the daemon serves it."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        for name, kind, target in entries:
+            entry = tarfile.TarInfo(name.format(root=tmp_path))
+            entry.type, entry.linkname, entry.mode = kind, target, 0o6755
+            tar.addfile(entry)
+
+    class Liar(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(packed.getvalue() if self.command == "GET" else b"")
+
+        do_HEAD = do_GET
+
+    (tmp_path / "victim").write_text("mine")
+    with HTTPServer(("127.0.0.1", 0), Liar) as server:
+        threading.Thread(target=server.serve_forever).start()
+        url = {"MAYFLY_URL": f"http://127.0.0.1:{server.server_port}"}
+        api.command("cp", "id:folder", tmp_path / "target", env=api.environment() | url)
+        server.shutdown()
+
+    victim = tmp_path / "victim"
+    assert (victim.read_text(), victim.stat().st_nlink) == ("mine", 1)
+    for path in (tmp_path / "target").iterdir():
+        assert path.is_symlink() or (path.is_file() and not path.stat().st_mode & 0o6000)
+
+
+def test_port_forward_carries_both_ways_and_ends_with_the_session(api, session):
+    code = """
+import hashlib, socket
+with socket.create_server(("localhost", 8000)) as server:
+    print(flush=True)
+    while connection := server.accept()[0]:
+        with connection:
+            connection.sendall(connection.makefile("rb").read()[::-1])
+"""
+    stream = session.stream(argv=["python3", "-c", code])
+    assert [next(stream).name, next(stream).name] == ["start", "stdout"]
+    command = ["mayfly", "port-forward", "--json", session.id, "0:8000", ":9"]
+    pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    with subprocess.Popen(command, env=api.environment(), **pipes) as forward:
+        try:
+            served, closed = (json.loads(forward.stdout.readline())["local_port"] for _ in "ab")
+            for size in 5, 8 << 20:
+                data = random.Random(size).randbytes(size)
+                with socket.create_connection(("127.0.0.1", served), 60) as connection:
+                    connection.sendall(data)
+                    connection.shutdown(socket.SHUT_WR)
+                    assert connection.makefile("rb").read() == data[::-1]
+            with socket.create_connection(("127.0.0.1", closed), 60) as connection:
+                assert connection.recv(1) == b""
+            assert "port 9: " in forward.stderr.readline()
+            session.delete()
+            assert forward.wait(60) == 125 and "has ended" in forward.stderr.read()
+        finally:
+            forward.send_signal(signal.SIGKILL)
+    stream.close()
+
+
+def test_top_puts_the_busiest_first(api):
+    client = api.tenant()
+    idle, busy = client.create(image="shell"), client.create(image="shell")
+    busy.start(command="while :; do :; done")
+
+    def order():
+        return re.findall(r"^(\S+) .* (\d+)% .* (\d)$", out(client, "top"), re.MULTILINE)
+
+    eventually(lambda: order()[0][0] == busy.id and int(order()[0][1]) > 2, "the load to show")
+    assert [(id, execs) for id, _, execs in order()] == [(busy.id, "1"), (idle.id, "0")]
+    assert client.items("/v1/sessions", load="true")[1]["load"]["memory_bytes"] > 0
+
+
+def test_every_command_has_help_with_examples_and_is_in_the_manual(api):
+    commands = re.findall(r"^  ([a-z-]+) ", out(api, "--help"), re.MULTILINE)
+    manual = subprocess.run(
+        ["man", "--warnings", "-l", "-"],
+        input=out(api, "--manual"),
+        env={"MANWIDTH": "200", "PATH": "/usr/bin"},
+        capture_output=True,
+        text=True,
+    )
+
+    wanted = "run create exec shell cp port-forward ls rm pause resume fork snapshot image tenant"
+    assert set(commands) >= {*wanted.split(), "token", "secret", "audit", "top", "mcp"}
+    assert manual.stderr == ""
+    for command in commands:
+        assert re.search(rf"\$ .*mayfly {command}\b", out(api, command, "--help"))
+        assert f"mayfly {command}" in manual.stdout
+    for wrong, words in (["ls", "--fly"], "--fly is not an option"), (["exec", "x"], "expected: "):
+        done = api.command(*wrong)
+        assert done.returncode == 125 and words in done.stderr
+
+
+def test_completion_knows_commands_options_and_sessions(api):
+    client = api.tenant()
+    session = client.create(image="shell")
+
+    def offered(line):
+        script = f"""
+            source {CHECKOUT}/configs/completion/mayfly.bash
+            COMP_WORDS=(mayfly {line}) COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            _mayfly
+            echo "${{COMPREPLY[@]}}"
+        """
+        return subprocess.check_output(["bash", "-c", script], env=client.environment()).split()
+
+    assert offered("p") == [b"pause", b"port-forward"]
+    assert offered("tenant u") == [b"unflag"]
+    assert offered("token create --ex") == [b"--expires"]
+    assert offered("run --image sh") == [b"shell"]
+    assert offered("rm ''") == [session.id.encode()]
