@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(mayfly VERSION 0.1.0 LANGUAGES C)
 
 option(MAYFLY_UNIT_TESTS "Build the unit tests, and all they test, under ASan and UBSan" OFF)
+option(MAYFLY_TOOLS "Build what the end-to-end tests and the benchmark run" ON)
 
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_EXTENSIONS ON)
@@ -20,6 +21,9 @@ if(MAYFLY_UNIT_TESTS)
     add_link_options(-fsanitize=address,undefined)
 else()
     add_compile_definitions($<$<NOT:$<CONFIG:Debug>>:_FORTIFY_SOURCE=2>)
+endif()
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo)
 endif()
 include_directories(include src .)
 
@@ -137,6 +141,27 @@ add_custom_command(OUTPUT "${initramfs}" DEPENDS mayfly-agent VERBATIM
     COMMAND echo init | cpio --quiet -o -H newc -R 0:0 --reproducible -O "${initramfs}")
 add_custom_target(initramfs ALL DEPENDS "${initramfs}")
 install(FILES "${initramfs}" DESTINATION libexec/mayfly)
+
+set(manual "${PROJECT_BINARY_DIR}/mayfly.1")
+add_custom_command(OUTPUT "${manual}" DEPENDS mayfly COMMAND mayfly --manual > "${manual}")
+add_custom_target(manual ALL DEPENDS "${manual}")
+install(FILES "${manual}" DESTINATION share/man/man1)
+install(FILES docs/man/mayfly.conf.5 DESTINATION share/man/man5)
+install(FILES docs/man/mayflyd.8 DESTINATION share/man/man8)
+install(FILES configs/completion/mayfly.bash DESTINATION share/bash-completion/completions RENAME mayfly)
+install(FILES configs/completion/_mayfly DESTINATION share/zsh/vendor-completions)
+install(FILES configs/completion/mayfly.fish DESTINATION share/fish/vendor_completions.d)
+install(DIRECTORY docs/ DESTINATION share/doc/mayfly USE_SOURCE_PERMISSIONS
+        PATTERN man EXCLUDE PATTERN redocly.yaml EXCLUDE)
+install(FILES configs/alerts.yml DESTINATION share/doc/mayfly/examples)
+install(PROGRAMS scripts/installed/end-sandboxes DESTINATION libexec/mayfly)
+install(FILES configs/mayfly.sysusers DESTINATION lib/sysusers.d RENAME mayfly.conf)
+install(CODE "set(configs \"${PROJECT_SOURCE_DIR}/configs\")")
+install(SCRIPT scripts/installed/configs.cmake)
+
+if(NOT MAYFLY_TOOLS)
+    return()
+endif()
 
 # What the end-to-end tests and the benchmark run on the daemon's host.
 add_program(inject-system-call tools tests/e2e/tools/inject_system_call.c base)

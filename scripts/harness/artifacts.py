@@ -94,3 +94,15 @@ def build_for(isolation: str, images: Collection[str] = ()) -> Artifacts:
     return Artifacts(
         isolation, programs, build_kernel() if isolation == "kvm" else None, build_images(images)
     )
+
+
+def build_system() -> Path:
+    """A disk with systemd, and all that mayfly's packages and the guides need."""
+    packages.install(packages.IMAGES)
+    script, included = RECIPES / "build-system", ",".join(packages.SYSTEM)
+
+    def make(folder: Path) -> None:
+        say("building a system for the emulated host, once: about a minute")
+        run_step("building the system", [script, folder, included])
+
+    return cache.cached("system", cache.key_of(script, included), make) / "disk"

@@ -34,9 +34,14 @@ class EmulatedHost(Host):
         has_uplink: bool = False,
         cpu: str = "max",
         memory_gib: int = 4,
+        system: Path | None = None,
     ) -> None:
-        """In counted time, the host's clock advances by 1 ns for each instruction."""
+        """In counted time, the host's clock advances by 1 ns for each instruction.
+
+        With the disk of a `system`, it boots that. Then only the run folder is shared with it.
+        """
         super().__init__()
+        self.system = system
         self.counted_time = counted_time
         self.slowness *= 5 if counted_time else 1
         self.has_uplink = has_uplink
@@ -52,7 +57,11 @@ class EmulatedHost(Host):
         command = self.qemu_command()
         say("starting the emulated host")
         shutil.copy(SCRIPTS / "init", self.run_dir)
-        output_of(["/sbin/mke2fs", "-qt", "ext4", "-O^has_journal", self.run_dir / "disk", DISK])
+        disk = self.run_dir / "disk"
+        if self.system:
+            output_of(["cp", "--sparse=always", self.system, disk])
+        else:
+            output_of(["/sbin/mke2fs", "-qt", "ext4", "-O^has_journal", disk, DISK])
 
         self.spawn(["unshare", "--mount", SCRIPTS / "share-root", self.run_dir, cache.ROOT])
         self.await_socket("root.sock")

@@ -20,6 +20,10 @@ IMAGES = "mmdebstrap skopeo squashfs-tools squashfs-tools-ng umoci".split()
 GVISOR = ["runsc"]
 EMULATOR = "iproute2 kmod qemu-system-common qemu-system-x86".split()
 BENCH = "crun iproute2 openssl procps qemu-system-x86 runsc".split()
+SYSTEM = """
+    ca-certificates curl e2fsprogs jq libarchive13 libc-ares2 libinih1 libjansson4 libmicrohttpd12
+    libsqlite3-0 nftables openssl procps runsc squashfs-tools sudo systemd
+""".split()
 PACKAGING = "build-essential debhelper dpkg-dev".split()
 CHECKS = """
     black clang-format clang-tidy flake8 git iproute2 libcmocka-dev lintian man-db mypy openssl

@@ -14,6 +14,7 @@
 #define CONNECTION_MEMORY (128 * KIB)
 /* How long a client may neither send nor read. It does not run while a request waits for us. */
 #define STALL_TIMEOUT_S 300
+#define DESERTION_CHECK SECOND
 #define STREAM_BLOCK (32 * KIB)
 #define STREAM_BACKLOG_MAX (256 * KIB)
 /* A refusal that comes before the body has been read closes the connection, and a client that is
@@ -32,7 +33,8 @@ struct exchange {
     struct MHD_Connection *connection;
     enum phase phase;
     bool suspended, held;
-    uint64_t began, dropped;
+    uint64_t began, received, dropped;
+    struct timer desertion;
 
     void (*diverted_to)(struct request *request, json_t *result);
     struct MHD_Response *response;
@@ -295,6 +297,18 @@ static uint64_t droppable_bytes(const struct exchange *exchange) {
                                                      : DROPPED_BODY_MAX;
 }
 
+/* The library misses a close that arrives together with the last bytes of a body that was cut
+ * short, and would wait out its timeout. */
+static void check_desertion(struct timer *timer) {
+    struct exchange *exchange = CONTAINER_OF(timer, struct exchange, desertion);
+    if (exchange->phase == REPLYING)
+        return;
+    if (exchange->suspended)
+        timer_start(timer, DESERTION_CHECK, check_desertion);
+    else if (request_client_has_left(&exchange->request))
+        request_cut_off(&exchange->request);
+}
+
 /* If the connection is suspended here, the library calls again for the same headers. */
 static enum MHD_Result after_headers(struct exchange *exchange) {
     const struct request *request = &exchange->request;
@@ -304,6 +318,7 @@ static enum MHD_Result after_headers(struct exchange *exchange) {
             (size != SIZE_UNKNOWN && size > droppable_bytes(exchange)))
             return send_reply(exchange);
     } else if (exchange->held) {
+        timer_start(&exchange->desertion, DESERTION_CHECK, check_desertion);
         return suspend(exchange);
     }
     exchange->phase = READING_BODY;
@@ -318,6 +333,9 @@ static enum MHD_Result take_body(struct exchange *exchange, const char *data, si
         return suspend(exchange);
     else if (exchange->request.hooks->body)
         exchange->request.hooks->body(&exchange->request, data, *size);
+    exchange->received += *size;
+    if (exchange->received < request_body_size(&exchange->request))
+        timer_start(&exchange->desertion, DESERTION_CHECK, check_desertion);
     *size = 0;
     return exchange->dropped > droppable_bytes(exchange) ? MHD_NO : MHD_YES;
 }
@@ -376,6 +394,7 @@ static void on_request_end(void *unused, struct MHD_Connection *connection, void
     json_decref(request->notes);
     if (exchange->response)
         MHD_destroy_response(exchange->response);
+    timer_stop(&exchange->desertion);
     buffer_free(&exchange->stream);
     free(exchange);
     *context = NULL;

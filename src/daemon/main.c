@@ -8,6 +8,7 @@
 #include "api/routes.h"
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/program.h"
 #include "base/text.h"
 #include "base/workers.h"
 #include "daemon/check.h"
@@ -228,8 +229,10 @@ static int read_arguments(int argc, char **argv) {
             exit(was_asked ? EXIT_SUCCESS : EXIT_USAGE);
         }
     }
-    if ((!has_config && access(DEFAULT_CONFIG, F_OK) == 0 &&
-         config_add_file(&config, DEFAULT_CONFIG, &failure) < 0) ||
+    AUTO_FREE char *own = installed_path(&DEFAULT_CONFIG[1]);
+    const char *usual = access(own, F_OK) == 0 ? own : DEFAULT_CONFIG;
+    if ((!has_config && access(usual, F_OK) == 0 &&
+         config_add_file(&config, usual, &failure) < 0) ||
         config_check(&config, &failure) < 0)
         leave(&failure);
     return task;

@@ -55,6 +55,8 @@ def host(built):
     tools.node_modules()
     if built.isolation == "kvm":
         packages.unpacked(KERNEL)
+        packages.install(packages.PACKAGING)
+        artifacts.build_system()
     seal()
     with LocalHost() if is_local else EmulatedHost(has_uplink=True) as started:
         yield started

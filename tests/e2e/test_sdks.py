@@ -114,6 +114,8 @@ def test_damaged_framing_is_refused_and_writes_nothing(api):
         sandbox.call("POST", "/files", form[:size], kind).expect(400)
         headers = sandbox.headers | kind | {"Content-Length": str(len(form))}
         api.send("POST", "/files", form[:size], headers).close()
+        ours = f"{sandbox.session.path}/files?path=/tmp/f"
+        api.send("PUT", ours, form[:size], {"Content-Length": str(len(form))}).close()
 
     eventually(lambda: sandbox.session.shell("ls -A /tmp") == "", "the drafts to go")
     assert sandbox.call("POST", "/files", form, kind).expect(200).json[0]["path"] == "/tmp/f"

@@ -1,0 +1,21 @@
+# Run by `cmake --install`, since only then is the prefix known. A config that is there is kept.
+cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX NORMALIZE OUTPUT_VARIABLE prefix)
+
+function(install_for_prefix name target)
+    file(READ "${configs}/${name}" text)
+    string(REGEX REPLACE "/usr/(share/mayfly|share/doc|bin/mayflyd)" "${prefix}/\\1" text "${text}")
+    message(STATUS "Installing: $ENV{DESTDIR}${target}")
+    file(WRITE "$ENV{DESTDIR}${target}" "${text}")
+endfunction()
+
+# Where mayflyd looks first.
+set(config "${prefix}/etc/mayfly/mayfly.conf")
+set(units "${prefix}/lib/systemd/system")
+if(prefix STREQUAL "/usr")
+    set(config /etc/mayfly/mayfly.conf)
+    set(units /lib/systemd/system)
+endif()
+if(NOT EXISTS "$ENV{DESTDIR}${config}")
+    install_for_prefix(mayfly.conf "${config}")
+endif()
+install_for_prefix(mayfly.service "${units}/mayfly.service")
