@@ -623,7 +623,7 @@ paths:
       tags: [images]
       requestBody: {$ref: '#/components/requestBodies/Bytes'}
       responses:
-        '202': {$ref: '#/components/responses/Image'}
+        '204': {$ref: '#/components/responses/Done'}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
   /v1/images/{image}/waive:
@@ -634,7 +634,7 @@ paths:
       summary: Approve an image despite its findings
       tags: [images]
       responses:
-        '200': {$ref: '#/components/responses/Image'}
+        '204': {$ref: '#/components/responses/Done'}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
   /v1/images/{image}/publish:
@@ -645,7 +645,7 @@ paths:
       summary: Make a version current
       tags: [images]
       responses:
-        '200': {$ref: '#/components/responses/Image'}
+        '204': {$ref: '#/components/responses/Done'}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
     delete:
@@ -653,7 +653,7 @@ paths:
       summary: Withdraw it, for the one before
       tags: [images]
       responses:
-        '200': {$ref: '#/components/responses/Image'}
+        '204': {$ref: '#/components/responses/Done'}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
   /v1/tenants/{name}/volumes:

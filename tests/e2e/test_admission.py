@@ -121,7 +121,9 @@ def test_pool_members_take_no_vcpu_from_sessions(api, reconfigure, host):
 @pytest.mark.core
 def test_pool_members_give_their_memory_up_to_sessions(api, reconfigure, host):
     total_mib = int(host.run("awk '/MemTotal/ {print $2}' /proc/meminfo")) >> 10
-    reconfigure(f"memory_overcommit = 1\nreserved_memory = {total_mib - 2100}MiB\n")
+    memory = f"memory_overcommit = 1\nreserved_memory = {total_mib - 2100}MiB\n"
+    # Earlier tests may have left tenants, for whom a part would be kept.
+    reconfigure(f"{memory}[tenants]\nkept_percent = 0\n")
 
     def members():
         return sum(pool["ready"] + pool["starting"] for pool in host_report(api)["pools"])

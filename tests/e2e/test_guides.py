@@ -29,7 +29,6 @@ LEFT_BEHIND = """
     nft list tables
     losetup
     systemctl list-unit-files --no-legend 'mayfly*'
-    true
 """
 
 
@@ -179,4 +178,4 @@ def test_the_packages_on_a_host_with_systemd(host):
         assert run(script(OPERATORS, "Without KVM")).endswith("on gVisor\n")
         run("mayfly create --tenant acme --allow pypi.org; rm /etc/mayfly/tls.*")
         run(script(OPERATORS, "Remove it"))
-        assert run(LEFT_BEHIND) == ""
+        assert system.attempt(LEFT_BEHIND)[1] == ""

@@ -26,7 +26,8 @@ def drive(name, client, isolation, folder):
     )
     for left in client.items("/v1/sessions"):
         client.adopt(left)
-    assert done.returncode == 0 and " fail 0\n" in done.stdout, done.stdout + done.stderr
+    print(done.stdout, done.stderr, client.daemon.log_text()[-20_000:])
+    assert done.returncode == 0 and " fail 0\n" in done.stdout
 
 
 @pytest.mark.parametrize("name", ["commands", "files", "interpreter", "mcp"])

@@ -274,4 +274,4 @@ def test_the_command_manages_tenants_and_tokens(api):
     assert refused.returncode == 125 and "admin" in refused.stderr
     assert api.command("token", "revoke", token["id"]).returncode == 0
     assert api.command("tenant", "delete", "acme").returncode == 0
-    assert "expected: mayfly tenant show NAME" in api.command("tenant", "show").stderr
+    assert "expected: mayfly tenant show TENANT" in api.command("tenant", "show").stderr

@@ -9,12 +9,24 @@ after(() => sandbox.kill());
 
 test('output, options and exit codes', async () => {
     const pieces = [];
-    const options = {envs: {A: 'é'}, cwd: '/tmp', user: 'root', onStdout: (text) => pieces.push(text)};
+    const options = {
+        envs: {A: 'é'},
+        cwd: '/tmp',
+        user: 'root',
+        onStdout: (text) => pieces.push(text),
+    };
     const result = await commands.run('echo $A $PWD $USER; echo bad >&2', options);
 
-    assert.deepEqual([result.stdout, result.stderr, result.exitCode], ['é /tmp root\n', 'bad\n', 0]);
+    assert.deepEqual(
+        [result.stdout, result.stderr, result.exitCode],
+        ['é /tmp root\n', 'bad\n', 0],
+    );
     assert.equal(pieces.join(''), result.stdout);
-    await assert.rejects(commands.run('echo out; exit 3'), {name: 'CommandExitError', exitCode: 3, stdout: 'out\n'});
+    await assert.rejects(commands.run('echo out; exit 3'), {
+        name: 'CommandExitError',
+        exitCode: 3,
+        stdout: 'out\n',
+    });
     await assert.rejects(commands.run('true', {cwd: '/none'}), e2b.InvalidArgumentError);
     await assert.rejects(commands.run('true', {user: 'nobody-here'}), /no user "nobody-here"/);
     assert.equal((await commands.run('cat')).stdout, '');
@@ -31,7 +43,9 @@ test('one in the background is listed, fed, left, found again and killed', async
     const options = {background: true, stdin: true, timeoutMs: 0, envs: {A: '1'}, cwd: '/tmp'};
     const first = await commands.run('cat', options);
     const {pid} = first;
-    assert.deepEqual(await commands.list(), [{pid, cmd: '/bin/bash', args: ['-l', '-c', 'cat'], envs: {A: '1'}, cwd: '/tmp'}]);
+    assert.deepEqual(await commands.list(), [
+        {pid, cmd: '/bin/bash', args: ['-l', '-c', 'cat'], envs: {A: '1'}, cwd: '/tmp'},
+    ]);
 
     await commands.sendStdin(pid, 'one\n');
     await eventually(() => first.stdout === 'one\n');
@@ -75,7 +89,10 @@ test('git works, since it is commands', async () => {
     await git.init('/home/user/repo');
     await files.write('repo/a', 'a');
     await git.add('/home/user/repo');
-    await git.commit('/home/user/repo', 'first', {authorName: 'test', authorEmail: 'test@example.org'});
+    await git.commit('/home/user/repo', 'first', {
+        authorName: 'test',
+        authorEmail: 'test@example.org',
+    });
 
     assert.equal((await git.status('/home/user/repo')).isClean, true);
 });

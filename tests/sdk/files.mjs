@@ -9,13 +9,20 @@ const {files, commands} = sandbox;
 after(() => sandbox.kill());
 
 test('every form of writing and reading keeps the bytes', async () => {
-    const data = Buffer.concat([Buffer.from('\r\n--\r\n'), randomBytes(700_000), Buffer.from('\r\n')]);
+    const data = Buffer.concat([
+        Buffer.from('\r\n--\r\n'),
+        randomBytes(700_000),
+        Buffer.from('\r\n'),
+    ]);
     const blob = new Blob([data]);
     const forms = [[blob], [blob.stream()], [blob, {useOctetStream: true}], [blob, {gzip: true}]];
 
     for (const [i, [body, options]] of forms.entries()) {
         const written = await files.write(`deep/${i} é+%.bin`, body, options);
-        assert.deepEqual([written.name, written.path, written.type], [`${i} é+%.bin`, `/home/user/deep/${i} é+%.bin`, 'file']);
+        assert.deepEqual(
+            [written.name, written.path, written.type],
+            [`${i} é+%.bin`, `/home/user/deep/${i} é+%.bin`, 'file'],
+        );
         assert.ok(data.equals(await files.read(written.path, {format: 'bytes'})));
     }
     const streamed = await files.read('~/deep/0 é+%.bin', {format: 'stream', gzip: true});
@@ -33,37 +40,56 @@ test('several files go in one call, and each is audited', async () => {
 
     const written = await files.writeFiles(entries);
 
-    assert.deepEqual(written.map((each) => each.name), ['empty', '"quoted"', 'ü', 'last']);
+    assert.deepEqual(
+        written.map((each) => each.name),
+        ['empty', '"quoted"', 'ü', 'last'],
+    );
     const audit = (await api(`audit?session=${sandbox.sandboxId}&kind=file.upload`)).items;
-    assert.deepEqual(audit.slice(-4).map((each) => each.path), ['~/many/empty', '~/many/"quoted"', '/tmp/ü', '~/many/last']);
+    assert.deepEqual(
+        audit.slice(-4).map((each) => each.path),
+        ['~/many/empty', '~/many/"quoted"', '/tmp/ü', '~/many/last'],
+    );
     for (const {path, data} of entries) assert.equal(await files.read(path), data);
 });
 
 test('folders are made, listed, moved and removed', async () => {
-    assert.deepEqual([await files.makeDir('tree/a/b'), await files.makeDir('tree/a')], [true, false]);
+    assert.deepEqual(
+        [await files.makeDir('tree/a/b'), await files.makeDir('tree/a')],
+        [true, false],
+    );
     await files.write('tree/a/file', 'four');
     await commands.run('ln -s a/file tree/link; chmod 750 tree/a/file');
-    const paths = async (options) => (await files.list('tree', options)).map((each) => `${each.path.slice(16)} ${each.type}`);
+    const paths = async (options) =>
+        (await files.list('tree', options)).map((each) => `${each.path.slice(16)} ${each.type}`);
 
     assert.deepEqual(await paths(), ['a dir', 'link symlink']);
     assert.deepEqual(await paths({depth: 2}), ['a dir', 'a/b dir', 'a/file file', 'link symlink']);
     assert.deepEqual(await files.list('tree/a/b'), []);
     const info = await files.getInfo('tree/a/file');
-    assert.deepEqual([info.size, info.mode, info.permissions, info.owner, info.group], [4, 0o750, '-rwxr-x---', 'user', 'user']);
+    assert.deepEqual(
+        [info.size, info.mode, info.permissions, info.owner, info.group],
+        [4, 0o750, '-rwxr-x---', 'user', 'user'],
+    );
     assert.ok(Math.abs(info.modifiedTime - Date.now()) < 600_000);
     assert.equal((await files.getInfo('tree/link')).symlinkTarget, 'a/file');
 
     assert.equal((await files.rename('tree/a', 'moved/a')).path, '/home/user/moved/a');
     await files.remove('moved');
     await files.remove('moved');
-    assert.deepEqual([await files.exists('moved/a/file'), await files.exists('tree')], [false, true]);
+    assert.deepEqual(
+        [await files.exists('moved/a/file'), await files.exists('tree')],
+        [false, true],
+    );
 });
 
 test('errors are of the kinds that callers catch', async () => {
     for (const call of [files.read, files.list, files.getInfo])
         await assert.rejects(call.call(files, 'none'), e2b.FileNotFoundError);
     await assert.rejects(files.rename('none', 'other'), e2b.FileNotFoundError);
-    await assert.rejects(files.watchDir('none', () => {}), e2b.FileNotFoundError);
+    await assert.rejects(
+        files.watchDir('none', () => {}),
+        e2b.FileNotFoundError,
+    );
     await assert.rejects(files.read('/tmp'), e2b.InvalidArgumentError);
     await assert.rejects(files.write('/tmp', 'x'), e2b.InvalidArgumentError);
     await assert.rejects(files.makeDir('/etc/passwd'), e2b.InvalidArgumentError);
@@ -93,7 +119,15 @@ test('a watch tells of each kind of change', async () => {
     await watch.stop();
 
     const seen = new Set(events.map((each) => `${each.type} ${each.name}`));
-    for (const each of ['create sub/kept', 'write sub/kept', 'create a', 'chmod a', 'rename a', 'create b', 'remove b'])
+    for (const each of [
+        'create sub/kept',
+        'write sub/kept',
+        'create a',
+        'chmod a',
+        'rename a',
+        'create b',
+        'remove b',
+    ])
         assert.ok(seen.has(each), `${each} is not among ${[...seen]}`);
     assert.equal(events[0].entry.size, 4);
 });

@@ -10,14 +10,26 @@ after(() => sandbox.kill());
 test('cells keep variables, and tell values from what is displayed', async () => {
     await sandbox.files.write('data.txt', 'é'.repeat(100_000));
     const heard = [];
-    const first = await run("import os, sys; x = 41; print(open('data.txt').read()); print('e', file=sys.stderr)", {
-        onStdout: (message) => heard.push(message.line),
-    });
+    const first = await run(
+        "import os, sys; x = 41; print(open('data.txt').read()); print('e', file=sys.stderr)",
+        {
+            onStdout: (message) => heard.push(message.line),
+        },
+    );
     const second = await run("display('shown'); x + 1");
 
     assert.equal(heard.join(''), `${'é'.repeat(100_000)}\n`);
-    assert.deepEqual([first.logs.stderr.join(''), first.results, first.error], ['e\n', [], undefined]);
-    assert.deepEqual(second.results.map((each) => [each.text, each.isMainResult]), [['shown', false], ['42', true]]);
+    assert.deepEqual(
+        [first.logs.stderr.join(''), first.results, first.error],
+        ['e\n', [], undefined],
+    );
+    assert.deepEqual(
+        second.results.map((each) => [each.text, each.isMainResult]),
+        [
+            ['shown', false],
+            ['42', true],
+        ],
+    );
     assert.deepEqual([second.text, second.executionCount], ['42', 2]);
     assert.equal((await run("os.environ['A']", {envs: {A: 'b'}})).text, 'b');
     assert.equal((await run("'A' in os.environ")).text, 'False');
@@ -26,11 +38,16 @@ test('cells keep variables, and tell values from what is displayed', async () =>
 test('tables, charts and other formats', async () => {
     const table = await run("import pandas; pandas.DataFrame({'a': [1]})");
     const chart = await run('import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.show()');
-    const bundle = await run("display({'application/json': {'a': [1]}, 'text/csv': 'a,b'}, raw=True)");
+    const bundle = await run(
+        "display({'application/json': {'a': [1]}, 'text/csv': 'a,b'}, raw=True)",
+    );
 
     assert.match(table.results[0].html, /<table/);
     assert.equal(Buffer.from(chart.results[0].png, 'base64').toString('latin1', 1, 4), 'PNG');
-    assert.deepEqual([bundle.results[0].json, bundle.results[0].extra], [{a: [1]}, {'text/csv': 'a,b'}]);
+    assert.deepEqual(
+        [bundle.results[0].json, bundle.results[0].extra],
+        [{a: [1]}, {'text/csv': 'a,b'}],
+    );
 });
 
 test('errors are results', async () => {
@@ -66,7 +83,10 @@ test('contexts are apart, and can be restarted and removed', async () => {
 
 // Each would cost an emulated host a base snapshot, and the agent is the same.
 test('JavaScript and R', {skip: hasKvm && 'it runs on gVisor'}, async (t) => {
-    for (const [image, language, text] of [['node', 'js', '42'], ['r', 'r', '[1] 42']]) {
+    for (const [image, language, text] of [
+        ['node', 'js', '42'],
+        ['r', 'r', '[1] 42'],
+    ]) {
         const other = await sandboxFor(t, e2b.Sandbox, image);
         assert.equal((await other.runCode('6 * 7', {language})).text.trim(), text);
     }
@@ -75,5 +95,8 @@ test('JavaScript and R', {skip: hasKvm && 'it runs on gVisor'}, async (t) => {
 test('a sandbox that is killed under a cell says so', async () => {
     const onStdout = () => sandbox.kill();
 
-    await assert.rejects(run('print(); import time; time.sleep(999)', {onStdout}), /sandbox was killed/);
+    await assert.rejects(
+        run('print(); import time; time.sleep(999)', {onStdout}),
+        /sandbox was killed/,
+    );
 });

@@ -8,13 +8,16 @@ import {api, eventually} from './support.mjs';
 
 async function connect(...args) {
     const made = new Client({name: 'test', version: '1'});
-    await made.connect(new StdioClientTransport({command: 'mayfly', args: ['mcp', ...args], env: process.env}));
+    await made.connect(
+        new StdioClientTransport({command: 'mayfly', args: ['mcp', ...args], env: process.env}),
+    );
     return made;
 }
 
 const folder = fs.mkdtempSync('shared-');
 const client = await connect('--folder', folder, '--label', 'by=mcp');
-const call = (name, args, options) => client.callTool({name, arguments: args}, undefined, {timeout: 300_000, ...options});
+const call = (name, args, options) =>
+    client.callTool({name, arguments: args}, undefined, {timeout: 300_000, ...options});
 const text = async (name, args) => (await call(name, args)).content[0].text;
 const sessions = async () => (await api('sessions?label=by=mcp')).items;
 after(() => client.close());
@@ -45,16 +48,26 @@ test('code keeps its variables, and charts come as images', async () => {
 
     assert.deepEqual([chart.type, chart.mimeType], ['image', 'image/png']);
     assert.equal((await call('read_file', {path: 'c.png'})).content[0].mimeType, 'image/png');
-    assert.equal(await text('run_code', {code: "display({'image/png': 'bm8=', 'text/plain': 'fake'}, raw=True)"}), 'fake\n');
+    assert.equal(
+        await text('run_code', {
+            code: "display({'image/png': 'bm8=', 'text/plain': 'fake'}, raw=True)",
+        }),
+        'fake\n',
+    );
     assert.match(await refusal('run_code', {code: '1 / 0'}), /ZeroDivisionError/);
 });
 
 test('output is bounded, with its start and its end', async () => {
-    const long = await text('run_command', {command: 'echo first; yes é | head -c 3000000; echo last'});
+    const long = await text('run_command', {
+        command: 'echo first; yes é | head -c 3000000; echo last',
+    });
 
     assert.ok(Buffer.byteLength(long) < 20_200);
     assert.match(long, /^first\n[é\n]+\[29800\d\d bytes are left out[^\]]+\][é\n]+last\n$/);
-    assert.equal(await refusal('run_command', {command: 'cat; exit 3', stdin: 'in'}), 'in\n[exit code 3]\n');
+    assert.equal(
+        await refusal('run_command', {command: 'cat; exit 3', stdin: 'in'}),
+        'in\n[exit code 3]\n',
+    );
     assert.match(await refusal('run_command', {command: 'sleep 99', timeout_s: 1}), /timed out/);
 });
 
@@ -64,8 +77,13 @@ test('files are written, read in parts and listed', async () => {
     await call('write_file', {path: 'a/bytes', content: 'AAEC', encoding: 'base64'});
     await call('write_file', {path: 'a/empty', content: ''});
 
-    const [, start, offset] = (await text('read_file', {path: 'a/text'})).match(/^(é+)\n.* offset (\d+)/);
-    assert.equal(start + (await text('read_file', {path: 'a/text', offset: Number(offset)})), content);
+    const [, start, offset] = (await text('read_file', {path: 'a/text'})).match(
+        /^(é+)\n.* offset (\d+)/,
+    );
+    assert.equal(
+        start + (await text('read_file', {path: 'a/text', offset: Number(offset)})),
+        content,
+    );
     assert.match(await text('read_file', {path: 'a/bytes'}), /not text/);
     assert.equal(await text('read_file', {path: 'a/empty'}), '[no output]');
     assert.equal(await text('list_files', {path: 'a'}), 'bytes\t3 B\nempty\t0 B\ntext\t29.3 KiB\n');
@@ -115,7 +133,10 @@ test('a session that is lent stays, and its own is replaced or deleted', async (
     const [{id}] = await sessions();
     const borrower = await connect('--session', id);
     assert.equal((await borrower.listTools()).tools.length, 5);
-    assert.equal((await borrower.callTool({name: 'run_code', arguments: {code: 'x'}})).content[0].text, '41\n');
+    assert.equal(
+        (await borrower.callTool({name: 'run_code', arguments: {code: 'x'}})).content[0].text,
+        '41\n',
+    );
     await borrower.close();
 
     await api(`sessions/${id}`, 'DELETE');

@@ -19,10 +19,20 @@ test('a sandbox is a session, under the same audit', async (t) => {
     const sandbox = await sandboxFor(t, Sandbox, undefined, options);
     const id = sandbox.sandboxId;
 
-    assert.equal(await output(await Sandbox.connect(id), 'echo $WHO $USER $PWD'), 'me user /home/user\n');
+    assert.equal(
+        await output(await Sandbox.connect(id), 'echo $WHO $USER $PWD'),
+        'me user /home/user\n',
+    );
     const info = await sandbox.getInfo();
     assert.deepEqual(
-        [info.name, info.state, info.metadata, info.cpuCount, info.memoryMB, info.lifecycle.onTimeout],
+        [
+            info.name,
+            info.state,
+            info.metadata,
+            info.cpuCount,
+            info.memoryMB,
+            info.lifecycle.onTimeout,
+        ],
         ['python', 'running', {job: 'é'}, 2, 1024, 'kill'],
     );
     assert.equal(info.endAt - info.startedAt, 900_000);
@@ -73,10 +83,16 @@ test('a pause keeps processes, and a connect resumes', async (t) => {
     const {pid} = await sandbox.commands.run('sleep 999', {background: true, timeoutMs: 0});
 
     assert.deepEqual([await sandbox.pause(), await sandbox.betaPause()], [true, false]);
-    assert.deepEqual([await sandbox.isRunning(), (await sandbox.getInfo()).state], [false, 'paused']);
+    assert.deepEqual(
+        [await sandbox.isRunning(), (await sandbox.getInfo()).state],
+        [false, 'paused'],
+    );
     await sandbox.connect({timeoutMs: 200_000});
     assert.ok((await secondsLeft(sandbox)) <= 201);
-    assert.deepEqual((await sandbox.commands.list()).map((each) => each.pid), [pid]);
+    assert.deepEqual(
+        (await sandbox.commands.list()).map((each) => each.pid),
+        [pid],
+    );
 
     await sandbox.setTimeout(1000);
     await eventually(async () => (await sandbox.getInfo()).state === 'paused');
@@ -135,7 +151,8 @@ test('network rules are an allow-list, with headers that stay outside', async (t
         rules: {'api.site.test': [{transform: {headers}}]},
     };
     const sandbox = await sandboxFor(t, Sandbox, 'shell', {network});
-    const curl = (host) => output(sandbox, `curl -sS -H 'authorization: mine' https://${host}/echo 2>&1; true`);
+    const curl = (host) =>
+        output(sandbox, `curl -sS -H 'authorization: mine' https://${host}/echo 2>&1; true`);
 
     const echoed = await curl('api.site.test');
     assert.match(echoed, /ph_sec_/);
@@ -163,13 +180,19 @@ test('what is left out says so', async (t) => {
         [() => Sandbox.create({network: {egressProxy: {address: 'a.test:1'}}}), /501: .*proxy/],
         [() => Sandbox.create({volumeMounts: {'/v': 'none'}}), /volume/],
         [() => sandbox.pause({keepMemory: false}), /501: .*keep memory/],
-        [() => e2b.Template.build(e2b.Template().fromBaseImage(), 'mine', patient), /mayfly image build/],
+        [
+            () => e2b.Template.build(e2b.Template().fromBaseImage(), 'mine', patient),
+            /mayfly image build/,
+        ],
         [() => e2b.Volume.create('v'), /mayfly volume put/],
         [() => e2b.Secret.create('s', 'value'), /mayfly secret put/],
     ];
     for (const [call, error] of refusals) await assert.rejects(call(), error);
 
     assert.match(sandbox.getHost(80), /mayfly-has-no-public-urls\.invalid$/);
-    assert.match(await (await fetch(await sandbox.downloadUrl('a'))).text(), /no public or signed URLs/);
+    assert.match(
+        await (await fetch(await sandbox.downloadUrl('a'))).text(),
+        /no public or signed URLs/,
+    );
     assert.equal(await e2b.Template.exists('cobol'), false);
 });
