@@ -34,7 +34,7 @@ int settings_account(const json_t *request, struct account *ret_account, struct 
 char *settings_from_home(const char *path, const struct account *account) {
     if (path[0] == '/')
         return copy_string(path);
-    bool has_home = !equal(account->home, "/") && access(account->home, F_OK) == 0;
+    bool has_home = strlen(account->home) > 1 && access(account->home, F_OK) == 0;
     const char *rest = equal(path, "~") ? "" : after_prefix(path, "~/") ?: path;
     return format_string("%s%s%s", has_home ? account->home : json_get_string(session, "cwd") ?: "/",
                          *rest ? "/" : "", rest);

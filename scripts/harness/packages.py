@@ -22,7 +22,8 @@ EMULATOR = "iproute2 kmod qemu-system-common qemu-system-x86".split()
 BENCH = "crun iproute2 openssl procps qemu-system-x86 runsc".split()
 SYSTEM = """
     ca-certificates curl e2fsprogs jq libarchive13 libc-ares2 libinih1 libjansson4 libmicrohttpd12
-    libsqlite3-0 nftables openssl procps runsc squashfs-tools sudo systemd
+    libsqlite3-0 nftables openssl procps runsc skopeo squashfs-tools
+    squashfs-tools-ng sudo systemd umoci
 """.split()
 PACKAGING = "build-essential debhelper dpkg-dev".split()
 CHECKS = """

@@ -2,18 +2,17 @@
 
 #include <sys/stat.h>
 
+#include "api/conduit.h"
 #include "api/problem.h"
 #include "api/transfer.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "isolation/agent_call.h"
 
 #define BYTES "application/octet-stream"
 
 struct download {
-    struct request *request;
-    struct agent_call *call;
+    struct conduit conduit;
     bool wants_range;
     uint64_t left; /* to come, once the stream has begun */
 };
@@ -45,7 +44,7 @@ static bool reply_listing(struct request *request, const json_t *reply) {
 }
 
 static bool reply_file_bytes(struct download *download, const json_t *reply) {
-    struct request *request = download->request;
+    struct request *request = download->conduit.request;
     int64_t size = json_get_integer(reply, "size"), start = json_get_integer(reply, "start");
     int64_t length = json_get_integer(reply, "length");
     if (start < 0 || length < 0 || length > size || start > size - length)
@@ -53,7 +52,7 @@ static bool reply_file_bytes(struct download *download, const json_t *reply) {
 
     AUTO_FREE char *range = NULL;
     if (download->wants_range && length == 0) {
-        agent_call_close(&download->call);
+        agent_call_close(&download->conduit.call);
         refuse(request, RANGE_NOT_SATISFIABLE, "the file has only %ld bytes", size);
         range = format_string("bytes */%ld", size);
     } else {
@@ -79,16 +78,16 @@ static bool on_reply(struct download *download, const struct frame *frame) {
         return reply_file_bytes(download, reply);
     if (equal(type, "tar") || equal(type, "stream")) {
         download->left = SIZE_UNKNOWN;
-        reply_stream(download->request, 200, equal(type, "tar") ? "application/x-tar" : BYTES,
-                     SIZE_UNKNOWN);
+        reply_stream(download->conduit.request, 200,
+                     equal(type, "tar") ? "application/x-tar" : BYTES, SIZE_UNKNOWN);
         return true;
     }
 
     if (equal(type, "removed"))
-        reply_empty(download->request, 204);
-    else if (!equal(type, "listing") || !reply_listing(download->request, reply))
+        reply_empty(download->conduit.request, 204);
+    else if (!equal(type, "listing") || !reply_listing(download->conduit.request, reply))
         return false;
-    agent_call_close(&download->call);
+    agent_call_close(&download->conduit.call);
     return true;
 }
 
@@ -96,50 +95,25 @@ static bool on_frame(void *userdata, const struct frame *frame) {
     struct download *download = userdata;
     if (frame->kind == FRAME_HEARTBEAT)
         return true;
-    if (!request_is_answered(download->request))
+    if (!request_is_answered(download->conduit.request))
         return frame->kind == FRAME_REPLY && on_reply(download, frame);
 
     if (frame->kind == FRAME_END) {
-        agent_call_close(&download->call);
-        stream_end(download->request, download->left == 0 || download->left == SIZE_UNKNOWN);
+        conduit_end(&download->conduit, download->left == 0 || download->left == SIZE_UNKNOWN);
         return true;
     }
     if (frame->kind != FRAME_DATA || frame->size > download->left)
         return false;
     if (download->left != SIZE_UNKNOWN)
         download->left -= frame->size;
-    transfer_count(download->request, frame->data, frame->size);
-    agent_call_pause(download->call, !stream_write(download->request, frame->data, frame->size));
+    transfer_count(download->conduit.request, frame->data, frame->size);
+    conduit_write(&download->conduit, frame->data, frame->size);
     return true;
 }
 
-static void on_failed(void *userdata, const struct failure *failure) {
-    struct download *download = userdata;
-    download->call = NULL;
-    if (request_is_answered(download->request))
-        stream_end(download->request, false);
-    else
-        reply_problem(download->request, problem_from_guest(download->request, failure));
-}
-
-static void on_drained(struct request *request) {
-    struct download *download = request->state;
-    if (download->call)
-        agent_call_pause(download->call, false);
-}
-
-static void on_closed(struct request *request) {
-    struct download *download = request->state;
-    agent_call_close(&download->call);
-    free(download);
-}
-
 void download_from_agent(struct request *request, json_t *operation) {
-    static const struct agent_handler handler = {on_frame, on_failed};
-    static const struct request_hooks hooks = {.drained = on_drained, .closed = on_closed};
+    static const struct agent_handler handler = {on_frame, conduit_fail};
     struct download *download = NEW(struct download);
-    download->request = request;
     download->wants_range = json_object_get(operation, "start") != NULL;
-    download->call = agent_call_open(request->session->sandbox, operation, &handler, download);
-    request_hook(request, &hooks, download);
+    conduit_open(&download->conduit, request, operation, &handler);
 }

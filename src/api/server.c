@@ -33,7 +33,7 @@ struct exchange {
     struct MHD_Connection *connection;
     enum phase phase;
     bool suspended, held;
-    uint64_t began, received, dropped;
+    uint64_t began, received, received_when_checked, dropped;
     struct timer desertion;
 
     void (*diverted_to)(struct request *request, json_t *result);
@@ -303,7 +303,10 @@ static void check_desertion(struct timer *timer) {
     struct exchange *exchange = CONTAINER_OF(timer, struct exchange, desertion);
     if (exchange->phase == REPLYING)
         return;
-    if (exchange->suspended)
+    /* A client may shut its half once it has sent all, so a whole period must pass in vain. */
+    bool has_waited = !exchange->suspended && exchange->received == exchange->received_when_checked;
+    exchange->received_when_checked = exchange->suspended ? SIZE_UNKNOWN : exchange->received;
+    if (!has_waited)
         timer_start(timer, DESERTION_CHECK, check_desertion);
     else if (request_client_has_left(&exchange->request))
         request_cut_off(&exchange->request);

@@ -1,21 +1,16 @@
 #include "api/watch.h"
 
+#include "api/conduit.h"
 #include "api/dialect.h"
 #include "api/problem.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "isolation/agent_call.h"
 
 struct watching {
-    struct request *request;
-    struct agent_call *call;
+    struct conduit conduit;
     uint64_t sequence;
 };
-
-static void send_text(struct watching *watching, struct buffer *text) {
-    agent_call_pause(watching->call, !stream_write(watching->request, text->data, text->size));
-}
 
 static bool is_change(const json_t *change) {
     static const char *const types[] = {"created", "modified", "deleted", "overflow"};
@@ -27,7 +22,7 @@ static bool is_change(const json_t *change) {
 
 static bool on_frame(void *userdata, const struct frame *frame) {
     struct watching *watching = userdata;
-    struct request *request = watching->request;
+    struct request *request = watching->conduit.request;
     const struct event_format *format = dialect_of(request)->events;
     bool has_begun = request_is_answered(request);
     AUTO_BUFFER struct buffer text = {0};
@@ -43,14 +38,14 @@ static bool on_frame(void *userdata, const struct frame *frame) {
     } else {
         return false;
     }
-    send_text(watching, &text);
+    conduit_write(&watching->conduit, text.data, text.size);
     return true;
 }
 
 static void on_failed(void *userdata, const struct failure *failure) {
     struct watching *watching = userdata;
-    struct request *request = watching->request;
-    watching->call = NULL;
+    struct request *request = watching->conduit.request;
+    watching->conduit.call = NULL;
     AUTO_JSON json_t *problem = problem_from_guest(request, failure);
     if (!request_is_answered(request)) {
         reply_problem(request, json_incref(problem));
@@ -62,23 +57,7 @@ static void on_failed(void *userdata, const struct failure *failure) {
     stream_end(request, is_whole);
 }
 
-static void on_drained(struct request *request) {
-    struct watching *watching = request->state;
-    if (watching->call)
-        agent_call_pause(watching->call, false);
-}
-
-static void on_closed(struct request *request) {
-    struct watching *watching = request->state;
-    agent_call_close(&watching->call);
-    free(watching);
-}
-
 void watch_through_agent(struct request *request, json_t *operation) {
     static const struct agent_handler handler = {on_frame, on_failed};
-    static const struct request_hooks hooks = {.drained = on_drained, .closed = on_closed};
-    struct watching *watching = NEW(struct watching);
-    *watching = (struct watching){
-        request, agent_call_open(request->session->sandbox, operation, &handler, watching)};
-    request_hook(request, &hooks, watching);
+    conduit_open(&NEW(struct watching)->conduit, request, operation, &handler);
 }

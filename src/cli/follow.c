@@ -224,6 +224,11 @@ static int follow_exec(struct client *client, struct failure *failure) {
                             .receive = is_background ? NULL : event_stream_feed,
                             .userdata = &stream};
     int result = client_call(client, &call, &accepted, failure);
+    /* It asks for all of the output, and a tenant may be allowed less. */
+    if (result == -EREMOTE && client->status == 403 && strstr(failure->text, "max_output_bytes")) {
+        json_object_del(run.plan.exec, "max_output_bytes");
+        result = client_call(client, &call, &accepted, failure);
+    }
     if (accepted)
         begin(accepted);
 

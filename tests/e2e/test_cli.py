@@ -41,7 +41,7 @@ def tree_of(folder):
 
 
 def test_a_sessions_life(api):
-    client = api.tenant()
+    client = api.tenant(max_output_bytes=1000)
     made = out(client, "create", "--image=shell", "-l", "job=a b", "-e", "A=1", "--timeout", "99")
     id = client.adopt({"id": made.strip()}).id
 

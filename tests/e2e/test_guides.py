@@ -8,6 +8,7 @@ import signal
 import subprocess
 
 import pytest
+from archives import oci_archive, programs
 from harness import artifacts, tools
 from harness.daemon import Daemon
 from harness.emulated import EmulatedHost
@@ -84,11 +85,8 @@ def test_the_two_commands(host):
     pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.STDOUT, stdin=subprocess.DEVNULL)
     with subprocess.Popen([run], cwd=CHECKOUT, text=True, **pipes) as serving:
         try:
-            said = "".join(
-                iter(
-                    lambda: next(serving.stdout), "Ctrl-C stops the daemon and removes its state.\n"
-                )
-            )
+            last = "mayfly: the other images are ready too\n"
+            said = "".join(iter(lambda: next(serving.stdout), last))
             pasted = bash("\n".join(re.findall(r"^  (.*)", said, re.MULTILINE)), "/")
         finally:
             serving.send_signal(signal.SIGTERM)
@@ -173,6 +171,8 @@ def test_the_packages_on_a_host_with_systemd(host):
         )
         networked = "mayfly run --tenant acme --allow pypi.org -- getent hosts pypi.org"
         assert "pypi.org" in run(networked)
+        (system.run_dir / "own.tar").write_bytes(oci_archive(programs("id")))
+        assert run("mayfly image import own@1 own.tar").startswith("own@1 sha256:")
 
         run(f"mayfly rm {live}")
         assert run(script(OPERATORS, "Without KVM")).endswith("on gVisor\n")

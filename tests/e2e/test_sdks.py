@@ -30,7 +30,10 @@ def drive(name, client, isolation, folder):
     assert done.returncode == 0 and " fail 0\n" in done.stdout
 
 
-@pytest.mark.parametrize("name", ["commands", "files", "interpreter", "mcp"])
+HEAVY = [pytest.param(name, marks=pytest.mark.heavy) for name in ("interpreter", "mcp")]
+
+
+@pytest.mark.parametrize("name", ["commands", "files", *HEAVY])
 def test_an_sdk(tenant, isolation, tmp_path, name):
     drive(name, tenant, isolation, tmp_path)
 
