@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(mayfly VERSION 0.1.0 LANGUAGES C)
 
-option(MAYFLY_UNIT_TESTS "Build the unit tests, and all they test, under ASan and UBSan" OFF)
+option(MAYFLY_UNIT_TESTS "Build the unit tests and the fuzzers, with clang, ASan and UBSan" OFF)
 option(MAYFLY_TOOLS "Build what the end-to-end tests and the benchmark run" ON)
 
 set(CMAKE_C_STANDARD 17)
@@ -13,12 +13,14 @@ add_compile_definitions(_GNU_SOURCE MAYFLY_VERSION="${PROJECT_VERSION}")
 add_compile_options(
     -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wwrite-strings -Wstrict-prototypes
     -Wmissing-prototypes -Wno-unused-parameter -Wno-missing-field-initializers
-    -fPIE -fstack-protector-strong -fstack-clash-protection -ffunction-sections -fdata-sections
+    -fPIE -fstack-protector-strong -fstack-clash-protection -fcf-protection
+    -ffunction-sections -fdata-sections
     "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
 add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed)
 if(MAYFLY_UNIT_TESTS)
-    add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
-    add_link_options(-fsanitize=address,undefined)
+    set(instruments -fsanitize=address,undefined,fuzzer-no-link -fprofile-instr-generate)
+    add_compile_options(${instruments} -O1 -fno-sanitize-recover=all -fcoverage-mapping)
+    add_link_options(${instruments})
 else()
     add_compile_definitions($<$<NOT:$<CONFIG:Debug>>:_FORTIFY_SOURCE=2>)
 endif()
@@ -55,7 +57,7 @@ add_folder_library(agent guest-agent)
 
 target_link_libraries(core base PkgConfig::gnutls PkgConfig::inih PkgConfig::jansson PkgConfig::libcrypto
                       PkgConfig::libmicrohttpd PkgConfig::libsystemd PkgConfig::sqlite3
-    PkgConfig::libcurl PkgConfig::libzstd m)
+                      PkgConfig::libcurl PkgConfig::libseccomp PkgConfig::libzstd m)
 target_link_libraries(launcher base PkgConfig::libmnl PkgConfig::libnftnl)
 target_link_libraries(egress base ${jansson_STATIC_LIBRARIES} ${libseccomp_STATIC_LIBRARIES}
                       ${libssl_STATIC_LIBRARIES})
@@ -69,8 +71,8 @@ list(REMOVE_ITEM libarchive_STATIC_LIBRARIES xml2) # only for xar, which the age
 target_link_libraries(agent base ${jansson_STATIC_LIBRARIES} ${libarchive_STATIC_LIBRARIES})
 add_library(reseed-openssl MODULE guest-shim/reseed_openssl.c)
 set_target_properties(reseed-openssl PROPERTIES PREFIX "")
-target_compile_options(reseed-openssl PRIVATE -fno-sanitize=all)
-target_link_options(reseed-openssl PRIVATE -fno-sanitize=all -nostdlib -s -z noseparate-code)
+set_target_properties(reseed-openssl PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra;-Werror"
+                      LINK_OPTIONS "-nostdlib;-s;LINKER:-z,noseparate-code,-z,relro,-z,now")
 add_dependencies(agent reseed-openssl)
 set(reseeder "${PROJECT_BINARY_DIR}/reseed-openssl.so")
 file(GLOB drivers CONFIGURE_DEPENDS guest-agent/drivers/*.*)
@@ -91,6 +93,7 @@ set_source_files_properties(src/api/openapi.c PROPERTIES
 if(MAYFLY_UNIT_TESTS)
     enable_testing()
     add_subdirectory(tests/unit)
+    add_subdirectory(tests/fuzz)
     return()
 endif()
 
@@ -115,10 +118,10 @@ add_program(mayfly-vmm libexec/mayfly src/vmm/main.c vmm)
 add_program(mayfly-gateway libexec/mayfly src/egress/gateway/main.c egress)
 add_program(mayfly-keeper libexec/mayfly src/keeper/main.c keeper)
 add_program(mayfly-agent libexec/mayfly guest-agent/main.c agent)
-target_link_options(mayfly-vmm PRIVATE -static-pie)
-target_link_options(mayfly-gateway PRIVATE -static-pie)
-target_link_options(mayfly-keeper PRIVATE -static)
-target_link_options(mayfly-agent PRIVATE -static -s)
+foreach(name IN ITEMS vmm gateway keeper agent)
+    target_link_options(mayfly-${name} PRIVATE -static-pie)
+endforeach()
+target_link_options(mayfly-agent PRIVATE -s)
 
 add_program(seccomp-policy tools src/vmm/seccomp_policy.c PkgConfig::libseccomp)
 add_custom_command(OUTPUT seccomp_filter.inc DEPENDS seccomp-policy

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What scripts/run, test, bench and package share: become root, get Python, and hand over to the harness.
+# What the scripts here share: become root, get Python, and hand over to the harness.
 
 start_harness() {
     local module=$1 scripts

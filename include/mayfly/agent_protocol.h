@@ -15,6 +15,10 @@
 
 #define AGENT_DATA_MAX ((size_t)64 * 1024)
 #define AGENT_REPLY_MAX ((size_t)1024 * 1024)
+/* Of any frame of JSON. */
+#define AGENT_VALUES_MAX 250000
+#define AGENT_CONTAINERS_MAX 25000
+#define AGENT_DEPTH_MAX 32
 /* For the operations that no caller asked for. */
 #define AGENT_REPORT_MAX ((size_t)128 * 1024)
 #define AGENT_REQUEST_MAX ((size_t)32 * 1024 * 1024)

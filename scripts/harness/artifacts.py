@@ -25,7 +25,7 @@ class Artifacts:
 
 def build_programs(preset: str = "release") -> Path:
     """Each checkout has a build tree of its own, in which only what changed is rebuilt."""
-    packages.install(packages.BUILD)
+    packages.install(packages.BUILD + (packages.UNIT_TESTS if preset == "unit" else []))
     tree = cache.ROOT / f"{preset}-{cache.key_of(str(CHECKOUT))}"
     with cache.locked(tree):
         if not (tree / "build.ninja").exists():

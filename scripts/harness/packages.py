@@ -25,9 +25,10 @@ SYSTEM = """
     libsqlite3-0 nftables openssl procps runsc skopeo squashfs-tools
     squashfs-tools-ng sudo systemd umoci
 """.split()
+UNIT_TESTS = "clang libclang-rt-dev libcmocka-dev llvm".split()
 PACKAGING = "build-essential debhelper dpkg-dev".split()
 CHECKS = """
-    black clang-format clang-tidy flake8 git iproute2 libcmocka-dev lintian man-db mypy openssl
+    black clang-format clang-tidy flake8 git iproute2 lintian man-db mypy openssl
     procps python3-jsonschema python3-pytest python3-pytest-xdist python3-typeshed r-cran-lintr
     shellcheck shfmt
 """.split()

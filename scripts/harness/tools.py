@@ -1,4 +1,4 @@
-"""What the checks need and Debian 12 lacks: from conda-forge and npm, each pinned by its hash."""
+"""What the checks need and Debian 12 lacks: from conda-forge and npm by hash, or Debian 13."""
 
 import hashlib
 import shutil
@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 from harness import cache, packages
-from harness.shell import CHECKOUT, Failure, output_of, run_step, say
+from harness.shell import CHECKOUT, Command, Failure, output_of, run_step, say
 
 CONDA_FORGE = "https://conda.anaconda.org/conda-forge/linux-64"
 # Debian has no S3 server. This one is a static program.
@@ -25,6 +25,7 @@ NODE = {
     "libzlib-1.3.2-h25fd6f3_3": "eb8a0db0aa570124f7d2a93d7c7f596e3390df5e047818d873baad32985fc736",
     "openssl-3.6.5-h781a0a9_0": "9c1533f1cf784f0e250919c0c9762d0b0e6bc727a79290ffb7cea1ceca1d038c",
 }
+CBMC = "cbmc libc6 libgcc-s1 libstdc++6 minisat zlib1g".split()
 NPM_MANIFESTS = [CHECKOUT / "tests/sdk" / name for name in ("package.json", "package-lock.json")]
 SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt"
 
@@ -75,3 +76,19 @@ def node_modules() -> Path:
         shutil.rmtree(folder / "downloads")
 
     return cache.cached("npm", cache.key_of(*NPM_MANIFESTS), make) / "node_modules"
+
+
+def cbmc() -> Command:
+    """It needs a newer C library, and so is started by that one's loader."""
+    script = CHECKOUT / "scripts/artifacts/unpack-newer"
+
+    def make(folder: Path) -> None:
+        say("fetching CBMC, once")
+        with cache.locked(packages.APT_LOCK):
+            packages.update_lists()
+        run_step("fetching CBMC", [script, folder, *CBMC])
+
+    root = cache.cached("cbmc", cache.key_of(script, str(CBMC)), make) / "usr"
+    libraries = root / "lib/x86_64-linux-gnu"
+    search = f"{libraries}:{root}/lib"
+    return [libraries / "ld-linux-x86-64.so.2", "--library-path", search, root / "bin/cbmc"]

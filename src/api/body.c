@@ -27,28 +27,13 @@ struct reading {
 
 static size_t buffered;
 
-/* A parsed value takes many times the memory of its text, so values are counted first. */
 static int check_structure(const char *text, size_t size, struct failure *failure) {
-    bool in_string = false;
-    long values = 0, depth = 0;
-    for (size_t i = 0; i < size; i++) {
-        if (text[i] == '"')
-            in_string = !in_string;
-        else if (in_string)
-            i += text[i] == '\\';
-        else if (text[i] == '[' || text[i] == '{')
-            depth++;
-        else if (text[i] == ']' || text[i] == '}')
-            depth--;
-        else if (text[i] == ',')
-            values++;
-
-        if (depth > BODY_DEPTH_MAX)
-            return fail(failure, -EINVAL, "the body is nested more than %d deep", BODY_DEPTH_MAX);
-        if (values >= BODY_VALUES_MAX)
-            return fail(failure, -E2BIG, "the body has more than %d values", BODY_VALUES_MAX);
-    }
-    return 0;
+    struct json_weight weight = json_weigh(text, size);
+    if (weight.depth > BODY_DEPTH_MAX)
+        return fail(failure, -EINVAL, "the body is nested more than %d deep", BODY_DEPTH_MAX);
+    return MAX(weight.commas + 1, weight.containers) > BODY_VALUES_MAX
+               ? fail(failure, -E2BIG, "the body has more than %d values", BODY_VALUES_MAX)
+               : 0;
 }
 
 json_t *body_parse(const char *text, size_t size, struct failure *failure) {

@@ -11,6 +11,8 @@
 #define ACCEPTS_AT_ONCE 16
 /* When the host is short of descriptors or memory. */
 #define REST (100 * MILLISECOND)
+/* A connection that has been idle for less is not closed to make room. */
+#define GRACE SECOND
 
 struct lane {
     struct link link;
@@ -19,7 +21,14 @@ struct lane {
     unsigned connections;
 };
 
-static struct link lanes = LIST_INITIALIZER(lanes);
+struct caller {
+    struct link link;
+    struct lane *lane;
+    int socket;
+    uint64_t idle_since;
+};
+
+static struct link lanes = LIST_INITIALIZER(lanes), idlers = LIST_INITIALIZER(idlers);
 static daemon_maker *make_daemon;
 static sd_event_source *door;
 static struct timer rest;
@@ -40,24 +49,58 @@ static int on_ready(sd_event_source *source, int fd, uint32_t events, void *lane
     return 0;
 }
 
-void lane_wake(struct MHD_Connection *connection) {
-    struct lane *lane =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    timer_start(&lane->timer, 0, run);
+static struct caller *caller_on(struct MHD_Connection *connection) {
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
-static void update_door(struct timer *unused) {
-    bool is_open = connections < connections_max && !timer_is_running(&rest);
-    sd_event_source_set_enabled(door, is_open ? SD_EVENT_ON : SD_EVENT_OFF);
+void lane_wake(struct MHD_Connection *connection) {
+    timer_start(&caller_on(connection)->lane->timer, 0, run);
+}
+
+static void note_idle(struct caller *caller) {
+    caller->idle_since = monotonic_now();
+    list_append(&idlers, &caller->link);
+}
+
+void lane_note_work(struct MHD_Connection *connection, bool has_work) {
+    list_remove(&caller_on(connection)->link);
+    if (!has_work)
+        note_idle(caller_on(connection));
+}
+
+static void open_door(struct timer *unused) {
+    timer_stop(&rest);
+    sd_event_source_set_enabled(door, SD_EVENT_ON);
+}
+
+/* Or clients with no token could hold every connection, by sending a byte now and then. */
+static void make_room(void) {
+    struct caller *oldest = LIST_FIRST(&idlers, struct caller, link);
+    if (oldest && monotonic_now() - oldest->idle_since >= GRACE) {
+        list_remove(&oldest->link);
+        shutdown(oldest->socket, SHUT_RDWR);
+    }
+    sd_event_source_set_enabled(door, SD_EVENT_OFF);
+    timer_start(&rest, REST, open_door);
 }
 
 static void on_connection(void *userdata, struct MHD_Connection *connection, void **context,
                           enum MHD_ConnectionNotificationCode code) {
-    struct lane *lane = *context = userdata;
-    int change = code == MHD_CONNECTION_NOTIFY_STARTED ? 1 : -1;
-    lane->connections += change;
-    connections += change;
-    update_door(NULL);
+    struct lane *lane = userdata;
+    bool has_started = code == MHD_CONNECTION_NOTIFY_STARTED;
+    struct caller *caller = *context = has_started ? NEW(struct caller) : *context;
+    lane->connections += has_started ? 1 : -1;
+    connections += has_started ? 1 : -1;
+    if (has_started) {
+        caller->lane = lane;
+        caller->socket =
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+        note_idle(caller);
+        return;
+    }
+    list_remove(&caller->link);
+    free(caller);
+    open_door(NULL);
 }
 
 static struct lane *add_lane(void) {
@@ -87,6 +130,8 @@ static struct lane *lane_with_room(void) {
 }
 
 static int on_callers(sd_event_source *source, int listener, uint32_t events, void *unused) {
+    if (connections >= connections_max)
+        make_room();
     for (unsigned i = 0; i < ACCEPTS_AT_ONCE && connections < connections_max; i++) {
         struct sockaddr_storage address;
         socklen_t size = sizeof address;
@@ -94,7 +139,7 @@ static int on_callers(sd_event_source *source, int listener, uint32_t events, vo
             accept4(listener, (struct sockaddr *)&address, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0) {
             if (errno != EAGAIN && errno != ECONNABORTED)
-                timer_start(&rest, REST, update_door);
+                make_room();
             break;
         }
         struct lane *lane = lane_with_room();
@@ -102,7 +147,6 @@ static int on_callers(sd_event_source *source, int listener, uint32_t events, vo
         MHD_add_connection(lane->daemon, fd, (struct sockaddr *)&address, size);
         timer_start(&lane->timer, 0, run);
     }
-    update_door(NULL);
     return 0;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <microhttpd.h>
+#include <stdbool.h>
 
 #include "base/failure.h"
 
@@ -13,3 +14,5 @@ int lanes_start(int listener, unsigned max_connections, daemon_maker *make,
                 struct failure *failure);
 /* Without a thread of its own, a daemon does not wake itself when a connection has work again. */
 void lane_wake(struct MHD_Connection *connection);
+/* When no more can be taken, the connection that has been without work for longest makes room. */
+void lane_note_work(struct MHD_Connection *connection, bool has_work);

@@ -355,6 +355,8 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
         random_id(exchange->request.id, sizeof exchange->request.id);
         request_hook(&exchange->request, NULL, NULL);
         handlers->begin(&exchange->request, path);
+        if (exchange->request.token && !exchange->response)
+            lane_note_work(connection, true);
     }
 
     if (exchange->phase == READING_HEADERS)
@@ -389,6 +391,8 @@ static void on_request_end(void *unused, struct MHD_Connection *connection, void
     struct request *request = &exchange->request;
     log_request(exchange, code == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     request_hook(request, NULL, NULL);
+    if (request->token)
+        lane_note_work(connection, false);
     handlers->end(request, exchange->status, code == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     for (size_t i = 0; i < ROUTE_PARAMETERS_MAX; i++)
         free(request->parameters[i]);

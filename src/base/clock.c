@@ -1,6 +1,7 @@
 #include "base/clock.h"
 
 #include <ctype.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -21,6 +22,20 @@ uint64_t monotonic_now(void) {
 
 uint64_t wall_now(void) {
     return read_clock(CLOCK_REALTIME);
+}
+
+uint64_t cautious_now(void) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static uint64_t lead; /* of this clock over the time since the boot */
+    static uint64_t last;
+    pthread_mutex_lock(&lock);
+    uint64_t uptime = read_clock(CLOCK_BOOTTIME), wall = wall_now();
+    uint64_t wanted = MAX(wall, uptime) - uptime;
+    lead = last ? MAX(lead, MIN(wanted, lead + (uptime - last))) : wanted;
+    last = uptime;
+    uint64_t now = MIN(wall, uptime + lead);
+    pthread_mutex_unlock(&lock);
+    return now;
 }
 
 int milliseconds_until(uint64_t time) {

@@ -12,6 +12,9 @@
 
 uint64_t monotonic_now(void);
 uint64_t wall_now(void);
+/* For deleting by age. It follows the wall clock, but from its first call it goes no more than
+ * twice as fast as time does, so a clock that is set far ahead by mistake costs no data. */
+uint64_t cautious_now(void);
 
 /* As a timeout for epoll, from a monotonic time; UINT64_MAX is never. */
 int milliseconds_until(uint64_t time);

@@ -56,6 +56,10 @@ int frame_take(struct buffer *buffer, size_t json_max, struct frame *ret_frame) 
 }
 
 json_t *frame_json(const struct frame *frame) {
+    struct json_weight weight = json_weigh(frame->data, frame->size);
+    if (weight.commas >= AGENT_VALUES_MAX || weight.containers > AGENT_CONTAINERS_MAX ||
+        weight.depth > AGENT_DEPTH_MAX)
+        return NULL;
     json_t *value = json_loadb(frame->data, frame->size, JSON_ALLOW_NUL, NULL);
     if (json_is_object(value))
         return value;

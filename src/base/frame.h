@@ -21,5 +21,5 @@ void frame_append_data(struct buffer *buffer, const char *data, size_t size);
  * nor a frame of bytes AGENT_DATA_MAX. */
 int frame_take(struct buffer *buffer, size_t json_max, struct frame *ret_frame);
 
-/* The frame's JSON object, or NULL if it holds anything else. */
+/* The frame's JSON object, or NULL if it holds anything else, or too much. */
 json_t *frame_json(const struct frame *frame);

@@ -45,6 +45,25 @@ json_t *json_get_parsed(const json_t *object, const char *key) {
     return json_loads(json_get_string(object, key) ?: "", 0, NULL);
 }
 
+struct json_weight json_weigh(const char *text, size_t size) {
+    struct json_weight weight = {0};
+    bool in_string = false;
+    for (size_t i = 0, depth = 0; i < size; i++) {
+        if (text[i] == '"') {
+            in_string = !in_string;
+        } else if (in_string) {
+            i += text[i] == '\\';
+        } else if (text[i] == '[' || text[i] == '{') {
+            weight.containers++;
+            weight.depth += depth++ == weight.depth;
+        } else {
+            depth -= depth > 0 && (text[i] == ']' || text[i] == '}');
+            weight.commas += text[i] == ',';
+        }
+    }
+    return weight;
+}
+
 bool json_lists(const json_t *array, const char *string) {
     for (size_t i = 0; i < json_array_size(array); i++)
         if (strcasecmp(json_string_value(json_array_get(array, i)) ?: "", string) == 0)

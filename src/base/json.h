@@ -21,6 +21,12 @@ uint64_t json_get_duration(const json_t *object, const char *key);
 /* An object or an array that is stored in a member as text. NULL if there is none. */
 json_t *json_get_parsed(const json_t *object, const char *key);
 
+/* A parsed value takes many times the memory of its text, so a stranger's is weighed first. */
+struct json_weight {
+    size_t commas, containers, depth;
+};
+struct json_weight json_weigh(const char *text, size_t size);
+
 /* In any letter case. */
 bool json_lists(const json_t *array, const char *string);
 

@@ -45,10 +45,13 @@ int message_receive(int socket, void *message, size_t size, struct message_fds *
         received.count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
         memcpy(received.fds, rights.space + CMSG_LEN(0), received.count * sizeof(int));
     }
-    if ((size_t)count != size || (envelope.msg_flags & (MSG_TRUNC | MSG_CTRUNC))) {
+    received.were_lost = envelope.msg_flags & MSG_CTRUNC;
+    bool is_bad = (size_t)count != size || (envelope.msg_flags & MSG_TRUNC) ||
+                  (received.were_lost && !ret_fds);
+    if (is_bad || received.were_lost)
         message_fds_close(&received);
+    if (is_bad)
         return count == 0 ? -EPIPE : -EBADMSG;
-    }
     if (ret_fds)
         *ret_fds = received;
     return 0;

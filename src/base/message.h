@@ -1,6 +1,7 @@
 /* Fixed-size messages with descriptors attached, over SOCK_SEQPACKET sockets. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #define MESSAGE_FDS_MAX 24
@@ -8,6 +9,7 @@
 struct message_fds {
     int fds[MESSAGE_FDS_MAX];
     size_t count;
+    bool were_lost; /* some came, and the receiver had no room: it has none of them */
 };
 
 /* `fds` may be NULL, and stays the caller's. */

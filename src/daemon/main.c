@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/workers.h"
 #include "daemon/check.h"
+#include "daemon/filter.h"
 #include "daemon/privileges.h"
 #include "daemon/reload.h"
 #include "isolation/folder.h"
@@ -189,6 +190,8 @@ static int start_as_core(struct failure *failure) {
     imports_configure(admission_spare_disk);
     connector_start();
     broker_start();
+    if (filter_install(equal(isolation_name(), "kvm"), failure) < 0)
+        return failure->error;
     /* Under systemd's watchdog, a loop that hangs gets the daemon restarted. */
     sd_event_set_watchdog(loop(), true);
     tokens_load("admin.token", on_tokens_loaded);
@@ -252,6 +255,7 @@ int main(int argc, char **argv) {
     }
 
     umask(077);
+    cautious_now();
     signal(SIGPIPE, SIG_IGN);
     struct failure failure;
     if (start_as_root(&failure) < 0 || start_as_core(&failure) < 0)

@@ -1,6 +1,8 @@
 #include "egress/confine.h"
 
 #include <errno.h>
+#include <linux/netlink.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -37,10 +39,29 @@ static const int common_calls[] = {
     -1,
 };
 
+static bool allow_with(scmp_filter_ctx filter, int call, uint64_t mask, uint64_t first_argument) {
+    return seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 1,
+                            SCMP_A0(SCMP_CMP_MASKED_EQ, mask, first_argument)) == 0;
+}
+
+/* A filter cannot read the flags of clone3. The C library then takes clone. */
+static bool allow(scmp_filter_ctx filter, int call) {
+    if (call == SCMP_SYS(clone))
+        return allow_with(filter, call, CLONE_THREAD, CLONE_THREAD) &&
+               seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0) == 0;
+    if (call == SCMP_SYS(socket))
+        return allow_with(filter, call, UINT32_MAX, AF_INET) &&
+               allow_with(filter, call, UINT32_MAX, AF_INET6) &&
+               allow_with(filter, call, UINT32_MAX, AF_UNIX) &&
+               seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 2, SCMP_A0(SCMP_CMP_EQ, AF_NETLINK),
+                                SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE)) == 0;
+    return seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0) == 0;
+}
+
 static bool allow_all(scmp_filter_ctx filter, const int *calls, bool *opens) {
     bool good = true;
     for (; *calls != -1; calls++) {
-        good &= seccomp_rule_add(filter, SCMP_ACT_ALLOW, *calls, 0) == 0;
+        good &= allow(filter, *calls);
         *opens |= *calls == SCMP_SYS(openat);
     }
     return good;

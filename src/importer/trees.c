@@ -16,6 +16,11 @@
 #define ENTRY_BYTES ((int64_t)(4 * KIB))
 #define PATH_BYTES_MAX 4000
 
+static void free_archive(struct archive **archive) {
+    archive_free(*archive);
+}
+#define AUTO_ARCHIVE __attribute__((cleanup(free_archive)))
+
 struct source {
     const struct buffer *lead;
     int fd;
@@ -127,7 +132,7 @@ static int64_t unpack_entry(struct archive *reader, struct archive *disk,
 int64_t unpack_tar(const struct buffer *lead, int input, bool is_public, uint64_t most,
                    struct failure *failure) {
     struct source source = {lead, input};
-    struct archive *reader = archive_read_new(), *disk = archive_write_disk_new();
+    AUTO_ARCHIVE struct archive *reader = archive_read_new(), *disk = archive_write_disk_new();
     /* The library's own gzip does not check the checksum. */
     archive_read_support_filter_program_signature(reader, "gzip -d", "\x1f\x8b", 2);
     archive_read_support_filter_xz(reader);

@@ -98,7 +98,10 @@ static void take(struct channel *channel, json_t *packet, struct message_fds *fd
     }
     LIST_FOR_EACH (struct question, question, &channel->questions, link) {
         if (question->id == json_get_integer(packet, "id")) {
-            settle(question, packet, fds->count > 0 ? take_fd(&fds->fds[0]) : -1);
+            settle(question, packet,
+                   fds->count > 0   ? take_fd(&fds->fds[0])
+                   : fds->were_lost ? -EMFILE
+                                    : -1);
             return;
         }
     }

@@ -16,7 +16,8 @@ struct channel_handler {
     bool takes_sockets;
 };
 
-/* `reply` is NULL if none came. The callee takes `socket`, which may be -1. */
+/* `reply` is NULL if none came. The callee takes `socket`, which may be -1, or
+ * -EMFILE if there was no room for it. */
 typedef void reply_callback(void *userdata, json_t *reply, int socket);
 
 /* Takes the socket. */

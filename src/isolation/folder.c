@@ -138,7 +138,7 @@ void consoles_forget_old(void) {
         if (fstatat(dirfd(directory), entry->d_name, &status, 0) < 0 || !S_ISREG(status.st_mode))
             continue;
         uint64_t time = status.st_mtime * SECOND;
-        if (time + CONSOLE_LIFETIME < wall_now()) {
+        if (time + CONSOLE_LIFETIME < cautious_now()) {
             unlinkat(dirfd(directory), entry->d_name, 0);
             continue;
         }

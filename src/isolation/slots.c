@@ -107,7 +107,8 @@ static int on_launcher(sd_event_source *unused, int fd, uint32_t events, void *u
         log_error("cannot kill the sandbox in slot %u: %s", reply.slot, strerror(-reply.error));
     AUTO_FREE struct queued_request *asked = LIST_FIRST(&unanswered, struct queued_request, link);
     list_remove(&asked->link);
-    asked->callback(asked->userdata, reply.error, files.count > 0 ? files.fds[0] : -1);
+    asked->callback(asked->userdata, files.were_lost ? -EMFILE : reply.error,
+                    files.count > 0 ? files.fds[0] : -1);
     return 0;
 }
 

@@ -314,7 +314,8 @@ void images_collect(void) {
             parcel_remove_files(image->id);
         if (image_is_current(image) || arrival_of(image->id) || parcel_is_in_use(image->id))
             image->last_used = wall_now();
-        double unused_days = (double)(wall_now() - MIN(image->last_used, wall_now())) / DAY;
+        uint64_t now = cautious_now();
+        double unused_days = (double)(now - MIN(image->last_used, now)) / DAY;
         if (has_lost_its_tenant(image) ||
             (settings->keep_unused_days > 0 && unused_days > settings->keep_unused_days))
             image_delete(image, ACTOR_SYSTEM, NULL, NULL);

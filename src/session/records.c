@@ -267,5 +267,5 @@ int records_recover(struct failure *failure) {
 
 void records_forget_old(void) {
     database_query("DELETE FROM sessions WHERE ended <= ?",
-                   json_pack("[I]", (json_int_t)(wall_now() - RETENTION)), NULL, NULL);
+                   json_pack("[I]", (json_int_t)(cautious_now() - RETENTION)), NULL, NULL);
 }

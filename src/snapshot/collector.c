@@ -79,7 +79,7 @@ static int read_manifest(const struct realm *realm, const char *folder, const ch
     if (result < 0)
         return result == -ENOENT ? 0 : result;
     uint64_t expires = json_get_integer(manifest.header, "expires_us");
-    if (expires <= wall_now())
+    if (expires <= cautious_now())
         return objects()->remove(realm_name(realm, folder, name).text, failure);
 
     sweep->bytes += manifest_cost(&manifest);

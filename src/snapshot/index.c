@@ -112,6 +112,6 @@ void index_reconcile(const char *tenant, json_t *snapshots) {
                             json_pack("[s, o]", tenant, kept), on_removed);
     transaction_add_watched(
         transaction, "DELETE FROM snapshots WHERE tenant = ? AND expires <= ? RETURNING summary",
-        json_pack("[s, I]", tenant, (json_int_t)wall_now()), on_expired);
+        json_pack("[s, I]", tenant, (json_int_t)cautious_now()), on_expired);
     transaction_commit(transaction, NULL, NULL);
 }

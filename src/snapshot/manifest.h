@@ -34,7 +34,7 @@ static inline size_t manifest_count(const struct manifest *manifest) {
 }
 
 static inline struct piece *manifest_piece(const struct manifest *manifest, size_t index) {
-    return (struct piece *)manifest->pieces.data + index;
+    return manifest->pieces.data ? (struct piece *)manifest->pieces.data + index : NULL;
 }
 
 /* What it counts against a quota: more than its size, since each collection reads it. */

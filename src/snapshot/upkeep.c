@@ -97,7 +97,7 @@ static void on_surveyed(struct job *job) {
         log_info("every key is under the current master key, and the others can go");
     for (size_t i = 0; i < json_array_size(names); i++)
         upkeep_plan(json_string_value(json_array_get(names, i)), 0);
-    survey_due = MIN(survey_due, wall_now() + (work.result == 0 ? HOUR : RETRY_PERIOD));
+    survey_due = MIN(survey_due, cautious_now() + (work.result == 0 ? HOUR : RETRY_PERIOD));
     work.is_running = false;
     plan_review();
 }
@@ -119,7 +119,7 @@ static void remove_ended_sessions(const struct owner *owner) {
 static void on_swept(struct job *job) {
     struct owner *owner = work.owner;
     struct tenant *tenant = tenant_find(owner->name);
-    uint64_t now = wall_now(), next = owner->sweep.next_expiry;
+    uint64_t now = cautious_now(), next = owner->sweep.next_expiry;
     if (work.result < 0) {
         log_warning("cannot collect the snapshots of %s: %s", owner->name, work.failure.text);
         next = now + RETRY_PERIOD;
@@ -140,9 +140,9 @@ static void on_swept(struct job *job) {
 static void begin_sweep(struct owner *owner) {
     const struct tenant *tenant = tenant_find(owner->name);
     /* A round that only finishes the last has not looked for anything new. */
-    owner->due = *owner->sweep.announcement.text ? wall_now() : UINT64_MAX;
+    owner->due = *owner->sweep.announcement.text ? cautious_now() : UINT64_MAX;
     work.owner = owner;
-    work.began = wall_now();
+    work.began = cautious_now();
     work.counted = tenant ? tenant->stored_bytes : 0;
     index_note_sweep();
     submit_lone_job(&work.job, sweep, on_swept);
@@ -152,7 +152,7 @@ static void review(struct timer *unused) {
     if (work.is_running)
         return;
     struct owner *first = NULL;
-    uint64_t now = wall_now(), next = survey_due;
+    uint64_t now = cautious_now(), next = survey_due;
     LIST_FOR_EACH (struct owner, owner, &owners, link) {
         uint64_t due = MAX(owner->due, owner->rest_until);
         if (owner->due == UINT64_MAX && owner->rest_until < now) {
@@ -167,7 +167,7 @@ static void review(struct timer *unused) {
     }
     work.is_running = next <= now;
     if (!work.is_running) {
-        timer_start(&timer, next - now, review);
+        timer_start(&timer, MIN(next - now, HOUR), review);
     } else if (first) {
         begin_sweep(first);
     } else {

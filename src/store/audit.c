@@ -121,7 +121,7 @@ static void on_last_expired(void *unused, json_t *rows, const struct failure *fa
 }
 
 void audit_prune(void) {
-    uint64_t retention = (uint64_t)(settings->retention_days * DAY), now = wall_now();
+    uint64_t retention = (uint64_t)(settings->retention_days * DAY), now = cautious_now();
     if (is_pruning || retention == 0 || retention > now)
         return;
     is_pruning = true;

@@ -88,5 +88,5 @@ void idempotency_release(struct key_claim *claim) {
 
 void idempotency_forget_old(void) {
     database_query("DELETE FROM idempotency_keys WHERE created <= ?",
-                   json_pack("[I]", (json_int_t)(wall_now() - KEY_LIFETIME)), NULL, NULL);
+                   json_pack("[I]", (json_int_t)(cautious_now() - KEY_LIFETIME)), NULL, NULL);
 }

@@ -95,7 +95,10 @@ void machine_create(const struct vmm_request *request, const int *fds) {
     savable = request->operation == VMM_BOOT && (request->flags & VMM_FLAG_SAVABLE);
     vm.vcpu_count = shape.vcpus;
 
-    vm.fd = MUST_IOCTL(VMM_KVM_FD, KVM_CREATE_VM, 0);
+    if (MUST_IOCTL(VMM_KVM_FD, KVM_GET_API_VERSION, 0) != KVM_API_VERSION)
+        stop("this host's KVM has another API than version %d", KVM_API_VERSION);
+    /* Even a stop or a freeze interrupts it. */
+    vm.fd = must_call(TEMP_FAILURE_RETRY(ioctl(VMM_KVM_FD, KVM_CREATE_VM, 0)), "KVM_CREATE_VM");
     /* Once the interrupt controller exists, each new memory slot waits out a grace period. */
     create_memory();
     create_disk(request, fds);

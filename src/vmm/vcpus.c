@@ -8,6 +8,7 @@
 
 #include "jailed/report.h"
 #include "vmm/bus.h"
+#include "vmm/exits.h"
 
 #define STACK_BYTES (256 * KIB)
 
@@ -33,31 +34,6 @@ static void wait_while_parked(void) {
     parked--;
 }
 
-static void serve_port(struct kvm_run *run) {
-    uint8_t *data = (uint8_t *)run + run->io.data_offset;
-    for (size_t i = 0; i < (size_t)run->io.count * run->io.size; i++)
-        bus_access_port(run->io.port + i % run->io.size, data + i,
-                        run->io.direction == KVM_EXIT_IO_OUT);
-}
-
-static void serve_exit(struct kvm_run *run) {
-    switch (run->exit_reason) {
-    case KVM_EXIT_MMIO:
-        bus_access_memory(run->mmio.phys_addr, run->mmio.data,
-                          MIN(run->mmio.len, sizeof run->mmio.data), run->mmio.is_write);
-        break;
-    case KVM_EXIT_IO:
-        serve_port(run);
-        break;
-    case KVM_EXIT_SHUTDOWN:
-        bus_flush_console();
-        stop("the guest's CPU shut down after a triple fault");
-    default:
-        bus_flush_console();
-        stop("KVM could not go on with the guest (exit reason %u)", run->exit_reason);
-    }
-}
-
 static void *run_vcpu(void *userdata) {
     struct vcpu *vcpu = userdata;
     pthread_mutex_lock(&bus_lock);
@@ -71,7 +47,7 @@ static void *run_vcpu(void *userdata) {
         /* An access is complete only once KVM_RUN has been entered again, so a vCPU parks on EINTR
          * alone. EAGAIN: it has just received its start-up interrupt. */
         if (error == 0)
-            serve_exit(vcpu->run);
+            exit_serve(vcpu->run);
         else if (error == EINTR)
             wait_while_parked();
         else if (error != EAGAIN)

@@ -11,15 +11,19 @@
 static struct block block;
 static uint8_t base[BLOCKS * BLOCK];
 
+static void start_with(const struct disk *disk) {
+    block = (struct block){0};
+    assert_int_equal(poller_init(), 0);
+    assert_int_equal(block_init(&block, disk), 0);
+    driver_start(&block.device);
+}
+
 static void start(bool writable) {
     random_fill(base, sizeof base);
     struct disk disk = {.size = sizeof base, .writable = writable};
     assert_int_equal(disk_push_layer(&disk, make_file("base", base, sizeof base)), 0);
     assert_int_equal(disk_push_layer(&disk, make_file("top", "", 0)), 0);
-    block = (struct block){0};
-    assert_int_equal(poller_init(), 0);
-    assert_int_equal(block_init(&block, &disk), 0);
-    driver_start(&block.device);
+    start_with(&disk);
 }
 
 /* The data is at PAYLOAD, and reaches the device in two uneven parts. */
@@ -30,7 +34,8 @@ static uint8_t request(uint32_t type, uint64_t sector, uint32_t size) {
           {PAYLOAD + 100, size - 100, reads}, {STATUS, 1, true});
     driver_notify();
     virtio_drain(&block.device);
-    assert_true(driver_take(0) > 0);
+    bool is_good = *(uint8_t *)ram(STATUS) == VIRTIO_BLK_S_OK;
+    assert_int_equal(driver_take(0), !reads ? 1 : is_good ? size + 1 : 0);
     return *(uint8_t *)ram(STATUS);
 }
 
@@ -82,6 +87,32 @@ static void a_request_with_no_room_for_its_status_stops_the_device(void **unused
     assert_true(driver_sees_failure());
 }
 
+/* Each block that is read raises the ring's index and names the next block, so the guest need not
+ * even run. */
+static void a_queue_that_feeds_itself_does_not_hold_the_device(void **unused) {
+    enum {
+        COUNT = 4 * QUEUE_SIZE_MAX,
+        STEERING = sizeof(uint16_t) + sizeof(uint64_t)
+    };
+    AUTO_CLOSE int fd = make_file("steering", "", 0);
+    for (uint64_t i = 0; i < COUNT; i++) {
+        uint8_t data[BLOCK] = {0};
+        memcpy(mempcpy(data, &(uint16_t){i + 2}, 2), &(uint64_t){(i + 1) * SECTORS_PER_BLOCK}, 8);
+        assert_int_equal(write_all(fd, data, sizeof data), 0);
+    }
+    struct disk disk = {.size = COUNT * BLOCK};
+    assert_int_equal(disk_push_layer(&disk, dup(fd)), 0);
+    start_with(&disk);
+    uint64_t index = (uint8_t *)&driver_ring(0).avail->idx - memory.mapping;
+    OFFER(0, {DATA, sizeof(struct virtio_blk_outhdr)}, {index, 2, true}, {DATA + 8, 8, true},
+          {PAYLOAD, BLOCK - STEERING, true}, {STATUS, 1, true});
+
+    virtio_process(&block.device);
+
+    assert_in_range(driver_ring(0).used->idx + !!block.busy, 1, QUEUE_SIZE_MAX);
+    virtio_drain(&block.device);
+}
+
 static int submit_directly(int opcode, unsigned flags) {
     struct io_uring_sqe *entry = io_uring_get_sqe(&block.ring);
     io_uring_prep_rw(opcode, entry, 0, NULL, 0, 0);
@@ -105,4 +136,5 @@ UNIT_TESTS(TEST(a_layered_disk_reads_as_a_flat_one_and_spares_its_base),
            TEST(a_request_off_the_disk_or_off_a_block_is_an_error),
            TEST(a_read_only_disk_takes_no_write),
            TEST(a_request_with_no_room_for_its_status_stops_the_device),
+           TEST(a_queue_that_feeds_itself_does_not_hold_the_device),
            TEST(the_ring_can_do_nothing_but_read_and_write_the_disk))

@@ -40,6 +40,7 @@ static void a_big_packet_waits_until_it_has_all_its_buffers(void **unused) {
     AUTO_CLOSE int tap = start(true);
     char packet[2 * ROOM + 1];
     random_fill(packet, sizeof packet);
+    memset(packet, 0, HEADER);
     assert_int_equal(write(tap, packet, sizeof packet), sizeof packet);
 
     for (int i = 0; i < 3; i++) {
@@ -66,6 +67,21 @@ static void a_packet_that_can_never_fit_holds_up_no_other(void **unused) {
     assert_int_equal(driver_take(NET_RECEIVE), 60);
 }
 
-UNIT_TESTS(TEST(a_packet_goes_out_whole_and_one_of_a_wrong_size_does_not),
+static void a_driver_gets_no_offload_that_it_has_not_agreed_to(void **unused) {
+    AUTO_CLOSE int tap = start(false);
+    const struct virtio_net_hdr_v1 headers[] = {{VIRTIO_NET_HDR_F_NEEDS_CSUM},
+                                                {.gso_type = VIRTIO_NET_HDR_GSO_TCPV4},
+                                                {VIRTIO_NET_HDR_F_DATA_VALID, .hdr_len = 3}};
+    for (size_t i = 0; i < ARRAY_SIZE(headers); i++)
+        assert_int_equal(write(tap, &headers[i], HEADER), HEADER);
+    OFFER(NET_RECEIVE, {DATA, ROOM, true});
+    driver_notify();
+
+    assert_memory_equal(ram(DATA), (&(struct virtio_net_hdr_v1){.hdr_len = 3, .num_buffers = 1}),
+                        HEADER);
+}
+
+UNIT_TESTS(TEST(a_driver_gets_no_offload_that_it_has_not_agreed_to),
+           TEST(a_packet_goes_out_whole_and_one_of_a_wrong_size_does_not),
            TEST(a_big_packet_waits_until_it_has_all_its_buffers),
            TEST(a_packet_that_can_never_fit_holds_up_no_other))

@@ -37,14 +37,15 @@ static void renew(struct client *client) {
 static void *keep_alive(void *unused) {
     struct client client;
     struct failure failure;
-    for (int result = client_open(&client, &failure); result == 0;) {
+    if (client_open(&client, &failure) < 0)
+        return NULL;
+    for (;;) {
         usleep(MIN(timeout_s, 3000) * 1000000 / RENEWALS_PER_TIMEOUT);
         pthread_mutex_lock(&lock);
         if (id)
             renew(&client);
         pthread_mutex_unlock(&lock);
     }
-    return NULL;
 }
 
 static bool is_live(struct client *client) {

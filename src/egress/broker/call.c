@@ -22,7 +22,7 @@ struct call {
     int guest, core;
     struct http_head request;
     struct buffer input, body;
-    json_t *grant;
+    json_t *grant, *token_answer;
 
     struct mask mask;
     struct buffer head; /* of the response, as it arrives */
@@ -101,11 +101,11 @@ static const char *get_credential(struct call *call) {
     if (token || !json_object_get(call->grant, "token_url"))
         return token ?: secret;
     struct failure failure;
-    json_t *answer;
-    if (service_fetch_token(call->grant, &answer, &failure) < 0) {
+    if (service_fetch_token(call->grant, &call->token_answer, &failure) < 0) {
         refuse(call, 502, failure.text);
         return NULL;
     }
+    const json_t *answer = call->token_answer;
     const char *lifetime = json_get_string(answer, "expires_in");
     packet_send(call->core, json_pack("{s:s, s:O, s:f}", "op", "token", "token",
                                       json_object_get(answer, "access_token"), "lifetime_s",
@@ -207,7 +207,8 @@ static void call_service(struct call *call, const char *credential) {
     const char *method = call->request.method;
     CURL *curl = service_open(call->grant, json_get_string(call->grant, "url"));
     mask_add(&call->mask, credential, COVER);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, fields_for(call, credential));
+    struct curl_slist *fields = fields_for(call, credential);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, fields);
     if (call->body.size > 0 || http_field(&call->request, "Content-Length")) {
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)call->body.size);
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call->body.data ?: "");
@@ -223,6 +224,8 @@ static void call_service(struct call *call, const char *credential) {
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     call->next_report = monotonic_now() + REPORT_PERIOD;
     CURLcode code = curl_easy_perform(curl);
+    curl_easy_cleanup(curl);
+    curl_slist_free_all(fields);
 
     /* Before the guest has its end, and can ask what it has used. */
     report(call, "result");
@@ -243,4 +246,11 @@ void call_serve(int guest, int core) {
                                  : NULL;
     if (credential)
         call_service(&call, credential);
+    http_head_free(&call.request);
+    buffer_free(&call.input);
+    buffer_free(&call.body);
+    buffer_free(&call.head);
+    mask_free(&call.mask);
+    json_decref(call.grant);
+    json_decref(call.token_answer);
 }

@@ -41,7 +41,6 @@ static const int calls[] = {
     SCMP_SYS(getgid),
     SCMP_SYS(getegid),
     /* The thread on which libcurl resolves. */
-    SCMP_SYS(clone3),
     SCMP_SYS(clone),
     SCMP_SYS(rseq),
     SCMP_SYS(set_robust_list),

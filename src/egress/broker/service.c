@@ -37,28 +37,36 @@ static size_t collect(char *data, size_t one, size_t size, void *userdata) {
     return text->size <= TOKEN_ANSWER_MAX ? size : 0;
 }
 
-/* The process ends with its one call, and frees nothing of libcurl's. */
+static char *escape(const char *text) {
+    char *escaped = curl_easy_escape(NULL, text, 0), *copy = copy_string(escaped ?: "");
+    curl_free(escaped);
+    return copy;
+}
+
 int service_fetch_token(const json_t *grant, json_t **ret_answer, struct failure *failure) {
     CURL *curl = service_open(grant, json_get_string(grant, "token_url"));
-    const char *scope = json_get_string(grant, "oauth_scope") ?: "";
-    AUTO_FREE char *form = format_string("grant_type=client_credentials%s%s",
-                                         *scope ? "&scope=" : "", curl_easy_escape(curl, scope, 0));
+    AUTO_FREE char *scope = escape(json_get_string(grant, "oauth_scope") ?: ""),
+                   *id = escape(json_get_string(grant, "client_id")),
+                   *secret = escape(json_get_string(grant, "secret")),
+                   *form = format_string("grant_type=client_credentials%s%s",
+                                         *scope ? "&scope=" : "", scope);
     AUTO_BUFFER struct buffer text = {0};
-    curl_easy_setopt(curl, CURLOPT_USERNAME,
-                     curl_easy_escape(curl, json_get_string(grant, "client_id"), 0));
-    curl_easy_setopt(curl, CURLOPT_PASSWORD,
-                     curl_easy_escape(curl, json_get_string(grant, "secret"), 0));
+    char accept[] = "Accept: application/json";
+    struct curl_slist fields = {accept};
+    curl_easy_setopt(curl, CURLOPT_USERNAME, id);
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, secret);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, form);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, curl_slist_append(NULL, "Accept: application/json"));
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, &fields);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT, TOKEN_TIMEOUT_S);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &text);
     CURLcode code = curl_easy_perform(curl);
+    long status = 0;
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_cleanup(curl);
     if (code != CURLE_OK)
         return fail(failure, -EIO, "the scope's token cannot be had: %s", curl_easy_strerror(code));
 
-    long status = 0;
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     AUTO_JSON json_t *answer = json_loadb(text.data ?: "", text.size, 0, NULL);
     const char *token = json_get_string(answer, "access_token") ?: "";
     if (status != 200 || !*token || strlen(token) > SECRET_BYTES_MAX ||

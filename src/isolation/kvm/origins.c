@@ -61,7 +61,8 @@ struct digest_text origin_of(const char *sandbox_id) {
 static bool is_idle(const char *folder) {
     AUTO_FREE char *memory = snapshot_path(folder, SNAPSHOT_MEMORY);
     struct stat status, file;
-    return stat(folder, &status) == 0 && status.st_mtime * SECOND + UNUSED_LIFETIME < wall_now() &&
+    return stat(folder, &status) == 0 &&
+           status.st_mtime * SECOND + UNUSED_LIFETIME < cautious_now() &&
            (stat(memory, &file) < 0 || file.st_nlink == 1);
 }
 

@@ -100,7 +100,9 @@ static void on_dialled(void *userdata, json_t *reply, int given) {
     const char *reason = objection && objection->why ? objection->reason : "unwalled";
     if (socket >= 0 && address_parse(json_get_string(reply, "address") ?: "", &address))
         reason = blocklist_blocks(address_format(&address).text) ? "blocked-address" : NULL;
-    if (!goes_on(attempt, reason, json_get_string(reply, "cause")))
+    if (!goes_on(attempt, socket == -EMFILE ? "unreachable" : reason,
+                 socket == -EMFILE ? "the host is out of descriptors"
+                                   : json_get_string(reply, "cause")))
         return;
     struct network *network = &attempt->session->network;
     traffic_note_allowed(&network->traffic, attempt->host, attempt->port,

@@ -20,8 +20,10 @@ static uint32_t bit_of(const struct block *block, const struct block_request *re
 
 static void finish(struct block *block, struct block_request *request, uint8_t status) {
     *request->status = status;
+    /* Section 2.7.8.2: the length counts only bytes that were written without a gap. */
     size_t data_written = request->is_write ? 0 : request->done;
-    virtio_push(&block->device, 0, request->head, data_written + sizeof status);
+    virtio_push(&block->device, 0, request->head,
+                data_written + (data_written == request->bytes_before_status));
     block->busy &= ~bit_of(block, request);
 }
 
@@ -66,12 +68,13 @@ static void begin(struct block *block, const struct chain *chain) {
     request->head = chain->head;
     request->offset = header.sector * SECTOR;
     request->done = 0;
-    scatter_slice(&chain->writable, chain->writable.size - 1, 1, &request->piece);
+    request->bytes_before_status = chain->writable.size - 1;
+    scatter_slice(&chain->writable, request->bytes_before_status, 1, &request->piece);
     request->status = request->piece.parts[0].iov_base;
     if (request->is_write)
         scatter_slice(&chain->readable, sizeof header, SIZE_MAX, &request->data);
     else
-        scatter_slice(&chain->writable, 0, chain->writable.size - 1, &request->data);
+        scatter_slice(&chain->writable, 0, request->bytes_before_status, &request->data);
 
     if (header.type != VIRTIO_BLK_T_IN && header.type != VIRTIO_BLK_T_OUT)
         finish(block, request, VIRTIO_BLK_S_UNSUPP);
@@ -128,11 +131,12 @@ static void on_timer(struct watch *watch, uint32_t events) {
 
 static void process(struct virtio_device *device) {
     struct block *block = block_of(device);
+    /* One ring's worth: whatever the guest adds meanwhile comes with a notification. */
+    unsigned left = QUEUE_SIZE_MAX;
     /* What the page cache holds completes during the submission, and is answered at once. */
     do {
         struct chain chain;
-        for (unsigned i = 0;
-             i < QUEUE_SIZE_MAX && block->busy != UINT32_MAX && take_request(block, &chain); i++)
+        for (; left > 0 && block->busy != UINT32_MAX && take_request(block, &chain); left--)
             begin(block, &chain);
         io_uring_submit(&block->ring);
     } while (reap(block));

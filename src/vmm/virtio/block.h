@@ -20,7 +20,7 @@ struct block_request {
     uint16_t head;
     uint8_t *status;
     uint64_t offset;
-    size_t done;
+    size_t done, bytes_before_status;
     struct scatter data, piece; /* `piece` is the part now with the kernel */
 };
 

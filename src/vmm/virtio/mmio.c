@@ -56,6 +56,8 @@ uint64_t virtio_mmio_read(struct virtio_device *device, uint64_t offset, unsigne
         return registers->status;
     case VIRTIO_MMIO_SHM_LEN_LOW:
     case VIRTIO_MMIO_SHM_LEN_HIGH:
+    case VIRTIO_MMIO_SHM_BASE_LOW:
+    case VIRTIO_MMIO_SHM_BASE_HIGH:
         return UINT32_MAX; /* there is no shared memory region */
     default:
         return 0;

@@ -53,6 +53,17 @@ static bool deliver(struct net *net) {
     return true;
 }
 
+/* Section 5.1.6.4.1. The tap has its offloads on, whatever the driver has agreed to. */
+static bool suits_driver(struct net *net) {
+    uint64_t features = net->device.registers.driver_features;
+    uint8_t *flags = &net->packet[offsetof(struct virtio_net_hdr_v1, flags)];
+    bool is_whole = !net->packet[offsetof(struct virtio_net_hdr_v1, gso_type)];
+    if (features & 1 << VIRTIO_NET_F_GUEST_CSUM)
+        return is_whole || features & 1 << VIRTIO_NET_F_GUEST_TSO4;
+    *flags &= ~VIRTIO_NET_HDR_F_DATA_VALID;
+    return is_whole && !*flags;
+}
+
 /* Returns whether there is one. */
 static bool fetch_packet(struct net *net) {
     ssize_t size = net->is_readable
@@ -70,7 +81,7 @@ static void process(struct virtio_device *device) {
     bool is_stuck = false;
     for (unsigned i = 0; i < QUEUE_SIZE_MAX && !is_stuck && (net->waiting || fetch_packet(net));
          i++) {
-        is_stuck = !deliver(net);
+        is_stuck = suits_driver(net) && !deliver(net);
         net->waiting = is_stuck ? net->waiting : 0;
     }
     if (net->tap.fd >= 0)

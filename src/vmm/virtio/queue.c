@@ -8,6 +8,7 @@
 #define RING_FLAGS 0
 #define RING_INDEX 2
 #define RING_ENTRIES 4
+#define RING_OVERHEAD 6
 
 static bool area_is_valid(struct guest_memory *memory, uint64_t address, uint64_t size,
                           uint64_t alignment) {
@@ -19,9 +20,9 @@ bool virtqueue_is_valid(const struct virtqueue *queue, struct guest_memory *memo
     return size > 0 && size <= QUEUE_SIZE_MAX && powerof2(size) &&
            area_is_valid(memory, queue->descriptors, size * sizeof(struct vring_desc),
                          VRING_DESC_ALIGN_SIZE) &&
-           area_is_valid(memory, queue->available, RING_ENTRIES + size * sizeof(uint16_t),
+           area_is_valid(memory, queue->available, RING_OVERHEAD + size * sizeof(uint16_t),
                          VRING_AVAIL_ALIGN_SIZE) &&
-           area_is_valid(memory, queue->used, RING_ENTRIES + size * sizeof(struct vring_used_elem),
+           area_is_valid(memory, queue->used, RING_OVERHEAD + size * sizeof(struct vring_used_elem),
                          VRING_USED_ALIGN_SIZE);
 }
 

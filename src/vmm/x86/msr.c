@@ -86,12 +86,23 @@ static void get_all(int vcpu, union msr_table *table) {
     }
 }
 
+/* KVM lets a VMM set registers that no guest can. */
+static bool are_all_saved(const union msr_table *table) {
+    uint32_t known = 0;
+    for (uint32_t i = 0; i < table->list.nmsrs; i++)
+        for (size_t range = 0; range < ARRAY_SIZE(saved_ranges); range++)
+            known += table->list.entries[i].index - saved_ranges[range].first <
+                     saved_ranges[range].count;
+    return known == table->list.nmsrs;
+}
+
 void msr_state(int vcpu, struct state *state) {
     union msr_table table = {.space = {0}};
     if (!state->loading)
         get_all(vcpu, &table);
     STATE_FIELD(state, table);
-    if (!state->loading || !state_require(state, table.list.nmsrs < MSRS_MAX))
+    if (!state->loading ||
+        !state_require(state, table.list.nmsrs < MSRS_MAX && are_all_saved(&table)))
         return;
 
     /* A saved deadline can be zero with its interrupt undelivered, and the timer would then never

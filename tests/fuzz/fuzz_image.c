@@ -1,0 +1,69 @@
+/* An image's tar and a volume, as the importer takes them; and an image's manifest. */
+#include <dirent.h>
+#include <locale.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "base/program.h"
+#include "image/catalog.h"
+#include "importer/image.h"
+#include "importer/trees.h"
+#include "importer/volume.h"
+#include "support.h"
+
+#define BYTES_MAX (256 * KIB)
+
+static struct image *image;
+
+/* The host's tools are not ours to fuzz. */
+WRAP(run_tool);
+int __wrap_run_tool(const char *package, const char *const *argv, struct buffer *output,
+                    struct failure *failure) {
+    buffer_printf(output, "%064d", 0);
+    return 0;
+}
+
+WRAP(make_squashfs);
+int64_t __wrap_make_squashfs(bool keeps_tree, struct failure *failure) {
+    return close(make_file(SQUASHFS, "", 0));
+}
+
+WRAP(program_start);
+pid_t __wrap_program_start(const char *const *argv, int fd, int as_fd) {
+    return -ENOENT;
+}
+
+void fuzz_prepare(void) {
+    json_setup();
+    setlocale(LC_CTYPE, "C.UTF-8");
+    image = image_add("fuzzed@1", 1);
+}
+
+static size_t count_entries(const char *path) {
+    AUTO_CLOSEDIR DIR *folder = opendir(path);
+    size_t count = 0;
+    while (readdir(folder))
+        count++;
+    return count - 2;
+}
+
+/* The settings come first, as a line of JSON. */
+void fuzz(struct input *input) {
+    char kind = (char)take_number(input, 1);
+    const char *end = memchr(input->data, '\n', input->size);
+    struct input line = take_bytes(input, end ? end + 1 - input->data : 0);
+    AUTO_JSON json_t *settings = json_loadb(line.data, line.size, 0, NULL), *answer = json_object();
+    AUTO_JSON json_t *order = json_pack(
+        "{s:s, s:i, s:b, s:{s:s, s:s}}", "form", "root", "bytes_max", (int)BYTES_MAX, "wants_tree",
+        kind == 'T', "settings", "user", json_get_string(settings, "user") ?: "root", "cwd",
+        json_get_string(settings, "cwd") ?: "/workspace");
+    json_object_set(json_object_get(order, "settings"), "env", json_object_get(settings, "env"));
+    AUTO_CLOSE int file = make_file("input", input->data, input->size);
+    struct failure failure;
+
+    CHECK(mkdir("parcel", 0700) == 0 && chdir("parcel") == 0);
+    if ((kind == 'I' ? import_image : import_volume)(order, file, answer, &failure) == 0)
+        image_adopt(image, settings, ".", &failure);
+    CHECK(chdir(SCRATCH) == 0 && remove_tree("parcel") == 0);
+    CHECK(count_entries(SCRATCH) == 1);
+}
