@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(mayfly VERSION 0.1.0 LANGUAGES C)
 
 option(MAYFLY_UNIT_TESTS "Build the unit tests and the fuzzers, with clang, ASan and UBSan" OFF)
+option(MAYFLY_THREAD_TESTS "Build the threaded code under ThreadSanitizer" OFF)
 option(MAYFLY_TOOLS "Build what the end-to-end tests and the benchmark run" ON)
 
 set(CMAKE_C_STANDARD 17)
@@ -21,6 +22,9 @@ if(MAYFLY_UNIT_TESTS)
     set(instruments -fsanitize=address,undefined,fuzzer-no-link -fprofile-instr-generate)
     add_compile_options(${instruments} -O1 -fno-sanitize-recover=all -fcoverage-mapping)
     add_link_options(${instruments})
+elseif(MAYFLY_THREAD_TESTS)
+    add_compile_options(-fsanitize=thread -O1)
+    add_link_options(-fsanitize=thread)
 else()
     add_compile_definitions($<$<NOT:$<CONFIG:Debug>>:_FORTIFY_SOURCE=2>)
 endif()
@@ -90,10 +94,15 @@ add_custom_command(OUTPUT "${openapi}" DEPENDS docs/openapi.yaml VERBATIM
 set_source_files_properties(src/api/openapi.c PROPERTIES
     COMPILE_DEFINITIONS "OPENAPI_JSON=\"${openapi}\"" OBJECT_DEPENDS "${openapi}")
 
-if(MAYFLY_UNIT_TESTS)
+if(MAYFLY_THREAD_TESTS)
+    add_subdirectory(tests/threads)
+    return()
+elseif(MAYFLY_UNIT_TESTS)
     enable_testing()
     add_subdirectory(tests/unit)
     add_subdirectory(tests/fuzz)
+    # CBMC reads these itself. This is for the linter.
+    add_library(proofs OBJECT tests/proofs/chain.c tests/proofs/translation.c)
     return()
 endif()
 
@@ -170,6 +179,13 @@ endif()
 add_program(inject-system-call tools tests/e2e/tools/inject_system_call.c base)
 add_program(search-memory tools tests/e2e/tools/search_memory.c base)
 add_program(count-allowed-calls tools tests/e2e/tools/count_allowed_calls.c seccomp-filter)
+add_program(at-step tools tests/e2e/tools/at_step.c base)
+add_program(probe-jail tools tests/e2e/tools/probe_jail.c base)
+add_library(shift-clock MODULE tests/e2e/tools/shift_clock.c)
+add_program(unruly-guest tools "tests/e2e/unruly/machine.c;tests/e2e/unruly/rules.c" "")
+set_target_properties(unruly-guest PROPERTIES
+    COMPILE_OPTIONS "-Wall;-Wextra;-Werror;-ffreestanding;-fno-pie;-mgeneral-regs-only"
+    LINK_OPTIONS "-nostdlib;-static;-s;LINKER:-Ttext-segment=0x1000000")
 add_library(bench STATIC tests/bench/api.c tests/bench/guest.c tests/bench/meter.c tests/bench/qemu.c)
 target_link_libraries(bench cli)
 foreach(subject IN ITEMS copies devices program qemu sessions)

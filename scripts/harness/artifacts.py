@@ -21,11 +21,12 @@ class Artifacts:
     build: Path
     kernel: Path | None
     images: Path
+    daemon: str = "mayflyd"
 
 
 def build_programs(preset: str = "release") -> Path:
     """Each checkout has a build tree of its own, in which only what changed is rebuilt."""
-    packages.install(packages.BUILD + (packages.UNIT_TESTS if preset == "unit" else []))
+    packages.install(packages.BUILD + (packages.UNIT_TESTS if preset != "release" else []))
     tree = cache.ROOT / f"{preset}-{cache.key_of(str(CHECKOUT))}"
     with cache.locked(tree):
         if not (tree / "build.ninja").exists():

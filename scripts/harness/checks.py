@@ -13,6 +13,7 @@ from harness import artifacts, cache, packages, tools
 from harness.shell import CHECKOUT, Command, run_main, say
 
 SOURCE_FOLDERS = ".ci configs debian docs guest-agent guest-shim include scripts src tests".split()
+IN_UNIT_TREE = [Path("tests", name) for name in ("fuzz", "proofs", "threads", "unit")]
 NO_TEST_MATCHED = 5
 PYTHON = [sys.executable, "-B", "-m"]
 TSC = "--noEmit --allowJs --checkJs --strict --skipLibCheck --lib es2021 --target es2021".split()
@@ -33,8 +34,8 @@ def shell_scripts() -> list[Path]:
     return [path for path in found if re.match(rb"#.*(bash|/sh)\n", path.read_bytes())]
 
 
-def tidy(tree: Path, sources: list[Path]) -> Command:
-    return ["env", "PYTHONPATH=scripts", *PYTHON, "harness.tidy", tree, *sources]
+def module(name: str, *arguments: str | Path) -> Command:
+    return ["env", "PYTHONPATH=scripts", *PYTHON, f"harness.{name}", *arguments]
 
 
 def end_to_end(isolation: str, *options: str) -> tuple[str, Command]:
@@ -44,7 +45,7 @@ def end_to_end(isolation: str, *options: str) -> tuple[str, Command]:
 
 
 def checks(quick: bool, thorough: bool) -> Iterator[tuple[str, Command]]:
-    python, unit_tests = files(".py"), Path("tests/unit")
+    python = files(".py")
     yield "clang-format", ["clang-format", "--dry-run", "--Werror", *files(".c", ".h")]
     yield "shfmt", ["shfmt", "--diff", *shell_scripts()]
     yield "shellcheck", ["shellcheck", "--external-sources", *shell_scripts()]
@@ -65,24 +66,45 @@ def checks(quick: bool, thorough: bool) -> Iterator[tuple[str, Command]]:
     yield "alert rules' tests", [promtool, "test", "rules", "tests/alerts.yml"]
 
     release, unit = artifacts.build_programs(), artifacts.build_programs("unit")
-    yield "unit tests", ["ctest", "--test-dir", unit, "--output-on-failure", "--no-tests=error"]
+    ctest: Command = ["ctest", "--test-dir", unit, "--output-on-failure", "--no-tests=error"]
+    yield "unit tests", ["env", "LLVM_PROFILE_FILE=/dev/null", *ctest, f"-j{CPUS}"]
+    yield "the fuzzers' corpus", module("fuzz", "--replay")
     yield end_to_end("gvisor", f"-n{HOSTS['gvisor']}", *["--quick"] * quick)
     if quick:
-        say("skipped, because of --quick: clang-tidy, and all that needs KVM")
+        say("skipped, because of --quick: clang-tidy, the proofs, and all that needs KVM")
         return
 
-    programs = [path for path in files(".c") if unit_tests not in path.parents]
-    yield "clang-tidy", tidy(release, programs)
-    yield "clang-tidy, on the unit tests", tidy(unit, sorted(unit_tests.glob("*.c")))
+    apart = [path for path in files(".c") if path.parent in IN_UNIT_TREE]
+    yield "clang-tidy", module("tidy", release, *sorted(set(files(".c")) - set(apart)))
+    yield "clang-tidy, on the unit tests and their like", module("tidy", unit, *apart)
+    yield "proofs", module("proofs")
     yield end_to_end("kvm", f"-n{HOSTS['kvm']}", *["--thorough"] * thorough)
-    yield "counts on the fast paths", ["env", "PYTHONPATH=scripts", *PYTHON, "harness.bench.guard"]
+    yield "counts on the fast paths", module("bench.guard")
+
+
+def run_checks(wanted: Iterable[tuple[str, Command]], may_be_empty: bool = False) -> int:
+    failed = []
+    for name, command in wanted:
+        began = time.monotonic()
+        status = subprocess.call(command, stdin=subprocess.DEVNULL)
+        if may_be_empty and status == NO_TEST_MATCHED:
+            say(f"{name}: skipped, since none has that name")
+            continue
+        passed = status == 0
+        say(f"{name}: {'passed' if passed else 'FAILED'} in {time.monotonic() - began:.0f} s")
+        if not passed:
+            failed.append(name)
+    say(f"these failed: {', '.join(failed)}" if failed else "every check that ran has passed")
+    return 1 if failed else 0
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="scripts/test", description="Installs what is missing, builds, and runs every check."
     )
-    parser.add_argument("--quick", action="store_true", help="no clang-tidy, KVM or slow test")
+    parser.add_argument(
+        "--quick", action="store_true", help="no clang-tidy, proof, KVM or slow test"
+    )
     parser.add_argument(
         "--thorough", action="store_true", help="all tests in full, even if emulated"
     )
@@ -95,20 +117,7 @@ def main() -> int:
         kinds = ["gvisor"] if arguments.quick else ["gvisor", "kvm"]
         options = ["-k", arguments.only, *["--thorough"] * arguments.thorough]
         wanted = (end_to_end(isolation, *options) for isolation in kinds)
-
-    failed = []
-    for name, command in wanted:
-        began = time.monotonic()
-        status = subprocess.call(command, stdin=subprocess.DEVNULL)
-        if arguments.only and status == NO_TEST_MATCHED:
-            say(f"{name}: skipped, since none has that name")
-            continue
-        passed = status == 0
-        say(f"{name}: {'passed' if passed else 'FAILED'} in {time.monotonic() - began:.0f} s")
-        if not passed:
-            failed.append(name)
-    say(f"these failed: {', '.join(failed)}" if failed else "every check that ran has passed")
-    return 1 if failed else 0
+    return run_checks(wanted, bool(arguments.only))
 
 
 if __name__ == "__main__":

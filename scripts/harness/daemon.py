@@ -51,7 +51,7 @@ class Daemon(Service):
         self.own_cgroups = (
             f"/sys/fs/cgroup/{{,cpu/,memory/,pids/,blkio/,cpuacct/,freezer/}}{self.name}"
         )
-        self.program = artifacts.build / "bin/mayflyd"
+        self.program = artifacts.build / "bin" / artifacts.daemon
         self.log = host.run_dir / f"{self.name}.log"
         self.pid: int | None = None
         self.token = ""

@@ -20,6 +20,8 @@ from harness.shell import CHECKOUT, Command, Failure, output_of, run_main, say
 FUZZ = CHECKOUT / "tests/fuzz"
 GUEST_COVERAGE_MIN = 90
 LIMITS = "-timeout=20 -rss_limit_mb=6000 -malloc_limit_mb=512 -close_fd_mask=2".split()
+# Leaks are then looked for once, at the end.
+LIMITS.append("-detect_leaks=0")
 
 
 @dataclass(frozen=True)

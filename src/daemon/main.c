@@ -38,6 +38,7 @@
 #include "tenant/secret.h"
 
 #define DEFAULT_CONFIG "/etc/mayfly/mayfly.conf"
+#define VAULT_KEY "secrets.key"
 #define EXIT_USAGE 2
 #define HOUSEKEEPING_PERIOD HOUR
 #define STOP_POLL (10 * MILLISECOND)
@@ -161,6 +162,18 @@ static int start_as_root(struct failure *failure) {
     return listener < 0 ? listener : drop_privileges(&user, failure);
 }
 
+/* With a new database, every session, image and volume would be swept away as a stray. The key is
+ * made after the first one. */
+static int require_database(struct failure *failure) {
+    struct stat status;
+    if (access(VAULT_KEY, F_OK) < 0 || (stat(DATABASE_FILE, &status) == 0 && status.st_size > 0))
+        return 0;
+    return fail(failure, -ENOENT,
+                DATABASE_FILE
+                " is missing or empty. Put a backup in its place; or remove " VAULT_KEY
+                " too, to start afresh and lose all sessions, imports and volumes");
+}
+
 static int start_as_core(struct failure *failure) {
     int result = loop_init();
     if (result < 0)
@@ -175,13 +188,13 @@ static int start_as_core(struct failure *failure) {
     if (access(config.isolation.state_dir, X_OK) < 0)
         return fail_errno(failure, "state_dir: let the user %s through every folder above %s",
                           config.user, config.isolation.state_dir);
-    if (database_open("mayfly.db", failure) < 0 ||
+    if (require_database(failure) < 0 || database_open(DATABASE_FILE, failure) < 0 ||
         audit_start(&config.audit, tenant_charge_audit, failure) < 0 ||
         switches_load(failure) < 0 || tenants_load(&config.tenants, failure) < 0 ||
         library_load(&config.library, pools_configure, failure) < 0 || volumes_load(failure) < 0 ||
         index_load(failure) < 0 || objects_start(failure) < 0 || isolation_start(failure) < 0)
         return failure->error;
-    if (vault_open("secrets.key", failure) < 0 || blocklist_load(failure) < 0 ||
+    if (vault_open(VAULT_KEY, failure) < 0 || blocklist_load(failure) < 0 ||
         secrets_load(&config.egress.secrets_dir, networks_renew_secrets, failure) < 0)
         return failure->error;
     sessions_configure(&config.sessions);

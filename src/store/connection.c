@@ -2,13 +2,21 @@
 
 #include "base/cleanup.h"
 #include "mayfly/audit_chain.h"
+#include "store/database.h"
 #include "store/migrations.h"
 
 #define BUSY_TIMEOUT_MS 5000
 
 static int fail_sqlite(const struct database_connection *connection, struct failure *failure) {
-    return fail(failure, sqlite3_errcode(connection->handle) == SQLITE_FULL ? -ENOSPC : -EIO,
-                "database: %s", sqlite3_errmsg(connection->handle));
+    int code = sqlite3_errcode(connection->handle);
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        return fail(failure, -EIO,
+                    DATABASE_FILE
+                    " is damaged: %s. Put a backup in its place, or what `sqlite3 " DATABASE_FILE
+                    " .recover` saves of it",
+                    sqlite3_errmsg(connection->handle));
+    return fail(failure, code == SQLITE_FULL ? -ENOSPC : -EIO, "database: %s",
+                sqlite3_errmsg(connection->handle));
 }
 
 static sqlite3_stmt *prepare(struct database_connection *connection, const char *sql) {
@@ -39,10 +47,11 @@ static json_t *read_row(sqlite3_stmt *statement) {
     for (int i = 0; i < sqlite3_column_count(statement); i++) {
         int type = sqlite3_column_type(statement, i);
         if (type != SQLITE_NULL)
-            json_object_set_new(row, sqlite3_column_name(statement, i),
-                                type == SQLITE_INTEGER
-                                    ? json_integer(sqlite3_column_int64(statement, i))
-                                    : json_string((const char *)sqlite3_column_text(statement, i)));
+            json_object_set_new(
+                row, sqlite3_column_name(statement, i),
+                type == SQLITE_INTEGER
+                    ? json_integer(sqlite3_column_int64(statement, i))
+                    : json_repaired_string((const char *)sqlite3_column_text(statement, i) ?: ""));
     }
     return row;
 }

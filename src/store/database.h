@@ -9,6 +9,8 @@
 #include "base/failure.h"
 #include "base/json.h"
 
+#define DATABASE_FILE "mayfly.db"
+
 struct transaction;
 
 /* `rows` is an array of objects keyed by column name, or NULL with a failure. */

@@ -5,6 +5,7 @@ The process is sealed in a network namespace, from which only its own servers ca
 """
 
 import contextlib
+import dataclasses
 
 import pytest
 from client import Api
@@ -20,12 +21,15 @@ from servers import Servers
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true")
     parser.addoption("--quick", action="store_true")
+    parser.addoption("--soak", action="store_true")
+    parser.addoption("--daemon", default="mayflyd")
     parser.addoption("--isolation", choices=["gvisor", "kvm"], default="gvisor")
 
 
 def pytest_collection_modifyitems(config, items):
     """Leaves out what is about the other isolation alone, and starts the longest wait first."""
     others = {"gvisor": ["kvm"], "kvm": ["gvisor", "core"]}[config.getoption("isolation")]
+    others += [] if config.getoption("soak") else ["soak"]
     items[:] = [item for item in items if not any(map(item.get_closest_marker, others))]
     is_emulated = config.getoption("isolation") == "kvm" and not cpu_can_virtualise()
     for item in items:
@@ -42,8 +46,10 @@ def isolation(pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def built(isolation):
-    return artifacts.build_for(isolation)
+def built(isolation, pytestconfig):
+    return dataclasses.replace(
+        artifacts.build_for(isolation), daemon=pytestconfig.getoption("daemon")
+    )
 
 
 @pytest.fixture(scope="session")
@@ -60,6 +66,9 @@ def host(built):
     seal()
     with LocalHost() if is_local else EmulatedHost(has_uplink=True) as started:
         yield started
+        for log in started.run_dir.glob("mayfly-*.log"):
+            _, found, report = log.read_text(errors="replace").partition("ThreadSanitizer")
+            assert not found, report[:8000]
 
 
 @pytest.fixture(scope="session")

@@ -150,3 +150,14 @@ def clones_differ(api, clones, image, language, code, count):
         rows.append(session.cell(code, language)["stdout"].split())
         session.delete()
     assert [len(set(column)) for column in zip(*rows)] == [clones] * count, rows
+
+
+def traces_of(daemon):
+    """Its sandboxes' folders, disks, cgroups and loop devices."""
+    return daemon.host.run(
+        f"""
+        cd {daemon.state_dir}
+        ls -d sandboxes/* consoles/* disk-* {sandbox_cgroups(daemon)} 2>/dev/null || true
+        grep -ls {daemon.state_dir} /sys/block/loop*/loop/backing_file || true
+        """
+    ).split()

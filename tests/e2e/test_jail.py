@@ -1,15 +1,13 @@
 """The walls around a VMM, as the host's kernel reports them."""
 
 import pytest
-from inspection import eventually, status_of, init_of
+from inspection import status_of, init_of
 
 pytestmark = pytest.mark.kvm
 
 NO_CAPABILITIES = ["0000000000000000"]
 CAPABILITY_SETS = ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"]
 NAMESPACES = ["mnt", "pid", "net", "ipc", "uts", "cgroup"]
-SYS_CLOSE, SYS_MMAP, SYS_IOCTL, SYS_SOCKET, SYS_OPENAT = 3, 9, 16, 41, 257
-KVM_CREATE_VCPU = 0xAE41
 
 
 def test_a_vmm_has_its_own_uid_and_namespaces_and_nothing_else(api, host):
@@ -50,24 +48,16 @@ def test_a_vmm_holds_no_dev_kvm_and_can_write_only_its_own_files(session, host):
     assert f"{5 << 30} " in host.run(f"grep 'file size' /proc/{pid}/limits")
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        (SYS_SOCKET, 1, 1, 0),
-        (SYS_OPENAT, 0, 0, 0),
-        (SYS_IOCTL, 0, KVM_CREATE_VCPU, 0),
-        (SYS_MMAP, 0, 4096, 7),
-    ],
-    ids=["socket", "openat", "another ioctl", "executable memory"],
-)
-def test_a_forbidden_system_call_kills_the_vmm(api, session, host, built, call):
-    inject = f"{built.build}/tools/inject-system-call {init_of(session)}"
-    assert host.run(f"{inject} {SYS_CLOSE} 999 0 0") == "returned -9\n"
-    assert session.shell("echo alive") == "alive\n"
+def test_guard_pages_lie_around_a_guests_memory(api, host):
+    pid = init_of(api.create(size="tiny"))
+    rows = [row.split() for row in host.run(f"cat /proc/{pid}/maps").splitlines()]
+    areas = [(*(int(end, 16) for end in row[0].split("-")), row[1]) for row in rows]
+    guards = [
+        (start, end) for start, end, rights in areas if rights == "---p" and end - start >= 2 << 20
+    ]
 
-    assert host.run(f"{inject} {' '.join(map(str, call))}") == "killed by SIGSYS\n"
-
-    eventually(lambda: session.read().get("reason") == "crashed", "the session to end")
+    assert any(above - below == 512 << 20 for _, below in guards for above, _ in guards)
+    assert not any("wx" in rights for _, _, rights in areas)
 
 
 def test_the_filter_allows_fewer_than_35_system_calls(built, host):

@@ -16,6 +16,7 @@ from inspection import (
     init_of,
     jail_inits,
     sandbox_cgroups,
+    traces_of,
 )
 
 
@@ -60,17 +61,6 @@ def test_a_deadline_holds_across_a_restart(own_daemon, host):
     api.daemon.start()
 
     eventually(lambda: session.read().get("reason") == "timeout", "the deadline")
-
-
-def traces_of(daemon):
-    """Its sandboxes' folders, disks, cgroups and loop devices."""
-    return daemon.host.run(
-        f"""
-        cd {daemon.state_dir}
-        ls -d sandboxes/* consoles/* disk-* {sandbox_cgroups(daemon)} 2>/dev/null || true
-        grep -ls {daemon.state_dir} /sys/block/loop*/loop/backing_file || true
-        """
-    ).split()
 
 
 @pytest.mark.heavy

@@ -8,6 +8,7 @@ import pytest
 import weir
 from harness.s3 import S3
 from inspection import eventually, eventually_ended
+from ordeal import under_load
 
 pytestmark = pytest.mark.slow
 
@@ -70,6 +71,23 @@ def test_requests_are_retried_and_lists_are_paged(own_daemon, s3, bucket):
     wanted = {"snapshot": snapshot["id"]}
     api.call("POST", "/v1/sessions", wanted).expect_problem(503, "store-unavailable")
     assert session.shell("echo on") == "on\n"
+
+
+@pytest.mark.core
+def test_a_store_that_hangs_holds_up_only_what_needs_it(own_daemon, s3, bucket):
+    api = own_daemon(bucket)
+    with under_load(api) as bystander:
+        first = bystander.session.snapshot()
+        s3.weir.fault = lambda *request: "slow"
+        waiting = [api.send("POST", "/v1/sessions", {"snapshot": first["id"]}) for _ in range(8)]
+        waiting.append(api.send("POST", f"{api.create().path}/snapshot"))
+
+        session = api.create()
+        assert session.exec(command="head -c 1M /dev/zero")["exit_code"] == 0
+        session.delete()
+        s3.weir.released.set()
+
+        assert [api.receive(each).status for each in waiting] == [201] * 9
 
 
 @pytest.mark.kvm

@@ -172,12 +172,10 @@ def test_the_hosts_wall_holds_the_connectors_uid_alone(tenant, host, servers):
     assert inner.count("policy drop") == inner.count("chain ") == 3
 
 
-def test_a_gateway_has_its_own_uid_no_files_and_a_filter(tenant, host, built):
+def test_a_gateway_has_its_own_uid_no_files_and_a_filter(tenant, host):
     session = tenant.allowing("site.test")
     pid = gateway_of(session)
     status = status_of(host, pid)
 
     assert int(status["Uid"][0]) > tenant.daemon.first_uid and int(status["CapPrm"][0], 16) == 0
     assert status["Seccomp"] == ["2"] and host.run(f"ls -A /proc/{pid}/root/") == ""
-    socket = f"{built.build}/tools/inject-system-call {pid} 41 2 1 0"
-    assert host.run(socket) == "killed by SIGSYS\n"

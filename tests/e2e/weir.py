@@ -23,6 +23,8 @@ class Relay(http.server.BaseHTTPRequestHandler):
         if fault == "drop":
             self.close_connection = True
             return
+        if fault == "slow":
+            self.server.released.wait()
         status, size, data = 503, 0, b""
         if fault != "busy":
             upstream = http.client.HTTPConnection(internet.SITE, s3.PORT)
@@ -40,7 +42,10 @@ class Relay(http.server.BaseHTTPRequestHandler):
 
 
 class Weir(http.server.ThreadingHTTPServer):
-    """`fault` gives "busy", "drop", "flip" or None for a method and a path."""
+    """`fault` gives "busy", "drop", "flip", "slow" or None for a method and a path.
+
+    A slow request waits until `released` is set.
+    """
 
     request_queue_size = 128
 
@@ -52,6 +57,7 @@ class Weir(http.server.ThreadingHTTPServer):
 
     def mend(self):
         self.requests, self.fault = [], lambda method, path: None
+        self.released = threading.Event()
 
     def handle_error(self, request, peer):
         """Daemons are killed in the middle of requests."""

@@ -26,6 +26,13 @@ function(add_fuzzer name)
     endif()
 endfunction()
 
+# These walk bitmaps, and tracing each comparison would take most of a fuzzer's time.
+set_source_files_properties(../../src/vmm/dirt.c ../../src/vmm/machine.c DIRECTORY ../..
+                            PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+
+# For the linter.
+add_library(threads OBJECT ../threads/vmm.c)
+
 add_fuzzer(devices WITH guest.c kvm.c machine.c LINKS vmm)
 add_fuzzer(restore WITH guest.c kvm.c machine.c LINKS vmm)
 add_fuzzer(store LINKS core)

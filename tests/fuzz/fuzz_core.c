@@ -156,10 +156,10 @@ static void send_request(struct input given, bool is_framed) {
     buffer_write(&text, *newest_client());
 }
 
-static bool request_gives(const char *request, const char *status) {
+static bool succeeds(const char *request) {
     send_request((struct input){request, strlen(request)}, false);
     settle();
-    return reply.size > 12 && after_prefix(reply.data + strlen("HTTP/1.1 "), status);
+    return reply.size > 12 && reply.data[strlen("HTTP/1.1 ")] == '2';
 }
 
 static void send_filled(int socket, struct input given) {
@@ -217,7 +217,7 @@ static void take_turn(int step, struct input data) {
     else if (step == 'K')
         send_report(data);
     else if (step == 'H')
-        peer_hang_up(take_number(&data, 1) % 8);
+        peer_hang_up(take_number(&data, 1) % (PEER_IMPORTER + 1));
     else if (step == 'R')
         peer_rotate(PEER_AGENT);
     else if (step == 'L')
@@ -230,16 +230,20 @@ static void take_turn(int step, struct input data) {
 
 /* An input may have changed the host, or the tenant. */
 static void restore_order(void) {
-    CHECK(request_gives("DELETE /v1/host/drain", "2") &&
-          request_gives("DELETE /v1/host/egress-cut", "2"));
-    CHECK(request_gives("PUT /v1/tenants/default\n\n{\"network\":{\"allow\":[\"*\",\"*:7000\"]},"
-                        "\"broker_scopes\":[\"open\",\"oauth\"]}",
-                        "2"));
-    request_gives("DELETE /v1/tenants/default/flag", "2");
-    request_gives(
+    static const char *const requests[] = {
+        "DELETE /v1/host/drain",
+        "DELETE /v1/host/egress-cut",
+        ("PUT /v1/tenants/default\n\n{\"network\":{\"allow\":[\"*\",\"*:7000\"]},"
+         "\"broker_scopes\":[\"open\",\"oauth\"]}"),
+        "DELETE /v1/tenants/default/flag",
         "PUT "
         "/v1/tenants/default/secrets/KEY\n\n{\"value\":\"a-long-value\",\"hosts\":[\"key.test\"]}",
-        "2");
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
+        if (!succeeds(requests[i]))
+            report_finding(
+                __FILE__, __LINE__,
+                format_string("%s succeeds: %.*s", requests[i], (int)reply.size, reply.data));
 }
 
 void fuzz_prepare(void) {
@@ -260,7 +264,7 @@ static void end_everything(void) {
         for (size_t i = 0; i < CLIENTS_MAX; i++)
             close_fd(&clients[i]);
         for (size_t count = sessions_live_count(); count > 0; count--)
-            request_gives("DELETE /v1/sessions/$S", "2");
+            succeeds("DELETE /v1/sessions/$S");
         peers_hang_up_agents();
         peer_hang_up(PEER_BROKER_CALL);
         settle();

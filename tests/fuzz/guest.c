@@ -24,6 +24,7 @@
 static int streams[STREAMS] = {-1, -1, -1, -1}, tap = -1;
 static uint32_t queue_sizes[DEVICE_COUNT];
 static uint16_t next_descriptors[DEVICE_COUNT][DEVICE_QUEUES_MAX];
+static bool has_captured;
 static char filler[128 * KIB];
 
 /* Mostly in the first MiB, and otherwise close to an edge. */
@@ -213,8 +214,12 @@ static void attach_volume(struct input *input) {
     bus_attach_volumes(&(int){open("image", O_RDONLY)}, 1);
 }
 
+/* It is slow, so it must be asked for in earnest. */
 static void capture(struct input *input) {
     int ends[2];
+    if (has_captured || take_number(input, 1) != 'C')
+        return;
+    has_captured = true;
     CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     machine_pause();
     machine_capture_state(make_file("captured", "", 0));
@@ -241,6 +246,7 @@ void guest_reset(void) {
     close_fd(&tap);
     bus_limit_disk(&(struct disk_rate){0});
     time_skipped += DAY;
+    has_captured = false;
     memset(queue_sizes, 0, sizeof queue_sizes);
     memset(next_descriptors, 0, sizeof next_descriptors);
     kvm_clear_ram();

@@ -62,7 +62,7 @@ def block(device, kind, sector=8, size=8192, times=1):
     return poke(0, pack("<IIQ", kind, 0, sector)) + offer(device, 0, *parts, times=times)
 
 
-READ, CLOSE, ATTACH_TAP, ATTACH_VOLUME, CAPTURE = b"\x0a\0", b"\x0b\0", b"\x0c", b"\x0f", b"\x10"
+READ, CLOSE, ATTACH_TAP, ATTACH_VOLUME, CAPTURE = b"\x0a\0", b"\x0b\0", b"\x0c", b"\x0f", b"\x10C"
 CALL = b"\x08\0" + to_stream(b"CONNECT 5000\n")
 LISTEN = offer(VSOCK, 0, (0x1000, 4096, WRITE), times=8) + packet(1)
 RING = LISTEN + CALL

@@ -1,0 +1,113 @@
+"""Runs the proofs in tests/proofs with CBMC. Each must hold, and must fail without each check."""
+
+import os
+import re
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from harness import cache, tools
+from harness.shell import CHECKOUT, Command, last_lines, run_main
+from harness.tidy import with_headers
+
+PASSED = cache.ROOT / "proofs"
+OPTIONS = (
+    "-D_GNU_SOURCE -Iinclude -Isrc --no-malloc-may-fail --drop-unused-functions --slice-formula"
+)
+
+
+@dataclass(frozen=True)
+class Mutant:
+    """The source with one check replaced, and the words of the property that must then fail."""
+
+    check: str
+    replacement: str
+    breaks: str
+
+
+@dataclass(frozen=True)
+class Proof:
+    name: str
+    source: str
+    options: str
+    mutants: list[Mutant]
+
+
+IN_ONE_REGION = "all in one region"
+PROOFS = [
+    Proof(
+        "translation",
+        "src/vmm/memory.c",
+        "--unwind 3",
+        [
+            Mutant("size > region->size ||", "", IN_ONE_REGION),
+            Mutant("address - region->address > region->size - size", "false", IN_ONE_REGION),
+        ],
+    ),
+    Proof(
+        "translation",
+        "src/vmm/memory.c",
+        "--unwind 18 -DWRITE",
+        [
+            Mutant("region->size - size)", "region->size)", "outside object bounds in bitmap"),
+        ],
+    ),
+    Proof(
+        "chain",
+        "src/vmm/virtio/queue.c",
+        "--unwind 66",
+        [
+            Mutant("index >= queue->size ||", "", "reads within the table"),
+            Mutant("length < MIN(queue->size, CHAIN_PARTS_MAX)", "true", "unwinding assertion"),
+            Mutant(
+                "MIN(queue->size, CHAIN_PARTS_MAX)", "MIN(queue->size, 65)", "parts upper bound"
+            ),
+            Mutant(
+                "descriptor->len > CHAIN_BYTES_MAX", "descriptor->len > SIZE_MAX", "not too large"
+            ),
+            Mutant("if (!data)", "if (false)", "each part was translated"),
+            Mutant("waiting > queue->size", "false", "no more is offered than fits"),
+            Mutant("size > 0 && ", "", "division by zero"),
+        ],
+    ),
+]
+
+
+def judge(cbmc: Command, proof: Proof, mutant: Mutant | None) -> bool:
+    harness, source = CHECKOUT / f"tests/proofs/{proof.name}.c", CHECKOUT / proof.source
+    title = f"{proof.name} ({proof.options})" + (f" without `{mutant.check}`" if mutant else "")
+    inputs = with_headers(harness) + with_headers(source)
+    stamp = PASSED / cache.key_of(str(cbmc), OPTIONS, proof.options, str(mutant), *inputs)
+    if not stamp.exists():
+        text = source.read_text()
+        if mutant and text.count(mutant.check) != 1:
+            print(f"{title}: FAILED, since {proof.source} does not have that once", flush=True)
+            return False
+        with tempfile.NamedTemporaryFile("w", suffix=".c") as copy:
+            copy.write(text.replace(mutant.check, mutant.replacement) if mutant else text)
+            copy.flush()
+            command: Command = [*cbmc, harness, copy.name, *f"{OPTIONS} {proof.options}".split()]
+            output = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
+        expected = f"{re.escape(mutant.breaks)}.*: FAILURE" if mutant else "VERIFICATION SUCCESSFUL"
+        if not re.search(expected, output.stdout):
+            said = (
+                "\n".join(re.findall(".*FAILURE", output.stdout)) or output.stdout + output.stderr
+            )
+            print(f"{title}: FAILED\n{last_lines(said)}", flush=True)
+            return False
+        stamp.touch()
+    print(f"{title}: {'fails, as it must' if mutant else 'holds'}", flush=True)
+    return True
+
+
+def main() -> int:
+    cbmc = tools.cbmc()
+    PASSED.mkdir(exist_ok=True)
+    runs = [(proof, mutant) for proof in PROOFS for mutant in (None, *proof.mutants)]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+        return 0 if all([*threads.map(lambda run: judge(cbmc, *run), runs)]) else 1
+
+
+if __name__ == "__main__":
+    run_main(main)

@@ -1,0 +1,52 @@
+"""scripts/soak."""
+
+import argparse
+import os
+import shutil
+from collections.abc import Iterator
+
+from harness import artifacts, packages
+from harness.checks import end_to_end, run_checks
+from harness.shell import CHECKOUT, Command, run_main
+
+PARTS = {
+    "sessions": "3,000 on gVisor and 1,000 on KVM, with flat memory and descriptors",
+    "kills": "each process, at every step of a create, a snapshot and a delete",
+    "threads": "the VMM's and the core's, under ThreadSanitizer",
+}
+# They use every kind of worker that the core has.
+THREADED_TESTS = "test_store or test_s3 or test_workspace_snapshots or test_audit or test_sessions"
+
+
+def checks(parts: list[str], isolations: list[str]) -> Iterator[tuple[str, Command]]:
+    for isolation in isolations:
+        if "sessions" in parts:
+            yield end_to_end(isolation, "--soak", "-m", "soak", "--capture=no")
+        if "kills" in parts:
+            yield end_to_end(isolation, "--thorough", "-k", "test_kills", "-rP")
+    if "threads" in parts:
+        tree = artifacts.build_programs("threads") / "tests/threads"
+        yield "the VMM's threads", [tree / "vmm-threads"]
+        # It finds its helpers by its own path.
+        shutil.copy(tree / "mayflyd", artifacts.build_programs() / "bin/mayflyd-threads")
+        yield end_to_end("gvisor", "--daemon=mayflyd-threads", "-n2", "-k", THREADED_TESTS)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="scripts/soak",
+        description="Runs the checks that are too long for CI. "
+        + " ".join(f"{name}: {text}." for name, text in PARTS.items()),
+    )
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument(
+        "--isolation", nargs="+", choices=["gvisor", "kvm"], default=["gvisor", "kvm"]
+    )
+    arguments = parser.parse_args()
+    os.chdir(CHECKOUT)
+    packages.install(packages.CHECKS)
+    return run_checks(checks(arguments.only, arguments.isolation))
+
+
+if __name__ == "__main__":
+    run_main(main)

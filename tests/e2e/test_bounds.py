@@ -1,0 +1,200 @@
+"""The limits in docs/limits.md, each just under and just over."""
+
+import contextlib
+import gzip
+import itertools
+import json
+import socket
+import tarfile
+
+import pytest
+from liar import REPLY, Liar, frame
+from inspection import eventually, peak_memory_kib, reset_peak_memory
+
+pytestmark = pytest.mark.core
+
+KIB, MIB = 1 << 10, 1 << 20
+REFUSAL_MEMORY_KIB = 64 * KIB
+
+
+@pytest.fixture
+def check(api):
+    """Takes a request of some size. Past the limit, its refusal is cheap and names the limit."""
+
+    def check(request, limit, status, mentions, under=None):
+        accepted = request(limit)
+        assert under in accepted.json["detail"] if under else accepted.status < 300, accepted.body[
+            :300
+        ]
+        before = reset_peak_memory(api.daemon)
+        refused = request(limit + 1).expect(status)
+        assert mentions in refused.json["detail"]
+        assert peak_memory_kib(api.daemon) - before < REFUSAL_MEMORY_KIB
+
+    return check
+
+
+def test_headers(api):
+    def status_for(size):
+        with socket.create_connection(("127.0.0.1", api.daemon.port)) as client:
+            with contextlib.suppress(OSError):
+                client.sendall(
+                    b"GET /healthz HTTP/1.1\r\nHost: a\r\nX: " + b"x" * size + b"\r\n\r\n"
+                )
+            return client.recv(12)[9:]
+
+    assert (status_for(127 * KIB), status_for(128 * KIB)) == (b"200", b"431")
+
+
+def test_bodies(api, session, check):
+    def change(body):
+        return session.call("PATCH", "", body)
+
+    def nested(depth):
+        return change(b'{"labels":' + b"[" * (depth - 1) + b"]" * (depth - 1) + b"}")
+
+    check(lambda size: change(b"{}".ljust(size)), 4 * MIB, 413, str(4 * MIB))
+    run, as_json = b'{"command": "true"}', {"Accept": "application/json"}
+    check(
+        lambda size: session.call("POST", "/exec", run.ljust(size), as_json),
+        64 * MIB,
+        413,
+        str(64 * MIB),
+    )
+    check(nested, 32, 400, "32 deep", under="must be an object")
+    check(
+        lambda count: change({"labels": [0] * count}),
+        100000,
+        413,
+        "100000",
+        under="must be an object",
+    )
+    check(
+        lambda count: change({"labels": [[[]]] * (count // 2 - 1) + [[]] * (count % 2)}),
+        100000,
+        413,
+        "100000",
+        under="must be an object",
+    )
+
+
+def test_fields(api, session, check):
+    def pieces(size):
+        """With a byte for the end of each."""
+        return ["x" * (min(size - start, 64 * KIB) - 1) for start in range(0, size, 64 * KIB)]
+
+    def variables(size):
+        return {
+            f"V{number:02}": piece[4:]
+            for number, piece in enumerate(
+                ["x" * 9, *pieces(size - 10 - 64 * KIB), "x" * (64 * KIB - 1)]
+            )
+        }
+
+    check(lambda size: session.try_exec(command="#" * size), 4 * MIB, 413, '"command"')
+    check(lambda size: session.try_exec(code="#" * size), 4 * MIB, 413, '"code"')
+    check(lambda size: session.try_exec(argv=["true", *pieces(size - 5)]), MIB, 413, '"argv"')
+    check(
+        lambda size: session.try_exec(command="true", env=variables(size)), 512 * KIB, 413, '"env"'
+    )
+    check(
+        lambda size: session.call("PATCH", "", {"labels": {"a": "x" * (size - 3)}}),
+        16 * KIB,
+        413,
+        '"labels"',
+    )
+    check(
+        lambda size: session.try_exec(command="true", max_output_bytes=size),
+        1 << 30,
+        400,
+        "1073741824",
+    )
+    check(
+        lambda size: session.try_exec({"Idempotency-Key": "k" * size}, command="true"),
+        255,
+        400,
+        "255",
+    )
+    check(lambda size: api.call("GET", f"/v1/sessions?limit={size}"), 1000, 400, "1000")
+    check(lambda size: session.file("GET", "", query=f"limit={size}"), 10000, 400, "10000")
+
+
+def test_paths(session, check):
+    def read(size):
+        return session.call("GET", "/files?path=" + ("/" + "d" * 99).join([""] * 99)[:size])
+
+    check(read, 4095, 400, "4095", under="No such file")
+
+
+def test_open_requests_on_a_session(session):
+    path = session.start(command="sleep 999")
+    streams = [session.attach(path) for _ in range(255)]
+    # The core's own watch over the exec is one.
+    eventually(lambda: session.call("GET", "/execs").status == 429, "the limit")
+    streams.pop().close()
+    eventually(lambda: session.call("GET", "/execs").status == 200, "room")
+    for stream in streams:
+        stream.close()
+
+
+def test_contexts(api):
+    session = api.create(image="shell", limits={"processes": 1024})
+    for number in range(64):
+        session.cell(":", "bash", context=f"c{number}")
+    assert "64" in session.try_exec(code=":", language="bash", context="more").json["detail"]
+
+
+def packed(pieces):
+    """A gzip stream may have many members."""
+    return b"".join(gzip.compress(piece, 9) * count for piece, count in pieces)
+
+
+def test_an_archive_expands_no_further_than_the_disk(api):
+    session = api.create(limits={"disk_bytes": 64 * MIB})
+
+    def unpack(mib):
+        entry = tarfile.TarInfo("large")
+        entry.size = mib * MIB
+        body = packed([(entry.tobuf(), 1), (b"x" * MIB, mib), (bytes(1024), 1)])
+        return session.file("PUT", "a", body, "extract=true")
+
+    unpack(100000).expect_problem(507, "disk-full")
+    unpack(48).expect(201)
+
+
+@pytest.mark.soak
+def test_entries_of_an_archive(session, check):
+    entry = tarfile.TarInfo("folder")
+    entry.type, entry.mode = tarfile.DIRTYPE, 0o755
+
+    def unpack(count):
+        body = packed(
+            [(entry.tobuf() * 1000, count // 1000), (entry.tobuf(), count % 1000), (bytes(1024), 1)]
+        )
+        return session.file("PUT", "a", body, "extract=true")
+
+    check(unpack, 1000000, 413, "1000000")
+
+
+@pytest.mark.slow
+def test_running_execs(own_daemon):
+    """An agent that says yes to all stands in for a guest that could run so many."""
+    api = own_daemon("[pool]\nmax = 0\n")
+    session = api.create()
+    body = json.dumps({"command": "true", "background": True})
+    connection = api.daemon.connect(60)
+    with Liar(session) as liar:
+        liar.lie = lambda: [frame(REPLY, b"{}")]
+        for number in itertools.count():
+            connection.request(
+                "POST",
+                f"{session.path}/exec",
+                body,
+                {"Authorization": f"Bearer {api.daemon.token}"},
+            )
+            reply = connection.getresponse()
+            if reply.status != 202:
+                break
+            reply.read()
+
+    assert number == 10000 and b"10000" in reply.read()

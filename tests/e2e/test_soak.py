@@ -1,0 +1,49 @@
+"""Thousands of sessions through one daemon, which must end as it began."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from inspection import census, eventually, status_of
+
+pytestmark = pytest.mark.soak
+
+SESSIONS = {"gvisor": 3000, "kvm": 1000}
+ROUNDS = 10
+# By then its caches are full.
+FIRST_ROUND_COMPARED = 3
+GROWTH_KIB_MAX = 2048
+
+
+def use_session(api, number):
+    """Each runs a command; some do more."""
+    session = api.allowing("site.test") if number % 20 == 0 else api.create()
+    assert session.shell(f"echo {number}") == f"{number}\n"
+    if number % 5 == 0:
+        session.file("PUT", "a", b"data").expect(201)
+        assert session.file("GET", "a").body == b"data"
+    if number % 20 == 0:
+        assert session.curl("http://site.test/hello") == "hello\n"
+    if number % 50 == 1:
+        session.pause()
+        api.call("DELETE", f"/v1/snapshots/{session.snapshot()['id']}").expect(204)
+    session.delete()
+
+
+def test_memory_and_descriptors_stay_flat(own_daemon, host, isolation):
+    admin = own_daemon("[pool]\nmax = 0\n")
+    api, daemon, each = admin.networked_tenant(), admin.daemon, SESSIONS[isolation] // ROUNDS
+    launcher = int(host.run(f"pgrep -P {daemon.pid}"))
+    readings = []
+    for first in range(0, SESSIONS[isolation], each):
+        with ThreadPoolExecutor(3) as threads:
+            list(threads.map(lambda number: use_session(api, number), range(first, first + each)))
+        memory = [int(status_of(host, pid)["RssAnon"][0]) for pid in (daemon.pid, launcher)]
+        readings.append((memory, census(admin, 0)))
+        print(
+            f"{first + each} sessions: KiB of memory, and the census: {readings[-1]}",
+            flush=True,
+        )
+
+    memory, counts = readings[FIRST_ROUND_COMPARED - 1]
+    assert all(last - first < GROWTH_KIB_MAX for first, last in zip(memory, readings[-1][0]))
+    eventually(lambda: all(map(int.__le__, census(admin, 0), counts)), f"at most {counts}")
