@@ -26,6 +26,7 @@ SYSTEM = """
     squashfs-tools-ng sudo systemd umoci
 """.split()
 UNIT_TESTS = "clang libclang-rt-dev libcmocka-dev llvm".split()
+PROOFS = ["cadical"]
 PACKAGING = "build-essential debhelper dpkg-dev".split()
 CHECKS = """
     black clang-format clang-tidy flake8 git iproute2 lintian man-db mypy openssl

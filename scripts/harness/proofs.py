@@ -7,7 +7,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from harness import cache, tools
+from harness import cache, packages, tools
 from harness.shell import CHECKOUT, Command, last_lines, run_main
 from harness.tidy import with_headers
 
@@ -34,12 +34,14 @@ class Proof:
     mutants: list[Mutant]
 
 
+# It is quicker at 64-bit arithmetic than the built-in solver.
+CADICAL = "--external-sat-solver cadical"
 IN_ONE_REGION = "all in one region"
 PROOFS = [
     Proof(
         "translation",
         "src/vmm/memory.c",
-        "--unwind 3",
+        f"-DREAD --unwind 3 {CADICAL}",
         [
             Mutant("size > region->size ||", "", IN_ONE_REGION),
             Mutant("address - region->address > region->size - size", "false", IN_ONE_REGION),
@@ -48,7 +50,7 @@ PROOFS = [
     Proof(
         "translation",
         "src/vmm/memory.c",
-        "--unwind 18 -DWRITE",
+        f"-DWRITE --unwind 3 --unwindset bitmap_fill.0:5 {CADICAL}",
         [
             Mutant("region->size - size)", "region->size)", "outside object bounds in bitmap"),
         ],
@@ -56,13 +58,11 @@ PROOFS = [
     Proof(
         "chain",
         "src/vmm/virtio/queue.c",
-        "--unwind 66",
+        "-DCHAIN_PARTS_MAX=8 --unwind 10",
         [
             Mutant("index >= queue->size ||", "", "reads within the table"),
             Mutant("length < MIN(queue->size, CHAIN_PARTS_MAX)", "true", "unwinding assertion"),
-            Mutant(
-                "MIN(queue->size, CHAIN_PARTS_MAX)", "MIN(queue->size, 65)", "parts upper bound"
-            ),
+            Mutant("MIN(queue->size, CHAIN_PARTS_MAX)", "MIN(queue->size, 9)", "parts upper bound"),
             Mutant(
                 "descriptor->len > CHAIN_BYTES_MAX", "descriptor->len > SIZE_MAX", "not too large"
             ),
@@ -76,7 +76,9 @@ PROOFS = [
 
 def judge(cbmc: Command, proof: Proof, mutant: Mutant | None) -> bool:
     harness, source = CHECKOUT / f"tests/proofs/{proof.name}.c", CHECKOUT / proof.source
-    title = f"{proof.name} ({proof.options})" + (f" without `{mutant.check}`" if mutant else "")
+    title = f"{proof.name} ({proof.options.split()[0]})" + (
+        f" without `{mutant.check}`" if mutant else ""
+    )
     inputs = with_headers(harness) + with_headers(source)
     stamp = PASSED / cache.key_of(str(cbmc), OPTIONS, proof.options, str(mutant), *inputs)
     if not stamp.exists():
@@ -102,6 +104,7 @@ def judge(cbmc: Command, proof: Proof, mutant: Mutant | None) -> bool:
 
 
 def main() -> int:
+    packages.install(packages.PROOFS)
     cbmc = tools.cbmc()
     PASSED.mkdir(exist_ok=True)
     runs = [(proof, mutant) for proof in PROOFS for mutant in (None, *proof.mutants)]

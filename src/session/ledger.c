@@ -10,6 +10,8 @@
 #define RETRY_PERIOD (2 * SECOND)
 /* Past an exec's timeout, the agent has this many times answer_timeout_s to report its exit. */
 #define GRACE_ANSWERS 2
+/* A question lists every watched exec, so the next one waits this long for each. */
+#define REST_PER_EXEC_US 50
 
 struct open_exec {
     struct link link;
@@ -239,6 +241,7 @@ static void watch(struct ledger *ledger) {
             json_array_append_new(ids, json_string(exec->id));
     agent_call_close(&ledger->call);
     ledger->asked = json_array_size(ids);
+    ledger->rests_until = monotonic_now() + ledger->asked * REST_PER_EXEC_US;
     ledger->call =
         agent_call_open(session_of(ledger)->sandbox,
                         json_pack("{s:s, s:o}", "op", "exits", "ids", ids), &handler, ledger);
@@ -269,8 +272,12 @@ void ledger_review(struct ledger *ledger) {
             exec->is_watched = true;
         }
     }
-    if (must_ask)
+    if (must_ask && now < ledger->rests_until) {
+        agent_call_close(&ledger->call);
+        next = MIN(next, ledger->rests_until);
+    } else if (must_ask) {
         watch(ledger);
+    }
     if (next == UINT64_MAX)
         timer_stop(&ledger->timer);
     else

@@ -17,6 +17,7 @@ struct ledger {
     size_t count;
     struct agent_call *call;
     size_t asked; /* how many execs that call is about */
+    uint64_t rests_until;
     struct timer timer;
     bool is_stopped;
     uint64_t held_since, held_since_wall; /* zero unless it is held */

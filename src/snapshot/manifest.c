@@ -33,10 +33,16 @@ int manifest_put(const struct realm *realm, const char *folder, const char *name
                ?: realm_put(realm, folder, name, &data, failure);
 }
 
-static bool is_sound(const struct piece *piece) {
+/* Pieces are in order, and a stream's have no gap. `last` is the one before, or NULL. */
+static bool is_sound(const struct piece *piece, const struct piece *last) {
+    bool begins_part = !last || piece->part > last->part;
+    if (last && piece->part < last->part)
+        return false;
     if (piece->part < PART_DISK)
-        return piece->size <= CHUNK_BYTES_MAX;
+        return piece->size <= CHUNK_BYTES_MAX &&
+               piece->offset == (begins_part ? 0 : last->offset + last->size);
     return piece->part <= PART_MEMORY && piece->offset % SPAN_BYTES == 0 &&
+           (begins_part || piece->offset > last->offset) &&
            piece->size == __builtin_popcountl(piece->pages) * (SPAN_BYTES / SPAN_PAGES);
 }
 
@@ -51,7 +57,8 @@ int manifest_get(const struct realm *realm, const char *folder, const char *name
     if (is_good)
         buffer_append(&manifest->pieces, data.data + header_size + 1, data.size - header_size - 1);
     for (size_t i = 0; i < manifest_count(manifest); i++)
-        is_good &= is_sound(manifest_piece(manifest, i));
+        is_good &=
+            is_sound(manifest_piece(manifest, i), i > 0 ? manifest_piece(manifest, i - 1) : NULL);
     return is_good ? 0
                    : fail(failure, -EBADMSG, "%s is corrupt: it is no manifest",
                           realm_name(realm, folder, name).text);

@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import itertools
 import json
+import select
 import socket
 import tarfile
 
@@ -44,6 +45,21 @@ def test_headers(api):
             return client.recv(12)[9:]
 
     assert (status_for(127 * KIB), status_for(128 * KIB)) == (b"200", b"431")
+
+
+def test_connections(own_daemon):
+    daemon = own_daemon("max_connections = 16\n[pool]\nmax = 0\n").daemon
+
+    def connect():
+        connection = daemon.connect(60)
+        connection.request("GET", "/healthz")
+        assert connection.getresponse().read() == b'{"status":"ok"}\n'
+        return connection.sock
+
+    held = [connect() for _ in range(16)]
+    assert select.select(held, [], [], 1.5)[0] == []
+    newest = connect()
+    assert select.select([*held, newest], [], [], 60)[0] == held[:1]
 
 
 def test_bodies(api, session, check):
@@ -176,7 +192,7 @@ def test_entries_of_an_archive(session, check):
     check(unpack, 1000000, 413, "1000000")
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_running_execs(own_daemon):
     """An agent that says yes to all stands in for a guest that could run so many."""
     api = own_daemon("[pool]\nmax = 0\n")

@@ -30,6 +30,12 @@ def work(api, session):
     return replies
 
 
+def limit(host, pid, option):
+    """As its own user, which takes no capability."""
+    uid = status_of(host, pid)["Uid"][0]
+    host.run(f"setpriv --reuid={uid} --regid={uid} --clear-groups prlimit --pid {pid} --{option}:")
+
+
 def all_works(api, session):
     return all(reply and reply.status < 300 for reply in work(api, session))
 
@@ -44,9 +50,9 @@ def test_no_descriptors_left(own_daemon, host, process):
         before = census(api, 2)
         for spare in 2, 3, 4, 6:
             held = len(host.run(f"ls /proc/{pid}/fd").split())
-            host.run(f"prlimit --pid {pid} --nofile={held + spare - 1 + (process == 'core')}:")
+            limit(host, pid, f"nofile={held + spare - (process == 'launcher')}")
             refusals += [reply for reply in work(api, session) if reply.status >= 300]
-        host.run(f"prlimit --pid {pid} --nofile=1024:")
+        limit(host, pid, "nofile=1024")
 
         assert any("Too many open files" in reply.json["detail"] for reply in refusals)
         eventually(lambda: all_works(api, session), "all to work again")
@@ -61,7 +67,7 @@ def test_failed_allocations(own_daemon, host):
     with under_load(api):
         session = api.create()
         size = int(status_of(host, daemon.pid)["VmSize"][0]) << 10
-        host.run(f"prlimit --pid {daemon.pid} --as={size}:")
+        limit(host, daemon.pid, f"as={size}")
 
         work(api, session)
         attempt(lambda: session.try_exec(command="true", stdin="x" * (48 << 20)))

@@ -52,7 +52,7 @@ LIES = {
 @pytest.fixture
 def deceived(own_daemon):
     """A session and its liar. Afterwards the daemon has stayed small, and a neighbour works."""
-    api = own_daemon("[guest]\nanswer_timeout_s = 3\n[pool]\nmax = 0\n")
+    api = own_daemon("[guest]\nanswer_timeout_s = 5\n[pool]\nmax = 0\n")
     session, neighbour = api.create(limits={"disk_bytes": 64 << 20}), api.create()
     before = reset_peak_memory(api.daemon)
     with Liar(session) as liar:
@@ -67,17 +67,17 @@ def test_huge_slow_and_malformed_answers(deceived):
     with ThreadPoolExecutor(len(CALLS)) as threads:
         for name, liar.lie in LIES.items():
             for reply in threads.map(lambda call: session.call(*call), CALLS):
-                assert reply.status in (500, 504) and "guest" in reply.json["detail"], name
+                assert reply.status == 504 and "guest" in reply.json["detail"], name
 
 
 def test_endless_answers(deceived):
     session, liar = deceived
     piece = bytes(65536)
     liar.lie = lambda: endless(STDOUT, piece)
-    session.try_exec(command="true").expect_problem(500, "internal", "broke the protocol")
+    session.try_exec(command="true").expect_problem(504, "guest-unresponsive", "broke the protocol")
     liar.lie = lambda: endless(RESULT, json.dumps({"data": {"text/plain": "x" * 60000}}).encode())
     session.try_exec(code="1", language="bash").expect_problem(
-        500, "internal", "broke the protocol"
+        504, "guest-unresponsive", "broke the protocol"
     )
 
     liar.lie = lambda: endless(DATA, piece)

@@ -104,6 +104,6 @@ def test_every_program_is_hardened(built):
         assert re.search(r"GNU_STACK.* RW ", elf) and not re.search(r"LOAD.* RWE ", elf), program
 
     # A static program has the C library's own canaries and checks, so ours are looked for apart.
-    for library in built.build.glob("lib*.a"):
+    for library in (built.build / f"lib{name}.a" for name in ("agent", "core", "egress", "vmm")):
         needed = subprocess.check_output(["nm", "--undefined-only", library], text=True)
         assert "__stack_chk_fail" in needed and re.search(r"__\w+_chk$", needed, re.M), library

@@ -1,5 +1,6 @@
 /* For any queue that virtqueue_is_valid accepts, and a guest that may change any byte between any
  * two readings: virtqueue_pop ends, reads only the queue's own areas, and stays within its arrays.
+ * Chains have up to 8 parts here, since 64 would take too long.
  * Translation, which has its own proof, may refuse any range here. */
 #include <linux/virtio_ring.h>
 

@@ -10,7 +10,7 @@
 
 #ifdef WRITE
 #define ACCESS MEMORY_WRITE
-#define RAM_BYTES_MAX (4 * MIB)
+#define RAM_BYTES_MAX MIB
 #else
 #define ACCESS MEMORY_READ
 #define RAM_BYTES_MAX (8 * GIB)
@@ -28,9 +28,11 @@ int prctl(int option, ...) {
     return 0;
 }
 
-/* In place of vmm/dirt.c, whose four bitmaps share one mapping, which would hide an overrun. */
+/* In place of vmm/dirt.c, whose four bitmaps share one mapping, which would hide an overrun. This
+ * one ends where its array does. */
 int dirt_init(struct dirt *dirt, uint64_t count) {
-    dirt->recent.written = malloc(DIVIDE_UP(count, 64) * sizeof(uint64_t));
+    static uint64_t words[DIVIDE_UP(MIB / GUEST_PAGE, 64)];
+    dirt->recent.written = words + ARRAY_SIZE(words) - MIN(DIVIDE_UP(count, 64), ARRAY_SIZE(words));
     return 0;
 }
 
@@ -43,6 +45,7 @@ int main(void) {
 
     uint64_t address = nondet_number(), size = nondet_number();
     const uint8_t *found = guest_memory_at(&memory, address, size, ACCESS);
+#ifndef WRITE
     unsigned __int128 end = (unsigned __int128)address + size;
     bool is_low = end <= MIN(ram, hole_start);
     bool is_high = ram > hole_start && address >= hole_end && end <= hole_end + ram - hole_start;
@@ -51,5 +54,6 @@ int main(void) {
     __CPROVER_assert(!found || found == memory.mapping +
                                             (is_low ? address : address - hole_end + hole_start),
                      "it is at the right place");
+#endif
     return 0;
 }

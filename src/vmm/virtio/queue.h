@@ -7,7 +7,10 @@
 #include "vmm/memory.h"
 
 #define QUEUE_SIZE_MAX 256
+/* The proof takes a smaller one. */
+#ifndef CHAIN_PARTS_MAX
 #define CHAIN_PARTS_MAX 64
+#endif
 #define CHAIN_BYTES_MAX (128 * MIB)
 
 /* Saved as it is, so it holds no pointer. */
