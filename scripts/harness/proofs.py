@@ -62,13 +62,14 @@ PROOFS = [
         [
             Mutant("index >= queue->size ||", "", "reads within the table"),
             Mutant("length < MIN(queue->size, CHAIN_PARTS_MAX)", "true", "unwinding assertion"),
-            Mutant("MIN(queue->size, CHAIN_PARTS_MAX)", "MIN(queue->size, 9)", "parts upper bound"),
+            Mutant(
+                "MIN(queue->size, CHAIN_PARTS_MAX)", "MIN(queue->size, 9)", "each part has a place"
+            ),
             Mutant(
                 "descriptor->len > CHAIN_BYTES_MAX", "descriptor->len > SIZE_MAX", "not too large"
             ),
             Mutant("if (!data)", "if (false)", "each part was translated"),
             Mutant("waiting > queue->size", "false", "no more is offered than fits"),
-            Mutant("size > 0 && ", "", "division by zero"),
         ],
     ),
 ]

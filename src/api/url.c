@@ -9,7 +9,7 @@ bool url_match(const char *pattern, const char *path, struct url_match *ret_matc
     struct url_match match = {0};
     while (*pattern == '/') {
         size_t wanted = strcspn(++pattern, "/");
-        bool is_rest = pattern[wanted - 2] == '*';
+        bool is_rest = wanted >= 2 && pattern[wanted - 2] == '*';
         if (*path == '/')
             path++;
         else if (!is_rest || *path != '\0')

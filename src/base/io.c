@@ -104,7 +104,7 @@ int replace_file(const char *path, const void *data, size_t size, mode_t mode) {
 
 int make_parents(const char *path) {
     AUTO_FREE char *copy = copy_string(path);
-    for (char *slash = strchr(copy + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+    for (char *slash = strchr(copy + (*copy == '/'), '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         if (mkdir(copy, 0755) < 0 && errno != EEXIST)
             return -errno;

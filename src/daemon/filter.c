@@ -89,7 +89,6 @@ int filter_install(bool formats_disks, struct failure *failure) {
     int result = !filter ? -ENOMEM
                          : seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, true)
                                ?: seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
-                               ?: seccomp_attr_set(filter, SCMP_FLTATR_CTL_LOG, true)
                                ?: allow_named(filter, usual_calls)
                                ?: allow_named(filter, formats_disks ? calls_for_programs : "")
                                ?: allow_by_argument(filter, formats_disks)

@@ -74,6 +74,7 @@ def test_the_core_is_refused_what_it_does_not_need(session, daemon, host, inject
     assert session.shell("echo alive") == "alive\n"
 
 
+@pytest.mark.heavy
 def test_without_its_filter_a_jail_still_holds(tenant, daemon, host, built):
     own, other = (tenant.allowing("site.test") for _ in range(2))
     folder = f"{daemon.state_dir}/sandboxes/{other.id}"

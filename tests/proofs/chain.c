@@ -9,16 +9,17 @@
 
 static struct virtqueue queue;
 static bool is_running, has_refused;
+static int readings;
 static uint16_t field, offered;
 
 void *guest_memory_at(struct guest_memory *memory, uint64_t address, uint64_t size,
                       enum memory_access access) {
-    static unsigned readings;
     field = nondet_number();
     if (!is_running)
         return nondet_choice() ? &field : NULL;
     /* First the ring's index, then one of its entries, and then the buffers. */
     if (++readings > 2) {
+        __CPROVER_assert(readings - 2 <= CHAIN_PARTS_MAX, "each part has a place");
         bool is_given = nondet_choice();
         has_refused |= !is_given;
         return is_given ? &field : NULL;
@@ -46,6 +47,8 @@ int main(void) {
     uint16_t before = queue.next_available;
     if (virtqueue_pop(&queue, NULL, &chain) <= 0)
         return 0;
+    __CPROVER_assert(chain.readable.count + chain.writable.count == readings - 2,
+                     "each part took one");
     __CPROVER_assert(!has_refused, "each part was translated");
     __CPROVER_assert((uint16_t)(offered - before) <= queue.size, "no more is offered than fits");
     __CPROVER_assert(chain.head < queue.size, "the head is in the table");

@@ -18,6 +18,8 @@ def for_store():
     streams = piece(0, 4096, 0) + piece(0, 8192, 4096) + piece(1, 4096, 0)
     pages = piece(2, 8192, 0, 5, 2) + piece(3, 0, 0, 0, 6) + piece(3, 4096, SPAN, 1, 8)
     yield b'M{"kind":"full"}\0' + streams + pages
+    yield b"M{}\0" + piece(0, 4096, 1 << 40)
+    yield b"M{}\0" + piece(2, 4096, 8 * SPAN, 1) + piece(3, 4096, 0, 1) + piece(2, 4096, 0, 1)
     extents = (0, 2, 0), (2, 1, 0), (256, 3, 0), (300, 70, 1), (767, 1, 0), (0, 0, 0)
     yield b"C" + b"".join(pack("<III", *each) for each in extents)
     yield b"OMAYFLYSN" + pack("<II", 1, 90) + b"1325cb33c1fe7656" + bytes(58)
@@ -58,8 +60,8 @@ def for_image():
         tar(("etc", link, "../.."), ("d/", tarfile.DIRTYPE, ""), ("../../e", file, "x")),
     ]
     env = {"AWS_SECRET_ACCESS_KEY": keys, "PATH": "/bin"}
-    for user in "root", "user:staff", "7:7":
-        settings = {"format": 1, "digest": "", "user": user, "cwd": "/a/b", "env": env}
+    for user, cwd in ("root", "/a/b"), ("user:staff", "/"), ("7:7", ""):
+        settings = {"format": 1, "digest": "", "user": user, "cwd": cwd, "env": env}
         for archive in archives:
             yield b"I" + json.dumps(settings).encode() + b"\n" + archive
     for kind in b"T\n", b"V\n":
