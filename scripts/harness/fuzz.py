@@ -155,7 +155,9 @@ class Fuzzer:
         """With no time, it replays the seeds and the corpus."""
         length = f"-max_total_time={seconds}" if seconds else "-runs=0"
         options = [length, f"-max_len={self.target.input_bytes}", f"-dict={self.folder}/dictionary"]
-        outcome = self.run(*options, "-len_control=0", self.corpus, self.seeds)
+        # Quick inputs get more of the time.
+        options += ["-len_control=0", "-entropic_scale_per_exec_time=1"]
+        outcome = self.run(*options, self.corpus, self.seeds)
         if not outcome.finding:
             profile = self.folder / "profile"
             output_of(["llvm-profdata", "merge", f"{profile}.raw", "-o", profile])
