@@ -94,6 +94,27 @@ def test_bodies(api, session, check):
     )
 
 
+def test_large_bodies_at_once(api):
+    """Each of these lacks its last byte."""
+    with contextlib.ExitStack() as stack:
+
+        def hold(session, size):
+            body, length = b"{}".ljust(size), {"Content-Length": str(size + 1)}
+            held = session.api.send("POST", f"{session.path}/exec", body, length)
+            stack.callback(held.close)
+
+        def is_refused(session, size):
+            return session.call("PATCH", "", b"{}".ljust(size)).status == 503
+
+        sessions = [api.tenant().create(image="shell") for _ in range(3)]
+        for session, count in zip(sessions, (3, 3, 2)):
+            for number in range(count):
+                hold(session, 64 * MIB - (MIB if number == 0 else 1))
+            room = MIB if count == 3 else 3 * MIB
+            eventually(lambda: is_refused(session, room + KIB), "the limit")
+            assert not is_refused(session, room)
+
+
 def test_fields(api, session, check):
     def pieces(size):
         """With a byte for the end of each."""
@@ -131,6 +152,9 @@ def test_fields(api, session, check):
         400,
         "255",
     )
+    check(
+        lambda count: session.call("POST", "/fork", {"count": count}), 256, 400, "256", under="KVM"
+    )
     check(lambda size: api.call("GET", f"/v1/sessions?limit={size}"), 1000, 400, "1000")
     check(lambda size: session.file("GET", "", query=f"limit={size}"), 10000, 400, "10000")
 
@@ -158,6 +182,22 @@ def test_contexts(api):
     for number in range(64):
         session.cell(":", "bash", context=f"c{number}")
     assert "64" in session.try_exec(code=":", language="bash", context="more").json["detail"]
+
+
+def test_a_cells_text(session):
+    def shown(size):
+        return session.value(f"'x' * {size - 2}")
+
+    assert "..." not in shown(32768) and shown(32769).index("...") == 16384
+
+
+def test_secrets(tenant, check):
+    def create(count, size):
+        secrets = {f"S{n}": {"value": "x" * size, "hosts": ["site.test"]} for n in range(count)}
+        return tenant.call("POST", "/v1/sessions", {"image": "shell", "secrets": secrets})
+
+    check(lambda count: create(count, 8 * KIB), 64, 413, "64")
+    check(lambda size: create(1, size), 8 * KIB, 413, "8192")
 
 
 def packed(pieces):
@@ -214,3 +254,53 @@ def test_running_execs(own_daemon):
             reply.read()
 
     assert number == 10000 and b"10000" in reply.read()
+
+
+@pytest.mark.soak
+def test_remembered_execs(session):
+    first, second = (session.start(argv=["true"]) for _ in "12")
+    session.wait(first), session.wait(second)
+    for _ in range(999):
+        session.exec(argv=["true"])
+
+    eventually(lambda: session.api.call("GET", first).status == 404, "the oldest to go")
+    session.api.call("GET", second).expect(200)
+
+
+@pytest.mark.soak
+def test_destinations(tenant):
+    session = tenant.allowing("*.site.test")
+
+    answers = session.exec(command="curl -s 'http://n[1-1001].site.test/hello'", timeout_s=600)
+
+    assert answers["stdout"].count("hello\n") == 1000 and "1000 destinations" in answers["stdout"]
+
+
+@pytest.mark.soak
+def test_a_guests_connections(tenant):
+    session = tenant.allowing("site.test:7000", image="python")
+    code = """
+import select, socket
+def connect():
+    made = socket.create_connection(("site.test", 7000))
+    made.send(b"\\0")
+    return made
+def answers(connection, seconds):
+    poller = select.poll()
+    poller.register(connection, select.POLLIN)
+    return bool(poller.poll(1000 * seconds))
+held = [connect() for _ in range(1025)]
+before = all(answers(each, 60) for each in held[:-1]), answers(held[-1], 3)
+held[0].close()
+*before, answers(held[-1], 60)
+"""
+
+    assert session.value(code, timeout_s=600) == "(True, False, True)"
+
+
+@pytest.mark.soak
+def test_a_stalled_client(api):
+    with socket.create_connection(("127.0.0.1", api.daemon.port)) as client:
+        client.sendall(b"GET /")
+        assert not select.select([client], [], [], 295)[0]
+        assert select.select([client], [], [], 60)[0] and client.recv(1) == b""

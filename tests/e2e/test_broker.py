@@ -74,6 +74,19 @@ def test_a_call_outside_its_scope_is_refused(api, client, servers):
 
 
 @pytest.mark.core
+def test_a_call_at_and_past_its_limits(client):
+    session = client.create(image="shell", broker_scopes=["reports"])
+
+    def status(path_bytes, body_bytes):
+        url = "$MAYFLY_BROKER_URL" + "/reports/hello?".ljust(path_bytes, "x")
+        curl = f"curl -so /dev/null -w %{{http_code}} --data-binary @- {url}"
+        return session.shell(f"head -c {body_bytes} /dev/zero | {curl}")
+
+    assert [status(8192, 16 << 20), status(8193, 1)] == ["200", "400"]
+    assert status(0, (16 << 20) + 1) == "413"
+
+
+@pytest.mark.core
 def test_a_short_lived_token_is_fetched_once_and_again_when_it_is_refused(client, servers):
     session = client.create(image="shell", broker_scopes=["reports"])
 

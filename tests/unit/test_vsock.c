@@ -1,3 +1,4 @@
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -218,6 +219,21 @@ static void a_restored_device_calls_from_ports_that_the_guest_has_not_seen(void 
     assert_int_not_equal(guest_header.dst_port, earlier);
 }
 
+static void a_call_past_the_last_stream_is_hung_up_on(void **unused) {
+    int calls[1024 + 1];
+    char byte;
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){4096, 4096}), 0);
+    start();
+    for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+        calls[i] = host_call("");
+        driver_notify();
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+        assert_int_equal(recv(calls[i], &byte, 1, MSG_DONTWAIT), i < 1024 ? -1 : 0);
+        close(calls[i]);
+    }
+}
+
 UNIT_TESTS(TEST(a_restored_device_calls_from_ports_that_the_guest_has_not_seen),
            TEST(a_call_waits_until_the_guest_listens), TEST(a_bad_greeting_is_hung_up_on),
            TEST(a_busy_stream_fills_buffers_of_any_shape_in_order),
@@ -225,4 +241,5 @@ UNIT_TESTS(TEST(a_restored_device_calls_from_ports_that_the_guest_has_not_seen),
            TEST(a_slow_host_gets_every_byte_before_the_end),
            TEST(a_guest_that_ignores_its_credit_is_reset),
            TEST(a_packet_shorter_than_it_claims_is_dropped),
-           TEST(after_a_restore_calls_wait_until_the_guest_has_reset))
+           TEST(after_a_restore_calls_wait_until_the_guest_has_reset),
+           TEST(a_call_past_the_last_stream_is_hung_up_on))
