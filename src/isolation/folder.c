@@ -64,10 +64,11 @@ int folder_create(const char *id) {
     return mkdir(folder_path(id, NULL).text, 0700) < 0 ? -errno : 0;
 }
 
-void folder_remove(const char *id) {
+int folder_remove(const char *id) {
     int result = remove_tree(folder_path(id, NULL).text);
     if (result < 0 && result != -ENOENT)
         log_error("cannot remove the files of %s: %s", id, strerror(-result));
+    return result;
 }
 
 static const uint64_t *reserve;

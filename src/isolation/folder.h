@@ -23,7 +23,7 @@ struct folder_path folder_path(const char *id, const char *name);
 /* Where the launcher makes the disk of a slot that has a mounted one. */
 struct folder_path mounted_disk_path(int slot);
 int folder_create(const char *id);
-void folder_remove(const char *id);
+int folder_remove(const char *id);
 
 /* `bytes` points to the setting. Any thread may then ask whether a file has eaten into it. */
 void disk_set_reserve(const uint64_t *bytes);

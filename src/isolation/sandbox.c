@@ -16,9 +16,13 @@
 #include "isolation/slots.h"
 #include "isolation/usage.h"
 
+#define REMOVAL_RETRY_DELAY SECOND
+
 struct destruction {
     struct job job;
     struct link link;
+    struct timer retry;
+    bool must_retry;
     uint64_t began;
     struct sandbox *sandbox;
     enum destroy_flags flags;
@@ -242,18 +246,35 @@ static void notify(struct destruction *destruction) {
 }
 
 static void remove_files(struct job *job) {
-    const struct destruction *destruction = CONTAINER_OF(job, struct destruction, job);
-    const char *id = destruction->sandbox->id;
-    if (destruction->flags & DESTROY_KEEP_CONSOLE)
-        folder_keep_console(id);
-    if (id[0])
-        folder_remove(id);
-    unlink(mounted_disk_path(destruction->sandbox->slot).text);
+    struct destruction *destruction = CONTAINER_OF(job, struct destruction, job);
+    struct sandbox *sandbox = destruction->sandbox;
+    if (destruction->flags & DESTROY_KEEP_CONSOLE && !destruction->must_retry)
+        folder_keep_console(sandbox->id);
+    unlink(mounted_disk_path(sandbox->slot).text);
+    int result = sandbox->id[0] ? folder_remove(sandbox->id) : 0;
+    destruction->must_retry = result == -EMFILE || result == -ENFILE || result == -ENOMEM;
+    if (!destruction->must_retry)
+        return;
+    /* Under another name, since a session that resumes needs this one. */
+    const struct folder_path folder = folder_path(sandbox->id, NULL);
+    random_id(sandbox->id, SANDBOX_ID_RANDOM_CHARS + 1);
+    rename(folder.text, folder_path(sandbox->id, NULL).text);
+}
+
+static void on_freed(void *userdata);
+
+static void on_retry(struct timer *timer) {
+    on_freed(CONTAINER_OF(timer, struct destruction, retry));
 }
 
 /* Only now, with its cgroup and its files gone, may its uid be used again. */
 static void on_files_removed(struct job *job) {
     struct destruction *destruction = CONTAINER_OF(job, struct destruction, job);
+    if (destruction->must_retry) {
+        timer_start(&destruction->retry, REMOVAL_RETRY_DELAY, on_retry);
+        notify(destruction);
+        return;
+    }
     if (destruction->sandbox->slot >= 0)
         slot_release(destruction->sandbox->slot);
     free_sandbox(destruction->sandbox);

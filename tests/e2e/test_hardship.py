@@ -7,7 +7,15 @@ import time
 
 import pytest
 from harness.shell import Failure
-from inspection import await_census, census, eventually, jail_inits, small_disk, status_of
+from inspection import (
+    await_census,
+    census,
+    eventually,
+    jail_inits,
+    small_disk,
+    status_of,
+    traces_of,
+)
 from ordeal import attempt, under_load
 
 pytestmark = [pytest.mark.core, pytest.mark.slow]
@@ -58,6 +66,21 @@ def test_no_descriptors_left(own_daemon, host, process):
         eventually(lambda: all_works(api, session), "all to work again")
         # The database and the store have made their files by now.
         await_census(api, 2, [before[0] + 4, *before[1:4], 10**6, before[5]])
+
+
+def test_files_that_could_not_be_removed_go_later(own_daemon, host):
+    api = own_daemon(NO_POOL)
+    daemon, session, connection = api.daemon, api.create(), api.daemon.connect(60)
+    connection.request("GET", "/healthz")
+    connection.getresponse().read()
+
+    limit(host, daemon.pid, "nofile=3")
+    connection.request("DELETE", session.path, headers={"Authorization": f"Bearer {daemon.token}"})
+    eventually(lambda: "cannot remove the files" in daemon.log_text(), "the complaint")
+    limit(host, daemon.pid, "nofile=1024")
+
+    assert connection.getresponse().status == 204
+    eventually(lambda: traces_of(daemon) == [], "the clean-up")
 
 
 def test_failed_allocations(own_daemon, host):
