@@ -74,16 +74,18 @@ def test_a_call_outside_its_scope_is_refused(api, client, servers):
 
 
 @pytest.mark.core
-def test_a_call_at_and_past_its_limits(client):
+def test_a_call_at_and_past_its_limits(client, servers):
     session = client.create(image="shell", broker_scopes=["reports"])
 
     def status(path_bytes, body_bytes):
         url = "$MAYFLY_BROKER_URL" + "/reports/hello?".ljust(path_bytes, "x")
-        curl = f"curl -so /dev/null -w %{{http_code}} --data-binary @- {url}"
-        return session.shell(f"head -c {body_bytes} /dev/zero | {curl}")
+        curl = "curl -X GET -H Content-Type: -so /dev/null -w %{http_code} --data-binary @-"
+        return session.shell(f"head -c {body_bytes} /dev/zero | {curl} {url}")
 
     assert [status(8192, 16 << 20), status(8193, 1)] == ["200", "400"]
     assert status(0, (16 << 20) + 1) == "413"
+    assert len(servers.requests[-1].body) == 16 << 20
+    assert "Content-Type" not in servers.requests[-1].headers
 
 
 @pytest.mark.core

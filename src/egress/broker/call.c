@@ -200,7 +200,8 @@ static struct curl_slist *fields_for(const struct call *call, const char *creden
                 field->name,
                 " authorization cookie expect forwarded host x-forwarded-for x-forwarded-host "))
             list = add_field(list, field->name, field->value);
-    return list;
+    /* Or libcurl would call any body a form. */
+    return http_field(head, "Content-Type") ? list : curl_slist_append(list, "Content-Type:");
 }
 
 static void call_service(struct call *call, const char *credential) {
