@@ -5,7 +5,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from inspection import eventually, host_report, small_disk
+from inspection import eventually, eventually_ended, host_report, small_disk
 
 MIB = 1 << 20
 
@@ -150,7 +150,7 @@ def test_free_disk_counts_and_its_reserve_is_defended(own_daemon, host):
         command = "for n in {1..165}; do head -c 1M /dev/zero > $n; sync $n; done; sleep 60"
         assert filler.exec(command=command)["terminated"] == "quota"
 
-        assert "disk is nearly full" in filler.audit(kind="session.ended")[0]["cause"]
+        assert "disk is nearly full" in eventually_ended(filler)["cause"]
         assert modest.shell("echo fine") == "fine\n"
 
 

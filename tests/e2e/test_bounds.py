@@ -94,14 +94,17 @@ def test_bodies(api, session, check):
     )
 
 
-def test_large_bodies_at_once(api):
+def test_large_bodies_at_once(api, host):
     """Each of these lacks its last byte."""
+    port = api.daemon.port
+    queues = f"ss -Htn '( sport = :{port} or dport = :{port} )' | awk '/ESTAB/ {{print $2, $3}}'"
     with contextlib.ExitStack() as stack:
 
         def hold(session, size):
             body, length = b"{}".ljust(size), {"Content-Length": str(size + 1)}
             held = session.api.send("POST", f"{session.path}/exec", body, length)
             stack.callback(held.close)
+            eventually(lambda: {*host.run(queues).split()} == {"0"}, "all of it to be read")
 
         def is_refused(session, size):
             return session.call("PATCH", "", b"{}".ljust(size)).status == 503
@@ -111,8 +114,7 @@ def test_large_bodies_at_once(api):
             for number in range(count):
                 hold(session, 64 * MIB - (MIB if number == 0 else 1))
             room = MIB if count == 3 else 3 * MIB
-            eventually(lambda: is_refused(session, room + KIB), "the limit")
-            assert not is_refused(session, room)
+            assert is_refused(session, room + KIB) and not is_refused(session, room)
 
 
 def test_fields(api, session, check):

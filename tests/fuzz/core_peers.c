@@ -196,7 +196,7 @@ void peer_hang_up(enum peer_kind kind) {
 
 void peer_rotate(enum peer_kind kind) {
     struct peer *peer = newest(kind);
-    if (!peer)
+    if (!peer || peers.next == &peer->link)
         return;
     list_remove(&peer->link);
     list_append(peers.next, &peer->link);

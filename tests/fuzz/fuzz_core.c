@@ -236,8 +236,8 @@ static void restore_order(void) {
         ("PUT /v1/tenants/default\n\n{\"network\":{\"allow\":[\"*\",\"*:7000\"]},"
          "\"broker_scopes\":[\"open\",\"oauth\"]}"),
         "DELETE /v1/tenants/default/flag",
-        "PUT "
-        "/v1/tenants/default/secrets/KEY\n\n{\"value\":\"a-long-value\",\"hosts\":[\"key.test\"]}",
+        ("PUT /v1/tenants/default/secrets/KEY\n\n"
+         "{\"value\":\"a-long-value\",\"hosts\":[\"key.test\"]}"),
     };
     for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
         if (!succeeds(requests[i]))

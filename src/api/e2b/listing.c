@@ -76,7 +76,7 @@ static bool matches(const struct session *session, const struct filter *filter) 
 }
 
 static int by_place(const void *a, const void *b, void *direction) {
-    return *(int *)direction * strcmp(a, b);
+    return *(int *)direction > 0 ? strcmp(a, b) : strcmp(b, a);
 }
 
 static void reply_places(struct request *request, const struct place *places, size_t count,

@@ -15,10 +15,12 @@
 #define SANDBOX "/sandboxes/{id}"
 #define PROCESS "/process.Process/"
 #define FILESYSTEM "/filesystem.Filesystem/"
+// NOLINTBEGIN(bugprone-macro-parentheses): they are designators.
 #define API .dialect = &e2b_api
 #define PLAIN .dialect = &e2b_plain
 #define UNARY .dialect = &e2b_unary
 #define STREAM .dialect = &e2b_stream
+// NOLINTEND(bugprone-macro-parentheses)
 #define LIST \
     .query = " metadata state startedAfter template order limit nextToken ", .names_tenant = true
 #define REFUSED .query = ANY_QUERY, API
