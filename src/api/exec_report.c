@@ -13,7 +13,8 @@
 #include "base/workers.h"
 
 #define IN_MEMORY_MAX (256 * KIB)
-/* Of all reports together. Escaped and in base64, the worst GiB of output takes over eight. */
+/* Of all reports together, until their clients have read them. Escaped and in base64, the worst GiB
+ * of output takes over eight. */
 #define ON_DISK_MAX (9 * GIB)
 /* A multiple of three, so that pieces of base64 join up. */
 #define PIECE (48 * KIB)
@@ -139,7 +140,9 @@ static void answer(struct job *job) {
         fail_because(&failure, report->error, "cannot hold the output; ask for events instead");
         reply_problem(report->request, problem_from_host(&failure));
     } else if (reply->fd >= 0) {
-        reply_file(report->request, 200, "application/json", take_fd(&reply->fd), reply->stored);
+        reply_file(report->request, 200, "application/json", take_fd(&reply->fd), reply->stored,
+                   &bytes_on_disk);
+        reply->stored = 0;
     } else {
         reply_buffer(report->request, 200, "application/json", &reply->recent);
     }

@@ -80,8 +80,9 @@ void reply_buffer(struct request *request, unsigned status, const char *type, st
 /* Both take the reference. */
 void reply_json(struct request *request, unsigned status, json_t *body);
 void reply_json_as(struct request *request, unsigned status, const char *type, json_t *body);
-/* Takes the descriptor. */
-void reply_file(struct request *request, unsigned status, const char *type, int fd, uint64_t size);
+/* Takes the descriptor. Once the file is closed, its size is taken off `total`. */
+void reply_file(struct request *request, unsigned status, const char *type, int fd, uint64_t size,
+                _Atomic uint64_t *total);
 void reply_stream(struct request *request, unsigned status, const char *type, uint64_t size);
 /* A stream that no proxy should hold back. */
 void reply_events(struct request *request, const char *type);

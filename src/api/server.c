@@ -40,6 +40,8 @@ struct exchange {
     struct MHD_Response *response;
     struct MHD_UpgradeResponseHandle *upgrade;
     unsigned status;
+    uint64_t file_size;
+    _Atomic uint64_t *files_total;
     struct buffer stream;
     bool stream_is_full, stream_has_ended, stream_is_whole;
 };
@@ -214,7 +216,10 @@ void reply_json(struct request *request, unsigned status, json_t *body) {
         reply_json_as(request, status, "application/json", body);
 }
 
-void reply_file(struct request *request, unsigned status, const char *type, int fd, uint64_t size) {
+void reply_file(struct request *request, unsigned status, const char *type, int fd, uint64_t size,
+                _Atomic uint64_t *total) {
+    exchange_of(request)->file_size = size;
+    exchange_of(request)->files_total = total;
     reply(request, status, type, MHD_create_response_from_fd64(size, fd));
 }
 
@@ -401,6 +406,8 @@ static void on_request_end(void *unused, struct MHD_Connection *connection, void
     json_decref(request->notes);
     if (exchange->response)
         MHD_destroy_response(exchange->response);
+    if (exchange->files_total)
+        *exchange->files_total -= exchange->file_size;
     timer_stop(&exchange->desertion);
     buffer_free(&exchange->stream);
     free(exchange);
