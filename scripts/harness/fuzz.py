@@ -60,7 +60,10 @@ TARGETS = {
         "store", 1024, "snapshot/envelope snapshot/manifest snapshot/spans isolation/kvm/layers"
     ),
     "image": Target(
-        "image", 8192, "importer/trees importer/furnish importer/scan importer/volume base/account"
+        "image",
+        8192,
+        "importer/trees importer/furnish importer/oci_config importer/scan importer/volume"
+        " base/account",
     ),
     "launcher": Target(
         "launcher", 2048, "launcher/main launcher/walls launcher/ruleset base/message"

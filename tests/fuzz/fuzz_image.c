@@ -1,4 +1,4 @@
-/* An image's tar and a volume, as the importer takes them; and an image's manifest. */
+/* An image's tar and a volume, as the importer takes them; and an image's config and manifest. */
 #include <dirent.h>
 #include <locale.h>
 #include <sys/stat.h>
@@ -7,6 +7,7 @@
 #include "base/program.h"
 #include "image/catalog.h"
 #include "importer/image.h"
+#include "importer/oci_config.h"
 #include "importer/trees.h"
 #include "importer/volume.h"
 #include "support.h"
@@ -47,12 +48,23 @@ static size_t count_entries(const char *path) {
     return count - 2;
 }
 
-/* The settings come first, as a line of JSON. */
+static json_t *read_settings(struct input line) {
+    AUTO_FREE char *text = strndup(line.data, line.size);
+    struct failure failure;
+    json_t *settings = json_loads(text, 0, NULL) ?: json_object();
+    if (!json_is_object(json_object_get(settings, "env")))
+        json_object_set_new(settings, "env", json_object());
+    if (json_is_object(settings))
+        adopt_oci_config(text, settings, &failure);
+    return settings;
+}
+
+/* A line of JSON comes first, which is both a manifest and an OCI config. */
 void fuzz(struct input *input) {
     char kind = (char)take_number(input, 1);
     const char *end = memchr(input->data, '\n', input->size);
     struct input line = take_bytes(input, end ? end + 1 - input->data : 0);
-    AUTO_JSON json_t *settings = json_loadb(line.data, line.size, 0, NULL), *answer = json_object();
+    AUTO_JSON json_t *settings = read_settings(line), *answer = json_object();
     AUTO_JSON json_t *order = json_pack(
         "{s:s, s:i, s:b, s:{s:s, s:s}}", "form", "root", "bytes_max", (int)BYTES_MAX, "wants_tree",
         kind == 'T', "settings", "user", json_get_string(settings, "user") ?: "root", "cwd",

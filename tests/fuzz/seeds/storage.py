@@ -64,6 +64,10 @@ def for_image():
         settings = {"format": 1, "digest": "", "user": user, "cwd": cwd, "env": env}
         for archive in archives:
             yield b"I" + json.dumps(settings).encode() + b"\n" + archive
+    config = {"User": "user", "WorkingDir": "app", "Env": ["A=b=c", "=", "D", 1]}
+    for system in "linux", "windows":
+        image = {"os": system, "architecture": "amd64", "config": config}
+        yield b"I" + json.dumps(image).encode() + b"\n" + archives[0]
     for kind in b"T\n", b"V\n":
         yield kind + lzma.compress(archives[3], preset=0)
         yield kind + gzip.compress(archives[3], mtime=0)
