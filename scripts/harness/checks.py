@@ -45,7 +45,7 @@ def end_to_end(isolation: str, *options: str) -> tuple[str, Command]:
 
 
 def checks(quick: bool, thorough: bool) -> Iterator[tuple[str, Command]]:
-    python = files(".py")
+    python, in_full = files(".py"), ["--thorough"] * thorough
     yield "clang-format", ["clang-format", "--dry-run", "--Werror", *files(".c", ".h")]
     yield "shfmt", ["shfmt", "--diff", *shell_scripts()]
     yield "shellcheck", ["shellcheck", "--external-sources", *shell_scripts()]
@@ -69,7 +69,7 @@ def checks(quick: bool, thorough: bool) -> Iterator[tuple[str, Command]]:
     ctest: Command = ["ctest", "--test-dir", unit, "--output-on-failure", "--no-tests=error"]
     yield "unit tests", ["env", "LLVM_PROFILE_FILE=/dev/null", *ctest, f"-j{CPUS}"]
     yield "the fuzzers' corpus", module("fuzz", "--replay")
-    yield end_to_end("gvisor", f"-n{HOSTS['gvisor']}", *["--quick"] * quick)
+    yield end_to_end("gvisor", f"-n{HOSTS['gvisor']}", *["--quick"] * quick, *in_full)
     if quick:
         say("skipped, because of --quick: clang-tidy, the proofs, and all that needs KVM")
         return
@@ -78,7 +78,7 @@ def checks(quick: bool, thorough: bool) -> Iterator[tuple[str, Command]]:
     yield "clang-tidy", module("tidy", release, *sorted(set(files(".c")) - set(apart)))
     yield "clang-tidy, on the unit tests and their like", module("tidy", unit, *apart)
     yield "proofs", module("proofs")
-    yield end_to_end("kvm", f"-n{HOSTS['kvm']}", *["--thorough"] * thorough)
+    yield end_to_end("kvm", f"-n{HOSTS['kvm']}", *in_full)
     yield "counts on the fast paths", module("bench.guard")
 
 
@@ -105,9 +105,7 @@ def main() -> int:
     parser.add_argument(
         "--quick", action="store_true", help="no clang-tidy, proof, KVM or slow test"
     )
-    parser.add_argument(
-        "--thorough", action="store_true", help="all tests in full, even if emulated"
-    )
+    parser.add_argument("--thorough", action="store_true", help="all tests, at their full counts")
     parser.add_argument("--only", metavar="WORDS", help="only end-to-end tests with this name")
     arguments = parser.parse_args()
     os.chdir(CHECKOUT)

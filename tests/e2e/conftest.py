@@ -79,6 +79,12 @@ def scaled(host, pytestconfig):
 
 
 @pytest.fixture(scope="session")
+def repeats(pytestconfig):
+    """For a costly step: any host takes a fifth as many, unless the run is --thorough."""
+    return lambda count: count if pytestconfig.getoption("thorough") else count // 5
+
+
+@pytest.fixture(scope="session")
 def all_servers(host):
     with Internet(host) as internet, Servers(internet) as started:
         yield started

@@ -7,6 +7,7 @@ import json
 import select
 import socket
 import tarfile
+import time
 
 import pytest
 from liar import REPLY, Liar, frame
@@ -202,6 +203,20 @@ def test_secrets(tenant, check):
     check(lambda size: create(1, size), 8 * KIB, 413, "8192")
 
 
+def test_dns_queries(tenant):
+    code = r"""
+import socket
+def status(size):
+    with socket.socket(type=socket.SOCK_DGRAM) as udp:
+        udp.connect((open("/etc/resolv.conf").read().split("nameserver")[1].split()[0], 53))
+        udp.send(b"id\1\0\0\1\0\0\0\0\0\0\4site\4test\0\0\1\0\1".ljust(size, b"x"))
+        return udp.recv(9999)[3] & 15
+status(1232), status(1233)
+"""
+
+    assert tenant.allowing("site.test", image="python").value(code) == "(0, 0)"
+
+
 def packed(pieces):
     """A gzip stream may have many members."""
     return b"".join(gzip.compress(piece, 9) * count for piece, count in pieces)
@@ -265,8 +280,8 @@ def test_remembered_execs(session):
     for _ in range(999):
         session.exec(argv=["true"])
 
-    eventually(lambda: session.api.call("GET", first).status == 404, "the oldest to go")
-    session.api.call("GET", second).expect(200)
+    eventually(lambda: session.call("GET", first).status == 404, "the oldest to go")
+    session.call("GET", second).expect(200)
 
 
 @pytest.mark.soak
@@ -306,3 +321,37 @@ def test_a_stalled_client(api):
         client.sendall(b"GET /")
         assert not select.select([client], [], [], 295)[0]
         assert select.select([client], [], [], 60)[0] and client.recv(1) == b""
+
+
+@pytest.mark.soak
+def test_an_agents_silence(own_daemon):
+    session = own_daemon("[pool]\nmax = 0\n").create()
+
+    def status_after(seconds):
+        liar.lie = lambda: time.sleep(seconds) or [frame(REPLY, b'{"items": []}')]
+        return session.call("GET", "/contexts").status
+
+    with Liar(session) as liar:
+        assert (status_after(13), status_after(18)) == (200, 504)
+
+
+@pytest.mark.soak
+def test_replies_that_wait_on_the_disk(own_daemon):
+    """A zero byte takes six in JSON, and a seventh while that is written."""
+    session = own_daemon("[pool]\nmax = 0\n").create()
+
+    def ask(mib):
+        body = {"command": f"head -c {mib}M /dev/zero", "max_output_bytes": 1 << 30}
+        headers = {"Accept": "application/json"}
+        sent = session.api.send("POST", f"{session.path}/exec", {**body, "timeout_s": 900}, headers)
+        select.select([sent.sock], [], [], 900)
+        return sent.getresponse()
+
+    def status_for(mib):
+        with ask(mib) as reply:
+            return reply.status
+
+    with ask(1024) as first, ask(400) as second:
+        assert (first.status, second.status) == (200, 200)
+        assert (status_for(97), status_for(95)) == (507, 200)
+    eventually(lambda: status_for(97) == 200, "room")

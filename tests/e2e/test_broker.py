@@ -1,6 +1,7 @@
 """The broker calls the operator's services for a guest, which needs no network for that."""
 
 import base64
+import time
 
 import pytest
 from inspection import eventually
@@ -105,12 +106,33 @@ def test_a_short_lived_token_is_fetched_once_and_again_when_it_is_refused(client
 
 
 @pytest.mark.core
-def test_many_calls_at_once_are_all_served(client):
+def test_eight_calls_are_served_at_once_and_the_rest_wait(client, servers):
+    session = client.create(image="shell", broker_scopes=["reports"])
+    curl = 'curl -sZ --parallel-immediate "$MAYFLY_BROKER_URL/reports/stream?[1-30]"'
+
+    def arrived():
+        return sum(each.path != "/token" for each in servers.requests)
+
+    path = session.start(command=curl)
+    eventually(lambda: arrived() >= 8, "eight calls")
+    time.sleep(1)
+    assert arrived() == 8
+    servers.may_go_on.set()
+
+    assert session.wait(path)["exit_code"] == 0 and arrived() == 30
+
+
+@pytest.mark.core
+@pytest.mark.soak
+def test_a_call_is_ended_after_300_s(client, servers):
     session = client.create(image="shell", broker_scopes=["reports"])
 
-    answers = session.curl('-Z --parallel-immediate "$MAYFLY_BROKER_URL/reports/hello?[1-30]"')
+    path = session.start(command="mayfly-broker reports stream", timeout_s=600)
 
-    assert answers.count("hello\n") == 30
+    time.sleep(295)
+    assert session.call("GET", path).json["state"] == "running"
+    result = session.wait(path)
+    assert result["exit_code"] != 0 and result["duration_ms"] < 330_000
 
 
 @pytest.mark.core

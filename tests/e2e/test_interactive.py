@@ -92,7 +92,7 @@ def test_a_terminals_output_is_whole_and_its_input_can_end(api, isolation):
         assert session.shell("wc -c", pty={}, stdin="abc", stdin_open=False) == "abc3\r\n"
 
 
-def test_100_terminals_leave_no_zombie_and_no_descriptor(api, scaled):
+def test_100_terminals_leave_no_zombie_and_no_descriptor(api, repeats):
     session = api.create(image="shell")
 
     def census():
@@ -100,7 +100,7 @@ def test_100_terminals_leave_no_zombie_and_no_descriptor(api, scaled):
         return session.exec(command=counts, user="root")["stdout"]
 
     before = census()
-    for number in range(scaled(100)):
+    for number in range(repeats(100)):
         if number % 10:
             assert session.exec(argv=["tty"], pty={})["stdout"].startswith("/dev/pts/")
         else:

@@ -83,12 +83,12 @@ def test_the_hosts_cgroup_has_each_limit(session, host, isolation):
     assert read("pids", "pids.max") == tasks
 
 
-def test_100_sessions_of_which_50_run_at_once_leave_nothing(own_daemon, scaled):
+def test_100_sessions_of_which_50_run_at_once_leave_nothing(own_daemon, repeats):
     api = own_daemon("[guest]\nanswer_timeout_s = 120\n[pool]\nmax = 1\n")
     before = census(api, 1)
 
     with ThreadPoolExecutor(4) as threads:
-        sessions = list(threads.map(lambda _: api.create(), range(scaled(50))))
+        sessions = list(threads.map(lambda _: api.create(), range(repeats(50))))
         paths = list(
             threads.map(
                 lambda each: each.start(command="read; hostname", stdin_open=True), sessions
@@ -109,7 +109,7 @@ def test_100_sessions_of_which_50_run_at_once_leave_nothing(own_daemon, scaled):
             assert session.file("GET", "number").body.decode() == str(number)
             session.delete()
 
-        list(threads.map(live_briefly, range(scaled(50))))
+        list(threads.map(live_briefly, range(repeats(50))))
 
     await_census(api, 1, before)
 

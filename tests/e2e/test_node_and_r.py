@@ -10,7 +10,7 @@ NPM = "npm install --registry https://npm.site.test/npm greeting"
 
 
 @pytest.mark.slow
-def test_a_story_in_node_and_twenty_clones(api, scaled, host):
+def test_a_story_in_node_and_twenty_clones(api, repeats, host):
     session = api.create(image="node", size="tiny")
     session.file("PUT", "sales.csv", CSV).expect(201)
 
@@ -39,7 +39,7 @@ def test_a_story_in_node_and_twenty_clones(api, scaled, host):
 
     code = """console.log(Math.random(), require('crypto').randomUUID(),
                           require('crypto').randomBytes(8).toString('hex'))"""
-    clones_differ(api, scaled(20), "node", "javascript", code, 3)
+    clones_differ(api, repeats(20), "node", "javascript", code, 3)
 
 
 @pytest.mark.core
@@ -86,7 +86,7 @@ def test_npm_installs_where_it_is_allowed_and_the_package_then_loads(tenant):
 
 @pytest.mark.slow
 @pytest.mark.heavy
-def test_a_story_in_r_and_twenty_clones(api, scaled, host):
+def test_a_story_in_r_and_twenty_clones(api, repeats, host):
     session = api.create(image="r", size="tiny")
     session.file("PUT", "sales.csv", CSV).expect(201)
 
@@ -104,7 +104,7 @@ def test_a_story_in_r_and_twenty_clones(api, scaled, host):
     assert b'"north",17' in session.file("GET", "totals.csv").body
 
     clones_differ(
-        api, scaled(20), "r", "r", "cat(format(runif(1), digits = 15), sample(1e9, 1))", 2
+        api, repeats(20), "r", "r", "cat(format(runif(1), digits = 15), sample(1e9, 1))", 2
     )
 
 

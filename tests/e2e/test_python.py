@@ -222,7 +222,7 @@ def test_bash_cells_share_one_shell(api, host):
 
 
 @pytest.mark.slow
-def test_the_data_analysis_story_and_twenty_clones(api, scaled, tmp_path):
+def test_the_data_analysis_story_and_twenty_clones(api, repeats, tmp_path):
     """Both need the same base snapshot, which takes long to build."""
     environment = {"MAYFLY_URL": api.daemon.url, "MAYFLY_TOKEN": api.daemon.token}
 
@@ -241,4 +241,4 @@ def test_the_data_analysis_story_and_twenty_clones(api, scaled, tmp_path):
 
     code = "import numpy, random, ssl, uuid\n"
     code += "print(random.random(), numpy.random.rand(), uuid.uuid4(), ssl.RAND_bytes(8).hex())"
-    clones_differ(api, scaled(20), "python-ds", "python", code, 4)
+    clones_differ(api, repeats(20), "python-ds", "python", code, 4)

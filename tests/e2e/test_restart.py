@@ -144,7 +144,7 @@ class Load:
 
 
 @pytest.mark.heavy
-def test_50_kills_under_load_lose_nothing_and_orphan_nothing(own_daemon, host, scaled):
+def test_50_kills_under_load_lose_nothing_and_orphan_nothing(own_daemon, host, repeats):
     api = own_daemon("[pool]\nmax = 1\n")
     daemon, load, moments = api.daemon, Load(api), random.Random(50)
     keeper = api.create(timeout_s=3000)
@@ -157,7 +157,7 @@ def test_50_kills_under_load_lose_nothing_and_orphan_nothing(own_daemon, host, s
         clients = [threads.submit(each) for each in work]
         follower = threads.submit(load.follow, keeper, counting)
         try:
-            for number in range(scaled(50)):
+            for number in range(repeats(50)):
                 # Some kills come while it starts, and the rest while it serves.
                 if moments.random() < 0.8 or number % 4 == 0:
                     daemon.wait_until_serving()

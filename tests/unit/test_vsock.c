@@ -1,3 +1,4 @@
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -167,12 +168,25 @@ static void a_slow_host_gets_every_byte_before_the_end(void **unused) {
 static void a_guest_that_ignores_its_credit_is_reset(void **unused) {
     static const uint8_t flood[VSOCK_PACKET_MAX];
     AUTO_CLOSE int host = start_connected("CONNECT 5000\n", ROOM);
-    bool was_reset = false;
-    for (int i = 0; i < 200 && !was_reset; i++) {
-        guest_send(VIRTIO_VSOCK_OP_RW, flood, sizeof flood);
-        was_reset = guest_receive()->op == VIRTIO_VSOCK_OP_RST;
+    int sent = 0, taken = 0;
+    for (size_t ahead = 0; ahead < 256 * KIB; ahead = sent - taken) {
+        int size = MIN(256 * KIB - ahead, sizeof flood);
+        guest_send(VIRTIO_VSOCK_OP_RW, flood, size);
+        assert_int_not_equal(guest_receive()->op, VIRTIO_VSOCK_OP_RST);
+        assert_int_equal(ioctl(host, FIONREAD, &taken), 0);
+        sent += size;
     }
-    assert_true(was_reset);
+    guest_send(VIRTIO_VSOCK_OP_RW, flood, 1);
+    assert_int_equal(guest_receive()->op, VIRTIO_VSOCK_OP_RST);
+}
+
+static void a_packet_of_over_64_kib_is_dropped(void **unused) {
+    static uint8_t data[64 * KIB + 1];
+    AUTO_CLOSE int host = start_connected("CONNECT 5000\n", ROOM);
+    guest_send(VIRTIO_VSOCK_OP_RW, data, 64 * KIB + 1);
+    guest_send(VIRTIO_VSOCK_OP_RW, data, 64 * KIB);
+    assert_int_equal(read(host, data, sizeof data), 64 * KIB);
+    assert_int_equal(read(host, data, sizeof data), -1);
 }
 
 static void a_packet_shorter_than_it_claims_is_dropped(void **unused) {
@@ -239,7 +253,7 @@ UNIT_TESTS(TEST(a_restored_device_calls_from_ports_that_the_guest_has_not_seen),
            TEST(a_busy_stream_fills_buffers_of_any_shape_in_order),
            TEST(the_host_sends_no_more_than_the_guest_has_room_for),
            TEST(a_slow_host_gets_every_byte_before_the_end),
-           TEST(a_guest_that_ignores_its_credit_is_reset),
+           TEST(a_guest_that_ignores_its_credit_is_reset), TEST(a_packet_of_over_64_kib_is_dropped),
            TEST(a_packet_shorter_than_it_claims_is_dropped),
            TEST(after_a_restore_calls_wait_until_the_guest_has_reset),
            TEST(a_call_past_the_last_stream_is_hung_up_on))
