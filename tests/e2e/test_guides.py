@@ -113,6 +113,7 @@ def test_the_callers_guide(api, tmp_path):
 
 
 @pytest.mark.kvm
+@pytest.mark.heavy
 @pytest.mark.first
 def test_an_installed_build_needs_no_checkout(host, built):
     prefix, clone = host.run_dir / "prefix", clone_into(host.run_dir / "clone")
@@ -135,6 +136,7 @@ def test_an_installed_build_needs_no_checkout(host, built):
 
 
 @pytest.mark.kvm
+@pytest.mark.heavy
 @pytest.mark.first
 def test_the_packages_on_a_host_with_systemd(host):
     clone = clone_into(host.run_dir / "package-clone")
