@@ -13,6 +13,7 @@ def findings(session):
     return [(each["detector"], each["action"]) for each in session.audit(kind="abuse")]
 
 
+@pytest.mark.heavy
 def test_a_miner_is_killed_within_30_s_and_honest_work_is_not(api):
     tenant, honest_tenant = api.tenant(), api.tenant()
     honest, miner = honest_tenant.create(image="shell"), tenant.create(image="shell")
@@ -119,6 +120,7 @@ def test_a_restart_does_not_count_old_hits_again(own_daemon):
     assert len(findings(session)) == 1
 
 
+@pytest.mark.heavy
 def test_a_scanner_is_killed_within_30_s(tenant, servers):
     scanner, honest = tenant.allowing("site.test"), tenant.allowing("site.test")
 

@@ -65,6 +65,7 @@ def patiently(session, command):
 
 
 @pytest.mark.kvm
+@pytest.mark.heavy
 def test_guests_that_all_write_at_once_lose_nothing(dense):
     idle, *writers = [dense.api.create(timeout_s=3000) for _ in range(5)]
     idle.shell(fill("i", 24))

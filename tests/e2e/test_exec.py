@@ -181,6 +181,7 @@ def test_a_dropped_client_kills_nothing_and_resumes_with_nothing_repeated(sessio
 
 
 @pytest.mark.first
+@pytest.mark.heavy
 def test_a_stream_goes_on_after_two_silent_minutes(session):
     stream = session.stream(command="read; echo $REPLY", stdin_open=True, timeout_s=500)
     start = next(stream)

@@ -30,6 +30,7 @@ NAMES = "hostname; cat /etc/machine-id /proc/sys/kernel/random/{boot_id,uuid}"
 FLUSH = "sync; echo 3 > /proc/sys/vm/drop_caches"
 
 
+@pytest.mark.heavy
 def test_a_frame_and_a_server_are_forked_into_eight(api):
     parent = api.create(image="python-ds", size="tiny", env={"TURN": "1"}, labels={"a": "b"})
     parent.cell(SERVER)
@@ -175,6 +176,7 @@ def test_a_full_snapshot_has_memory_processes_and_disk(own_daemon, host):
     refused.expect_problem(400, "invalid-request", '"size"')
 
 
+@pytest.mark.heavy
 def test_another_cpu_is_refused(own_daemon, host, built, tmp_path):
     api = own_daemon("[pool]\nmax = 0\n")
     wanted = {"snapshot": api.create().snapshot(kind="full")["id"]}

@@ -44,6 +44,7 @@ def said(client, image):
     return client.create(image=image).exec(argv=["cat", "/text"])["stdout"]
 
 
+@pytest.mark.heavy
 def test_an_image_with_neither_python_nor_bash_runs_argv(api, name, isolation):
     archive = oci_archive(
         {**SYSTEM, "kept": b"1", "removed": b"1", "etc/hosts": "/nowhere"},

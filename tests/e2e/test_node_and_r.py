@@ -10,6 +10,7 @@ NPM = "npm install --registry https://npm.site.test/npm greeting"
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_a_story_in_node_and_twenty_clones(api, repeats, host):
     session = api.create(image="node", size="tiny")
     session.file("PUT", "sales.csv", CSV).expect(201)

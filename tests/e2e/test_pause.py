@@ -52,6 +52,7 @@ def test_a_paused_session_uses_no_cpu_and_loses_no_write(api):
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_a_stream_goes_on_and_its_timeout_stands_still(own_daemon, host):
     api = own_daemon("[guest]\nanswer_timeout_s = 5\n")
     session = api.create()
@@ -112,6 +113,7 @@ def test_a_change_of_network_while_paused_holds_from_the_resume(tenant):
     assert "resolve" in session.curl("http://a.site.test/hello")
 
 
+@pytest.mark.heavy
 def test_it_stays_paused_through_the_daemons_death(own_daemon):
     api = own_daemon()
     session = api.create()
@@ -162,6 +164,7 @@ def test_after_a_while_it_goes_to_disk_and_outlives_a_reboot(own_daemon, host):
 
 
 @pytest.mark.kvm
+@pytest.mark.heavy
 def test_a_stop_puts_paused_sessions_away_and_a_cold_one_goes_too(own_daemon):
     api = own_daemon("[pool]\nmax = 0\n")
     session = api.create(limits={"disk_bytes": 77 << 20})

@@ -222,6 +222,7 @@ def test_bash_cells_share_one_shell(api, host):
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_the_data_analysis_story_and_twenty_clones(api, repeats, tmp_path):
     """Both need the same base snapshot, which takes long to build."""
     environment = {"MAYFLY_URL": api.daemon.url, "MAYFLY_TOKEN": api.daemon.token}

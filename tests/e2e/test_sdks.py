@@ -38,6 +38,7 @@ def test_an_sdk(tenant, isolation, tmp_path, name):
     drive(name, tenant, isolation, tmp_path)
 
 
+@pytest.mark.heavy
 def test_the_sdks_sandboxes(tenant, servers, isolation, tmp_path):
     drive("sandboxes", tenant, isolation, tmp_path)
 

@@ -124,6 +124,7 @@ def test_the_quota_refuses_and_loses_nothing(api):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.heavy
 def test_a_kill_or_a_full_disk_leaves_no_half_snapshot(own_daemon, host, kind):
     folder = host.scratch / f"small-{secrets.token_hex(4)}"
     with small_disk(host, folder, 100):
