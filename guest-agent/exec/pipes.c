@@ -91,7 +91,9 @@ int input_pipe_open(struct input_pipe *pipe, const struct account *account) {
 }
 
 int pipes_use_terminal(struct input_pipe *input, struct output_pipe *output, int master) {
-    output->watch = (struct watch){.fd = master, .ready = on_readable};
+    output->watch = (struct watch){.fd = fcntl(master, F_DUPFD_CLOEXEC, 0), .ready = on_readable};
+    if (output->watch.fd < 0)
+        return -errno;
     output->is_terminal = input->is_terminal = true;
     input_pipe_use(input, fcntl(master, F_DUPFD_CLOEXEC, 0));
     return input->watch.fd < 0 ? -errno : 0;

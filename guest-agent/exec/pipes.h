@@ -25,8 +25,9 @@ struct input_pipe {
 int pipe_open(int *ret_own, int own_end, const struct account *account);
 int output_pipe_open(struct output_pipe *pipe, const struct account *account);
 int input_pipe_open(struct input_pipe *pipe, const struct account *account);
-/* Both take the descriptor. */
+/* Takes the descriptor. */
 void input_pipe_use(struct input_pipe *pipe, int fd);
+/* Each gets a copy of the descriptor. */
 int pipes_use_terminal(struct input_pipe *input, struct output_pipe *output, int master);
 
 /* Watches it, unless its history is congested. Returns whether it is still open. */

@@ -75,20 +75,20 @@ int terminal_take(const struct terminal *terminal) {
 void terminal_close(struct terminal *terminal) {
     close_fd(&terminal->signaller);
     close_fd(&terminal->signallers_end);
-    terminal->master = -1;
+    close_fd(&terminal->master);
 }
 
 int terminal_open(struct terminal *terminal, const json_t *size, const struct account *account,
                   int *ret_slave) {
     unsigned number = 0;
-    AUTO_CLOSE int master = account_open(account, "/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK);
+    int master = terminal->master =
+        account_open(account, "/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK);
     if (master < 0 || ioctl(master, TIOCSPTLCK, &(int){0}) < 0 ||
         ioctl(master, TIOCGPTN, &number) < 0)
         return -errno;
     AUTO_FREE char *path = format_string("/dev/pts/%u", number);
     AUTO_CLOSE int slave = open(path, O_RDWR | O_NOCTTY | O_CLOEXEC);
     struct termios modes;
-    terminal->master = master;
     int ends[2] = {-1, -1};
     if (slave < 0 || tcgetattr(slave, &modes) < 0 || terminal_resize(terminal, size) < 0 ||
         (!platform->has_own_kernel && pipe2(ends, O_CLOEXEC) < 0))
@@ -96,7 +96,7 @@ int terminal_open(struct terminal *terminal, const json_t *size, const struct ac
     modes.c_iflag |= IUTF8;
     tcsetattr(slave, TCSANOW, &modes);
     fcntl(ends[1], F_SETFL, O_NONBLOCK);
-    *terminal = (struct terminal){take_fd(&master), ends[1], ends[0]};
+    *terminal = (struct terminal){master, ends[1], ends[0]};
     *ret_slave = take_fd(&slave);
     return 0;
 }

@@ -9,13 +9,13 @@
 #include "base/json.h"
 
 struct terminal {
-    int master; /* which is not its own to close */
+    int master; /* closing the last copy of it hangs up */
     int signaller, signallers_end;
 };
 
 #define NO_TERMINAL ((struct terminal){-1, -1, -1})
 
-/* The master does not block, and the slave is the user's. */
+/* The master does not block, and the slave is the user's. Close it even if this fails. */
 int terminal_open(struct terminal *terminal, const json_t *size, const struct account *account,
                   int *ret_slave);
 /* In the child, which leads a session and has the slave as its standard input. */

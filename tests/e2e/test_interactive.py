@@ -87,7 +87,9 @@ def test_a_terminals_output_is_whole_and_its_input_can_end(api, isolation):
     result = session.exec(command="seq 20000", pty={}, timeout_s=60)
 
     assert (result["stdout"] == "".join(f"{n}\r\n" for n in range(1, 20001))) is True
-    assert session.exec(command="exec <&- >&- 2>&-; sleep 0.5; exit 7", pty={})["exit_code"] == 7
+    for is_open in True, False:
+        closing = "exec <&- >&- 2>&-; sleep 0.5; exit 7"
+        assert session.exec(command=closing, pty={}, stdin_open=is_open)["exit_code"] == 7
     if isolation == "kvm":
         assert session.shell("wc -c", pty={}, stdin="abc", stdin_open=False) == "abc3\r\n"
 
