@@ -184,8 +184,10 @@ class Fuzzer:
 
     def save(self) -> None:
         """Only the inputs that take a branch which no seed and no smaller input takes."""
-        seeds = set(self.seeds.iterdir())
-        if self.run("-merge=1", "-use_counters=0", self.seeds, self.corpus).finding:
+        seeds, control = set(self.seeds.iterdir()), self.folder / "merge"
+        control.unlink(missing_ok=True)
+        options = "-merge=1", "-use_counters=0", f"-merge_control_file={control}"
+        if self.run(*options, self.seeds, self.corpus).finding:
             raise Failure(f"the corpus of {self.name} cannot be merged")
         self.archive.parent.mkdir(exist_ok=True)
         with tarfile.open(self.archive, "w:xz") as archive:

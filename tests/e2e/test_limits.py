@@ -26,23 +26,21 @@ def expect_quota(session, result):
     assert result["terminated"] == session.read()["reason"] == "quota"
 
 
-def test_a_fork_bomb_stays_in_its_session(api, session, isolation, host):
+def test_a_fork_bomb_stays_in_its_session(api, session, isolation):
     bomb = api.create(image="shell", size="tiny", limits={"processes": 64})
-    command = "f() { f | f & }; f; read"
+    fields = dict(command="f() { f | f & }; f; read", stdin_open=True, timeout_s=170)
 
-    result = beside(
-        session,
-        lambda: bomb.exec(
-            command=command,
-            stdin_open=True,
-            timeout_s=30 if isolation == "gvisor" else 3 * host.slowness,
-        ),
-    )
+    def kill_at_its_limit():
+        path = bomb.start(**fields)
+        refusal = "Resource temporarily unavailable"
+        eventually(lambda: refusal in bomb.call("GET", path).json["stderr"], "a refused fork")
+        bomb.call("POST", f"{path}/signal", {"signal": "KILL"}).expect(204)
+        return bomb.wait(path)
 
     if isolation == "gvisor":
-        expect_quota(bomb, result)
+        expect_quota(bomb, beside(session, lambda: bomb.exec(**fields)))
     else:
-        assert result["timed_out"] and "Resource temporarily unavailable" in result["stderr"]
+        assert beside(session, kill_at_its_limit)["signal"] == "KILL"
         assert bomb.shell("echo ok") == "ok\n"
 
 

@@ -53,6 +53,10 @@ static void seal(void) {
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
+    /* A merge leaves the inputs to a child, which is not given this flag. */
+    for (int i = 1; i < *argc; i++)
+        if (strcmp((*argv)[i], "-merge=1") == 0)
+            return 0;
     seal();
     signal(SIGPIPE, SIG_IGN);
     for (int fd = STDERR_FILENO + 1; fd < FIRST_OWN_DESCRIPTOR; fd++)
