@@ -11,6 +11,7 @@ from harness.shell import CHECKOUT, Command, run_main
 
 PARTS = {
     "sessions": "3,000 on gVisor and 1,000 on KVM, with flat memory and descriptors",
+    "limits": "those that take minutes to reach",
     "kills": "each process, at every step of a create, a snapshot and a delete",
     "threads": "the VMM's and the core's, under ThreadSanitizer",
 }
@@ -19,9 +20,13 @@ THREADED_TESTS = "test_store or test_s3 or test_workspace_snapshots or test_audi
 
 
 def checks(parts: list[str], isolations: list[str]) -> Iterator[tuple[str, Command]]:
+    if "limits" in parts:
+        archives = artifacts.build_programs("unit") / "tests/unit/soak_archives"
+        yield "the entries of an archive", ["env", "LLVM_PROFILE_FILE=/dev/null", archives]
+        yield end_to_end("gvisor", "--soak", "-m", "soak", "-k", "not test_soak", "-n3")
     for isolation in isolations:
         if "sessions" in parts:
-            yield end_to_end(isolation, "--soak", "-m", "soak", "--capture=no")
+            yield end_to_end(isolation, "--soak", "-k", "test_soak", "--capture=no")
         if "kills" in parts:
             yield end_to_end(isolation, "--thorough", "-k", "test_kills", "-rP")
     if "threads" in parts:

@@ -236,20 +236,6 @@ def test_an_archive_expands_no_further_than_the_disk(api):
 
 
 @pytest.mark.soak
-def test_entries_of_an_archive(session, check):
-    entry = tarfile.TarInfo("folder")
-    entry.type, entry.mode = tarfile.DIRTYPE, 0o755
-
-    def unpack(count):
-        body = packed(
-            [(entry.tobuf() * 1000, count // 1000), (entry.tobuf(), count % 1000), (bytes(1024), 1)]
-        )
-        return session.file("PUT", "a", body, "extract=true")
-
-    check(unpack, 1000000, 413, "1000000")
-
-
-@pytest.mark.soak
 def test_running_execs(own_daemon):
     """An agent that says yes to all stands in for a guest that could run so many."""
     api = own_daemon("[pool]\nmax = 0\n")
