@@ -90,7 +90,10 @@ def test_a_call_at_and_past_its_limits(client, servers):
 
 
 @pytest.mark.core
-def test_a_short_lived_token_is_fetched_once_and_again_when_it_is_refused(client, servers):
+def test_a_short_lived_token_is_fetched_once_and_again_when_it_is_refused(api, client, servers):
+    # The daemon may hold another test's token, which a new secret outdates.
+    secret = {"value": "a-rotated-secret", "hosts": []}
+    api.call("PUT", "/v1/tenants/default/secrets/TICKETS", secret).expect(204)
     session = client.create(image="shell", broker_scopes=["reports"])
 
     shown = session.exec(
@@ -99,7 +102,7 @@ def test_a_short_lived_token_is_fetched_once_and_again_when_it_is_refused(client
 
     login = servers.requests[0]
     assert login.body == b"grant_type=client_credentials&scope=read%20all"
-    assert base64.b64decode(login.headers["Authorization"][6:]).decode() == f"mayfly:{SECRET}"
+    assert base64.b64decode(login.headers["Authorization"][6:]) == b"mayfly:a-rotated-secret"
     tokens = [each.headers["Authorization"] for each in servers.requests if each.path != "/token"]
     assert tokens == [f"Bearer short-lived-{n}" for n in (1, 1, 1, 2)]
     assert "short-lived" not in shown["stdout"]
