@@ -65,7 +65,7 @@ def test_a_kill_at_each_step_loses_nothing_and_leaves_nothing(
 
     def live_session():
         if not api.sessions or api.sessions[-1].read().get("reason"):
-            api.create(network=NETWORK).shell("echo kept > file")
+            api.create(network=NETWORK, timeout_s=80000).shell("echo kept > file")
         return api.sessions[-1]
 
     def create():
