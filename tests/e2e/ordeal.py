@@ -8,6 +8,8 @@ import uuid
 from inspection import eventually, traces_of
 
 BROKEN = (http.client.HTTPException, OSError)
+# For a session that must outlast the test, however slow its host.
+LIFETIME_S = 80000
 
 
 def attempt(request):
@@ -29,7 +31,7 @@ class Bystander(threading.Thread):
 
     def __init__(self, api):
         super().__init__()
-        self.session = api.create(timeout_s=80000)
+        self.session = api.create(timeout_s=LIFETIME_S)
         self.acknowledged, self.error, self.stopping = [], None, threading.Event()
 
     def append(self):

@@ -28,11 +28,15 @@ NAMES = ["tickets.read", "reports", "unverified"]
 SECRET = "the-operators-secret"
 
 
+def store_secret(api, value):
+    secret = {"value": value, "hosts": []}
+    api.call("PUT", "/v1/tenants/default/secrets/TICKETS", secret).expect(204)
+
+
 @pytest.fixture
 def client(api, reconfigure, servers):
     reconfigure(SCOPES)
-    secret = {"value": SECRET, "hosts": []}
-    api.call("PUT", "/v1/tenants/default/secrets/TICKETS", secret).expect(204)
+    store_secret(api, SECRET)
     return api.tenant(broker_scopes=NAMES)
 
 
@@ -92,8 +96,7 @@ def test_a_call_at_and_past_its_limits(client, servers):
 @pytest.mark.core
 def test_a_short_lived_token_is_fetched_once_and_again_when_it_is_refused(api, client, servers):
     # The daemon may hold another test's token, which a new secret outdates.
-    secret = {"value": "a-rotated-secret", "hosts": []}
-    api.call("PUT", "/v1/tenants/default/secrets/TICKETS", secret).expect(204)
+    store_secret(api, "a-rotated-secret")
     session = client.create(image="shell", broker_scopes=["reports"])
 
     shown = session.exec(
@@ -141,7 +144,7 @@ def test_a_call_is_ended_after_300_s(client, servers):
 @pytest.mark.core
 def test_calls_go_on_after_a_restart_and_stop_when_egress_is_cut(own_daemon, servers):
     api = own_daemon(SCOPES)
-    api.call("PUT", "/v1/tenants/default/secrets/TICKETS", {"value": SECRET, "hosts": []})
+    store_secret(api, SECRET)
     session = api.tenant(broker_scopes=NAMES).create(broker_scopes=["reports"])
 
     api.daemon.stop("KILL")

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 from inspection import eventually, init_of, sandbox_cgroups
-from ordeal import attempt, new_key, under_load
+from ordeal import LIFETIME_S, attempt, new_key, under_load
 
 pytestmark = [pytest.mark.slow, pytest.mark.heavy]
 
@@ -65,7 +65,7 @@ def test_a_kill_at_each_step_loses_nothing_and_leaves_nothing(
 
     def live_session():
         if not api.sessions or api.sessions[-1].read().get("reason"):
-            api.create(network=NETWORK, timeout_s=80000).shell("echo kept > file")
+            api.create(network=NETWORK, timeout_s=LIFETIME_S).shell("echo kept > file")
         return api.sessions[-1]
 
     def create():
