@@ -104,8 +104,12 @@ def daemon(host, built, all_servers):
 
 @pytest.fixture
 def api(daemon):
+    """The next test finds no session on the shared daemon, however this one made its own."""
     client = Api(daemon)
     yield client
+    client.delete_sessions()
+    for each in client.items("/v1/sessions"):
+        client.adopt(each)
     client.delete_sessions()
 
 
