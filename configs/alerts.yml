@@ -83,3 +83,24 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: Someone is guessing tokens, or a client's has been revoked.
+
+      - alert: MayflyOutOfTouch
+        expr: mayfly_fleet_in_touch == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: The host cannot renew its lease in etcd, and will soon refuse all creates.
+
+      - alert: MayflyHostLost
+        expr: max(mayfly_fleet_hosts{state="lost"}) > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: A host of the fleet is lost. Bring it back, or `mayfly host forget` it.
+
+      - alert: MayflyStagingStuck
+        expr: mayfly_fleet_staging > 0
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: An image or a volume does not arrive from the store. The log says why.

@@ -99,6 +99,7 @@ paths:
                 properties:
                   items: {type: array, items: {$ref: '#/components/schemas/Session'}}
                   next: {$ref: '#/components/schemas/Cursor'}
+                  unanswered: {$ref: '#/components/schemas/Unanswered'}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
   /v1/sessions/{id}:
@@ -644,6 +645,8 @@ paths:
       operationId: publishImage
       summary: Make a version current
       tags: [images]
+      parameters:
+        - {name: zone, in: query, description: Only in that zone of a fleet., schema: {type: string}}
       responses:
         '204': {$ref: '#/components/responses/Done'}
         4XX: {$ref: '#/components/responses/Problem'}
@@ -652,6 +655,8 @@ paths:
       operationId: withdrawImage
       summary: Withdraw it, for the one before
       tags: [images]
+      parameters:
+        - {name: zone, in: query, description: Only in that zone of a fleet., schema: {type: string}}
       responses:
         '204': {$ref: '#/components/responses/Done'}
         4XX: {$ref: '#/components/responses/Problem'}
@@ -901,6 +906,39 @@ paths:
                 properties:
                   items: {type: array, items: {$ref: '#/components/schemas/AuditRecord'}}
                   next: {$ref: '#/components/schemas/Cursor'}
+                  unanswered: {$ref: '#/components/schemas/Unanswered'}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+  /v1/hosts:
+    get:
+      operationId: listHosts
+      summary: List the fleet's hosts, for an admin
+      tags: [host]
+      parameters:
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/cursor'
+      responses:
+        '200':
+          description: One page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, next]
+                properties:
+                  items: {type: array, items: {$ref: '#/components/schemas/Member'}}
+                  next: {$ref: '#/components/schemas/Cursor'}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+  /v1/hosts/{name}:
+    parameters:
+      - {name: name, in: path, required: true, description: The host's., schema: {type: string}}
+    delete:
+      operationId: forgetHost
+      summary: Take a lost host off the roll
+      tags: [host]
+      responses:
+        '204': {$ref: '#/components/responses/Done'}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
   /v1/host:
@@ -1043,6 +1081,7 @@ components:
 
   schemas:
     Cursor: {type: [string, 'null'], description: For the next page; null on the last.}
+    Unanswered: {type: array, items: {type: string}, description: "In a fleet, the hosts whose items are missing."}
     Time: {type: string, format: date-time}
     Strings: {type: array, items: {type: string}}
     StringMap: {type: object, additionalProperties: {type: string}}
@@ -1057,13 +1096,13 @@ components:
         result, error, gap and problem; and last exit, with the same fields as a Report's end.
     Problem:
       type: object
-      required: [type, title, status, detail, request_id]
+      required: [type, title, status, detail]
       properties:
         type: {type: string, description: "It ends in a slug, such as not-found."}
         title: {type: string}
         status: {type: integer}
         detail: {type: string, description: What to change.}
-        request_id: {type: string}
+        request_id: {type: string, description: Absent only if a fleet's balancer has answered.}
         reason: {$ref: '#/components/schemas/EndReason'}
         session_id: {type: string, description: Of a failed start.}
         stage: {type: string, description: Of a failed start.}
@@ -1161,6 +1200,7 @@ components:
         vcpus: {type: integer}
         memory_bytes: {type: integer}
         host: {type: string}
+        moves: {type: integer, description: From one host to another.}
         isolation: {enum: [kvm, gvisor]}
         start: {$ref: '#/components/schemas/Start'}
         created_at: {$ref: '#/components/schemas/Time'}
@@ -1447,6 +1487,8 @@ components:
         max_paused: {type: integer}
         paused_ttl_s: {type: [number, 'null']}
         require_kvm: {type: boolean}
+        tier: {type: string, description: Of the hosts that run its sessions in a fleet.}
+        priority: {enum: [low, normal]}
         network: {$ref: '#/components/schemas/NetworkCeiling'}
         broker_scopes: {$ref: '#/components/schemas/Strings'}
         abuse: {$ref: '#/components/schemas/AbusePolicy'}
@@ -1502,6 +1544,7 @@ components:
       properties:
         number: {type: integer}
         hash: {type: string}
+        recorded_by: {type: string, description: "In a search of a fleet, the host. It is no part of the record."}
         time: {$ref: '#/components/schemas/Time'}
         kind: {type: string}
         actor: {type: string}
@@ -1519,6 +1562,24 @@ components:
         egress_cut: {type: boolean}
         capacity: {type: object, additionalProperties: {type: integer}, description: "What is promised, and with max_ what can be."}
         pools: {type: array, items: {$ref: '#/components/schemas/Pool'}}
+    Member:
+      type: object
+      required: [name, state, url, zone, tier, isolation, cpu, version]
+      properties:
+        name: {type: string}
+        state: {enum: [live, cut-off, lost]}
+        url: {type: string}
+        zone: {type: string}
+        tier: {type: string}
+        isolation: {enum: [kvm, gvisor]}
+        cpu: {type: string, description: Sessions move between hosts that have the same.}
+        version: {type: string}
+        open: {type: boolean, description: "It takes sessions. From here on, only of a live host."}
+        draining: {type: boolean}
+        room: {type: integer, description: For more sessions of the default size.}
+        sessions: {type: integer, description: Paused ones too.}
+        pool: {type: integer, description: Warm sandboxes.}
+        staging: {type: integer, description: Images and volumes that are yet to arrive.}
     Pool:
       type: object
       required: [image, size, ready, starting, target]

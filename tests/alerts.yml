@@ -39,3 +39,17 @@ tests:
       - {series: 'mayfly_start_seconds_bucket{path="cold",le="+Inf"}', values: 0+100x40}
     alert_rule_test:
       - {eval_time: 40m, alertname: MayflyWarmStartsSlow}
+
+  - name: a lost host is one ticket, however many others see it
+    interval: 1m
+    input_series:
+      - {series: 'mayfly_fleet_hosts{instance="a",state="lost"}', values: 0 1x20}
+      - {series: 'mayfly_fleet_hosts{instance="b",state="lost"}', values: 0 1x20}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: MayflyHostLost}
+      - eval_time: 15m
+        alertname: MayflyHostLost
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations:
+              summary: A host of the fleet is lost. Bring it back, or `mayfly host forget` it.

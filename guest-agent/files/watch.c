@@ -70,7 +70,7 @@ static void forget_folder(const char *prefix) {
     const char *key;
     json_t *path;
     void *next;
-    json_object_foreach_safe(folders, next, key, path) {
+    json_object_foreach_safe (folders, next, key, path) {
         if (!after_prefix(json_string_value(path), prefix))
             continue;
         inotify_rm_watch(notifier, (int)strtol(key, NULL, 10));

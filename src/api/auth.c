@@ -83,7 +83,7 @@ bool authorize(struct request *request) {
 }
 
 bool act_for(struct request *request, struct tenant *tenant) {
-    bool is_counted = request->token->role == ROLE_TENANT;
+    bool is_counted = request->token->role == ROLE_TENANT && !request->is_part;
     tenant = tenant ?: first_tenant(request->token);
     if (request->tenant || !tenant)
         return true;
@@ -137,7 +137,7 @@ bool spend_audit(struct request *request) {
 
 void auth_end_request(struct request *request) {
     list_remove(&request->link);
-    if (request->tenant && request->token->role == ROLE_TENANT)
+    if (request->tenant && request->token->role == ROLE_TENANT && !request->is_part)
         request->tenant->requests_open--;
     tenant_unref(request->tenant);
     token_unref(request->token);

@@ -2,6 +2,7 @@
 
 #include "api/problem.h"
 #include "base/text.h"
+#include "fleet/membership.h"
 #include "mayfly/agent_protocol.h"
 #include "session/create.h"
 #include "session/pool.h"
@@ -44,6 +45,7 @@ void get_host(struct request *request) {
 
 static void on_drain_set(void *request, json_t *rows, const struct failure *failure) {
     pools_review();
+    membership_report();
     reply_done(request, rows, failure);
 }
 

@@ -9,8 +9,11 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "fleet/members.h"
+#include "library/arrivals.h"
 #include "library/images.h"
 #include "library/import.h"
+#include "store/shared.h"
 
 #define IMAGES_MAX 10000
 #define SETTING_BYTES_MAX (16 * KIB)
@@ -125,6 +128,8 @@ static void on_importing(void *userdata, json_t *rows, const struct failure *fai
     AUTO_FREE char *reference = reference_of(request->body);
     if (failure)
         reply_problem(request, problem_from_host(failure));
+    else if (!image_named(reference))
+        refuse(request, INVALID_STATE, "%s has been deleted already", reference);
     else
         reply_image(request, 202, image_named(reference));
 }
@@ -211,11 +216,17 @@ void waive_image(struct request *request) {
 
 void publish_image(struct request *request) {
     const struct image *image = find_or_refuse(request);
-    if (image && !strchr(request->parameters[0], '@') && image_name_is_shared(image))
+    AUTO_FREE char *zone = query_string(request, "zone")
+                               ? lower_case(copy_string(query_string(request, "zone")))
+                               : NULL;
+    AUTO_JSON json_t *likeness = json_pack("{s:s*}", "zone", zone);
+    if (image && zone && !members_include(likeness))
+        refuse(request, INVALID_REQUEST, "\"zone\": no host of a fleet is in \"%.80s\"", zone);
+    else if (image && !strchr(request->parameters[0], '@') && image_name_is_shared(image))
         refuse(request, INVALID_REQUEST, "several tenants have a %s, so name the version",
                image->name);
-    else if (image && image->is_ready)
-        image_publish(image, equal(request->method, "POST"), request->token->id, reply_done,
+    else if (image && (image->is_ready || image_is_on_its_way(image)))
+        image_publish(image, equal(request->method, "POST"), zone, request->token->id, reply_done,
                       request);
     else if (image)
         refuse(request, INVALID_STATE, "%s is not ready", image->reference);

@@ -51,5 +51,7 @@ void key_take(struct request *request, keyed_handler *then) {
     struct waiting *waiting = NEW(struct waiting);
     *waiting = (struct waiting){request, then};
     struct digest fingerprint = key_fingerprint(request);
-    idempotency_claim(request->tenant->name, key, &fingerprint, on_turn, waiting);
+    /* An exec must not wait for etcd. The guest knows its key too, wherever it moves. */
+    idempotency_claim(request->tenant->name, key, &fingerprint,
+                      request->route->session != AWAKE_SESSION, on_turn, waiting);
 }

@@ -1,6 +1,10 @@
 #include "api/metrics.h"
 
 #include "base/metrics.h"
+#include "fleet/members.h"
+#include "fleet/membership.h"
+#include "fleet/settings.h"
+#include "library/cargo.h"
 #include "session/admission.h"
 #include "session/pool.h"
 #include "snapshot/realm.h"
@@ -71,11 +75,25 @@ static void gauge_pools(void) {
     }
 }
 
+static void gauge_fleet(void) {
+    struct failure unused;
+    metric_add(METRIC_FLEET_IN_TOUCH, membership_check(&unused) == 0, NO_LABELS);
+    metric_add(METRIC_FLEET_STAGING, (double)cargo_count(), NO_LABELS);
+    for (enum member_state state = 0; state < MEMBER_STATE_COUNT; state++) {
+        unsigned count = 0;
+        LIST_FOR_EACH (struct member, member, members_all(), link)
+            count += member->state == state;
+        metric_add(METRIC_FLEET_HOSTS, count, "state=\"%s\"", member_state_names[state]);
+    }
+}
+
 void get_metrics(struct request *request) {
     show_rare_counters();
     gauge_host();
     gauge_sessions();
     gauge_pools();
+    if (fleet_is_on())
+        gauge_fleet();
     struct buffer text = {0};
     metrics_print(&text);
     reply_buffer(request, 200, "text/plain; version=0.0.4; charset=utf-8", &text);

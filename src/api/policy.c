@@ -7,6 +7,7 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "library/images.h"
 
 #define TIMEOUT_DEFAULT_S 600
 #define EGRESS_BYTES_DEFAULT 100e6
@@ -40,6 +41,18 @@ static const char *first_listed(const struct tenant *tenant, const char *list) {
     return json_string_value(json_array_get(json_object_get(tenant->policy, list), 0));
 }
 
+static bool will_have_image(const struct tenant *tenant, const char *name) {
+    for (size_t i = 0; name && image_at(i); i++) {
+        struct image later = *image_at(i);
+        later.is_ready = image_is_on_its_way(&later);
+        if (tenant_has_image(tenant, &later) &&
+            (strcasecmp(name, later.reference) == 0 ||
+             (strcasecmp(name, later.name) == 0 && later.rank >= 0)))
+            return true;
+    }
+    return false;
+}
+
 json_t *policy_find_image(const struct tenant *tenant, const char *name,
                           const struct image **ret_image) {
     const char *wanted = name ?: session_settings()->default_image;
@@ -48,6 +61,8 @@ json_t *policy_find_image(const struct tenant *tenant, const char *name,
                              : newest(tenant, first_listed(tenant, "images"));
     if (*ret_image)
         return NULL;
+    if (will_have_image(tenant, name ?: first_listed(tenant, "images") ?: wanted))
+        return problem_new(CAPACITY_UNAVAILABLE, "the image is still on its way to this host");
     AUTO_BUFFER struct buffer known = {0};
     for (size_t i = 0; image_at(i) && known.size < KIB; i++)
         if (tenant_has_image(tenant, image_at(i)))

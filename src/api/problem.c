@@ -42,6 +42,8 @@ static const struct {
     [SNAPSHOT_DAMAGED] = {422, "snapshot-damaged", "Snapshot damaged"},
     [SNAPSHOT_INCOMPATIBLE] = {409, "snapshot-incompatible", "Snapshot incompatible"},
     [STORE_UNAVAILABLE] = {503, "store-unavailable", "Store unavailable"},
+    [FLEET_UNAVAILABLE] = {503, "fleet-unavailable", "Fleet unavailable"},
+    [HOST_UNRESPONSIVE] = {502, "host-unresponsive", "Host unresponsive"},
 };
 
 json_t *problem_new(enum problem problem, const char *detail, ...) {
@@ -55,15 +57,23 @@ json_t *problem_new(enum problem problem, const char *detail, ...) {
                      json_repaired_string(text));
 }
 
-json_t *problem_session_ended(const struct session *session) {
-    const char *reason = end_reason_names[session->reason];
+json_t *problem_ended_for(const char *reason) {
     json_t *problem =
         problem_new(SESSION_ENDED, "the session has ended (%s); create another", reason);
     json_object_set_new(problem, "reason", json_string(reason));
     return problem;
 }
 
+json_t *problem_session_ended(const struct session *session) {
+    return session->travel.has_left
+               ? problem_new(FLEET_UNAVAILABLE,
+                             "the session has just moved to another host; ask again")
+               : problem_ended_for(end_reason_names[session->reason]);
+}
+
 json_t *problem_from_host(const struct failure *failure) {
+    if (failure->error == -EHOSTUNREACH)
+        return problem_new(FLEET_UNAVAILABLE, "%s", failure->text);
     log_error("%s", failure->text);
     return problem_new(failure->error == -ENOSPC ? DISK_FULL : INTERNAL, "on the host: %s",
                        failure->text);

@@ -27,6 +27,8 @@ enum problem {
     SNAPSHOT_DAMAGED,
     SNAPSHOT_INCOMPATIBLE,
     STORE_UNAVAILABLE,
+    FLEET_UNAVAILABLE,
+    HOST_UNRESPONSIVE,
 };
 
 /* `detail` says what to change. */
@@ -40,6 +42,7 @@ json_t *problem_from_store(const struct failure *failure);
  * ended. */
 json_t *problem_from_errand(const struct request *request, const struct failure *failure);
 json_t *problem_session_ended(const struct session *session);
+json_t *problem_ended_for(const char *reason);
 bool problem_is(const json_t *problem, enum problem kind);
 
 /* Counts it, for the metrics and the audit. `tenant`, which may be NULL, can read the record. */

@@ -7,8 +7,6 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
-#define PAGE_LIMIT_DEFAULT 100
-#define PAGE_LIMIT_MAX 1000
 /* The one parameter that may be given more than once. */
 #define REPEATABLE "label"
 
@@ -93,6 +91,21 @@ bool query_page(struct request *request, struct page *ret_page) {
     return true;
 }
 
+/* For the host that merges the pages. A session shows its creation only to the second. */
+static void reply_part(struct request *request, const json_t *rows, json_t *items) {
+    json_t *marks = json_array(), *times = json_array();
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const json_t *row = json_array_get(rows, i);
+        const char *time = json_get_string(json_array_get(items, i), "time");
+        json_array_append_new(marks, json_sprintf("%ld", json_get_integer(row, "number")));
+        json_array_append_new(
+            times, json_string(time ?: format_exact_time(json_get_integer(row, "created")).text));
+    }
+    reply_json(request, 200,
+               json_pack("{s:o, s:o, s:o, s:b}", "items", items, "marks", marks, "times", times,
+                         "more", json_array_size(items) < json_array_size(rows)));
+}
+
 void reply_page(struct request *request, const json_t *rows,
                 json_t *(*describe)(const json_t *row)) {
     struct page page;
@@ -102,6 +115,10 @@ void reply_page(struct request *request, const json_t *rows,
     json_t *items = json_array(), *next = NULL;
     for (size_t i = 0; i < count; i++)
         json_array_append_new(items, describe(json_array_get(rows, i)));
+    if (request->is_part) {
+        reply_part(request, rows, items);
+        return;
+    }
     if (count < json_array_size(rows))
         next = json_sprintf("%ld", json_get_integer(json_array_get(rows, count - 1), "number"));
     reply_json(request, 200, json_pack("{s:o, s:o?}", "items", items, "next", next));

@@ -14,6 +14,9 @@ bool query_number(struct request *request, const char *name, uint64_t least, uin
                   uint64_t *value);
 bool query_seconds(struct request *request, const char *name, uint64_t most, double *value);
 
+#define PAGE_LIMIT_DEFAULT 100
+#define PAGE_LIMIT_MAX 1000
+
 /* For a list whose rows each have a rising "number". */
 struct page {
     uint64_t after;

@@ -26,7 +26,8 @@ struct request_hooks {
 
 struct request {
     char id[21];
-    const char *method;
+    const char *method, *path; /* as they were sent */
+    bool is_part;              /* of a list that a host of the fleet gathers */
     const struct route *route;
     char *parameters[ROUTE_PARAMETERS_MAX]; /* from the path, decoded */
     json_t *query;                          /* each name's values, decoded, in an array */

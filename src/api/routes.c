@@ -9,6 +9,10 @@
 #include "api/egress.h"
 #include "api/execs.h"
 #include "api/files.h"
+#include "api/fleet/gather.h"
+#include "api/fleet/hosts.h"
+#include "api/fleet/peer.h"
+#include "api/fleet/routing.h"
 #include "api/host.h"
 #include "api/images.h"
 #include "api/metrics.h"
@@ -55,8 +59,10 @@ static const struct route routes[] = {
     {"GET", "/v1/host/blocked", list_blocked, .query = PAGING, ADMIN},
     {"PUT", "/v1/host/blocked/{entry*}", set_blocked, ADMIN},
     {"DELETE", "/v1/host/blocked/{entry*}", set_blocked, ADMIN},
+    {"GET", "/v1/hosts", list_hosts, .query = PAGING, ADMIN},
+    {"DELETE", "/v1/hosts/{name}", forget_host, ADMIN},
     {"GET", "/v1/audit", search_audit, .query = PAGING "session tenant destination since kind ",
-     .names_tenant = true},
+     .names_tenant = true, .gathers = &audit_gathering},
 
     {"GET", "/v1/images", list_images, .query = PAGING},
     {"POST", "/v1/images", import_image, .fields = image_fields, ADMIN},
@@ -64,8 +70,8 @@ static const struct route routes[] = {
     {"DELETE", IMAGE, delete_image, ADMIN},
     {"PUT", IMAGE "/archive", put_image_archive, .streams_body = true, ADMIN},
     {"POST", IMAGE "/waive", waive_image, ADMIN},
-    {"POST", IMAGE "/publish", publish_image, ADMIN},
-    {"DELETE", IMAGE "/publish", publish_image, ADMIN},
+    {"POST", IMAGE "/publish", publish_image, .query = " zone ", ADMIN},
+    {"DELETE", IMAGE "/publish", publish_image, .query = " zone ", ADMIN},
 
     {"GET", "/v1/tenants", list_tenants, .query = PAGING, ADMIN},
     {"PUT", TENANT, put_tenant, .fields = tenant_fields, ADMIN},
@@ -89,9 +95,10 @@ static const struct route routes[] = {
     {"GET", SNAPSHOT, serve_snapshot, .names_tenant = true},
     {"DELETE", SNAPSHOT, serve_snapshot, .names_tenant = true},
 
-    {"POST", "/v1/sessions", create_session, .fields = session_fields, .names_tenant = true},
+    {"POST", "/v1/sessions", create_session, .fields = session_fields, .names_tenant = true,
+     .creates = true},
     {"GET", "/v1/sessions", list_sessions, .query = PAGING "state label tenant load ",
-     .names_tenant = true},
+     .names_tenant = true, .gathers = &session_gathering},
     {"GET", SESSION, get_session, ANY_SESSION},
     {"DELETE", SESSION, delete_session, ANY_SESSION},
     {"PATCH", SESSION, change_session, LIVE_SESSION, .fields = change_fields},
@@ -148,6 +155,8 @@ static void on_session(void *userdata, struct session *session, const struct fai
         session ? token_tenant(request->token, session_tenant_name(session)) : NULL;
     if (!act_for(request, tenant))
         return;
+    if (!session && refuse_if_elsewhere(request))
+        return;
     if (!tenant) {
         /* Under no tenant, or the record would tell the caller that the session exists. */
         if (session)
@@ -170,6 +179,8 @@ static void on_session(void *userdata, struct session *session, const struct fai
 static void find_session(struct request *request) {
     if (request->route->session != NO_SESSION)
         session_find(request->parameters[0], on_session, request);
+    else if (pass_on_for_tier(request) || gather(request))
+        return;
     else if (!request->token || request->route->names_tenant || act_for(request, NULL))
         request->route->handle(request);
 }
@@ -213,8 +224,20 @@ static const struct route *find_route(const char *method, const char *path,
     return NULL;
 }
 
-static void begin_request(struct request *request, const char *path) {
+static void serve_here(struct request *request) {
     static const struct request_hooks without_body = {.body_end = find_session};
+    request_hold(request, request->route->streams_body);
+    if (request->route->streams_body)
+        find_session(request);
+    else if (request->route->fields)
+        body_read_json(request, find_session);
+    else
+        request_hook(request, &without_body, NULL);
+}
+
+static void begin_request(struct request *request, const char *path) {
+    if (peer_take_request(request))
+        return;
     /* The server leaves out the body of a reply to HEAD. */
     const char *method = equal(request->method, "HEAD") ? "GET" : request->method;
     struct url_match match = {0};
@@ -226,18 +249,10 @@ static void begin_request(struct request *request, const char *path) {
         refuse_unrouted(request, path);
         return;
     }
-    if (!is_public &&
-        (!authorize(request) || !decode_parameters(request, &match) || !query_read(request)))
-        return;
-
-    if (route->streams_body) {
-        request_hold(request, true);
-        find_session(request);
-    } else if (route->fields) {
-        body_read_json(request, find_session);
-    } else {
-        request_hook(request, &without_body, NULL);
-    }
+    if (is_public)
+        serve_here(request);
+    else if (authorize(request) && decode_parameters(request, &match) && query_read(request))
+        route_in_fleet(request, serve_here);
 }
 
 static void end_request(struct request *request, unsigned status, bool is_whole) {

@@ -41,6 +41,10 @@ struct route {
     enum route_access access;
     /* The handler finds the tenant, in the path, the query or the body, and acts for it. */
     bool names_tenant;
+    /* For a fleet. The first must reach a host of its tenant's tier, and the second covers all
+     * hosts. */
+    bool creates;
+    const struct gathering_style *gathers;
     const struct dialect *dialect; /* if not our own */
 };
 

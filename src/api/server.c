@@ -357,6 +357,7 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
         exchange->connection = connection;
         exchange->began = monotonic_now();
         exchange->request.method = method;
+        exchange->request.path = path;
         random_id(exchange->request.id, sizeof exchange->request.id);
         request_hook(&exchange->request, NULL, NULL);
         handlers->begin(&exchange->request, path);

@@ -7,6 +7,7 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "session/errand.h"
+#include "session/fleet/parking.h"
 #include "session/records.h"
 
 const struct field change_fields[] = {
@@ -43,6 +44,10 @@ static void on_applied(void *userdata, const struct failure *failure) {
     finish(change, failure ? problem_from_guest(change->request, failure) : NULL);
 }
 
+static void on_parked(void *change, const struct failure *unused) {
+    finish(change, NULL);
+}
+
 static void on_recorded(void *userdata, json_t *rows, const struct failure *failure) {
     struct change *change = userdata;
     struct session *session = change->request->session;
@@ -64,7 +69,8 @@ static void on_recorded(void *userdata, json_t *rows, const struct failure *fail
     /* The guest is told when it resumes. */
     if (is_for_network)
         networks_review(session->tenant);
-    finish(change, NULL);
+    session->travel.is_parked = false;
+    session_park(session, on_parked, change);
 }
 
 static json_t *plan_change(struct change *change, uint64_t age) {

@@ -101,6 +101,15 @@ void list_snapshots(struct request *request) {
                    on_listed, request);
 }
 
+static void on_unlisted(void *userdata, json_t *rows, const struct failure *failure) {
+    struct request *request = userdata;
+    if (failure)
+        reply_done(request, rows, failure);
+    else
+        shared_tell(&(struct shared_change){&snapshots_table, request->parameters[0]}, reply_done,
+                    request);
+}
+
 static void on_removed(void *userdata, const struct failure *failure) {
     struct request *request = userdata;
     if (failure) {
@@ -109,7 +118,7 @@ static void on_removed(void *userdata, const struct failure *failure) {
     }
     struct transaction *transaction = transaction_new_durable();
     index_remove(request->parameters[0], transaction);
-    transaction_commit(transaction, reply_done, request);
+    transaction_commit(transaction, on_unlisted, request);
 }
 
 static void on_deletion_audited(void *userdata, json_t *rows, const struct failure *failure) {
@@ -163,6 +172,13 @@ static void on_forgotten(void *userdata, json_t *rows, const struct failure *fai
     tenant_unref(shredding->tenant);
 }
 
+static void on_told(void *userdata, json_t *rows, const struct failure *failure) {
+    struct shredding *shredding = userdata;
+    struct transaction *transaction = transaction_new_durable();
+    index_remove_tenant(shredding->tenant->name, transaction);
+    transaction_commit(transaction, on_forgotten, shredding);
+}
+
 static void refuse_shredding(struct shredding *shredding, json_t *problem) {
     reply_problem(shredding->request, problem);
     tenant_unref(shredding->tenant);
@@ -179,9 +195,9 @@ static void on_shredded(void *userdata, const struct failure *failure) {
         if (session->tenant == shredding->tenant && !session->sandbox)
             session_end(session, END_STORE_FAILED,
                         json_pack("{s:s}", "cause", "the tenant's key was deleted"));
-    struct transaction *transaction = transaction_new_durable();
-    index_remove_tenant(shredding->tenant->name, transaction);
-    transaction_commit(transaction, on_forgotten, shredding);
+    shared_tell(&(struct shared_change){&snapshots_table, "",
+                                        json_pack("{s:s}", "tenant", shredding->tenant->name)},
+                on_told, shredding);
 }
 
 void shred_tenant(struct request *request, struct tenant *tenant, route_handler *then) {

@@ -1,12 +1,15 @@
 #include "api/tenants.h"
 
 #include "api/exec_events.h"
+#include "api/fleet/usage.h"
 #include "api/network_plan.h"
 #include "api/policy.h"
 #include "api/problem.h"
 #include "api/query.h"
 #include "api/sessions.h"
 #include "api/snapshots.h"
+#include "base/allocate.h"
+#include "base/cleanup.h"
 #include "base/text.h"
 #include "library/images.h"
 #include "library/volumes.h"
@@ -16,6 +19,8 @@
 #define COUNT_MAX 1000000
 
 static const char *const actions[] = {"kill", "report", "off", NULL};
+
+static const char *const priorities[] = {"low", "normal", NULL};
 
 static const struct field abuse_fields[] = {
     {"mining", FIELD_CHOICE, .words = actions},
@@ -56,6 +61,8 @@ const struct field tenant_fields[] = {
     {"max_paused", FIELD_INTEGER, 0, COUNT_MAX},
     {"paused_ttl_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"require_kvm", FIELD_BOOLEAN},
+    {"tier", FIELD_STRING, 1, TIER_NAME_MAX},
+    {"priority", FIELD_CHOICE, .words = priorities},
     {"network", FIELD_OBJECT, .members = ceiling_fields},
     {"broker_scopes", FIELD_LIST, 0, LIST_BYTES_MAX},
     {"abuse", FIELD_OBJECT, .members = abuse_fields},
@@ -92,16 +99,18 @@ static json_t *usual_policy(const struct tenant *tenant) {
                      "volume_bytes", (json_int_t)VOLUME_BYTES_DEFAULT);
 }
 
-static json_t *describe(const struct tenant *tenant) {
-    json_t *description = json_pack("{s:s, s:s, s:I, s:b, s:O?}", "name", tenant->name,
-                                    "created_at", format_time(tenant->created).text, "sessions",
-                                    (json_int_t)tenant_sessions(tenant), "flagged",
-                                    tenant->flag != NULL, "flag", tenant->flag);
+static json_t *describe(const struct request *request, const struct tenant *tenant) {
+    const struct tenant_usage usage = usage_of(request, tenant);
+    json_t *description =
+        json_pack("{s:s, s:s, s:I, s:b, s:O?}", "name", tenant->name, "created_at",
+                  format_time(tenant->created).text, "sessions", (json_int_t)usage.sessions,
+                  "flagged", tenant->flag != NULL, "flag", tenant->flag);
     json_object_update_new(description, usual_policy(tenant));
     json_object_update_new(
         description,
-        json_pack("{s:I, s:I, s:I, s:I, s:n, s:n}", "paused_sessions", (json_int_t)tenant->paused,
-                  "stored_bytes", (json_int_t)tenant->stored_bytes, "max_paused",
+        json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:n, s:n}", "tier", DEFAULT_TIER, "priority",
+                  "normal", "paused_sessions", (json_int_t)usage.paused, "stored_bytes",
+                  (json_int_t)tenant->stored_bytes, "max_paused",
                   (json_int_t)tenant_max_paused(tenant), "snapshot_bytes",
                   (json_int_t)tenant_snapshot_bytes(tenant), "max_snapshot_ttl_s", "paused_ttl_s"));
     json_object_update(description, tenant->policy);
@@ -110,10 +119,10 @@ static json_t *describe(const struct tenant *tenant) {
 }
 
 static json_t *describe_row(const json_t *row) {
-    return describe(tenant_find(json_get_string(row, "name")));
+    return json_incref(json_object_get(row, "tenant"));
 }
 
-void list_tenants(struct request *request) {
+static void reply_list(struct request *request) {
     struct page page;
     if (!query_page(request, &page))
         return;
@@ -122,9 +131,13 @@ void list_tenants(struct request *request) {
         if ((uint64_t)tenant->number > page.after && !tenant->is_leaving &&
             json_array_size(rows) < page.fetch)
             json_array_append_new(rows,
-                                  json_pack("{s:I, s:s}", "number", (json_int_t)tenant->number,
-                                            "name", tenant->name));
+                                  json_pack("{s:I, s:o}", "number", (json_int_t)tenant->number,
+                                            "tenant", describe(request, tenant)));
     reply_page(request, rows, describe_row);
+}
+
+void list_tenants(struct request *request) {
+    usage_gather(request, reply_list);
 }
 
 static struct tenant *find_or_refuse(struct request *request) {
@@ -139,11 +152,15 @@ static void reply_tenant(struct request *request, unsigned status, const struct 
     if (failure)
         reply_problem(request, problem_from_host(failure));
     else if (tenant)
-        reply_json(request, status, describe(tenant));
+        reply_json(request, status, describe(request, tenant));
+}
+
+static void reply_counted(struct request *request) {
+    reply_tenant(request, 200, NULL);
 }
 
 void get_tenant(struct request *request) {
-    reply_tenant(request, 200, NULL);
+    usage_gather(request, reply_counted);
 }
 
 static void on_created(void *request, json_t *rows, const struct failure *failure) {
@@ -154,11 +171,19 @@ static void on_created(void *request, json_t *rows, const struct failure *failur
 
 static void on_replaced(void *request, json_t *rows, const struct failure *failure) {
     networks_review(tenant_find(((struct request *)request)->parameters[0]));
-    reply_tenant(request, 200, failure);
+    if (failure)
+        reply_tenant(request, 200, failure);
+    else
+        get_tenant(request);
 }
 
 /* An image that this host lacks is no error: it may be on its way. */
-static json_t *check_policy(const json_t *policy) {
+static json_t *check_policy(json_t *policy) {
+    AUTO_FREE char *tier = lower_case(copy_string(json_get_string(policy, "tier") ?: ""));
+    if (!has_only(tier, LOWER_CASE_AND_DIGITS "-"))
+        return problem_new(INVALID_REQUEST, "\"tier\" is letters, digits and hyphens");
+    if (*tier)
+        json_object_set_new(policy, "tier", json_string(tier));
     const json_t *sizes = json_object_get(policy, "sizes");
     for (size_t i = 0; i < json_array_size(sizes); i++) {
         const char *name = json_string_value(json_array_get(sizes, i));
@@ -203,12 +228,17 @@ static struct tenant *find_deletable(struct request *request) {
     struct tenant *tenant = find_or_refuse(request);
     if (!tenant)
         return NULL;
+    const struct tenant_usage usage = usage_of(request, tenant);
     if (equal(tenant->name, DEFAULT_TENANT))
         refuse(request, INVALID_STATE,
                "the tenant default always exists; set its max_concurrent to 0");
-    else if (tenant_sessions(tenant) + tenant->paused > 0)
+    else if (usage_silent_host(request))
+        refuse(request, FLEET_UNAVAILABLE,
+               "the host %s does not say whether the tenant has sessions",
+               usage_silent_host(request));
+    else if (usage.sessions + usage.paused > 0)
         refuse(request, INVALID_STATE, "the tenant has %lu sessions; delete them first",
-               tenant_sessions(tenant) + tenant->paused);
+               usage.sessions + usage.paused);
     return request_is_answered(request) ? NULL : tenant;
 }
 
@@ -239,8 +269,12 @@ static void audit_shredding(struct request *request, const struct tenant *tenant
 }
 
 /* Its key goes first, or a later tenant of that name would have its snapshots. */
-void delete_tenant(struct request *request) {
+static void delete_if_unused(struct request *request) {
     audit_shredding(request, find_deletable(request));
+}
+
+void delete_tenant(struct request *request) {
+    usage_gather(request, delete_if_unused);
 }
 
 void delete_key(struct request *request) {

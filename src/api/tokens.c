@@ -23,11 +23,14 @@ struct pending_token {
 
 static void on_created(void *userdata, json_t *rows, const struct failure *failure) {
     AUTO_FREE struct pending_token *pending = userdata;
-    if (failure) {
-        reply_problem(pending->request, problem_from_host(failure));
+    const struct token *token = token_with_secret(pending->secret);
+    if (failure || !token) {
+        reply_problem(pending->request,
+                      failure ? problem_from_host(failure)
+                              : problem_new(INVALID_STATE, "the token has been revoked already"));
         return;
     }
-    json_t *description = token_describe(token_with_secret(pending->secret));
+    json_t *description = token_describe(token);
     json_object_set_new(description, "token", json_string(pending->secret));
     reply_json(pending->request, 201, description);
     reply_header(pending->request, "Cache-Control", "no-store");

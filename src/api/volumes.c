@@ -9,6 +9,7 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "library/cargo.h"
 #include "library/import.h"
 #include "library/parcels.h"
 #include "library/volumes.h"
@@ -19,6 +20,7 @@ struct putting {
     struct tenant *tenant;
     struct import *import;
     uint64_t id;
+    int64_t bytes;
     bool is_over;
 };
 
@@ -73,11 +75,14 @@ static json_t *problem_from_import(const struct failure *failure) {
 static void finish(void *userdata, json_t *rows, const struct failure *failure) {
     struct putting *putting = userdata;
     struct request *request = putting->request;
+    const json_t *volume =
+        request ? json_object_get(volumes_of(putting->tenant), request->parameters[1]) : NULL;
     if (request && failure)
         reply_problem(request, problem_from_import(failure));
+    else if (volume)
+        reply_json(request, 201, describe(volume));
     else if (request)
-        reply_json(request, 201,
-                   describe(json_object_get(volumes_of(putting->tenant), request->parameters[1])));
+        refuse(request, INVALID_STATE, "the volume has been deleted already");
     parcel_release(putting->id);
     putting->tenant->is_putting_volume = false;
     tenant_unref(putting->tenant);
@@ -86,15 +91,24 @@ static void finish(void *userdata, json_t *rows, const struct failure *failure) 
         free(putting);
 }
 
-static void on_imported(void *userdata, json_t *answer, const struct failure *failure) {
+static void on_shipped(void *userdata, const struct failure *failure) {
     struct putting *putting = userdata;
     const struct request *request = putting->request;
-    putting->import = NULL;
     if (failure || !request)
         finish(putting, NULL, failure);
     else
-        volume_put(putting->tenant, request->parameters[1], putting->id,
-                   MAX(json_get_integer(answer, "bytes"), 0), request->token->id, finish, putting);
+        volume_put(putting->tenant, request->parameters[1], putting->id, putting->bytes,
+                   request->token->id, finish, putting);
+}
+
+static void on_imported(void *userdata, json_t *answer, const struct failure *failure) {
+    struct putting *putting = userdata;
+    putting->import = NULL;
+    putting->bytes = MAX(json_get_integer(answer, "bytes"), 0);
+    if (failure || !putting->request)
+        finish(putting, NULL, failure);
+    else
+        cargo_ship(putting->id, NULL, on_shipped, putting);
 }
 
 static void on_closed(void *userdata, bool was_cut_short) {
@@ -208,5 +222,7 @@ json_t *plan_volumes(const struct tenant *tenant, const json_t *wanted, json_t *
         return problem_new(TOO_LARGE, "\"volumes\": a session may have %d", VMM_VOLUMES_MAX);
     for (size_t i = 0; i < json_array_size(wanted) && !problem; i++)
         problem = plan_volume(tenant, json_array_get(wanted, i), volumes);
-    return problem;
+    struct failure failure;
+    return !problem && cargo_require(settings, &failure) < 0 ? problem_from_store(&failure)
+                                                             : problem;
 }

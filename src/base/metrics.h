@@ -19,6 +19,8 @@ enum metric {
     METRIC_AUDIT_RECORDS,
     METRIC_DATABASE_FAILURES,
     METRIC_PRESSURE_STEPS,
+    METRIC_ETCD_SECONDS,
+    METRIC_SESSIONS_MOVED,
 
     /* Gauges and totals, which are set afresh before each printing. */
     METRIC_INFO,
@@ -38,6 +40,9 @@ enum metric {
     METRIC_MEMORY_SPARE,
     METRIC_DISK_SPARE,
     METRIC_CLEANUP_LAG,
+    METRIC_FLEET_IN_TOUCH,
+    METRIC_FLEET_HOSTS,
+    METRIC_FLEET_STAGING,
     METRIC_COUNT,
 };
 

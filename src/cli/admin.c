@@ -49,6 +49,16 @@ static int show_host(struct invocation *invocation, struct failure *failure) {
     return call_and_print(invocation, "GET", "/v1/host", NULL, failure);
 }
 
+static int list_hosts(struct invocation *invocation, struct failure *failure) {
+    return list_and_print(invocation, "/v1/hosts",
+                          "name state zone tier version draining sessions room pool staging",
+                          failure);
+}
+
+static int forget_host(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "DELETE", "/v1/hosts/*", NULL, failure);
+}
+
 static int drain(struct invocation *invocation, struct failure *failure) {
     return call_and_print(invocation, "POST", "/v1/host/drain", NULL, failure);
 }
@@ -160,8 +170,12 @@ const struct verb admin_verbs[] = {
      "mayfly token revoke $token_id", 1, 1, revoke_token},
     {"host", "show", "", "Print its isolation, capacity and pools.", "mayfly host",
      .run = show_host},
-    {"host", "drain", "", "Take no more sessions. Those that live go on.", "mayfly host drain",
-     .run = drain},
+    {"host", "list", "", "List the hosts of the fleet.", "mayfly host list", .run = list_hosts},
+    {"host", "forget", "HOST", "Take a lost host off that list.", "mayfly host forget h7", 1, 1,
+     forget_host},
+    {"host", "drain", "",
+     "Take no more sessions. Those that live go on; in a fleet with KVM, on other hosts.",
+     "mayfly host drain", .run = drain},
     {"host", "undrain", "", "Take sessions again.", "mayfly host undrain", .run = undrain},
     {"host", "cut-egress", "", "Close every session's connections, and allow no more.",
      "mayfly host cut-egress", .run = cut_egress},

@@ -28,9 +28,12 @@ static int verify(struct invocation *invocation, struct failure *failure) {
     check.known_hash = hash;
 
     /* A tenant's token sees only its own records, whose gaps would look like tampering. */
-    if (client_call(&invocation->client, &(struct api_call){"GET", "/v1/host"}, NULL, failure) <
-            0 ||
-        client_list(&invocation->client, "/v1/audit", check_record, &check, failure) < 0 ||
+    AUTO_JSON json_t *host = NULL;
+    if (client_call(&invocation->client, &(struct api_call){"GET", "/v1/host"}, &host, failure) < 0)
+        return failure->error;
+    /* Each host of a fleet has a chain of its own. */
+    client_name_host(&invocation->client, json_get_string(host, "host"));
+    if (client_list(&invocation->client, "/v1/audit", check_record, &check, failure) < 0 ||
         chain_check_end(&check, failure) < 0)
         return failure->error;
     AUTO_JSON json_t *summary =

@@ -19,6 +19,12 @@ struct transfer {
     struct buffer reply;
 };
 
+void client_name_host(struct client *client, const char *host) {
+    free(client->host_header);
+    client->host_header =
+        host && *host ? format_string("Mayfly-Host: %.*s", (int)strcspn(host, "\r\n"), host) : NULL;
+}
+
 int client_open(struct client *client, struct failure *failure) {
     char stored[256];
     const char *token = getenv("MAYFLY_TOKEN"), *url = getenv("MAYFLY_URL");
@@ -39,6 +45,7 @@ int client_open(struct client *client, struct failure *failure) {
     };
     for (size_t end = strlen(client->url); end > 0 && client->url[end - 1] == '/';)
         client->url[--end] = '\0';
+    client_name_host(client, getenv("MAYFLY_HOST"));
     return client->curl ? 0 : fail(failure, -ENOMEM, "cannot start libcurl");
 }
 
@@ -46,6 +53,7 @@ void client_close(struct client *client) {
     curl_easy_cleanup(client->curl);
     free(client->url);
     free(client->authorization);
+    free(client->host_header);
 }
 
 static long status_of(CURL *curl) {
@@ -100,6 +108,8 @@ static CURLcode perform(const struct client *client, struct transfer *transfer) 
     const struct api_call *call = transfer->call;
     AUTO_FREE char *json = call->json ? json_to_string(call->json) : NULL;
     struct curl_slist *headers = curl_slist_append(NULL, client->authorization);
+    if (client->host_header)
+        headers = curl_slist_append(headers, client->host_header);
     if (call->header)
         headers = curl_slist_append(headers, call->header);
 
@@ -199,6 +209,9 @@ int client_list(struct client *client, const char *path, item_visitor *visit, vo
         page = NULL;
         if (client_call(client, &(struct api_call){"GET", paged.data}, &page, failure) < 0)
             return failure->error;
+        if (client_header(client, "Mayfly-Unanswered"))
+            fprintf(stderr, "mayfly: this list lacks the hosts that did not answer: %s\n",
+                    client_header(client, "Mayfly-Unanswered"));
         const json_t *items = json_object_get(page, "items");
         for (size_t i = 0; i < json_array_size(items); i++)
             if (visit(userdata, json_array_get(items, i), failure) < 0)

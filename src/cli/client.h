@@ -9,6 +9,7 @@
 struct client {
     CURL *curl;
     char *url, *authorization;
+    char *host_header;      /* that names one host of a fleet, or NULL */
     const char *pinned_key; /* of the daemon on this host, if it was found there and has TLS */
     bool is_local;
     long status; /* of the last reply */
@@ -32,6 +33,7 @@ struct api_call {
 
 /* From MAYFLY_URL and MAYFLY_TOKEN, or else as the daemon on this host has them. */
 int client_open(struct client *client, struct failure *failure);
+void client_name_host(struct client *client, const char *host);
 void client_close(struct client *client);
 
 /* Fails with -EREMOTE and the problem's detail if the API refuses, and with -ECANCELED if the

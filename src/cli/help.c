@@ -8,6 +8,8 @@
 static const char *const variables[][2] = {
     {"MAYFLY_URL", "Where the daemon is. By default, as this host's config has it."},
     {"MAYFLY_TOKEN", "Who you are. By default this host's first admin token, which root can read."},
+    {"MAYFLY_HOST",
+     "In a fleet, the one host that lists, the audit and the host's verbs are about."},
     {"MAYFLY_CA_FILE", "The certificates to trust, in place of the system's."},
 };
 

@@ -22,12 +22,20 @@ static int show(struct invocation *invocation, struct failure *failure) {
     return call_and_print(invocation, "GET", IMAGE, NULL, failure);
 }
 
+static int set_published(struct invocation *invocation, const char *method,
+                         struct failure *failure) {
+    AUTO_BUFFER struct buffer path = {0};
+    buffer_printf(&path, IMAGE "/publish");
+    options_to_query(invocation, "zone", &path);
+    return call_and_print(invocation, method, path.data, NULL, failure);
+}
+
 static int publish(struct invocation *invocation, struct failure *failure) {
-    return call_and_print(invocation, "POST", IMAGE "/publish", NULL, failure);
+    return set_published(invocation, "POST", failure);
 }
 
 static int roll_back(struct invocation *invocation, struct failure *failure) {
-    return call_and_print(invocation, "DELETE", IMAGE "/publish", NULL, failure);
+    return set_published(invocation, "DELETE", failure);
 }
 
 static int waive(struct invocation *invocation, struct failure *failure) {
@@ -136,6 +144,11 @@ static const struct flag import_flags[] = {
     {0},
 };
 
+static const struct flag zone_flags[] = {
+    {"zone", "ZONE", "Only in that zone of a fleet."},
+    {0},
+};
+
 const struct verb image_verbs[] = {
     {"image", "list", "", "List the images.", "mayfly image list", .run = list},
     {"image", "show", "IMAGE[@VERSION]", "Print its settings, and any findings.",
@@ -153,10 +166,24 @@ const struct verb image_verbs[] = {
      {import_flags}},
     {"image", "waive", "IMAGE@VERSION", "Approve one that the scan for secrets has held back.",
      "mayfly image waive tools@1", 1, 1, waive},
-    {"image", "publish", "IMAGE@VERSION", "Make it the version that its name alone means.",
-     "mayfly image publish tools@1", 1, 1, publish},
-    {"image", "rollback", "IMAGE", "Withdraw its current version, for the one before.",
-     "mayfly image rollback tools", 1, 1, roll_back},
+    {"image",
+     "publish",
+     "IMAGE@VERSION",
+     "Make it the version that its name alone means.",
+     "mayfly image publish tools@1",
+     1,
+     1,
+     publish,
+     {zone_flags}},
+    {"image",
+     "rollback",
+     "IMAGE",
+     "Withdraw its current version, for the one before.",
+     "mayfly image rollback tools",
+     1,
+     1,
+     roll_back,
+     {zone_flags}},
     {"image", "delete", "IMAGE@VERSION", "Delete it. Sessions that use it go on.",
      "mayfly image delete tools@1", 1, 1, delete_image},
     {0},

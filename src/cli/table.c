@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
-#define COLUMNS_MAX 8
+#define COLUMNS_MAX 12
 
 void print_json(const json_t *value, bool on_one_line) {
     json_dumpf(value, stdout,

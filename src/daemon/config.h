@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "fleet/settings.h"
 #include "library/images.h"
 #include "session/network/settings.h"
 #include "snapshot/settings.h"
@@ -20,6 +21,7 @@ struct config {
     struct egress_settings egress;
     struct library_settings library;
     struct store_settings store;
+    struct fleet_settings fleet;
 };
 
 void config_init(struct config *config);

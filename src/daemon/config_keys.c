@@ -71,6 +71,7 @@ const struct key config_keys[] = {
     {"tenants", "snapshot_bytes", AT(tenants.snapshot_bytes), "100GiB", {VALUE_BYTES, 0, 1048576 * GIB}},
     {"tenants", "kept_percent", AT(sessions.kept_percent), "10", {VALUE_NUMBER, 0, 50}},
 
+    {"tenants", "shed_low_percent", AT(sessions.shed_low_percent), "80", {VALUE_NUMBER, 1, 100}},
     {"pool", "warm", AT(sessions.warm), "", {VALUE_TEXT}},
     {"pool", "min", AT(sessions.pool_min), "2", {VALUE_NUMBER, 0, 1024}},
     {"pool", "max", AT(sessions.pool_max), "16", {VALUE_NUMBER, 0, 1024}},
@@ -97,6 +98,17 @@ const struct key config_keys[] = {
     {"egress", "ca_file", AT(egress.ca_file), "", {VALUE_FILE}},
     {"egress", "secrets_dir", AT(egress.secrets_dir), "", {VALUE_FILE}},
 
+    {"fleet", "etcd", AT(fleet.etcd), "", {VALUE_TEXT}},
+    {"fleet", "name", AT(fleet.name), "mayfly", {VALUE_NAME, .most = 40}, FIXED},
+    {"fleet", "url", AT(fleet.url), "", {VALUE_TEXT}, FIXED},
+    {"fleet", "zone", AT(fleet.zone), "default", {VALUE_NAME, .most = 40}, FIXED},
+    {"fleet", "tier", AT(fleet.tier), DEFAULT_TIER, {VALUE_NAME, .most = TIER_NAME_MAX}, FIXED},
+    {"fleet", "key", AT(fleet.key), "", {VALUE_FILE}, FIXED},
+    {"fleet", "ca_file", AT(fleet.ca_file), "", {VALUE_FILE}},
+    {"fleet", "etcd_certificate", AT(fleet.etcd_certificate), "", {VALUE_FILE}},
+    {"fleet", "etcd_key", AT(fleet.etcd_key), "", {VALUE_FILE}},
+    {"fleet", "lease_s", AT(fleet.lease_s), "20", {VALUE_NUMBER, 3, 600}, FIXED},
+    {"fleet", "grace_s", AT(fleet.grace_s), "300", {VALUE_NUMBER, 0, 86400}},
     {"abuse", "signs", AT(abuse_signs), "", {VALUE_FILE}},
     {0},
 };

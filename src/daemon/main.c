@@ -15,12 +15,18 @@
 #include "daemon/filter.h"
 #include "daemon/privileges.h"
 #include "daemon/reload.h"
+#include "fleet/catalog.h"
+#include "fleet/collection.h"
+#include "fleet/membership.h"
+#include "fleet/shipping.h"
 #include "isolation/folder.h"
 #include "isolation/kvm/origins.h"
 #include "library/import.h"
 #include "library/parcels.h"
 #include "library/volumes.h"
 #include "session/errand.h"
+#include "session/fleet/host.h"
+#include "session/fleet/parking.h"
 #include "session/monitor.h"
 #include "session/network/blocklist.h"
 #include "session/network/connect.h"
@@ -78,6 +84,7 @@ static void keep_house(struct timer *timer) {
     audit_prune();
     images_collect();
     volumes_collect();
+    collection_run();
     submit_long_job(&job, remove_old_files, plan_housekeeping);
 }
 
@@ -88,7 +95,7 @@ static void stop_when_tidy(struct timer *timer) {
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
         needed += session->sandbox != NULL;
     if ((sandboxes_count() == needed && errands_count() == 0 && database_is_idle() &&
-         journal_is_idle()) ||
+         journal_is_idle() && (!fleet_is_on() || shipping_finish())) ||
         monotonic_now() >= stop_deadline) {
         log_info("stopped; %zu sessions live on", sessions_live_count());
         sd_event_exit(loop(), EXIT_SUCCESS);
@@ -103,6 +110,7 @@ static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo
     stop_deadline = stop_deadline ?: monotonic_now() + STOP_PATIENCE;
     sd_notify(false, "STOPPING=1");
     admission_stop();
+    membership_report();
     sessions_put_away_paused();
     pools_review();
     stop_when_tidy(&timer);
@@ -130,6 +138,7 @@ static int watch_signals(struct failure *failure) {
 static void on_tokens_loaded(const struct failure *loading) {
     struct failure failure = loading ? *loading : (struct failure){0};
     if (loading || records_recover(&failure) < 0 || monitor_start(&failure) < 0 ||
+        (fleet_is_on() && host_join_fleet(&failure) < 0) ||
         server_start(listener, config.max_connections, &route_handlers, &failure) < 0) {
         log_error("%s", failure.text);
         sd_event_exit(loop(), EXIT_FAILURE);
@@ -189,6 +198,7 @@ static int start_as_core(struct failure *failure) {
         return fail_errno(failure, "state_dir: let the user %s through every folder above %s",
                           config.user, config.isolation.state_dir);
     if (require_database(failure) < 0 || database_open(DATABASE_FILE, failure) < 0 ||
+        (fleet_is_on() && catalog_load(failure) < 0) ||
         audit_start(&config.audit, tenant_charge_audit, failure) < 0 ||
         switches_load(failure) < 0 || tenants_load(&config.tenants, failure) < 0 ||
         library_load(&config.library, pools_configure, failure) < 0 || volumes_load(failure) < 0 ||
@@ -199,7 +209,7 @@ static int start_as_core(struct failure *failure) {
         return failure->error;
     sessions_configure(&config.sessions);
     disk_set_reserve(&config.sessions.reserved_disk_bytes);
-    upkeep_configure(session_lives);
+    upkeep_configure(session_lives_anywhere);
     imports_configure(admission_spare_disk);
     connector_start();
     broker_start();

@@ -40,6 +40,12 @@ int named_files_read(const struct config *config, struct named_files *files,
         return failure->error;
     if (store_secrets_read(&config->store, &files->store, failure) < 0)
         return failure->error;
+    if (*config->fleet.etcd &&
+        (!*config->store.master_key || !(*config->store.s3_url || *config->store.dir)))
+        return fail(failure, -EINVAL,
+                    "[fleet]: its hosts share one store. Set [snapshots] s3_url and master_key");
+    if (fleet_files_read(&config->fleet, true, &files->fleet, failure) < 0)
+        return failure->error;
     files->signs = signs_read(config->abuse_signs, failure);
     return files->signs ? egress_files_read(&config->egress, &files->egress, failure)
                         : failure->error;
@@ -51,6 +57,7 @@ void named_files_adopt(const struct config *config, struct named_files *files) {
     signs_adopt(files->signs);
     store_adopt(&config->store, &files->store);
     egress_adopt(&config->egress, &files->egress);
+    fleet_adopt(&config->fleet, &files->fleet);
     *files = (struct named_files){0};
 }
 
@@ -58,6 +65,7 @@ void named_files_free(struct named_files *files) {
     tls_free(files->tls);
     json_decref(files->signs);
     egress_files_free(&files->egress);
+    fleet_files_free(&files->fleet);
     *files = (struct named_files){0};
 }
 
@@ -99,6 +107,8 @@ static void on_read(struct job *job) {
         fail(failure, -EINVAL, "[tls]: turning it on or off takes a restart");
     if (!failure->error && !*reloading->fresh.store.s3_url != !*reloading->config->store.s3_url)
         fail(failure, -EINVAL, "[snapshots] s3_url: turning it on or off takes a restart");
+    if (!failure->error && fleet_is_on() != (*reloading->fresh.fleet.etcd != '\0'))
+        fail(failure, -EINVAL, "[fleet] etcd: turning it on or off takes a restart");
     if (failure->error || config_check_images(&reloading->fresh, failure) < 0) {
         finish(reloading, NULL, failure);
         return;

@@ -13,6 +13,7 @@ struct named_files {
     json_t *signs;
     struct egress_files egress;
     struct store_secrets store;
+    struct fleet_files fleet;
 };
 
 /* This blocks. */

@@ -116,7 +116,8 @@ void http_prepare(struct http *http, const char *origin, const char *path, uint6
 
 /* Without a value, libcurl leaves out its own. */
 void http_add_header(struct http *http, const char *name, const char *value) {
-    AUTO_FREE char *line = format_string("%s%s%s", name, value && !*value ? ";" : ": ", value ?: "");
+    AUTO_FREE char *line =
+        format_string("%s%s%s", name, value && !*value ? ";" : ": ", value ?: "");
     if (!(http->headers = curl_slist_append(http->headers, line)))
         abort();
 }

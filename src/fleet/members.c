@@ -4,6 +4,7 @@
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/digest.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "fleet/etcd/mirror.h"
@@ -108,11 +109,34 @@ const struct member *member_choose(json_t *likeness, const json_t *spared) {
         if (!json_get_bool(member->report, "open") || !member_is_like(member, likeness) ||
             json_lists(spared, member->name))
             continue;
-        uint64_t weight = 1 + 100 * (uint64_t)MIN(MAX(json_get_integer(member->report, "room"), 0),
-                                                  INT32_MAX);
+        uint64_t weight =
+            1 + 100 * (uint64_t)MIN(MAX(json_get_integer(member->report, "room"), 0), INT32_MAX);
         random_bytes(&chance, sizeof chance);
         total += weight;
         chosen = chance % total < weight ? member : chosen;
+    }
+    return chosen;
+}
+
+bool members_include(json_t *likeness) {
+    LIST_FOR_EACH (struct member, member, &all, link)
+        if (member->state != MEMBER_LOST && member_is_like(member, likeness))
+            return true;
+    return false;
+}
+
+/* Rendezvous hashing, so that one host's coming or going changes few choices. */
+const struct member *member_in_charge(const char *subject, json_t *likeness) {
+    const struct member *chosen = NULL;
+    struct digest best = {0};
+    LIST_FOR_EACH (struct member, member, &all, link) {
+        AUTO_FREE char *pair = format_string("%s %s", member->name, subject);
+        struct digest score = digest_of_string(pair);
+        if (member->state == MEMBER_LIVE && member_is_like(member, likeness) &&
+            memcmp(&score, &best, sizeof best) > 0) {
+            chosen = member;
+            best = score;
+        }
     }
     return chosen;
 }

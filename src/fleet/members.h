@@ -43,3 +43,9 @@ json_t *member_describe(const struct member *member);
  * members of `likeness`, and `spared` does not list it. */
 const struct member *member_choose(json_t *likeness, const json_t *spared);
 bool member_is_like(const struct member *member, json_t *likeness);
+
+/* Among those that are not lost. */
+bool members_include(json_t *likeness);
+/* The live one with that likeness that sees to a subject, by a choice that all hosts make alike; or
+ * NULL. */
+const struct member *member_in_charge(const char *subject, json_t *likeness);

@@ -35,15 +35,20 @@ const char *membership_name(void) {
     return own.name;
 }
 
+bool membership_is_in_charge(const char *subject, json_t *likeness) {
+    const struct member *member = member_in_charge(subject, likeness);
+    return member && equal(member->name, own.name);
+}
+
 int64_t membership_term(void) {
     return term;
 }
 
 int membership_check(struct failure *failure) {
-    return trouble.error ? fail(failure, -EHOSTUNREACH,
-                                "the host %s is out of touch with its fleet: %.400s", own.name,
-                                trouble.text)
-                         : 0;
+    return trouble.error
+               ? fail(failure, -EHOSTUNREACH, "the host %s is out of touch with its fleet: %.400s",
+                      own.name, trouble.text)
+               : 0;
 }
 
 bool membership_is_in_grace(void) {
@@ -64,7 +69,8 @@ static void finish(const struct failure *failure) {
     renewed = failure ? renewed : monotonic_now();
     is_busy = false;
     timer_start(&timer,
-                failure ? RETRY_PERIOD : MIN(fleet_settings()->lease_s * SECOND / 5, BEAT_PERIOD_MAX),
+                failure ? RETRY_PERIOD
+                        : MIN(fleet_settings()->lease_s * SECOND / 5, BEAT_PERIOD_MAX),
                 beat);
 }
 
@@ -137,10 +143,10 @@ static void on_roll_read(void *unused, json_t *reply, const struct failure *fail
 
 static void join(void) {
     term = 0;
-    etcd_transact(NULL,
-                  json_pack("[o, o, o]", etcd_get(FORMAT_KEY), etcd_get(record_key),
-                            etcd_get(report_key)),
-                  NULL, on_roll_read, NULL);
+    etcd_transact(
+        NULL,
+        json_pack("[o, o, o]", etcd_get(FORMAT_KEY), etcd_get(record_key), etcd_get(report_key)),
+        NULL, on_roll_read, NULL);
 }
 
 static void on_granted(void *unused, json_t *reply, const struct failure *failure) {

@@ -1,4 +1,5 @@
-/* This host's own place in the fleet: joining, its lease and its report; and finding others lost. */
+/* This host's own place in the fleet: joining, its lease and its report; and finding others lost.
+ */
 #pragma once
 
 #include "fleet/etcd/client.h"
@@ -13,6 +14,7 @@ struct membership {
 
 void membership_start(const struct membership *membership);
 const char *membership_name(void);
+bool membership_is_in_charge(const char *subject, json_t *likeness);
 /* Sends the report soon, if it has changed. */
 void membership_report(void);
 

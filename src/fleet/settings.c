@@ -66,13 +66,15 @@ int fleet_files_read(const struct fleet_settings *settings, bool is_member,
                     "[fleet] etcd: expected up to %d URLs such as https://10.0.0.2:2379",
                     ENDPOINTS_MAX);
     if (!*settings->etcd_certificate != !*settings->etcd_key)
-        return fail(failure, -EINVAL, "[fleet]: set both etcd_certificate and etcd_key, or neither");
+        return fail(failure, -EINVAL,
+                    "[fleet]: set both etcd_certificate and etcd_key, or neither");
     if (is_member && !is_origin(settings->url))
         return fail(failure, -EINVAL,
                     "[fleet] url: expected where the other hosts reach this one, such as "
                     "https://10.0.1.7:7411, with no path");
     if (is_member && !*settings->key)
-        return fail(failure, -EINVAL, "[fleet] key: name the file with the key that all hosts share");
+        return fail(failure, -EINVAL,
+                    "[fleet] key: name the file with the key that all hosts share");
     return (is_member ? read_key(settings->key, &files->key, failure) : 0)
                ?: read_named("ca_file", settings->ca_file, &files->roots, failure)
                ?: read_named("etcd_certificate", settings->etcd_certificate, &files->certificate,

@@ -29,8 +29,10 @@ int main(void) {
 
     struct failure failure;
     int input = files.count > 0 ? files.fds[0] : -1;
-    if ((equal(json_get_string(order, "kind"), "volume") ? import_volume : import_image)(
-            order, input, answer, &failure) < 0)
+    const char *kind = json_get_string(order, "kind");
+    if ((equal(kind, "volume") ? import_volume
+         : equal(kind, "copy") ? import_copy
+                               : import_image)(order, input, answer, &failure) < 0)
         json_object_update_new(answer,
                                json_pack("{s:o, s:i}", "error", json_repaired_string(failure.text),
                                          "errno", -failure.error));

@@ -1,33 +1,18 @@
 #include "library/images.h"
 
-#include <sys/socket.h>
-
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "isolation/sandbox.h"
-#include "library/import.h"
+#include "library/arrivals.h"
+#include "library/cargo.h"
+#include "library/image_rows.h"
 #include "library/parcels.h"
-#include "mayfly/importer_protocol.h"
 #include "store/audit.h"
-
-#define DAY (24 * HOUR)
-
-struct arrival {
-    struct link link;
-    char *reference, *actor;
-    uint64_t id;
-    json_t *order;
-    int input, upload;
-    struct import *import;
-    query_callback *callback;
-    void *userdata;
-};
 
 static const struct library_settings *settings;
 static void (*on_changed)(void);
-static struct link arrivals = LIST_INITIALIZER(arrivals);
 
 const char *image_state(const struct image *image) {
     return image->is_ready                             ? "ready"
@@ -35,13 +20,38 @@ const char *image_state(const struct image *image) {
                                                        : "importing";
 }
 
+bool image_is_on_its_way(const struct image *image) {
+    return image->digest && equal(image_state(image), "importing");
+}
+
 bool image_is_held(const struct image *image) {
     return !image->is_ready && json_array_size(json_object_get(image->manifest, "findings")) > 0;
 }
 
-static void mark_failed(struct image *image, const char *why) {
+void image_mark_failed(struct image *image, const char *why) {
     image->is_ready = false;
     json_object_set_new(image->manifest, "error", json_repaired_string(why));
+}
+
+/* In a fleet, it is importing until its files are here. */
+static void adopt_manifest(struct image *image, json_t *manifest) {
+    struct failure failure;
+    const char *digest = json_get_string(manifest, "digest");
+    bool is_whole =
+        digest && cargo_expect(image->id, digest) && !json_object_get(manifest, "error");
+    if (image_adopt(image, manifest, is_whole ? parcel_path(image->id).text : NULL, &failure) < 0)
+        image_mark_failed(image, failure.text);
+    else if (is_whole && isolation_needs_trees() && !image->has_tree)
+        image_mark_failed(image, "it was imported for KVM. Import it again");
+}
+
+void image_note_staged(uint64_t id) {
+    for (size_t i = 0; image_at(i); i++) {
+        AUTO_JSON json_t *manifest = json_incref(image_at(i)->manifest);
+        if (image_at(i)->id == id)
+            adopt_manifest(image_at(i), manifest);
+    }
+    on_changed();
 }
 
 /* The files of one whose name a built-in image has taken are kept, for when that has gone. */
@@ -58,13 +68,8 @@ static void adopt_image(const json_t *row) {
     image = image ?: image_add(reference, id);
     image->last_used = MAX(image->last_used, (uint64_t)json_get_integer(row, "used"));
 
-    struct failure failure;
     AUTO_JSON json_t *manifest = json_get_parsed(row, "manifest");
-    bool is_whole = json_object_get(manifest, "digest") && !json_object_get(manifest, "error");
-    if (image_adopt(image, manifest, is_whole ? parcel_path(id).text : NULL, &failure) < 0)
-        mark_failed(image, failure.text);
-    else if (is_whole && isolation_needs_trees() && !image->has_tree)
-        mark_failed(image, "it was imported for KVM. Import it again");
+    adopt_manifest(image, manifest);
 }
 
 /* A row is an image's, a publication's, or with only its reference a deletion's. */
@@ -96,167 +101,103 @@ int library_load(const struct library_settings *given, void (*changed)(void),
             return failure->error;
         adopt_rows(rows);
     }
-    for (size_t i = 0; image_at(i); i++)
+    for (size_t i = 0; image_at(i) && !shared_is_on(); i++)
         if (equal(image_state(image_at(i)), "importing"))
-            mark_failed(image_at(i), "the daemon stopped during the import");
+            image_mark_failed(image_at(i), IMPORT_CUT_SHORT);
     on_changed = changed;
     return 0;
 }
 
-static void add_record(struct transaction *transaction, const char *kind, const char *actor,
-                       const char *reference, const json_t *manifest) {
+struct audit_entry image_entry(const char *kind, const char *actor, const char *reference,
+                               const json_t *manifest) {
     static const char *const told[] = {"source", "digest", "error", "findings"};
     json_t *details = json_pack("{s:s}", "image", reference);
     for (size_t i = 0; i < ARRAY_SIZE(told); i++)
         json_object_set(details, told[i], json_object_get(manifest, told[i]));
-    audit_add(transaction, (struct audit_entry){kind, actor, json_get_string(manifest, "tenant"),
-                                                .details = details});
+    return (struct audit_entry){kind, actor, json_get_string(manifest, "tenant"),
+                                .details = details};
 }
 
-static void add_rank(struct transaction *transaction, const char *reference, bool is_published) {
-    transaction_add_watched(transaction,
-                            "INSERT OR REPLACE INTO publications VALUES"
-                            " (?, iif(?, (SELECT max(coalesce(max(rank), 0), 0) + 1 FROM "
-                            "publications), -1)) RETURNING *",
-                            json_pack("[s, i]", reference, is_published), adopt_rows);
+/* On one host, only the start of an import makes a row, so the end of one that has been deleted
+ * changes nothing. A fleet sees to that itself. */
+static void apply_image(struct transaction *transaction, const char *reference, const json_t *row) {
+    json_t *manifest = json_object_get(row, "manifest");
+    json_int_t id = json_get_integer(row, "id");
+    bool replaces = shared_is_on() ||
+                    (!json_object_get(manifest, "digest") && !json_object_get(manifest, "error"));
+    if (replaces)
+        transaction_add_watched(
+            transaction, "DELETE FROM images WHERE reference = ? AND id != ? RETURNING reference",
+            json_pack("[s, I]", reference, id), adopt_rows);
+    if (row)
+        transaction_add_watched(
+            transaction,
+            "INSERT INTO images SELECT ?1, ?2, ?3, ?4 WHERE ?5 OR EXISTS (SELECT 1 FROM images "
+            "WHERE id = ?2)"
+            " ON CONFLICT DO UPDATE SET manifest = ?3 RETURNING *",
+            json_pack("[s, I, O, I, i]", reference, id, manifest, (json_int_t)wall_now(), replaces),
+            adopt_rows);
 }
 
-/* Takes the manifest. It changes nothing if the image has been deleted meanwhile. */
-static void update(const struct image *image, json_t *manifest, const char *kind, const char *actor,
-                   query_callback *callback, void *userdata) {
-    struct transaction *transaction = transaction_new_durable();
-    add_record(transaction, kind, actor, image->reference, manifest);
-    if (!json_object_get(manifest, "error") && json_get_bool(manifest, "publish"))
-        add_rank(transaction, image->reference, true);
-    transaction_add_watched(transaction, "UPDATE images SET manifest = ? WHERE id = ? RETURNING *",
-                            json_pack("[o, I]", manifest, (json_int_t)image->id), adopt_rows);
-    transaction_commit(transaction, callback, userdata);
+json_t *image_row(uint64_t id, json_t *manifest) {
+    return json_pack("{s:I, s:o}", "id", (json_int_t)id, "manifest", manifest);
 }
 
-static void free_arrival(void *userdata, json_t *rows, const struct failure *failure) {
-    AUTO_FREE struct arrival *arrival = userdata;
-    struct image *image = image_named(arrival->reference);
-    if (failure && image && image->id == arrival->id)
-        mark_failed(image, failure->text);
-    list_remove(&arrival->link);
-    parcel_release(arrival->id);
-    close_fd(&arrival->input);
-    close_fd(&arrival->upload);
-    json_decref(arrival->order);
-    free(arrival->reference);
-    free(arrival->actor);
+static json_t *export_images(void) {
+    json_t *rows = json_object();
+    for (size_t i = 0; image_at(i); i++)
+        if (image_at(i)->id)
+            json_object_set_new(rows, image_at(i)->reference,
+                                image_row(image_at(i)->id, json_copy(image_at(i)->manifest)));
+    return rows;
 }
 
-static json_t *strings_of(json_t *object) {
-    json_t *strings = json_object(), *value;
-    const char *name;
-    json_object_foreach (object, name, value)
-        if (json_is_string(value))
-            json_object_set(strings, name, value);
-    return strings;
-}
+const struct shared_table images_table = {"images", apply_image, export_images};
 
-static void take_answer(json_t *manifest, const json_t *answer) {
-    const json_t *told = json_object_get(answer, "findings");
-    json_t *findings = json_array();
-    for (size_t i = 0; i < MIN(json_array_size(told), FINDINGS_MAX); i++)
-        json_array_append_new(findings, strings_of(json_array_get(told, i)));
-    json_object_update_new(manifest, json_pack("{s:s, s:s, s:s, s:o, s:o}", "digest",
-                                               json_get_string(answer, "digest") ?: "", "user",
-                                               json_get_string(answer, "user") ?: "root", "cwd",
-                                               json_get_string(answer, "cwd") ?: "/", "env",
-                                               strings_of(json_object_get(answer, "env")),
-                                               "findings", findings));
-    if (json_array_size(findings) > 0)
-        json_object_set_new(
-            manifest, "error",
-            json_string("it seems to hold secrets. Take them out, or waive its findings"));
-}
-
-static void on_imported(void *userdata, json_t *answer, const struct failure *failure) {
-    struct arrival *arrival = userdata;
-    const struct image *image = image_named(arrival->reference);
-    arrival->import = NULL;
-    if (!image || image->id != arrival->id) {
-        free_arrival(arrival, NULL, NULL);
-        return;
-    }
-    json_t *manifest = json_copy(image->manifest);
-    if (failure) {
-        json_object_set_new(manifest, "error", json_repaired_string(failure->text));
-        parcel_remove_files(arrival->id);
-    } else {
-        take_answer(manifest, answer);
-    }
-    update(image, manifest, json_object_get(manifest, "error") ? "image.failed" : "image.imported",
-           arrival->actor, free_arrival, arrival);
-}
-
-static void on_recorded(void *userdata, json_t *rows, const struct failure *failure) {
-    struct arrival *arrival = userdata;
-    arrival->callback(arrival->userdata, rows, failure);
-    arrival->callback = NULL;
-    if (failure)
-        free_arrival(arrival, NULL, NULL);
+/* A row has a "rank", which is null for the next, and perhaps others for some "zones". */
+static void apply_rank(struct transaction *transaction, const char *reference, const json_t *row) {
+    json_t *rank = json_object_get(json_object_get(row, "zones"), shared_zone())
+                       ?: json_object_get(row, "rank");
+    if (!row)
+        transaction_add(transaction, "DELETE FROM publications WHERE reference = ?",
+                        json_pack("[s]", reference));
     else
-        arrival->import = import_begin(arrival->id, json_incref(arrival->order),
-                                       take_fd(&arrival->input), on_imported, arrival);
+        transaction_add_watched(
+            transaction,
+            "INSERT OR REPLACE INTO publications VALUES (?, coalesce(?,"
+            " (SELECT max(coalesce(max(rank), 0), 0) + 1 FROM publications))) RETURNING *",
+            json_pack("[s, O?]", reference, rank), adopt_rows);
 }
 
-/* It takes the place of one that has failed. */
-void image_import(const struct image_order *order, query_callback *callback, void *userdata) {
-    struct arrival *arrival = NEW(struct arrival);
-    int ends[2] = {order->input, -1};
-    if (order->awaits_upload)
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
-    *arrival = (struct arrival){.reference = copy_string(order->reference),
-                                .actor = copy_string(order->actor),
-                                .id = parcel_new(),
-                                .order = order->order,
-                                .input = ends[0],
-                                .upload = ends[1],
-                                .callback = callback,
-                                .userdata = userdata};
-    list_append(&arrivals, &arrival->link);
-    json_object_update_new(order->manifest, json_pack("{s:i, s:I}", "format", IMAGE_FORMAT_VERSION,
-                                                      "created", (json_int_t)wall_now()));
-
-    struct transaction *transaction = transaction_new_durable();
-    add_record(transaction, "image.importing", order->actor, order->reference, order->manifest);
-    transaction_add_watched(transaction,
-                            "DELETE FROM images WHERE reference = ? RETURNING reference",
-                            json_pack("[s]", order->reference), adopt_rows);
-    transaction_add_watched(transaction, "INSERT INTO images VALUES (?, ?, ?, ?) RETURNING *",
-                            json_pack("[s, I, o, I]", order->reference, (json_int_t)arrival->id,
-                                      order->manifest, (json_int_t)wall_now()),
-                            adopt_rows);
-    add_rank(transaction, order->reference, false);
-    transaction_commit(transaction, on_recorded, arrival);
+static json_t *export_ranks(void) {
+    json_t *rows = json_object();
+    for (size_t i = 0; image_at(i); i++)
+        if (image_at(i)->rank != 0)
+            json_object_set_new(rows, image_at(i)->reference,
+                                json_pack("{s:I}", "rank", (json_int_t)image_at(i)->rank));
+    return rows;
 }
 
-bool image_is_taken(const char *reference) {
-    const struct image *image = image_named(reference);
-    LIST_FOR_EACH (struct arrival, arrival, &arrivals, link)
-        if (equal(arrival->reference, reference) && arrival->callback)
-            return true;
-    return image && !equal(image_state(image), "failed");
+const struct shared_table publications_table = {"publications", apply_rank, export_ranks,
+                                                shared_is_never_news};
+
+struct shared_change image_ranking(const char *reference, bool is_published, const char *zone) {
+    json_t *rank = is_published ? shared_number() : json_integer(RANK_UNPUBLISHED);
+    json_t *row = zone ? shared_get(&publications_table, reference) ?: json_pack("{s:i}", "rank", 0)
+                       : json_object();
+    AUTO_JSON json_t *change =
+        zone ? json_pack("{s:{s:o}}", "zones", zone, rank) : json_pack("{s:o}", "rank", rank);
+    json_object_update_recursive(row, change);
+    return (struct shared_change){&publications_table, reference, row};
 }
 
-static struct arrival *arrival_of(uint64_t id) {
-    LIST_FOR_EACH (struct arrival, arrival, &arrivals, link)
-        if (arrival->id == id && arrival->import)
-            return arrival;
-    return NULL;
-}
-
-int image_take_upload(const struct image *image) {
-    struct arrival *arrival = arrival_of(image->id);
-    return arrival ? take_fd(&arrival->upload) : -1;
-}
-
-void image_cancel_import(uint64_t id, const char *why) {
-    if (arrival_of(id))
-        import_cancel(arrival_of(id)->import, why);
+void image_update(const struct image *image, json_t *manifest, const char *kind, const char *actor,
+                  query_callback *callback, void *userdata) {
+    bool publishes = !json_object_get(manifest, "error") && json_get_bool(manifest, "publish");
+    shared_put(CHANGES({&images_table, image->reference, image_row(image->id, manifest)},
+                       publishes ? image_ranking(image->reference, true, NULL)
+                                 : (struct shared_change){0}),
+               image_entry(kind, actor, image->reference, manifest), callback, userdata);
 }
 
 void image_waive(const struct image *image, const char *actor, query_callback *callback,
@@ -264,30 +205,24 @@ void image_waive(const struct image *image, const char *actor, query_callback *c
     json_t *manifest = json_copy(image->manifest);
     json_object_del(manifest, "error");
     json_object_set_new(manifest, "waived_by", json_string(actor));
-    update(image, manifest, "image.waived", actor, callback, userdata);
+    image_update(image, manifest, "image.waived", actor, callback, userdata);
 }
 
-void image_publish(const struct image *image, bool is_published, const char *actor,
-                   query_callback *callback, void *userdata) {
-    struct transaction *transaction = transaction_new_durable();
-    add_record(transaction, is_published ? "image.published" : "image.withdrawn", actor,
-               image->reference, image->manifest);
-    add_rank(transaction, image->reference, is_published);
-    transaction_commit(transaction, callback, userdata);
+void image_publish(const struct image *image, bool is_published, const char *zone,
+                   const char *actor, query_callback *callback, void *userdata) {
+    struct audit_entry entry = image_entry(is_published ? "image.published" : "image.withdrawn",
+                                           actor, image->reference, image->manifest);
+    json_object_set_new(entry.details, "zone", json_string(zone));
+    shared_put(CHANGES(image_ranking(image->reference, is_published, zone)), entry, callback,
+               userdata);
 }
 
 void image_delete(const struct image *image, const char *actor, query_callback *callback,
                   void *userdata) {
     image_cancel_import(image->id, "the image was deleted");
-    struct transaction *transaction = transaction_new_durable();
-    add_record(transaction, "image.deleted", actor, image->reference, image->manifest);
-    transaction_add(
-        transaction,
-        "DELETE FROM publications WHERE reference IN (SELECT reference FROM images WHERE id = ?)",
-        json_pack("[I]", (json_int_t)image->id));
-    transaction_add_watched(transaction, "DELETE FROM images WHERE id = ? RETURNING reference",
-                            json_pack("[I]", (json_int_t)image->id), adopt_rows);
-    transaction_commit(transaction, callback, userdata);
+    shared_put(CHANGES({&images_table, image->reference}, {&publications_table, image->reference}),
+               image_entry("image.deleted", actor, image->reference, image->manifest), callback,
+               userdata);
 }
 
 void image_note_use(const struct image *image) {
@@ -303,6 +238,28 @@ static bool has_lost_its_tenant(const struct image *image) {
            (!tenant || tenant->number != json_get_integer(image->manifest, "tenant_number"));
 }
 
+static bool is_long_unused(uint64_t last_used) {
+    uint64_t now = cautious_now();
+    return settings->keep_unused_days > 0 &&
+           (double)(now - MIN(last_used, now)) / DAY > settings->keep_unused_days;
+}
+
+void images_add_uses(json_t *uses) {
+    for (size_t i = 0; image_at(i); i++)
+        if (image_at(i)->id)
+            json_object_set_new(uses, parcel_name(image_at(i)->id).text,
+                                json_integer((json_int_t)image_at(i)->last_used));
+}
+
+void images_collect_unused(const json_t *uses) {
+    for (size_t i = 0; image_at(i); i++)
+        if (image_at(i)->id && !image_is_current(image_at(i)) &&
+            is_long_unused(
+                MAX(image_at(i)->last_used,
+                    (uint64_t)json_get_integer(uses, parcel_name(image_at(i)->id).text))))
+            image_delete(image_at(i), ACTOR_SYSTEM, NULL, NULL);
+}
+
 /* Being current counts as use, so that there is always time to roll back. */
 void images_collect(void) {
     struct transaction *transaction = transaction_new();
@@ -310,14 +267,12 @@ void images_collect(void) {
     for (size_t i = 0; (image = image_at(i)); i++) {
         if (!image->id)
             continue;
-        if (!image->digest && !arrival_of(image->id) && json_object_get(image->manifest, "error"))
+        if (!image->digest && !image_is_arriving(image->id) &&
+            json_object_get(image->manifest, "error"))
             parcel_remove_files(image->id);
-        if (image_is_current(image) || arrival_of(image->id) || parcel_is_in_use(image->id))
+        if (image_is_current(image) || image_is_arriving(image->id) || parcel_is_in_use(image->id))
             image->last_used = wall_now();
-        uint64_t now = cautious_now();
-        double unused_days = (double)(now - MIN(image->last_used, now)) / DAY;
-        if (has_lost_its_tenant(image) ||
-            (settings->keep_unused_days > 0 && unused_days > settings->keep_unused_days))
+        if (has_lost_its_tenant(image) || (!shared_is_on() && is_long_unused(image->last_used)))
             image_delete(image, ACTOR_SYSTEM, NULL, NULL);
         else
             transaction_add(

@@ -8,6 +8,7 @@
 #include "isolation/backend.h"
 #include "isolation/channel.h"
 #include "isolation/slots.h"
+#include "store/shared.h"
 
 #define REVIEW_PERIOD SECOND
 #define TIME_MAX (6 * HOUR)
@@ -114,9 +115,9 @@ struct import *import_begin(uint64_t parcel, json_t *order, int input, import_ca
 
     int64_t most =
         json_object_get(order, "bytes_max") ? json_get_integer(order, "bytes_max") : INT64_MAX;
-    json_object_update_new(order,
-                           json_pack("{s:b, s:I}", "wants_tree", isolation_needs_trees(),
-                                     "bytes_max", (json_int_t)MAX(MIN(most, spare_disk()), 0)));
+    json_object_update_new(
+        order, json_pack("{s:b, s:b, s:I}", "wants_tree", isolation_needs_trees(), "travels",
+                         shared_is_on(), "bytes_max", (json_int_t)MAX(MIN(most, spare_disk()), 0)));
     import->channel = channel_open(ends[0], &handler, import);
     channel_send(import->channel, order, &(struct message_fds){{input}, input >= 0});
     timer_start(&import->timer, REVIEW_PERIOD, review);

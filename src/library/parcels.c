@@ -24,6 +24,19 @@ struct parcel_path parcel_path(uint64_t id) {
     return path;
 }
 
+struct parcel_name parcel_name(uint64_t id) {
+    struct parcel_name name;
+    snprintf(name.text, sizeof name.text, "%lu", id);
+    return name;
+}
+
+json_t *parcels_held(void) {
+    json_t *names = json_object();
+    LIST_FOR_EACH (struct parcel, parcel, &parcels, link)
+        json_object_set_new(names, parcel_name(parcel->id).text, json_integer(0));
+    return names;
+}
+
 static struct parcel *find(uint64_t id) {
     LIST_FOR_EACH (struct parcel, parcel, &parcels, link)
         if (parcel->id == id)

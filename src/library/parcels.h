@@ -10,7 +10,14 @@ struct parcel_path {
     char text[48];
 };
 
+struct parcel_name {
+    char text[24];
+};
+
 struct parcel_path parcel_path(uint64_t id);
+struct parcel_name parcel_name(uint64_t id);
+/* The names of all that are held, as keys. */
+json_t *parcels_held(void);
 
 /* A new id, with one hold. */
 uint64_t parcel_new(void);

@@ -2,8 +2,11 @@
 
 #include <stdio.h>
 
+#include "base/allocate.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "library/cargo.h"
 #include "library/parcels.h"
 #include "store/audit.h"
 
@@ -43,10 +46,12 @@ static void adopt_rows(json_t *rows) {
         json_t *own = json_object_get(volumes, key.text);
         parcel_hold(json_get_integer(row, "id"));
         parcel_release(json_get_integer(json_object_get(own, name), "id"));
-        if (json_object_get(row, "id"))
+        if (json_object_get(row, "id")) {
             json_object_set(own, name, row);
-        else
+            cargo_expect(json_get_integer(row, "id"), NULL);
+        } else {
             json_object_del(own, name);
+        }
     }
 }
 
@@ -58,30 +63,50 @@ int volumes_load(struct failure *failure) {
     return rows ? 0 : failure->error;
 }
 
+static void apply(struct transaction *transaction, const char *key, const json_t *row) {
+    json_t *parameters = shared_key_parts(key);
+    json_array_append(parameters, (json_t *)row);
+    transaction_add_watched(
+        transaction,
+        row ? "INSERT OR REPLACE INTO volumes VALUES (?1, ?2, ?3 ->> 'id', ?3 ->> 'bytes',"
+              " ?3 ->> 'created') RETURNING *"
+            : "DELETE FROM volumes WHERE tenant = ? AND name = ? RETURNING tenant, name",
+        parameters, adopt_rows);
+}
+
+static json_t *export(void) {
+    json_t *rows = json_object(), *volume;
+    const char *name;
+    LIST_FOR_EACH (struct tenant, tenant, tenants_all(), link) {
+        json_object_foreach (volumes_of(tenant), name, volume) {
+            AUTO_FREE char *key = shared_key(tenant->number, name);
+            json_object_set(rows, key, volume);
+        }
+    }
+    return rows;
+}
+
+const struct shared_table volumes_table = {"volumes", apply, export, .is_per_tenant = true};
+
 void volume_put(const struct tenant *tenant, const char *name, uint64_t id, int64_t bytes,
                 const char *actor, query_callback *callback, void *userdata) {
-    struct transaction *transaction = transaction_new_durable();
-    transaction_add_watched(transaction,
-                            "INSERT OR REPLACE INTO volumes VALUES (?, ?, ?, ?, ?) RETURNING *",
-                            json_pack("[I, s, I, I, I]", (json_int_t)tenant->number, name,
-                                      (json_int_t)id, (json_int_t)bytes, (json_int_t)wall_now()),
-                            adopt_rows);
-    audit_add(transaction, (struct audit_entry){"volume.put", actor, tenant->name,
-                                                .details = json_pack("{s:s, s:I, s:I}", "name",
-                                                                     name, "id", (json_int_t)id,
-                                                                     "bytes", (json_int_t)bytes)});
-    transaction_commit(transaction, callback, userdata);
+    AUTO_FREE char *key = shared_key(tenant->number, name);
+    json_t *details = json_pack("{s:s, s:I, s:I}", "name", name, "id", (json_int_t)id, "bytes",
+                                (json_int_t)bytes);
+    json_t *row = json_copy(details);
+    json_object_set_new(row, "created", json_integer((json_int_t)wall_now()));
+    shared_put(CHANGES({&volumes_table, key, row}),
+               (struct audit_entry){"volume.put", actor, tenant->name, .details = details},
+               callback, userdata);
 }
 
 void volume_delete(const struct tenant *tenant, const char *name, const char *actor,
                    query_callback *callback, void *userdata) {
-    struct transaction *transaction = transaction_new_durable();
-    transaction_add_watched(
-        transaction, "DELETE FROM volumes WHERE tenant = ? AND name = ? RETURNING tenant, name",
-        json_pack("[I, s]", (json_int_t)tenant->number, name), adopt_rows);
-    audit_add(transaction, (struct audit_entry){"volume.deleted", actor, tenant->name,
-                                                .details = json_pack("{s:s}", "name", name)});
-    transaction_commit(transaction, callback, userdata);
+    AUTO_FREE char *key = shared_key(tenant->number, name);
+    shared_put(CHANGES({&volumes_table, key}),
+               (struct audit_entry){"volume.deleted", actor, tenant->name,
+                                    .details = json_pack("{s:s}", "name", name)},
+               callback, userdata);
 }
 
 void volumes_collect(void) {

@@ -7,6 +7,8 @@
 #define TENANT_VOLUMES_MAX 1000
 #define VOLUME_BYTES_DEFAULT (100 * GIB)
 
+extern const struct shared_table volumes_table;
+
 int volumes_load(struct failure *failure);
 
 /* By name; or NULL for none. */

@@ -68,7 +68,7 @@ static void convict(struct session *session, enum detector detector, json_t *evi
     struct transaction *transaction = transaction_new();
     audit_add(transaction, session_entry(session, "abuse", ACTOR_SYSTEM, json_incref(finding)));
     if (kills)
-        tenant_flag(session->tenant->name,
+        tenant_flag(session->tenant,
                     json_pack("{s:s, s:s, s:s}", "detector", name, "session", session->id, "time",
                               format_time(wall_now()).text),
                     transaction);

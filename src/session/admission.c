@@ -4,10 +4,25 @@
 #include <sys/statvfs.h>
 #include <sys/sysinfo.h>
 
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "fleet/catalog.h"
+#include "fleet/membership.h"
+#include "fleet/settings.h"
+#include "fleet/shares.h"
 #include "store/switches.h"
 
 const char *const resource_names[RESOURCE_COUNT] = {"sessions", "vcpus", "memory_bytes",
                                                     "disk_bytes"};
+
+struct asking {
+    struct tenant *tenant;
+    struct resources wanted;
+    bool ignores_drain;
+    admission_callback *callback;
+    void *userdata;
+};
 
 static struct resources committed;
 static struct headroom recent; /* the nearer it is to running out, the more often it is measured */
@@ -88,7 +103,8 @@ static bool has_several_tenants(void) {
 int admission_check_host(const struct tenant *tenant, const struct resources *wanted,
                          struct failure *failure) {
     struct resources capacity = admission_capacity();
-    bool takes_from_others = false;
+    bool takes_from_others = false, is_shed = false;
+    bool is_low = tenant && equal(json_get_string(tenant->policy, "priority"), "low");
     if (wanted->of[RESOURCE_MEMORY] > 0 && headroom_shortfall(&recent) > 0)
         return fail(failure, -EBUSY, "this host's memory is nearly full: %ld MiB are spare",
                     MAX(recent.spare, 0) / (int64_t)MIB);
@@ -98,18 +114,35 @@ int admission_check_host(const struct tenant *tenant, const struct resources *wa
             (uint64_t)((double)capacity.of[each] * (double)session_settings()->kept_percent / 100);
         if (total > capacity.of[each] && wanted->of[each] > 0)
             return fail_for_want_of(each, capacity.of[each], failure);
+        is_shed |= is_low && wanted->of[each] > 0 &&
+                   (double)total > (double)capacity.of[each] *
+                                       (double)session_settings()->shed_low_percent / 100;
         takes_from_others |= tenant && wanted->of[each] > 0 && total > capacity.of[each] - kept &&
                              tenant->held.of[each] >= kept;
     }
+    if (is_shed)
+        return fail(failure, -EBUSY,
+                    "this host is over %lu%% full, and the tenant %s has low priority",
+                    session_settings()->shed_low_percent, tenant->name);
     return takes_from_others && has_several_tenants()
                ? fail(failure, -EBUSY,
                       "this host is nearly full, and keeps the rest for tenants that have less")
                : 0;
 }
 
-int admission_check(const struct tenant *tenant, const struct resources *wanted,
-                    struct failure *failure) {
-    if (!admission_is_open())
+static int check_fleet(struct failure *failure) {
+    if (!fleet_is_on() || (membership_is_in_grace() && catalog_is_followed()))
+        return 0;
+    return membership_check(failure) < 0
+               ? failure->error = -EBUSY
+               : fail(failure, -EBUSY, "this host has not yet read the fleet's catalog");
+}
+
+static int check(const struct tenant *tenant, const struct resources *wanted, bool ignores_drain,
+                 struct failure *failure) {
+    if (check_fleet(failure) < 0)
+        return failure->error;
+    if (is_stopping || (switch_is_on(SWITCH_DRAIN) && !ignores_drain))
         return fail(failure, -EBUSY,
                     is_stopping ? "the daemon is stopping" : "this host is drained");
     if (tenant &&
@@ -119,6 +152,43 @@ int admission_check(const struct tenant *tenant, const struct resources *wanted,
                     tenant_max_concurrent(tenant),
                     wanted->of[RESOURCE_SESSIONS] > 1 ? "some" : "one");
     return admission_check_host(tenant, wanted, failure);
+}
+
+int admission_check(const struct tenant *tenant, const struct resources *wanted,
+                    struct failure *failure) {
+    return check(tenant, wanted, false, failure);
+}
+
+/* Others may have filled the host during the wait. */
+static void on_share(void *userdata, const struct failure *refusal) {
+    AUTO_FREE struct asking *asking = userdata;
+    struct failure failure;
+    if (!refusal && check(asking->tenant, &asking->wanted, asking->ignores_drain, &failure) < 0)
+        refusal = &failure;
+    asking->callback(asking->userdata, refusal);
+    tenant_unref(asking->tenant);
+}
+
+void admission_ask(struct tenant *tenant, const struct resources *wanted, bool ignores_drain,
+                   admission_callback *callback, void *userdata) {
+    struct failure failure;
+    int result = check(tenant, wanted, ignores_drain, &failure);
+    if (result < 0 || !fleet_is_on() || wanted->of[RESOURCE_SESSIONS] == 0) {
+        callback(userdata, result < 0 ? &failure : NULL);
+        return;
+    }
+    struct asking *asking = NEW(struct asking);
+    *asking = (struct asking){tenant_ref(tenant), *wanted, ignores_drain, callback, userdata};
+    share_obtain(tenant, wanted->of[RESOURCE_SESSIONS], on_share, asking);
+}
+
+uint64_t admission_room(const struct resources *each) {
+    struct resources capacity = admission_capacity();
+    uint64_t room = headroom_shortfall(&recent) > 0 ? 0 : INT32_MAX;
+    for (enum resource which = 0; which < RESOURCE_COUNT; which++)
+        room = MIN(room, (capacity.of[which] - MIN(committed.of[which], capacity.of[which])) /
+                             MAX(each->of[which], 1));
+    return room;
 }
 
 void admission_take(struct tenant *tenant, const struct resources *resources) {
@@ -133,6 +203,7 @@ void admission_release(struct tenant *tenant, const struct resources *resources)
         committed.of[each] -= resources->of[each];
         tenant->held.of[each] -= resources->of[each];
     }
+    share_note_release(tenant);
 }
 
 void admission_stop(void) {
@@ -141,4 +212,8 @@ void admission_stop(void) {
 
 bool admission_is_open(void) {
     return !is_stopping && !switch_is_on(SWITCH_DRAIN);
+}
+
+bool admission_is_stopped(void) {
+    return is_stopping;
 }

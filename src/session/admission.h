@@ -26,6 +26,14 @@ int admission_check(const struct tenant *tenant, const struct resources *wanted,
 /* Only whether the host has room, even if it is drained. */
 int admission_check_host(const struct tenant *tenant, const struct resources *wanted,
                          struct failure *failure);
+
+typedef void admission_callback(void *userdata, const struct failure *failure);
+/* The same check, and in a fleet also that of the tenant's sessions on all hosts. It may call back
+ * at once. The callback must take what it has asked for before it returns. */
+void admission_ask(struct tenant *tenant, const struct resources *wanted, bool ignores_drain,
+                   admission_callback *callback, void *userdata);
+/* How many more such sessions fit. */
+uint64_t admission_room(const struct resources *each);
 void admission_take(struct tenant *tenant, const struct resources *resources);
 void admission_release(struct tenant *tenant, const struct resources *resources);
 
@@ -33,3 +41,4 @@ void admission_release(struct tenant *tenant, const struct resources *resources)
 void admission_stop(void);
 /* Neither stopping nor drained. */
 bool admission_is_open(void);
+bool admission_is_stopped(void);

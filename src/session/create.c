@@ -63,6 +63,7 @@ static struct session *make_session(struct creation *creation) {
                            json_pack("{s:s, s:s, s:{s:s}}", "host", isolation_settings()->host,
                                      "isolation", isolation_name(), "start", "path",
                                      path_names[creation->sandbox->path]));
+    json_object_del(settings, "moves");
     struct session *session = session_new(creation->sandbox->id, json_incref(settings));
     session->created = wall_now();
     session->expires = session->created + json_get_duration(settings, "timeout_s");
@@ -313,6 +314,22 @@ static struct resources needs_of(const struct shape *shape) {
     return resources_of(shape->vcpus, shape->memory_bytes, shape->disk_bytes);
 }
 
+static void on_admitted(void *userdata, const struct failure *failure) {
+    struct creation *creation = userdata;
+    const struct session_plan *plan = &creation->plan;
+    if (failure) {
+        finish(creation, failure->error == -EDQUOT ? CREATE_OVER_QUOTA : CREATE_NO_CAPACITY,
+               failure);
+        return;
+    }
+    admission_take(plan->tenant, &creation->resources);
+    pool_note_arrival(&plan->shape);
+    if (plan->source)
+        stored_fetch(plan->source, on_fetched, creation);
+    else
+        obtain_sandbox(creation);
+}
+
 void session_create(const struct session_plan *plan, creation_callback *callback, void *userdata) {
     struct creation *creation = NEW(struct creation);
     *creation = (struct creation){.plan = *plan,
@@ -322,18 +339,7 @@ void session_create(const struct session_plan *plan, creation_callback *callback
                                   .userdata = userdata};
     parcels_hold_for(plan->settings);
     image_note_use(plan->shape.image);
-    int result = admission_check(plan->tenant, &creation->resources, &creation->failure);
-    if (result < 0) {
-        finish(creation, result == -EDQUOT ? CREATE_OVER_QUOTA : CREATE_NO_CAPACITY,
-               &creation->failure);
-        return;
-    }
-    admission_take(plan->tenant, &creation->resources);
-    pool_note_arrival(&plan->shape);
-    if (plan->source)
-        stored_fetch(plan->source, on_fetched, creation);
-    else
-        obtain_sandbox(creation);
+    admission_ask(plan->tenant, &creation->resources, false, on_admitted, creation);
 }
 
 int sessions_check_ready(struct failure *failure) {

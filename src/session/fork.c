@@ -142,6 +142,30 @@ static void on_captured(void *userdata, struct capture *capture, const struct fa
         finish(forking);
 }
 
+static struct resources needs_of_all(const struct forking *forking) {
+    struct resources all;
+    for (enum resource each = 0; each < RESOURCE_COUNT; each++)
+        all.of[each] = forking->count * forking->each.of[each];
+    return all;
+}
+
+static void on_admitted(void *userdata, const struct failure *failure) {
+    struct forking *forking = userdata;
+    const struct resources all = needs_of_all(forking);
+    if (!failure) {
+        admission_take(forking->plans[0].tenant, &all);
+        session_note_snapshotting(forking->parent, true);
+        session_capture(forking->parent, false, on_captured, forking);
+        return;
+    }
+    for (size_t i = 0; i < forking->count; i++)
+        session_plan_free(&forking->plans[i]);
+    note_failure(forking, (struct creation_result){failure->error == -EDQUOT ? CREATE_OVER_QUOTA
+                                                                             : CREATE_NO_CAPACITY,
+                                                   .failure = failure});
+    finish(forking);
+}
+
 void session_fork(struct session *parent, struct session_plan *plans, size_t count,
                   struct key_claim *claim, fork_callback *callback, void *userdata) {
     struct forking *forking = NEW(struct forking);
@@ -152,21 +176,6 @@ void session_fork(struct session *parent, struct session_plan *plans, size_t cou
                                 .claim = claim,
                                 .callback = callback,
                                 .userdata = userdata};
-    struct resources all;
-    for (enum resource each = 0; each < RESOURCE_COUNT; each++)
-        all.of[each] = count * forking->each.of[each];
-    struct failure failure;
-    int result = admission_check(parent->tenant, &all, &failure);
-    if (result == 0) {
-        admission_take(parent->tenant, &all);
-        session_note_snapshotting(parent, true);
-        session_capture(parent, false, on_captured, forking);
-        return;
-    }
-    for (size_t i = 0; i < count; i++)
-        session_plan_free(&plans[i]);
-    note_failure(forking, (struct creation_result){result == -EDQUOT ? CREATE_OVER_QUOTA
-                                                                     : CREATE_NO_CAPACITY,
-                                                   .failure = &failure});
-    finish(forking);
+    const struct resources all = needs_of_all(forking);
+    admission_ask(parent->tenant, &all, false, on_admitted, forking);
 }

@@ -7,6 +7,7 @@
 #include "isolation/backend.h"
 #include "session/admission.h"
 #include "session/errand.h"
+#include "session/fleet/parking.h"
 #include "session/records.h"
 #include "session/stillness.h"
 #include "snapshot/saving.h"
@@ -19,7 +20,8 @@
 struct pausing {
     struct errand errand;
     char actor[TOKEN_ID_CAPACITY];
-    bool pauses, stores, shelves;
+    bool pauses, stores;
+    const char *shelves; /* why, if it is not its caller's wish */
     enum session_state state_before;
     struct capture *capture;
     char name[STORED_NAME_CAPACITY];
@@ -69,12 +71,17 @@ static bool goes_on(struct pausing *pausing, const struct failure *failure) {
     return false;
 }
 
+/* It is stored whether or not the fleet knows, which is told again later. */
+static void on_parked(void *pausing, const struct failure *unused) {
+    finish(pausing, NULL);
+}
+
 /* Its folder is gone too, so a resume can have the same id. */
 static void on_destroyed(void *userdata) {
     struct pausing *pausing = userdata;
     if (session_is_live(pausing->errand.session))
         session_hold(pausing->errand.session, &(struct resources){0});
-    finish(pausing, NULL);
+    session_park(pausing->errand.session, on_parked, pausing);
 }
 
 static void on_network_stopped(struct session *session) {
@@ -134,6 +141,13 @@ json_t *session_header(const struct session *session, uint64_t expires, json_t *
                      session->network.authority.text, "has_link", session->network.has_link);
 }
 
+static uint64_t end_of_pause(const struct session *session) {
+    uint64_t ttl =
+        json_get_duration(session->settings, "paused_ttl_s") ?: PAUSED_TTL_DEFAULT_S * SECOND;
+    return MIN(session->paused_at + ttl, session_end_of_life(session));
+}
+
+/* One that is shelved may yet be paused for longer, and is not stored again for that. */
 static void on_captured(void *userdata, struct capture *capture, const struct failure *failure) {
     struct pausing *pausing = userdata;
     struct session *session = pausing->errand.session;
@@ -142,7 +156,7 @@ static void on_captured(void *userdata, struct capture *capture, const struct fa
         return;
     snprintf(pausing->name, sizeof pausing->name, "%s.%lu", session->id, wall_now());
     store_save(&(struct save_order){session->tenant, PAUSED_FOLDER, pausing->name,
-                                    session_header(session, session->expires, NULL), capture,
+                                    session_header(session, end_of_pause(session), NULL), capture,
                                     session_layer_shape(session)},
                on_saved, pausing);
 }
@@ -154,7 +168,7 @@ static void store_if_asked(struct pausing *pausing) {
         (pausing->pauses || !errands_will_wake(session)))
         sandbox_capture(session->sandbox, &shape, true, on_captured, pausing);
     else
-        finish(pausing, NULL);
+        session_park(session, on_parked, pausing);
 }
 
 static void give_up(void *userdata, const struct failure *unused) {
@@ -165,12 +179,6 @@ static void give_up(void *userdata, const struct failure *unused) {
         session_restart_timers(session);
     }
     finish(pausing, &pausing->failure);
-}
-
-static uint64_t end_of_pause(const struct session *session) {
-    uint64_t ttl =
-        json_get_duration(session->settings, "paused_ttl_s") ?: PAUSED_TTL_DEFAULT_S * SECOND;
-    return MIN(session->paused_at + ttl, session_end_of_life(session));
 }
 
 bool session_is_shelved(const struct session *session) {
@@ -196,6 +204,7 @@ static void on_pause_recorded(void *userdata, json_t *rows, const struct failure
         kept.of[RESOURCE_SESSIONS] = kept.of[RESOURCE_VCPUS] = 0;
         session_hold(session, &kept);
         session->expires = next_expiry(pausing);
+        session->travel.is_parked = false;
         session_restart_timers(session);
         store_if_asked(pausing);
     }
@@ -210,8 +219,7 @@ static void on_still(void *userdata, const struct failure *failure) {
         return;
     }
     struct transaction *transaction = transaction_new();
-    record_pause(session, next_expiry(pausing), pausing->actor, pausing->shelves ? "memory" : NULL,
-                 transaction);
+    record_pause(session, next_expiry(pausing), pausing->actor, pausing->shelves, transaction);
     transaction_commit(transaction, on_pause_recorded, pausing);
 }
 
@@ -249,12 +257,13 @@ void session_pause(struct session *session, const char *actor, bool stores,
     errand_queue(&pausing->errand, session, begin);
 }
 
-void session_shelve(struct session *session, control_callback *callback, void *userdata) {
+void session_shelve(struct session *session, const char *cause, control_callback *callback,
+                    void *userdata) {
     struct pausing *pausing = NEW(struct pausing);
     *pausing = (struct pausing){.actor = ACTOR_SYSTEM,
                                 .pauses = true,
                                 .stores = true,
-                                .shelves = true,
+                                .shelves = cause,
                                 .callback = callback,
                                 .userdata = userdata};
     errand_queue(&pausing->errand, session, begin);

@@ -8,8 +8,10 @@
 void session_pause(struct session *session, const char *actor, bool stores,
                    control_callback *callback, void *userdata);
 
-/* The same, for want of memory. It keeps the time at which it expires, until a caller pauses it. */
-void session_shelve(struct session *session, control_callback *callback, void *userdata);
+/* The same, for the host's own `cause`, a literal. It keeps the time at which it expires, until a
+ * caller pauses it. */
+void session_shelve(struct session *session, const char *cause, control_callback *callback,
+                    void *userdata);
 bool session_is_shelved(const struct session *session);
 
 /* It has reached its timeout, or has been idle for too long. */

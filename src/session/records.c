@@ -13,6 +13,17 @@
 
 #define RETENTION (7 * DAY)
 
+#define WHOLE_ROWS                                                                         \
+    "SELECT *, (SELECT json_group_array(json_array(e.id, actor, started, deadline, sign))" \
+    " FROM open_execs AS e WHERE session = sessions.id) AS execs FROM sessions"
+
+/* Of a session's row, from or to another host. */
+struct passage {
+    struct session *session;
+    query_callback *callback;
+    void *userdata;
+};
+
 struct lookup {
     session_callback *callback;
     void *userdata;
@@ -252,17 +263,84 @@ static void recover(const json_t *row) {
 int records_recover(struct failure *failure) {
     read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", host_boot, sizeof host_boot);
     host_boot[strcspn(host_boot, "\n")] = '\0';
-    AUTO_JSON json_t *rows = database_query_now(
-        "SELECT *, (SELECT json_group_array(json_array(e.id, actor, started, deadline, sign))"
-        " FROM open_execs AS e WHERE session = sessions.id) AS execs"
-        " FROM sessions WHERE ended IS NULL",
-        NULL, failure);
+    AUTO_JSON json_t *rows = database_query_now(WHOLE_ROWS " WHERE ended IS NULL", NULL, failure);
     if (!rows)
         return failure->error;
     for (size_t i = 0; i < json_array_size(rows); i++)
         recover(json_array_get(rows, i));
     sandboxes_sweep();
     return 0;
+}
+
+static void add_removal(const char *id, struct transaction *transaction) {
+    transaction_add(transaction, "DELETE FROM open_execs WHERE session = ?", json_pack("[s]", id));
+    transaction_add(transaction, "DELETE FROM sessions WHERE id = ?", json_pack("[s]", id));
+}
+
+void record_departure(const struct session *session, struct transaction *transaction) {
+    add_removal(session->id, transaction);
+    audit_add(transaction, session_entry(session, "session.left", ACTOR_SYSTEM,
+                                         json_incref(session->end_details)));
+}
+
+static struct passage *new_passage(struct session *session, query_callback *callback,
+                                   void *userdata) {
+    struct passage *passage = NEW(struct passage);
+    *passage = (struct passage){session, callback, userdata};
+    return passage;
+}
+
+static void on_exported(void *userdata, json_t *rows, const struct failure *failure) {
+    AUTO_FREE struct passage *passage = userdata;
+    const struct network *network = &passage->session->network;
+    json_t *row = json_array_get(rows, 0);
+    json_object_set(row, "secrets", network->secrets ?: json_null());
+    json_object_set_new(row, "authority", json_pack("{s:s}", "seed", network->authority.text));
+    passage->callback(passage->userdata, row, failure);
+}
+
+void record_export(struct session *session, query_callback *callback, void *userdata) {
+    database_query(WHOLE_ROWS " WHERE id = ?", json_pack("[s]", session->id), on_exported,
+                   new_passage(session, callback, userdata));
+}
+
+static void on_imported(void *userdata, json_t *rows, const struct failure *failure) {
+    AUTO_FREE struct passage *passage = userdata;
+    if (json_array_size(rows) > 0)
+        recover(json_array_get(rows, 0));
+    session_unref(passage->session);
+    passage->callback(passage->userdata, NULL, failure);
+}
+
+void record_import(json_t *exported, const char *from, int64_t moves, query_callback *callback,
+                   void *userdata) {
+    struct session *session = record_to_session(exported);
+    const json_t *secrets = json_object_get(exported, "secrets");
+    json_object_update_new(
+        session->settings,
+        json_pack("{s:s, s:I}", "host", isolation_settings()->host, "moves", (json_int_t)moves));
+    struct transaction *transaction = transaction_new_durable();
+    add_removal(session->id, transaction);
+    transaction_add(transaction,
+                    "INSERT INTO sessions (id, state, tenant, settings, slot, host_boot, created, "
+                    "expires, usage,"
+                    " secrets, authority, paused, stored_as) VALUES (?, 'paused', ?, ?, -1, '', ?, "
+                    "?, ?, ?, ?, ?, ?)",
+                    json_pack("[s, s, O, I, I, o, o, o, I, s]", session->id,
+                              session_tenant_name(session), session->settings,
+                              (json_int_t)session->created, (json_int_t)session->expires,
+                              stored_usage(session),
+                              sealed_secrets(session, json_is_object(secrets) ? secrets : NULL),
+                              sealed_secrets(session, json_object_get(exported, "authority")),
+                              (json_int_t)session->paused_at, session->stored_as));
+    transaction_add(transaction,
+                    "INSERT INTO open_execs SELECT ?, value ->> 0, value ->> 1, value ->> 2, value "
+                    "->> 3, value ->> 4 FROM json_each(?)",
+                    json_pack("[s, O]", session->id, json_object_get(exported, "execs")));
+    audit_add(transaction, session_entry(session, "session.arrived", ACTOR_SYSTEM,
+                                         json_pack("{s:s}", "from", from)));
+    transaction_add(transaction, WHOLE_ROWS " WHERE id = ?", json_pack("[s]", session->id));
+    transaction_commit(transaction, on_imported, new_passage(session, callback, userdata));
 }
 
 void records_forget_old(void) {

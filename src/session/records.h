@@ -18,6 +18,14 @@ void record_storing(const struct session *session, const char *name,
 void record_resume(const struct session *session, int slot, uint64_t expires, const char *actor,
                    struct transaction *transaction);
 
+void record_departure(const struct session *session, struct transaction *transaction);
+
+/* For another host: all that there is of a stored session, with its secrets in the clear. */
+void record_export(struct session *session, query_callback *callback, void *userdata);
+/* Puts such a one on record as this host's, and makes it live. */
+void record_import(json_t *exported, const char *from, int64_t moves, query_callback *callback,
+                   void *userdata);
+
 /* These store what is not audited. */
 void record_state(const struct session *session);
 void record_usage(const struct session *session, struct transaction *transaction);

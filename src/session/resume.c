@@ -6,9 +6,12 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "library/cargo.h"
 #include "library/parcels.h"
 #include "session/admission.h"
 #include "session/errand.h"
+#include "session/fleet/parking.h"
+#include "session/pause.h"
 #include "session/pool.h"
 #include "session/records.h"
 #include "session/stillness.h"
@@ -87,8 +90,11 @@ static void on_recorded(void *userdata, json_t *rows, const struct failure *fail
 
 static void record(struct waking *waking) {
     const struct session *session = waking->session;
-    waking->expires = MIN(wall_now() + json_get_duration(session->settings, "timeout_s"),
-                          session_end_of_life(session));
+    bool goes_on_as_before = session_is_shelved(session) && equal(waking->actor, ACTOR_SYSTEM);
+    waking->expires = goes_on_as_before
+                          ? session->expires
+                          : MIN(wall_now() + json_get_duration(session->settings, "timeout_s"),
+                                session_end_of_life(session));
     struct transaction *transaction =
         waking->sandbox ? transaction_new_durable() : transaction_new();
     record_usage(session, transaction);
@@ -141,6 +147,8 @@ int shape_for_revival(const json_t *settings, const struct image *image, struct 
     const json_t *limits = json_object_get(settings, "limits");
     if (!isolation_can_capture())
         return fail(failure, -ENOEXEC, "it needs KVM, and this host uses %s", isolation_name());
+    if (cargo_require(settings, failure) < 0)
+        return failure->error;
     if (!image || !image->is_ready ||
         !equal(image->digest, json_get_string(settings, "image_digest")))
         return fail(failure, -ENOEXEC,
@@ -180,16 +188,37 @@ static const struct image *find_image(struct waking *waking) {
     return &waking->deleted_image;
 }
 
-static int admit(struct session *session, struct failure *failure) {
-    struct resources all = session_needs(session), more = all;
-    for (enum resource each = 0; each < RESOURCE_COUNT; each++)
-        more.of[each] -= session->resources.of[each];
-    int result = admission_check(session->tenant, &more, failure);
-    if (result < 0)
-        return failure->error = result == -EDQUOT ? -EUSERS : -EAGAIN;
+static void on_unparked(void *userdata, const struct failure *failure) {
+    struct waking *waking = userdata;
+    if (goes_on(waking, failure))
+        waking->stored = stored_open(session_tenant_name(waking->session), PAUSED_FOLDER,
+                                     waking->session->stored_as, on_opened, waking);
+}
+
+static void on_admitted(void *userdata, const struct failure *refusal) {
+    struct waking *waking = userdata;
+    struct session *session = waking->session;
+    struct failure failure;
+    if (refusal)
+        fail(&failure, refusal->error == -EDQUOT ? -EUSERS : -EAGAIN, "%s", refusal->text);
+    if (!goes_on(waking, refusal ? &failure : NULL))
+        return;
+    const struct resources all = session_needs(session);
     session_hold(session, &all);
     pools_make_room();
-    return 0;
+    if (session->sandbox)
+        record(waking);
+    else
+        session_unpark(session, on_unparked, waking);
+}
+
+/* One that a drain has failed to move goes on here. */
+static void admit(struct waking *waking) {
+    const struct session *session = waking->session;
+    struct resources more = session_needs(session);
+    for (enum resource each = 0; each < RESOURCE_COUNT; each++)
+        more.of[each] -= session->resources.of[each];
+    admission_ask(session->tenant, &more, session->travel.is_leaving, on_admitted, waking);
 }
 
 void session_wake(struct session *session, const char *actor, control_callback *callback,
@@ -205,15 +234,11 @@ void session_wake(struct session *session, const char *actor, control_callback *
                               .deleted_image.fd = -1,
                               .callback = callback,
                               .userdata = userdata};
-    if ((!session->sandbox && shape_for_revival(session->settings, find_image(waking),
-                                                &waking->shape, &waking->failure) < 0) ||
-        admit(session, &waking->failure) < 0)
+    if (!session->sandbox && shape_for_revival(session->settings, find_image(waking),
+                                               &waking->shape, &waking->failure) < 0)
         finish(waking, &waking->failure);
-    else if (session->sandbox)
-        record(waking);
     else
-        waking->stored = stored_open(session_tenant_name(session), PAUSED_FOLDER,
-                                     session->stored_as, on_opened, waking);
+        admit(waking);
 }
 
 static void on_woken(void *userdata, const struct failure *failure) {

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "base/text.h"
+#include "fleet/places.h"
 #include "isolation/agent_call.h"
 #include "library/parcels.h"
 #include "session/pause.h"
@@ -235,7 +236,7 @@ void session_activate(struct session *session, struct tenant *tenant, struct san
     remember(session);
     list_append(&live, &session->link);
     live_count++;
-    session->tenant = tenant;
+    session->tenant = tenant_ref(tenant);
     tenant->paused += is_paused;
     struct resources held = sandbox ? session_needs(session) : (struct resources){0};
     if (is_paused)
@@ -305,9 +306,13 @@ static void write_end(struct timer *timer) {
     struct session *session = CONTAINER_OF(timer, struct session, expiry_timer);
     struct transaction *transaction = transaction_new();
     tallies_flush(session->id);
-    ledger_record_ends(session, transaction);
-    traffic_add_records(session, transaction);
-    record_end(session, transaction);
+    if (session->travel.has_left) {
+        record_departure(session, transaction);
+    } else {
+        ledger_record_ends(session, transaction);
+        traffic_add_records(session, transaction);
+        record_end(session, transaction);
+    }
     transaction_commit(transaction, on_end_recorded, session);
 }
 
@@ -355,7 +360,8 @@ static void on_network_stopped(struct session *session) {
         sandbox_measure(session->sandbox, on_last_measure, session);
         return;
     }
-    store_remove(session_tenant_name(session), PAUSED_FOLDER, session->stored_as, NULL, NULL);
+    if (!session->travel.has_left)
+        store_remove(session_tenant_name(session), PAUSED_FOLDER, session->stored_as, NULL, NULL);
     session->steps_to_end = 1;
     write_end(&session->expiry_timer);
 }
@@ -363,6 +369,9 @@ static void on_network_stopped(struct session *session) {
 static void note_end(struct session *session, enum end_reason reason) {
     session->reason = reason;
     session->ended = wall_now();
+    if (session->travel.has_left)
+        return;
+    place_end(session->id, end_reason_names[reason]);
     log_info("session %s ended: %s", session->id, end_reason_names[reason]);
     metric_add(METRIC_SESSIONS_ENDED, 1, "reason=\"%s\"", end_reason_names[reason]);
 }
@@ -378,6 +387,7 @@ void session_end(struct session *session, enum end_reason reason, json_t *detail
     live_count--;
     admission_release(session->tenant, &session->resources);
     parcels_release_for(session->settings);
+    tenant_unref(session->tenant);
     session->tenant = NULL;
     timer_stop(&session->expiry_timer);
     timer_stop(&session->idle_timer);
@@ -386,6 +396,15 @@ void session_end(struct session *session, enum end_reason reason, json_t *detail
     network_stop(session, on_network_stopped);
     if (session->sandbox)
         sandbox_abandon(session->sandbox);
+}
+
+void session_let_go(struct session *session, const char *host) {
+    if (!session_is_live(session))
+        return;
+    log_info("session %s has moved to %s", session->id, host);
+    metric_add(METRIC_SESSIONS_MOVED, 1, "direction=\"%s\"", "out");
+    session->travel.has_left = true;
+    session_end(session, END_HOST_LOST, json_pack("{s:s}", "to", host));
 }
 
 void session_end_for_quota(struct session *session, const char *limit) {

@@ -39,6 +39,15 @@ enum end_reason {
 extern const char *const session_state_names[SESSION_STATE_COUNT];
 extern const char *const end_reason_names[END_REASON_COUNT];
 
+/* What a fleet adds. */
+struct travel {
+    bool is_parked;        /* as it is now */
+    bool has_settled_keys; /* the idempotency keys that made it */
+    bool is_leaving;
+    bool has_left;        /* to this host, it has then ended */
+    uint64_t rests_until; /* after a failure to leave */
+};
+
 struct session {
     char id[SANDBOX_ID_CAPACITY]; /* first, so that an id can stand for a session in a search */
     unsigned references;
@@ -63,6 +72,7 @@ struct session {
     struct activity activity;
     struct usage_history history;
     uint64_t unstorable_until; /* for want of memory */
+    struct travel travel;
     struct ledger ledger;
     struct suspicion suspicion;
     struct network network;
@@ -137,6 +147,8 @@ void session_note_snapshotting(struct session *session, bool is_snapshotting);
 
 /* An ended session stays as it is. `details` may be NULL, and its reference is taken. */
 void session_end(struct session *session, enum end_reason reason, json_t *details);
+/* Forgets one that another host owns now. */
+void session_let_go(struct session *session, const char *host);
 /* Ends it for a limit that it passed. */
 void session_end_for_quota(struct session *session, const char *limit);
 /* Calls back, perhaps at once, when the sandbox can no longer run and the end is on record. */

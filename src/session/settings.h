@@ -25,6 +25,7 @@ struct session_settings {
     uint64_t reserved_memory_bytes, reserved_disk_bytes;
     uint64_t kept_percent; /* of the host, for tenants that have little of it */
 
+    uint64_t shed_low_percent; /* of the host, past which tenants of low priority are refused */
     char *warm; /* IMAGE:SIZE pairs that always have a pool; if empty, the defaults */
     uint64_t pool_min, pool_max;
 

@@ -58,7 +58,7 @@ void shelf_put(struct session *session, bool was_busy) {
     storing_count++;
     storing_bytes += place->bytes;
     session->unstorable_until = UINT64_MAX;
-    session_shelve(session, on_stored, place);
+    session_shelve(session, "memory", on_stored, place);
 }
 
 bool shelf_has_stranded(const struct session *session) {

@@ -26,27 +26,37 @@ struct taking {
     struct capture *capture;
     int archive;
     struct resources room; /* that admission counts for the archive */
-    json_t *summary;
+    json_t *header;        /* as much of it as an index needs */
     snapshot_callback *callback;
     void *userdata;
 };
 
 static void finish(struct taking *taking, const struct failure *failure) {
-    taking->callback(taking->userdata, failure ? NULL : taking->summary, failure);
+    taking->callback(taking->userdata, failure ? NULL : json_object_get(taking->header, "summary"),
+                     failure);
     errand_end(&taking->errand);
     admission_release(taking->tenant, &taking->room);
     tenant_unref(taking->tenant);
     capture_unref(taking->capture);
     close_fd(&taking->archive);
-    json_decref(taking->summary);
+    json_decref(taking->header);
     free(taking);
+}
+
+static void on_told(void *taking, json_t *rows, const struct failure *failure) {
+    finish(taking, NULL);
 }
 
 static void on_recorded(void *userdata, json_t *rows, const struct failure *failure) {
     struct taking *taking = userdata;
-    if (failure)
+    if (failure) {
         store_remove(taking->tenant->name, SNAPSHOTS_FOLDER, taking->id, NULL, NULL);
-    finish(taking, failure);
+        finish(taking, failure);
+    } else {
+        shared_tell(
+            &(struct shared_change){&snapshots_table, taking->id, json_incref(taking->header)},
+            on_told, taking);
+    }
 }
 
 /* From the capture on, it no longer matters whether the session lives. */
@@ -56,7 +66,10 @@ static void on_saved(void *userdata, json_t *header, const struct failure *failu
         finish(taking, failure);
         return;
     }
-    json_t *summary = taking->summary = json_incref(json_object_get(header, "summary"));
+    json_t *summary = json_object_get(header, "summary");
+    taking->header = json_pack("{s:O, s:O, s:O*}", "summary", summary, "expires_us",
+                               json_object_get(header, "expires_us"), "number",
+                               json_object_get(header, "number"));
     struct transaction *transaction = transaction_new_durable();
     index_add(header, transaction);
     audit_add(transaction,

@@ -86,7 +86,8 @@ static int read_manifest(const struct realm *realm, const char *folder, const ch
     sweep->next_expiry = MIN(sweep->next_expiry, expires);
     if (is_snapshot)
         json_object_set_new(sweep->snapshots, name,
-                            json_pack("{s:O*, s:I}", "summary",
+                            json_pack("{s:O*, s:O*, s:I}", "number",
+                                      json_object_get(manifest.header, "number"), "summary",
                                       json_object_get(manifest.header, "summary"), "expires_us",
                                       (json_int_t)expires));
     else if (equal(json_get_string(manifest.header, "user"), objects_user()))

@@ -28,14 +28,14 @@ int index_load(struct failure *failure) {
     return rows ? 0 : failure->error;
 }
 
+/* In a fleet, the header has a number, so that a list goes on from host to host. */
 static void insert(const json_t *header, struct transaction *transaction) {
     transaction_add_watched(
         transaction,
-        "INSERT INTO snapshots (id, tenant, summary, expires) SELECT ?1 ->> 'id', ?1 ->> 'tenant', "
-        "?1, ?2"
+        "INSERT OR IGNORE INTO snapshots SELECT ?3, ?1 ->> 'id', ?1 ->> 'tenant', ?1, ?2"
         " WHERE NOT EXISTS (SELECT 1 FROM snapshots WHERE id = ?1 ->> 'id') RETURNING summary",
-        json_pack("[O, O]", json_object_get(header, "summary"),
-                  json_object_get(header, "expires_us")),
+        json_pack("[O, O, O?]", json_object_get(header, "summary"),
+                  json_object_get(header, "expires_us"), json_object_get(header, "number")),
         on_added);
 }
 
@@ -55,6 +55,17 @@ void index_remove_tenant(const char *tenant, struct transaction *transaction) {
     transaction_add_watched(transaction, "DELETE FROM snapshots WHERE tenant = ? RETURNING summary",
                             json_pack("[s]", tenant), on_removed);
 }
+
+static void apply(struct transaction *transaction, const char *id, const json_t *row) {
+    if (!row)
+        index_remove(id, transaction);
+    else if (json_object_get(row, "summary"))
+        index_add(row, transaction);
+    else
+        index_remove_tenant(json_get_string(row, "tenant") ?: "", transaction);
+}
+
+const struct shared_table snapshots_table = {"snapshots", apply};
 
 /* The collector has removed the others, and cannot read when these expire. */
 static void remove_damaged(const json_t *summary) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "store/database.h"
+#include "store/shared.h"
 #include "tenant/tenant.h"
 
 #define SNAPSHOT_ID_PREFIX "snap_"
@@ -13,6 +14,10 @@ struct snapshot_filter {
     const char *session, *name;
     uint64_t after, limit;
 };
+
+/* For telling the other hosts. A row is a manifest's header. One with only a "tenant" stands for
+ * the end of all that tenant's. */
+extern const struct shared_table snapshots_table;
 
 int index_load(struct failure *failure);
 

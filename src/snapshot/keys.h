@@ -1,5 +1,5 @@
-/* Each owner's key, which lies in the store under the master key. An owner is a tenant, or
- * BASES_OWNER. None is kept in memory, so a deletion by any daemon counts at once. Every call
+/* Each owner's key, which lies in the store under the master key. An owner is a tenant, BASES_OWNER
+ * or CARGO_OWNER. None is kept in memory, so a deletion by any daemon counts at once. Every call
  * blocks. */
 #pragma once
 

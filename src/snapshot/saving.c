@@ -98,6 +98,8 @@ void store_save(const struct save_order *order, save_callback *callback, void *u
     saving->order.header = saving->manifest.header = json_deep_copy(order->header);
     json_decref(order->header);
     json_object_set_new(saving->manifest.header, "user", json_string(objects_user()));
+    if (shared_is_on())
+        json_object_set_new(saving->manifest.header, "number", shared_number());
     saving->realm.stored = &tenant_ref(order->tenant)->stored_bytes;
     saving->realm.quota = tenant_snapshot_bytes(order->tenant);
     saving->callback = callback;

@@ -169,6 +169,14 @@ void transaction_commit(struct transaction *transaction, query_callback *callbac
     start_batch();
 }
 
+void transaction_refuse(struct transaction *transaction, const struct failure *failure,
+                        query_callback *callback, void *userdata) {
+    transaction->failure = *failure;
+    transaction->callback = callback;
+    transaction->userdata = userdata;
+    finish(transaction);
+}
+
 void database_query(const char *sql, json_t *parameters, query_callback *callback, void *userdata) {
     struct transaction *transaction = transaction_new();
     transaction_add(transaction, sql, parameters);

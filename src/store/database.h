@@ -34,6 +34,10 @@ void transaction_add_watched(struct transaction *transaction, const char *sql, j
 /* All of it takes effect, or none. Without a callback, a failure is logged. */
 void transaction_commit(struct transaction *transaction, query_callback *callback, void *userdata);
 
+/* In place of its commit: none of it takes effect, and the callback hears of that failure. */
+void transaction_refuse(struct transaction *transaction, const struct failure *failure,
+                        query_callback *callback, void *userdata);
+
 /* A transaction of one statement. */
 void database_query(const char *sql, json_t *parameters, query_callback *callback, void *userdata);
 /* A reading by key. It sees all that was committed before it, and holds up no write. */

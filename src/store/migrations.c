@@ -128,6 +128,9 @@ static const char *const steps[] = {
     "    expires INTEGER NOT NULL"
     ") STRICT;"
     "CREATE INDEX snapshots_by_tenant ON snapshots (tenant);",
+
+    /* 6: the fleet's catalog as it was last applied, and how far the audit has been shipped */
+    "CREATE TABLE fleet (key TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;",
 };
 
 static int read_version(sqlite3 *database) {

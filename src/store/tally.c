@@ -24,7 +24,7 @@ static void flush_group(json_t *group) {
     const char *key;
     json_t *tally;
     void *next;
-    json_object_foreach_safe(group, next, key, tally) {
+    json_object_foreach_safe (group, next, key, tally) {
         json_t *count = json_object_get(tally, "count");
         if (json_integer_value(count) == 0) {
             json_object_del(group, key);
@@ -49,7 +49,7 @@ void tallies_flush(const char *session) {
     }
     json_t *group;
     void *next;
-    json_object_foreach_safe(tallies, next, session, group) {
+    json_object_foreach_safe (tallies, next, session, group) {
         flush_group(group);
         if (json_object_size(group) == 0)
             json_object_del(tallies, session);

@@ -15,6 +15,8 @@ struct envelope {
 };
 
 static uint8_t key[32];
+static struct digest shared_secret;
+static const void *signing_secret = key;
 
 int vault_open(const char *path, struct failure *failure) {
     AUTO_BUFFER struct buffer stored = {0};
@@ -74,12 +76,17 @@ json_t *vault_unseal(const char *sealed, const char *owner) {
                : NULL;
 }
 
+void vault_sign_with(struct digest secret) {
+    shared_secret = secret;
+    signing_secret = &shared_secret;
+}
+
 /* With a key of its own, derived from the one that seals. */
 struct digest vault_sign(const char *text) {
     struct hasher hasher;
     hasher_begin(&hasher, NULL);
     hasher_add_string(&hasher, "signing");
-    hasher_add(&hasher, key, sizeof key);
+    hasher_add(&hasher, signing_secret, sizeof key);
     struct digest signing_key = hasher_end(&hasher);
     hasher_begin(&hasher, &signing_key);
     hasher_add_string(&hasher, text);

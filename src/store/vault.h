@@ -13,5 +13,7 @@ json_t *vault_seal(const json_t *secret, const char *owner);
 /* NULL if `sealed` is NULL, damaged, or another's. */
 json_t *vault_unseal(const char *sealed, const char *owner);
 
+/* In a fleet, all hosts sign alike. */
+void vault_sign_with(struct digest secret);
 /* What only this host can make from that text. */
 struct digest vault_sign(const char *text);

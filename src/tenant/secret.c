@@ -146,27 +146,56 @@ int secrets_load(char *const *folder, void (*changed)(const struct tenant *tenan
     return rows ? 0 : failure->error;
 }
 
+static void apply_secret(struct transaction *transaction, const char *key, const json_t *row) {
+    json_t *parameters = shared_key_parts(key);
+    if (row) {
+        AUTO_FREE char *owner = owner_of(json_get_string(row, "tenant"),
+                                         json_string_value(json_array_get(parameters, 1)));
+        json_array_append_new(parameters, vault_seal(json_object_get(row, "secret"), owner));
+    }
+    transaction_add_watched(
+        transaction,
+        row ? "INSERT OR REPLACE INTO secrets SELECT name, ?2, ?3 FROM tenants WHERE number = ?1 "
+              "RETURNING *"
+            : "DELETE FROM secrets WHERE tenant = (SELECT name FROM tenants WHERE number = ?1)"
+              " AND name = ?2 RETURNING tenant, name",
+        parameters, adopt_rows);
+}
+
+static json_t *row_of(const struct tenant *tenant, json_t *secret) {
+    return json_pack("{s:s, s:O}", "tenant", tenant->name, "secret", secret);
+}
+
+static json_t *export_secrets(void) {
+    json_t *rows = json_object(), *secret;
+    const char *name;
+    LIST_FOR_EACH (struct tenant, tenant, tenants_all(), link) {
+        json_object_foreach (tenant->secrets, name, secret) {
+            AUTO_FREE char *key = shared_key(tenant->number, name);
+            json_object_set_new(rows, key, row_of(tenant, secret));
+        }
+    }
+    return rows;
+}
+
+const struct shared_table secrets_table = {"secrets", apply_secret, export_secrets,
+                                           .is_per_tenant = true};
+
 void secret_put(const struct tenant *tenant, const char *name, json_t *secret, const char *actor,
                 query_callback *callback, void *userdata) {
-    AUTO_FREE char *owner = owner_of(tenant->name, name);
-    struct transaction *transaction = transaction_new_durable();
-    transaction_add_watched(
-        transaction, "INSERT OR REPLACE INTO secrets VALUES (?, ?, ?) RETURNING *",
-        json_pack("[s, s, o]", tenant->name, name, vault_seal(secret, owner)), adopt_rows);
+    AUTO_FREE char *key = shared_key(tenant->number, name);
     json_t *details = secret_describe(secret);
     json_object_set_new(details, "name", json_string(name));
-    audit_add(transaction,
-              (struct audit_entry){"secret.put", actor, tenant->name, .details = details});
-    transaction_commit(transaction, callback, userdata);
+    shared_put(CHANGES({&secrets_table, key, row_of(tenant, secret)}),
+               (struct audit_entry){"secret.put", actor, tenant->name, .details = details},
+               callback, userdata);
 }
 
 void secret_delete(const struct tenant *tenant, const char *name, const char *actor,
                    query_callback *callback, void *userdata) {
-    struct transaction *transaction = transaction_new_durable();
-    transaction_add_watched(
-        transaction, "DELETE FROM secrets WHERE tenant = ? AND name = ? RETURNING tenant, name",
-        json_pack("[s, s]", tenant->name, name), adopt_rows);
-    audit_add(transaction, (struct audit_entry){"secret.deleted", actor, tenant->name,
-                                                .details = json_pack("{s:s}", "name", name)});
-    transaction_commit(transaction, callback, userdata);
+    AUTO_FREE char *key = shared_key(tenant->number, name);
+    shared_put(CHANGES({&secrets_table, key}),
+               (struct audit_entry){"secret.deleted", actor, tenant->name,
+                                    .details = json_pack("{s:s}", "name", name)},
+               callback, userdata);
 }

@@ -4,6 +4,8 @@
 
 #include "tenant/tenant.h"
 
+extern const struct shared_table secrets_table;
+
 /* `folder` points to the setting that says where such files are. `changed` hears of each tenant
  * whose secrets have. */
 int secrets_load(char *const *folder, void (*changed)(const struct tenant *tenant),

@@ -6,9 +6,12 @@
 #include "base/bucket.h"
 #include "base/list.h"
 #include "store/database.h"
+#include "store/shared.h"
 
 #define DEFAULT_TENANT "default"
 #define TENANT_NAME_MAX 63
+#define DEFAULT_TIER "standard"
+#define TIER_NAME_MAX 40
 
 /* For a policy that does not say. */
 struct tenant_defaults {
@@ -45,6 +48,7 @@ struct tenant {
     bool is_leaving;
 
     struct resources held;              /* by its sessions, live or starting */
+    struct share *share;                /* of its limit, in a fleet */
     uint64_t paused;                    /* sessions, which `held` does not count as such */
     atomic_uint_least64_t stored_bytes; /* in the store; any thread may add to it */
     uint64_t body_bytes;                /* being read */
@@ -53,6 +57,8 @@ struct tenant {
     struct bucket requests, audit_bytes;
     struct streak fatal_hits; /* of a limit, by any of its sessions */
 };
+
+extern const struct shared_table tenants_table, flags_table;
 
 int tenants_load(const struct tenant_defaults *defaults, struct failure *failure);
 /* In order of their numbers. */
@@ -73,6 +79,7 @@ void tenant_charge_audit(const char *name, size_t bytes);
 /* Whether its records have run a whole day ahead of that. */
 bool tenant_is_over_audit_budget(const struct tenant *tenant);
 uint64_t tenant_max_concurrent(const struct tenant *tenant);
+const char *tenant_tier(const struct tenant *tenant);
 uint64_t tenant_max_paused(const struct tenant *tenant);
 uint64_t tenant_snapshot_bytes(const struct tenant *tenant);
 double tenant_requests_per_s(const struct tenant *tenant);
@@ -87,4 +94,4 @@ void tenant_delete(struct tenant *tenant, const char *actor, query_callback *cal
 void tenant_unflag(struct tenant *tenant, const char *actor, query_callback *callback,
                    void *userdata);
 /* As part of the caller's own audited transaction. Takes the reference to `flag`. */
-void tenant_flag(const char *name, json_t *flag, struct transaction *transaction);
+void tenant_flag(const struct tenant *tenant, json_t *flag, struct transaction *transaction);

@@ -38,17 +38,27 @@ static struct token *with_digest(const struct digest *digest) {
     return found && digest_equal(&(*found)->digest, digest) ? *found : NULL;
 }
 
+static int64_t number_of(const struct link *link) {
+    return json_get_integer(CONTAINER_OF(link, struct token, link)->row, "number");
+}
+
+/* One that is known may get the fleet's id and number. */
 static void remember(json_t *row, const struct digest *digest) {
-    struct token *token = token_ref(NEW(struct token));
+    struct token *token = with_digest(digest) ?: token_ref(NEW(struct token));
     token->digest = *digest;
     snprintf(token->id, sizeof token->id, "%s", json_get_string(row, "id"));
     token->role = role_named(json_get_string(row, "role"));
+    json_decref(token->row);
     token->row = json_incref(row);
-    token->tenants = json_get_parsed(row, "tenants");
+    token->tenants = token->tenants ?: json_get_parsed(row, "tenants");
     token->expires = json_get_integer(row, "expires");
     if (!tsearch(token, &table, by_digest))
         abort();
-    list_append(&all, &token->link);
+    list_remove(&token->link);
+    struct link *after = &all;
+    while (after->previous != &all && number_of(after->previous) > number_of(&token->link))
+        after = after->previous;
+    list_append(after, &token->link);
 }
 
 static void forget(struct token *token) {
@@ -149,28 +159,56 @@ static struct audit_entry entry_for(const char *kind, const char *actor, const c
                                               names, "expires_at", time_or_null(plan->expires))};
 }
 
-static void add_insertion(struct transaction *transaction, const struct token_plan *plan,
-                          const char *actor, struct digest digest, bool is_from_file) {
-    char id[TOKEN_ID_CAPACITY] = ID_PREFIX;
-    random_id(id + strlen(id), sizeof id - strlen(id));
-    transaction_add_watched(
-        transaction,
-        "INSERT INTO tokens (id, digest, role, tenants, name, is_from_file, created, expires)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, 0)) RETURNING *",
-        json_pack("[s, s, s, O, s?, i, I, I]", id, format_digest(digest).text,
-                  role_names[plan->role], plan->tenants, plan->name, is_from_file,
-                  (json_int_t)wall_now(), (json_int_t)plan->expires),
-        adopt_rows);
-    audit_add(transaction, entry_for("token.created", actor, id, plan));
+/* A row is the database's. No token goes, and none that is revoked comes back. */
+static void apply_token(struct transaction *transaction, const char *digest, const json_t *row) {
+    if (row)
+        transaction_add_watched(
+            transaction,
+            "INSERT OR IGNORE INTO tokens VALUES (iif(?3, ?2 ->> 'created', NULL), ?2 ->> 'id', ?1,"
+            " ?2 ->> 'role', ?2 ->> 'tenants', ?2 ->> 'name', 0, ?2 ->> 'created',"
+            " nullif(?2 ->> 'expires', 0), ?2 ->> 'revoked') ON CONFLICT (digest) DO UPDATE SET"
+            " id = excluded.id, number = iif(?3, excluded.created, number), created = "
+            "excluded.created,"
+            " revoked = coalesce(revoked, excluded.revoked) RETURNING *",
+            json_pack("[s, O, i]", digest, row, shared_is_on()), adopt_rows);
 }
 
-static void add_revocation(struct transaction *transaction, const struct token *token,
-                           const char *actor) {
-    transaction_add_watched(transaction, "UPDATE tokens SET revoked = ?2 WHERE id = ?1 RETURNING *",
-                            json_pack("[s, I]", token->id, (json_int_t)wall_now()), adopt_rows);
+static json_t *export_tokens(void) {
+    struct failure unused;
+    AUTO_JSON json_t *found = database_query_now(
+        "SELECT * FROM tokens WHERE revoked IS NULL OR is_from_file", NULL, &unused);
+    json_t *rows = json_object();
+    for (size_t i = 0; i < json_array_size(found); i++)
+        json_object_set(rows, json_get_string(json_array_get(found, i), "digest"),
+                        json_array_get(found, i));
+    return rows;
+}
+
+/* The token in a host's file changes while the host is stopped. */
+static bool is_news(const json_t *own, const json_t *shared) {
+    return !shared || (json_object_get(own, "revoked") && !json_object_get(shared, "revoked"));
+}
+
+const struct shared_table tokens_table = {"tokens", apply_token, export_tokens, is_news};
+
+static json_t *new_row(const struct token_plan *plan) {
+    char id[TOKEN_ID_CAPACITY] = ID_PREFIX;
+    random_id(id + strlen(id), sizeof id - strlen(id));
+    return json_pack("{s:s, s:s, s:O, s:s*, s:I, s:I}", "id", id, "role", role_names[plan->role],
+                     "tenants", plan->tenants, "name", plan->name, "created",
+                     (json_int_t)wall_now(), "expires", (json_int_t)plan->expires);
+}
+
+static json_t *revoked_row(const struct token *token) {
+    json_t *row = json_copy(token->row);
+    json_object_set_new(row, "revoked", json_integer((json_int_t)wall_now()));
+    return row;
+}
+
+static struct audit_entry entry_for_revoking(const struct token *token, const char *actor) {
     const struct token_plan plan = {token->role, token->tenants,
                                     json_get_string(token->row, "name"), token->expires};
-    audit_add(transaction, entry_for("token.revoked", actor, token->id, &plan));
+    return entry_for("token.revoked", actor, token->id, &plan);
 }
 
 static void make_secret(char secret[static TOKEN_SECRET_CAPACITY]) {
@@ -181,16 +219,16 @@ void token_create(const struct token_plan *plan, const char *actor,
                   char secret[static TOKEN_SECRET_CAPACITY], query_callback *callback,
                   void *userdata) {
     make_secret(secret);
-    struct transaction *transaction = transaction_new_durable();
-    add_insertion(transaction, plan, actor, digest_of_string(secret), false);
-    transaction_commit(transaction, callback, userdata);
+    json_t *row = new_row(plan);
+    shared_put(CHANGES({&tokens_table, format_digest(digest_of_string(secret)).text, row}),
+               entry_for("token.created", actor, json_get_string(row, "id"), plan), callback,
+               userdata);
 }
 
 void token_revoke(const struct token *token, const char *actor, query_callback *callback,
                   void *userdata) {
-    struct transaction *transaction = transaction_new_durable();
-    add_revocation(transaction, token, actor);
-    transaction_commit(transaction, callback, userdata);
+    shared_put(CHANGES({&tokens_table, format_digest(token->digest).text, revoked_row(token)}),
+               entry_for_revoking(token, actor), callback, userdata);
 }
 
 static int read_first_token(const char *path, struct digest *ret_digest, struct failure *failure) {
@@ -221,13 +259,22 @@ static void on_first_token_stored(void *unused, json_t *rows, const struct failu
 }
 
 static void replace_first_token(const char *path, struct digest digest) {
-    AUTO_JSON json_t *none = json_object();
     struct transaction *transaction = transaction_new_durable();
-    LIST_FOR_EACH (struct token, token, &all, link)
-        if (json_get_integer(token->row, "is_from_file"))
-            add_revocation(transaction, token, ACTOR_SYSTEM);
-    add_insertion(transaction, &(struct token_plan){ROLE_ADMIN, none, path}, ACTOR_SYSTEM, digest,
-                  true);
+    LIST_FOR_EACH (struct token, token, &all, link) {
+        if (!json_get_integer(token->row, "is_from_file"))
+            continue;
+        AUTO_JSON json_t *row = revoked_row(token);
+        apply_token(transaction, format_digest(token->digest).text, row);
+        audit_add(transaction, entry_for_revoking(token, ACTOR_SYSTEM));
+    }
+    AUTO_JSON json_t *none = json_object();
+    const struct token_plan plan = {ROLE_ADMIN, none, path};
+    AUTO_JSON json_t *row = new_row(&plan);
+    apply_token(transaction, format_digest(digest).text, row);
+    transaction_add(transaction, "UPDATE tokens SET is_from_file = 1 WHERE digest = ?",
+                    json_pack("[s]", format_digest(digest).text));
+    audit_add(transaction,
+              entry_for("token.created", ACTOR_SYSTEM, json_get_string(row, "id"), &plan));
     transaction_commit(transaction, on_first_token_stored, NULL);
 }
 

@@ -39,6 +39,8 @@ struct token_plan {
     uint64_t expires;
 };
 
+extern const struct shared_table tokens_table;
+
 /* The admin's first token is in the file at `path`, which is made if it is missing. A token that
  * the file held before is revoked. */
 void tokens_load(const char *path, void (*loaded)(const struct failure *failure));

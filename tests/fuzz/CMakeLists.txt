@@ -31,7 +31,7 @@ set_source_files_properties(../../src/vmm/dirt.c ../../src/vmm/machine.c DIRECTO
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
 
 # For the linter.
-add_library(threads OBJECT ../threads/vmm.c)
+add_library(threads OBJECT ../threads/options.c ../threads/vmm.c)
 
 add_fuzzer(devices WITH guest.c kvm.c machine.c LINKS vmm)
 add_fuzzer(restore WITH guest.c kvm.c machine.c LINKS vmm)

@@ -1,4 +1,4 @@
-add_executable(mayflyd ../../src/daemon/main.c)
+add_executable(mayflyd ../../src/daemon/main.c options.c)
 target_link_libraries(mayflyd core)
 
 add_executable(vmm-threads vmm.c ../fuzz/kvm.c)

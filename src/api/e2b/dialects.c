@@ -44,12 +44,19 @@ static const struct code {
     unsigned ours, theirs;
     const char *name;
 } codes[] = {
-    {410, 503, "unavailable"},         {400, 400, "invalid_argument"},
-    {413, 400, "invalid_argument"},    {401, 401, "unauthenticated"},
-    {403, 403, "permission_denied"},   {404, 404, "not_found"},
-    {409, 400, "failed_precondition"}, {429, 429, "resource_exhausted"},
-    {503, 429, "resource_exhausted"},  {501, 501, "unimplemented"},
-    {504, 504, "deadline_exceeded"},   {0, 500, "internal"},
+    {410, 503, "unavailable"},
+    {400, 400, "invalid_argument"},
+    {413, 400, "invalid_argument"},
+    {401, 401, "unauthenticated"},
+    {403, 403, "permission_denied"},
+    {404, 404, "not_found"},
+    {409, 400, "failed_precondition"},
+    {429, 429, "resource_exhausted"},
+    {503, 429, "resource_exhausted"},
+    {501, 501, "unimplemented"},
+    {502, 503, "unavailable"},
+    {504, 504, "deadline_exceeded"},
+    {0, 500, "internal"},
 };
 
 static const struct code *code_for(const struct request *request, const json_t *problem) {

@@ -82,11 +82,18 @@ static int by_place(const void *a, const void *b, void *direction) {
 static void reply_places(struct request *request, const struct place *places, size_t count,
                          size_t limit) {
     json_t *items = json_array();
+    AUTO_JSON json_t *marks = json_array();
     for (size_t i = 0; i < MIN(count, limit); i++) {
         AUTO_JSON json_t *session = session_describe(places[i].session);
         json_array_append_new(items, e2b_describe(session));
+        json_array_append_new(marks, json_string(places[i].text));
     }
-    e2b_reply_page(request, items, count > limit ? places[limit - 1].text : NULL);
+    if (request->is_part)
+        reply_json(
+            request, 200,
+            json_pack("{s:o, s:O, s:b}", "items", items, "marks", marks, "more", count > limit));
+    else
+        e2b_reply_page(request, items, count > limit ? places[limit - 1].text : NULL);
 }
 
 void e2b_list(struct request *request) {

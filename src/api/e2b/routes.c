@@ -9,6 +9,7 @@
 #include "api/e2b/sandboxes.h"
 #include "api/e2b/snapshots.h"
 #include "api/execs.h"
+#include "api/fleet/gather.h"
 #include "api/problem.h"
 #include "api/sessions.h"
 
@@ -23,6 +24,7 @@
 // NOLINTEND(bugprone-macro-parentheses)
 #define LIST \
     .query = " metadata state startedAfter template order limit nextToken ", .names_tenant = true
+#define CREATE .fields = e2b_create_fields, .names_tenant = true, .creates = true
 #define REFUSED .query = ANY_QUERY, API
 /* The interpreter's calls can say where they come from. */
 #define SOURCE " source "
@@ -49,10 +51,10 @@ static void refuse_procedure(struct request *request) {
 }
 
 const struct route e2b_routes[] = {
-    {"POST", "/sandboxes", e2b_create, .fields = e2b_create_fields, .names_tenant = true, API},
-    {"POST", "/v2/sandboxes", e2b_create, .fields = e2b_create_fields, .names_tenant = true, API},
-    {"GET", "/sandboxes", e2b_list, LIST, API},
-    {"GET", "/v2/sandboxes", e2b_list, LIST, API},
+    {"POST", "/sandboxes", e2b_create, CREATE, API},
+    {"POST", "/v2/sandboxes", e2b_create, CREATE, API},
+    {"GET", "/sandboxes", e2b_list, LIST, .gathers = &e2b_gathering, API},
+    {"GET", "/v2/sandboxes", e2b_list, LIST, .gathers = &e2b_gathering, API},
     {"GET", SANDBOX, e2b_get, LIVE_SESSION, API},
     {"DELETE", SANDBOX, delete_session, LIVE_SESSION, API},
     {"POST", SANDBOX "/connect", e2b_connect, LIVE_SESSION, .fields = e2b_timing_fields, API},

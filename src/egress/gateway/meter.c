@@ -67,7 +67,7 @@ static bool report(void) {
     const char *name;
     json_t *count;
     void *next;
-    json_object_foreach_safe(uses, next, name, count) {
+    json_object_foreach_safe (uses, next, name, count) {
         if (!core_tell(json_pack("{s:s, s:s, s:O}", "op", "used", "name", name, "count", count)))
             return false;
         json_object_del(uses, name);

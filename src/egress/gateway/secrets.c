@@ -37,7 +37,7 @@ void secrets_keep_only(const json_t *names) {
     const char *name;
     json_t *secret;
     void *next;
-    json_object_foreach_safe(current, next, name, secret) {
+    json_object_foreach_safe (current, next, name, secret) {
         if (json_object_get(names, name))
             continue;
         retire(secret);

@@ -4,6 +4,7 @@
 #include "base/base64.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/metrics.h"
 #include "base/text.h"
 #include "fleet/settings.h"
@@ -63,7 +64,8 @@ static void on_reply(void *userdata, unsigned status, json_t *reply, const struc
               : json_string_value(error) ?: json_get_string(error, "message") ?: "a strange reply");
     if (!is_good && (lost || status / 100 != 4) && call->turn == turn)
         turn++;
-    if (lost && lost->error == -ECONNREFUSED && ++call->tries < json_array_size(fleet_endpoints())) {
+    if (lost && lost->error == -ECONNREFUSED &&
+        ++call->tries < json_array_size(fleet_endpoints())) {
         try(call);
         return;
     }
@@ -142,10 +144,10 @@ json_t *etcd_if_created_at(const char *key, int64_t revision) {
 
 void etcd_transact(json_t *conditions, json_t *then, json_t *otherwise, etcd_callback *callback,
                    void *userdata) {
-    etcd_call(
-        "kv/txn",
-        json_pack("{s:o*, s:o*, s:o*}", "compare", conditions, "success", then, "failure", otherwise),
-        callback, userdata);
+    etcd_call("kv/txn",
+              json_pack("{s:o*, s:o*, s:o*}", "compare", conditions, "success", then, "failure",
+                        otherwise),
+              callback, userdata);
 }
 
 int64_t etcd_number(const json_t *object, const char *name) {

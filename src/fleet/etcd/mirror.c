@@ -1,5 +1,6 @@
 #include "fleet/etcd/mirror.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/cleanup.h"

@@ -1,5 +1,6 @@
-/* A folder of etcd, kept in memory by a watch. A watch that breaks resumes where it stopped. If etcd
- * no longer has that revision, the folder is read afresh, and the differences count as changes. */
+/* A folder of etcd, kept in memory by a watch. A watch that breaks resumes where it stopped. If
+ * etcd no longer has that revision, the folder is read afresh, and the differences count as
+ * changes. */
 #pragma once
 
 #include "base/list.h"
