@@ -41,6 +41,7 @@ def module(name: str, *arguments: str | Path) -> Command:
 def end_to_end(isolation: str, *options: str) -> tuple[str, Command]:
     artifacts.build_for(isolation)
     command = [*PYTHON, "pytest", "tests/e2e", "-v", "--tb=short", f"--isolation={isolation}"]
+    command += ["--dist=loadgroup"] * any(option.startswith("-n") for option in options)
     return f"end-to-end tests on {isolation}", [*command, *options]
 
 

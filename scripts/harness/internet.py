@@ -1,17 +1,18 @@
-"""A stand-in for the internet: a network namespace, joined to one host and to nothing else."""
+"""A stand-in for the internet: a network namespace, joined to its hosts and to nothing else."""
 
 import ctypes
 import functools
 import os
+import subprocess
 import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from harness.host import UPLINK, Host
-from harness.shell import Service, output_of
+from harness.shell import Command, Service, output_of
 
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
 
@@ -19,6 +20,7 @@ CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
 ROUTER = "203.0.113.1"
 HOST = "203.0.113.2"
 SITE = "203.0.113.10"
+SECOND_HOST = "203.0.113.3"
 RESOLVER = "203.0.113.53"
 OFF_LIST = "203.0.113.66"
 PRIVATE = "10.9.8.7"
@@ -65,6 +67,13 @@ class Internet(Service):
     def run(self, script: str) -> str:
         return self.within(lambda: output_of(["bash", "-ec", script]))
 
+    def spawn(self, command: Command, log: Path, **options: Any) -> "subprocess.Popen[bytes]":
+        """It does not get the terminal's Ctrl-C, and does not outlive this process."""
+        whole = ["setpriv", "--pdeathsig=KILL", *command]
+        with open(log, "ab") as file:
+            options.update(stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+            return self.within(lambda: subprocess.Popen(whole, start_new_session=True, **options))
+
     def start(self) -> None:
         device = self.host.plug_in()
         output_of(["ip", "link", "set", UPLINK, "netns", str(self.within(threading.get_native_id))])
@@ -84,6 +93,22 @@ class Internet(Service):
             ip route add default via {ROUTER}
             """
         )
+
+    def attach(self, host: Host) -> None:
+        """A second host, at SECOND_HOST. Its link goes when it does."""
+        device = host.plug_in()
+        here = str(self.within(threading.get_native_id))
+        output_of(["ip", "link", "set", UPLINK, "netns", here, "name", "second"])
+        self.run(
+            f"""
+            cd /proc/sys/net/ipv4
+            echo 1 | tee ip_forward conf/all/proxy_arp
+            echo 0 | tee neigh/{UPLINK}/proxy_delay neigh/second/proxy_delay
+            ip link set second up
+            ip route add {SECOND_HOST} dev second src {ROUTER}
+            """
+        )
+        host.run(f"ip address add {SECOND_HOST}/24 dev {device}; ip link set {device} up")
 
     def close(self) -> None:
         self.host.attempt("ip link delete wan")

@@ -18,11 +18,13 @@ BUILD = """
 KERNEL = "bc bison flex libelf-dev linux-source-6.12 make xz-utils".split()
 IMAGES = "mmdebstrap skopeo squashfs-tools squashfs-tools-ng umoci".split()
 GVISOR = ["runsc"]
+# With the libraries of HAProxy, which is only unpacked, so that no service starts.
+FLEET = "iproute2 liblua5.3-0 libopentracing-c-wrapper0 openssl".split()
 EMULATOR = "iproute2 kmod qemu-system-common qemu-system-x86".split()
 BENCH = "crun iproute2 openssl procps qemu-system-x86 runsc".split()
 SYSTEM = """
-    ca-certificates curl e2fsprogs jq libarchive13 libc-ares2 libinih1 libjansson4 libmicrohttpd12
-    libsqlite3-0 nftables openssl procps runsc skopeo squashfs-tools
+    ca-certificates curl e2fsprogs etcd-server haproxy jq libarchive13 libc-ares2 libinih1
+    libjansson4 libmicrohttpd12 libsqlite3-0 nftables openssl procps runsc skopeo squashfs-tools
     squashfs-tools-ng sudo systemd umoci
 """.split()
 UNIT_TESTS = "clang libclang-rt-dev libcmocka-dev llvm".split()

@@ -1,24 +1,31 @@
 """scripts/run."""
 
 import argparse
+import contextlib
 import os
 import pwd
 import re
+import socket
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from harness import artifacts
+from harness import artifacts, fleet
 from harness.daemon import Daemon
 from harness.emulated import EmulatedHost
 from harness.host import LocalHost
+from harness.internet import Internet, seal
+from harness.s3 import S3
 from harness.shell import Failure, has_ended, last_lines, run_main, say
 
 SAMPLE = "import platform; print('Hello from Python', platform.python_version(), 'in a sandbox')"
 # The others take minutes to build, and the sample need not wait for them.
 FIRST_IMAGES = ["python", "shell"]
+FLEET_MAX = 16
+ZONES = "abc"
 WATCH_PERIOD_S = 5
 STOP_PATIENCE_S = 10
 
@@ -32,7 +39,7 @@ mayfly is serving. In another terminal, paste:
   api sessions/$id -X DELETE
 
 The client is {client}, and the log is {log}.
-Ctrl-C stops the daemon and removes its state.
+Ctrl-C stops it and removes its state.
 """
 
 
@@ -41,7 +48,15 @@ def parse_arguments() -> argparse.Namespace:
         prog="scripts/run",
         description="Installs what is missing, builds mayfly and starts it with fresh state.",
     )
-    parser.add_argument("--emulated", action="store_true", help="use an emulated KVM host")
+    place = parser.add_mutually_exclusive_group()
+    place.add_argument("--emulated", action="store_true", help="use an emulated KVM host")
+    place.add_argument(
+        "--fleet",
+        type=int,
+        choices=range(1, FLEET_MAX + 1),
+        metavar="N",
+        help="start N daemons, etcd, HAProxy and SeaweedFS, with no way out to any network",
+    )
     parser.add_argument("--config", type=Path, metavar="FILE", help="settings to lay over ours")
     parser.add_argument(
         "command",
@@ -56,7 +71,7 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def run_command(command: list[str], daemon: Daemon) -> int:
+def run_command(command: list[str], daemon: Daemon | fleet.Fleet, way: Sequence[str] = ()) -> int:
     """If the script went through sudo by itself, the command runs as the user who called it."""
     environment = dict(os.environ, MAYFLY_URL=daemon.url, MAYFLY_TOKEN=daemon.token)
     path = environment.pop("MAYFLY_CALLER_PATH", environment.get("PATH", os.defpath))
@@ -66,7 +81,7 @@ def run_command(command: list[str], daemon: Daemon) -> int:
         switch = ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--init-groups"]
         command = [*switch, "--", *command]
     try:
-        process = subprocess.Popen(command, env=environment)
+        process = subprocess.Popen([*way, *command], env=environment)
     except OSError as error:
         say(f"cannot run {command[0]}: {error.strerror}")
         return 127 if isinstance(error, FileNotFoundError) else 126
@@ -80,14 +95,19 @@ def run_command(command: list[str], daemon: Daemon) -> int:
     return status if status >= 0 else 128 - status
 
 
-def serve(daemon: Daemon, built: artifacts.Artifacts) -> int:
+def introduce(daemon: Daemon | fleet.Fleet, way: Sequence[str] = ()) -> int:
     say(f'running: mayfly run --image python -- python3 -c "{SAMPLE}"')
-    status = run_command(["mayfly", "run", "--image=python", "python3", "-c", SAMPLE], daemon)
-    if status != 0:
-        return status
+    status = run_command(["mayfly", "run", "--image=python", "python3", "-c", SAMPLE], daemon, way)
     client = daemon.program.with_name("mayfly")
     text = INSTRUCTIONS.format(url=daemon.url, token=daemon.token, client=client, log=daemon.log)
-    print(text, file=sys.stderr, flush=True)
+    if status == 0:
+        print(text, file=sys.stderr, flush=True)
+    return status
+
+
+def serve(daemon: Daemon, built: artifacts.Artifacts) -> int:
+    if status := introduce(daemon):
+        return status
     if (images := artifacts.build_images()) != built.images:
         daemon.stop()
         daemon.config = daemon.config.replace(str(built.images), str(images))
@@ -96,6 +116,35 @@ def serve(daemon: Daemon, built: artifacts.Artifacts) -> int:
     while daemon.is_running():
         time.sleep(WATCH_PERIOD_S)
     raise Failure(f"mayflyd has stopped:\n{last_lines(daemon.log_text())}")
+
+
+def run_fleet(arguments: argparse.Namespace, built: artifacts.Artifacts, *overlays: Path) -> int:
+    """HAProxy's port and the caller's command stay outside the fleet's namespaces."""
+    fleet.fetch()
+    listener = socket.create_server(("127.0.0.1", 0))
+    way_out = ["nsenter", f"--wdns={os.getcwd()}"]
+    for option, name in (("net", "net"), ("mount", "mnt")):
+        fd = os.open(f"/proc/self/ns/{name}", os.O_RDONLY)
+        way_out.append(f"--{option}=/proc/{os.getpid()}/fd/{fd}")
+    seal()
+    with contextlib.ExitStack() as stack:
+        say(f"starting SeaweedFS, etcd, HAProxy and {arguments.fleet} daemons")
+        network = stack.enter_context(Internet(stack.enter_context(LocalHost())))
+        hosts = stack.enter_context(fleet.Fleet(stack.enter_context(S3(network)), built, listener))
+        for index in range(arguments.fleet):
+            zone = hosts.folder / f"zone-{index}.conf"
+            zone.write_text(f"[fleet]\nzone = {ZONES[index % len(ZONES)]}\n")
+            hosts.add(f"h{index + 1}", zone, *overlays)
+        hosts.wait_for(*hosts.daemons)
+        if arguments.command:
+            return run_command(arguments.command, hosts, way_out)
+        if status := introduce(hosts, way_out):
+            return status
+        for name, daemon in hosts.daemons.items():
+            say(f"{name} is process {daemon.pid}, and logs to {daemon.log}")
+        while any(daemon.is_running() for daemon in hosts.daemons.values()):
+            time.sleep(WATCH_PERIOD_S)
+    raise Failure("every daemon has stopped")
 
 
 def choose_isolation(arguments: argparse.Namespace) -> tuple[str, str]:
@@ -117,8 +166,12 @@ def main() -> int:
     arguments = parse_arguments()
     isolation, reason = choose_isolation(arguments)
     say(f"sessions use {isolation} isolation, since {reason}")
-    built = artifacts.build_for(isolation, () if arguments.command else FIRST_IMAGES)
+    built = artifacts.build_for(
+        isolation, () if arguments.command or arguments.fleet else FIRST_IMAGES
+    )
     overlays = [arguments.config] if arguments.config else []
+    if arguments.fleet:
+        return run_fleet(arguments, built, *overlays)
     with EmulatedHost() if arguments.emulated else LocalHost() as host:
         say("starting mayflyd, and filling its warm pools")
         with Daemon(host, built, *overlays) as daemon:

@@ -14,9 +14,18 @@ PARTS = {
     "limits": "those that take minutes to reach",
     "kills": "each process, at every step of a create, a snapshot and a delete",
     "threads": "the VMM's and the core's, under ThreadSanitizer",
+    "addresses": "a fleet's daemons, under AddressSanitizer and UBSan",
 }
 # They use every kind of worker that the core has.
 THREADED_TESTS = "test_store or test_s3 or test_workspace_snapshots or test_audit or test_sessions"
+
+
+def sanitized(preset: str, isolation: str, tests: str) -> tuple[str, Command]:
+    # It finds its helpers by its own path.
+    daemon = artifacts.build_programs(preset) / "tests/threads/mayflyd"
+    shutil.copy(daemon, artifacts.build_programs() / f"bin/mayflyd-{preset}")
+    name, command = end_to_end(isolation, f"--daemon=mayflyd-{preset}", "-n2", "-k", tests)
+    return f"{name}, for {preset}", command
 
 
 def checks(parts: list[str], isolations: list[str]) -> Iterator[tuple[str, Command]]:
@@ -29,12 +38,12 @@ def checks(parts: list[str], isolations: list[str]) -> Iterator[tuple[str, Comma
             yield end_to_end(isolation, "--soak", "-k", "test_soak", "--capture=no")
         if "kills" in parts:
             yield end_to_end(isolation, "--thorough", "-k", "test_kills", "-rP")
+        if "addresses" in parts:
+            yield sanitized("addresses", isolation, "test_fleet or test_moves")
     if "threads" in parts:
         tree = artifacts.build_programs("threads") / "tests/threads"
         yield "the VMM's threads", [tree / "vmm-threads"]
-        # It finds its helpers by its own path.
-        shutil.copy(tree / "mayflyd", artifacts.build_programs() / "bin/mayflyd-threads")
-        yield end_to_end("gvisor", "--daemon=mayflyd-threads", "-n2", "-k", THREADED_TESTS)
+        yield sanitized("threads", "gvisor", THREADED_TESTS)
 
 
 def main() -> int:

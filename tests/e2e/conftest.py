@@ -6,14 +6,19 @@ The process is sealed in a network namespace, from which only its own servers ca
 
 import contextlib
 import dataclasses
+import secrets
+from types import SimpleNamespace
 
 import pytest
+import weir
 from client import Api
-from harness import artifacts, packages, tools
+from crew import Crew
+from harness import artifacts, fleet, packages, tools
 from harness.daemon import Daemon
 from harness.emulated import KERNEL, EmulatedHost
 from harness.host import LocalHost, cpu_can_virtualise
 from harness.internet import Internet, seal
+from harness.s3 import S3
 from inspection import reload
 from servers import Servers
 
@@ -57,7 +62,7 @@ def host(built):
     is_local = built.isolation == "gvisor" or cpu_can_virtualise()
     packages.install(packages.GVISOR + (packages.EMULATOR if built.isolation == "kvm" else []))
     packages.unpacked("docker-registry")
-    tools.seaweedfs()
+    fleet.fetch()
     tools.node_modules()
     if built.isolation == "kvm":
         packages.unpacked(KERNEL)
@@ -67,8 +72,8 @@ def host(built):
     with LocalHost() if is_local else EmulatedHost(has_uplink=True) as started:
         yield started
         for log in started.run_dir.glob("mayfly-*.log"):
-            _, found, report = log.read_text(errors="replace").partition("ThreadSanitizer")
-            assert not found, report[:8000]
+            before, found, after = log.read_text(errors="replace").partition("Sanitizer: ")
+            assert not found, before[-500:] + found + after[:8000]
 
 
 @pytest.fixture(scope="session")
@@ -167,3 +172,27 @@ def own_daemon(host, built, all_servers, tmp_path):
 
     with contextlib.ExitStack() as stack:
         yield start
+
+
+@pytest.fixture(scope="session")
+def s3(all_servers):
+    with S3(all_servers.internet) as started:
+        started.weir = started.network.within(weir.Weir)
+        yield started
+
+
+@pytest.fixture
+def own_fleet(s3, built, all_servers):
+    """Starts a fleet with no hosts yet, for this test alone."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: stack.enter_context(Crew(s3, built, all_servers, **options))
+
+
+@pytest.fixture
+def clock(host, built):
+    """The time of day, as a daemon that has this wrapper sees it."""
+    file = host.scratch / f"shift-{secrets.token_hex(4)}"
+    return SimpleNamespace(
+        wrapper=f"env CLOCK_SHIFT_FILE={file} LD_PRELOAD={built.build}/libshift-clock.so",
+        shift=lambda seconds: host.write(file, str(seconds)),
+    )

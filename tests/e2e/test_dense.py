@@ -66,7 +66,8 @@ def patiently(session, command):
 
 @pytest.mark.kvm
 @pytest.mark.heavy
-def test_guests_that_all_write_at_once_lose_nothing(dense):
+def test_guests_that_all_write_at_once_lose_nothing(own_daemon, clock):
+    dense = DenseHost(own_daemon(SETTINGS, wrapper=clock.wrapper))
     idle, *writers = [dense.api.create(timeout_s=3000) for _ in range(5)]
     idle.shell(fill("i", 24))
     expiry = idle.read()["expires_at"]
@@ -89,6 +90,8 @@ def test_guests_that_all_write_at_once_lose_nothing(dense):
         assert patiently(writer, check("w", 48)) == "whole\n"
         assert writer.wait(path)["exit_code"] == 0
         writer.delete()
+    # Past the deadline that it had when it was stored.
+    clock.shift(4000)
     assert patiently(idle, check("i", 24)) == "whole\n"
 
 

@@ -31,6 +31,21 @@ LEFT_BEHIND = """
     losetup
     systemctl list-unit-files --no-legend 'mayfly*'
 """
+# Debian's own etcd and HAProxy. The one daemon is put on the roll by hand, since it has no store.
+START_A_BALANCER = """
+    cp /usr/share/doc/mayfly/examples/haproxy.cfg /etc/haproxy
+    echo MAYFLY_CONNECTIONS=100 >> /etc/default/haproxy
+    cp /etc/mayfly/mayfly.conf alone.conf
+    sed -i 's|^etcd =.*|etcd = http://127.0.0.1:2379|' /etc/mayfly/mayfly.conf
+    systemctl start etcd haproxy
+    systemctl enable --now mayfly-steer
+    jq -n '{key: "mayfly/mayfly/members/roll/h" | @base64,
+            value: {url: "http://127.0.0.1:7411"} | @base64}' |
+        curl -fsS -d @- 127.0.0.1:2379/v3/kv/put
+"""
+STOP_THE_BALANCER = (
+    "systemctl stop mayfly-steer etcd haproxy; cp alone.conf /etc/mayfly/mayfly.conf"
+)
 
 
 def blocks(page):
@@ -158,6 +173,12 @@ def test_the_packages_on_a_host_with_systemd(host):
         assert '"isolation": "kvm"' in run(script(OPERATORS, "Check the host"))
         records = run("journalctl --unit mayfly MAYFLY_KIND=exec.exited --output json")
         assert len([json.loads(line)["MAYFLY_SESSION"] for line in records.splitlines()]) == 3
+
+        assert system.attempt("systemctl is-active mayfly-steer")[1] == "inactive\n"
+        run(START_A_BALANCER)
+        eventually(lambda: system.attempt("curl -f 127.0.0.1:7410/healthz")[0] == 0, "HAProxy", 120)
+        assert run("MAYFLY_URL=http://127.0.0.1:7410 mayfly run -- echo steered") == "steered\n"
+        run(STOP_THE_BALANCER)
 
         live = run("mayfly create --timeout 3600").strip()
         run(f"mayfly exec {live} --language python 'kept = 7'")

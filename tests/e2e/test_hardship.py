@@ -125,21 +125,19 @@ def test_a_full_disk(own_daemon, host):
         api.daemon.close()
 
 
-def test_a_clock_that_jumps(own_daemon, host, built):
-    shift = host.scratch / f"shift-{secrets.token_hex(4)}"
-    preload = f"env CLOCK_SHIFT_FILE={shift} LD_PRELOAD={built.build}/libshift-clock.so"
-    api = own_daemon(NO_POOL, wrapper=preload)
+def test_a_clock_that_jumps(own_daemon, clock):
+    api = own_daemon(NO_POOL, wrapper=clock.wrapper)
     with under_load(api) as bystander:
         kept = bystander.session.snapshot(ttl_s=3600)
         for seconds in YEAR_S, -YEAR_S:
             brief = api.create(timeout_s=3)
-            host.write(shift, str(seconds))
+            clock.shift(seconds)
             assert abs(int(api.create().created["created_at"][:4]) - time.gmtime().tm_year) == 1
             assert not brief.read().get("reason")
             # Each removal starts a collection.
             api.call("DELETE", f"/v1/snapshots/{bystander.session.snapshot()['id']}").expect(204)
             eventually(lambda: brief.audit(kind="session.ended"), "its timeout", 20)
-        host.write(shift, "0")
+        clock.shift(0)
         assert api.create(snapshot=kept["id"]).shell("test -s log") == ""
 
 

@@ -115,5 +115,12 @@ def test_the_metrics_follow_what_happens_and_have_all_that_the_alerts_use(own_da
         f'committed{{resource="memory_bytes"}} {512 << 20}',
     ):
         assert f"\nmayfly_{sample}\n" in text
-    for name in re.findall(r"mayfly_\w+", (CHECKOUT / "configs/alerts.yml").read_text()):
+    for name in re.findall(r"mayfly_(?!fleet_)\w+", (CHECKOUT / "configs/alerts.yml").read_text()):
         assert re.search(rf"^{name}[ {{]", text, re.M), name
+
+
+def test_a_host_on_its_own_lists_itself_and_cannot_be_forgotten(api):
+    name = api.call("GET", "/v1/host").json["host"]
+
+    assert [(each["name"], each["open"]) for each in api.items("/v1/hosts")] == [(name, True)]
+    api.call("DELETE", f"/v1/hosts/{name}").expect_problem(404, "not-found", "no fleet")

@@ -6,7 +6,6 @@ import secrets
 
 import pytest
 import weir
-from harness.s3 import S3
 from inspection import eventually, eventually_ended
 from ordeal import under_load
 
@@ -14,13 +13,6 @@ pytestmark = pytest.mark.slow
 
 NOISE = "head -c {}M /dev/urandom | tee /dev/shm/noise | md5sum"
 CHECK = "md5sum < /dev/shm/noise"
-
-
-@pytest.fixture(scope="session")
-def s3(all_servers):
-    with S3(all_servers.internet) as started:
-        started.weir = started.network.within(weir.Weir)
-        yield started
 
 
 @pytest.fixture

@@ -4,13 +4,13 @@ import argparse
 import json
 from collections.abc import Callable
 
-from harness import artifacts, emulated, packages, tools
-from harness.bench import audit, density, devices, native, network, snapshots, starts
+from harness import artifacts, emulated, etcd, packages, tools
+from harness.bench import audit, density, devices, fleet, native, network, snapshots, starts
 from harness.bench.findings import Findings
 from harness.host import cpu_can_virtualise
 from harness.shell import Failure, run_main, say
 
-# The last two seal the process from the network.
+# The last three seal the process from the network.
 PARTS: dict[str, Callable[[], Findings]] = {
     "starts": starts.measure,
     "devices": devices.measure,
@@ -22,6 +22,7 @@ PARTS: dict[str, Callable[[], Findings]] = {
     "audit": audit.measure,
     "gateway": network.measure_gateway,
     "store": snapshots.measure_store,
+    "fleet": fleet.measure,
 }
 COUNTED = "counted time (1 ns per instruction; not hardware time)"
 
@@ -35,9 +36,11 @@ def main() -> int:
     arguments = parser.parse_args()
 
     packages.install(packages.BENCH + packages.EMULATOR)
-    artifacts.build_for("kvm")
-    if not cpu_can_virtualise():
+    if list(arguments.only) != ["fleet"]:
+        artifacts.build_for("kvm")
         packages.unpacked(emulated.KERNEL)
+    if "fleet" in arguments.only:
+        etcd.program()
     if "store" in arguments.only:
         tools.seaweedfs()
     findings, failed = Findings(), []
@@ -52,7 +55,7 @@ def main() -> int:
     if arguments.json:
         print(json.dumps({"clock": clock, "failed": failed, **vars(findings)}, indent=2))
     else:
-        print(f"KVM is measured in {clock}.")
+        print(f"Whatever needs KVM is measured in {clock}.")
         findings.print()
     return 1 if failed else 0
 

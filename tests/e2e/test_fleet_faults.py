@@ -1,0 +1,219 @@
+"""A fleet whose hosts, network and etcd fail."""
+
+import base64
+import collections
+import http.client
+import itertools
+import json
+import random
+import secrets
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from crew import PATIENCE_S
+
+pytestmark = [pytest.mark.core, pytest.mark.slow]
+
+LIMIT = 6
+CALLERS = 8
+
+
+def insist(client, method, path, body=None, headers=None, seen=None):
+    """As a caller should: again after a 429, a 502, a 503 or a broken connection."""
+    deadline = time.monotonic() + PATIENCE_S
+    while True:
+        try:
+            reply = client.call(method, path, body, headers)
+            if reply.status not in (429, 502, 503):
+                return reply
+            trouble = reply.body
+            (seen if seen is not None else []).append(reply.status)
+        except (OSError, http.client.HTTPException) as error:
+            trouble = error
+        assert time.monotonic() < deadline, trouble
+        time.sleep(0.2)
+
+
+def most_at_once(spans):
+    steps = sorted(step for began, ended in spans for step in ((began, 1), (ended, -1)))
+    return max(itertools.accumulate(change for _, change in steps))
+
+
+class Load:
+    """Each caller sends every create twice at once, with one key."""
+
+    def __init__(self, tenant):
+        self.tenant, self.made, self.refusals = tenant, [], []
+        self.is_over = threading.Event()
+
+    def create(self, key):
+        fields, headers = {"labels": {"key": key}}, {"Idempotency-Key": key}
+        reply = insist(self.tenant, "POST", "/v1/sessions", fields, headers, self.refusals)
+        return reply.expect(201).json["id"]
+
+    def call(self, seed):
+        chance = random.Random(seed)
+        with ThreadPoolExecutor(2) as pool:
+            while not self.is_over.is_set():
+                for each in set(pool.map(self.create, [secrets.token_hex(8)] * 2)):
+                    self.made.append(each)
+                    path, accept = f"/v1/sessions/{each}", {"Accept": "application/json"}
+                    ran = insist(self.tenant, "POST", f"{path}/exec", {"command": "true"}, accept)
+                    assert ran.status == 200 or ran.expect(410).json["reason"] == "host-lost"
+                    time.sleep(chance.random())
+                    insist(self.tenant, "DELETE", path).expect(204)
+
+
+@pytest.mark.first
+def test_under_load_a_host_dies_another_loses_etcd_and_etcd_restarts(own_fleet):
+    fleet = own_fleet().join(a="", b="", c="")
+    tenant = fleet.api.tenant(max_concurrent=LIMIT)
+    load = Load(tenant)
+    doomed, stranded = fleet.at("a").create(), fleet.at("b").create()
+
+    def go_on(until=lambda: True):
+        wanted = len(load.made) + LIMIT
+
+        def has_gone_on():
+            assert not [each.result() for each in callers if each.done()]
+            return len(load.made) >= wanted and until()
+
+        fleet.until(has_gone_on, "creates to go on")
+
+    with ThreadPoolExecutor(CALLERS) as pool:
+        callers = [pool.submit(load.call, seed) for seed in range(CALLERS)]
+        try:
+            go_on(lambda: {each[0] for each in load.made} == set("abc"))
+            fleet.daemons["a"].stop("KILL")
+            died, history = time.time() * 1e6, fleet.history("a")
+            fleet.daemons["a"].close()
+            assert fleet.api.call("GET", "/v1/sessions").json["unanswered"] == ["a"]
+            fleet.await_state("a", "lost", "c")
+            problem = fleet.api.call("GET", doomed.path).expect_problem(410, "session-terminated")
+            assert problem["reason"] == "host-lost"
+            go_on(lambda: "a" not in fleet.servers("hosts"))
+
+            with fleet.cut_from_etcd("b"):
+                fleet.await_state("b", "cut-off", "c")
+                assert fleet.api.adopt(stranded.created).shell("echo here") == "here\n"
+                fleet.etcd.close()
+                fleet.until(lambda: not fleet.is_in_touch("c"), "etcd to be missed")
+                fleet.etcd.start()
+                fleet.until(lambda: fleet.is_in_touch("c"), "etcd to be back")
+            fleet.await_state("b", "live", "c")
+            since = len(load.made)
+            go_on(lambda: {each[0] for each in load.made[since:]} == set("bc"))
+        finally:
+            load.is_over.set()
+    for caller in callers:
+        caller.result()
+
+    by_key = collections.defaultdict(list)
+    for name, settings, began, ended in history + fleet.history("b") + fleet.history("c"):
+        if name == tenant.name:
+            assert ended or settings["host"] == "a"
+            by_key[settings["labels"]["key"]].append((began, ended or died))
+    print(len(load.made), "creates, retried after", collections.Counter(load.refusals))
+    assert most_at_once(itertools.chain(*by_key.values())) == LIMIT and 429 in load.refusals
+    assert max(map(most_at_once, by_key.values())) == 1
+    assert stranded.shell("echo still") == "still\n"
+
+    listing = (
+        f"{fleet.s3.curl} '{fleet.s3.bucket}?list-type=2&prefix={fleet.name}%2Faudit%2F1%2Fa.'"
+    )
+    name = fleet.network.run(listing).split("<Key>")[1].split("<")[0]
+    shipped = fleet.network.run(f"{fleet.s3.curl} {fleet.s3.bucket}/{name}").splitlines()
+    assert json.loads(shipped[0])["number"] == 1
+    assert fleet.api.call("GET", "/v1/audit").json["unanswered"] == ["a"]
+    fleet.api.call("DELETE", "/v1/hosts/b").expect_problem(409, "invalid-state")
+    fleet.api.call("DELETE", "/v1/hosts/a").expect(204)
+    fleet.until(lambda: list(fleet.roll("c")) == ["b", "c"], "the roll")
+
+
+def test_with_etcd_down_sessions_go_on_and_creates_are_bounded(own_fleet):
+    fleet = own_fleet().join(a="[fleet]\ngrace_s = 20\n")
+    tenant = fleet.at("a").tenant(max_concurrent=13)
+    session = tenant.create()
+
+    fleet.etcd.close()
+    replies = [tenant.call("POST", "/v1/sessions", {}) for _ in range(5)]
+
+    assert [each.status for each in replies] == [201] * 3 + [503] * 2
+    tenant.adopt(replies[0].json).delete()
+    keyed = tenant.call("POST", "/v1/sessions", {}, {"Idempotency-Key": "k"})
+    keyed.expect_problem(503, "fleet-unavailable", "etcd")
+    fleet.api.call("PUT", "/v1/tenants/new", {}).expect_problem(503, "fleet-unavailable")
+    fleet.until(lambda: tenant.call("GET", "/readyz").status == 503, "the grace to end")
+    tenant.call("POST", "/v1/sessions", {}).expect_problem(503, "capacity-unavailable", "touch")
+    fleet.daemons["a"].stop()
+    fleet.daemons["a"].start()
+    assert session.shell("echo on") == "on\n"
+
+    # It has lost all its data, and the host founds the fleet again.
+    fleet.etcd.wipe()
+    fleet.etcd.start()
+    fleet.until(lambda: tenant.call("GET", "/readyz").status == 200, "the host to join")
+    fleet.join(b="")
+    assert fleet.at("b", tenant).create().created["host"] == "b"
+    assert fleet.at("b").call("GET", tenant.path).json["sessions"] == 4
+
+
+def test_a_host_that_returns_after_it_was_lost_ends_its_sessions_and_joins(own_fleet):
+    fleet = own_fleet().join(a="", b="")
+    tenant = fleet.api.tenant(max_concurrent=1)
+    key = {"Idempotency-Key": "k"}
+    first = fleet.at("a", tenant).call("POST", "/v1/sessions", {}, key).expect(201).json
+
+    fleet.daemons["a"].stop("KILL")
+    fleet.at("b", tenant).call("POST", "/v1/sessions", {}, key).expect(503)
+    fleet.await_state("a", "lost", "b")
+    second = insist(tenant, "POST", "/v1/sessions", {}, key).expect(201).json
+    fleet.until(lambda: list(fleet.servers("hosts")) == ["b"], "it to leave HAProxy")
+    fleet.daemons["a"].launch()
+    fleet.wait_for("a", "b")
+
+    assert tenant.adopt(first).read()["reason"] == "host-lost"
+    assert fleet.at("a", tenant).call("POST", "/v1/sessions", {}, key).json["id"] == second["id"]
+    fleet.at("a", tenant).call("POST", "/v1/sessions", {}).expect(429)
+
+
+def test_tls_three_etcd_servers_and_a_watch_that_was_compacted(own_fleet):
+    fleet = own_fleet(etcd_size=3, uses_tls=True).join(a="", b="[fleet]\nlease_s = 600\n")
+    session = fleet.at("b").adopt(fleet.at("a").create().created)
+    assert session.shell("echo relayed") == "relayed\n"
+
+    for number in range(3):
+        fleet.etcd.kill(number)
+        insist(fleet.api, "POST", "/v1/sessions", {}, {"Idempotency-Key": str(number)}).expect(201)
+        fleet.etcd.start()
+
+    with fleet.cut_from_etcd("b"):
+        fleet.until(lambda: not fleet.is_in_touch("b"), "etcd to be missed")
+        insist(fleet.at("a"), "PUT", "/v1/tenants/missed", {"max_concurrent": 3})
+        for _ in range(2):
+            header = fleet.etcd.call("kv/put", key=base64.b64encode(b"other").decode())["header"]
+        fleet.etcd.call("kv/compaction", revision=header["revision"])
+
+    fleet.until(lambda: fleet.at("b").call("GET", "/v1/tenants/missed").status == 200, "the tenant")
+    assert "compacted past our watch of catalog/" in fleet.daemons["b"].log_text()
+
+
+def test_a_host_with_another_key_name_or_past_is_kept_out(own_fleet, own_daemon, tmp_path):
+    fleet = own_fleet().join(a="")
+    (tmp_path / "key").write_text(secrets.token_hex(32))
+    stranger = fleet.launch("b", f"[fleet]\nkey = {tmp_path}/key\n")
+    twin = fleet.launch("c", "host = a\n")
+    fleet.until(lambda: "key is not the one" in stranger.log_text(), "the refusal of the key")
+    fleet.until(lambda: "another host has its name" in twin.log_text(), "that of the name")
+
+    single = own_daemon()
+    single.tenant()
+    single.daemon.stop()
+    twin.stop()
+    single.daemon.configure(fleet.folder / "c.conf")
+    single.daemon.launch()
+    fleet.until(lambda: not single.daemon.is_running(), "its exit")
+    assert "not from the fleet" in single.daemon.log_text()
+    assert list(fleet.roll("a"))[0] == "a" and len(fleet.api.items("/v1/tenants")) == 1
