@@ -67,6 +67,10 @@ static void finish(const struct failure *failure) {
         log_info("in touch with the fleet %s, as %s", fleet_settings()->name, own.name);
     trouble = failure ? *failure : (struct failure){0};
     renewed = failure ? renewed : monotonic_now();
+    /* Out of touch it probes no one, so it cannot say that they stayed silent. */
+    if (failure)
+        LIST_FOR_EACH (struct member, member, members_all(), link)
+            member->silent_since = 0;
     is_busy = false;
     timer_start(&timer,
                 failure ? RETRY_PERIOD
