@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 import socket
+import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -72,10 +73,11 @@ class Fleet(Service):
             text += f"ca_file = {path}\netcd_certificate = {path}\netcd_key = {path}.key\n"
         return text
 
-    def spawn(self, *command: str | Path, **options: Any) -> None:
+    def spawn(self, *command: str | Path, **options: Any) -> "subprocess.Popen[bytes]":
         process = self.network.spawn(command, self.log, **options)
         self.stack.callback(process.wait)
         self.stack.callback(process.kill)
+        return process
 
     def start(self) -> None:
         self.stack.callback(self.listener.close)
@@ -94,7 +96,7 @@ class Fleet(Service):
         self.spawn(fetch(), "-db", "-f", config, env=environment, pass_fds=[fd])
         wait_until(self.admin_socket.exists, JOIN_TIMEOUT_S, "HAProxy")
         steer = self.built.build / "libexec/mayfly/mayfly-steer"
-        self.spawn(steer, self.folder / "steer.conf", self.admin_socket)
+        self.steer = self.spawn(steer, self.folder / "steer.conf", self.admin_socket)
 
     def add(self, name: str, *overlays: Path, host: Host | None = None) -> Daemon:
         """Launches a daemon. A `host` other than the network's first is attached to it."""
@@ -122,12 +124,15 @@ class Fleet(Service):
         daemon.launch()
         return daemon
 
-    def servers(self, backend: str) -> dict[str, dict[str, str]]:
-        """What HAProxy says of each."""
+    def ask_haproxy(self, command: str) -> str:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.connect(str(self.admin_socket))
-            connection.sendall(f"show stat {backend} 4 -1\n".encode())
-            head, *lines = connection.makefile().read().strip().splitlines()
+            connection.sendall(f"{command}\n".encode())
+            return connection.makefile().read().strip()
+
+    def servers(self, backend: str) -> dict[str, dict[str, str]]:
+        """What HAProxy says of each."""
+        head, *lines = self.ask_haproxy(f"show stat {backend} 4 -1").splitlines()
         rows = (dict(zip(head.split(","), line.split(","))) for line in lines)
         return {row["svname"]: row for row in rows}
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import re
+import signal
 import sqlite3
 
 from client import Api
@@ -76,11 +78,28 @@ class Crew(Fleet):
         finally:
             daemon.host.run(f"nft delete table {table}")
 
+    @contextlib.contextmanager
+    def unsteered(self):
+        """HAProxy hears no news of the hosts."""
+        self.steer.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.steer.send_signal(signal.SIGCONT)
+
     def history(self, name):
         """Every session that a host has on record, read past its daemon."""
         with contextlib.closing(sqlite3.connect(self.daemons[name].state_dir / "mayfly.db")) as db:
-            rows = db.execute("SELECT tenant, settings, created, ended FROM sessions").fetchall()
-        return [(tenant, json.loads(settings), *span) for tenant, settings, *span in rows]
+            rows = db.execute("SELECT id, tenant, settings, created, ended FROM sessions")
+            return [(*names, json.loads(text), began, ended) for *names, text, began, ended in rows]
+
+    def shipped_audit(self, name):
+        """The records in a host's first object in S3, if it has shipped one."""
+        fetch = f"{self.s3.curl} '{self.s3.bucket}"
+        listing = self.network.run(f"{fetch}?list-type=2&prefix={self.name}%2Faudit%2F1%2F{name}.'")
+        first = re.search("<Key>(.*?)<", listing)
+        lines = self.network.run(f"{fetch}/{first[1]}'").splitlines() if first else []
+        return [json.loads(line) for line in lines]
 
     def show_logs(self):
         """pytest shows this only after a failure."""

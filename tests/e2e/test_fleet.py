@@ -132,16 +132,19 @@ def test_a_create_that_one_host_refuses_is_retried_on_another(fleet):
     def servers():
         return fleet.servers("creates")
 
+    def has_retried():
+        assert fleet.api.create().created["host"] == "b"
+        return retries() > before
+
     before = retries()
-    fleet.at("a").call("POST", "/v1/host/drain").expect(204)
     try:
-        hosts = {fleet.api.create().created["host"] for _ in range(3)}
+        with fleet.unsteered():
+            fleet.at("a").call("POST", "/v1/host/drain").expect(204)
+            fleet.until(has_retried, "a create to come to the drained host")
         fleet.until(lambda: servers()["a"]["weight"] == "0", "the drain to reach HAProxy")
     finally:
         fleet.at("a").call("DELETE", "/v1/host/drain").expect(204)
         fleet.wait_for("a")
-
-    assert hosts == {"b"} and retries() > before
 
 
 def test_a_tenant_stays_on_its_tier_and_low_priority_is_shed_first(fleet):

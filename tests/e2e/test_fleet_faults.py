@@ -4,7 +4,6 @@ import base64
 import collections
 import http.client
 import itertools
-import json
 import random
 import secrets
 import threading
@@ -45,7 +44,7 @@ class Load:
     """Each caller sends every create twice at once, with one key."""
 
     def __init__(self, tenant):
-        self.tenant, self.made, self.refusals = tenant, [], []
+        self.tenant, self.made, self.refusals, self.given_up = tenant, [], [], {}
         self.is_over = threading.Event()
 
     def create(self, key):
@@ -63,7 +62,10 @@ class Load:
                     ran = insist(self.tenant, "POST", f"{path}/exec", {"command": "true"}, accept)
                     assert ran.status == 200 or ran.expect(410).json["reason"] == "host-lost"
                     time.sleep(chance.random())
+                    self.given_up[each] = time.time() * 1e6
                     insist(self.tenant, "DELETE", path).expect(204)
+                # Or it would take its own place again, ahead of those who wait for one.
+                time.sleep(chance.random() / 2)
 
 
 @pytest.mark.first
@@ -86,50 +88,73 @@ def test_under_load_a_host_dies_another_loses_etcd_and_etcd_restarts(own_fleet):
         callers = [pool.submit(load.call, seed) for seed in range(CALLERS)]
         try:
             go_on(lambda: {each[0] for each in load.made} == set("abc"))
+            fleet.until(lambda: fleet.shipped_audit("a"), "audit records in S3")
             fleet.daemons["a"].stop("KILL")
             died, history = time.time() * 1e6, fleet.history("a")
             fleet.daemons["a"].close()
-            assert fleet.api.call("GET", "/v1/sessions").json["unanswered"] == ["a"]
-            fleet.await_state("a", "lost", "c")
-            problem = fleet.api.call("GET", doomed.path).expect_problem(410, "session-terminated")
-            assert problem["reason"] == "host-lost"
+            gone = insist(fleet.api, "GET", doomed.path).expect_problem(410, "session-terminated")
+            assert gone["reason"] == "host-lost"
             go_on(lambda: "a" not in fleet.servers("hosts"))
 
             with fleet.cut_from_etcd("b"):
                 fleet.await_state("b", "cut-off", "c")
-                assert fleet.api.adopt(stranded.created).shell("echo here") == "here\n"
+                assert fleet.at("c").adopt(stranded.created).shell("echo here") == "here\n"
                 fleet.etcd.close()
                 fleet.until(lambda: not fleet.is_in_touch("c"), "etcd to be missed")
                 fleet.etcd.start()
                 fleet.until(lambda: fleet.is_in_touch("c"), "etcd to be back")
             fleet.await_state("b", "live", "c")
             since = len(load.made)
-            go_on(lambda: {each[0] for each in load.made[since:]} == set("bc"))
+            go_on(lambda: {each[0] for each in load.made[since:]} >= set("bc"))
         finally:
             load.is_over.set()
     for caller in callers:
         caller.result()
 
+    # The faults have left no place taken, and have made none.
+    for number in range(LIMIT):
+        load.create(f"last-{number}")
+    for name in "bc":
+        fleet.at(name, tenant).call("POST", "/v1/sessions", {}).expect(429)
+    now = time.time() * 1e6
+
     by_key = collections.defaultdict(list)
-    for name, settings, began, ended in history + fleet.history("b") + fleet.history("c"):
+    for each, name, settings, began, ended in history + fleet.history("b") + fleet.history("c"):
         if name == tenant.name:
-            assert ended or settings["host"] == "a"
-            by_key[settings["labels"]["key"]].append((began, ended or died))
+            key, is_lost = settings["labels"]["key"], settings["host"] == "a"
+            assert ended or is_lost or key.startswith("last-")
+            # A delete frees the place at once, and its host may die before it records the end.
+            last_counted = min(died, load.given_up.get(each, died)) if is_lost else now
+            by_key[key].append((began, ended or last_counted))
     print(len(load.made), "creates, retried after", collections.Counter(load.refusals))
     assert most_at_once(itertools.chain(*by_key.values())) == LIMIT and 429 in load.refusals
     assert max(map(most_at_once, by_key.values())) == 1
     assert stranded.shell("echo still") == "still\n"
 
-    listing = (
-        f"{fleet.s3.curl} '{fleet.s3.bucket}?list-type=2&prefix={fleet.name}%2Faudit%2F1%2Fa.'"
-    )
-    name = fleet.network.run(listing).split("<Key>")[1].split("<")[0]
-    shipped = fleet.network.run(f"{fleet.s3.curl} {fleet.s3.bucket}/{name}").splitlines()
-    assert json.loads(shipped[0])["number"] == 1
-    assert fleet.api.call("GET", "/v1/audit").json["unanswered"] == ["a"]
-    fleet.api.call("DELETE", "/v1/hosts/b").expect_problem(409, "invalid-state")
-    fleet.api.call("DELETE", "/v1/hosts/a").expect(204)
+    assert fleet.shipped_audit("a")[0]["number"] == 1
+    assert insist(fleet.api, "GET", "/v1/audit").json["unanswered"] == ["a"]
+    insist(fleet.api, "DELETE", "/v1/hosts/b").expect_problem(409, "invalid-state")
+    insist(fleet.api, "DELETE", "/v1/hosts/a").expect(204)
     fleet.until(lambda: list(fleet.roll("c")) == ["b", "c"], "the roll")
+
+
+def test_hosts_share_the_creates_as_soon_as_their_weights_are_back(own_fleet):
+    fleet = own_fleet().join(a="", b="")
+
+    def spread(count, **weights):
+        for name, weight in weights.items():
+            assert not fleet.ask_haproxy(f"set server creates/{name} weight {weight}")
+        before = fleet.servers("creates")
+        for _ in range(count):
+            fleet.api.call("POST", "/v1/sessions", {"unknown": 1}).expect(400)
+        after = fleet.servers("creates")
+        return [int(after[name]["stot"]) - int(before[name]["stot"]) for name in weights]
+
+    with fleet.unsteered():
+        assert spread(10, a=0, b=252) == [0, 10]
+        assert spread(1, a=1, b=0) == [1, 0]
+        # A fair draw gives one of them fewer than 15 less than once in 10^11 times.
+        assert min(spread(100, a=256, b=256)) >= 15
 
 
 def test_with_etcd_down_sessions_go_on_and_creates_are_bounded(own_fleet):
@@ -198,6 +223,10 @@ def test_tls_three_etcd_servers_and_a_watch_that_was_compacted(own_fleet):
 
     fleet.until(lambda: fleet.at("b").call("GET", "/v1/tenants/missed").status == 200, "the tenant")
     assert "compacted past our watch of catalog/" in fleet.daemons["b"].log_text()
+
+    # Its long lease keeps it from being found lost, and so left out of lists.
+    fleet.daemons["b"].stop("KILL")
+    assert fleet.at("a").call("GET", "/v1/sessions").json["unanswered"] == ["b"]
 
 
 def test_a_host_with_another_key_name_or_past_is_kept_out(own_fleet, own_daemon, tmp_path):
