@@ -12,6 +12,8 @@ import contract
 from harness import tools
 
 TIMEOUT_S = 600
+USUAL_EXEC_TIMEOUT_MS = 120_000
+GUEST_STATE = "cat /proc/interrupts /proc/net/dev /proc/net/tcp; dmesg | tail -20"
 
 
 @dataclass
@@ -224,7 +226,16 @@ class Session:
         return self.call("POST", "/exec", fields, {"Accept": "application/json", **(headers or {})})
 
     def exec(self, **fields):
-        return self.try_exec(**fields).expect(200).json
+        """One that stalls fails here, with what is needed to tell why."""
+        result = self.try_exec(**fields).expect(200).json
+        if result["timed_out"] and "timeout_s" not in fields:
+            assert result["duration_ms"] < USUAL_EXEC_TIMEOUT_MS, self.explain_stall(result)
+        return result
+
+    def explain_stall(self, result):
+        guest = self.try_exec(command=GUEST_STATE, timeout_s=30).json
+        log = self.api.daemon.log_text().splitlines()[-40:]
+        return "\n".join([f"it stalled: {result}", str(guest.get("stdout", guest)), *log])
 
     def shell(self, command, **fields):
         """The output of a command that must succeed."""
