@@ -43,20 +43,35 @@ static void undo(const struct forking *forking, struct session *child) {
     session_end(child, END_DELETED, json_pack("{s:s}", "cause", "its fork has failed"));
 }
 
-static void finish(struct forking *forking) {
+static void answer_if_last(void *userdata) {
+    struct forking *forking = userdata;
     bool failed = forking->result.outcome != CREATED;
-    for (size_t i = 0; i < forking->born; i++) {
-        if (failed)
-            undo(forking, forking->children[i]);
-        errand_end(&forking->children[i]->birth);
-        session_unref(forking->children[i]);
-    }
+    if (--forking->waiting > 0)
+        return;
     forking->callback(forking->userdata, failed ? NULL : forking->descriptions, &forking->result);
     session_unref(forking->result.session);
     json_decref(forking->descriptions);
     capture_unref(forking->capture);
     free(forking->plans);
     free(forking);
+}
+
+/* Lists come from the database, so a failure is told only once the children's ends are in it. */
+static void finish(struct forking *forking) {
+    bool failed = forking->result.outcome != CREATED;
+    forking->waiting = 1;
+    for (size_t i = 0; i < forking->born; i++) {
+        struct session *child = forking->children[i];
+        if (failed)
+            undo(forking, child);
+        errand_end(&child->birth);
+        if (failed && forking->result.outcome != CREATE_NOT_RECORDED) {
+            forking->waiting++;
+            session_delete(child, ACTOR_SYSTEM, answer_if_last, forking);
+        }
+        session_unref(child);
+    }
+    answer_if_last(forking);
 }
 
 /* One that fails from here on has been made, and fails as any session may. */

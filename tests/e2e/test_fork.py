@@ -105,9 +105,9 @@ def test_all_children_are_made_or_none(own_daemon):
     parent.call("POST", "/fork", {"count": 3}).expect_problem(500, "start-failed")
 
     assert [each["id"] for each in tenant.items("/v1/sessions")] == [parent.id]
+    assert len(tenant.audit(kind="session.ended")) == 3
     eventually(lambda: host_report(api)["capacity"]["sandboxes"] == 1, "the clean-up")
     assert len(tenant.audit(kind="session.created")) == 4
-    eventually(lambda: len(tenant.audit(kind="session.ended")) == 3, "their ends")
     parent.pause()
     replies = [parent.call("POST", "/fork", {"count": 3}, {"Idempotency-Key": "k"}) for _ in "12"]
     assert replies[0].expect(201).json == replies[1].json
