@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from datetime import datetime, timezone
+from datetime import datetime
 
 import pytest
 from client import output_of
@@ -17,12 +17,16 @@ from inspection import (
 COUNT = "while :; do echo $((++n)) > n.new; mv n.new n; sleep 0.05; done"
 
 
-def seconds_left(description):
-    left = datetime.fromisoformat(description["expires_at"]) - datetime.now(timezone.utc)
-    return left.total_seconds()
+def time_on(host):
+    """An emulated host's clock is not quite this machine's."""
+    return float(host.run("date +%s.%N"))
 
 
-def test_a_paused_session_uses_no_cpu_and_loses_no_write(api):
+def seconds_left(description, host):
+    return datetime.fromisoformat(description["expires_at"]).timestamp() - time_on(host)
+
+
+def test_a_paused_session_uses_no_cpu_and_loses_no_write(api, host):
     session = api.create(image="shell", paused_ttl_s=5000)
     busy = session.start(command="while :; do :; done")
 
@@ -30,7 +34,7 @@ def test_a_paused_session_uses_no_cpu_and_loses_no_write(api):
         session.shell(f"echo {turn} >> log")
         paused = session.pause()
         assert paused["state"] == session.pause()["state"] == "paused"
-        assert 4900 < seconds_left(paused) <= 5000
+        assert 4900 < seconds_left(paused, host) <= 5000
         if turn == 0:
             time.sleep(0.5)
             used = session.usage()["cpu_ms"]
@@ -38,11 +42,11 @@ def test_a_paused_session_uses_no_cpu_and_loses_no_write(api):
             assert session.usage()["cpu_ms"] - used < 20
             assert session.id in [each["id"] for each in api.items("/v1/sessions", state="paused")]
             resumed = session.resume()
-            assert resumed["state"] == "running" and 500 < seconds_left(resumed) <= 600
+            assert resumed["state"] == "running" and 500 < seconds_left(resumed, host) <= 600
 
     assert session.file("GET", "log").body == b"0\n1\n2\n"
     assert session.call("GET", busy).json["state"] == "running"
-    before, guest_time, after = time.time(), float(session.shell("date +%s.%N")), time.time()
+    before, guest_time, after = time_on(host), float(session.shell("date +%s.%N")), time_on(host)
     assert before - 1 < guest_time < after + 1
     kinds = [record["kind"] for record in session.audit()]
     assert kinds.count("session.paused") == kinds.count("session.resumed") == 3
