@@ -28,7 +28,8 @@ static void on_ended(void *request) {
 }
 
 void delete_session(struct request *request) {
-    session_delete(request->session, request->token->id, on_ended, request);
+    session_delete(request->session, request->token->id);
+    session_await_end(request->session, on_ended, request);
 }
 
 const struct field pause_fields[] = {{"store", FIELD_BOOLEAN}, {0}};

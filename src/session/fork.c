@@ -65,9 +65,9 @@ static void finish(struct forking *forking) {
         if (failed)
             undo(forking, child);
         errand_end(&child->birth);
-        if (failed && forking->result.outcome != CREATE_NOT_RECORDED) {
+        if (failed) {
             forking->waiting++;
-            session_delete(child, ACTOR_SYSTEM, answer_if_last, forking);
+            session_await_end(child, answer_if_last, forking);
         }
         session_unref(child);
     }

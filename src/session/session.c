@@ -411,11 +411,13 @@ void session_end_for_quota(struct session *session, const char *limit) {
     session_end(session, END_QUOTA, json_pack("{s:s}", "cause", limit));
 }
 
-void session_delete(struct session *session, const char *actor, void (*callback)(void *userdata),
-                    void *userdata) {
+void session_delete(struct session *session, const char *actor) {
     if (session_is_live(session))
         snprintf(session->ended_by, sizeof session->ended_by, "%s", actor);
     session_end(session, END_DELETED, NULL);
+}
+
+void session_await_end(struct session *session, void (*callback)(void *userdata), void *userdata) {
     if (session->state == SESSION_TERMINATED) {
         callback(userdata);
         return;

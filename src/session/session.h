@@ -151,8 +151,9 @@ void session_end(struct session *session, enum end_reason reason, json_t *detail
 void session_let_go(struct session *session, const char *host);
 /* Ends it for a limit that it passed. */
 void session_end_for_quota(struct session *session, const char *limit);
-/* Calls back, perhaps at once, when the sandbox can no longer run and the end is on record. */
-void session_delete(struct session *session, const char *actor, void (*callback)(void *userdata),
-                    void *userdata);
+void session_delete(struct session *session, const char *actor);
+/* Calls back, perhaps at once, when the sandbox can no longer run and the end is on record, or has
+ * failed to be. */
+void session_await_end(struct session *session, void (*callback)(void *userdata), void *userdata);
 /* Records the end of one that is not active, since its sandbox went while no daemon ran. */
 void session_bury(struct session *session, enum end_reason reason);
