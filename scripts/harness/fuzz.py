@@ -53,6 +53,7 @@ TARGETS = {
     ),
     "api": Target("core", 2048, "api/*"),
     "e2b": Target("core", 2048, "api/e2b/*"),
+    "fleet": Target("fleet", 2048, "fleet/* fleet/etcd/* api/fleet/*"),
     "restore": Target(
         "restore", 1024, "vmm/state vmm/layer vmm/x86/boot vmm/x86/platform vmm/x86/msr"
     ),

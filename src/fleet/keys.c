@@ -9,6 +9,7 @@
 #include "fleet/settings.h"
 #include "tenant/tenant.h"
 
+#define FOLDER "keys/"
 /* All keys of such a period share one lease. */
 #define LEASE_PERIOD (10 * MINUTE)
 #define HOLDER_PATIENCE MINUTE
@@ -59,7 +60,7 @@ static void on_tried(void *userdata, json_t *reply, const struct failure *failur
         finish(quest, NULL, failure);
         return;
     }
-    AUTO_JSON json_t *entries = etcd_entries(reply, 0);
+    AUTO_JSON json_t *entries = etcd_entries(reply, 0, FOLDER);
     const char *value = json_get_string(json_array_get(entries, 0), "value") ?: "";
     AUTO_JSON json_t *row =
         strlen(value) < MEMBER_NAME_CAPACITY ? NULL : fleet_unseal(quest->name, value);
@@ -125,10 +126,10 @@ static struct quest *new_quest(const char *tenant_name, const char *key, key_row
     const struct tenant *tenant = tenant_find(tenant_name);
     AUTO_FREE char *purpose = format_string("key %ld %s", tenant ? tenant->number : 0, key);
     struct quest *quest = NEW(struct quest);
-    *quest = (struct quest){
-        .name = format_string("keys/%.*s", NAME_DIGITS, format_digest(fleet_secret(purpose)).text),
-        .callback = callback,
-        .userdata = userdata};
+    *quest = (struct quest){.name = format_string(FOLDER "%.*s", NAME_DIGITS,
+                                                  format_digest(fleet_secret(purpose)).text),
+                            .callback = callback,
+                            .userdata = userdata};
     return quest;
 }
 

@@ -60,17 +60,24 @@ json_t *membership_condition(void) {
     return etcd_if_modified_at(record_key, term ?: -1);
 }
 
+/* Out of touch it probes no one, so it cannot say that they stayed silent. */
+static void lose_touch(const struct failure *failure) {
+    trouble = *failure;
+    LIST_FOR_EACH (struct member, member, members_all(), link)
+        member->silent_since = 0;
+}
+
 static void finish(const struct failure *failure) {
     if (failure && (!trouble.error || !renewed) && !equal(failure->text, trouble.text))
         log_warning("out of touch with the fleet: %s", failure->text);
     if (!failure && trouble.error)
         log_info("in touch with the fleet %s, as %s", fleet_settings()->name, own.name);
-    trouble = failure ? *failure : (struct failure){0};
-    renewed = failure ? renewed : monotonic_now();
-    /* Out of touch it probes no one, so it cannot say that they stayed silent. */
-    if (failure)
-        LIST_FOR_EACH (struct member, member, members_all(), link)
-            member->silent_since = 0;
+    if (failure) {
+        lose_touch(failure);
+    } else {
+        trouble = (struct failure){0};
+        renewed = monotonic_now();
+    }
     is_busy = false;
     timer_start(&timer,
                 failure ? RETRY_PERIOD
@@ -126,8 +133,9 @@ static const char *check_entry(const json_t *format, const json_t *record, bool 
 }
 
 static void on_roll_read(void *unused, json_t *reply, const struct failure *failure) {
-    AUTO_JSON json_t *formats = etcd_entries(reply, 0), *records = etcd_entries(reply, 1),
-                     *reports = etcd_entries(reply, 2), *expected = own_format();
+    AUTO_JSON json_t *formats = etcd_entries(reply, 0, FORMAT_KEY),
+                     *records = etcd_entries(reply, 1, record_key),
+                     *reports = etcd_entries(reply, 2, report_key), *expected = own_format();
     const json_t *entry = json_array_get(records, 0), *format_entry = json_array_get(formats, 0);
     AUTO_JSON json_t *record = json_get_parsed(entry, "value"),
                      *format = json_get_parsed(format_entry, "value");
@@ -182,7 +190,7 @@ static void on_renewed(void *unused, json_t *reply, const struct failure *failur
         finish(failure);
     } else if (etcd_number(json_object_get(reply, "result"), "TTL") == 0) {
         lease = term = 0;
-        fail(&trouble, -EHOSTUNREACH, "its lease has ended");
+        lose_touch(&(struct failure){-EHOSTUNREACH, "its lease has ended"});
         ask_for_lease();
     } else if (!term) {
         join();

@@ -75,7 +75,7 @@ static void free_visit(struct visit *visit) {
 }
 
 static void learn(const struct visit *visit, const json_t *reply) {
-    AUTO_JSON json_t *entries = etcd_entries(reply, 0);
+    AUTO_JSON json_t *entries = etcd_entries(reply, 0, visit->key);
     const json_t *entry = json_array_get(entries, 0);
     if (entry)
         mirror_note(&mirror, visit->key, json_get_string(entry, "value"),
@@ -115,7 +115,7 @@ void place_swap(const char *id, int64_t revision, json_t *place, const json_t *r
 
 static void on_read(void *userdata, json_t *reply, const struct failure *failure) {
     struct visit *visit = userdata;
-    AUTO_JSON json_t *entries = etcd_entries(reply, 1);
+    AUTO_JSON json_t *entries = etcd_entries(reply, 1, visit->record_key);
     AUTO_JSON json_t *record =
         fleet_unseal(visit->record_key, json_get_string(json_array_get(entries, 0), "value"));
     struct failure missing;

@@ -154,7 +154,7 @@ static void on_written(void *userdata, json_t *reply, const struct failure *fail
         refuse_all(share, failure);
         return;
     }
-    AUTO_JSON json_t *entries = etcd_entries(reply, json_get_bool(reply, "succeeded"));
+    AUTO_JSON json_t *entries = etcd_entries(reply, json_get_bool(reply, "succeeded"), FOLDER);
     int64_t expected = share->revision;
     share->others = share->written = share->revision = 0;
     json_array_clear(share->holders);
@@ -287,7 +287,7 @@ static struct tenant *tenant_with_number(int64_t number) {
 
 /* An earlier run may have left shares that no session needs. */
 static void on_surveyed(void *unused, json_t *reply, const struct failure *failure) {
-    AUTO_JSON json_t *entries = etcd_entries(reply, 0);
+    AUTO_JSON json_t *entries = etcd_entries(reply, 0, FOLDER);
     surveyed_term = failure ? 0 : surveyed_term;
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);

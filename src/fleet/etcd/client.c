@@ -167,19 +167,21 @@ static json_t *decoded(const json_t *kv, const char *name, size_t skipped) {
                : json_string("");
 }
 
-json_t *etcd_entry(const json_t *kv) {
+json_t *etcd_entry(const json_t *kv, const char *prefix) {
     AUTO_FREE char *root = whole_key("");
-    return json_pack("{s:o, s:o, s:I, s:I}", "key", decoded(kv, "key", strlen(root)), "value",
-                     decoded(kv, "value", 0), "created",
-                     (json_int_t)etcd_number(kv, "create_revision"), "modified",
+    AUTO_JSON json_t *key = decoded(kv, "key", strlen(root));
+    if (!after_prefix(json_string_value(key), prefix))
+        return NULL;
+    return json_pack("{s:O, s:o, s:I, s:I}", "key", key, "value", decoded(kv, "value", 0),
+                     "created", (json_int_t)etcd_number(kv, "create_revision"), "modified",
                      (json_int_t)etcd_number(kv, "mod_revision"));
 }
 
-json_t *etcd_entries(const json_t *reply, size_t part) {
+json_t *etcd_entries(const json_t *reply, size_t part, const char *prefix) {
     const json_t *response = json_array_get(json_object_get(reply, "responses"), part);
     const json_t *kvs = json_object_get(json_object_get(response, "response_range"), "kvs");
     json_t *entries = json_array();
     for (size_t i = 0; i < json_array_size(kvs); i++)
-        json_array_append_new(entries, etcd_entry(json_array_get(kvs, i)));
+        json_array_append_new(entries, etcd_entry(json_array_get(kvs, i), prefix));
     return entries;
 }

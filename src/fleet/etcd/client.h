@@ -33,7 +33,8 @@ void etcd_transact(json_t *conditions, json_t *then, json_t *otherwise, etcd_cal
 /* The gateway writes a number as a string, and leaves out a zero. */
 int64_t etcd_number(const json_t *object, const char *name);
 int64_t etcd_revision(const json_t *reply);
-/* One of a reply's "kvs" as {"key", "value", "created", "modified"}. */
-json_t *etcd_entry(const json_t *kv);
+/* One of a reply's "kvs" as {"key", "value", "created", "modified"}. NULL if its key does not begin
+ * with `prefix`, and so was not asked for. */
+json_t *etcd_entry(const json_t *kv, const char *prefix);
 /* Those that the transaction's part with that index has read, as an array. */
-json_t *etcd_entries(const json_t *reply, size_t part);
+json_t *etcd_entries(const json_t *reply, size_t part, const char *prefix);

@@ -56,7 +56,9 @@ static bool take_message(struct mirror *mirror, const json_t *message) {
     }
     for (size_t i = 0; i < json_array_size(events); i++) {
         const json_t *event = json_array_get(events, i);
-        AUTO_JSON json_t *entry = etcd_entry(json_object_get(event, "kv"));
+        AUTO_JSON json_t *entry = etcd_entry(json_object_get(event, "kv"), mirror->folder);
+        if (!entry)
+            continue;
         take(mirror, entry, json_object_get(event, "type") != NULL); /* a put has none */
         mirror->revision = MAX(mirror->revision, json_get_integer(entry, "modified"));
     }
@@ -140,7 +142,7 @@ static void on_page(void *userdata, json_t *reply, const struct failure *failure
     struct mirror *mirror = userdata;
     const json_t *kvs = json_object_get(reply, "kvs");
     for (size_t i = 0; i < json_array_size(kvs); i++) {
-        json_t *entry = etcd_entry(json_array_get(kvs, i));
+        json_t *entry = etcd_entry(json_array_get(kvs, i), mirror->folder);
         json_object_set_new(mirror->loaded, json_get_string(entry, "key"), entry);
     }
     mirror->loaded_revision = mirror->loaded_revision ?: etcd_revision(reply);

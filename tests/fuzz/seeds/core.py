@@ -1,4 +1,4 @@
-"""Conversations with a core, as fuzz_core.c reads them."""
+"""Conversations with a core, as core.c reads them."""
 
 import json
 from struct import pack
