@@ -1,4 +1,4 @@
-"""What etcd and other hosts tell a host, as fuzz_fleet.c reads it. The host is h1, and b another."""
+"""What etcd and other hosts tell the host h1, as fuzz_fleet.c reads it. It knows a host b."""
 
 import runpy
 from pathlib import Path
