@@ -26,6 +26,8 @@
 #include "guest-agent/volumes.h"
 #include "mayfly/gvisor_jail.h"
 
+#define DEFERRED_WORK_US (150 * MILLISECOND)
+
 static void operation_repair(struct connection *connection, json_t *request) {
     struct failure failure;
     if (!json_get_bool(request, "is_resumed"))
@@ -58,9 +60,11 @@ static void operation_assign(struct connection *connection, json_t *request) {
     connection_succeed(connection, json_object());
 }
 
-/* Before a snapshot: or every clone would write the same dirty pages to its own disk. */
+/* Before a snapshot: or every clone would write the same dirty pages to its own disk, and do again
+ * what the kernel had put off until its next ticks. */
 static void operation_quiesce(struct connection *connection, json_t *request) {
     sync();
+    usleep(DEFERRED_WORK_US);
     connection_succeed(connection, json_object());
 }
 
