@@ -64,7 +64,7 @@ static void take_turn(int step, struct input given) {
         fleet_peers_lie(subject, rest);
     else if (step == 's')
         fleet_peers_send(subject, rest);
-    else if (step != 'P')
+    else if (step != 'P') /* which would keep the text */
         core_take_turn(step, (struct input){text.data, text.size});
 }
 
