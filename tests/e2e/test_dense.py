@@ -97,21 +97,20 @@ def test_guests_that_all_write_at_once_lose_nothing(own_daemon, clock):
 
 @pytest.mark.core
 def test_admission_goes_by_what_is_used(dense):
-    session = dense.api.create()
+    session = dense.api.create(size="small")
+    session.shell("dd if=/dev/zero of=/dev/shm/ballast bs=4M count=100 status=none")
     dense.leave(400)
     assert dense.api.call("GET", "/readyz").status == 200
 
-    def is_full():
-        """A new sandbox may still shrink, so the limit follows it down."""
-        dense.leave(1)
-        return dense.api.call("GET", "/readyz").status == 503
-
-    eventually(is_full, "the host to be full")
+    # Midway between a tenth, where admission closes, and a twentieth, where a sandbox that grows
+    # is ended. The ballast puts both further off than a sandbox's own memory moves.
+    dense.leave(34)
+    eventually(lambda: dense.api.call("GET", "/readyz").status == 503, "the host to be full")
     dense.api.call("POST", "/v1/sessions", {}).expect_problem(
         503, "capacity-unavailable", "memory is nearly full"
     )
+    assert session.shell("echo works") == "works\n"
     session.delete()
-    dense.leave(400)
     eventually(lambda: dense.api.call("GET", "/readyz").status == 200, "the host to have room")
     assert dense.api.create().shell("echo works") == "works\n"
 
