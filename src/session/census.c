@@ -5,9 +5,6 @@
 #include "base/allocate.h"
 #include "session/session.h"
 
-#define BUSY_PART 20
-#define GROWTH_MIN (256 * KIB)
-
 static struct workers *worker;
 
 int census_start(struct failure *failure) {
@@ -21,20 +18,6 @@ static void measure(struct job *job) {
         probe_read(&census->samples[i].probe);
 }
 
-static void note_activity(struct session *session, const struct usage *usage) {
-    struct activity *activity = &session->activity;
-    uint64_t now = monotonic_now();
-    bool is_growing = usage->memory_bytes >= activity->memory_bytes + GROWTH_MIN;
-    bool is_busy = usage->cpu_time - activity->cpu_time > (now - activity->sampled_at) / BUSY_PART;
-    *activity = (struct activity){
-        now,
-        usage->cpu_time,
-        usage->memory_bytes,
-        is_busy || is_growing ? now : activity->busy_at,
-        is_growing ? now : activity->grew_at,
-        list_is_empty(&session->errands) ? 0 : activity->growths_in_errand + is_growing};
-}
-
 static void on_measured(struct job *job) {
     struct census *census = CONTAINER_OF(job, struct census, job);
     size_t taken = census->count;
@@ -46,7 +29,8 @@ static void on_measured(struct job *job) {
             session_unref(session);
             continue;
         }
-        note_activity(session, &sample->probe.usage);
+        activity_note(&session->activity, monotonic_now(), &sample->probe.usage,
+                      !list_is_empty(&session->errands));
         census->samples[census->count++] = *sample;
     }
     census->done(census);

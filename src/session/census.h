@@ -6,14 +6,6 @@
 
 struct session;
 
-/* What the latest census found of a session. */
-struct activity {
-    uint64_t sampled_at, cpu_time, memory_bytes;
-    uint64_t busy_at; /* when one last found it using CPU time or growing */
-    uint64_t grew_at;
-    unsigned growths_in_errand; /* censuses that found it growing since it last had no errand */
-};
-
 struct sample {
     struct session *session;
     struct probe probe;

@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "session/census.h"
 #include "session/pressure.h"
 #include "session/records.h"
 

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/metrics.h"
+#include "session/census.h"
 #include "session/holds.h"
 #include "session/pool.h"
 #include "session/shelf.h"

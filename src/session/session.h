@@ -3,8 +3,8 @@
 #pragma once
 
 #include "session/abuse.h"
+#include "session/activity.h"
 #include "session/admission.h"
-#include "session/census.h"
 #include "session/errand.h"
 #include "session/history.h"
 #include "session/ledger.h"
