@@ -1,15 +1,4 @@
-# A source's WRAP(name) puts its own function in the place of that one, for the whole program.
-function(wrap_functions target)
-    get_target_property(sources ${target} SOURCES)
-    list(FILTER sources EXCLUDE REGEX "TARGET_OBJECTS")
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
-    foreach(source IN LISTS sources)
-        file(READ ${source} text)
-        string(REGEX MATCHALL "\nWRAP\\([a-z0-9_]+" names "${text}")
-        list(TRANSFORM names REPLACE "\nWRAP\\(" "LINKER:--wrap=")
-        target_link_options(${target} PRIVATE ${names})
-    endforeach()
-endfunction()
+include(../wrap.cmake)
 
 function(add_fuzzer name)
     cmake_parse_arguments(PARSE_ARGV 1 given "" MAIN "WITH;LINKS")

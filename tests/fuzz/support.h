@@ -7,13 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../wrap.h"
 #include "base/buffer.h"
 #include "base/cleanup.h"
 
 #define SCRATCH "/dev/shm"
-
-/* Declares both functions: CMakeLists.txt tells the linker. */
-#define WRAP(name) __typeof__(name) __real_##name, __wrap_##name
 
 #define CHECK(condition) ((condition) ? (void)0 : report_finding(__FILE__, __LINE__, #condition))
 _Noreturn void report_finding(const char *file, int line, const char *condition);

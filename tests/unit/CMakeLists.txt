@@ -1,3 +1,4 @@
+include(../wrap.cmake)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 add_library(unit-support STATIC support.c driver.c)
@@ -9,6 +10,7 @@ foreach(source IN LISTS tests)
     cmake_path(GET source STEM name)
     add_executable(${name} ${source})
     target_link_libraries(${name} unit-support)
+    wrap_functions(${name})
     if(name MATCHES "^test_") # scripts/soak runs the others
         add_test(NAME ${name} COMMAND ${name})
     endif()
