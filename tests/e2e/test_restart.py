@@ -171,7 +171,8 @@ def test_50_kills_under_load_lose_nothing_and_orphan_nothing(own_daemon, host, r
                 daemon.launch()
         finally:
             load.stopping.set()
-            load.insist(lambda: keeper.call("POST", f"{counting}/stdin", b"\n"))
+            # Bash's `read -t` drops a line that comes just as it times out.
+            load.insist(lambda: keeper.call("POST", f"{counting}/stdin", b"\n" * 100))
     for client in clients:
         client.result()
 
