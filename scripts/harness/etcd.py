@@ -80,3 +80,13 @@ class Etcd(Service):
     def wipe(self) -> None:
         self.close()
         shutil.rmtree(self.folder / "etcd")
+
+    def back_up(self) -> None:
+        self.close()
+        shutil.copytree(self.folder / "etcd", self.folder / "etcd-backup")
+        self.start()
+
+    def restore(self) -> None:
+        self.wipe()
+        (self.folder / "etcd-backup").rename(self.folder / "etcd")
+        self.start()

@@ -56,6 +56,7 @@ static void on_changed(const char *key) {
     }
     member->report = json_get_parsed(entry_of(REPORTS_FOLDER, name), "value");
     member->revision = json_get_integer(entry_of(ROLL_FOLDER, name), "modified");
+    member->report_revision = json_get_integer(entry_of(REPORTS_FOLDER, name), "modified");
     member->silent_since = 0;
     member->state = json_object_get(member->record, "lost_us") ? MEMBER_LOST
                     : member->report                           ? MEMBER_LIVE

@@ -25,6 +25,7 @@ struct member {
     json_t *record;   /* "url", "zone", "tier", "cpu" and so on */
     json_t *report;   /* "open", "room" and so on; NULL unless it is live */
     int64_t revision; /* of its record */
+    int64_t report_revision;
     uint64_t silent_since;
     bool is_probed;
 };

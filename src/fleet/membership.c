@@ -24,7 +24,7 @@ static struct membership own;
 static char *record_key, *report_key;
 static struct timer timer;
 static bool is_busy;
-static int64_t lease, term;
+static int64_t lease, term, report_revision;
 static uint64_t renewed;
 static json_t *reported;
 static struct failure trouble = {-EHOSTUNREACH, "it is starting"};
@@ -108,7 +108,7 @@ static void on_joined(void *unused, json_t *reply, const struct failure *failure
         finish_for(failure ? failure->text : "its record changed while it joined");
         return;
     }
-    term = etcd_revision(reply);
+    term = report_revision = etcd_revision(reply);
     mirrors_reload();
     finish(NULL);
 }
@@ -169,13 +169,19 @@ static void on_granted(void *unused, json_t *reply, const struct failure *failur
         join();
 }
 
+/* An etcd that lacked the report before was restored, so all that this host wrote is in doubt. */
 static void on_reported(void *unused, json_t *reply, const struct failure *failure) {
-    if (failure)
+    AUTO_JSON json_t *before = etcd_entries(reply, 0, report_key);
+    if (failure) {
         json_object_clear(reported);
-    if (failure || json_get_bool(reply, "succeeded"))
         finish(failure);
-    else
+    } else if (!json_get_bool(reply, "succeeded") ||
+               json_get_integer(json_array_get(before, 0), "modified") < report_revision) {
         join();
+    } else {
+        report_revision = etcd_revision(reply);
+        finish(NULL);
+    }
 }
 
 static void ask_for_lease(void) {
@@ -194,8 +200,10 @@ static void on_renewed(void *unused, json_t *reply, const struct failure *failur
         ask_for_lease();
     } else if (!term) {
         join();
-    } else if (!json_equal(report, reported) || !self || self->revision != term || !self->report) {
-        etcd_transact(ONE(membership_condition()), ONE(put_report()), NULL, on_reported, NULL);
+    } else if (!json_equal(report, reported) || !self || self->revision != term ||
+               self->report_revision < report_revision) {
+        etcd_transact(ONE(membership_condition()), TWO(etcd_get(report_key), put_report()), NULL,
+                      on_reported, NULL);
     } else {
         finish(NULL);
     }

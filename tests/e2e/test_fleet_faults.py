@@ -35,6 +35,17 @@ def insist(client, method, path, body=None, headers=None, seen=None):
         time.sleep(0.2)
 
 
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+def advance(etcd, count):
+    """By writes that are not the fleet's. Returns the revision."""
+    return [etcd.call("kv/put", key=encoded("other")) for _ in range(count)][-1]["header"][
+        "revision"
+    ]
+
+
 def most_at_once(spans):
     steps = sorted(step for began, ended in spans for step in ((began, 1), (ended, -1)))
     return max(itertools.accumulate(change for _, change in steps))
@@ -185,6 +196,28 @@ def test_with_etcd_down_sessions_go_on_and_creates_are_bounded(own_fleet):
     assert fleet.at("b").call("GET", tenant.path).json["sessions"] == 4
 
 
+@pytest.mark.parametrize("is_overtaken", [False, True])
+def test_hosts_and_haproxy_follow_an_etcd_that_is_restored(own_fleet, is_overtaken):
+    """The lease is in the backup too. Its revisions may pass the old ones before a host is back."""
+    fleet = own_fleet().join(a="[fleet]\nlease_s = 600\n")
+    tenant = fleet.at("a").tenant(max_concurrent=1)
+    share = {"key": encoded("mayfly/mayfly/shares/"), "range_end": encoded("mayfly/mayfly/shares0")}
+    fleet.etcd.back_up()
+    advance(fleet.etcd, 40)
+    insist(fleet.at("a"), "PUT", "/v1/tenants/later", {}).expect(201)
+    insist(tenant, "POST", "/v1/sessions", {}).expect(201)
+    fleet.until(lambda: fleet.roll("a")["a"].get("sessions") == 1, "its report")
+
+    with fleet.cut_from_etcd("a"):
+        fleet.etcd.restore()
+        advance(fleet.etcd, 80 if is_overtaken else 1)
+
+    fleet.until(lambda: fleet.at("a").call("GET", "/v1/tenants/later").status == 404, "the catalog")
+    fleet.until(lambda: fleet.etcd.call("kv/range", **share).get("count"), "its share")
+    fleet.join(b="")
+    fleet.at("b", tenant).call("POST", "/v1/sessions", {}).expect(429)
+
+
 def test_a_host_that_returns_after_it_was_lost_ends_its_sessions_and_joins(own_fleet):
     fleet = own_fleet().join(a="", b="")
     tenant = fleet.api.tenant(max_concurrent=1)
@@ -212,17 +245,18 @@ def test_tls_three_etcd_servers_and_a_watch_that_was_compacted(own_fleet):
     for number in range(3):
         fleet.etcd.kill(number)
         insist(fleet.api, "POST", "/v1/sessions", {}, {"Idempotency-Key": str(number)}).expect(201)
+        fleet.at("a").call("POST", "/v1/host/drain").expect(204)
+        fleet.until(lambda: fleet.servers("creates")["a"]["weight"] == "0", "HAProxy to hear of it")
+        fleet.at("a").call("DELETE", "/v1/host/drain").expect(204)
+        fleet.wait_for("a")
         fleet.etcd.start()
 
     with fleet.cut_from_etcd("b"):
         fleet.until(lambda: not fleet.is_in_touch("b"), "etcd to be missed")
         insist(fleet.at("a"), "PUT", "/v1/tenants/missed", {"max_concurrent": 3})
-        for _ in range(2):
-            header = fleet.etcd.call("kv/put", key=base64.b64encode(b"other").decode())["header"]
-        fleet.etcd.call("kv/compaction", revision=header["revision"])
+        fleet.etcd.call("kv/compaction", revision=advance(fleet.etcd, 2))
 
     fleet.until(lambda: fleet.at("b").call("GET", "/v1/tenants/missed").status == 200, "the tenant")
-    assert "compacted past our watch of catalog/" in fleet.daemons["b"].log_text()
 
     # Its long lease keeps it from being found lost, and so left out of lists.
     fleet.daemons["b"].stop("KILL")

@@ -5,7 +5,6 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/log.h"
 
 #define REVIEW_PERIOD (SECOND / 2)
 #define PAGE_KEYS 500
@@ -27,10 +26,14 @@ static void settle(const struct mirror *mirror) {
         mirror->settled();
 }
 
+static bool is_newer(const json_t *entry, const json_t *entries) {
+    const json_t *known = json_object_get(entries, json_get_string(entry, "key"));
+    return json_get_integer(entry, "modified") > json_get_integer(known, "modified");
+}
+
 static void take(struct mirror *mirror, json_t *entry, bool is_deleted) {
     const char *key = json_get_string(entry, "key");
-    if (json_get_integer(entry, "modified") <=
-        json_get_integer(mirror_entry(mirror, key), "modified"))
+    if (!is_newer(entry, mirror->entries))
         return;
     if (is_deleted)
         json_object_del(mirror->entries, key);
@@ -42,6 +45,8 @@ static void take(struct mirror *mirror, json_t *entry, bool is_deleted) {
 void mirror_note(struct mirror *mirror, const char *key, const char *value, int64_t revision) {
     AUTO_JSON json_t *entry =
         json_pack("{s:s, s:s, s:I}", "key", key, "value", value, "modified", (json_int_t)revision);
+    if (mirror->is_loading && is_newer(entry, mirror->noted))
+        json_object_set(mirror->noted, key, entry);
     if (mirror->entries && revision > mirror->revision)
         take(mirror, entry, false);
 }
@@ -50,10 +55,6 @@ void mirror_note(struct mirror *mirror, const char *key, const char *value, int6
 static bool take_message(struct mirror *mirror, const json_t *message) {
     const json_t *result = json_object_get(message, "result");
     const json_t *events = json_object_get(result, "events");
-    if (etcd_number(result, "compact_revision") > 0) {
-        log_info("etcd has compacted past our watch of %s, which is read afresh", mirror->folder);
-        mirror->must_load = true;
-    }
     for (size_t i = 0; i < json_array_size(events); i++) {
         const json_t *event = json_array_get(events, i);
         AUTO_JSON json_t *entry = etcd_entry(json_object_get(event, "kv"), mirror->folder);
@@ -64,12 +65,14 @@ static bool take_message(struct mirror *mirror, const json_t *message) {
     }
     if (json_array_size(events) > 0)
         settle(mirror);
-    return result && !json_get_bool(result, "canceled") && !mirror->must_load;
+    return result && !json_get_bool(result, "canceled") &&
+           etcd_number(result, "compact_revision") == 0;
 }
 
 static void stop_watching(struct mirror *mirror) {
     http_end(&mirror->watch);
     buffer_free(&mirror->stream);
+    mirror->must_load = true;
 }
 
 /* Apart from libcurl's callback, from within which no other call may start. */
@@ -110,19 +113,18 @@ static void watch(struct mirror *mirror) {
     http_start(&mirror->watch, on_watch_end);
 }
 
-/* What was noted while the pages were read is newer than they are. */
-static void keep_newer(struct mirror *mirror, json_t *before) {
+/* What was noted while the pages were read may be newer than they are. */
+static void keep_noted(struct mirror *mirror) {
     const char *key;
     json_t *entry;
-    json_object_foreach (before, key, entry)
-        if (json_get_integer(entry, "modified") > MAX(mirror->revision, mirror->loaded_revision))
+    json_object_foreach (mirror->noted, key, entry)
+        if (json_get_integer(entry, "modified") > mirror->loaded_revision)
             json_object_set(mirror->loaded, key, entry);
 }
 
 static void adopt_loaded(struct mirror *mirror) {
     AUTO_JSON json_t *before = mirror->entries, *changes = json_object();
-    if (mirror->loaded_revision >= mirror->revision)
-        keep_newer(mirror, before);
+    keep_noted(mirror);
     mirror->entries = json_incref(mirror->loaded);
     mirror->revision = mirror->loaded_revision;
     json_object_update(changes, before);
@@ -155,6 +157,7 @@ static void on_page(void *userdata, json_t *reply, const struct failure *failure
     if (!mirror->must_load)
         adopt_loaded(mirror);
     json_decref(mirror->loaded);
+    json_decref(mirror->noted);
 }
 
 /* A page begins with the last key of the one before. All are of one revision. */
@@ -169,17 +172,13 @@ static void load_page(struct mirror *mirror, const json_t *last) {
 static void review(struct timer *timer) {
     struct mirror *mirror = CONTAINER_OF(timer, struct mirror, timer);
     timer_start(timer, REVIEW_PERIOD, review);
-    if (mirror->must_load || mirror->turn != etcd_turn())
-        stop_watching(mirror);
-    if (mirror->is_loading || mirror->watch.easy)
+    if (mirror->is_loading || (!mirror->must_load && mirror->turn == etcd_turn()))
         return;
-    if (!mirror->must_load) {
-        watch(mirror);
-        return;
-    }
+    stop_watching(mirror);
     mirror->must_load = false;
     mirror->is_loading = true;
     mirror->loaded = json_object();
+    mirror->noted = json_object();
     mirror->loaded_revision = 0;
     load_page(mirror, NULL);
 }

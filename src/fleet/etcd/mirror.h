@@ -1,6 +1,6 @@
-/* A folder of etcd, kept in memory by a watch. A watch that breaks resumes where it stopped. If
- * etcd no longer has that revision, the folder is read afresh, and the differences count as
- * changes. */
+/* A folder of etcd, kept in memory by a watch. Whenever the watch ends, the folder is read afresh,
+ * and the differences count as changes. It cannot resume by its revision: an etcd that was emptied
+ * or restored meanwhile gives the same numbers to other changes, and says nothing of it. */
 #pragma once
 
 #include "base/list.h"
@@ -22,7 +22,7 @@ struct mirror {
     struct timer timer, reading_timer;
     unsigned turn;
     bool is_loading, must_load;
-    json_t *loaded;
+    json_t *loaded, *noted; /* while it is loading */
     int64_t loaded_revision;
 };
 
@@ -31,7 +31,6 @@ void mirror_start(struct mirror *mirror);
 const json_t *mirror_entry(const struct mirror *mirror, const char *key);
 /* What a call of our own has written or read, ahead of the watch. */
 void mirror_note(struct mirror *mirror, const char *key, const char *value, int64_t revision);
-/* For when etcd may have been replaced, or restored from a backup. */
 void mirrors_reload(void);
-/* Whether each has been read since then. */
+/* Whether each has been read since then, and since its watch last ended. */
 bool mirrors_are_loaded(void);
