@@ -243,3 +243,12 @@ def test_the_data_analysis_story_and_twenty_clones(api, repeats, tmp_path):
     code = "import numpy, random, ssl, uuid\n"
     code += "print(random.random(), numpy.random.rand(), uuid.uuid4(), ssl.RAND_bytes(8).hex())"
     clones_differ(api, repeats(20), "python-ds", "python", code, 4)
+
+
+@pytest.mark.core
+def test_the_first_chart_finds_the_fonts_listed(own_daemon):
+    session = own_daemon("[pool]\nmax = 0\n").create(image="python-ds")
+    code = "import logging; logging.basicConfig(level='INFO'); import matplotlib.font_manager"
+
+    assert session.shell(f'python -c "{code}" 2>&1') == ""
+    assert "generated new" in session.shell(f'rm -r ~/.cache/matplotlib; python -c "{code}" 2>&1')

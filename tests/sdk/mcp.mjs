@@ -44,9 +44,12 @@ test('code keeps its variables, and charts come as images', async () => {
     assert.equal(await text('run_code', {code: 'x = 41'}), '[no output]');
     assert.equal(await text('run_code', {code: 'print("é"); x + 1'}), 'é\n42\n');
     const code = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.savefig('c.png')";
-    const [chart] = (await call('run_code', {code})).content;
+    const {content} = await call('run_code', {code});
 
-    assert.deepEqual([chart.type, chart.mimeType], ['image', 'image/png']);
+    assert.deepEqual(
+        content.map((each) => each.text ?? [each.type, each.mimeType]),
+        [['image', 'image/png']],
+    );
     assert.equal((await call('read_file', {path: 'c.png'})).content[0].mimeType, 'image/png');
     assert.equal(
         await text('run_code', {
