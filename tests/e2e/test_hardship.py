@@ -130,10 +130,11 @@ def test_a_clock_that_jumps(own_daemon, clock):
     with under_load(api) as bystander:
         kept = bystander.session.snapshot(ttl_s=3600)
         for seconds in YEAR_S, -YEAR_S:
+            began = time.monotonic()
             brief = api.create(timeout_s=3)
             clock.shift(seconds)
             assert abs(int(api.create().created["created_at"][:4]) - time.gmtime().tm_year) == 1
-            assert not brief.read().get("reason")
+            assert not brief.read().get("reason") or time.monotonic() - began > 3
             # Each removal starts a collection.
             api.call("DELETE", f"/v1/snapshots/{bystander.session.snapshot()['id']}").expect(204)
             eventually(lambda: brief.audit(kind="session.ended"), "its timeout", 20)

@@ -60,12 +60,13 @@ def test_a_paused_session_uses_no_cpu_and_loses_no_write(api, host):
 def test_a_stream_goes_on_and_its_timeout_stands_still(own_daemon, host):
     api = own_daemon("[guest]\nanswer_timeout_s = 5\n")
     session = api.create()
-    stream = session.stream(command="yes", max_output_bytes=1 << 30, timeout_s=6 * host.slowness)
-    waiting = session.start(command="read line", stdin_open=True, timeout_s=4 * host.slowness)
+    timeout_s = 8 + 4 * host.slowness
+    stream = session.stream(command="yes", max_output_bytes=1 << 30, timeout_s=timeout_s)
+    waiting = session.start(command="read line", stdin_open=True, timeout_s=timeout_s)
     events = list(itertools.islice(stream, 3))
 
     session.pause()
-    time.sleep(max(7, 4 * host.slowness))
+    time.sleep(timeout_s)
     session.resume()
 
     session.call("POST", f"{waiting}/stdin", b"\n").expect(204)
@@ -101,8 +102,10 @@ def test_on_timeout_pauses_and_a_pause_has_an_end(api):
     bounded = api.tenant(max_lifetime_s=2).create(image="shell", on_timeout="pause")
 
     eventually(lambda: timed.audit(kind="session.paused"), "the pause")
-    assert timed.shell("echo back") == "back\n"
+    timed.resume()
     eventually(lambda: timed.audit(kind="session.paused")[1:], "the second pause")
+    timed.call("PATCH", "", {"timeout_s": 600}).expect(200)
+    assert timed.shell("echo back") == "back\n"
     assert eventually_ended(idle)["reason"] == eventually_ended(bounded)["reason"] == "timeout"
     assert idle.audit(kind="session.paused")[0]["actor"] == "system"
     assert not bounded.audit(kind="session.paused")

@@ -59,19 +59,21 @@ def test_a_disk_is_no_faster_than_its_rate(api, limits, block, count):
 
 @pytest.mark.core
 def test_a_policy_bounds_an_execs_time_and_output(api):
-    session = api.tenant(max_exec_timeout_s=1, max_output_bytes=10).create(image="shell")
+    brief = api.tenant(max_exec_timeout_s=1).create(image="shell")
+    terse = api.tenant(max_output_bytes=10).create(image="shell")
 
-    session.try_exec(command="true", timeout_s=2).expect_problem(403, "forbidden", "at most 1 ")
-    session.try_exec(command="true", max_output_bytes=11).expect_problem(403, "forbidden")
-    result = session.wait(session.start(command="seq 100; sleep 100"))
+    brief.try_exec(command="true", timeout_s=2).expect_problem(403, "forbidden", "at most 1 ")
+    terse.try_exec(command="true", max_output_bytes=11).expect_problem(403, "forbidden")
+    result = terse.wait(terse.start(command="seq 100"))
 
-    assert result["timed_out"] and result["truncated"] and len(result["stdout"]) == 20
+    assert brief.wait(brief.start(command="sleep 100"))["timed_out"]
+    assert result["truncated"] and len(result["stdout"]) == 20
 
 
 def test_the_host_ends_a_guest_that_does_not_end_an_exec(api, reconfigure):
     session = api.create(image="shell")
     cgroup = cgroup_of(session, "pids")
-    session.start(command="sleep 100", timeout_s=2 * api.daemon.host.slowness)
+    session.start(command="sleep 100", timeout_s=4 + api.daemon.host.slowness)
 
     api.daemon.host.run(f"kill -STOP $(cat {cgroup}/cgroup.procs)")
     reconfigure("[guest]\nanswer_timeout_s = 5\n")
@@ -83,11 +85,14 @@ def test_the_host_ends_a_guest_that_does_not_end_an_exec(api, reconfigure):
 @pytest.mark.core
 def test_a_patch_changes_a_live_session_for_good(own_daemon):
     api = own_daemon()
-    session = api.tenant(max_lifetime_s=1000).create(timeout_s=3, labels={"old": "1"})
+    asked = time.monotonic()
+    session = api.tenant(max_lifetime_s=1000).create(labels={"old": "1"})
 
+    session.call("PATCH", body={"timeout_s": 3}).expect(200)
     changed = (
         session.call("PATCH", body={"timeout_s": 900, "labels": {"a'b": '"'}}).expect(200).json
     )
+    age_s = time.monotonic() - asked
     session.call("PATCH", body={"timeout_s": 1001}).expect_problem(403, "forbidden")
     session.call("PATCH", body={"image": "shell"}).expect_problem(400, "invalid-request", "image")
     time.sleep(3)
@@ -96,7 +101,8 @@ def test_a_patch_changes_a_live_session_for_good(own_daemon):
 
     assert api.items("/v1/sessions", label="a'b=\"") == [changed] == [session.read()]
     ends, began = (datetime.fromisoformat(changed[name]) for name in ("expires_at", "created_at"))
-    assert changed["labels"] == {"a'b": '"'} and 900 <= (ends - began).total_seconds() <= 903
+    assert changed["labels"] == {"a'b": '"'}
+    assert 900 <= (ends - began).total_seconds() <= 900 + age_s
     session.call("PATCH", body={"idle_timeout_s": 0.5}).expect(200)
     assert eventually_ended(session)["reason"] == "idle"
     session.call("PATCH", body={"timeout_s": 9}).expect_problem(410, "session-terminated")

@@ -70,21 +70,25 @@ def test_lists_filter_and_page(api):
 
 
 def test_a_session_ends_at_its_timeout_even_under_an_exec(api):
-    session = api.create(timeout_s=2 * api.daemon.host.slowness)
+    session = api.create()
+    stream = session.stream(command="sleep 100")
+    next(stream)
 
-    result = session.exec(command="sleep 100")
+    session.call("PATCH", body={"timeout_s": 1}).expect(200)
 
+    result = list(stream)[-1].data
     assert (result["terminated"], result["exit_code"]) == ("timeout", 137)
     assert session.read()["reason"] == "timeout"
 
 
 def test_an_idle_session_ends_but_not_under_a_foreground_exec(api):
     idle_s = api.daemon.host.slowness
-    session = api.create(idle_timeout_s=idle_s, labels={"kind": "idle"})
+    session = api.create(labels={"kind": "idle"})
+    began = time.monotonic()
     stream = session.stream(command=f"sleep {3 * idle_s}")
     next(stream)
+    session.call("PATCH", body={"idle_timeout_s": idle_s}).expect(200)
     stream.close()
-    began = time.monotonic()
 
     eventually(lambda: not api.call("GET", "/v1/sessions?label=kind=idle").json["items"], "the end")
 
