@@ -147,7 +147,7 @@ def test_free_disk_counts_and_its_reserve_is_defended(own_daemon, host):
         modest = api.create(limits={"disk_bytes": 32 * MIB})
         filler = api.create(limits={"disk_bytes": 300 * MIB})
 
-        command = "for n in {1..165}; do head -c 1M /dev/zero > $n; sync $n; done; sleep 60"
+        command = "dd if=/dev/zero of=a bs=1M count=165 oflag=dsync; sleep 60"
         assert filler.exec(command=command)["terminated"] == "quota"
 
         assert "disk is nearly full" in eventually_ended(filler)["cause"]

@@ -93,7 +93,10 @@ def test_output_past_the_limit_keeps_its_start_and_its_end(session):
 
 
 def test_an_exec_ends_with_its_own_process_and_its_children_live_on(session):
-    assert session.shell("(sleep 1; echo late; exec sleep 600) & echo ok") == "ok\n"
+    child = "until [ -e go ]; do sleep 0.1; done; echo late; exec sleep 600"
+
+    assert session.shell(f"({child}) & echo ok") == "ok\n"
+    session.shell("touch go")
 
     eventually(lambda: session.exec(command="pgrep -fx 'sleep 600'")["exit_code"] == 0, "the child")
 

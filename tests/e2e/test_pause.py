@@ -131,7 +131,7 @@ def test_it_stays_paused_through_the_daemons_death(own_daemon):
     api.daemon.start()
 
     assert session.read()["state"] == "paused"
-    first = int(session.shell("sleep 0.3; cat n"))
+    first = int(session.shell("until [ -e n ]; do sleep 0.1; done; cat n"))
     eventually(lambda: int(session.shell("cat n")) > first, "the counter")
 
 
