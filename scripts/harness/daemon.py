@@ -145,7 +145,9 @@ class Daemon(Service):
         )
 
     def is_running(self) -> bool:
-        return self.host.attempt(f"grep -qE '^State:\\s+[^ZX]' /proc/{self.pid}/status")[0] == 0
+        """Its files and locks are held until the last thread has gone, not only the first."""
+        threads = f"/proc/{self.pid}/task/*/status"
+        return self.host.attempt(f"grep -qsE '^State:\\s+[^ZX]' {threads}")[0] == 0
 
     def log_text(self) -> str:
         return self.log.read_text(errors="replace") if self.log.exists() else ""
