@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(mayfly VERSION 0.1.0 LANGUAGES C)
+project(mayfly VERSION 0.2.0 LANGUAGES C)
 
 option(MAYFLY_UNIT_TESTS "Build the unit tests and the fuzzers, with clang, ASan and UBSan" OFF)
 set(MAYFLY_SANITIZERS "" CACHE STRING "Build only the core and the VMM's threads, with these")
@@ -26,7 +26,8 @@ elseif(MAYFLY_SANITIZERS)
     add_compile_options(-fsanitize=${MAYFLY_SANITIZERS} -O1)
     add_link_options(-fsanitize=${MAYFLY_SANITIZERS})
 else()
-    add_compile_definitions($<$<NOT:$<CONFIG:Debug>>:_FORTIFY_SOURCE=2>)
+    # Ubuntu's compiler and its packaging flags define it too.
+    add_compile_options("$<$<NOT:$<CONFIG:Debug>>:-U_FORTIFY_SOURCE;-D_FORTIFY_SOURCE=3>")
 endif()
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo)
@@ -58,6 +59,7 @@ add_folder_library(egress src/egress)
 add_folder_library(importer src/importer)
 add_folder_library(cli src/cli)
 add_folder_library(steer src/steer)
+add_folder_library(probe src/probe)
 add_folder_library(agent guest-agent)
 
 target_link_libraries(core base PkgConfig::gnutls PkgConfig::inih PkgConfig::jansson PkgConfig::libcrypto
@@ -69,11 +71,12 @@ target_link_libraries(egress base ${jansson_STATIC_LIBRARIES} ${libseccomp_STATI
 target_link_libraries(importer base PkgConfig::jansson PkgConfig::libarchive PkgConfig::libcrypto)
 target_link_libraries(steer core)
 target_link_libraries(jailed base)
-target_link_libraries(keeper jailed ${jansson_STATIC_LIBRARIES})
+target_link_libraries(probe base)
 target_link_libraries(vmm jailed ${liburing_STATIC_LIBRARIES})
 target_link_libraries(cli base PkgConfig::jansson PkgConfig::libarchive PkgConfig::libcrypto
                       PkgConfig::libcurl)
 list(REMOVE_ITEM libarchive_STATIC_LIBRARIES xml2) # only for xar, which the agent does not read
+target_link_libraries(keeper jailed ${jansson_STATIC_LIBRARIES} ${libarchive_STATIC_LIBRARIES})
 target_link_libraries(agent base ${jansson_STATIC_LIBRARIES} ${libarchive_STATIC_LIBRARIES})
 add_library(reseed-openssl MODULE guest-shim/reseed_openssl.c)
 set_target_properties(reseed-openssl PROPERTIES PREFIX "")
@@ -130,10 +133,12 @@ add_program(mayfly-vmm libexec/mayfly src/vmm/main.c vmm)
 add_program(mayfly-gateway libexec/mayfly src/egress/gateway/main.c egress)
 add_program(mayfly-keeper libexec/mayfly src/keeper/main.c keeper)
 add_program(mayfly-agent libexec/mayfly guest-agent/main.c agent)
-foreach(name IN ITEMS vmm gateway keeper agent)
+add_program(mayfly-probe libexec/mayfly src/probe/main.c probe)
+foreach(name IN ITEMS vmm gateway keeper agent probe)
     target_link_options(mayfly-${name} PRIVATE -static-pie)
 endforeach()
 target_link_options(mayfly-agent PRIVATE -s)
+target_link_options(mayfly-probe PRIVATE -s)
 
 add_program(seccomp-policy tools src/vmm/seccomp_policy.c PkgConfig::libseccomp)
 add_custom_command(OUTPUT seccomp_filter.inc DEPENDS seccomp-policy
@@ -141,12 +146,6 @@ add_custom_command(OUTPUT seccomp_filter.inc DEPENDS seccomp-policy
 add_library(seccomp-filter INTERFACE seccomp_filter.inc)
 target_include_directories(seccomp-filter INTERFACE "${PROJECT_BINARY_DIR}")
 target_link_libraries(mayfly-vmm seccomp-filter)
-
-add_library(old-gvisor MODULE guest-shim/old_gvisor.c)
-set_target_properties(old-gvisor PROPERTIES
-    PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec/mayfly")
-target_link_options(old-gvisor PRIVATE -nostdlib -s)
-install(TARGETS old-gvisor DESTINATION libexec/mayfly)
 
 # The agent reaches a guest as its initramfs, so no image holds it.
 set(initramfs "${PROJECT_BINARY_DIR}/libexec/mayfly/agent.cpio")
@@ -168,8 +167,10 @@ install(FILES configs/completion/_mayfly DESTINATION share/zsh/vendor-completion
 install(FILES configs/completion/mayfly.fish DESTINATION share/fish/vendor_completions.d)
 install(DIRECTORY docs/ DESTINATION share/doc/mayfly USE_SOURCE_PERMISSIONS
         PATTERN man EXCLUDE PATTERN redocly.yaml EXCLUDE)
+install(FILES CHANGELOG.md DESTINATION share/doc/mayfly)
 install(FILES configs/alerts.yml configs/haproxy.cfg DESTINATION share/doc/mayfly/examples)
-install(PROGRAMS scripts/installed/end-sandboxes DESTINATION libexec/mayfly)
+install(PROGRAMS scripts/installed/end-sandboxes scripts/installed/unpack-images
+        DESTINATION libexec/mayfly)
 install(FILES configs/mayfly.sysusers DESTINATION lib/sysusers.d RENAME mayfly.conf)
 install(CODE "set(configs \"${PROJECT_SOURCE_DIR}/configs\")")
 install(SCRIPT scripts/installed/configs.cmake)

@@ -154,6 +154,19 @@ paths:
         '200': {description: Its last 64 KiB., content: {text/plain: {schema: {type: string}}}}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
+  /v1/sessions/{id}/jail:
+    parameters:
+      - $ref: '#/components/parameters/id'
+    get:
+      operationId: checkJail
+      summary: The walls around the sandbox, as the host's kernel reports them, for an admin
+      tags: [sessions]
+      responses:
+        '200':
+          description: One finding for each wall.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Checks'}}}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
   /v1/sessions/{id}/pause:
     parameters:
       - $ref: '#/components/parameters/id'
@@ -952,6 +965,17 @@ paths:
           content: {application/json: {schema: {$ref: '#/components/schemas/Host'}}}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
+  /v1/host/checks:
+    get:
+      operationId: checkHost
+      summary: The host's settings, each with its fix, for an admin
+      tags: [host]
+      responses:
+        '200':
+          description: The findings.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Checks'}}}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
   /v1/host/drain:
     post:
       operationId: drain
@@ -1552,16 +1576,30 @@ components:
         session: {type: [string, 'null']}
     Host:
       type: object
-      required: [host, isolation, isolation_reason, versions, draining, egress_cut, capacity, pools]
+      required: [host, time, isolation, isolation_reason, versions, draining, egress_cut, capacity, pools]
       properties:
         host: {type: string}
         isolation: {enum: [kvm, gvisor]}
+        time: {type: string, format: date-time, description: "Its clock, to the microsecond."}
         isolation_reason: {type: string}
         versions: {type: object}
         draining: {type: boolean}
         egress_cut: {type: boolean}
         capacity: {type: object, additionalProperties: {type: integer}, description: "What is promised, and with max_ what can be."}
         pools: {type: array, items: {$ref: '#/components/schemas/Pool'}}
+    Checks:
+      type: object
+      required: [checks]
+      properties:
+        checks:
+          type: array
+          items:
+            type: object
+            required: [name, result, detail]
+            properties:
+              name: {type: string}
+              result: {enum: [ok, warning, failed]}
+              detail: {type: string, description: "What was found, and if it is not ok, what to change."}
     Member:
       type: object
       required: [name, state, url, zone, tier, isolation, cpu, version]
@@ -1572,7 +1610,9 @@ components:
         zone: {type: string}
         tier: {type: string}
         isolation: {enum: [kvm, gvisor]}
-        cpu: {type: string, description: Sessions move between hosts that have the same.}
+        cpu: {type: string, description: Hosts with the same model and features have the same.}
+        features: {type: array, items: {type: string}, description: "Under KVM: its CPU's vendor, and what it offers a guest."}
+        runsc: {type: array, items: {type: integer}, description: "Under gVisor: the releases that it has."}
         version: {type: string}
         open: {type: boolean, description: "It takes sessions. From here on, only of a live host."}
         draining: {type: boolean}

@@ -7,7 +7,6 @@
 #define HEARTBEAT (AGENT_HEARTBEAT_MS * MILLISECOND)
 
 static struct link connections = LIST_INITIALIZER(connections);
-static int (*accept_from)(int listener);
 static request_handler *handle_request;
 static bool are_held;
 
@@ -94,22 +93,15 @@ static void on_events(struct watch *watch, uint32_t events) {
     take_frames(connection);
 }
 
-static void on_listener(struct watch *watch, uint32_t events) {
-    int fd = accept_from(watch->fd);
-    if (fd < 0)
-        return;
+void connection_add(int fd) {
     struct connection *connection = NEW(struct connection);
     connection->watch = (struct watch){.fd = fd, .ready = on_events};
     connection->last_spoke = monotonic_now();
     list_append(&connections, &connection->link);
 }
 
-int connections_listen(int listener, int (*accept)(int listener), request_handler *handler) {
-    static struct watch watch = {.ready = on_listener};
-    watch.fd = listener;
-    accept_from = accept;
+void connections_serve(request_handler *handler) {
     handle_request = handler;
-    return watch_set(&watch, EPOLLIN);
 }
 
 /* Quiet connections share their moments, so that many wake the guest no more often than two. */

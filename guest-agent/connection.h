@@ -34,7 +34,9 @@ struct connection {
 
 typedef void request_handler(struct connection *connection, json_t *request);
 
-int connections_listen(int listener, int (*accept)(int listener), request_handler *handler);
+void connections_serve(request_handler *handler);
+/* Takes a descriptor that does not block. */
+void connection_add(int fd);
 /* Returns when it must next be called, or UINT64_MAX. */
 uint64_t connections_advance(void);
 

@@ -12,7 +12,7 @@ bool guest_is_frozen(void) {
 }
 
 static int set_frozen(bool is_frozen, struct failure *failure) {
-    int result = trees->freeze ? trees->freeze(is_frozen) : 0;
+    int result = trees_freeze(is_frozen);
     if (!is_frozen && frozen_since)
         execs_postpone(monotonic_now() - frozen_since);
     frozen_since = is_frozen ? frozen_since ?: monotonic_now() : 0;

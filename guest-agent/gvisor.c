@@ -1,56 +1,70 @@
-/* Under gVisor, runsc has mounted everything, and the keeper hands over each connection. */
+/* Under gVisor, runsc has mounted everything, and the keeper relays each connection. */
 #include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/cleanup.h"
 #include "base/interface.h"
-#include "base/io.h"
 #include "base/log.h"
-#include "base/message.h"
+#include "base/multiplexer.h"
+#include "guest-agent/connection.h"
+#include "guest-agent/oom_killer.h"
 #include "guest-agent/platform.h"
 #include "mayfly/guest_link.h"
 #include "mayfly/gvisor_jail.h"
 
-static bool needs_shim(void) {
-    struct statx status;
-    return statx(AT_FDCWD, "/", AT_NO_AUTOMOUNT, 0, &status) < 0 && errno == EINVAL;
-}
+static bool has_link;
 
-static int preload_shim(void) {
-    static const char line[] = "\n" GUEST_SHIM "\n";
-    AUTO_CLOSE int fd = open("/etc/ld.so.preload", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
-    return fd < 0 || write_all(fd, line, sizeof line - 1) < 0
-               ? log_errno("cannot preload %s", GUEST_SHIM)
-               : 0;
-}
-
-/* runsc has taken the link's routes at start, and cannot change them. Without its address, they
- * lead nowhere. */
 static int connect_link(void) {
+    has_link = true;
     return interface_set_address(GUEST_DEVICE, GUEST_ADDRESS, GUEST_LINK_BITS, true);
 }
 
+/* runsc takes the link's address and routes at each start and restore. Without the address, the
+ * routes lead nowhere. */
+static void repair(void) {
+    if (!has_link)
+        interface_set_address(GUEST_DEVICE, GUEST_ADDRESS, GUEST_LINK_BITS, false);
+}
+
+/* A checkpoint holds no file of the host's, and may be restored under another release of mayfly. So
+ * the agent runs from a copy in memory. Returns only if it fails. */
+static int run_from_memory(void) {
+    AUTO_CLOSE int file = open(AGENT_IN_GUEST, O_RDONLY | O_CLOEXEC),
+                   copy = memfd_create(program_invocation_short_name, MFD_CLOEXEC);
+    ssize_t count;
+    while ((count = sendfile(copy, file, NULL, GIB)) > 0) {
+    }
+    if (count == 0 && umount2(AGENT_IN_GUEST, MNT_DETACH) == 0 && unlink(AGENT_IN_GUEST) == 0)
+        fexecve(copy, (char *[]){program_invocation_short_name, (char *)AGENT_GVISOR_ARGUMENT, NULL},
+                environ);
+    return log_errno("cannot run from memory");
+}
+
 static int boot(void) {
+    if (access(AGENT_IN_GUEST, F_OK) == 0)
+        return run_from_memory();
+    prctl(PR_SET_NAME, program_invocation_short_name);
     umask(022);
-    if (mkdir(AGENT_RUN_DIR, 0711) < 0)
-        return log_errno("cannot make %s", AGENT_RUN_DIR);
-    if (interface_set_address(GUEST_DEVICE, GUEST_ADDRESS, GUEST_LINK_BITS, false) < 0)
-        return log_errno("cannot take the address from " GUEST_DEVICE);
-    return needs_shim() ? preload_shim() : 0;
+    return mkdir(AGENT_RUN_DIR, 0711) < 0 ? log_errno("cannot make %s", AGENT_RUN_DIR) : 0;
 }
 
-static int listen_on_input(void) {
-    return STDIN_FILENO;
+static void on_notice(enum notice notice) {
+    if (notice == NOTICE_STARTED)
+        multiplexer_notify(NOTICE_READY);
+    if (notice == NOTICE_OUT_OF_MEMORY) {
+        oom_kill();
+        multiplexer_notify(NOTICE_KILLED);
+    }
 }
 
-static int receive_connection(int listener) {
-    struct message_fds files;
-    if (message_receive(listener, &(char){0}, 1, &files) < 0 || files.count != 1)
-        return -1;
-    fcntl(files.fds[0], F_SETFL, O_NONBLOCK);
-    return files.fds[0];
+static int listen_to_keeper(void) {
+    static const struct multiplexer_owner owner = {on_notice, connection_add};
+    return multiplexer_start(STDIN_FILENO, &owner) < 0 ? log_errno("cannot hear the keeper") : 0;
 }
 
-const struct platform gvisor_platform = {&marked_trees,      false,       boot, listen_on_input,
-                                         receive_connection, connect_link};
+const struct platform gvisor_platform = {false, boot, listen_to_keeper, connect_link,
+                                         .repair = repair};

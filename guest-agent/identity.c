@@ -28,15 +28,12 @@ static const char *const covers[][2] = {
     {AGENT_RUN_DIR "/boot-id", BOOT_ID_FILE},
 };
 
-static bool repairs_kernel;
-
-int identity_prepare(bool has_own_kernel) {
-    repairs_kernel = has_own_kernel;
+int identity_prepare(void) {
     for (size_t i = 0; i < ARRAY_SIZE(covers); i++) {
         /* In case the image has none. */
         AUTO_CLOSE int made = open(covers[i][1], O_RDONLY | O_CREAT | O_CLOEXEC, 0644);
-        if (has_own_kernel && (mknod(covers[i][0], S_IFREG | 0644, 0) < 0 ||
-                               mount(covers[i][0], covers[i][1], NULL, MS_BIND, NULL) < 0))
+        if (mknod(covers[i][0], S_IFREG | 0644, 0) < 0 ||
+            mount(covers[i][0], covers[i][1], NULL, MS_BIND, NULL) < 0)
             return log_errno("cannot cover %s", covers[i][1]);
     }
     return 0;
@@ -83,7 +80,7 @@ static int renumber_machine(void) {
     random_uuid(machine);
     random_uuid(boot);
     int result = write_text(AT_FDCWD, MACHINE_ID_FILE, "%s\n", machine);
-    return result < 0 || !repairs_kernel
+    return result < 0
                ? result
                : write_text(AT_FDCWD, BOOT_ID_FILE, "%.8s-%.4s-%.4s-%.4s-%.12s\n", boot, boot + 8,
                             boot + 12, boot + 16, boot + 20);
@@ -92,14 +89,14 @@ static int renumber_machine(void) {
 int identity_set_clock(const json_t *request, struct failure *failure) {
     uint64_t time = json_get_integer(request, "time_us");
     struct timespec now = {(time_t)(time / SECOND), (long)(time % SECOND * 1000)};
-    return repairs_kernel && clock_settime(CLOCK_REALTIME, &now) < 0
+    return platform->has_own_kernel && clock_settime(CLOCK_REALTIME, &now) < 0
                ? fail_errno(failure, "cannot set the clock")
                : 0;
 }
 
 int identity_repair(const json_t *request, struct failure *failure) {
     /* The seed comes first: the names are drawn from it. */
-    int result = repairs_kernel ? reseed(json_get_string(request, "seed")) : 0;
+    int result = platform->has_own_kernel ? reseed(json_get_string(request, "seed")) : 0;
     if (result < 0)
         return fail_because(failure, result, "cannot reseed the kernel");
     if (!json_get_bool(request, "is_resumed"))

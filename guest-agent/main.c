@@ -1,7 +1,6 @@
 /* mayfly-agent: PID 1 of every guest. It serves the core's operations, one per connection, from a
  * single loop that sleeps for good while there is nothing to do. If it exits, the session ends. */
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -32,6 +31,8 @@ static void operation_repair(struct connection *connection, json_t *request) {
     struct failure failure;
     if (!json_get_bool(request, "is_resumed"))
         interpreters_reseed();
+    if (platform->repair)
+        platform->repair();
     if (identity_repair(request, &failure) < 0)
         connection_refuse(connection, &failure);
     else
@@ -39,7 +40,7 @@ static void operation_repair(struct connection *connection, json_t *request) {
 }
 
 static int limit_processes(const json_t *request, struct failure *failure) {
-    int result = trees->limit_processes(json_get_integer(request, "processes"));
+    int result = trees_limit_processes(json_get_integer(request, "processes"));
     return result < 0 ? fail_because(failure, result, "cannot limit processes") : 0;
 }
 
@@ -128,12 +129,9 @@ static void on_child(struct watch *watch, uint32_t events) {
     if (read(watch->fd, &signal, sizeof signal) < 0)
         return;
     int status;
-    struct rusage usage;
-    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         interpreters_on_child(pid, status);
-        processes_on_child(pid, status,
-                           (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
-                               usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
+        processes_on_child(pid, status);
     }
 }
 
@@ -174,13 +172,12 @@ int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     if (argc > 1 && equal(argv[1], AGENT_GVISOR_ARGUMENT))
         platform = &gvisor_platform;
-    trees = platform->trees;
-    if (platform->boot() < 0 || identity_prepare(platform->has_own_kernel) < 0 ||
-        trees->prepare() < 0 || poller_init() < 0 || watch_children() < 0)
+    if (platform->boot() < 0 || identity_prepare() < 0 ||
+        trees_prepare() < 0 || poller_init() < 0 || watch_children() < 0)
         return EXIT_FAILURE;
     log_info("ready, with protocol %d", AGENT_PROTOCOL_VERSION);
-    int listener = platform->listen();
-    if (listener < 0 || connections_listen(listener, platform->accept, on_request) < 0)
+    connections_serve(on_request);
+    if (platform->listen() < 0)
         return EXIT_FAILURE;
 
     for (;;) {

@@ -13,6 +13,7 @@
 #include "base/interface.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "guest-agent/connection.h"
 #include "guest-agent/platform.h"
 #include "mayfly/agent_protocol.h"
 #include "mayfly/guest_link.h"
@@ -109,6 +110,12 @@ static int start_other_cpus(void) {
     }
 }
 
+static void on_listener(struct watch *watch, uint32_t events) {
+    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0)
+        connection_add(fd);
+}
+
 static int listen_on_vsock(void) {
     if (start_other_cpus() < 0)
         return -EIO;
@@ -124,11 +131,9 @@ static int listen_on_vsock(void) {
     AUTO_CLOSE int knock = socket(AF_VSOCK, type & ~SOCK_NONBLOCK, 0);
     address.svm_cid = VMADDR_CID_HOST;
     (void)connect(knock, (struct sockaddr *)&address, sizeof address);
-    return listener;
-}
-
-static int accept_connection(int listener) {
-    return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    static struct watch watch = {.ready = on_listener};
+    watch.fd = listener;
+    return watch_set(&watch, EPOLLIN);
 }
 
 static int connect_link(void) {
@@ -141,5 +146,4 @@ static int connect_link(void) {
 
 const struct platform *platform = &microvm_platform;
 
-const struct platform microvm_platform = {&cgroup_trees,     true,         boot,    listen_on_vsock,
-                                          accept_connection, connect_link, &overlay};
+const struct platform microvm_platform = {true, boot, listen_on_vsock, connect_link, &overlay};

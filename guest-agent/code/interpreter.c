@@ -24,7 +24,6 @@ enum {
 /* Results leave room for an error, and both leave room for the exit. */
 #define RESULTS_BUDGET (AGENT_RESULTS_MAX - 4 * MIB)
 #define ERRORS_BUDGET (AGENT_RESULTS_MAX - 3 * MIB)
-#define CLOCK_TICK (10 * MILLISECOND)
 
 static struct link interpreters = LIST_INITIALIZER(interpreters);
 static unsigned clones_made;
@@ -40,26 +39,6 @@ static void remember(struct interpreter *interpreter, const struct surroundings 
         given->account, json_incref(given->environment), copy_string(given->cwd)};
 }
 
-/* Fields 14 to 17 are its own times, and those of the children that it has waited for. */
-static uint64_t read_cpu_time(pid_t pid) {
-    char path[32], text[512] = "";
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    read_text(AT_FDCWD, path, text, sizeof text);
-    char *rest = strrchr(text, ')');
-    uint64_t ticks = 0;
-    for (int field = 2; field <= 17 && rest; field++) {
-        const char *word = strsep(&rest, " ");
-        ticks += field >= 14 ? strtoull(word, NULL, 10) : 0;
-    }
-    return ticks * CLOCK_TICK;
-}
-
-static struct tree_usage measure(const struct interpreter *interpreter) {
-    struct tree_usage usage = {platform->has_own_kernel ? 0 : read_cpu_time(interpreter->pid)};
-    trees->measure(interpreter->tree, &usage);
-    return usage;
-}
-
 static void drop_unread_input(const struct interpreter *interpreter) {
     int waiting = 0;
     AUTO_BUFFER struct buffer unread = {0};
@@ -73,7 +52,7 @@ static void end_cell(struct interpreter *interpreter, int status) {
         output_pipe_detach(&interpreter->outputs[i]);
     input_pipe_close(&cell->input);
     drop_unread_input(interpreter);
-    const struct tree_usage before = interpreter->usage_before, now = measure(interpreter);
+    const struct tree_usage before = interpreter->usage_before, now = tree_measure(interpreter->tree);
     cell->usage = (struct tree_usage){now.cpu_time - MIN(before.cpu_time, now.cpu_time),
                                       now.oom_kills - before.oom_kills};
     exec_end(cell, status);
@@ -254,7 +233,7 @@ int interpreter_run(struct interpreter *interpreter, struct exec *exec, const js
     interpreter->has_served |= !json_get_string(request, "flags");
     interpreter->cell = exec;
     interpreter->events_size = 0;
-    interpreter->usage_before = measure(interpreter);
+    interpreter->usage_before = tree_measure(interpreter->tree);
     for (size_t i = 0; i < ARRAY_SIZE(interpreter->outputs); i++)
         interpreter->outputs[i].history = &exec->history;
     if (!exec->input.closing || exec->input.queued.size > 0)
@@ -266,7 +245,7 @@ int interpreter_run(struct interpreter *interpreter, struct exec *exec, const js
 
 void interpreter_signal(struct interpreter *interpreter, int signal) {
     if (signal == SIGKILL)
-        trees->kill(interpreter->tree);
+        tree_kill(interpreter->tree);
     if (!interpreter->is_dead)
         kill(-interpreter->pid, signal);
 }
@@ -319,7 +298,7 @@ void interpreters_settle(void) {
         if (interpreter->events.fd >= 0)
             watch_set(&interpreter->events, is_congested ? 0 : EPOLLIN);
         if (interpreter->is_released && interpreter->is_dead &&
-            trees->is_empty(interpreter->tree) && trees->remove(interpreter->tree))
+            tree_is_empty(interpreter->tree) && tree_remove(interpreter->tree))
             free_interpreter(interpreter);
     }
 }

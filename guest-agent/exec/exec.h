@@ -28,8 +28,6 @@ struct runner {
     /* In each turn of the loop, also after a failed start: whether it has let go of `work`. */
     bool (*settle)(struct exec *exec);
     int (*resize)(struct exec *exec, const json_t *size);
-    /* In place of queueing input as it is. */
-    void (*feed)(struct exec *exec, const char *data, size_t size);
 };
 
 struct exec {

@@ -134,8 +134,6 @@ static void feed_input(struct connection *connection, const struct frame *frame)
         connection_succeed(connection, json_object());
     } else if (input->closing) {
         refuse_closed_input(connection);
-    } else if (feed->exec->runner->feed) {
-        feed->exec->runner->feed(feed->exec, frame->data, frame->size);
     } else {
         buffer_append(&input->queued, frame->data, frame->size);
     }
@@ -240,5 +238,5 @@ void operation_exits(struct connection *connection, json_t *request) {
 }
 
 void operation_limits(struct connection *connection, json_t *request) {
-    connection_succeed(connection, json_pack("{s:I}", "hits", (json_int_t)trees->limit_hits()));
+    connection_succeed(connection, json_pack("{s:I}", "hits", (json_int_t)trees_limit_hits()));
 }

@@ -45,7 +45,7 @@ static int open_terminal(struct process *process, struct spawn *spawn, const jso
     int result = terminal_open(&process->terminal, size, spawn->account, &spawn->fds[STDIN_FILENO]);
     if (result < 0)
         return result;
-    spawn->terminal = &process->terminal;
+    spawn->has_terminal = true;
     return pipes_use_terminal(&process->exec->input, &process->outputs[0],
                               process->terminal.master);
 }
@@ -84,7 +84,7 @@ static void send_signal(struct exec *exec, int signal) {
     signal = signal == SIGNAL_TIMEOUT ? SIGKILL : signal;
     if (signal == SIGKILL) {
         process->killed = true;
-        trees->kill(process->tree);
+        tree_kill(process->tree);
     }
     kill(-exec->pid, signal);
 }
@@ -93,20 +93,10 @@ static int resize(struct exec *exec, const json_t *size) {
     return terminal_resize(&((struct process *)exec->work)->terminal, size);
 }
 
-static void feed(struct exec *exec, const char *data, size_t size) {
-    const struct terminal *terminal = &((struct process *)exec->work)->terminal;
-    if (terminal->master >= 0)
-        terminal_type(terminal, &exec->input.queued, data, size);
-    else
-        buffer_append(&exec->input.queued, data, size);
-}
-
-void processes_on_child(pid_t pid, int status, uint64_t cpu_time) {
+void processes_on_child(pid_t pid, int status) {
     LIST_FOR_EACH (struct process, process, &processes, link) {
-        if (process->exec->pid == pid && process->exec->phase == EXEC_RUNNING) {
-            process->exec->usage.cpu_time = cpu_time;
+        if (process->exec->pid == pid && process->exec->phase == EXEC_RUNNING)
             exec_end(process->exec, status);
-        }
     }
 }
 
@@ -115,14 +105,14 @@ static bool conclude(struct exec *exec) {
     struct process *process = exec->work;
     if (process->has_concluded)
         return true;
-    if (process->killed && !trees->is_empty(process->tree) &&
+    if (process->killed && !tree_is_empty(process->tree) &&
         monotonic_now() < exec->ended + KILL_PATIENCE)
         return false;
     for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++)
         output_pipe_detach(&process->outputs[i]);
     if (process->outputs[0].is_terminal)
         output_pipe_close(&process->outputs[0]);
-    trees->measure(process->tree, &exec->usage);
+    exec->usage = tree_measure(process->tree);
     return process->has_concluded = true;
 }
 
@@ -136,7 +126,7 @@ static bool settle(struct exec *exec) {
     /* Not before: many programs close their end just before they exit, and would be hung up on. */
     terminal_close(&process->terminal);
     command_free(&process->command);
-    if (is_open || !trees->remove(process->tree))
+    if (is_open || !tree_remove(process->tree))
         return false;
     list_remove(&process->link);
     json_decref(process->request);
@@ -144,7 +134,7 @@ static bool settle(struct exec *exec) {
     return true;
 }
 
-const struct runner process_runner = {start, send_signal, conclude, settle, resize, feed};
+const struct runner process_runner = {start, send_signal, conclude, settle, resize};
 
 static void add_origin(json_t *item, const struct process *process, size_t *room) {
     static const char *const names[] = {"command", "login", "argv", "env", "cwd", "tag"};

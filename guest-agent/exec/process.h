@@ -6,6 +6,6 @@
 
 extern const struct runner process_runner;
 
-void processes_on_child(pid_t pid, int status, uint64_t cpu_time);
+void processes_on_child(pid_t pid, int status);
 
 request_handler operation_list_processes;

@@ -8,6 +8,7 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "guest-agent/exec/terminal.h"
 #include "guest-agent/exec/trees.h"
 #include "guest-agent/platform.h"
 
@@ -46,7 +47,7 @@ static int prepare_child(const struct spawn *spawn, struct failure *failure) {
     for (int i = 0; i < SPAWN_FDS; i++)
         if (spawn->fds[i] >= 0 && dup2(spawn->fds[i], i) < 0)
             return fail_errno(failure, "cannot pass descriptor %d", i);
-    if (spawn->terminal && terminal_take(spawn->terminal) < 0)
+    if (spawn->has_terminal && terminal_take() < 0)
         return fail_errno(failure, "cannot take the terminal");
     if (account_become(spawn->account) < 0)
         return fail_errno(failure, "cannot become %s", spawn->account->name);
@@ -92,7 +93,7 @@ pid_t spawn_process(const struct spawn *spawn, struct failure *failure) {
     AUTO_CLOSE int complaint = ends[1];
 
     keep_to_first_cpu(true);
-    pid_t pid = trees->fork(spawn->tree);
+    pid_t pid = tree_fork(spawn->tree);
     if (pid == 0)
         run_child(spawn, complaint);
     close_fd(&complaint);

@@ -3,7 +3,6 @@
 
 #include "base/account.h"
 #include "base/json.h"
-#include "guest-agent/exec/terminal.h"
 
 #define SPAWN_FDS 6
 #define SPAWN_NO_FDS .fds = {-1, -1, -1, -1, -1, -1}
@@ -15,7 +14,7 @@ struct spawn {
     const struct account *account;
     uint64_t tree;
     int fds[SPAWN_FDS];              /* become descriptors 0 to 5, where they are not -1 */
-    const struct terminal *terminal; /* if the first of them is one, and serves as output too */
+    bool has_terminal; /* if the first of them is one, and serves as output too */
 };
 
 /* Closes its descriptors. */

@@ -5,6 +5,7 @@
 #include <archive_entry.h>
 #include <fcntl.h>
 
+#include "base/change_archive.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -19,12 +20,6 @@
 /* The start of the upload, read ahead to tell its format. */
 static struct buffer lead;
 static bool is_gzip;
-
-int fail_archive(struct failure *failure, struct archive *archive, const char *what) {
-    int error = archive_errno(archive);
-    return fail(failure, error == ENOSPC || error == EACCES ? -error : -EINVAL, "%.200s: %s", what,
-                error == ENOSPC ? "the disk is full" : archive_error_string(archive) ?: "damaged");
-}
 
 static la_ssize_t send_piece(struct archive *archive, void *unused, const void *data, size_t size) {
     return channel_send(data, size) < 0 ? -1 : (la_ssize_t)size;
@@ -126,24 +121,6 @@ static int open_upload(struct archive *reader, struct failure *failure) {
     return status == ARCHIVE_OK
                ? 0
                : fail_archive(failure, reader, "the body is no tar, tar.gz or zip");
-}
-
-int archive_unpack_entry(struct archive *reader, struct archive *disk, struct archive_entry *entry,
-                         struct failure *failure) {
-    const char *name = archive_entry_pathname(entry) ?: "an entry with an unreadable name";
-    if (archive_write_header(disk, entry) < ARCHIVE_WARN)
-        return fail_archive(failure, disk, name);
-
-    const void *data;
-    size_t size;
-    la_int64_t offset;
-    int status;
-    while ((status = archive_read_data_block(reader, &data, &size, &offset)) == ARCHIVE_OK)
-        if (archive_write_data_block(disk, data, size, offset) < 0)
-            return fail_archive(failure, disk, name);
-    if (status != ARCHIVE_EOF)
-        return fail_archive(failure, reader, name);
-    return archive_write_finish_entry(disk) < ARCHIVE_WARN ? fail_archive(failure, disk, name) : 0;
 }
 
 int archive_unpack_here(struct failure *failure) {

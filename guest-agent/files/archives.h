@@ -11,8 +11,5 @@ int archive_pack_here(struct failure *failure);
 /* Unpacks a tar, a tar.gz or a zip. No entry can land outside the folder. */
 int archive_unpack_here(struct failure *failure);
 
-/* The parts that workspace snapshots share. */
+/* For workspace snapshots too. */
 void archive_open_channel(struct archive *tar);
-int archive_unpack_entry(struct archive *reader, struct archive *disk, struct archive_entry *entry,
-                         struct failure *failure);
-int fail_archive(struct failure *failure, struct archive *archive, const char *what);

@@ -2,6 +2,8 @@
  * is only a /proc of its own, a few harmless devices, and /tmp. */
 #pragma once
 
+#include <stdint.h>
+
 /* The guest's root: the image, under a private disk. */
 #define JAIL_GUEST_ROOT "/guest"
 /* Its two layers, read-only, from which the keeper tells what has changed. */
@@ -10,14 +12,18 @@
 /* Followed by its index: each of the session's volumes. */
 #define JAIL_VOLUME_PREFIX "/volume-"
 #define JAIL_RUNSC "/runsc"
+/* The programs that runsc looks for beside itself. */
+#define JAIL_SIDECARS "/gvisor-bin"
 #define JAIL_AGENT "/agent"
-#define JAIL_SHIM "/shim"
 /* The counters of the jail's own cgroup, where the host has them. */
 #define JAIL_MEMORY_EVENTS "/memory-events"
+#define JAIL_MEMORY_STATISTICS "/memory-statistics"
 #define JAIL_TASK_EVENTS "/task-events"
+/* Its limit is this much above the session's size: keeper/memory_watch.h. */
+#define JAIL_SPARE_MEMORY ((uint64_t)128 << 20)
 
-/* Under gVisor the agent has this argument, and its standard input is a SOCK_SEQPACKET socket on
- * which each connection from the core arrives as a descriptor. */
+/* Under gVisor the agent has this argument, and its standard input is a SOCK_SEQPACKET socket to
+ * the keeper: base/multiplexer.h. */
 #define AGENT_GVISOR_ARGUMENT "--gvisor"
-/* Where the guest has guest-shim/old_gvisor.c, built. */
-#define GUEST_SHIM "/run/mayfly-old-gvisor.so"
+/* Until it has started. */
+#define AGENT_IN_GUEST "/run/mayfly-agent"

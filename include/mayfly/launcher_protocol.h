@@ -46,6 +46,10 @@ enum launcher_operation {
     /* Of all that is in a slot. */
     LAUNCHER_FREEZE,
     LAUNCHER_THAW,
+    /* Sets a gVisor jail's limit as for that size. -EBUSY if it uses more. */
+    LAUNCHER_LIMIT_MEMORY,
+    /* The reply carries an empty file system of that size for a gVisor jail, mounted nowhere. */
+    LAUNCHER_MAKE_SPOOL,
     LAUNCHER_OPERATION_COUNT,
 
     /* Messages that the launcher sends unasked. */
@@ -75,6 +79,7 @@ struct launcher_request {
     uint64_t image_device, image_inode; /* of its folder */
     uint64_t volumes[VMM_VOLUMES_MAX];  /* parcels; zero ends the list */
     uint64_t processes;
+    uint64_t runsc_release; /* zero, unless it is an earlier one than the config names */
     struct disk_rate disk_rate;
     /* For the wall alone. */
     struct wall_hole holes[WALL_HOLES_MAX];

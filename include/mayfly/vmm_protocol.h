@@ -1,7 +1,7 @@
 /* What the core and a VMM say to each other, over the VMM's SOCK_SEQPACKET control socket.
  *
- * Under gVisor the keeper stands in for the VMM, and takes only VMM_BOOT and
- * VMM_LIST_CHANGES.
+ * Under gVisor the keeper stands in for the VMM, and takes only VMM_BOOT, VMM_RESTORE, VMM_CAPTURE
+ * and VMM_LIST_CHANGES.
  *
  * A VMM outlives the core that started it and accepts a new control connection at any time, so
  * every message carries the version. The VMM opens no file: all arrive as descriptors. */
@@ -51,22 +51,23 @@ struct disk_rate {
 
 /* The machine will be saved as a base. */
 #define VMM_FLAG_SAVABLE 1u
-/* For the keeper: runsc has the systrap platform. */
-#define VMM_FLAG_SYSTRAP 2u
 /* For a capture: all that differs from the base, and not only from the last layer. */
 #define VMM_FLAG_WHOLE 4u
 /* For a resume: the capture just made has become a layer. */
 #define VMM_FLAG_SEALED 8u
 /* For a restore: the layer has lazy extents. */
 #define VMM_FLAG_LAZY 16u
+/* For a boot, the bits from here up are the CPU's template: base/cpu_features.h. */
+#define VMM_CPU_TEMPLATE_SHIFT 8
 
 /* The order of the descriptors in each request. */
 enum vmm_start_fd {
     VMM_FD_VSOCK_LISTENER,
     VMM_FD_CONSOLE,
     VMM_FD_KEEPER_COUNT,
-    /* For a keeper, if there are volumes: a file with a JSON array of their paths. */
+    /* For a keeper: a file with a JSON array of the volumes' paths, then a checkpoint's files. */
     VMM_FD_VOLUME_PATHS = VMM_FD_KEEPER_COUNT,
+    VMM_FD_CHECKPOINT,
 
     VMM_FD_IMAGE = VMM_FD_KEEPER_COUNT,
     VMM_FD_DISK,
@@ -91,6 +92,7 @@ enum vmm_save_fd {
 
 enum vmm_capture_fd {
     VMM_FD_CAPTURE_STATE,
+    VMM_FD_CAPTURE_SPOOL = VMM_FD_CAPTURE_STATE, /* for a keeper: from LAUNCHER_MAKE_SPOOL */
     VMM_FD_CAPTURE_STREAM,
     VMM_FD_CAPTURE_COUNT,
 };
@@ -114,6 +116,9 @@ enum vmm_report_kind {
     VMM_STOPPED,      /* the VMM is about to exit, and `text` says why */
     VMM_OVER_QUOTA,   /* the same, because a limit was hit */
     VMM_INCOMPATIBLE, /* the same, because this host cannot run the snapshot */
+    /* From a keeper, unasked and in turn: the jail uses more than its size, and no longer does. */
+    VMM_SHORT_OF_MEMORY,
+    VMM_RELIEVED,
 };
 
 struct vmm_report {

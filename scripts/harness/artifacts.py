@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ class Artifacts:
     isolation: str
     build: Path
     kernel: Path | None
+    runsc: Path | None
     images: Path
     daemon: str = "mayflyd"
 
@@ -27,7 +29,7 @@ class Artifacts:
 def build_programs(preset: str = "release") -> Path:
     """Each checkout has a build tree of its own, in which only what changed is rebuilt."""
     packages.install(packages.BUILD + (packages.UNIT_TESTS if preset != "release" else []))
-    tree = cache.ROOT / f"{preset}-{cache.key_of(str(CHECKOUT))}"
+    tree = cache.ROOT / f"{preset}-{cache.key_of(str(CHECKOUT), packages.RELEASE)}"
     with cache.locked(tree):
         if not (tree / "build.ninja").exists():
             say(f"compiling mayfly ({preset})")
@@ -37,6 +39,8 @@ def build_programs(preset: str = "release") -> Path:
 
 
 def build_kernel() -> Path:
+    if given := os.environ.get("MAYFLY_KERNEL"):
+        return Path(given)
     packages.install(packages.KERNEL)
     script, fragment = RECIPES / "build-kernel", CHECKOUT / "configs/kernel/guest.config"
     version = output_of(["dpkg-query", "--show", KERNEL_SOURCE])
@@ -47,6 +51,17 @@ def build_kernel() -> Path:
         run_step("building the guest kernel", [script, folder, tarball, fragment])
 
     return cache.cached("kernel", cache.key_of(script, fragment, version), make) / "vmlinux"
+
+
+def build_runsc() -> Path:
+    packages.install(packages.GVISOR)
+    script = RECIPES / "build-runsc"
+
+    def make(folder: Path) -> None:
+        say("building gVisor, once: about five minutes of CPU time")
+        run_step("building gVisor", [script, folder])
+
+    return cache.cached("gvisor", cache.key_of(script), make) / "runsc"
 
 
 def build_root(name: str, package_names: list[str]) -> Path:
@@ -89,12 +104,9 @@ def build_images(names: Collection[str] = ()) -> Path:
 
 def build_for(isolation: str, images: Collection[str] = ()) -> Artifacts:
     """Only what that isolation needs: gVisor has no guest kernel."""
-    if isolation == "gvisor":
-        packages.install(packages.GVISOR)
     programs = build_programs()
-    return Artifacts(
-        isolation, programs, build_kernel() if isolation == "kvm" else None, build_images(images)
-    )
+    kernel, runsc = (build_kernel(), None) if isolation == "kvm" else (None, build_runsc())
+    return Artifacts(isolation, programs, kernel, runsc, build_images(images))
 
 
 def build_system() -> Path:
@@ -104,6 +116,6 @@ def build_system() -> Path:
 
     def make(folder: Path) -> None:
         say("building a system for the emulated host, once: about a minute")
-        run_step("building the system", [script, folder, included])
+        run_step("building the system", [script, folder, packages.RELEASE, included])
 
-    return cache.cached("system", cache.key_of(script, included), make) / "disk"
+    return cache.cached("system", cache.key_of(script, packages.RELEASE, included), make) / "disk"

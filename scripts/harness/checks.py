@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from harness import artifacts, cache, packages, tools
+from harness import artifacts, cache, debian13, matrix, packages, tools
 from harness.shell import CHECKOUT, Command, run_main, say
 
 SOURCE_FOLDERS = ".ci configs debian docs guest-agent guest-shim include scripts src tests".split()
@@ -21,7 +21,9 @@ TSC += "--module commonjs --types node --typeRoots".split()
 LINTR = "for (f in commandArgs(TRUE)) if (length(print(lintr::lint(f)))) quit(status = 1)"
 CPUS = len(os.sched_getaffinity(0))
 # Each of pytest's processes has a host of its own, and one of them mostly waits.
-HOSTS = {"gvisor": 5, "kvm": min(CPUS + 1, 4)}
+PROCESSES = {"gvisor": 5, "kvm": min(CPUS + 1, 4)}
+# How much of the end-to-end tests runs, as pytest's options.
+EXTENTS = {"main": ["-m", "main"], "quick": ["--quick"], "usual": [], "thorough": ["--thorough"]}
 
 
 def files(*suffixes: str) -> list[Path]:
@@ -38,15 +40,28 @@ def module(name: str, *arguments: str | Path) -> Command:
     return ["env", "PYTHONPATH=scripts", *PYTHON, f"harness.{name}", *arguments]
 
 
-def end_to_end(isolation: str, *options: str) -> tuple[str, Command]:
-    artifacts.build_for(isolation)
-    command = [*PYTHON, "pytest", "tests/e2e", "-v", "--tb=short", f"--isolation={isolation}"]
+def end_to_end(host: str, *options: str) -> tuple[str, Command]:
+    machine = matrix.MACHINES[host]
+    artifacts.build_for(machine.isolation)
+    machine.fetch()
+    command = [*PYTHON, "pytest", "tests/e2e", "-v", "--tb=short", f"--host={host}"]
     command += ["--dist=loadgroup"] * any(option.startswith("-n") for option in options)
-    return f"end-to-end tests on {isolation}", [*command, *options]
+    return f"end-to-end tests on {host}", [*command, *options]
 
 
-def checks(quick: bool, thorough: bool) -> Iterator[tuple[str, Command]]:
-    python, in_full = files(".py"), ["--thorough"] * thorough
+def on_host(name: str, extent: str, only: str | None = None) -> Iterator[tuple[str, Command]]:
+    if name == matrix.DEBIAN_13 and not packages.IS_DEBIAN_13:
+        options = [f"--{extent}"] * (extent != "usual") + [f"--only={only}"] * bool(only)
+        yield f"all on {name}", debian13.inside("test", f"--host={name}", *options)
+        return
+    for host in [matrix.GVISOR, matrix.AMD] if name == matrix.DEBIAN_13 else [name]:
+        processes = 2 if extent == "main" else PROCESSES[matrix.MACHINES[host].isolation]
+        yield end_to_end(host, *EXTENTS[extent], *(["-k", only] if only else [f"-n{processes}"]))
+
+
+def checks(extent: str) -> Iterator[tuple[str, Command]]:
+    packages.install(packages.LINTERS)
+    python = files(".py")
     yield "clang-format", ["clang-format", "--dry-run", "--Werror", *files(".c", ".h")]
     yield "shfmt", ["shfmt", "--diff", *shell_scripts()]
     yield "shellcheck", ["shellcheck", "--external-sources", *shell_scripts()]
@@ -70,8 +85,8 @@ def checks(quick: bool, thorough: bool) -> Iterator[tuple[str, Command]]:
     ctest: Command = ["ctest", "--test-dir", unit, "--output-on-failure", "--no-tests=error"]
     yield "unit tests", ["env", "LLVM_PROFILE_FILE=/dev/null", *ctest, f"-j{CPUS}"]
     yield "the fuzzers' corpus", module("fuzz", "--replay")
-    yield end_to_end("gvisor", f"-n{HOSTS['gvisor']}", *["--quick"] * quick, *in_full)
-    if quick:
+    yield from on_host(matrix.GVISOR, extent)
+    if extent == "quick":
         say("skipped, because of --quick: clang-tidy, the proofs, and all that needs KVM")
         return
 
@@ -79,7 +94,9 @@ def checks(quick: bool, thorough: bool) -> Iterator[tuple[str, Command]]:
     yield "clang-tidy", module("tidy", release, *sorted(set(files(".c")) - set(apart)))
     yield "clang-tidy, on the unit tests and their like", module("tidy", unit, *apart)
     yield "proofs", module("proofs")
-    yield end_to_end("kvm", f"-n{HOSTS['kvm']}", *in_full)
+    for name in matrix.NAMES[1:]:
+        is_whole = extent == "thorough" or name == matrix.fastest("kvm")
+        yield from on_host(name, extent if is_whole else "main")
     yield "counts on the fast paths", module("bench.guard")
 
 
@@ -103,19 +120,30 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="scripts/test", description="Installs what is missing, builds, and runs every check."
     )
-    parser.add_argument(
-        "--quick", action="store_true", help="no clang-tidy, proof, KVM or slow test"
-    )
-    parser.add_argument("--thorough", action="store_true", help="all tests, at their full counts")
+    extents = parser.add_mutually_exclusive_group()
+    for name, text in (
+        ("quick", "no clang-tidy, proof, KVM or slow test"),
+        ("main", "only the short main job of each host"),
+        ("thorough", "all tests on every host, at their full counts"),
+    ):
+        extents.add_argument(
+            f"--{name}", dest="extent", action="store_const", const=name, help=text
+        )
+    parser.add_argument("--host", choices=matrix.NAMES, help="only end-to-end tests, on this host")
     parser.add_argument("--only", metavar="WORDS", help="only end-to-end tests with this name")
     arguments = parser.parse_args()
+    extent = arguments.extent or "usual"
     os.chdir(CHECKOUT)
-    packages.install(packages.CHECKS)
-    wanted: Iterable[tuple[str, Command]] = checks(arguments.quick, arguments.thorough)
-    if arguments.only:
-        kinds = ["gvisor"] if arguments.quick else ["gvisor", "kvm"]
-        options = ["-k", arguments.only, *["--thorough"] * arguments.thorough]
-        wanted = (end_to_end(isolation, *options) for isolation in kinds)
+    packages.install(packages.END_TO_END)
+    if arguments.host:
+        hosts = [arguments.host]
+    elif extent == "main":
+        hosts = matrix.NAMES
+    elif arguments.only:
+        hosts = [matrix.GVISOR] + [matrix.fastest("kvm")] * (extent != "quick")
+    else:
+        return run_checks(checks(extent))
+    wanted = (check for host in hosts for check in on_host(host, extent, arguments.only))
     return run_checks(wanted, bool(arguments.only))
 
 

@@ -30,6 +30,7 @@ disk_overcommit = 1000
 
 [guest]
 kernel = {kernel}
+runsc = {runsc}
 images_dir = {artifacts.images}
 start_timeout_s = {start_timeout_s}
 
@@ -67,6 +68,7 @@ class Daemon(Service):
                 scratch=host.scratch,
                 artifacts=artifacts,
                 kernel=artifacts.kernel or "/nonexistent",
+                runsc=artifacts.runsc or "/nonexistent",
                 start_timeout_s=30 * host.slowness,
             )
         )

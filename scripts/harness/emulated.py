@@ -1,136 +1,125 @@
-"""A host with real KVM, on a machine without: QEMU emulates a CPU that has AMD-V.
+"""A host with real KVM, on a machine without: an emulator plays a CPU that can virtualise.
 
-Its root is this machine's own programs, shared over virtio-fs, so there is no image to rebuild. Its
-network reaches nothing; only the ports that are exposed lead in, from loopback.
+Its root is this machine's own programs, shared, so there is no image to rebuild. Its network
+reaches nothing; only the ports that are exposed lead in, from loopback.
 """
 
+import abc
 import base64
-import json
 import shutil
 import socket
 import subprocess
 import threading
+from dataclasses import dataclass
 from io import BufferedRWPair
 from pathlib import Path
 
 from harness import cache, packages
-from harness.host import UPLINK, Host
+from harness.host import Host
 from harness.shell import CHECKOUT, Command, Failure, last_lines, output_of, say, wait_until
 
 SCRIPTS = CHECKOUT / "scripts/emulated"
-KERNEL = "linux-image-6.12-cloud-amd64"
 DISK = "8G"
+MORTAL = "setpriv --pdeathsig=KILL"
 START_TIMEOUT_S = 60
 SCRIPT_TIMEOUT_S = 1800
+MODULES = """
+    crc32c_generic ext4 loop overlay squashfs tun veth vhost_net vhost_vsock
+    nft_tproxy nft_reject_inet nft_fib_inet
+""".split()
+ARGUMENTS = "console=ttyS0 quiet panic=-1 no_timer_check net.ifnames=0"
+# Each is slow to emulate. In counted time the kernel's own checks stay on, as on hardware.
+FOR_SPEED = "mitigations=off cgroups=favordynmods"
+# init_on_alloc must stay. QEMU does not see what virtiofsd writes, and only the clearing of a page
+# makes it forget the code that was there before.
+WITHOUT_CHECKS = "audit=0 hardened_usercopy=off"
+# As systemd mounts them.
+AS_INSTALLED = "cgroups=nsdelegate,memory_recursiveprot"
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One of Debian's, for the host."""
+
+    package: str
+    arguments: str = f"{FOR_SPEED} {WITHOUT_CHECKS}"
+
+    def files(self, modules: list[str]) -> tuple[Path, Path]:
+        """The kernel, and an initramfs that loads those modules and the usual ones."""
+        packages.install(packages.EMULATOR)
+        folder, wanted = packages.unpacked(self.package), [*modules, *MODULES]
+        script, init = CHECKOUT / "scripts/artifacts/build-initramfs", SCRIPTS / "mount-root"
+
+        def make(output: Path) -> None:
+            output_of([script, output, folder, init, *wanted])
+
+        made = cache.cached("initramfs", cache.key_of(script, init, str(folder), str(wanted)), make)
+        return folder / "vmlinuz", made / "initramfs"
 
 
 class EmulatedHost(Host):
-    slowness = 4
     address = "10.0.2.15"
+    scratch = Path("/scratch")
 
-    def __init__(
-        self,
-        counted_time: bool = False,
-        has_uplink: bool = False,
-        cpu: str = "max",
-        memory_gib: int = 4,
-        system: Path | None = None,
-    ) -> None:
-        """In counted time, the host's clock advances by 1 ns for each instruction.
-
-        With the disk of a `system`, it boots that. Then only the run folder is shared with it.
-        """
+    def __init__(self, kernel: Kernel, has_uplink: bool, system: Path | None) -> None:
+        """With the disk of a `system`, it boots that. Then only the run folder is shared."""
         super().__init__()
-        self.system = system
-        self.counted_time = counted_time
-        self.slowness *= 5 if counted_time else 1
-        self.has_uplink = has_uplink
-        self.cpu = cpu
-        self.memory = f"{memory_gib}G"
-        self.scratch = Path("/scratch")
+        self.kernel, self.has_uplink, self.system = kernel, has_uplink, system
+        self.disk = self.run_dir / "disk"
         self.processes: list[subprocess.Popen[bytes]] = []
         self.channels: list[BufferedRWPair] = []
         self.lock = threading.Lock()
 
+    @abc.abstractmethod
+    def boot(self) -> BufferedRWPair:
+        """Starts the emulator, and returns the channel to the host's init."""
+
     def start(self) -> None:
-        packages.install(packages.EMULATOR)
-        command = self.qemu_command()
         say("starting the emulated host")
         shutil.copy(SCRIPTS / "init", self.run_dir)
-        disk = self.run_dir / "disk"
         if self.system:
-            output_of(["cp", "--sparse=always", self.system, disk])
+            output_of(["cp", "--sparse=always", self.system, self.disk])
         else:
-            output_of(["/sbin/mke2fs", "-qt", "ext4", "-O^has_journal", disk, DISK])
-
-        self.spawn(["unshare", "--mount", SCRIPTS / "share-root", self.run_dir, cache.ROOT])
-        self.await_socket("root.sock")
-        self.spawn(command)
-        self.monitor, self.shell = self.connect("monitor.sock"), self.connect("shell.sock")
-        self.read_line(self.monitor)
-        self.ask_monitor("qmp_capabilities")
-        self.ask_monitor("cont")
+            output_of(["/sbin/mke2fs", "-qt", "ext4", "-O^has_journal", self.disk, DISK])
+        self.shell = self.boot()
         self.read_line(self.shell)
 
-    def qemu_command(self) -> Command:
-        kernel, run = packages.unpacked(KERNEL), self.run_dir
-        # When it enters or leaves a guest, QEMU can lose sight of a pending interrupt until the
-        # next one. If that was a one-shot timer's, no next one comes, and the host hangs; a
-        # periodic tick always brings one. In counted time, timers cannot race with the CPU.
-        tick = "" if self.counted_time else "nohz=off highres=off"
-        # These are slow to emulate. With ERMS, each byte of a copy would also count as a whole
-        # instruction. The kernel's own checks stay on in counted time, as they would on hardware.
-        cpu = f"{self.cpu},la57=off,erms=off,pku=off,smap=off"
-        lax = "" if self.counted_time else "init_on_alloc=0 audit=0 hardened_usercopy=off"
-        arguments = (
-            f"console=ttyS0 quiet panic=-1 mitigations=off no_timer_check net.ifnames=0 {tick}"
-            f" {lax} rootfstype=virtiofs root=root rw init={run}/init -- {kernel}"
-        )
-        options = [
-            "-nodefaults -no-user-config -display none -no-reboot -S",
-            # With a second CPU, QEMU's emulation of AMD-V crashes the host or its guests.
-            f"-accel tcg -cpu {cpu} -smp 1 -m {self.memory} -machine memory-backend=memory",
-            f"-object memory-backend-memfd,id=memory,size={self.memory},share=on",
-            f"-chardev socket,id=root,path={run}/root.sock",
-            "-device vhost-user-fs-pci,chardev=root,tag=root",
-            f"-drive file={run}/disk,format=raw,if=virtio,cache=unsafe,discard=unmap",
-            "-netdev user,id=net,restrict=on,ipv6=off -device virtio-net-pci,netdev=net,romfile=",
-            f"-chardev socket,id=shell,path={run}/shell.sock,server=on,wait=off",
-            "-device virtio-serial-pci -device virtserialport,chardev=shell",
-            f"-qmp unix:{run}/monitor.sock,server=on,wait=off -serial file:{run}/console.log",
-            "-icount shift=0,sleep=off" if self.counted_time else "",
-        ]
-        if self.has_uplink:
-            options.append(f"-netdev tap,id=wan,ifname={UPLINK},script=no,downscript=no")
-            options.append("-device virtio-net-pci,netdev=wan,romfile=")
-        boot = ["-kernel", str(kernel / "vmlinuz"), "-append", arguments]
-        return ["qemu-system-x86_64", *" ".join(options).split(), *boot]
+    def command_line(self, share: str) -> str:
+        folders = f"run={self.run_dir} artifacts={cache.ROOT}"
+        return f"{ARGUMENTS} {self.kernel.arguments} share={share} {folders}"
 
-    def spawn(self, command: Command) -> None:
+    def sharing_root(self, server: Command) -> Command:
+        return ["unshare", "--mount", SCRIPTS / "share-root", self.run_dir, cache.ROOT, *server]
+
+    def spawn(self, command: Command) -> "subprocess.Popen[bytes]":
         """It does not get the terminal's Ctrl-C, and does not outlive this process."""
         with open(self.run_dir / "emulator.log", "ab") as log:
             self.processes.append(
                 subprocess.Popen(
-                    ["setpriv", "--pdeathsig=KILL", *command],
+                    [*MORTAL.split(), *command],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
                     start_new_session=True,
                 )
             )
+        return self.processes[-1]
 
     def failure(self) -> Failure:
         logs = [self.run_dir / name for name in ("console.log", "emulator.log")]
-        text = "".join(log.read_text(errors="replace") for log in logs if log.exists())
-        return Failure(f"the emulated host has failed:\n{last_lines(text)}")
+        texts = (last_lines(log.read_text(errors="replace")) for log in logs if log.exists())
+        return Failure("\n".join(["the emulated host has failed:", *texts]))
+
+    def require_processes(self) -> None:
+        if any(process.poll() is not None for process in self.processes):
+            raise self.failure()
 
     def await_socket(self, name: str) -> None:
-        """Until it listens, which comes a moment after the file appears."""
+        """Until the last process listens on it, which comes a moment after the file appears."""
 
         def listens() -> bool:
-            if any(process.poll() is not None for process in self.processes):
-                raise self.failure()
-            with open("/proc/thread-self/net/unix", errors="replace") as sockets:
+            self.require_processes()
+            with open(f"/proc/{self.processes[-1].pid}/net/unix", errors="replace") as sockets:
                 path = str(self.run_dir / name)
                 return any(row.endswith(f" {path}\n") and " 00010000 " in row for row in sockets)
 
@@ -154,18 +143,6 @@ class EmulatedHost(Host):
         if not line:
             raise self.failure()
         return line
-
-    def ask_monitor(self, command: str, arguments: dict[str, str] | None = None) -> None:
-        request = json.dumps({"execute": command, "arguments": arguments or {}}).encode()
-        reply = json.loads(self.read_line(self.monitor, request))
-        while "event" in reply:
-            reply = json.loads(self.read_line(self.monitor))
-        if reply.get("return") not in ({}, ""):
-            raise Failure(f"QEMU refused {command}: {reply}")
-
-    def expose(self, port: int) -> None:
-        rule = f"hostfwd_add net tcp:127.0.0.1:{port}-{self.address}:{port}"
-        self.ask_monitor("human-monitor-command", {"command-line": rule})
 
     def plug_in(self) -> str:
         if not self.has_uplink:

@@ -12,6 +12,8 @@ from pathlib import Path
 from harness.shell import Failure, Service
 
 UPLINK = "uplink"
+# Not /tmp by default: it is often in memory, and this holds disks.
+TEMPORARY = Path(os.environ.get("MAYFLY_TMPDIR", "/var/tmp"))
 
 
 def free_port() -> int:
@@ -35,9 +37,7 @@ class Host(Service):
     scratch: Path
 
     def __init__(self) -> None:
-        # Not /tmp by default: it is often in memory, and this holds disks.
-        parent = os.environ.get("MAYFLY_TMPDIR", "/var/tmp")
-        self.run_dir = Path(tempfile.mkdtemp(prefix="mayfly-", dir=parent))
+        self.run_dir = Path(tempfile.mkdtemp(prefix="mayfly-", dir=TEMPORARY))
         self.run_dir.chmod(0o711)
 
     def close(self) -> None:

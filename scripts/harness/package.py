@@ -9,11 +9,20 @@ import tempfile
 from pathlib import Path
 
 from harness import artifacts, packages
+from harness.host import TEMPORARY
 from harness.shell import CHECKOUT, Failure, output_of, run_main, run_step, say
 
 DEFAULT_IMAGE = "python"
-SOURCES = "CMakeLists.txt configs debian docs guest-agent guest-shim include scripts src".split()
-TEMPLATES = CHECKOUT / "debian/image"
+SOURCES = """
+    CHANGELOG.md CMakeLists.txt configs debian docs guest-agent guest-shim include scripts src
+""".split()
+DEBIAN = CHECKOUT / "debian"
+GVISOR_FOLDER = "lib/mayfly/gvisor"
+
+
+def runsc_release() -> Path:
+    """The folder that is named after it."""
+    return artifacts.build_runsc().resolve().parent
 
 
 def build_main(work: Path, output: Path) -> None:
@@ -22,45 +31,68 @@ def build_main(work: Path, output: Path) -> None:
     tree.mkdir()
     output_of(["cp", "-r", *(CHECKOUT / name for name in SOURCES), tree])
     say("building the package mayfly")
-    settings = [f"MAYFLY_KERNEL={kernel}", "DEB_BUILD_OPTIONS=terse"]
-    build = ["dpkg-buildpackage", "--build=binary", "--no-sign"]
+    settings = [f"MAYFLY_KERNEL={kernel}", f"MAYFLY_RUNSC_RELEASE={runsc_release().name}"]
+    build = ["DEB_BUILD_OPTIONS=terse", "dpkg-buildpackage", "--build=binary", "--no-sign"]
     run_step("building the package", ["env", "-C", tree, *settings, *build])
     for package in work.glob("*.deb"):
         shutil.copy(package, output)
 
 
-def build_image(image: Path, work: Path, output: Path) -> None:
-    name, tree = f"mayfly-image-{image.name.replace('@', '-')}", work / image.name
-    changelog = CHECKOUT / "debian/changelog"
-    digest = json.loads((image / "image.json").read_bytes())["digest"].partition(":")[2][:16]
-    values = {
-        "@PACKAGE@": name,
+def pack(tree: Path, templates: Path, values: dict[str, str], output: Path) -> None:
+    """A package of the files in `tree`, which has its name."""
+    changelog = DEBIAN / "changelog"
+    values = values | {
+        "@PACKAGE@": tree.name,
         "@VERSION@": output_of(["dpkg-parsechangelog", "-l", changelog, "-SVersion"]).strip(),
-        "@IMAGE@": image.name,
-        "@DIGEST@": digest,
-        "@KIB@": str((image / "root.squashfs").stat().st_size // 1024),
+        "@KIB@": output_of(["du", "--summarize", "--apparent-size", "-k", tree]).split()[0],
     }
-    control, docs = tree / "DEBIAN", tree / "usr/share/doc" / name
-    installed = tree / "usr/share/mayfly/images" / image.name
-    for folder in control, docs, installed:
-        folder.mkdir(parents=True)
-    for template in TEMPLATES.iterdir():
+    for template in templates.iterdir():
         text = template.read_text()
         for mark, value in values.items():
             text = text.replace(mark, value)
-        target = control / template.name.removeprefix("image.")
+        target = tree / "DEBIAN" / template.name.removeprefix(f"{templates.name}.")
+        if template.name == "lintian-overrides":
+            target = tree / "usr/share/lintian/overrides" / tree.name
+        target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(text)
         target.chmod(0o755 if text.startswith("#!") else 0o644)
 
-    shutil.copyfile(CHECKOUT / "debian/copyright", docs / "copyright")
+    docs = tree / "usr/share/doc" / tree.name
+    docs.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(DEBIAN / "copyright", docs / "copyright")
     (docs / "changelog.gz").write_bytes(gzip.compress(changelog.read_bytes(), mtime=0))
+    output_of(["bash", "-c", 'cd "$0" && find usr -type f -exec md5sum {} + >DEBIAN/md5sums', tree])
+    say(f"building the package {tree.name}")
+    # Lightly, since an image is compressed already.
+    run_step("packing", ["dpkg-deb", "--root-owner-group", "-Zgzip", "-z1", "-b", tree, output])
+
+
+def build_image(image: Path, work: Path, output: Path) -> None:
+    tree = work / f"mayfly-image-{image.name.replace('@', '-')}"
+    digest = json.loads((image / "image.json").read_bytes())["digest"].partition(":")[2][:16]
+    installed = tree / "usr/share/mayfly/images" / image.name
+    installed.mkdir(parents=True)
     for part in "image.json", "root.squashfs":
         shutil.copyfile(image / part, installed / part)
     (installed / "root").symlink_to(f"/var/lib/mayfly-images/{image.name}/{digest}")
-    output_of(["bash", "-c", 'cd "$0" && find usr -type f -exec md5sum {} + >DEBIAN/md5sums', tree])
-    say(f"building the package {name}")
-    # Lightly, since the image is compressed already.
-    run_step("packing", ["dpkg-deb", "--root-owner-group", "-Zgzip", "-z1", "-b", tree, output])
+    pack(tree, DEBIAN / "image", {"@IMAGE@": image.name}, output)
+
+
+def build_runsc(work: Path, output: Path) -> None:
+    release = runsc_release()
+    tree = work / f"mayfly-runsc-{release.name}"
+    shutil.copytree(release, tree / "usr" / GVISOR_FOLDER / release.name)
+    shutil.copytree(release.with_name("licences"), tree / "usr/share/doc" / tree.name / "licences")
+    pack(tree, DEBIAN / "runsc", {"@RELEASE@": release.name}, output)
+
+
+def copy_runsc(folder: Path) -> None:
+    """Earlier releases stay, for what they have saved."""
+    release = runsc_release()
+    if not (folder / release.name).exists():
+        shutil.copytree(release, folder / "draft", dirs_exist_ok=True)
+        (folder / "draft").rename(folder / release.name)
+    output_of(["ln", "--symbolic", "--force", f"{release.name}/runsc", folder / "runsc"])
 
 
 def copy_guest(images: Path, folder: Path) -> None:
@@ -98,7 +130,7 @@ def main() -> int:
         "--guest",
         type=Path,
         metavar="PREFIX",
-        help="no packages: add the guest kernel and the images to what `cmake --install` put there",
+        help="no packages: add the guest kernel, gVisor and the images to an installed build",
     )
     arguments = parser.parse_args()
     images = artifacts.build_images(arguments.image)
@@ -106,14 +138,16 @@ def main() -> int:
         if not (arguments.guest / "bin/mayflyd").exists():
             raise Failure(f"{arguments.guest} has no bin/mayflyd; run `cmake --install` first")
         copy_guest(images, arguments.guest / "share/mayfly")
+        copy_runsc(arguments.guest / GVISOR_FOLDER)
         return 0
 
     packages.install(packages.BUILD + packages.PACKAGING)
     output = arguments.output.resolve()
     made = [] if output.exists() else [output]
     output.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=os.environ.get("MAYFLY_TMPDIR", "/var/tmp")) as work:
+    with tempfile.TemporaryDirectory(dir=TEMPORARY) as work:
         build_main(Path(work), output)
+        build_runsc(Path(work), output)
         for image in images.iterdir():
             build_image(image, Path(work), output)
     if caller := os.environ.get("MAYFLY_CALLER"):

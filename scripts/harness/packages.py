@@ -1,12 +1,16 @@
 """The Debian packages that each job needs, installed when they are first missed."""
 
 import functools
+import platform
 import re
 import subprocess
 from pathlib import Path
 
 from harness import cache
 from harness.shell import CHECKOUT, Failure, output_of, run_step, say
+
+RELEASE = platform.freedesktop_os_release().get("VERSION_CODENAME", "")
+IS_DEBIAN_13 = RELEASE == "trixie"
 
 BUILD = """
     ca-certificates cmake cpio curl e2fsprogs gcc jq libarchive-dev libc6-dev libcurl4-openssl-dev
@@ -17,23 +21,34 @@ BUILD = """
 """.split()
 KERNEL = "bc bison flex libelf-dev linux-source-6.12 make xz-utils".split()
 IMAGES = "mmdebstrap skopeo squashfs-tools squashfs-tools-ng umoci".split()
-GVISOR = ["runsc"]
+GVISOR = "ca-certificates curl gcc libc6-dev unzip".split()
 # With the libraries of HAProxy, which is only unpacked, so that no service starts.
-FLEET = "iproute2 liblua5.3-0 libopentracing-c-wrapper0 openssl".split()
-EMULATOR = "iproute2 kmod qemu-system-common qemu-system-x86".split()
-BENCH = "crun iproute2 openssl procps qemu-system-x86 runsc".split()
+FLEET = "iproute2 libopentracing-c-wrapper0 openssl".split()
+FLEET += ["libjemalloc2", "liblua5.4-0"] if IS_DEBIAN_13 else ["liblua5.3-0"]
+EMULATOR = "busybox-static cpio e2fsprogs iproute2 kmod xz-utils".split()
+QEMU = """
+    build-essential bzip2 libfdt-dev libglib2.0-dev libslirp-dev ninja-build pkgconf python3-venv
+    qemu-system-data seabios
+""".split()
+BOCHS = "build-essential diod genisoimage isolinux seabios socat syslinux-common".split()
+BENCH = "crun iproute2 openssl procps qemu-system-x86".split()
 SYSTEM = """
     ca-certificates curl e2fsprogs etcd-server haproxy jq libarchive13 libc-ares2 libinih1
-    libjansson4 libmicrohttpd12 libsqlite3-0 nftables openssl procps runsc skopeo squashfs-tools
+    libjansson4 libmicrohttpd12 libsqlite3-0 nftables openssl procps skopeo squashfs-tools
     squashfs-tools-ng sudo systemd umoci
 """.split()
+if IS_DEBIAN_13:
+    RENAMED = {"libarchive13": "libarchive13t64", "libmicrohttpd12": "libmicrohttpd12t64"}
+    SYSTEM = [RENAMED.get(name, name) for name in SYSTEM]
 UNIT_TESTS = "clang libclang-rt-dev libcmocka-dev llvm".split()
 PROOFS = ["cadical"]
 PACKAGING = "build-essential debhelper dpkg-dev".split()
-CHECKS = """
-    black clang-format clang-tidy flake8 git iproute2 lintian man-db mypy openssl
-    procps python3-jsonschema python3-pytest python3-pytest-xdist python3-typeshed r-cran-lintr
-    shellcheck shfmt
+LINTERS = """
+    black clang-format clang-tidy flake8 mypy python3-typeshed r-cran-lintr shellcheck shfmt
+""".split()
+END_TO_END = """
+    git iproute2 lintian man-db openssl procps python3-jsonschema python3-pytest
+    python3-pytest-xdist
 """.split()
 
 UNPACK = CHECKOUT / "scripts/artifacts/unpack-package"
@@ -44,6 +59,11 @@ APT = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-o", "DPkg::Lock::Ti
 @functools.cache
 def update_lists() -> None:
     run_step("reading the package lists", [*APT, "update"])
+
+
+def read_lists() -> None:
+    with cache.locked(APT_LOCK):
+        update_lists()
 
 
 def install(packages: list[str]) -> None:
@@ -63,8 +83,7 @@ def unpacked(package: str) -> Path:
 
     def make(folder: Path) -> None:
         say(f"fetching {package}, once")
-        with cache.locked(APT_LOCK):
-            update_lists()
+        read_lists()
         name = package
         if package.startswith("linux-image"):
             found = re.search(r"Depends: (\S+)", output_of(["apt-cache", "depends", package]))
@@ -73,4 +92,4 @@ def unpacked(package: str) -> Path:
             name = found[1]
         run_step(f"fetching {package}", [UNPACK, folder, name])
 
-    return cache.cached("package", cache.key_of(UNPACK, package), make)
+    return cache.cached("package", cache.key_of(UNPACK, package, RELEASE), make)

@@ -12,10 +12,10 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
-from harness import artifacts, fleet
+from harness import artifacts, debian13, fleet, matrix, packages
 from harness.daemon import Daemon
-from harness.emulated import EmulatedHost
 from harness.host import LocalHost
 from harness.internet import Internet, seal
 from harness.s3 import S3
@@ -57,6 +57,9 @@ def parse_arguments() -> argparse.Namespace:
         metavar="N",
         help="start N daemons, etcd, HAProxy and SeaweedFS, with no way out to any network",
     )
+    parser.add_argument(
+        "--host", choices=matrix.NAMES, help=f"which of the tested hosts; {matrix.AMD} if emulated"
+    )
     parser.add_argument("--config", type=Path, metavar="FILE", help="settings to lay over ours")
     parser.add_argument(
         "command",
@@ -68,18 +71,41 @@ def parse_arguments() -> argparse.Namespace:
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     arguments = parser.parse_args(sys.argv[1:split])
     arguments.command += sys.argv[split + 1 :]
+    if arguments.host and arguments.fleet:
+        parser.error("a fleet runs on this machine, so it takes no --host")
+    arguments.host = arguments.host or (matrix.AMD if arguments.emulated else None)
     return arguments
 
 
-def run_command(command: list[str], daemon: Daemon | fleet.Fleet, way: Sequence[str] = ()) -> int:
+def as_caller(command: Sequence[str]) -> list[str]:
     """If the script went through sudo by itself, the command runs as the user who called it."""
+    if not (caller := os.environ.get("MAYFLY_CALLER")):
+        return list(command)
+    user = pwd.getpwuid(int(caller))
+    switch = ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--init-groups"]
+    return [*switch, "--", *command]
+
+
+def callers_path(programs: Path) -> str:
+    return f"{programs}:{os.environ.get('MAYFLY_CALLER_PATH', os.environ.get('PATH', os.defpath))}"
+
+
+def way_back(*namespaces: tuple[str, str]) -> list[str]:
+    """The start of a command that runs where this process is now, wherever it goes later."""
+    way = ["nsenter", f"--wdns={os.getcwd()}"]
+    for option, name in namespaces:
+        fd = os.open(f"/proc/self/ns/{name}", os.O_RDONLY)
+        os.set_inheritable(fd, True)
+        way.append(f"--{option}=/proc/{os.getpid()}/fd/{fd}")
+    return way
+
+
+def run_command(command: list[str], daemon: Daemon | fleet.Fleet, way: Sequence[str] = ()) -> int:
     environment = dict(os.environ, MAYFLY_URL=daemon.url, MAYFLY_TOKEN=daemon.token)
-    path = environment.pop("MAYFLY_CALLER_PATH", environment.get("PATH", os.defpath))
-    environment["PATH"] = f"{daemon.program.parent}:{path}"
-    if caller := environment.pop("MAYFLY_CALLER", None):
-        user = pwd.getpwuid(int(caller))
-        switch = ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--init-groups"]
-        command = [*switch, "--", *command]
+    environment["PATH"] = callers_path(daemon.program.parent)
+    for name in "MAYFLY_CALLER_PATH", "MAYFLY_CALLER":
+        environment.pop(name, None)
+    command = as_caller(command)
     try:
         process = subprocess.Popen([*way, *command], env=environment)
     except OSError as error:
@@ -122,10 +148,7 @@ def run_fleet(arguments: argparse.Namespace, built: artifacts.Artifacts, *overla
     """HAProxy's port and the caller's command stay outside the fleet's namespaces."""
     fleet.fetch()
     listener = socket.create_server(("127.0.0.1", 0))
-    way_out = ["nsenter", f"--wdns={os.getcwd()}"]
-    for option, name in (("net", "net"), ("mount", "mnt")):
-        fd = os.open(f"/proc/self/ns/{name}", os.O_RDONLY)
-        way_out.append(f"--{option}=/proc/{os.getpid()}/fd/{fd}")
+    way_out = way_back(("net", "net"), ("mount", "mnt"))
     seal()
     with contextlib.ExitStack() as stack:
         say(f"starting SeaweedFS, etcd, HAProxy and {arguments.fleet} daemons")
@@ -147,23 +170,40 @@ def run_fleet(arguments: argparse.Namespace, built: artifacts.Artifacts, *overla
     raise Failure("every daemon has stopped")
 
 
+def run_in_debian_13(arguments: argparse.Namespace) -> NoReturn:
+    """The caller's command comes back out, to this system and a client that was built for it."""
+    options = [f"--host={matrix.AMD}"]
+    config = arguments.config and arguments.config.resolve()
+    if config:
+        options.append(f"--config={config}")
+    if arguments.command:
+        path = callers_path(artifacts.build_programs() / "bin")
+        options += ["--", *way_back(("mount", "mnt")), "env", f"PATH={path}"]
+        options += as_caller(arguments.command)
+    command = debian13.inside("run", *options, shared=config and config.parent)
+    os.execvp(command[0], list(command))
+
+
 def choose_isolation(arguments: argparse.Namespace) -> tuple[str, str]:
     """The daemon itself decides, and says why, so that only what it will use is built."""
+    wanted = matrix.MACHINES[arguments.host].isolation if arguments.host else "auto"
     with tempfile.NamedTemporaryFile("w") as default:
-        print(f"isolation = {'kvm' if arguments.emulated else 'auto'}", file=default, flush=True)
+        print(f"isolation = {wanted}", file=default, flush=True)
         configs = [f"--config={path}" for path in (default.name, arguments.config) if path]
         program = artifacts.build_programs() / "bin/mayflyd"
         check = subprocess.run([program, "--check", *configs], capture_output=True, text=True)
     found = re.search(r"isolation: (\w+), since (.*)", check.stdout)
     if not found:
         raise Failure(check.stderr.strip())
-    if arguments.emulated and found[1] == "kvm":
-        return "kvm", "--emulated gives the daemon a host that has it"
-    return found[1], found[2]
+    return found[1], f"the host is {arguments.host}" if found[1] == wanted else found[2]
 
 
 def main() -> int:
     arguments = parse_arguments()
+    if arguments.host == matrix.DEBIAN_13:
+        if not packages.IS_DEBIAN_13:
+            run_in_debian_13(arguments)
+        arguments.host = matrix.AMD
     isolation, reason = choose_isolation(arguments)
     say(f"sessions use {isolation} isolation, since {reason}")
     built = artifacts.build_for(
@@ -172,7 +212,7 @@ def main() -> int:
     overlays = [arguments.config] if arguments.config else []
     if arguments.fleet:
         return run_fleet(arguments, built, *overlays)
-    with EmulatedHost() if arguments.emulated else LocalHost() as host:
+    with matrix.MACHINES[arguments.host].host() if arguments.host else LocalHost() as host:
         say("starting mayflyd, and filling its warm pools")
         with Daemon(host, built, *overlays) as daemon:
             return (

@@ -5,12 +5,13 @@ import os
 import shutil
 from collections.abc import Iterator
 
-from harness import artifacts, packages
+from harness import artifacts, matrix, packages
 from harness.checks import end_to_end, run_checks
 from harness.shell import CHECKOUT, Command, run_main
 
 PARTS = {
     "sessions": "3,000 on gVisor and 1,000 on KVM, with flat memory and descriptors",
+    "lives": "500 sessions in a row on KVM, each with a fork, and none lost",
     "limits": "those that take minutes to reach",
     "kills": "each process, at every step of a create, a snapshot and a delete",
     "threads": "the VMM's and the core's, under ThreadSanitizer",
@@ -24,7 +25,7 @@ def sanitized(preset: str, isolation: str, tests: str) -> tuple[str, Command]:
     # It finds its helpers by its own path.
     daemon = artifacts.build_programs(preset) / "tests/threads/mayflyd"
     shutil.copy(daemon, artifacts.build_programs() / f"bin/mayflyd-{preset}")
-    name, command = end_to_end(isolation, f"--daemon=mayflyd-{preset}", "-n2", "-k", tests)
+    name, command = end_to_end(matrix.fastest(isolation), f"--daemon=mayflyd-{preset}", "-n2", "-k", tests)
     return f"{name}, for {preset}", command
 
 
@@ -32,12 +33,15 @@ def checks(parts: list[str], isolations: list[str]) -> Iterator[tuple[str, Comma
     if "limits" in parts:
         archives = artifacts.build_programs("unit") / "tests/unit/soak_archives"
         yield "the entries of an archive", ["env", "LLVM_PROFILE_FILE=/dev/null", archives]
-        yield end_to_end("gvisor", "--soak", "-m", "soak", "-k", "not test_soak", "-n3")
+        yield end_to_end(matrix.GVISOR, "--soak", "-m", "soak", "-k", "not test_soak", "-n3")
+    if "lives" in parts and "kvm" in isolations:
+        yield end_to_end(matrix.fastest("kvm"), "--soak", "-k", "test_500_lives", "--capture=no")
     for isolation in isolations:
+        host = matrix.fastest(isolation)
         if "sessions" in parts:
-            yield end_to_end(isolation, "--soak", "-k", "test_soak", "--capture=no")
+            yield end_to_end(host, "--soak", "-k", "test_soak", "--capture=no")
         if "kills" in parts:
-            yield end_to_end(isolation, "--thorough", "-k", "test_kills", "-rP")
+            yield end_to_end(host, "--thorough", "-k", "test_kills", "-rP")
         if "addresses" in parts:
             yield sanitized("addresses", isolation, "test_fleet or test_moves")
     if "threads" in parts:
@@ -58,7 +62,7 @@ def main() -> int:
     )
     arguments = parser.parse_args()
     os.chdir(CHECKOUT)
-    packages.install(packages.CHECKS)
+    packages.install(packages.END_TO_END)
     return run_checks(checks(arguments.only, arguments.isolation))
 
 

@@ -26,6 +26,9 @@ NODE = {
     "openssl-3.6.5-h781a0a9_0": "9c1533f1cf784f0e250919c0c9762d0b0e6bc727a79290ffb7cea1ceca1d038c",
 }
 CBMC = "cbmc libc6 libgcc-s1 libstdc++6 minisat zlib1g".split()
+VIRTIOFSD = "virtiofsd libc6 libcap-ng0 libgcc-s1 libseccomp2".split()
+RECIPES = CHECKOUT / "scripts/artifacts"
+NEWER_APT = RECIPES / "newer-apt.sh"
 NPM_MANIFESTS = [CHECKOUT / "tests/sdk" / name for name in ("package.json", "package-lock.json")]
 SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt"
 
@@ -78,17 +81,53 @@ def node_modules() -> Path:
     return cache.cached("npm", cache.key_of(*NPM_MANIFESTS), make) / "node_modules"
 
 
-def cbmc() -> Command:
-    """It needs a newer C library, and so is started by that one's loader."""
-    script = CHECKOUT / "scripts/artifacts/unpack-newer"
+def from_debian_13(wanted: list[str]) -> Path:
+    """The files of those packages. The first names them all."""
+    script = RECIPES / "unpack-newer"
 
     def make(folder: Path) -> None:
-        say("fetching CBMC, once")
-        with cache.locked(packages.APT_LOCK):
-            packages.update_lists()
-        run_step("fetching CBMC", [script, folder, *CBMC])
+        say(f"fetching {wanted[0]}, once")
+        packages.read_lists()
+        run_step(f"fetching {wanted[0]}", [script, folder, *wanted])
 
-    root = cache.cached("cbmc", cache.key_of(script, str(CBMC)), make) / "usr"
+    return cache.cached(wanted[0], cache.key_of(script, NEWER_APT, str(wanted)), make)
+
+
+def with_own_libraries(wanted: list[str], program: str) -> Command:
+    """It needs a newer C library, and so is started by that one's loader."""
+    root = from_debian_13(wanted) / "usr"
     libraries = root / "lib/x86_64-linux-gnu"
     search = f"{libraries}:{root}/lib"
-    return [libraries / "ld-linux-x86-64.so.2", "--library-path", search, root / "bin/cbmc"]
+    return [libraries / "ld-linux-x86-64.so.2", "--library-path", search, root / program]
+
+
+def cbmc() -> Command:
+    return with_own_libraries(CBMC, "bin/cbmc")
+
+
+def virtiofsd() -> Command:
+    return with_own_libraries(VIRTIOFSD, "libexec/virtiofsd")
+
+
+def built_from_source(name: str, needs: list[str], *arguments: Path) -> Path:
+    script = RECIPES / f"build-{name}"
+    packages.install(needs)
+
+    def make(folder: Path) -> None:
+        say(f"building {name}, once: about five minutes of CPU time")
+        packages.read_lists()
+        run_step(f"building {name}", [script, folder, *arguments])
+
+    return cache.cached(name, cache.key_of(script), make) / name
+
+
+def qemu() -> Path:
+    return built_from_source("qemu", packages.QEMU, from_debian_13(["meson"]))
+
+
+def bochs() -> Path:
+    return built_from_source("bochs", packages.BOCHS)
+
+
+def bochs_bios() -> Path:
+    return from_debian_13(["bochsbios"]) / "usr/share/bochs/BIOS-bochs-latest"

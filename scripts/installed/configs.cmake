@@ -3,7 +3,7 @@ cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX NORMALIZE OUTPUT_VARIABLE prefix)
 
 function(install_for_prefix name target)
     file(READ "${configs}/${name}" text)
-    string(REGEX REPLACE "/usr/(share/mayfly|share/doc|bin/mayflyd|libexec/mayfly)" "${prefix}/\\1" text "${text}")
+    string(REGEX REPLACE "/usr/(share/mayfly|share/doc|lib/mayfly|bin/mayflyd|libexec/mayfly)" "${prefix}/\\1" text "${text}")
     message(STATUS "Installing: $ENV{DESTDIR}${target}")
     file(WRITE "$ENV{DESTDIR}${target}" "${text}")
 endfunction()

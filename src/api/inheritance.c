@@ -83,9 +83,10 @@ static const char *find_conflict(const json_t *body, const json_t *old) {
 
 static json_t *plan_from_full(json_t *wanted, const json_t *header, struct session_plan *plan) {
     const json_t *old = json_object_get(header, "settings");
-    if (!isolation_can_capture())
-        return problem_new(NOT_SUPPORTED, "a full snapshot needs KVM, and this host uses %s",
-                           isolation_name());
+    const char *made_under = json_get_string(old, "isolation");
+    if (!equal(made_under, isolation_name()))
+        return problem_new(NOT_SUPPORTED, "this full snapshot needs %s, and this host uses %s",
+                           equal(made_under, "kvm") ? "KVM" : "gVisor", isolation_name());
     if (find_conflict(wanted, old))
         return problem_new(INVALID_REQUEST,
                            "\"%s\": a full snapshot keeps its image, size, disk, process limit and "

@@ -3,6 +3,7 @@
 #include "api/audit.h"
 #include "api/auth.h"
 #include "api/body.h"
+#include "api/checks.h"
 #include "api/contexts.h"
 #include "api/dialect.h"
 #include "api/e2b/routes.h"
@@ -52,6 +53,7 @@ static const struct route routes[] = {
     {"GET", "/openapi.json", get_openapi, .access = ACCESS_PUBLIC},
     {"GET", "/metrics", get_metrics, .access = ACCESS_METRICS},
     {"GET", "/v1/host", get_host, ADMIN},
+    {"GET", "/v1/host/checks", check_host_settings, ADMIN},
     {"POST", "/v1/host/drain", set_drain, ADMIN},
     {"DELETE", "/v1/host/drain", set_drain, ADMIN},
     {"POST", "/v1/host/egress-cut", set_egress_cut, ADMIN},
@@ -108,6 +110,7 @@ static const struct route routes[] = {
     {"POST", SESSION "/fork", fork_session, LIVE_SESSION, .fields = fork_fields},
     {"GET", SESSION "/usage", get_usage, ANY_SESSION},
     {"GET", SESSION "/console", get_console, ANY_SESSION, ADMIN},
+    {"GET", SESSION "/jail", check_session_jail, AWAKE_SESSION, ADMIN},
 
     {"POST", SESSION "/exec", start_exec, AWAKE_SESSION, .fields = exec_fields,
      .body_max = EXEC_BODY_MAX},

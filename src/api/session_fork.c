@@ -84,6 +84,6 @@ static void on_key(struct request *request, struct key_claim *claim, json_t *fir
 }
 
 void fork_session(struct request *request) {
-    if (require_kvm(request, "a fork") && spend_audit(request))
+    if (require_capture(request, "a fork") && spend_audit(request))
         key_take(request, on_key);
 }

@@ -34,12 +34,13 @@ void delete_session(struct request *request) {
 
 const struct field pause_fields[] = {{"store", FIELD_BOOLEAN}, {0}};
 
-bool require_kvm(struct request *request, const char *what) {
+bool require_capture(struct request *request, const char *what) {
     const struct sandbox *sandbox = request->session->sandbox;
-    if (sandbox ? sandbox_can_capture(sandbox) : isolation_can_capture())
+    if (!sandbox || sandbox_can_capture(sandbox))
         return true;
     refuse(request, NOT_SUPPORTED,
-           "%s needs KVM, and this session has gVisor; a workspace snapshot keeps its files", what);
+           "%s needs a session that was started with this host's present isolation and runsc; a "
+           "workspace snapshot keeps its files", what);
     return false;
 }
 
@@ -53,7 +54,7 @@ static void on_moved(void *userdata, const struct failure *failure) {
 
 void pause_session(struct request *request) {
     bool stores = json_get_bool(request->body, "store");
-    if ((!stores || require_kvm(request, "\"store\"")) && spend_audit(request))
+    if ((!stores || require_capture(request, "\"store\"")) && spend_audit(request))
         session_pause(request->session, request->token->id, stores, on_moved, request);
 }
 

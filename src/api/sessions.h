@@ -20,4 +20,4 @@ route_handler create_session, list_sessions, get_session, change_session, delete
 
 json_t *problem_from_creation(const struct creation_result *result);
 /* Returns false, having refused `what`, unless the request's session can be captured. */
-bool require_kvm(struct request *request, const char *what);
+bool require_capture(struct request *request, const char *what);

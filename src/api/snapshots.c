@@ -76,7 +76,7 @@ void take_snapshot(struct request *request) {
     json_t *problem = policy_apply(request->tenant, &ttl, request->body, request->body);
     if (problem)
         reply_problem(request, problem);
-    else if ((!wants_full(request) || require_kvm(request, "a full snapshot")) &&
+    else if ((!wants_full(request) || require_capture(request, "a full snapshot")) &&
              spend_audit(request))
         key_take(request, take);
 }

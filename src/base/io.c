@@ -183,15 +183,8 @@ int remove_tree(const char *path) {
     return result ?: rmdir(path) < 0 ? -errno : 0;
 }
 
-/* Older releases of gVisor lack the system call. */
 void close_from(int first) {
-    AUTO_CLOSEDIR DIR *open_files =
-        close_range(first, ~0u, 0) < 0 ? opendir("/proc/self/fd") : NULL;
-    for (const struct dirent *entry; open_files && (entry = readdir(open_files));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-        if (fd >= first && fd != dirfd(open_files))
-            close(fd);
-    }
+    close_range(first, ~0u, 0);
 }
 
 void random_bytes(void *data, size_t size) {

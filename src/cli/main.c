@@ -29,7 +29,9 @@ static int run_command(int argc, char **argv) {
         print_help(argv[0], name, stdout);
         return EXIT_SUCCESS;
     }
-    result = result ?: client_open(&invocation.client, &failure) ?: verb->run(&invocation, &failure);
+    if (result == 0 && !verb->opens_client)
+        result = client_open(&invocation.client, &failure);
+    result = result ?: verb->run(&invocation, &failure);
     if (result >= 0 && fflush(stdout) != 0)
         result = fail_errno(&failure, "cannot write the output");
     if (result >= 0)

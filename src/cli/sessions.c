@@ -190,7 +190,7 @@ static const struct flag list_flags[] = {
 };
 
 static const struct flag pause_flags[] = {
-    {"store", NULL, "Wait until it is in the store, and takes no memory. It needs KVM."}, {0}};
+    {"store", NULL, "Wait until it is in the store, and takes no memory."}, {0}};
 
 static const struct flag fork_flags[] = {
     {"count", "NUMBER", "How many; 1.", 'n'},
@@ -200,7 +200,7 @@ static const struct flag fork_flags[] = {
 };
 
 static const struct flag snapshot_flags[] = {
-    {"full", NULL, "Keep memory and processes too. It needs KVM."},
+    {"full", NULL, "Keep memory and processes too."},
     {"name", "NAME", "To find it by."},
     {"ttl", "SECONDS", "How long it is kept; a week."},
     {0},
@@ -248,7 +248,7 @@ const struct verb session_verbs[] = {
     {"fork",
      NULL,
      "SESSION",
-     "Copy a running session, and print the copies' ids. It needs KVM.",
+     "Copy a running session, and print the copies' ids.",
      "mayfly fork --count 3 $id",
      1,
      1,

@@ -39,6 +39,7 @@ struct verb {
     int (*run)(struct invocation *invocation, struct failure *failure);
     const struct flag *flags[FLAG_TABLES_MAX];
     int program_at; /* from this argument on, counted from one, nothing is an option of ours */
+    bool opens_client; /* by itself, since it has something to say without a token too */
 };
 
 /* Those that every verb takes. */

@@ -19,14 +19,15 @@
 #define TASKS_PER_SESSION 64
 #define FILES_PER_SESSION 256
 
-static void print_finding(struct findings *findings, enum verdict verdict, const char *topic,
-                          const char *text) {
+/* What only root could find out. */
+static json_t *found_at_start;
+
+static void print_finding(enum verdict verdict, const char *topic, const char *text) {
     static const char *const labels[] = {"ok", "warning", "FAILED"};
     printf("%-8s %s: %s\n", labels[verdict], topic, text);
 }
 
-static void log_finding(struct findings *findings, enum verdict verdict, const char *topic,
-                        const char *text) {
+static void log_finding(enum verdict verdict, const char *topic, const char *text) {
     if (verdict != VERDICT_OK)
         log_message(verdict == VERDICT_FAILURE ? LEVEL_ERROR : LEVEL_WARNING, "%s: %s", topic,
                     text);
@@ -109,32 +110,45 @@ static void check_disk(const char *state_dir, struct findings *findings) {
             is_low ? ". Free 10 GiB, or move state_dir" : "");
 }
 
-bool check_host(const struct config *config) {
-    struct findings findings = {print_finding};
+static const char *check_isolation(const struct config *config, struct findings *findings) {
     struct failure reason;
     const char *name = isolation_choose(&config->isolation, &reason);
-    finding(&findings, VERDICT_OK, "isolation", "%s, since %s", name, reason.text);
-    isolation_check(name, &config->isolation, &findings);
-    check_config(config, &findings);
+    finding(findings, VERDICT_OK, "isolation", "%s, since %s", name, reason.text);
+    isolation_check(name, &config->isolation, findings);
+    return name;
+}
 
+static void check_settings(const struct config *config, struct findings *findings) {
     uint64_t sessions = MIN(config->sessions.max_sessions,
                             (uint64_t)(get_nprocs() * config->sessions.cpu_overcommit));
     check_kernel_limit("kernel.pid_max", "/proc/sys/kernel/pid_max", sessions * TASKS_PER_SESSION,
-                       &findings);
+                       findings);
     check_kernel_limit("fs.file-max", "/proc/sys/fs/file-max", sessions * FILES_PER_SESSION,
-                       &findings);
-    check_sharing(&findings);
-    check_listener(config, &findings);
-    check_disk(config->isolation.state_dir, &findings);
+                       findings);
+    check_sharing(findings);
+    check_listener(config, findings);
+    check_disk(config->isolation.state_dir, findings);
+}
+
+bool check_host(const struct config *config) {
+    struct findings findings = {.report = print_finding};
+    check_isolation(config, &findings);
+    check_config(config, &findings);
+    check_settings(config, &findings);
     return findings.failures == 0;
 }
 
 int require_host(const struct config *config, struct failure *failure) {
-    struct findings findings = {log_finding};
-    const char *name = isolation_choose(&config->isolation, failure);
-    isolation_check(name, &config->isolation, &findings);
+    struct findings findings = {.items = found_at_start = json_array(), .report = log_finding};
+    const char *name = check_isolation(config, &findings);
     return findings.failures == 0
                ? 0
                : fail(failure, -ENOTSUP,
                       "this host cannot run %s sandboxes; `mayflyd --check` says more", name);
+}
+
+json_t *recheck_host(const struct config *config) {
+    struct findings findings = {.items = json_copy(found_at_start)};
+    check_settings(config, &findings);
+    return findings.items;
 }

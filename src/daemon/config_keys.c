@@ -1,5 +1,6 @@
 #include "daemon/config_keys.h"
 
+#include "base/cpu_features.h"
 #include "daemon/config.h"
 #include "mayfly/launcher_protocol.h"
 
@@ -37,7 +38,8 @@ const struct key config_keys[] = {
     {"tls", "key", AT(tls_key), "", {VALUE_FILE}},
 
     {"guest", "kernel", AT(isolation.kernel), "/usr/share/mayfly/vmlinux", {VALUE_PATH}, FIXED},
-    {"guest", "runsc", AT(isolation.runsc), "/usr/bin/runsc", {VALUE_PATH}, FIXED},
+    {"guest", "cpu", AT(isolation.cpu), "host", {VALUE_CHOICE, .words = cpu_template_names}, FIXED},
+    {"guest", "runsc", AT(isolation.runsc), "/usr/lib/mayfly/gvisor/runsc", {VALUE_PATH}, FIXED},
     {"guest", "images_dir", AT(isolation.images_dir), "/usr/share/mayfly/images", {VALUE_PATH},
      FIXED},
     {"guest", "start_timeout_s", AT(isolation.start_timeout_s), "30", {VALUE_NUMBER, 1, 3600}},

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
+#include "api/checks.h"
 #include "api/routes.h"
 #include "base/cleanup.h"
 #include "base/log.h"
@@ -183,6 +184,10 @@ static int require_database(struct failure *failure) {
                 " too, to start afresh and lose all sessions, imports and volumes");
 }
 
+static json_t *check_settings(void) {
+    return recheck_host(&config);
+}
+
 static int start_as_core(struct failure *failure) {
     int result = loop_init();
     if (result < 0)
@@ -211,6 +216,7 @@ static int start_as_core(struct failure *failure) {
     disk_set_reserve(&config.sessions.reserved_disk_bytes);
     upkeep_configure(session_lives_anywhere);
     imports_configure(admission_spare_disk);
+    checks_configure(check_settings);
     connector_start();
     broker_start();
     if (filter_install(equal(isolation_name(), "kvm"), failure) < 0)

@@ -28,6 +28,7 @@ static const int common_calls[] = {
     SCMP_SYS(setsockopt),
     /* OpenSSL's generator, and its locks. */
     SCMP_SYS(getrandom),
+    SCMP_SYS(rt_sigprocmask), /* from glibc 2.41, getrandom begins with it */
     SCMP_SYS(getpid),
     SCMP_SYS(futex),
     /* The time, where the kernel cannot answer without a call. */

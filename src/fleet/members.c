@@ -84,7 +84,7 @@ size_t members_count(void) {
 }
 
 json_t *member_describe(const struct member *member) {
-    static const char *const shown[] = {"url", "zone", "tier", "isolation", "cpu", "version"};
+    static const char *const shown[] = {"url", "zone", "tier", "isolation", "cpu", "features", "runsc", "version"};
     json_t *description =
         json_pack("{s:s, s:s}", "name", member->name, "state", member_state_names[member->state]);
     for (size_t i = 0; i < ARRAY_SIZE(shown); i++)
@@ -93,12 +93,26 @@ json_t *member_describe(const struct member *member) {
     return description;
 }
 
+static bool has_all(const json_t *offered, const json_t *wanted) {
+    size_t found = 0;
+    for (size_t i = 0; i < json_array_size(wanted); i++) {
+        size_t j = 0;
+        while (j < json_array_size(offered) &&
+               !json_equal(json_array_get(offered, j), json_array_get(wanted, i)))
+            j++;
+        found += j < json_array_size(offered);
+    }
+    return found == json_array_size(wanted);
+}
+
 bool member_is_like(const struct member *member, json_t *likeness) {
     const char *name;
     json_t *value;
-    json_object_foreach (likeness, name, value)
-        if (!json_equal(value, json_object_get(member->record, name)))
+    json_object_foreach (likeness, name, value) {
+        const json_t *own = json_object_get(member->record, name);
+        if (!(json_is_array(value) ? has_all(own, value) : json_equal(own, value)))
             return false;
+    }
     return true;
 }
 

@@ -41,7 +41,7 @@ size_t members_count(void);
 json_t *member_describe(const struct member *member);
 
 /* One that takes sessions, by chance and in proportion to its room; or NULL. Its record has all the
- * members of `likeness`, and `spared` does not list it. */
+ * members of `likeness`, an array with at least its items, and `spared` does not list it. */
 const struct member *member_choose(json_t *likeness, const json_t *spared);
 bool member_is_like(const struct member *member, json_t *likeness);
 

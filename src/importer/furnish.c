@@ -10,9 +10,7 @@
 #include "base/text.h"
 #include "importer/trees.h"
 #include "mayfly/agent_protocol.h"
-#include "mayfly/gvisor_jail.h"
 
-#define PRELOADS "/etc/ld.so.preload"
 
 static int provide_folder(const char *path, mode_t mode, const struct account *owner) {
     if (access(path, F_OK) == 0)
@@ -22,15 +20,6 @@ static int provide_folder(const char *path, mode_t mode, const struct account *o
                       chown(path, owner->uid, owner->gid) < 0
                   ? -errno
                   : 0;
-}
-
-/* An image that was built in a gVisor session has it. */
-static int drop_shim(void) {
-    AUTO_BUFFER struct buffer text = {0};
-    char *shim = read_file(PRELOADS, MIB, &text) == 0 ? strstr(text.data, GUEST_SHIM) : NULL;
-    if (shim)
-        memset(shim, '\n', strlen(GUEST_SHIM));
-    return shim ? replace_file(PRELOADS, text.data, text.size, 0644) : 0;
 }
 
 static int furnish_within(const char *user, const char *cwd, struct failure *failure) {
@@ -46,7 +35,7 @@ static int furnish_within(const char *user, const char *cwd, struct failure *fai
         result = result ?: provide_folder(folders[i], 0755, &root);
     for (size_t i = 0; i < ARRAY_SIZE(own_files); i++)
         result = result ?: replace_file(own_files[i], "", 0, 0644);
-    result = result ?: provide_folder(WORKSPACE, 0755, &account) ?: provide_folder(cwd, 0755, &account) ?: drop_shim();
+    result = result ?: provide_folder(WORKSPACE, 0755, &account) ?: provide_folder(cwd, 0755, &account);
     return result < 0 ? fail_because(failure, result, "cannot give it its folders") : 0;
 }
 

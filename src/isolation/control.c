@@ -55,6 +55,9 @@ static int on_report(sd_event_source *source, int fd, uint32_t events, void *use
     else if (report.kind == VMM_STOPPED || report.kind == VMM_OVER_QUOTA ||
              report.kind == VMM_INCOMPATIBLE)
         lose(control, report.text);
+    else if ((report.kind == VMM_SHORT_OF_MEMORY || report.kind == VMM_RELIEVED) &&
+             control->sandbox->backend->note_memory)
+        control->sandbox->backend->note_memory(control->sandbox, report.kind != VMM_RELIEVED);
     else if (report.kind == VMM_DONE && control->callback)
         answer(control, NULL);
     else

@@ -58,7 +58,7 @@ static void on_running(void *userdata, const struct failure *failure) {
               json_pack("{s:s, s:b, s:s, s:I}", "op", "repair", "is_resumed",
                         launch->shape.resumed_id != NULL, "seed", seed_text, "time_us",
                         (json_int_t)(wall_now() - launch->clock_lag)),
-              isolation_settings()->start_timeout_s * SECOND, on_repaired, launch);
+              isolation_settings()->start_timeout_s * SECOND + launch->patience, on_repaired, launch);
 }
 
 static void on_jailed(void *userdata, int error, int unused) {
@@ -124,6 +124,7 @@ static void on_prepared(struct job *job) {
         .image_inode = launch->shape.image->folder_inode,
         .parcel = launch->shape.image->id,
         .processes = launch->shape.processes,
+        .runsc_release = launch->runsc_release,
         .disk_rate = launch->shape.disk_rate,
     };
     for (size_t i = 0; i < MIN(json_array_size(launch->shape.volumes), VMM_VOLUMES_MAX); i++)

@@ -17,6 +17,8 @@ struct launch {
     void (*describe)(struct launch *launch, struct vmm_request *request, struct message_fds *files);
     /* The end, with launch->sandbox to keep or destroy. */
     void (*finished)(struct launch *launch, const struct failure *failure);
+    uint64_t runsc_release; /* as the launcher takes it */
+    uint64_t patience;      /* for the guest's first answer, beyond the usual */
     uint64_t clock_lag; /* how far behind the guest's clock is set */
 
     struct sandbox *sandbox;

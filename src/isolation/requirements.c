@@ -2,29 +2,20 @@
 
 #include <fcntl.h>
 #include <linux/io_uring.h>
-#include <stdarg.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
 #include "base/cleanup.h"
+#include "base/cpu_features.h"
 #include "base/host.h"
 #include "base/io.h"
 #include "base/program.h"
 #include "base/text.h"
 #include "isolation/gvisor/runsc.h"
 #include "mayfly/launcher_protocol.h"
-#include "mayfly/vmm_protocol.h"
 
-void finding(struct findings *findings, enum verdict verdict, const char *topic, const char *format,
-             ...) {
-    char text[768];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    findings->failures += verdict == VERDICT_FAILURE;
-    findings->report(findings, verdict, topic, text);
-}
+/* Debian 12's, and the oldest that is tested. */
+#define LINUX_OLDEST "6.1"
 
 /* The CPU comes first: some hosts have a /dev/kvm without it, which must not even be opened. */
 static int find_kvm(struct failure *failure) {
@@ -94,12 +85,12 @@ static void check_cgroups(bool is_kvm, const struct isolation_settings *settings
     }
 }
 
-static void check_kernel(const char *oldest, struct findings *findings) {
+static void check_kernel(struct findings *findings) {
     struct utsname system;
     uname(&system);
-    if (strverscmp(system.release, oldest) < 0)
+    if (strverscmp(system.release, LINUX_OLDEST) < 0)
         finding(findings, VERDICT_FAILURE, "kernel", "Linux %s is too old. Install %s or later",
-                system.release, oldest);
+                system.release, LINUX_OLDEST);
     else
         finding(findings, VERDICT_OK, "kernel", "Linux %s", system.release);
     if (access(MKE2FS, X_OK) < 0)
@@ -111,6 +102,17 @@ static bool setting_is(const char *path, const char *value) {
     return read_text(AT_FDCWD, path, text, sizeof text) == 0 && equal(text, value);
 }
 
+static void check_cpu(const struct isolation_settings *settings, struct findings *findings) {
+    const struct cpu_features own = features_of_this_cpu(),
+                              wanted = features_for_boot(cpu_template_named(settings->cpu), &own);
+    const struct feature_names missing = features_missing(&wanted, &own);
+    if (*missing.text)
+        finding(findings, VERDICT_FAILURE, "guest cpu",
+                "this CPU lacks %s. Set [guest] cpu to less than %s", missing.text, settings->cpu);
+    else
+        finding(findings, VERDICT_OK, "guest cpu", "%s", settings->cpu);
+}
+
 static void check_kvm(const struct isolation_settings *settings, struct findings *findings) {
     struct failure failure;
     if (find_kvm(&failure) < 0)
@@ -119,6 +121,7 @@ static void check_kvm(const struct isolation_settings *settings, struct findings
                 failure.text);
     else
         finding(findings, VERDICT_OK, "virtualisation", "the CPU has it, and KVM is loaded");
+    check_cpu(settings, findings);
 
     /* Root may be allowed what a VMM is not. */
     AUTO_CLOSE int ring = (int)syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0});
@@ -134,18 +137,14 @@ static void check_kvm(const struct isolation_settings *settings, struct findings
 
 static void check_gvisor(const struct isolation_settings *settings, struct findings *findings) {
     struct failure failure;
-    uint32_t flags;
+    uint64_t release;
     bool has_kvm = find_kvm(&failure) == 0;
     finding(findings, VERDICT_OK, "virtualisation", "gVisor needs none, and %s",
             has_kvm ? "this host could use KVM instead" : failure.text);
-    if (runsc_probe(settings->runsc, &flags, &failure) < 0)
+    if (runsc_probe(settings->runsc, &release, &failure) < 0)
         finding(findings, VERDICT_FAILURE, "runsc", "%s", failure.text);
-    else if (flags & VMM_FLAG_SYSTRAP)
-        finding(findings, VERDICT_OK, "runsc", "its platform is systrap");
     else
-        finding(findings, VERDICT_WARNING, "runsc",
-                "this release has only the ptrace platform. Install a current one, which is faster "
-                "and has later fixes");
+        finding(findings, VERDICT_OK, "runsc", "release %lu, on systrap", release);
 
     if (setting_is("/proc/sys/user/max_user_namespaces", "0\n") ||
         access("/proc/self/ns/user", F_OK) < 0)
@@ -162,6 +161,5 @@ void isolation_check(const char *name, const struct isolation_settings *settings
     bool is_kvm = equal(name, "kvm");
     (is_kvm ? check_kvm : check_gvisor)(settings, findings);
     check_cgroups(is_kvm, settings, findings);
-    /* cgroup.kill; and an overlay on a mount whose ids are mapped. */
-    check_kernel(is_kvm ? "5.15" : "5.19", findings);
+    check_kernel(findings);
 }

@@ -2,22 +2,8 @@
  * `mayflyd --check` use the same ones, so they cannot disagree. */
 #pragma once
 
+#include "isolation/findings.h"
 #include "isolation/sandbox.h"
-
-enum verdict {
-    VERDICT_OK,
-    VERDICT_WARNING,
-    VERDICT_FAILURE,
-};
-
-struct findings {
-    void (*report)(struct findings *findings, enum verdict verdict, const char *topic,
-                   const char *text);
-    unsigned failures;
-};
-
-void finding(struct findings *findings, enum verdict verdict, const char *topic, const char *format,
-             ...) PRINTF_LIKE(4, 5);
 
 /* "kvm" or "gvisor", and why. */
 const char *isolation_choose(const struct isolation_settings *settings, struct failure *ret_reason);

@@ -10,7 +10,7 @@
 #include "isolation/control.h"
 #include "isolation/folder.h"
 #include "isolation/headroom.h"
-#include "isolation/kvm/capture.h"
+#include "isolation/capture.h"
 #include "isolation/kvm/origins.h"
 #include "isolation/requirements.h"
 #include "isolation/slots.h"
@@ -74,12 +74,17 @@ bool isolation_needs_trees(void) {
     return backend->needs_unpacked_images;
 }
 
-bool isolation_can_capture(void) {
-    return backend->can_capture;
+bool sandbox_can_capture(const struct sandbox *sandbox) {
+    return sandbox->backend == backend && (backend == &kvm_backend || sandbox->gvisor.runsc_release);
 }
 
-bool sandbox_can_capture(const struct sandbox *sandbox) {
-    return sandbox->backend->can_capture && backend->can_capture;
+bool sandbox_gateway_is_frozen(const struct sandbox *sandbox) {
+    return sandbox->still_since && sandbox->backend->thaw_gateway;
+}
+
+void sandbox_thaw_gateway(struct sandbox *sandbox) {
+    if (sandbox_gateway_is_frozen(sandbox))
+        sandbox->backend->thaw_gateway(sandbox);
 }
 
 void isolation_forget_image(const struct image *image) {
@@ -128,6 +133,8 @@ static struct sandbox *allocate_sandbox(int slot) {
 
 static void free_sandbox(struct sandbox *sandbox) {
     count--;
+    if (sandbox->backend->forget)
+        sandbox->backend->forget(sandbox);
     capture_unref(sandbox->lineage);
     free(sandbox);
 }
@@ -149,6 +156,8 @@ struct sandbox *sandbox_adopt(const char *id, int slot, const char *isolation) {
         return NULL;
     }
     slot_claim(slot);
+    if (sandbox->backend->adopt)
+        sandbox->backend->adopt(sandbox);
     json_object_set_new(adopted, id, json_true());
     json_object_set_new(adopted, mounted_disk_path(slot).text, json_true());
     return sandbox;

@@ -20,6 +20,7 @@ extern const char *const limit_names[];
 struct isolation_settings {
     char *host; /* begins every id */
     char *kind; /* kvm, gvisor or auto */
+    char *cpu;  /* one of cpu_template_names */
     char *cgroup, *kernel, *runsc, *images_dir, *state_dir;
     uint64_t first_uid;
     uint64_t unenforced; /* a bit for each of limit_names that the host may lack */
@@ -64,6 +65,13 @@ struct sandbox {
     struct capture *lineage; /* the layers that its next may lie on; NULL if that must be whole */
     struct sandbox **alias;  /* cleared when it is abandoned */
 
+    struct {
+        uint64_t runsc_release, memory_bytes; /* zero if they are not known */
+        uint64_t lent_bytes;
+        struct timer loan_timer;
+        struct bucket reports;
+    } gvisor;
+
     bool is_dead, hit_quota;
     int death_error; /* if it died of its snapshot: as the store fails, or -ENOEXEC */
     char last_words[256];
@@ -88,7 +96,6 @@ const char *isolation_reason(void);
 bool isolation_fixes_process_limit(void);
 bool isolation_fixes_volumes(void);
 bool isolation_needs_trees(void);
-bool isolation_can_capture(void);
 /* Whether the images are in the form that the settings' isolation takes. */
 int isolation_check_images(const struct isolation_settings *settings, struct failure *failure);
 
@@ -125,7 +132,11 @@ void sandbox_attach_volumes(struct sandbox *sandbox, json_t *volumes, sandbox_ca
 void sandbox_pause(struct sandbox *sandbox, control_callback *callback, void *userdata);
 void sandbox_resume(struct sandbox *sandbox, struct capture *sealed, control_callback *callback,
                     void *userdata);
+/* Not one that was started under the other isolation, or on gVisor by release 0.1. */
 bool sandbox_can_capture(const struct sandbox *sandbox);
+bool sandbox_gateway_is_frozen(const struct sandbox *sandbox);
+/* For its last report, when the sandbox is about to be destroyed. */
+void sandbox_thaw_gateway(struct sandbox *sandbox);
 
 /* Fails its calls and takes no more, so that it can be measured before it is destroyed. */
 void sandbox_abandon(struct sandbox *sandbox);

@@ -6,7 +6,6 @@
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
-#include "base/host.h"
 #include "base/io.h"
 #include "base/workers.h"
 #include "isolation/backend.h"
@@ -42,10 +41,13 @@ int usage_start(struct failure *failure) {
     return cgroup_layout_find(isolation_settings()->cgroup, &layout, failure);
 }
 
+char *sandbox_cgroup_file(int slot, enum controller controller, const char *name) {
+    return format_string("%s/" SANDBOX_CGROUP_PREFIX "%d/%s", layout.paths[controller], slot, name);
+}
+
 static uint64_t count(const struct probe *probe, const struct counter *counter) {
     const char *const *place = counter->places[layout.version - 1];
-    AUTO_FREE char *path = format_string("%s/" SANDBOX_CGROUP_PREFIX "%d/%s",
-                                         layout.paths[counter->controller], probe->slot, place[0]);
+    AUTO_FREE char *path = sandbox_cgroup_file(probe->slot, counter->controller, place[0]);
     return read_counter(AT_FDCWD, path, place[1]);
 }
 
@@ -64,8 +66,7 @@ void probe_read(struct probe *probe) {
         return;
     usage->cpu_time = time;
     usage->memory_bytes = count(probe, &memory);
-    /* Before Linux 5.19, cgroups v2 keep no peak. */
-    usage->peak_memory_bytes = count(probe, &peak_memory) ?: usage->memory_bytes;
+    usage->peak_memory_bytes = count(probe, &peak_memory);
     usage->limit_hits = count(probe, &kills) + count(probe, &refused_forks);
 
     struct stat disk = {0};

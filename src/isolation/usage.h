@@ -1,6 +1,7 @@
 /* What a sandbox has used, as the host's kernel counts it. The guest has no say in this. */
 #pragma once
 
+#include "base/host.h"
 #include "isolation/sandbox.h"
 
 struct usage {
@@ -18,6 +19,9 @@ struct probe {
 };
 
 int usage_start(struct failure *failure);
+
+/* A path to free. */
+char *sandbox_cgroup_file(int slot, enum controller controller, const char *name);
 
 /* `last` is the latest measure, which stands if the sandbox has not run since. */
 struct probe probe_for(const struct sandbox *sandbox, const struct usage *last);

@@ -16,9 +16,17 @@ void report_to(int connection) {
     core = connection;
 }
 
-void report_done(void) {
-    struct vmm_report report = {.version = VMM_PROTOCOL_VERSION, .kind = VMM_DONE};
+static void report_plainly(enum vmm_report_kind kind) {
+    struct vmm_report report = {.version = VMM_PROTOCOL_VERSION, .kind = kind};
     message_send(core, &report, sizeof report, NULL);
+}
+
+void report_done(void) {
+    report_plainly(VMM_DONE);
+}
+
+void report_memory(bool is_short) {
+    report_plainly(is_short ? VMM_SHORT_OF_MEMORY : VMM_RELIEVED);
 }
 
 static noreturn void leave(const struct vmm_report *report) {

@@ -1,6 +1,7 @@
 /* A VMM's or a keeper's voice: reports to the core on the control connection. Neither has a log. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdnoreturn.h>
 
 #include "base/macros.h"
@@ -8,6 +9,7 @@
 /* Where reports go from now on; -1 while no core is connected. */
 void report_to(int connection);
 void report_done(void);
+void report_memory(bool is_short);
 
 /* Tells the core why, and exits. It serves one guest, so it has nothing to recover for. */
 noreturn void stop(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -1,8 +1,8 @@
 /* mayfly-keeper: PID 1 of a gVisor jail, and to the core what a VMM is under KVM.
  *
  * It starts runsc, keeps its output as the console, and says when and why it has ended. It accepts
- * the core's connections and hands them to the agent as descriptors, so the guest shares no folder
- * with the core, and no byte of an operation passes through here. */
+ * the core's connections and relays them to the agent, so the guest shares no folder with the core.
+ * What may take long, a child does. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -10,23 +10,26 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/changes.h"
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "base/multiplexer.h"
 #include "base/poller.h"
-#include "base/text.h"
 #include "jailed/console.h"
 #include "jailed/report.h"
 #include "jailed/requests.h"
+#include "keeper/checkpoint.h"
+#include "keeper/memory_watch.h"
+#include "keeper/runsc.h"
 #include "keeper/spec.h"
+#include "mayfly/checkpoint_format.h"
 #include "mayfly/gvisor_jail.h"
-
-#define BUNDLE "/tmp"
 
 static struct console console;
 static struct watch output;
-static int agent;
-static pid_t runsc;
+static pid_t runsc, saver;
+static struct vmm_request start;
+/* Of a restore, until the agent has answered. */
+static struct message_fds checkpoint;
 
 static bool copy_output(void) {
     char text[4096];
@@ -42,11 +45,34 @@ static void on_output(struct watch *watch, uint32_t events) {
     copy_output();
 }
 
-/* If the agent is too far behind to take it, the connection closes, and the core sees no answer. */
 static void on_connection(struct watch *watch, uint32_t events) {
-    AUTO_CLOSE int connection = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
+    int connection = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (connection >= 0)
-        message_send(agent, "", 1, &(struct message_fds){{connection}, 1});
+        multiplexer_open(connection);
+}
+
+static void on_notice(enum notice notice) {
+    static bool is_ready;
+    if (notice == NOTICE_KILLED)
+        memory_watch_note_kill();
+    if (notice != NOTICE_READY || is_ready)
+        return;
+    is_ready = true;
+    message_fds_close(&checkpoint);
+    runsc_free_cpus();
+    memory_watch_start(&start);
+}
+
+static _Noreturn void report_end(int status) {
+    for (int i = 0; i < VMM_CONSOLE_RING_BYTES / 4096 && copy_output(); i++) {
+    }
+    /* gVisor survives neither of the host's limits. */
+    if (read_counter(AT_FDCWD, JAIL_MEMORY_EVENTS, "oom_kill") > 0)
+        stop_for_quota("it ran out of memory");
+    if (read_counter(AT_FDCWD, JAIL_TASK_EVENTS, "max") > 0)
+        stop_for_quota("it reached its limit of processes");
+    stop("runsc ended with status %d",
+         WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 }
 
 static void on_child(struct watch *watch, uint32_t events) {
@@ -54,46 +80,27 @@ static void on_child(struct watch *watch, uint32_t events) {
     must_call((int)read(watch->fd, &signal, sizeof signal), "reading a signal");
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        if (pid != runsc)
-            continue;
-        for (int i = 0; i < VMM_CONSOLE_RING_BYTES / 4096 && copy_output(); i++) {
-        }
-        /* gVisor survives neither limit: it has no OOM killer, and needs its threads. */
-        if (read_counter(AT_FDCWD, JAIL_MEMORY_EVENTS, "oom_kill") > 0)
-            stop_for_quota("it ran out of memory");
-        if (read_counter(AT_FDCWD, JAIL_TASK_EVENTS, "max") > 0)
-            stop_for_quota("it reached its limit of processes");
-        stop("runsc ended with status %d",
-             WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+        if (pid == runsc)
+            report_end(status);
+        if (pid == saver)
+            memory_watch_excuse(false);
     }
 }
 
-/* The limits are on the jail's cgroup, and the disk is the jail's overlay, so runsc adds neither.
- */
-static _Noreturn void become_runsc(uint32_t flags, int input, int log) {
-    const char *argv[] = {
-        "runsc",
-        ("--root=" BUNDLE "/state"),
-        flags & VMM_FLAG_SYSTRAP ? "--platform=systrap" : "--platform=ptrace",
-        "--network=sandbox",
-        "--ignore-cgroups",
-        "--overlay2=none",
-        "--file-access-mounts=exclusive",
-        "--panic-log=/proc/self/fd/2",
-        "run",
-        ("--bundle=" BUNDLE),
-        "guest",
-        NULL,
-    };
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+static _Noreturn void become_sandbox(int input, int log) {
+    struct failure failure;
     dup2(input, STDIN_FILENO);
     dup2(log, STDOUT_FILENO);
     dup2(log, STDERR_FILENO);
-    execv(JAIL_RUNSC, (char *const *)argv);
-    perror("cannot run runsc");
-    _exit(EXIT_FAILURE);
+    close_from(STDERR_FILENO + 1);
+    if ((checkpoint.count > 0 && checkpoint_lay_out(checkpoint.fds, &failure) < 0) ||
+        (runsc_keep_to_cpus(start.vcpus) < 0 && fail_errno(&failure, "cannot set its CPUs"))) {
+        fprintf(stderr, "%s\n", failure.text);
+        _exit(EXIT_FAILURE);
+    }
+    runsc_become(checkpoint.count > 0 ? (const char *[]){"restore", "--bundle=" BUNDLE,
+                                                         "--image-path=" CHECKPOINT_FOLDER, NULL}
+                                      : (const char *[]){"run", "--bundle=" BUNDLE, NULL});
 }
 
 static void watch_for_input(struct watch *watch, int fd, void (*ready)(struct watch *, uint32_t)) {
@@ -102,32 +109,16 @@ static void watch_for_input(struct watch *watch, int fd, void (*ready)(struct wa
     must(watch_set(watch, EPOLLIN), "epoll_ctl");
 }
 
-/* In a child, since it may take long. A list that lacks its end is a failure. */
-static void list_changes(int given) {
-    AUTO_CLOSE int output_fd = given;
-    if (fork() != 0)
-        return;
-    struct failure failure;
-    dup2(output_fd, STDOUT_FILENO);
-    close_from(STDERR_FILENO + 1);
-    const struct overlay root = {open(JAIL_IMAGE, O_PATH), open(JAIL_UPPER, O_PATH),
-                                 open(JAIL_GUEST_ROOT, O_PATH)};
-    changes_list(&root, STDOUT_FILENO, &failure);
-    _exit(EXIT_SUCCESS);
-}
-
-static void serve(const struct vmm_request *request, const struct message_fds *files) {
+static void start_sandbox(const struct vmm_request *request, const struct message_fds *files) {
     static struct watch children, listener;
-    if (runsc && request->operation == VMM_LIST_CHANGES && files->count == 1) {
-        list_changes(files->fds[0]);
-        return;
-    }
-    if (runsc || request->operation != VMM_BOOT || files->count < VMM_FD_KEEPER_COUNT)
-        stop("request %u is malformed or out of turn", request->operation);
+    static const struct multiplexer_owner owner = {on_notice};
+    start = *request;
     console.fd = files->fds[VMM_FD_CONSOLE];
-    AUTO_CLOSE int volume_paths =
-        files->count > VMM_FD_VOLUME_PATHS ? files->fds[VMM_FD_VOLUME_PATHS] : -1;
-    must(spec_write(BUNDLE "/config.json", request, volume_paths), "writing the bundle");
+    for (size_t i = VMM_FD_CHECKPOINT; i < files->count; i++)
+        checkpoint.fds[checkpoint.count++] = files->fds[i];
+    must(spec_write(BUNDLE "/config.json", request, files->fds[VMM_FD_VOLUME_PATHS]),
+         "writing the bundle");
+    close(files->fds[VMM_FD_VOLUME_PATHS]);
 
     sigset_t signals;
     sigemptyset(&signals);
@@ -140,18 +131,54 @@ static void serve(const struct vmm_request *request, const struct message_fds *f
     must_call(pipe2(log, O_CLOEXEC), "pipe");
     runsc = must_call(fork(), "fork");
     if (runsc == 0)
-        become_runsc(request->flags, pair[1], log[1]);
+        become_sandbox(pair[1], log[1]);
     close(pair[1]);
     close(log[1]);
 
-    agent = pair[0];
-    must_call(fcntl(agent, F_SETFL, O_NONBLOCK), "fcntl");
+    must(multiplexer_start(pair[0], &owner), "watching the agent");
+    multiplexer_notify(NOTICE_STARTED);
     watch_for_input(&output, log[0], on_output);
     watch_for_input(&listener, files->fds[VMM_FD_VSOCK_LISTENER], on_connection);
 }
 
+/* Like fork. The child has the request's descriptors as 0 and 1, and no connection of ours. If there
+ * is none, the core finds its list or its checkpoint cut short. */
+static pid_t fork_with(const struct message_fds *files) {
+    struct message_fds given = *files;
+    pid_t child = fork();
+    for (int i = 0; child == 0 && i < (int)given.count; i++)
+        dup2(given.fds[i], i);
+    if (child == 0)
+        close_from(STDERR_FILENO + 1);
+    else
+        message_fds_close(&given);
+    return child;
+}
+
+static void serve(const struct vmm_request *request, const struct message_fds *files) {
+    struct failure failure;
+    bool is_boot = request->operation == VMM_BOOT && files->count == VMM_FD_CHECKPOINT;
+    bool is_restore = request->operation == VMM_RESTORE &&
+                      files->count == VMM_FD_CHECKPOINT + CHECKPOINT_FILE_COUNT;
+    if (!runsc && (is_boot || is_restore)) {
+        start_sandbox(request, files);
+    } else if (runsc && request->operation == VMM_LIST_CHANGES && files->count == 1) {
+        if (fork_with(files) == 0)
+            _exit(list_root_changes(0, &failure) < 0);
+    } else if (runsc && request->operation == VMM_CAPTURE && files->count == VMM_FD_CAPTURE_COUNT) {
+        if ((saver = fork_with(files)) == 0) {
+            checkpoint_send(VMM_FD_CAPTURE_SPOOL, VMM_FD_CAPTURE_STREAM);
+            _exit(EXIT_SUCCESS);
+        }
+        memory_watch_excuse(saver > 0);
+    } else {
+        stop("request %u is malformed or out of turn", request->operation);
+    }
+}
+
 int main(void) {
     prctl(PR_SET_NAME, "mayfly-keeper");
+    signal(SIGPIPE, SIG_IGN);
     /* runsc has the same uid and capabilities, so the core trusts the keeper no more than it. */
     fcntl(VMM_CONTROL_FD, F_SETFD, FD_CLOEXEC);
     requests_listen(serve);

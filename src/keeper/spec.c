@@ -5,7 +5,6 @@
 #include "base/json.h"
 #include "mayfly/gvisor_jail.h"
 
-#define AGENT_IN_GUEST "/run/mayfly-agent"
 #define OPEN_FILES_MAX 65536
 
 /* Root in the guest has what it has in a container, and its own addresses to set.
@@ -30,18 +29,17 @@ static json_t *mount_of(const char *type, const char *source, const char *destin
 
 static json_t *mounts(const struct vmm_request *request) {
     AUTO_JSON json_t *size = json_sprintf("size=%lu", request->memory_bytes / 2);
-    AUTO_JSON json_t *read_only = json_pack("[s, s]", "bind", "ro");
     return json_pack("[o, o, o, o, o, o]", mount_of("proc", "proc", "/proc", json_array()),
                      mount_of("tmpfs", "shm", "/dev/shm", json_pack("[s, O]", "mode=1777", size)),
                      mount_of("tmpfs", "run", "/run", json_pack("[s, O]", "mode=755", size)),
-                     mount_of("bind", JAIL_AGENT, AGENT_IN_GUEST, json_copy(read_only)),
-                     mount_of("bind", JAIL_SHIM, GUEST_SHIM, json_copy(read_only)),
+                     mount_of("bind", JAIL_AGENT, AGENT_IN_GUEST, json_pack("[s, s]", "bind", "ro")),
+                     mount_of("cgroup", "cgroup", "/sys/fs/cgroup", json_array()),
                      /* Unless it is told otherwise, runsc puts an empty /tmp in memory. */
                      mount_of("bind", JAIL_GUEST_ROOT "/tmp", "/tmp", json_pack("[s]", "bind")));
 }
 
 static json_t *with_volumes(json_t *list, int volume_paths) {
-    AUTO_JSON json_t *paths = volume_paths < 0 ? NULL : json_loadfd(volume_paths, 0, NULL);
+    AUTO_JSON json_t *paths = json_loadfd(volume_paths, 0, NULL);
     for (size_t i = 0; i < json_array_size(paths); i++) {
         AUTO_JSON json_t *source = json_sprintf(JAIL_VOLUME_PREFIX "%zu", i);
         json_array_append_new(list, mount_of("bind", json_string_value(source),

@@ -81,7 +81,7 @@ int cgroups_open(const char *parent, unsigned unenforced) {
             return log_errno("cannot turn on the %s controller in %s", name, parent);
     }
     if (layout.version == 2 && faccessat(parents[0], "cgroup.kill", F_OK, 0) < 0) {
-        log_error("this kernel has no cgroup.kill. mayfly needs Linux 5.15 or later");
+        log_error("this kernel has no cgroup.kill. mayfly needs Linux 6.1 or later");
         return -ENOTSUP;
     }
     return 0;
@@ -133,6 +133,21 @@ int cgroup_create(uint32_t slot, const struct cgroup_limits *limits) {
     return 0;
 }
 
+/* Under v1 the limit on memory and swap together may never be the lower, so it goes up first and
+ * down last. */
+int cgroup_limit_memory(uint32_t slot, uint64_t bytes) {
+    int parent = parent_of[CONTROLLER_MEMORY];
+    if (parent < 0)
+        return 0;
+    if (layout.version == 2)
+        return write_text(parent, name_of(slot, "memory.max").text, "%lu", bytes);
+    const struct name with_swap = name_of(slot, "memory.memsw.limit_in_bytes");
+    write_text(parent, with_swap.text, "%lu", bytes);
+    int result = write_text(parent, name_of(slot, "memory.limit_in_bytes").text, "%lu", bytes);
+    write_text(parent, with_swap.text, "%lu", bytes);
+    return result;
+}
+
 static const char *const throttles[] = {
     "blkio.throttle.read_bps_device", "blkio.throttle.write_bps_device",
     "blkio.throttle.read_iops_device", "blkio.throttle.write_iops_device"};
@@ -179,10 +194,9 @@ long cgroup_fork(uint32_t slot, uint64_t namespaces) {
     return child < 0 ? -errno : child;
 }
 
-bool cgroup_events_path(uint32_t slot, enum controller controller, char path[static PATH_MAX]) {
-    const char *file = controller == CONTROLLER_PIDS ? "pids.events"
-                       : layout.version == 2         ? "memory.events"
-                                                     : "memory.oom_control";
+bool cgroup_file_path(uint32_t slot, enum controller controller, const char *const names[static 2],
+                      char path[static PATH_MAX]) {
+    const char *file = names[layout.version - 1];
     return parent_of[controller] >= 0 && snprintf(path, PATH_MAX, "%s/%s", layout.paths[controller],
                                                   name_of(slot, file).text) < PATH_MAX;
 }

@@ -18,13 +18,16 @@ int cgroups_open(const char *parent, unsigned unenforced);
 int cgroups_for_each(void (*visit)(uint32_t slot));
 
 int cgroup_create(uint32_t slot, const struct cgroup_limits *limits);
+/* Under cgroups v2, the kernel kills what does not fit. Under v1, that is -EBUSY. */
+int cgroup_limit_memory(uint32_t slot, uint64_t bytes);
 int cgroup_limit_device(uint32_t slot, dev_t device, const struct disk_rate *rate);
 /* For the device that has a limit already. */
 int cgroup_change_disk_rate(uint32_t slot, const struct disk_rate *rate);
 /* Like fork, into new namespaces, but a child that could not enter the cgroup exits at once. */
 long cgroup_fork(uint32_t slot, uint64_t namespaces);
-/* Where the controller counts the times that its limit was hit. False if it is not in use. */
-bool cgroup_events_path(uint32_t slot, enum controller controller, char path[static PATH_MAX]);
+/* One of a controller's files, by its names under v1 and v2. False if that is not in use. */
+bool cgroup_file_path(uint32_t slot, enum controller controller, const char *const names[static 2],
+                      char path[static PATH_MAX]);
 
 /* Visits its processes until one is wanted. */
 bool cgroup_find_process(uint32_t slot, bool (*is_wanted)(pid_t pid, void *userdata),

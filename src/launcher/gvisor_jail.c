@@ -8,9 +8,11 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/interface.h"
 #include "base/io.h"
+#include "base/runsc_folder.h"
 #include "launcher/gvisor_disk.h"
 #include "launcher/jail.h"
 #include "launcher/parcels.h"
@@ -20,9 +22,9 @@
 
 /* runsc's own three processes, with Go's threads and heap. */
 #define HELPER_TASKS 128
-#define OVERHEAD_BYTES (128 * MIB)
-/* A guest's process is a stub on the host, and holds one of gVisor's threads while it runs. */
-#define TASKS_PER_PROCESS 3
+/* A guest's process is a stub on the host, and holds one of gVisor's threads. The stub has a thread
+ * for each CPU and one more, and keeps them for the next process. */
+#define TASKS_PER_PROCESS(cpus) ((cpus) + 3)
 #define DESCRIPTORS_WANTED 65536
 
 static struct launcher_settings settings;
@@ -33,8 +35,8 @@ static int prepare(const struct launcher_settings *given) {
 }
 
 static struct cgroup_limits limits_for(const struct launcher_request *request) {
-    return (struct cgroup_limits){request->vcpus, request->memory_mib * MIB + OVERHEAD_BYTES,
-                                  (uint64_t)request->processes * TASKS_PER_PROCESS + HELPER_TASKS};
+    return (struct cgroup_limits){request->vcpus, request->memory_mib * MIB + JAIL_SPARE_MEMORY,
+                                  request->processes * TASKS_PER_PROCESS(request->vcpus) + HELPER_TASKS};
 }
 
 /* The core names an image by its folder's numbers, so it cannot name anything else. */
@@ -54,18 +56,32 @@ static int enter_image_folder(const struct launcher_request *request) {
     return -1;
 }
 
-static bool bind_files(uint32_t slot) {
+static bool bind_counters(uint32_t slot) {
+    static const struct {
+        enum controller controller;
+        const char *names[2], *target;
+    } counters[] = {
+        {CONTROLLER_MEMORY, {"memory.oom_control", "memory.events"}, JAIL_MEMORY_EVENTS},
+        {CONTROLLER_MEMORY, {"memory.stat", "memory.stat"}, JAIL_MEMORY_STATISTICS},
+        {CONTROLLER_PIDS, {"pids.events", "pids.events"}, JAIL_TASK_EVENTS},
+    };
     char path[PATH_MAX];
-    bool good = bind_devices();
-    if (good && cgroup_events_path(slot, CONTROLLER_MEMORY, path))
-        good = bind_path(path, JAIL_MEMORY_EVENTS, MS_RDONLY);
-    if (good && cgroup_events_path(slot, CONTROLLER_PIDS, path))
-        good = bind_path(path, JAIL_TASK_EVENTS, MS_RDONLY);
-    snprintf(path, sizeof path, "%s/old-gvisor.so", settings.helpers_dir);
-    good = good && bind_path(path, JAIL_SHIM, MS_RDONLY);
-    snprintf(path, sizeof path, "%s/mayfly-agent", settings.helpers_dir);
-    return good && bind_path(path, JAIL_AGENT, MS_RDONLY) &&
-           bind_path(settings.runsc, JAIL_RUNSC, MS_RDONLY);
+    for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
+        if (cgroup_file_path(slot, counters[i].controller, counters[i].names, path) &&
+            !bind_path(path, counters[i].target, MS_RDONLY))
+            return false;
+    return true;
+}
+
+static bool bind_files(const struct launcher_request *request) {
+    AUTO_FREE char *folder = runsc_folder(settings.runsc, request->runsc_release);
+    AUTO_FREE char *earlier = format_string("%s" JAIL_RUNSC, folder);
+    AUTO_FREE char *sidecars = format_string("%s" JAIL_SIDECARS, folder);
+    AUTO_FREE char *agent = format_string("%s/mayfly-agent", settings.helpers_dir);
+    return bind_devices() && bind_counters(request->slot) &&
+           bind_path(agent, JAIL_AGENT, MS_RDONLY) &&
+           bind_path(request->runsc_release ? earlier : settings.runsc, JAIL_RUNSC, MS_RDONLY) &&
+           bind_path(sidecars, JAIL_SIDECARS, MS_RDONLY);
 }
 
 /* An importer has written a parcel, so a link in it must not lead anywhere. */
@@ -112,7 +128,7 @@ static int mount_guest_root(const struct launcher_request *request, int image, i
         mount("disk/upper", &JAIL_UPPER[1], NULL, MS_BIND, NULL) < 0 ||
         mount(NULL, &JAIL_UPPER[1], NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | INERT, NULL) < 0 ||
         umount2("disk", MNT_DETACH) < 0 || rmdir("disk") < 0)
-        return fail_errno(failure, "this needs Linux 5.19 or later; cannot mount the overlay");
+        return fail_errno(failure, "cannot mount the overlay");
     return 0;
 }
 
@@ -127,18 +143,17 @@ static int make_dead_end(void) {
                ?: interface_add_default_route(GUEST_DEVICE, GATEWAY_ADDRESS);
 }
 
-/* Older releases of runsc take a namespace that has net.core.rmem_default for the host's, and newer
- * kernels give every namespace one. The cover holds only in the namespace where it is mounted. */
-static int hide_network_settings(void) {
-    return unshare(CLONE_NEWNS) < 0 ||
-                   mount("none", "/proc/sys/net/core", "tmpfs", INERT | MS_RDONLY, "size=4k") < 0
-               ? -errno
-               : 0;
-}
-
 /* runsc can mount a /proc only while another is in full view. */
 static bool mount_proc(void) {
     return mount_new("proc", "proc", INERT, NULL) && mount_new("proc", "whole-proc", INERT, NULL);
+}
+
+/* runsc reads there how much memory to show the guest. */
+static bool show_memory(const struct launcher_request *request) {
+    AUTO_CLOSE int info = open("meminfo", O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
+    return dprintf(info, "MemTotal: %lu kB\n", request->memory_mib * KIB) > 0 &&
+           mount("meminfo", "proc/meminfo", NULL, MS_BIND, NULL) == 0 &&
+           mount(NULL, "proc/meminfo", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | INERT, NULL) == 0;
 }
 
 static int enter(const struct launcher_request *request, struct failure *failure) {
@@ -149,8 +164,8 @@ static int enter(const struct launcher_request *request, struct failure *failure
      */
     if (image < 0 ||
         mount("jail", "/proc", "tmpfs", MS_NOSUID | MS_NODEV, "size=64k,mode=755") < 0 ||
-        chdir("/proc") < 0 || !mount_proc() ||
-        !mount_new("tmpfs", "tmp", INERT, "size=1m,mode=1777") || !bind_files(request->slot))
+        chdir("/proc") < 0 || !mount_proc() || !show_memory(request) ||
+        !mount_new("tmpfs", "tmp", INERT, "size=1m,mode=1777") || !bind_files(request))
         return fail_errno(failure, "cannot build its root");
 
     AUTO_CLOSE int namespace = make_user_namespace(settings.first_uid, request->slot);
@@ -165,7 +180,7 @@ static int enter(const struct launcher_request *request, struct failure *failure
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS_WANTED, DESCRIPTORS_WANTED});
     if (!enter_user_jail(namespace))
         return fail_errno(failure, "cannot give up root");
-    int result = make_dead_end() ?: hide_network_settings();
+    int result = make_dead_end();
     return result < 0 ? fail_because(failure, result, "this needs veth; cannot make its network")
                       : 0;
 }

@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "launcher/cgroups.h"
 #include "launcher/gateway_jail.h"
+#include "launcher/gvisor_disk.h"
 #include "launcher/parcels.h"
 #include "launcher/services.h"
 #include "launcher/walls.h"
@@ -24,6 +25,7 @@
 #define SWEEP_MS 50
 
 static uid_t first_uid;
+static const char *state_dir;
 static uint32_t dying[LAUNCHER_SLOTS_MAX];
 static size_t dying_count;
 /* For the next message to the core. */
@@ -79,6 +81,20 @@ static int freeze(const struct launcher_request *request, const struct message_f
     return cgroup_freeze(request->slot, request->operation == LAUNCHER_FREEZE);
 }
 
+static int limit_memory(const struct launcher_request *request, const struct message_fds *files) {
+    return request->memory_mib > 2 * VMM_MEMORY_MIB_MAX
+               ? -EINVAL
+               : cgroup_limit_memory(request->slot, gvisor_jail.limits_for(request).memory_bytes);
+}
+
+static int make_spool(const struct launcher_request *request, const struct message_fds *files) {
+    int spool = request->file_bytes > 2 * VMM_DISK_BYTES_MAX
+                    ? -EINVAL
+                    : spool_create(state_dir, request->file_bytes, first_uid + request->slot);
+    enclosures = (struct message_fds){{spool}, spool >= 0};
+    return MIN(spool, 0);
+}
+
 static int (*const handlers[LAUNCHER_OPERATION_COUNT])(const struct launcher_request *,
                                                        const struct message_fds *) = {
     [LAUNCHER_SPAWN] = spawn,
@@ -90,6 +106,8 @@ static int (*const handlers[LAUNCHER_OPERATION_COUNT])(const struct launcher_req
     [LAUNCHER_REMOVE_PARCEL] = remove_parcel,
     [LAUNCHER_FREEZE] = freeze,
     [LAUNCHER_THAW] = freeze,
+    [LAUNCHER_LIMIT_MEMORY] = limit_memory,
+    [LAUNCHER_MAKE_SPOOL] = make_spool,
 };
 
 static void serve_request(void) {
@@ -144,8 +162,9 @@ int main(int argc, char **argv) {
         return EXIT_FAILURE;
     }
     first_uid = uid;
+    state_dir = argv[8];
     const struct launcher_settings settings = {first_uid, unenforced, argv[5],
-                                               argv[6],   argv[7],    argv[8]};
+                                               argv[6],   argv[7],    state_dir};
     const struct jail_kind *kind = equal(argv[1], gvisor_jail.name) ? &gvisor_jail : &vmm_jail;
     /* A VMM limits its disk's rate itself. */
     unenforced |= kind == &vmm_jail ? 1u << CONTROLLER_IO : 0;

@@ -12,6 +12,9 @@
 #define DESCRIPTORS_MAX 1100
 /* The I/O thread, io_uring's workers, KVM's own, and a gateway. */
 #define HELPER_TASKS 16
+/* Each vCPU's thread can use one CPU at most, so this is left for those tasks. Without it a busy
+ * guest would have its own disk and network throttled. */
+#define HELPER_CPUS 1
 /* The VMM and some page cache; page tables and KVM's bookkeeping add a part of the guest's size. */
 #define OVERHEAD_BYTES (64 * MIB)
 #define OVERHEAD_PART 64
@@ -37,7 +40,7 @@ static int prepare(const struct launcher_settings *settings) {
 
 static struct cgroup_limits limits_for(const struct launcher_request *request) {
     uint64_t memory = request->memory_mib * MIB;
-    return (struct cgroup_limits){request->vcpus, memory + memory / OVERHEAD_PART + OVERHEAD_BYTES,
+    return (struct cgroup_limits){request->vcpus + HELPER_CPUS, memory + memory / OVERHEAD_PART + OVERHEAD_BYTES,
                                   request->vcpus + HELPER_TASKS};
 }
 

@@ -105,6 +105,7 @@ static void on_storing_recorded(void *userdata, json_t *rows, const struct failu
     session->sandbox = NULL;
     pausing->sandbox->on_death = NULL;
     sandbox_died(pausing->sandbox, SANDBOX_PUT_AWAY);
+    sandbox_thaw_gateway(pausing->sandbox);
     network_stop(session, on_network_stopped);
 }
 

@@ -145,8 +145,9 @@ int shape_for_revival(const json_t *settings, const struct image *image, struct 
                       struct failure *failure) {
     json_t *volumes = json_object_get(settings, "volumes");
     const json_t *limits = json_object_get(settings, "limits");
-    if (!isolation_can_capture())
-        return fail(failure, -ENOEXEC, "it needs KVM, and this host uses %s", isolation_name());
+    if (!equal(json_get_string(settings, "isolation"), isolation_name()))
+        return fail(failure, -ENOEXEC, "it needs isolation = %s, and this host uses %s",
+                    json_get_string(settings, "isolation"), isolation_name());
     if (cargo_require(settings, failure) < 0)
         return failure->error;
     if (!image || !image->is_ready ||
@@ -162,6 +163,9 @@ int shape_for_revival(const json_t *settings, const struct image *image, struct 
                                 json_get_integer(settings, "vcpus"),
                                 json_get_integer(settings, "memory_bytes"),
                                 json_get_integer(limits, "disk_bytes") / MIB * MIB,
+                                isolation_fixes_process_limit()
+                                    ? json_get_integer(limits, "processes")
+                                    : 0,
                                 .volumes = volumes,
                                 .disk_rate = {json_get_integer(limits, "disk_bytes_per_s"),
                                               json_get_integer(limits, "disk_ops_per_s")},
@@ -179,7 +183,8 @@ static const struct image *find_image(struct waking *waking) {
     AUTO_FREE char *path = format_string("%s/root.squashfs", parcel_path(id).text);
     struct stat status = {0};
     int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    bool is_open = fstat(fd, &status) == 0;
+    bool is_open = isolation_needs_trees() ? access(parcel_path(id).text, F_OK) == 0
+                                           : fstat(fd, &status) == 0;
     waking->deleted_image = (struct image){.id = id,
                                            .is_ready = is_open,
                                            .digest = json_get_string(settings, "image_digest"),

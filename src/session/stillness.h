@@ -3,7 +3,7 @@
  * call fails if the session ends meanwhile, and may call back at once. */
 #pragma once
 
-#include "isolation/kvm/capture.h"
+#include "isolation/capture.h"
 #include "session/session.h"
 
 /* It stops even a guest whose agent does not answer. After a failure, the guest runs. */

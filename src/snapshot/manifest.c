@@ -36,12 +36,12 @@ int manifest_put(const struct realm *realm, const char *folder, const char *name
 /* Pieces are in order, and a stream's have no gap. `last` is the one before, or NULL. */
 static bool is_sound(const struct piece *piece, const struct piece *last) {
     bool begins_part = !last || piece->part > last->part;
-    if (last && piece->part < last->part)
+    if (piece->part >= PART_COUNT || (last && piece->part < last->part))
         return false;
-    if (piece->part < PART_DISK)
+    if (piece->part != PART_DISK && piece->part != PART_MEMORY)
         return piece->size <= CHUNK_BYTES_MAX &&
                piece->offset == (begins_part ? 0 : last->offset + last->size);
-    return piece->part <= PART_MEMORY && piece->offset % SPAN_BYTES == 0 &&
+    return piece->offset % SPAN_BYTES == 0 &&
            (begins_part || piece->offset > last->offset) &&
            piece->size == __builtin_popcountl(piece->pages) * (SPAN_BYTES / SPAN_PAGES);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "mayfly/checkpoint_format.h"
 #include "snapshot/realm.h"
 
 #define SPAN_PAGES 64
@@ -15,6 +16,9 @@ enum part {
     /* Pages: a piece is the span at `offset`, and has those in `pages` one after the other. */
     PART_DISK,
     PART_MEMORY,
+    /* Streams again: each of a checkpoint's files. */
+    PART_CHECKPOINT,
+    PART_COUNT = PART_CHECKPOINT + CHECKPOINT_FILE_COUNT,
 };
 
 struct piece {

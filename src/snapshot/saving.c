@@ -30,8 +30,22 @@ struct removal {
     void *userdata;
 };
 
+static int store_checkpoint(struct saving *saving, struct failure *failure) {
+    const struct capture *capture = saving->order.capture;
+    json_object_set_new(saving->manifest.header, "checkpoint",
+                        json_pack("{s:i, s:I}", "version", CHECKPOINT_FORMAT_VERSION, "runsc",
+                                  (json_int_t)capture->runsc_release));
+    int result = 0;
+    for (enum checkpoint_file file = 0; file < CHECKPOINT_FILE_COUNT && result == 0; file++)
+        result = stream_store(&saving->realm, &saving->manifest, PART_CHECKPOINT + file,
+                              capture->checkpoint[file], failure);
+    return result;
+}
+
 static int store_capture(struct saving *saving, struct failure *failure) {
     const struct capture *capture = saving->order.capture;
+    if (capture->runsc_release)
+        return store_checkpoint(saving, failure);
     const struct layer_shape *shape = &saving->order.shape;
     const char *origin = capture->origin.text;
     json_t *header = saving->manifest.header;

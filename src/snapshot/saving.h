@@ -1,7 +1,7 @@
 /* Putting a snapshot or a paused session into the store, and taking it out for good. */
 #pragma once
 
-#include "isolation/kvm/capture.h"
+#include "isolation/capture.h"
 #include "snapshot/realm.h"
 #include "tenant/tenant.h"
 

@@ -80,7 +80,8 @@ void stored_unref(struct stored *stored) {
 }
 
 bool stored_is_full(const struct stored *stored) {
-    return json_get_string(stored->manifest.header, "origin") != NULL;
+    return json_get_string(stored->manifest.header, "origin") ||
+           json_object_get(stored->manifest.header, "checkpoint");
 }
 
 static int fetch_layer(const struct stored *stored, int layer, const struct layer_shape *shape,
@@ -95,8 +96,25 @@ static int fetch_layer(const struct stored *stored, int layer, const struct laye
         ?: layer_finish(layer, shape, &extents, failure);
 }
 
+static int fetch_checkpoint(struct stored *stored, const json_t *about, struct failure *failure) {
+    struct capture *capture = stored->capture = capture_new();
+    capture->runsc_release = json_get_integer(about, "runsc");
+    if (json_get_integer(about, "version") != CHECKPOINT_FORMAT_VERSION || !capture->runsc_release)
+        return fail(failure, -ENOEXEC, "its checkpoint is of a later release");
+    for (enum checkpoint_file file = 0; file < CHECKPOINT_FILE_COUNT; file++) {
+        AUTO_CLOSE int fd = capture_create_file(capture, file);
+        if (fd < 0)
+            return fail_because(failure, fd, "cannot unpack the snapshot");
+        if (stream_fetch(&stored->realm, &stored->manifest, PART_CHECKPOINT + file, fd, failure) < 0)
+            return failure->error;
+    }
+    return 0;
+}
+
 static int fetch_capture(struct stored *stored, struct failure *failure) {
     const json_t *header = stored->manifest.header;
+    if (json_object_get(header, "checkpoint"))
+        return fetch_checkpoint(stored, json_object_get(header, "checkpoint"), failure);
     const struct layer_shape shape = {json_get_integer(header, "disk_bytes"),
                                       json_get_integer(header, "memory_bytes")};
     struct capture *capture = stored->capture = capture_new();

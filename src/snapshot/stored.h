@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/workers.h"
-#include "isolation/kvm/capture.h"
+#include "isolation/capture.h"
 #include "snapshot/manifest.h"
 
 struct stored {

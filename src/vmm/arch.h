@@ -1,6 +1,7 @@
 /* All that the VMM needs from a CPU architecture. x86/ implements it. Failures stop the VMM. */
 #pragma once
 
+#include "base/cpu_features.h"
 #include "mayfly/vmm_protocol.h"
 #include "vmm/memory.h"
 #include "vmm/state.h"
@@ -10,15 +11,17 @@ struct vm {
     int fd;
     struct guest_memory memory;
     unsigned vcpu_count;
+    enum feature_set cpu_template; /* for a boot */
     int vcpu_fds[VMM_VCPUS_MAX];
 };
 
 /* After the memory slots and before the vCPUs. */
 void arch_create_platform(const struct vm *vm);
-/* After the vCPUs, while /dev/kvm is still open. */
-void arch_configure_vcpus(const struct vm *vm, int kvm);
+/* While /dev/kvm is still open. */
+void arch_read_host_cpu(int kvm);
 
-/* After the vCPUs and before seccomp: takes a boot's surest page faults in bulk. */
+/* After the vCPUs and before seccomp: chooses the CPU, and takes a boot's surest page faults in
+ * bulk. */
 void arch_prepare_boot(struct vm *vm);
 /* Loads the kernel and points the first vCPU at it. */
 void arch_boot(struct vm *vm, int kernel, int initramfs, const char *device_arguments);

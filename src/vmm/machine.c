@@ -94,6 +94,7 @@ void machine_create(const struct vmm_request *request, const int *fds) {
         stop("the machine's size is out of range");
     savable = request->operation == VMM_BOOT && (request->flags & VMM_FLAG_SAVABLE);
     vm.vcpu_count = shape.vcpus;
+    vm.cpu_template = MIN(request->flags >> VMM_CPU_TEMPLATE_SHIFT, FEATURES_HOST);
 
     if (MUST_IOCTL(VMM_KVM_FD, KVM_GET_API_VERSION, 0) != KVM_API_VERSION)
         stop("this host's KVM has another API than version %d", KVM_API_VERSION);
@@ -103,6 +104,7 @@ void machine_create(const struct vmm_request *request, const int *fds) {
     create_memory();
     create_disk(request, fds);
     create_devices(request, fds);
+    arch_read_host_cpu(VMM_KVM_FD);
     arch_create_platform(&vm);
     vcpus_create(&vm, VMM_KVM_FD);
     if (request->operation == VMM_BOOT)

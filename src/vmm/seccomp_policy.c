@@ -41,6 +41,8 @@ static const uint32_t ioctls[] = {
     KVM_RUN,
     KVM_IRQ_LINE,
     /* Booting, and restoring: a snapshot is hostile, so it is read under the filter. */
+    KVM_SET_CPUID2, /* KVM takes no other table once a vCPU has run */
+    KVM_SET_TSC_KHZ,
     KVM_SET_REGS,
     KVM_SET_SREGS,
     KVM_SET_MSRS,
@@ -60,7 +62,6 @@ static const uint32_t ioctls[] = {
     KVM_GET_MSRS,
     KVM_GET_MP_STATE,
     KVM_GET_XSAVE,
-    KVM_GET_XSAVE2,
     KVM_GET_XCRS,
     KVM_GET_DEBUGREGS,
     KVM_GET_LAPIC,

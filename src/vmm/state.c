@@ -26,14 +26,14 @@ static void refill(struct state *state) {
 }
 
 void state_begin(struct state *state, int fd, bool loading) {
-    *state = (struct state){.fd = fd, .loading = loading};
+    *state = (struct state){.fd = fd, .loading = loading, .version = STATE_FORMAT_VERSION};
     state->size = loading ? 0 : sizeof state->window;
 
-    uint64_t magic = STATE_MAGIC, version = STATE_FORMAT_VERSION;
+    uint64_t magic = STATE_MAGIC;
     STATE_FIELD(state, magic);
-    STATE_FIELD(state, version);
+    STATE_FIELD(state, state->version);
     if (state_require(state, magic == STATE_MAGIC) &&
-        (version < STATE_FORMAT_OLDEST || version > STATE_FORMAT_VERSION))
+        (state->version < STATE_FORMAT_OLDEST || state->version > STATE_FORMAT_VERSION))
         state->error = -ENOTSUP;
 }
 

@@ -10,14 +10,15 @@
 #include "base/macros.h"
 
 /* Raise it with any change to what is saved, or to the devices that a guest finds. */
-#define STATE_FORMAT_VERSION 5
-/* Its guests have short queues and no event indexes, which need nothing special. */
-#define STATE_FORMAT_OLDEST 4
+#define STATE_FORMAT_VERSION 6
+/* It has no CPUID table: see x86/cpuid.c. */
+#define STATE_FORMAT_OLDEST 5
 
 struct state {
     int fd;
     bool loading;
     int error;
+    uint64_t version;
     uint64_t offset;     /* of the next read or write */
     size_t cursor, size; /* within `window` */
     uint8_t window[8192];

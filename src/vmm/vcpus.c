@@ -77,7 +77,6 @@ void vcpus_create(struct vm *vm, int kvm) {
         vcpu->run = mmap(NULL, run_size, PROT_READ | PROT_WRITE, MAP_SHARED, vcpu->fd, 0);
         must_call(vcpu->run == MAP_FAILED ? -1 : 0, "mapping a vCPU");
     }
-    arch_configure_vcpus(vm, kvm);
 
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);

@@ -1,6 +1,6 @@
-"""One suite for both kinds of isolation; a run takes one, by --isolation.
+"""One suite for every host of the matrix; a run takes one, by --host.
 
-One host serves the tests of a process: this machine, or for KVM without hardware an emulated one.
+One host serves the tests of a process: this machine, or an emulated one.
 The process is sealed in a network namespace, from which only its own servers can be reached.
 """
 
@@ -13,11 +13,10 @@ import pytest
 import weir
 from client import Api
 from crew import Crew
-from harness import artifacts, fleet, packages, tools
+from harness import artifacts, fleet, matrix, packages, tools
 from harness.daemon import Daemon
-from harness.emulated import KERNEL, EmulatedHost
-from harness.host import LocalHost, cpu_can_virtualise
 from harness.internet import Internet, seal
+from harness.qemu import QemuHost
 from harness.s3 import S3
 from inspection import reload
 from servers import Servers
@@ -28,17 +27,19 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true")
     parser.addoption("--soak", action="store_true")
     parser.addoption("--daemon", default="mayflyd")
-    parser.addoption("--isolation", choices=["gvisor", "kvm"], default="gvisor")
+    parser.addoption("--host", choices=matrix.MACHINES, default=matrix.GVISOR)
 
 
 def pytest_collection_modifyitems(config, items):
-    """Leaves out what is about the other isolation alone, and starts the longest wait first."""
-    others = {"gvisor": ["kvm"], "kvm": ["gvisor", "core"]}[config.getoption("isolation")]
+    """Leaves out what is about other hosts alone, and starts the longest wait first."""
+    machine = matrix.MACHINES[config.getoption("host")]
+    others = {"gvisor": ["kvm"], "kvm": ["gvisor", "core"]}[machine.isolation]
+    others += [] if config.getoption("host") == "intel" else ["intel"]
     others += [] if config.getoption("soak") else ["soak"]
     items[:] = [item for item in items if not any(map(item.get_closest_marker, others))]
-    is_emulated = config.getoption("isolation") == "kvm" and not cpu_can_virtualise()
+    skips_heavy = machine.emulator and not config.getoption("thorough")
     for item in items:
-        if is_emulated and item.get_closest_marker("heavy") and not config.getoption("thorough"):
+        if skips_heavy and item.get_closest_marker("heavy"):
             item.add_marker(pytest.mark.skip(reason="it is slow to emulate, and needs --thorough"))
         if config.getoption("quick") and item.get_closest_marker("slow"):
             item.add_marker(pytest.mark.skip(reason="it is slow, and this run is --quick"))
@@ -46,8 +47,13 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(scope="session")
-def isolation(pytestconfig):
-    return pytestconfig.getoption("isolation")
+def machine(pytestconfig):
+    return matrix.MACHINES[pytestconfig.getoption("host")]
+
+
+@pytest.fixture(scope="session")
+def isolation(machine):
+    return machine.isolation
 
 
 @pytest.fixture(scope="session")
@@ -58,18 +64,18 @@ def built(isolation, pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def host(built):
-    is_local = built.isolation == "gvisor" or cpu_can_virtualise()
-    packages.install(packages.GVISOR + (packages.EMULATOR if built.isolation == "kvm" else []))
+def host(machine, built):
+    artifacts.build_runsc()
+    machine.fetch()
     packages.unpacked("docker-registry")
     fleet.fetch()
     tools.node_modules()
     if built.isolation == "kvm":
-        packages.unpacked(KERNEL)
+        QemuHost.fetch()
         packages.install(packages.PACKAGING)
         artifacts.build_system()
     seal()
-    with LocalHost() if is_local else EmulatedHost(has_uplink=True) as started:
+    with machine.host(has_uplink=True) as started:
         yield started
         for log in started.run_dir.glob("mayfly-*.log"):
             before, found, after = log.read_text(errors="replace").partition("Sanitizer: ")

@@ -11,8 +11,8 @@ import pytest
 from archives import oci_archive, programs
 from harness import artifacts, tools
 from harness.daemon import Daemon
-from harness.emulated import EmulatedHost
 from harness.host import cpu_can_virtualise
+from harness.qemu import QemuHost
 from harness.shell import CHECKOUT, output_of
 from inspection import eventually
 
@@ -141,7 +141,7 @@ def test_an_installed_build_needs_no_checkout(host, built):
     assert f"={prefix}/bin/mayflyd\n" in (prefix / "lib/systemd/system/mayfly.service").read_text()
     assert not [path for path in images.glob("*/*") if path.is_symlink()]
     (prefix / "pool.conf").write_text("[pool]\nwarm = python\nmin = 1\n")
-    installed = artifacts.Artifacts(built.isolation, prefix, kernel, images)
+    installed = artifacts.Artifacts(built.isolation, prefix, kernel, None, images)
     with Daemon(host, installed, prefix / "pool.conf") as daemon:
         environment = {"MAYFLY_URL": daemon.url, "MAYFLY_TOKEN": daemon.token, "PATH": "/usr/bin"}
         story = bash(f"{prefix}/share/doc/mayfly/examples/csv.sh", prefix, environment)
@@ -159,7 +159,7 @@ def test_the_packages_on_a_host_with_systemd(host):
     bash(build, clone)
     bash("lintian --allow-root --fail-on error,warning dist/*.deb", clone)
 
-    with EmulatedHost(system=artifacts.build_system()) as system:
+    with QemuHost(system=artifacts.build_system()) as system:
         shutil.move(clone / "dist", system.run_dir)
         shutil.rmtree(clone)
 

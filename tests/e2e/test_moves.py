@@ -4,7 +4,6 @@ import contextlib
 import secrets
 
 import pytest
-from harness.emulated import EmulatedHost
 from harness.host import LocalHost
 
 pytestmark = [pytest.mark.kvm, pytest.mark.slow]
@@ -14,12 +13,12 @@ COUNT = "i=0; while :; do i=$((i + 1)); echo $i > count.new; mv count.new count;
 
 
 @pytest.fixture
-def pair(own_fleet, host, all_servers, pytestconfig):
+def pair(own_fleet, machine, host, all_servers, pytestconfig):
     """With hardware, two daemons on this machine stand for them."""
     with contextlib.ExitStack() as stack:
         second = None
         if not isinstance(host, LocalHost):
-            second = stack.enter_context(EmulatedHost(has_uplink=True, memory_gib=2))
+            second = stack.enter_context(machine.host(has_uplink=True))
             all_servers.internet.attach(second)
         fleet = own_fleet()
         stack.callback(fleet.close)

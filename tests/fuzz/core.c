@@ -64,7 +64,8 @@ int __wrap_filter_install(bool formats_disks, struct failure *failure) {
 }
 
 WRAP(runsc_probe);
-int __wrap_runsc_probe(const char *path, uint32_t *ret_flags, struct failure *failure) {
+int __wrap_runsc_probe(const char *path, uint64_t *ret_release, struct failure *failure) {
+    *ret_release = RUNSC_OLDEST;
     return 0;
 }
 

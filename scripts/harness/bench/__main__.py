@@ -4,7 +4,7 @@ import argparse
 import json
 from collections.abc import Callable
 
-from harness import artifacts, emulated, etcd, packages, tools
+from harness import artifacts, etcd, matrix, packages, tools
 from harness.bench import audit, density, devices, fleet, native, network, snapshots, starts
 from harness.bench.findings import Findings
 from harness.host import cpu_can_virtualise
@@ -35,10 +35,11 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="just these parts")
     arguments = parser.parse_args()
 
-    packages.install(packages.BENCH + packages.EMULATOR)
+    packages.install(packages.BENCH)
     if list(arguments.only) != ["fleet"]:
         artifacts.build_for("kvm")
-        packages.unpacked(emulated.KERNEL)
+        artifacts.build_runsc()
+        matrix.MACHINES[matrix.fastest("kvm")].fetch()
     if "fleet" in arguments.only:
         etcd.program()
     if "store" in arguments.only:

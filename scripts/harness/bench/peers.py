@@ -5,13 +5,14 @@ import secrets
 import shlex
 from pathlib import Path
 
+from harness import artifacts
 from harness.bench.findings import Row
 from harness.bench.rig import Rig
 from harness.shell import CHECKOUT, say
 
 QEMU = ["/usr/bin/qemu-system-x86_64", "/usr/share/qemu/qboot.rom"]
 QEMU += ["/usr/share/qemu/bios-microvm.bin", "/usr/share/qemu/pvh.bin"]
-RUNTIMES = ["/usr/bin/crun", "/usr/bin/runsc"]
+CRUN = "/usr/bin/crun"
 # As in src/vmm/x86/boot.c. The rest is what Linux needs in order to do without a PIT.
 KERNEL_ARGUMENTS = "console=ttyS0 loglevel=6 reboot=t panic=-1 swiotlb=noforce no_timer_check"
 FORMAT = (
@@ -73,6 +74,11 @@ def time_qemu_restore(rig: Rig, rounds: int) -> Row:
     )
 
 
+def runtime_files() -> list[str]:
+    gvisor = artifacts.build_runsc().resolve().parent
+    return [CRUN, *(str(path) for path in gvisor.rglob("*") if path.is_file())]
+
+
 def write_bundle(rig: Rig) -> Path:
     """Namespaces and limits like a session's, on a read-only root, which needs no overlay."""
     bundle = rig.host.scratch / "bundle"
@@ -105,19 +111,19 @@ def time_runtime(rig: Rig, command: str, rounds: int) -> Row:
     say(f"timing {command}")
     bundle = write_bundle(rig)
     timing = f"""cd {bundle}; mount -o loop,ro {rig.image_file('python')} root
-        time-program {rounds} /usr/bin/{command} --root {bundle}/state run bench"""
+        time-program {rounds} {command} --root {bundle}/state run bench"""
     return rig.time(f"unshare --mount bash -ec {shlex.quote(timing)}")
 
 
 def time_crun(rig: Rig, rounds: int) -> Row:
-    return time_runtime(rig, "crun", rounds)
+    return time_runtime(rig, CRUN, rounds)
 
 
 def time_runsc(rig: Rig, rounds: int) -> Row:
-    """Its KVM platform needs XSAVE, which an emulated host cannot give a guest."""
-    platforms = ["ptrace"] if rig.is_counted else ["ptrace", "kvm"]
+    """Its KVM platform is tried on hardware alone."""
+    platforms = ["systrap"] if rig.is_counted else ["systrap", "kvm"]
     rows = [
-        time_runtime(rig, f"runsc --network=none --platform={platform}", rounds)
+        time_runtime(rig, f"{artifacts.build_runsc().resolve()} --network=none --platform={platform}", rounds)
         for platform in platforms
     ]
     return min(rows, key=lambda row: row["median_ms"])

@@ -12,8 +12,8 @@ from harness import artifacts
 from harness.artifacts import Artifacts
 from harness.bench.findings import Row, row_of
 from harness.daemon import Daemon
-from harness.emulated import EmulatedHost
 from harness.host import Host, LocalHost, cpu_can_virtualise
+from harness.qemu import CountedHost
 from harness.shell import Failure, Service
 
 SETTINGS = """\
@@ -59,11 +59,7 @@ class Rig(Service):
         self.images, self.peers = images, peers
         self.is_counted = always_emulate or not cpu_can_virtualise()
         self.clock = "counted time" if self.is_counted else "real time"
-        self.host: Host = (
-            EmulatedHost(counted_time=True, memory_gib=memory_gib)
-            if self.is_counted
-            else LocalHost()
-        )
+        self.host: Host = CountedHost(memory_gib) if self.is_counted else LocalHost()
         self.programs = self.built.build
         self.wrapper = ""
 

@@ -6,12 +6,10 @@ import shlex
 import statistics
 from typing import Any
 
-from harness import artifacts, internet
+from harness import artifacts, internet, matrix
 from harness.bench.findings import Findings, Row
 from harness.bench.rig import Rig
 from harness.daemon import Daemon
-from harness.emulated import EmulatedHost
-from harness.host import LocalHost, cpu_can_virtualise
 from harness.internet import Internet
 from harness.s3 import S3
 from harness.shell import say
@@ -93,7 +91,7 @@ def measure_store() -> Findings:
     """These are bytes, so the clock does not matter."""
     say("counting the bytes of snapshots in S3")
     internet.seal()
-    with LocalHost() if cpu_can_virtualise() else EmulatedHost(has_uplink=True) as host:
+    with matrix.MACHINES[matrix.fastest("kvm")].host(has_uplink=True) as host:
         with Internet(host) as network, S3(network) as s3:
             overlay = host.run_dir / "store.conf"
             overlay.write_text(f"{s3.settings('bench')}[pool]\nmax = 0\n")

@@ -44,7 +44,7 @@ def time_pandas_import(rig: Rig, rounds: int) -> Row:
 
 
 def measure() -> Findings:
-    with Rig(("python", "python-ds"), peers.QEMU + peers.RUNTIMES) as rig:
+    with Rig(("python", "python-ds"), peers.QEMU + peers.runtime_files()) as rig:
         few, some, many = map(rig.rounds, (FEW, SOME, MANY))
         rows = {
             "Cold boot": (cold := time_path(rig, "cold", few)),

@@ -1,29 +1,63 @@
 #include "isolation/gvisor/runsc.h"
 
+#include <glob.h>
+#include <libgen.h>
 #include <string.h>
 
+#include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/program.h"
-#include "mayfly/vmm_protocol.h"
+#include "base/runsc_folder.h"
+#include "base/text.h"
+#include "mayfly/gvisor_jail.h"
 
-/* systrap has replaced ptrace, and is several times faster. The kvm platform is never chosen: a
- * host that can run it can run our own VMM. */
-int runsc_read_flags(const char *help, uint32_t *ret_flags, struct failure *failure) {
-    static const char *const needed[] = {"-overlay2", "-ignore-cgroups", "-file-access-mounts",
-                                         "-platform "};
-    for (size_t i = 0; i < ARRAY_SIZE(needed); i++)
-        if (!strstr(help, needed[i]))
-            return fail(failure, -ENOTSUP,
-                        "this runsc has no -%s. Install release 20221219 or later", needed[i]);
-    *ret_flags = strstr(help, "systrap") ? VMM_FLAG_SYSTRAP : 0;
+#define DIGITS "0123456789"
+#define DATE_DIGITS 8
+#define REMEDY "Install the package mayfly-runsc, and take [guest] runsc out of the config"
+
+uint64_t runsc_installed;
+
+int runsc_read_release(const char *version, uint64_t *ret_release, struct failure *failure) {
+    const char *date = version + strcspn(version, DIGITS);
+    while (*date && strspn(date, DIGITS) != DATE_DIGITS) {
+        date += strspn(date, DIGITS);
+        date += strcspn(date, DIGITS);
+    }
+    uint64_t release = strtoull(date, NULL, 10);
+    if (release < RUNSC_OLDEST)
+        return fail(failure, -ENOTSUP, "this is %.*s, and mayfly needs release %d or later. " REMEDY,
+                    (int)MIN(strcspn(version, "\n"), 80), version, RUNSC_OLDEST);
+    *ret_release = release;
     return 0;
 }
 
-int runsc_probe(const char *path, uint32_t *ret_flags, struct failure *failure) {
+int runsc_probe(const char *path, uint64_t *ret_release, struct failure *failure) {
     if (access(path, X_OK) < 0)
-        return fail_errno(failure, "install runsc, or set [guest] runsc; cannot run %s", path);
-    AUTO_BUFFER struct buffer help = {0};
-    if (program_capture((const char *[]){path, "flags", NULL}, &help, failure) < 0)
+        return fail(failure, -errno, "cannot run %s. " REMEDY, path);
+    AUTO_BUFFER struct buffer version = {0};
+    if (program_capture((const char *[]){path, "--version", NULL}, &version, failure) < 0 ||
+        runsc_read_release(version.data, ret_release, failure) < 0)
         return failure->error;
-    return runsc_read_flags(help.data, ret_flags, failure);
+    AUTO_FREE char *folder = runsc_folder(path, 0);
+    AUTO_FREE char *kernel = format_string("%s" JAIL_SIDECARS "/gvisor_sentry", folder);
+    return access(kernel, X_OK) < 0
+               ? fail(failure, -errno, "there is no %s. Put that folder of gVisor's release there",
+                      kernel)
+               : 0;
+}
+
+json_t *runsc_releases(const char *path) {
+    json_t *releases = json_pack("[I]", (json_int_t)runsc_installed);
+    AUTO_FREE char *folder = runsc_folder(path, 0);
+    AUTO_FREE char *pattern = format_string("%s/[0-9]*" JAIL_RUNSC, dirname(folder));
+    glob_t found = {0};
+    glob(pattern, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        uint64_t release;
+        if (parse_number(basename(dirname(found.gl_pathv[i])), 10, &release) &&
+            release != runsc_installed)
+            json_array_append_new(releases, json_integer((json_int_t)release));
+    }
+    globfree(&found);
+    return releases;
 }

@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "isolation/kvm/base.h"
+#include "isolation/kvm/capture.h"
 #include "isolation/kvm/vm.h"
 #include "mayfly/agent_protocol.h"
 #include "mayfly/importer_protocol.h"
@@ -109,6 +110,6 @@ const struct backend kvm_backend = {
     .forget_image = bases_forget,
     .pause = pause_vm,
     .resume = resume_vm,
-    .can_capture = true,
+    .capture = vm_capture,
     .greeting = GREETING_FOR(AGENT_VSOCK_PORT),
 };

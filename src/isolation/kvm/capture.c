@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
@@ -11,9 +9,6 @@
 #include "isolation/control.h"
 #include "isolation/folder.h"
 #include "isolation/kvm/origins.h"
-
-#define SLOWEST_BYTES_PER_S (4 * MIB)
-#define SOCKET_BUFFER_BYTES (4 * MIB)
 
 struct taking {
     struct job job;
@@ -26,38 +21,6 @@ struct taking {
     capture_callback *callback;
     void *userdata;
 };
-
-struct capture *capture_new(void) {
-    struct capture *capture = NEW(struct capture);
-    capture->state = -1;
-    return capture_ref(capture);
-}
-
-struct capture *capture_ref(struct capture *capture) {
-    capture->references++;
-    return capture;
-}
-
-void capture_unref(struct capture *capture) {
-    if (!capture || --capture->references > 0)
-        return;
-    close_fd(&capture->state);
-    for (unsigned i = 0; i < capture->layer_count; i++)
-        close_fd(&capture->layers[i]);
-    free(capture);
-}
-
-int capture_state_create(void) {
-    AUTO_CLOSE int fd = memfd_create("state", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    return fd < 0 || ftruncate(fd, VMM_STATE_BYTES_MAX) < 0 ||
-                   fcntl(fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK) < 0
-               ? -errno
-               : take_fd(&fd);
-}
-
-int capture_state_seal(int fd) {
-    return fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE) < 0 ? -errno : 0;
-}
 
 static void receive(struct job *job) {
     struct taking *taking = CONTAINER_OF(job, struct taking, job);
@@ -92,27 +55,13 @@ static void on_state_written(void *userdata, const struct failure *failure) {
     }
 }
 
-/* Returns the VMM's end. */
-static int open_stream(struct taking *taking) {
-    const struct timeval patience = {(time_t)isolation_settings()->start_timeout_s};
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return -errno;
-    taking->stream = ends[0];
-    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_BUFFER_BYTES}, sizeof(int));
-    return ends[1];
-}
-
-void sandbox_capture(struct sandbox *sandbox, const struct layer_shape *shape, bool is_whole,
+void vm_capture(struct sandbox *sandbox, const struct layer_shape *shape, bool is_whole,
                      capture_callback *callback, void *userdata) {
     struct taking *taking = NEW(struct taking);
-    uint64_t seconds = isolation_settings()->start_timeout_s +
-                       (shape->disk_bytes + shape->memory_bytes) / SLOWEST_BYTES_PER_S;
+    uint64_t patience = capture_patience(shape->disk_bytes + shape->memory_bytes);
     *taking = (struct taking){.capture = capture_new(),
                               .shape = *shape,
-
-                              .deadline = monotonic_now() + seconds * SECOND,
+                              .deadline = monotonic_now() + patience,
                               .stream = -1,
                               .callback = callback,
                               .userdata = userdata};
@@ -122,7 +71,7 @@ void sandbox_capture(struct sandbox *sandbox, const struct layer_shape *shape, b
     const struct capture *below = sandbox->lineage;
     is_whole |= !below || below->layer_count == LAYERS_MAX;
     capture->state = capture_state_create();
-    AUTO_CLOSE int stream = open_stream(taking);
+    AUTO_CLOSE int stream = capture_open_stream(&taking->stream);
     int result = MIN(capture->state, stream);
     for (; !is_whole && result >= 0 && capture->layer_count < below->layer_count;
          capture->layer_count++)

@@ -7,10 +7,11 @@
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/cpu_features.h"
 #include "base/program.h"
 #include "isolation/backend.h"
 #include "isolation/folder.h"
-#include "isolation/kvm/capture.h"
+#include "isolation/capture.h"
 #include "isolation/kvm/origins.h"
 #include "isolation/launch.h"
 #include "mayfly/importer_protocol.h"
@@ -37,12 +38,14 @@ static int open_and_hash(const char *path, struct hasher *hasher, struct failure
     return result < 0 ? fail_because(failure, result, "cannot read %s", path) : take_fd(&fd);
 }
 
-/* The VMM makes the exact comparison of features; this only spares it a snapshot that must fail. */
+/* A base would run on a richer CPU too, but new sessions are to have all of that. */
 static void hash_host(struct hasher *hasher) {
-    unsigned model = 0, unused, features[2] = {0};
-    __get_cpuid(1, &model, &unused, &features[0], &features[1]);
+    unsigned model = 0, unused;
+    const struct cpu_features features = features_of_this_cpu();
+    __get_cpuid(1, &model, &unused, &unused, &unused);
     hasher_add(hasher, &model, sizeof model);
-    hasher_add(hasher, features, sizeof features);
+    hasher_add(hasher, &features, sizeof features);
+    hasher_add_string(hasher, isolation_settings()->cpu);
     struct utsname system;
     uname(&system);
     hasher_add_string(hasher, system.release);
@@ -135,8 +138,9 @@ static struct vm_start *new_start(const struct shape *shape, enum vmm_operation 
 
 void vm_boot(const struct shape *shape, bool savable, sandbox_callback *callback, void *userdata) {
     struct vm_start *start = new_start(shape, VMM_BOOT, callback, userdata);
+    start->flags = cpu_template_named(isolation_settings()->cpu) << VMM_CPU_TEMPLATE_SHIFT;
     if (savable) {
-        start->flags = VMM_FLAG_SAVABLE;
+        start->flags |= VMM_FLAG_SAVABLE;
         start->launch.clock_lag = BASE_CLOCK_LAG;
         start->launch.file_bytes = MAX(shape->disk_bytes, shape->memory_bytes);
     }

@@ -3,7 +3,6 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/digest.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "fleet/catalog.h"
@@ -14,6 +13,7 @@
 #include "fleet/settings.h"
 #include "fleet/shares.h"
 #include "fleet/shipping.h"
+#include "isolation/likeness.h"
 #include "library/arrivals.h"
 #include "library/cargo.h"
 #include "library/images.h"
@@ -29,34 +29,14 @@
 #include "store/switches.h"
 #include "store/vault.h"
 
-#include <cpuid.h>
-
 #define REVIEW_PERIOD SECOND
-#define CPU_DIGITS 12
-
-static json_t *describe_cpu(void) {
-    unsigned words[6] = {0}, unused;
-    __get_cpuid(1, &words[0], &unused, &words[1], &words[2]);
-    __get_cpuid_count(7, 0, &unused, &words[3], &words[4], &unused);
-    __get_cpuid_count(0xd, 0, &words[5], &unused, &unused, &unused);
-    struct hasher hasher;
-    hasher_begin(&hasher, NULL);
-    hasher_add(&hasher, words, sizeof words);
-    return json_stringn(format_digest(hasher_end(&hasher)).text, CPU_DIGITS);
-}
-
-json_t *host_likeness(void) {
-    static json_t *cpu;
-    cpu = cpu ?: describe_cpu();
-    return json_pack("{s:s, s:O}", "isolation", isolation_name(), "cpu", cpu);
-}
 
 json_t *host_record(void) {
     const struct fleet_settings *settings = fleet_settings();
     json_t *record =
         json_pack("{s:s, s:s, s:s, s:s, s:s}", "id", objects_user(), "url", settings->url, "zone",
                   settings->zone, "tier", settings->tier, "version", MAYFLY_VERSION);
-    json_object_update_new(record, host_likeness());
+    json_object_update_new(record, isolation_offers());
     return record;
 }
 

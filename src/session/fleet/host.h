@@ -7,8 +7,6 @@
 /* At start-up, once the tables are loaded and the sessions recovered. It joins in the background.
  */
 int host_join_fleet(struct failure *failure);
-/* What another host must share with this one, to go on with its machines. */
-json_t *host_likeness(void);
 /* What the fleet is told of it: what lasts, and what changes. */
 json_t *host_record(void);
 json_t *host_report(void);

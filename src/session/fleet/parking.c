@@ -8,8 +8,8 @@
 #include "fleet/keys.h"
 #include "fleet/membership.h"
 #include "fleet/places.h"
+#include "isolation/likeness.h"
 #include "fleet/settings.h"
-#include "session/fleet/host.h"
 #include "session/records.h"
 #include "store/idempotency.h"
 
@@ -34,7 +34,7 @@ static bool is_stored(const struct session *session) {
 }
 
 json_t *session_likeness(const struct session *session) {
-    json_t *likeness = host_likeness();
+    json_t *likeness = isolation_needs();
     json_object_set_new(likeness, "tier", json_string(tenant_tier(session->tenant)));
     return likeness;
 }

@@ -285,8 +285,7 @@ static void on_last_report(void *userdata, json_t *reply, int socket) {
 
 void network_stop(struct session *session, void (*callback)(struct session *session)) {
     broker_review(session);
-    /* It is frozen along with its sandbox. */
-    if (session->sandbox && session->sandbox->still_since && !sandbox_can_capture(session->sandbox))
+    if (session->sandbox && sandbox_gateway_is_frozen(session->sandbox))
         channel_close(&session->network.gateway);
     if (!session->network.gateway) {
         callback(session);

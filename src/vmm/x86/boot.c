@@ -13,6 +13,7 @@
 #include "base/io.h"
 #include "jailed/report.h"
 #include "vmm/arch.h"
+#include "vmm/x86/cpuid.h"
 #include "vmm/x86/mp_table.h"
 #include "vmm/x86/msr.h"
 
@@ -149,6 +150,7 @@ void arch_prepare_boot(struct vm *vm) {
     const struct memory_region *top = &vm->memory.regions[vm->memory.region_count - 1];
     uint64_t top_bytes =
         MIN(vm->memory.size / GUEST_PAGE * PAGE_DESCRIPTION_BYTES + TABLE_BYTES, top->size);
+    cpuid_prepare_boot(vm);
     pre_fault(vm, &vm->memory.regions[0], 0, BOTTOM_BYTES);
     pre_fault(vm, &vm->memory.regions[0], KERNEL_START, KERNEL_BYTES);
     pre_fault(vm, top, top->size - top_bytes, top_bytes);

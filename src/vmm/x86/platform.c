@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/kvm.h>
 #include <stdlib.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 
 #include "jailed/report.h"
@@ -10,7 +11,9 @@
 #include "vmm/x86/cpuid.h"
 #include "vmm/x86/msr.h"
 
-#define XSAVE_BYTES_MAX 16384
+/* In words: the header's mask of the components that are not in their first state. */
+#define XSAVE_IN_USE 128
+#define XSAVE_X87_AND_SSE 3
 /* A host measures its TSC afresh at each boot, and comes out a little different. */
 #define TSC_TOLERANCE_PARTS 1000
 
@@ -24,19 +27,25 @@ struct vcpu_state {
     struct kvm_vcpu_events events;
 };
 
-static uint64_t xsave[XSAVE_BYTES_MAX / sizeof(uint64_t)];
-static bool has_xsave2;
-static uint32_t xsave_size;
+/* It would be larger only with AMX. */
+static struct kvm_xsave xsave;
+static bool can_scale_tsc;
+/* What the guest measured at its boot; zero until it is first saved or loaded. */
+static uint32_t guest_tsc_khz;
+
+static bool has_extension(const struct vm *vm, int extension) {
+    return ioctl(vm->fd, KVM_CHECK_EXTENSION, extension) > 0;
+}
 
 void arch_create_platform(const struct vm *vm) {
     MUST_IOCTL(vm->fd, KVM_SET_TSS_ADDR, INTEL_TSS_BASE);
     MUST_IOCTL(vm->fd, KVM_CREATE_IRQCHIP, 0);
+    can_scale_tsc = has_extension(vm, KVM_CAP_TSC_CONTROL);
 
-    int size = ioctl(vm->fd, KVM_CHECK_EXTENSION, KVM_CAP_XSAVE2);
-    has_xsave2 = size > 0;
-    xsave_size = has_xsave2 ? (uint32_t)size : sizeof(struct kvm_xsave);
-    if (xsave_size > sizeof xsave)
-        stop("this CPU's XSAVE area, of %u bytes, is too large", xsave_size);
+    /* AMD's first four counters have no bit in CPUID. A host that lacks this has them off. */
+    struct kvm_enable_cap no_counters = {KVM_CAP_PMU_CAPABILITY, .args = {KVM_PMU_CAP_DISABLE}};
+    if (has_extension(vm, KVM_CAP_PMU_CAPABILITY))
+        MUST_IOCTL(vm->fd, KVM_ENABLE_CAP, &no_counters);
 }
 
 static void save_vcpu(int vcpu, struct state *state) {
@@ -45,7 +54,7 @@ static void save_vcpu(int vcpu, struct state *state) {
     MUST_IOCTL(vcpu, KVM_GET_MP_STATE, &saved.run_state);
     MUST_IOCTL(vcpu, KVM_GET_REGS, &saved.registers);
     MUST_IOCTL(vcpu, KVM_GET_SREGS, &saved.special);
-    must_call(ioctl(vcpu, has_xsave2 ? KVM_GET_XSAVE2 : KVM_GET_XSAVE, xsave), "KVM_GET_XSAVE");
+    MUST_IOCTL(vcpu, KVM_GET_XSAVE, &xsave);
     MUST_IOCTL(vcpu, KVM_GET_XCRS, &saved.extended_control);
     MUST_IOCTL(vcpu, KVM_GET_DEBUGREGS, &saved.debug);
     MUST_IOCTL(vcpu, KVM_GET_LAPIC, &saved.apic);
@@ -53,7 +62,7 @@ static void save_vcpu(int vcpu, struct state *state) {
     MUST_IOCTL(vcpu, KVM_GET_VCPU_EVENTS, &saved.events);
 
     STATE_FIELD(state, saved);
-    state_bytes(state, xsave, xsave_size);
+    STATE_FIELD(state, xsave);
     msr_state(vcpu, state);
 }
 
@@ -67,14 +76,16 @@ static void excuse_silence(int vcpu) {
 static void load_vcpu(int vcpu, struct state *state) {
     struct vcpu_state saved;
     STATE_FIELD(state, saved);
-    state_bytes(state, xsave, xsave_size);
+    STATE_FIELD(state, xsave);
     if (state->error)
         return;
+    /* Its first host may have added components of its own, which this one would refuse. */
+    xsave.region[XSAVE_IN_USE] &= cpuid_xsave_components() | XSAVE_X87_AND_SSE;
 
     MUST_IOCTL(vcpu, KVM_SET_MP_STATE, &saved.run_state);
     MUST_IOCTL(vcpu, KVM_SET_REGS, &saved.registers);
     MUST_IOCTL(vcpu, KVM_SET_SREGS, &saved.special);
-    MUST_IOCTL(vcpu, KVM_SET_XSAVE, xsave);
+    MUST_IOCTL(vcpu, KVM_SET_XSAVE, &xsave);
     MUST_IOCTL(vcpu, KVM_SET_XCRS, &saved.extended_control);
     MUST_IOCTL(vcpu, KVM_SET_DEBUGREGS, &saved.debug);
     MUST_IOCTL(vcpu, KVM_SET_LAPIC, &saved.apic);
@@ -83,16 +94,27 @@ static void load_vcpu(int vcpu, struct state *state) {
     excuse_silence(vcpu);
 }
 
-static void cpu_state(const struct vm *vm, struct state *state) {
-    cpuid_state(state);
+/* The guest programs its timers by the rate that it measured at its boot. */
+static void set_tsc_rate(const struct vm *vm, int64_t host_khz) {
+    if (llabs(host_khz - guest_tsc_khz) <= host_khz / TSC_TOLERANCE_PARTS)
+        return;
+    char why[128];
+    snprintf(why, sizeof why, "its TSC runs at %u kHz, and this host's at %ld, without TSC scaling",
+             guest_tsc_khz, host_khz);
+    for (unsigned i = 0; i < vm->vcpu_count; i++)
+        if (!can_scale_tsc || ioctl(vm->vcpu_fds[i], KVM_SET_TSC_KHZ, guest_tsc_khz) < 0)
+            stop_as_incompatible(why);
+}
 
-    int64_t frequency = MUST_IOCTL(vm->vcpu_fds[0], KVM_GET_TSC_KHZ, 0);
-    uint32_t saved_frequency = frequency, saved_xsave_size = xsave_size;
-    STATE_FIELD(state, saved_frequency);
-    STATE_FIELD(state, saved_xsave_size);
-    if (llabs(frequency - saved_frequency) > frequency / TSC_TOLERANCE_PARTS)
-        stop_as_incompatible("it was made on a CPU with another TSC frequency");
-    state_require(state, saved_xsave_size == xsave_size);
+static void cpu_state(const struct vm *vm, struct state *state) {
+    cpuid_state(vm, state);
+
+    uint32_t host_khz = MUST_IOCTL(vm->vcpu_fds[0], KVM_GET_TSC_KHZ, 0), xsave_size = sizeof xsave;
+    guest_tsc_khz = guest_tsc_khz ?: host_khz;
+    STATE_FIELD(state, guest_tsc_khz);
+    STATE_FIELD(state, xsave_size);
+    if (state_require(state, xsave_size == sizeof xsave) && state->loading)
+        set_tsc_rate(vm, host_khz);
 }
 
 uint64_t arch_read_clock(const struct vm *vm) {

@@ -1,8 +1,10 @@
-/* Each tree is a cgroup. They all lie in one that leaves the agent some memory, process slots and
- * CPU time. */
+/* The trees all lie in one cgroup that leaves the agent some memory, process slots and CPU time. */
+#include "guest-agent/exec/trees.h"
+
 #include <fcntl.h>
 #include <linux/sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
@@ -10,14 +12,13 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "guest-agent/exec/trees.h"
 
 #define ROOT "/sys/fs/cgroup"
 #define RESERVED_MEMORY (48 * MIB)
 
-const struct tree_keeper *trees = &cgroup_trees;
-
 static int work = -1;
+/* The trees of the latest kills that the kernel has not counted. */
+static uint64_t victims[64], victim_count;
 
 struct name {
     char text[64];
@@ -34,7 +35,7 @@ static struct name name_of(uint64_t tree, const char *file) {
     return name;
 }
 
-static int prepare(void) {
+int trees_prepare(void) {
     struct sysinfo system;
     if (sysinfo(&system) < 0 ||
         write_text(AT_FDCWD, ROOT "/cgroup.subtree_control", "+cpu +memory +pids") < 0 ||
@@ -49,11 +50,11 @@ static int prepare(void) {
     return 0;
 }
 
-static int limit_processes(int64_t count) {
+int trees_limit_processes(int64_t count) {
     return write_text(work, "pids.max", "%ld", count + read_counter(work, "pids.current", ""));
 }
 
-static pid_t fork_into(uint64_t tree) {
+pid_t tree_fork(uint64_t tree) {
     struct name name = name_of(tree, "");
     if (mkdirat(work, name.text, 0755) < 0)
         return -errno;
@@ -64,31 +65,44 @@ static pid_t fork_into(uint64_t tree) {
     return pid < 0 ? -errno : pid;
 }
 
-static void kill_all(uint64_t tree) {
+uint64_t tree_of(pid_t pid) {
+    static const char prefix[] = "/work/exec-";
+    char path[32], text[128];
+    snprintf(path, sizeof path, "/proc/%d/cgroup", pid);
+    read_text(AT_FDCWD, path, text, sizeof text);
+    const char *found = strstr(text, prefix);
+    return found ? strtoull(found + strlen(prefix), NULL, 10) : 0;
+}
+
+void tree_kill(uint64_t tree) {
     write_text(work, name_of(tree, "cgroup.kill").text, "1");
 }
 
-static bool is_empty(uint64_t tree) {
+bool tree_is_empty(uint64_t tree) {
     return read_counter(work, name_of(tree, "cgroup.events").text, "populated") == 0;
 }
 
-static void measure(uint64_t tree, struct tree_usage *usage) {
-    usage->cpu_time = read_counter(work, name_of(tree, "cpu.stat").text, "usage_usec");
-    usage->oom_kills = read_counter(work, name_of(tree, "memory.events").text, "oom_kill");
+struct tree_usage tree_measure(uint64_t tree) {
+    struct tree_usage usage = {read_counter(work, name_of(tree, "cpu.stat").text, "usage_usec"),
+                               read_counter(work, name_of(tree, "memory.events").text, "oom_kill")};
+    for (size_t i = 0; i < ARRAY_SIZE(victims); i++)
+        usage.oom_kills += victims[i] == tree;
+    return usage;
 }
 
-static bool remove_cgroup(uint64_t tree) {
+void tree_note_oom_kill(uint64_t tree) {
+    victims[victim_count++ % ARRAY_SIZE(victims)] = tree;
+}
+
+bool tree_remove(uint64_t tree) {
     return unlinkat(work, name_of(tree, "").text, AT_REMOVEDIR) == 0 || errno == ENOENT;
 }
 
-static uint64_t limit_hits(void) {
+uint64_t trees_limit_hits(void) {
     return read_counter(work, "pids.events", "max") +
-           read_counter(work, "memory.events", "oom_kill");
+           read_counter(work, "memory.events", "oom_kill") + victim_count;
 }
 
-static int freeze(bool is_frozen) {
+int trees_freeze(bool is_frozen) {
     return write_text(work, "cgroup.freeze", "%d", is_frozen);
 }
-
-const struct tree_keeper cgroup_trees = {prepare, limit_processes, fork_into,  kill_all, is_empty,
-                                         measure, remove_cgroup,   limit_hits, freeze};

@@ -1,0 +1,12 @@
+#include "base/runsc_folder.h"
+
+#include <libgen.h>
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+
+char *runsc_folder(const char *runsc, uint64_t release) {
+    AUTO_FREE char *path = realpath(runsc, NULL) ?: copy_string(runsc);
+    return release ? format_string("%s/%lu", dirname(dirname(path)), release)
+                   : copy_string(dirname(path));
+}
