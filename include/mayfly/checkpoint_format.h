@@ -20,6 +20,9 @@ enum checkpoint_file {
     CHECKPOINT_END = CHECKPOINT_FILE_COUNT,
 };
 
+/* runsc takes them only from a folder, by these names. */
+#define CHECKPOINT_NAMES {"changes.tar", "checkpoint.img", "pages_meta.img", "pages.img"}
+
 struct checkpoint_piece {
     uint32_t file, size;
 };

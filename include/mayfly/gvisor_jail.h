@@ -14,6 +14,8 @@
 #define JAIL_RUNSC "/runsc"
 /* The programs that runsc looks for beside itself. */
 #define JAIL_SIDECARS "/gvisor-bin"
+/* For a restore: mayfly/checkpoint_format.h. */
+#define JAIL_CHECKPOINT "/checkpoint"
 #define JAIL_AGENT "/agent"
 /* The counters of the jail's own cgroup, where the host has them. */
 #define JAIL_MEMORY_EVENTS "/memory-events"

@@ -26,6 +26,8 @@ enum service {
 #define UNENFORCED_DISK (1u << 4)
 /* In the state folder, followed by the slot: a gVisor jail's disk, which only root can open. */
 #define JAIL_DISK_PREFIX "disk-"
+/* Likewise, followed by its number: a checkpoint to restore. */
+#define CHECKPOINT_PREFIX "sandboxes/checkpoint-"
 
 enum launcher_operation {
     /* Starts a jailed VMM or keeper in a free slot. Carries one descriptor: its control listener.
@@ -79,6 +81,7 @@ struct launcher_request {
     uint64_t image_device, image_inode; /* of its folder */
     uint64_t volumes[VMM_VOLUMES_MAX];  /* parcels; zero ends the list */
     uint64_t processes;
+    uint64_t checkpoint;    /* the number of its folder; zero for a cold start */
     uint64_t runsc_release; /* zero, unless it is an earlier one than the config names */
     struct disk_rate disk_rate;
     /* For the wall alone. */

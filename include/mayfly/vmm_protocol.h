@@ -65,9 +65,8 @@ enum vmm_start_fd {
     VMM_FD_VSOCK_LISTENER,
     VMM_FD_CONSOLE,
     VMM_FD_KEEPER_COUNT,
-    /* For a keeper: a file with a JSON array of the volumes' paths, then a checkpoint's files. */
+    /* For a keeper: a file with a JSON array of the volumes' paths. */
     VMM_FD_VOLUME_PATHS = VMM_FD_KEEPER_COUNT,
-    VMM_FD_CHECKPOINT,
 
     VMM_FD_IMAGE = VMM_FD_KEEPER_COUNT,
     VMM_FD_DISK,

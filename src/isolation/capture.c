@@ -7,8 +7,10 @@
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/io.h"
 #include "isolation/backend.h"
 #include "isolation/folder.h"
+#include "mayfly/launcher_protocol.h"
 
 #define SLOWEST_BYTES_PER_S (4 * MIB)
 #define SOCKET_BUFFER_BYTES (4 * MIB)
@@ -32,6 +34,9 @@ void capture_unref(struct capture *capture) {
     close_fd(&capture->state);
     for (unsigned i = 0; i < capture->layer_count; i++)
         close_fd(&capture->layers[i]);
+    AUTO_FREE char *folder = format_string(CHECKPOINT_PREFIX "%lu", capture->folder);
+    if (capture->folder)
+        remove_tree(folder);
     for (size_t i = 0; i < ARRAY_SIZE(capture->checkpoint); i++)
         close_fd(&capture->checkpoint[i]);
     free(capture);
@@ -49,10 +54,20 @@ int capture_state_seal(int fd) {
     return fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE) < 0 ? -errno : 0;
 }
 
-/* A jail opens it again, under its own uid, by the descriptor that it is given. */
+/* A jail reads them under its own uid. No other can pass through the folder above. */
 int capture_create_file(struct capture *capture, enum checkpoint_file file) {
-    AUTO_CLOSE int fd = draft_create(&capture->checkpoint[file]);
-    return fd >= 0 && fchmod(fd, 0444) < 0 ? -errno : take_fd(&fd);
+    static const char *const names[] = CHECKPOINT_NAMES;
+    if (!capture->folder)
+        random_bytes(&capture->folder, sizeof capture->folder);
+    AUTO_FREE char *folder = format_string(CHECKPOINT_PREFIX "%lu", capture->folder);
+    AUTO_FREE char *path = format_string("%s/%s", folder, names[file]);
+    if ((mkdir(folder, 0) < 0 && errno != EEXIST) || chmod(folder, 0755) < 0)
+        return -errno;
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+    return fd < 0 || fchmod(fd, 0444) < 0 ||
+                   (capture->checkpoint[file] = open(path, O_RDONLY | O_CLOEXEC)) < 0
+               ? -errno
+               : take_fd(&fd);
 }
 
 int capture_open_stream(int *ret_own_end) {

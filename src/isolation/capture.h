@@ -1,5 +1,5 @@
-/* A capture: a sandbox at one moment. The files are read-only and have no names, so they last
- * exactly as long as something uses them. */
+/* A capture: a sandbox at one moment. The files are read-only, and last exactly as long
+ * as something uses them. */
 #pragma once
 
 #include "base/digest.h"
@@ -22,6 +22,7 @@ struct capture {
     /* Under gVisor: a checkpoint, and the release of runsc that wrote it, which is not zero. */
     uint64_t runsc_release;
     int checkpoint[CHECKPOINT_FILE_COUNT];
+    uint64_t folder; /* in which those have names, for as long as the capture lasts */
 };
 
 /* With no files yet. */

@@ -124,6 +124,7 @@ static void on_prepared(struct job *job) {
         .image_inode = launch->shape.image->folder_inode,
         .parcel = launch->shape.image->id,
         .processes = launch->shape.processes,
+        .checkpoint = launch->shape.capture ? launch->shape.capture->folder : 0,
         .runsc_release = launch->runsc_release,
         .disk_rate = launch->shape.disk_rate,
     };

@@ -18,11 +18,7 @@
 
 #define BLOCK_BYTES (256 * KIB)
 
-static const char *const names[CHECKPOINT_FILE_COUNT] = {
-    [CHECKPOINT_KERNEL] = "checkpoint.img",
-    [CHECKPOINT_PAGE_LIST] = "pages_meta.img",
-    [CHECKPOINT_PAGES] = "pages.img",
-};
+static const char *const names[] = CHECKPOINT_NAMES;
 
 int list_root_changes(int output, struct failure *failure) {
     AUTO_CLOSE int lower = open(JAIL_IMAGE, O_PATH), upper = open(JAIL_UPPER, O_PATH),
@@ -136,18 +132,9 @@ static int unpack(void *fd, struct failure *failure) {
                : change_archive_unpack(reader, NULL, failure);
 }
 
-/* Other sandboxes read the same files, so each is opened again, for an offset of its own. */
-int checkpoint_lay_out(const int *files, struct failure *failure) {
-    char link[64], target[64];
-    mkdir(CHECKPOINT_FOLDER, 0700);
-    for (enum checkpoint_file file = CHECKPOINT_KERNEL; file < CHECKPOINT_FILE_COUNT; file++) {
-        snprintf(link, sizeof link, CHECKPOINT_FOLDER "/%s", names[file]);
-        snprintf(target, sizeof target, "/proc/1/fd/%d", files[file]);
-        if (symlink(target, link) < 0)
-            return fail_errno(failure, "cannot link %s", link);
-    }
-    snprintf(target, sizeof target, "/proc/1/fd/%d", files[CHECKPOINT_CHANGES]);
-    AUTO_CLOSE int changes = open(target, O_RDONLY | O_CLOEXEC);
+int checkpoint_restore_changes(struct failure *failure) {
+    AUTO_FREE char *path = format_string(JAIL_CHECKPOINT "/%s", names[CHECKPOINT_CHANGES]);
+    AUTO_CLOSE int changes = open(path, O_RDONLY | O_CLOEXEC);
     return changes < 0 ? fail_errno(failure, "cannot open the changes to its files")
                        : within_root(unpack, &changes, failure);
 }

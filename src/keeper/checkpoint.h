@@ -3,13 +3,10 @@
 
 #include "base/failure.h"
 
-/* Ready for `runsc restore`, once checkpoint_lay_out has run. */
-#define CHECKPOINT_FOLDER "/tmp/checkpoint"
-
 /* Stops the sandbox meanwhile. `spool` is an empty file system for runsc to write to. */
 void checkpoint_send(int spool, int socket);
-/* Puts the changes back in the root. The descriptors must stay open for runsc. */
-int checkpoint_lay_out(const int *files, struct failure *failure);
+/* Puts the changes in JAIL_CHECKPOINT back in the root. The rest is for runsc. */
+int checkpoint_restore_changes(struct failure *failure);
 
 /* Writes a list of base/changes.h. */
 int list_root_changes(int output, struct failure *failure);

@@ -21,15 +21,12 @@
 #include "keeper/memory_watch.h"
 #include "keeper/runsc.h"
 #include "keeper/spec.h"
-#include "mayfly/checkpoint_format.h"
 #include "mayfly/gvisor_jail.h"
 
 static struct console console;
 static struct watch output;
 static pid_t runsc, saver;
 static struct vmm_request start;
-/* Of a restore, until the agent has answered. */
-static struct message_fds checkpoint;
 
 static bool copy_output(void) {
     char text[4096];
@@ -58,7 +55,6 @@ static void on_notice(enum notice notice) {
     if (notice != NOTICE_READY || is_ready)
         return;
     is_ready = true;
-    message_fds_close(&checkpoint);
     runsc_free_cpus();
     memory_watch_start(&start);
 }
@@ -89,17 +85,18 @@ static void on_child(struct watch *watch, uint32_t events) {
 
 static _Noreturn void become_sandbox(int input, int log) {
     struct failure failure;
+    bool is_restore = start.operation == VMM_RESTORE;
     dup2(input, STDIN_FILENO);
     dup2(log, STDOUT_FILENO);
     dup2(log, STDERR_FILENO);
     close_from(STDERR_FILENO + 1);
-    if ((checkpoint.count > 0 && checkpoint_lay_out(checkpoint.fds, &failure) < 0) ||
+    if ((is_restore && checkpoint_restore_changes(&failure) < 0) ||
         (runsc_keep_to_cpus(start.vcpus) < 0 && fail_errno(&failure, "cannot set its CPUs"))) {
         fprintf(stderr, "%s\n", failure.text);
         _exit(EXIT_FAILURE);
     }
-    runsc_become(checkpoint.count > 0 ? (const char *[]){"restore", "--bundle=" BUNDLE,
-                                                         "--image-path=" CHECKPOINT_FOLDER, NULL}
+    runsc_become(is_restore ? (const char *[]){"restore", "--bundle=" BUNDLE,
+                                                         "--image-path=" JAIL_CHECKPOINT, NULL}
                                       : (const char *[]){"run", "--bundle=" BUNDLE, NULL});
 }
 
@@ -114,8 +111,6 @@ static void start_sandbox(const struct vmm_request *request, const struct messag
     static const struct multiplexer_owner owner = {on_notice};
     start = *request;
     console.fd = files->fds[VMM_FD_CONSOLE];
-    for (size_t i = VMM_FD_CHECKPOINT; i < files->count; i++)
-        checkpoint.fds[checkpoint.count++] = files->fds[i];
     must(spec_write(BUNDLE "/config.json", request, files->fds[VMM_FD_VOLUME_PATHS]),
          "writing the bundle");
     close(files->fds[VMM_FD_VOLUME_PATHS]);
@@ -157,10 +152,8 @@ static pid_t fork_with(const struct message_fds *files) {
 
 static void serve(const struct vmm_request *request, const struct message_fds *files) {
     struct failure failure;
-    bool is_boot = request->operation == VMM_BOOT && files->count == VMM_FD_CHECKPOINT;
-    bool is_restore = request->operation == VMM_RESTORE &&
-                      files->count == VMM_FD_CHECKPOINT + CHECKPOINT_FILE_COUNT;
-    if (!runsc && (is_boot || is_restore)) {
+    bool is_start = request->operation == VMM_BOOT || request->operation == VMM_RESTORE;
+    if (!runsc && is_start && files->count == VMM_FD_VOLUME_PATHS + 1) {
         start_sandbox(request, files);
     } else if (runsc && request->operation == VMM_LIST_CHANGES && files->count == 1) {
         if (fork_with(files) == 0)

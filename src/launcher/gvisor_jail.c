@@ -4,9 +4,11 @@
  * The guest's root is an overlay. Below is the image, mounted through the same user namespace, so
  * that its files keep their owners; above is the session's disk. */
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
@@ -103,6 +105,21 @@ static bool mount_volumes(const struct launcher_request *request, int namespace)
     return true;
 }
 
+/* The core has written it, so no link is followed. */
+static bool mount_checkpoint(uint64_t number) {
+    AUTO_FREE char *path = format_string(CHECKPOINT_PREFIX "%lu", number);
+    struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC,
+                           .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
+    struct mount_attr inert = {MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+                               MOUNT_ATTR_NOEXEC};
+    AUTO_CLOSE int state = open(settings.state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                   folder = (int)syscall(SYS_openat2, state, path, &how, sizeof how),
+                   tree = open_tree(folder, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    return mount_setattr(tree, "", AT_EMPTY_PATH, &inert, sizeof inert) == 0 &&
+           mkdir(&JAIL_CHECKPOINT[1], 0755) == 0 &&
+           move_mount(tree, "", AT_FDCWD, &JAIL_CHECKPOINT[1], MOVE_MOUNT_F_EMPTY_PATH) == 0;
+}
+
 static int mount_guest_root(const struct launcher_request *request, int image, int namespace,
                             struct failure *failure) {
     if (!mount_mapped(image, JAIL_IMAGE, namespace, MOUNT_ATTR_RDONLY))
@@ -175,6 +192,8 @@ static int enter(const struct launcher_request *request, struct failure *failure
         return failure->error;
     if (!mount_volumes(request, namespace))
         return fail_errno(failure, "cannot mount its volumes");
+    if (request->checkpoint && !mount_checkpoint(request->checkpoint))
+        return fail_errno(failure, "cannot mount its checkpoint");
 
     /* Where the host allows no more than the launcher has, that will do. */
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS_WANTED, DESCRIPTORS_WANTED});

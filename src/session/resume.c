@@ -62,7 +62,7 @@ static bool goes_on(struct waking *waking, const struct failure *failure) {
     else
         fail(&waking->failure, -ESHUTDOWN, "the session has ended");
     if (waking->sandbox)
-        sandbox_destroy(waking->sandbox, DESTROY_AND_WAIT, give_up, waking);
+        sandbox_destroy(waking->sandbox, DESTROY_AND_WAIT | DESTROY_KEEP_CONSOLE, give_up, waking);
     else
         give_up(waking);
     return false;

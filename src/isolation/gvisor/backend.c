@@ -76,10 +76,10 @@ static int prepare(struct launch *launch, struct failure *failure) {
 }
 
 /* The keeper writes a checkpoint's changes at the session's own rate. */
-static void describe_restore(struct launch *launch, struct message_fds *files) {
+static void describe_restore(struct launch *launch) {
     struct stat status;
     for (enum checkpoint_file file = 0; file < CHECKPOINT_FILE_COUNT; file++) {
-        int fd = files->fds[files->count++] = launch->shape.capture->checkpoint[file];
+        int fd = launch->shape.capture->checkpoint[file];
         uint64_t bytes = fstat(fd, &status) == 0 ? status.st_size : 0;
         launch->patience += capture_patience(bytes) - capture_patience(0) +
                             bytes / MAX(launch->shape.disk_rate.bytes_per_s, 1) * SECOND;
@@ -96,7 +96,7 @@ static void describe(struct launch *launch, struct vmm_request *request,
     sandbox->stage = "boot";
     request->operation = launch->shape.capture ? VMM_RESTORE : VMM_BOOT;
     if (launch->shape.capture)
-        describe_restore(launch, files);
+        describe_restore(launch);
 }
 
 static void on_finished(struct launch *launch, const struct failure *failure) {
