@@ -211,7 +211,7 @@ paths:
       - $ref: '#/components/parameters/id'
     post:
       operationId: forkSession
-      summary: Copy a running session, on KVM
+      summary: Copy a running session
       tags: [snapshots]
       parameters:
         - $ref: '#/components/parameters/idempotencyKey'

@@ -39,7 +39,8 @@ static int run_from_memory(void) {
     while ((count = sendfile(copy, file, NULL, GIB)) > 0) {
     }
     if (count == 0 && umount2(AGENT_IN_GUEST, MNT_DETACH) == 0 && unlink(AGENT_IN_GUEST) == 0)
-        fexecve(copy, (char *[]){program_invocation_short_name, (char *)AGENT_GVISOR_ARGUMENT, NULL},
+        fexecve(copy,
+                (char *[]){program_invocation_short_name, (char *)AGENT_GVISOR_ARGUMENT, NULL},
                 environ);
     return log_errno("cannot run from memory");
 }

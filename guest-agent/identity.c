@@ -80,10 +80,9 @@ static int renumber_machine(void) {
     random_uuid(machine);
     random_uuid(boot);
     int result = write_text(AT_FDCWD, MACHINE_ID_FILE, "%s\n", machine);
-    return result < 0
-               ? result
-               : write_text(AT_FDCWD, BOOT_ID_FILE, "%.8s-%.4s-%.4s-%.4s-%.12s\n", boot, boot + 8,
-                            boot + 12, boot + 16, boot + 20);
+    return result < 0 ? result
+                      : write_text(AT_FDCWD, BOOT_ID_FILE, "%.8s-%.4s-%.4s-%.4s-%.12s\n", boot,
+                                   boot + 8, boot + 12, boot + 16, boot + 20);
 }
 
 int identity_set_clock(const json_t *request, struct failure *failure) {

@@ -4,8 +4,8 @@
 #include "base/failure.h"
 #include "base/json.h"
 
-/* Covers the files that name this machine with ones in memory, so that a repair writes nothing to the
- * disk, and can change the boot id. Logs what is wrong. */
+/* Covers the files that name this machine with ones in memory, so that a repair writes nothing to
+ * the disk, and can change the boot id. Logs what is wrong. */
 int identity_prepare(void);
 
 /* Reseeds the kernel's generator, sets the clock, and gives the machine new names, unless it is

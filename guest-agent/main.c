@@ -172,8 +172,8 @@ int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     if (argc > 1 && equal(argv[1], AGENT_GVISOR_ARGUMENT))
         platform = &gvisor_platform;
-    if (platform->boot() < 0 || identity_prepare() < 0 ||
-        trees_prepare() < 0 || poller_init() < 0 || watch_children() < 0)
+    if (platform->boot() < 0 || identity_prepare() < 0 || trees_prepare() < 0 ||
+        poller_init() < 0 || watch_children() < 0)
         return EXIT_FAILURE;
     log_info("ready, with protocol %d", AGENT_PROTOCOL_VERSION);
     connections_serve(on_request);

@@ -52,7 +52,8 @@ static void end_cell(struct interpreter *interpreter, int status) {
         output_pipe_detach(&interpreter->outputs[i]);
     input_pipe_close(&cell->input);
     drop_unread_input(interpreter);
-    const struct tree_usage before = interpreter->usage_before, now = tree_measure(interpreter->tree);
+    const struct tree_usage before = interpreter->usage_before,
+                            now = tree_measure(interpreter->tree);
     cell->usage = (struct tree_usage){now.cpu_time - MIN(before.cpu_time, now.cpu_time),
                                       now.oom_kills - before.oom_kills};
     exec_end(cell, status);
@@ -297,8 +298,8 @@ void interpreters_settle(void) {
         bool is_congested = interpreter->cell && history_is_congested(&interpreter->cell->history);
         if (interpreter->events.fd >= 0)
             watch_set(&interpreter->events, is_congested ? 0 : EPOLLIN);
-        if (interpreter->is_released && interpreter->is_dead &&
-            tree_is_empty(interpreter->tree) && tree_remove(interpreter->tree))
+        if (interpreter->is_released && interpreter->is_dead && tree_is_empty(interpreter->tree) &&
+            tree_remove(interpreter->tree))
             free_interpreter(interpreter);
     }
 }

@@ -13,8 +13,8 @@ struct spawn {
     const char *cwd;
     const struct account *account;
     uint64_t tree;
-    int fds[SPAWN_FDS];              /* become descriptors 0 to 5, where they are not -1 */
-    bool has_terminal; /* if the first of them is one, and serves as output too */
+    int fds[SPAWN_FDS]; /* become descriptors 0 to 5, where they are not -1 */
+    bool has_terminal;  /* if the first of them is one, and serves as output too */
 };
 
 /* Closes its descriptors. */

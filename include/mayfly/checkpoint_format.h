@@ -1,8 +1,8 @@
 /* A checkpoint: a gVisor sandbox at one moment, as four files. Only a jailed keeper and runsc parse
  * them, and only the release of runsc that wrote them can.
  *
- * A keeper sends them as pieces, each a header and its bytes. The last is of CHECKPOINT_END, and its
- * bytes, if it has any, say why the checkpoint has failed. */
+ * A keeper sends them as pieces, each a header and its bytes. The last is of CHECKPOINT_END, and
+ * its bytes, if it has any, say why the checkpoint has failed. */
 #pragma once
 
 #include <stdint.h>
@@ -21,7 +21,8 @@ enum checkpoint_file {
 };
 
 /* runsc takes them only from a folder, by these names. */
-#define CHECKPOINT_NAMES {"changes.tar", "checkpoint.img", "pages_meta.img", "pages.img"}
+#define CHECKPOINT_NAMES \
+    { "changes.tar", "checkpoint.img", "pages_meta.img", "pages.img" }
 
 struct checkpoint_piece {
     uint32_t file, size;

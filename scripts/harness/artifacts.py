@@ -3,17 +3,21 @@
 import hashlib
 import json
 import os
+import shutil
+import subprocess
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness import cache, packages
-from harness.shell import CHECKOUT, output_of, run_step, say
+from harness.shell import CHECKOUT, Command, output_of, run_step, say
 
 RECIPES = CHECKOUT / "scripts/artifacts"
 KERNEL_SOURCE = "linux-source-6.12"
 IMAGE_FORMAT = 1
+FIRST_RELEASE = "7067016"
+GIT: Command = ["git", "-c", "safe.directory=*", "-C", CHECKOUT]
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,29 @@ def build_programs(preset: str = "release") -> Path:
             run_step("configuring", ["cmake", "-S", CHECKOUT, "-B", tree, "--preset", preset])
         run_step("compiling", ["cmake", "--build", tree])
     return tree
+
+
+def has_first_release() -> bool:
+    return (
+        subprocess.run([*GIT, "cat-file", "-e", FIRST_RELEASE], capture_output=True).returncode == 0
+    )
+
+
+def build_first_release() -> Path:
+    """Its programs, for the tests of an upgrade."""
+
+    def make(folder: Path) -> None:
+        source = folder / "source"
+        output_of([*GIT, "archive", "--prefix=source/", "-o", folder / "source.tar", FIRST_RELEASE])
+        output_of(["tar", "-C", folder, "-xf", folder / "source.tar"])
+        options: Command = ["-S", source, "-B", source / "build", "-GNinja", "-DMAYFLY_TOOLS=OFF"]
+        run_step("configuring", ["cmake", *options, "-DCMAKE_BUILD_TYPE=Debug"])
+        run_step("compiling the first release", ["cmake", "--build", source / "build"])
+        for name in "bin", "libexec":
+            (source / "build" / name).rename(folder / name)
+        shutil.rmtree(source)
+
+    return cache.cached("first-release", cache.key_of(FIRST_RELEASE, packages.RELEASE), make)
 
 
 def build_kernel() -> Path:

@@ -39,9 +39,7 @@ info: action=ignore
 error: action=ignore
 panic: action=fatal
 """
-UPLINK_CARD = (
-    f"e1000: card=1, enabled=1, mac=52:54:00:00:00:02, ethmod=tuntap, ethdev=/dev/net/tun:{UPLINK}\n"
-)
+UPLINK_CARD = f"e1000: card=1, enabled=1, mac=52:54:00:00:00:02, ethmod=tuntap, ethdev=/dev/net/tun:{UPLINK}\n"
 
 
 class BochsHost(EmulatedHost):

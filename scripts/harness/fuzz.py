@@ -55,7 +55,10 @@ TARGETS = {
     "e2b": Target("core", 2048, "api/e2b/*"),
     "fleet": Target("fleet", 2048, "fleet/* fleet/etcd/* api/fleet/*"),
     "restore": Target(
-        "restore", 1024, "vmm/state vmm/layer vmm/x86/boot vmm/x86/platform vmm/x86/msr"
+        "restore",
+        1024,
+        "vmm/state vmm/layer vmm/x86/boot vmm/x86/platform vmm/x86/msr vmm/x86/cpuid"
+        " vmm/x86/cpuid_table",
     ),
     "store": Target(
         "store", 1024, "snapshot/envelope snapshot/manifest snapshot/spans isolation/kvm/layers"

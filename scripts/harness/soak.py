@@ -25,7 +25,9 @@ def sanitized(preset: str, isolation: str, tests: str) -> tuple[str, Command]:
     # It finds its helpers by its own path.
     daemon = artifacts.build_programs(preset) / "tests/threads/mayflyd"
     shutil.copy(daemon, artifacts.build_programs() / f"bin/mayflyd-{preset}")
-    name, command = end_to_end(matrix.fastest(isolation), f"--daemon=mayflyd-{preset}", "-n2", "-k", tests)
+    name, command = end_to_end(
+        matrix.fastest(isolation), f"--daemon=mayflyd-{preset}", "-n2", "-k", tests
+    )
     return f"{name}, for {preset}", command
 
 
@@ -39,7 +41,7 @@ def checks(parts: list[str], isolations: list[str]) -> Iterator[tuple[str, Comma
     for isolation in isolations:
         host = matrix.fastest(isolation)
         if "sessions" in parts:
-            yield end_to_end(host, "--soak", "-k", "test_soak", "--capture=no")
+            yield end_to_end(host, "--soak", "-k", "stay_flat", "--capture=no")
         if "kills" in parts:
             yield end_to_end(host, "--thorough", "-k", "test_kills", "-rP")
         if "addresses" in parts:

@@ -36,11 +36,12 @@ static json_t *describe_capacity(void) {
 void get_host(struct request *request) {
     reply_json(request, 200,
                json_pack("{s:s, s:s, s:s, s:s, s:{s:s, s:i}, s:b, s:b, s:o, s:o}", "host",
-                         isolation_settings()->host, "time", format_exact_time(wall_now()).text, "isolation", isolation_name(),
-                         "isolation_reason", isolation_reason(), "versions", "mayfly",
-                         MAYFLY_VERSION, "agent_protocol", AGENT_PROTOCOL_VERSION, "draining",
-                         switch_is_on(SWITCH_DRAIN), "egress_cut", switch_is_on(SWITCH_EGRESS_CUT),
-                         "capacity", describe_capacity(), "pools", pools_describe()));
+                         isolation_settings()->host, "time", format_exact_time(wall_now()).text,
+                         "isolation", isolation_name(), "isolation_reason", isolation_reason(),
+                         "versions", "mayfly", MAYFLY_VERSION, "agent_protocol",
+                         AGENT_PROTOCOL_VERSION, "draining", switch_is_on(SWITCH_DRAIN),
+                         "egress_cut", switch_is_on(SWITCH_EGRESS_CUT), "capacity",
+                         describe_capacity(), "pools", pools_describe()));
 }
 
 static void on_drain_set(void *request, json_t *rows, const struct failure *failure) {

@@ -40,7 +40,8 @@ bool require_capture(struct request *request, const char *what) {
         return true;
     refuse(request, NOT_SUPPORTED,
            "%s needs a session that was started with this host's present isolation and runsc; a "
-           "workspace snapshot keeps its files", what);
+           "workspace snapshot keeps its files",
+           what);
     return false;
 }
 

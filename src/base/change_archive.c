@@ -97,7 +97,8 @@ int change_archive_pack(struct archive *tar, FILE *list, bool (*is_left_out)(con
     AUTO_FREE char *change = NULL;
     for (size_t capacity; getdelim(&change, &capacity, '\0', list) > 0;) {
         if (*change == CHANGES_END)
-            return archive_write_close(tar) == ARCHIVE_OK ? 0 : fail_archive(failure, tar, "its end");
+            return archive_write_close(tar) == ARCHIVE_OK ? 0
+                                                          : fail_archive(failure, tar, "its end");
         if (*change == CHANGES_FAILED)
             return fail(failure, -EBUSY, "%s", change + 1);
         if (!(is_left_out && is_left_out(change + 1)) &&

@@ -110,7 +110,7 @@ static const struct feature {
 
 enum feature_set cpu_template_named(const char *name) {
     enum feature_set template = FEATURES_V2;
-    while (template < FEATURES_HOST && strcmp(name, cpu_template_names[template]) != 0)
+    while (template <FEATURES_HOST &&strcmp(name, cpu_template_names[template]) != 0)
         template += 1;
     return template;
 }
@@ -130,8 +130,8 @@ struct cpu_features features_for_boot(enum feature_set template,
     struct cpu_features chosen;
     for (enum feature_word word = 0; word < FEATURE_WORD_COUNT; word++)
         chosen.words[word] =
-            (bits_of(word, template, false) & (template < HOST ? ~0u : offered->words[word])) |
-            (bits_of(word, HOST, true) & offered->words[word]);
+            (bits_of(word, template, false) & (template <HOST ? ~0u : offered->words[word])) |
+             (bits_of(word, HOST, true) & offered->words[word]);
     return chosen;
 }
 

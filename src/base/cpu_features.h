@@ -8,7 +8,13 @@
 
 #include "base/macros.h"
 
-enum cpuid_register { CPUID_EAX, CPUID_EBX, CPUID_ECX, CPUID_EDX, CPUID_REGISTER_COUNT };
+enum cpuid_register {
+    CPUID_EAX,
+    CPUID_EBX,
+    CPUID_ECX,
+    CPUID_EDX,
+    CPUID_REGISTER_COUNT
+};
 
 enum feature_word {
     BASIC_ECX,

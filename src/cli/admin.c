@@ -174,7 +174,7 @@ const struct verb admin_verbs[] = {
     {"host", "forget", "HOST", "Take a lost host off that list.", "mayfly host forget h7", 1, 1,
      forget_host},
     {"host", "drain", "",
-     "Take no more sessions. Those that live go on; in a fleet with KVM, on other hosts.",
+     "Take no more sessions. Those that live go on; in a fleet, on other hosts.",
      "mayfly host drain", .run = drain},
     {"host", "undrain", "", "Take sessions again.", "mayfly host undrain", .run = undrain},
     {"host", "cut-egress", "", "Close every session's connections, and allow no more.",

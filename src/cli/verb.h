@@ -38,7 +38,7 @@ struct verb {
     /* Returns the exit status, or a negative errno. */
     int (*run)(struct invocation *invocation, struct failure *failure);
     const struct flag *flags[FLAG_TABLES_MAX];
-    int program_at; /* from this argument on, counted from one, nothing is an option of ours */
+    int program_at;    /* from this argument on, counted from one, nothing is an option of ours */
     bool opens_client; /* by itself, since it has something to say without a token too */
 };
 

@@ -84,7 +84,8 @@ size_t members_count(void) {
 }
 
 json_t *member_describe(const struct member *member) {
-    static const char *const shown[] = {"url", "zone", "tier", "isolation", "cpu", "features", "runsc", "version"};
+    static const char *const shown[] = {"url", "zone",     "tier",  "isolation",
+                                        "cpu", "features", "runsc", "version"};
     json_t *description =
         json_pack("{s:s, s:s}", "name", member->name, "state", member_state_names[member->state]);
     for (size_t i = 0; i < ARRAY_SIZE(shown); i++)

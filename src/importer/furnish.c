@@ -11,7 +11,6 @@
 #include "importer/trees.h"
 #include "mayfly/agent_protocol.h"
 
-
 static int provide_folder(const char *path, mode_t mode, const struct account *owner) {
     if (access(path, F_OK) == 0)
         return 0;

@@ -13,8 +13,8 @@ void finding(struct findings *findings, enum verdict verdict, const char *topic,
     findings->failures += verdict == VERDICT_FAILURE;
     if (findings->items)
         json_array_append_new(findings->items,
-                              json_pack("{s:s, s:s, s:o}", "name", topic, "result", results[verdict],
-                                        "detail", json_repaired_string(text)));
+                              json_pack("{s:s, s:s, s:o}", "name", topic, "result",
+                                        results[verdict], "detail", json_repaired_string(text)));
     if (findings->report)
         findings->report(verdict, topic, text);
 }

@@ -58,7 +58,8 @@ static void on_running(void *userdata, const struct failure *failure) {
               json_pack("{s:s, s:b, s:s, s:I}", "op", "repair", "is_resumed",
                         launch->shape.resumed_id != NULL, "seed", seed_text, "time_us",
                         (json_int_t)(wall_now() - launch->clock_lag)),
-              isolation_settings()->start_timeout_s * SECOND + launch->patience, on_repaired, launch);
+              isolation_settings()->start_timeout_s * SECOND + launch->patience, on_repaired,
+              launch);
 }
 
 static void on_jailed(void *userdata, int error, int unused) {

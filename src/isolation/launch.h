@@ -19,7 +19,7 @@ struct launch {
     void (*finished)(struct launch *launch, const struct failure *failure);
     uint64_t runsc_release; /* as the launcher takes it */
     uint64_t patience;      /* for the guest's first answer, beyond the usual */
-    uint64_t clock_lag; /* how far behind the guest's clock is set */
+    uint64_t clock_lag;     /* how far behind the guest's clock is set */
 
     struct sandbox *sandbox;
     struct link link;

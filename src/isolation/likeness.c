@@ -50,7 +50,8 @@ static json_t *find_needs(void) {
     const struct cpu_features own = features_of_this_cpu(),
                               given = features_for_boot(
                                   cpu_template_named(isolation_settings()->cpu), &own);
-    return json_pack("{s:s, s:o}", "isolation", isolation_name(), "features", list_features(&given));
+    return json_pack("{s:s, s:o}", "isolation", isolation_name(), "features",
+                     list_features(&given));
 }
 
 json_t *isolation_needs(void) {

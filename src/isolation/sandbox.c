@@ -7,10 +7,10 @@
 #include "base/workers.h"
 #include "isolation/agent_call.h"
 #include "isolation/backend.h"
+#include "isolation/capture.h"
 #include "isolation/control.h"
 #include "isolation/folder.h"
 #include "isolation/headroom.h"
-#include "isolation/capture.h"
 #include "isolation/kvm/origins.h"
 #include "isolation/requirements.h"
 #include "isolation/slots.h"
@@ -75,7 +75,8 @@ bool isolation_needs_trees(void) {
 }
 
 bool sandbox_can_capture(const struct sandbox *sandbox) {
-    return sandbox->backend == backend && (backend == &kvm_backend || sandbox->gvisor.runsc_release);
+    return sandbox->backend == backend &&
+           (backend == &kvm_backend || sandbox->gvisor.runsc_release);
 }
 
 bool sandbox_gateway_is_frozen(const struct sandbox *sandbox) {

@@ -132,7 +132,7 @@ void sandbox_attach_volumes(struct sandbox *sandbox, json_t *volumes, sandbox_ca
 void sandbox_pause(struct sandbox *sandbox, control_callback *callback, void *userdata);
 void sandbox_resume(struct sandbox *sandbox, struct capture *sealed, control_callback *callback,
                     void *userdata);
-/* Not one that was started under the other isolation, or on gVisor by release 0.1. */
+/* Not one that was started under the other isolation, or on gVisor by release 0.1.0. */
 bool sandbox_can_capture(const struct sandbox *sandbox);
 bool sandbox_gateway_is_frozen(const struct sandbox *sandbox);
 /* For its last report, when the sandbox is about to be destroyed. */

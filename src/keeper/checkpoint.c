@@ -48,7 +48,8 @@ static int within_root(int (*work)(void *userdata, struct failure *failure), voi
 }
 
 static int send_header(int socket, enum checkpoint_file file, size_t size) {
-    return write_all(socket, &(struct checkpoint_piece){file, size}, sizeof(struct checkpoint_piece));
+    return write_all(socket, &(struct checkpoint_piece){file, size},
+                     sizeof(struct checkpoint_piece));
 }
 
 struct packing {

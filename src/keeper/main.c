@@ -96,8 +96,8 @@ static _Noreturn void become_sandbox(int input, int log) {
         _exit(EXIT_FAILURE);
     }
     runsc_become(is_restore ? (const char *[]){"restore", "--bundle=" BUNDLE,
-                                                         "--image-path=" JAIL_CHECKPOINT, NULL}
-                                      : (const char *[]){"run", "--bundle=" BUNDLE, NULL});
+                                               "--image-path=" JAIL_CHECKPOINT, NULL}
+                            : (const char *[]){"run", "--bundle=" BUNDLE, NULL});
 }
 
 static void watch_for_input(struct watch *watch, int fd, void (*ready)(struct watch *, uint32_t)) {
@@ -136,8 +136,8 @@ static void start_sandbox(const struct vmm_request *request, const struct messag
     watch_for_input(&listener, files->fds[VMM_FD_VSOCK_LISTENER], on_connection);
 }
 
-/* Like fork. The child has the request's descriptors as 0 and 1, and no connection of ours. If there
- * is none, the core finds its list or its checkpoint cut short. */
+/* Like fork. The child has the request's descriptors as 0 and 1, and no connection of ours. If
+ * there is none, the core finds its list or its checkpoint cut short. */
 static pid_t fork_with(const struct message_fds *files) {
     struct message_fds given = *files;
     pid_t child = fork();

@@ -82,8 +82,8 @@ void memory_watch_start(const struct vmm_request *request) {
         return;
     size = request->memory_bytes;
     vcpus = request->vcpus;
-    timer = (struct watch){must_call(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "timerfd_create"),
-                           .ready = look};
+    timer = (struct watch){
+        must_call(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "timerfd_create"), .ready = look};
     must(watch_set(&timer, EPOLLIN), "epoll_ctl");
     look(&timer, 0);
 }

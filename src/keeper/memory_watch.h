@@ -1,6 +1,6 @@
-/* gVisor has no OOM killer, and dies whole if the host's kills any part of it. So the keeper watches
- * what the jail uses, and past the session's size it has the agent kill a process. The host's limit
- * is a little higher, and the core raises it meanwhile if it can. */
+/* gVisor has no OOM killer, and dies whole if the host's kills any part of it. So the keeper
+ * watches what the jail uses, and past the session's size it has the agent kill a process. The
+ * host's limit is a little higher, and the core raises it meanwhile if it can. */
 #pragma once
 
 #include <stdbool.h>

@@ -29,13 +29,14 @@ static json_t *mount_of(const char *type, const char *source, const char *destin
 
 static json_t *mounts(const struct vmm_request *request) {
     AUTO_JSON json_t *size = json_sprintf("size=%lu", request->memory_bytes / 2);
-    return json_pack("[o, o, o, o, o, o]", mount_of("proc", "proc", "/proc", json_array()),
-                     mount_of("tmpfs", "shm", "/dev/shm", json_pack("[s, O]", "mode=1777", size)),
-                     mount_of("tmpfs", "run", "/run", json_pack("[s, O]", "mode=755", size)),
-                     mount_of("bind", JAIL_AGENT, AGENT_IN_GUEST, json_pack("[s, s]", "bind", "ro")),
-                     mount_of("cgroup", "cgroup", "/sys/fs/cgroup", json_array()),
-                     /* Unless it is told otherwise, runsc puts an empty /tmp in memory. */
-                     mount_of("bind", JAIL_GUEST_ROOT "/tmp", "/tmp", json_pack("[s]", "bind")));
+    return json_pack(
+        "[o, o, o, o, o, o]", mount_of("proc", "proc", "/proc", json_array()),
+        mount_of("tmpfs", "shm", "/dev/shm", json_pack("[s, O]", "mode=1777", size)),
+        mount_of("tmpfs", "run", "/run", json_pack("[s, O]", "mode=755", size)),
+        mount_of("bind", JAIL_AGENT, AGENT_IN_GUEST, json_pack("[s, s]", "bind", "ro")),
+        mount_of("cgroup", "cgroup", "/sys/fs/cgroup", json_array()),
+        /* Unless it is told otherwise, runsc puts an empty /tmp in memory. */
+        mount_of("bind", JAIL_GUEST_ROOT "/tmp", "/tmp", json_pack("[s]", "bind")));
 }
 
 static json_t *with_volumes(json_t *list, int volume_paths) {

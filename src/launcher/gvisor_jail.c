@@ -38,7 +38,8 @@ static int prepare(const struct launcher_settings *given) {
 
 static struct cgroup_limits limits_for(const struct launcher_request *request) {
     return (struct cgroup_limits){request->vcpus, request->memory_mib * MIB + JAIL_SPARE_MEMORY,
-                                  request->processes * TASKS_PER_PROCESS(request->vcpus) + HELPER_TASKS};
+                                  request->processes * TASKS_PER_PROCESS(request->vcpus) +
+                                      HELPER_TASKS};
 }
 
 /* The core names an image by its folder's numbers, so it cannot name anything else. */
@@ -114,7 +115,8 @@ static bool mount_checkpoint(uint64_t number) {
                                MOUNT_ATTR_NOEXEC};
     AUTO_CLOSE int state = open(settings.state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC),
                    folder = (int)syscall(SYS_openat2, state, path, &how, sizeof how),
-                   tree = open_tree(folder, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+                   tree =
+                       open_tree(folder, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     return mount_setattr(tree, "", AT_EMPTY_PATH, &inert, sizeof inert) == 0 &&
            mkdir(&JAIL_CHECKPOINT[1], 0755) == 0 &&
            move_mount(tree, "", AT_FDCWD, &JAIL_CHECKPOINT[1], MOVE_MOUNT_F_EMPTY_PATH) == 0;

@@ -40,7 +40,8 @@ static int prepare(const struct launcher_settings *settings) {
 
 static struct cgroup_limits limits_for(const struct launcher_request *request) {
     uint64_t memory = request->memory_mib * MIB;
-    return (struct cgroup_limits){request->vcpus + HELPER_CPUS, memory + memory / OVERHEAD_PART + OVERHEAD_BYTES,
+    return (struct cgroup_limits){request->vcpus + HELPER_CPUS,
+                                  memory + memory / OVERHEAD_PART + OVERHEAD_BYTES,
                                   request->vcpus + HELPER_TASKS};
 }
 

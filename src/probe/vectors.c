@@ -1,5 +1,5 @@
-/* The holder never sleeps, and leaves the cgroup that the agent freezes. So when the guest is saved,
- * its pattern is in a vCPU's registers, and not only in the guest's memory. */
+/* The holder never sleeps, and leaves the cgroup that the agent freezes. So when the guest is
+ * saved, its pattern is in a vCPU's registers, and not only in the guest's memory. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -28,10 +28,10 @@ struct registers {
 static volatile sig_atomic_t asker;
 
 /* Loads the registers, only then sends the answer, and stores them at the next question. */
-#define SPIN(load, store)                                                                      \
-    long call = SYS_kill;                                                                      \
-    __asm__ volatile(load "syscall\n1: cmpl $0, %[asker]\nje 1b\n" store                       \
-                     : "+a"(call)                                                              \
+#define SPIN(load, store)                                                                         \
+    long call = SYS_kill;                                                                         \
+    __asm__ volatile(load "syscall\n1: cmpl $0, %[asker]\nje 1b\n" store                          \
+                     : "+a"(call)                                                                 \
                      : "D"(waiter), "S"(answer), [in] "r"(in), [out] "r"(out), [asker] "m"(asker) \
                      : "rcx", "r11", "memory")
 

@@ -159,17 +159,16 @@ int shape_for_revival(const json_t *settings, const struct image *image, struct 
         if (access(parcel_path(json_get_integer(json_array_get(volumes, i), "id")).text, F_OK) < 0)
             return fail(failure, -ENOEXEC, "it needs the volume %s, which is on another host",
                         json_get_string(json_array_get(volumes, i), "name"));
-    *ret_shape = (struct shape){image,
-                                json_get_integer(settings, "vcpus"),
-                                json_get_integer(settings, "memory_bytes"),
-                                json_get_integer(limits, "disk_bytes") / MIB * MIB,
-                                isolation_fixes_process_limit()
-                                    ? json_get_integer(limits, "processes")
-                                    : 0,
-                                .volumes = volumes,
-                                .disk_rate = {json_get_integer(limits, "disk_bytes_per_s"),
-                                              json_get_integer(limits, "disk_ops_per_s")},
-                                .is_one_off = true};
+    *ret_shape =
+        (struct shape){image,
+                       json_get_integer(settings, "vcpus"),
+                       json_get_integer(settings, "memory_bytes"),
+                       json_get_integer(limits, "disk_bytes") / MIB * MIB,
+                       isolation_fixes_process_limit() ? json_get_integer(limits, "processes") : 0,
+                       .volumes = volumes,
+                       .disk_rate = {json_get_integer(limits, "disk_bytes_per_s"),
+                                     json_get_integer(limits, "disk_ops_per_s")},
+                       .is_one_off = true};
     return 0;
 }
 
@@ -183,8 +182,8 @@ static const struct image *find_image(struct waking *waking) {
     AUTO_FREE char *path = format_string("%s/root.squashfs", parcel_path(id).text);
     struct stat status = {0};
     int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    bool is_open = isolation_needs_trees() ? access(parcel_path(id).text, F_OK) == 0
-                                           : fstat(fd, &status) == 0;
+    bool is_open =
+        isolation_needs_trees() ? access(parcel_path(id).text, F_OK) == 0 : fstat(fd, &status) == 0;
     waking->deleted_image = (struct image){.id = id,
                                            .is_ready = is_open,
                                            .digest = json_get_string(settings, "image_digest"),

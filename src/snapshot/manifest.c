@@ -41,8 +41,7 @@ static bool is_sound(const struct piece *piece, const struct piece *last) {
     if (piece->part != PART_DISK && piece->part != PART_MEMORY)
         return piece->size <= CHUNK_BYTES_MAX &&
                piece->offset == (begins_part ? 0 : last->offset + last->size);
-    return piece->offset % SPAN_BYTES == 0 &&
-           (begins_part || piece->offset > last->offset) &&
+    return piece->offset % SPAN_BYTES == 0 && (begins_part || piece->offset > last->offset) &&
            piece->size == __builtin_popcountl(piece->pages) * (SPAN_BYTES / SPAN_PAGES);
 }
 

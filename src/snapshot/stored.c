@@ -105,7 +105,8 @@ static int fetch_checkpoint(struct stored *stored, const json_t *about, struct f
         AUTO_CLOSE int fd = capture_create_file(capture, file);
         if (fd < 0)
             return fail_because(failure, fd, "cannot unpack the snapshot");
-        if (stream_fetch(&stored->realm, &stored->manifest, PART_CHECKPOINT + file, fd, failure) < 0)
+        if (stream_fetch(&stored->realm, &stored->manifest, PART_CHECKPOINT + file, fd, failure) <
+            0)
             return failure->error;
     }
     return 0;

@@ -173,6 +173,11 @@ class Api:
         stdin = {} if "input" in options else {"stdin": subprocess.DEVNULL}
         return subprocess.run(["mayfly", *arguments], **stdin | options)
 
+    def spawn(self, *arguments):
+        """Starts `mayfly`, whose output is to be read as it comes."""
+        pipes = dict(stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+        return subprocess.Popen(["mayfly", *arguments], env=self.environment(), **pipes)
+
     def environment(self):
         """For `mayfly`, curl and E2B's SDKs alike."""
         url, token = self.daemon.url, self.token or self.daemon.token

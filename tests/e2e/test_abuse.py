@@ -4,7 +4,7 @@ import hashlib
 import time
 
 import pytest
-from inspection import eventually, eventually_ended
+from inspection import cgroup_of, eventually, eventually_ended
 
 SPIN = "while :; do :; done"
 
@@ -77,7 +77,6 @@ def test_a_renamed_miner_is_known_by_its_hash(api, reconfigure, host):
     assert eventually_ended(copier)["evidence"]["sign"] == dash.split()[0]
 
 
-@pytest.mark.kvm
 def test_meeting_a_limit_again_and_again_is_reported_or_killed(api):
     reported, killed = (
         api.tenant(abuse=abuse).create(image="shell", limits={"processes": 2})
@@ -93,9 +92,14 @@ def test_meeting_a_limit_again_and_again_is_reported_or_killed(api):
 
 
 @pytest.mark.gvisor
-def test_sessions_that_die_of_a_limit_count_together(api):
+def test_sessions_that_die_of_a_limit_count_together(api, host):
     tenant = api.tenant(abuse={"exhaustion": "kill", "exhaustion_hits": 2})
     hogs = [tenant.create(image="shell", size="tiny") for _ in range(2)]
+    # Far below their size, so that the host's kernel acts before their own agent does.
+    for hog in hogs:
+        host.run(
+            f"cd {cgroup_of(hog, 'memory')}; echo 128M | tee $(ls memory.{{max,limit_in_bytes}} 2> /dev/null)"
+        )
 
     ends = [hog.exec(command="tail /dev/zero")["terminated"] for hog in hogs]
 
@@ -103,7 +107,6 @@ def test_sessions_that_die_of_a_limit_count_together(api):
     assert api.call("GET", tenant.path).json["flagged"]
 
 
-@pytest.mark.kvm
 @pytest.mark.heavy
 def test_a_restart_does_not_count_old_hits_again(own_daemon):
     api = own_daemon("[pool]\nmax = 0\nbase_snapshots = off\n")

@@ -53,7 +53,7 @@ def test_a_sessions_life(api):
     )
     assert json.loads(out(client, "pause", id, "--json"))["state"] == "paused"
     assert out(client, "resume", id) + out(client, "ls", "-q", "--state", "paused") == ""
-    assert "needs KVM" in client.command("fork", id).stderr
+    assert out(client, "rm", *out(client, "fork", "--count=2", id).split()) == ""
 
     snapshot = out(client, "snapshot", id, "--name", "kept").strip()
     assert re.search(rf"{snapshot} +kept +workspace", out(client, "snapshot", "list"))

@@ -116,7 +116,8 @@ def test_admission_goes_by_what_is_used(dense):
 
 
 @pytest.mark.gvisor
-def test_where_none_can_be_stored_the_largest_writer_ends(dense):
+def test_where_none_can_be_stored_the_largest_writer_ends(dense, host):
+    host.run(f"chmod a= {dense.daemon.state_dir}/snapshots")
     bystander, small, large = (dense.api.create() for _ in range(3))
     large.shell(fill("l", 100))
     dense.leave(40)

@@ -31,13 +31,13 @@ def damage_base(daemon, name):
     daemon.host.run(f"printf damage | dd of={path} bs=1 seek=1100 conv=notrunc")
 
 
-def test_clones_of_one_snapshot_share_nothing_that_names_them(api, isolation):
+def test_clones_of_one_snapshot_share_nothing_that_names_them(api):
     api.daemon.wait_for_pools()
     first, second = api.create(), api.create()
     assert first.created["start"]["path"] == second.created["start"]["path"] == "pool"
 
     # gVisor has no boot id.
-    command = IDENTITY + ("cat /proc/sys/kernel/random/boot_id" if isolation == "kvm" else "")
+    command = IDENTITY + "cat /proc/sys/kernel/random/boot_id"
     identities = [session.shell(command).splitlines() for session in (first, second)]
 
     assert all(mine and mine != theirs for mine, theirs in zip(*identities, strict=True))

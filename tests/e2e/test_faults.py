@@ -64,7 +64,7 @@ def lack(name, settings, wrapper, advice, *marks):
         lack("image", "[pool]\nwarm = cobol", "", 'there is no image "cobol"'),
         lack("module", "", HIDE_DEVICES, "modprobe kvm_", pytest.mark.kvm),
         lack("kernel", "[guest]\nkernel = /no/file", "", "cannot read /no/file", pytest.mark.kvm),
-        lack("runsc", "[guest]\nrunsc = /no/file", "", "install runsc", pytest.mark.gvisor),
+        lack("runsc", "[guest]\nrunsc = /no/file", "", "package mayfly-runsc", pytest.mark.gvisor),
         lack("loop", "", HIDE_DEVICES, "accept_unenforced = disk", pytest.mark.gvisor),
     ],
 )

@@ -237,6 +237,7 @@ def test_a_host_that_returns_after_it_was_lost_ends_its_sessions_and_joins(own_f
     fleet.at("a", tenant).call("POST", "/v1/sessions", {}).expect(429)
 
 
+@pytest.mark.main
 def test_tls_three_etcd_servers_and_a_watch_that_was_compacted(own_fleet):
     fleet = own_fleet(etcd_size=3, uses_tls=True).join(a="", b="[fleet]\nlease_s = 600\n")
     session = fleet.at("b").adopt(fleet.at("a").create().created)

@@ -1,16 +1,11 @@
 """Forks, full snapshots, and memory that goes back to the host."""
 
 import io
-import shutil
 import tarfile
+from pathlib import Path
 
 import pytest
-from client import Api
-from harness.daemon import Daemon
-from harness.emulated import EmulatedHost
-from inspection import await_census, census, eventually, host_report, init_of, status_of
-
-pytestmark = pytest.mark.kvm
+from inspection import await_census, census, cgroup_of, eventually, host_report, init_of, status_of
 
 SERVER = """
 import http.server, random, threading, pandas as pd
@@ -27,7 +22,8 @@ print(random.random(), ssl.RAND_bytes(9).hex(), uuid.uuid4())""",
         console.log(c.randomBytes(9).toString('hex'), c.randomUUID(), c.randomInt(2 ** 40))""",
 }
 NAMES = "hostname; cat /etc/machine-id /proc/sys/kernel/random/{boot_id,uuid}"
-FLUSH = "sync; echo 3 > /proc/sys/vm/drop_caches"
+# gVisor has no such file, and a copy of a session starts with no cache.
+FLUSH = "sync; (echo 3 > /proc/sys/vm/drop_caches) 2> /dev/null"
 
 
 @pytest.mark.heavy
@@ -101,7 +97,7 @@ def test_all_children_are_made_or_none(own_daemon):
     # The second child finds its cgroup taken.
     daemon.wait_for_pools()
     eventually(lambda: host_report(api)["capacity"]["sandboxes"] == 1, "the clean-up")
-    daemon.host.run(f"mkdir {daemon.cgroup}/sandbox-2")
+    daemon.host.run(f"mkdir {Path(cgroup_of(parent, 'pids')).with_name('sandbox-2')}")
     parent.call("POST", "/fork", {"count": 3}).expect_problem(500, "start-failed")
 
     assert [each["id"] for each in tenant.items("/v1/sessions")] == [parent.id]
@@ -150,7 +146,7 @@ def test_a_child_has_its_parents_secrets_and_volumes_under_todays_policy(api, te
     parent.call("POST", "/fork").expect_problem(403, "egress-not-allowed", "api.site.test")
 
 
-def test_a_full_snapshot_has_memory_processes_and_disk(own_daemon, host):
+def test_a_full_snapshot_has_memory_processes_and_disk(own_daemon, host, isolation):
     api = own_daemon("[pool]\nmax = 0\n")
     session = api.create(env={"A": "old", "B": "old"})
     session.cell("kept=7; head -c 8M /dev/urandom > /dev/shm/big; echo disk > file; sync", "bash")
@@ -163,11 +159,12 @@ def test_a_full_snapshot_has_memory_processes_and_disk(own_daemon, host):
     session.delete()
     # As on a host whose own base has been rebuilt since.
     api.daemon.stop()
-    host.run(f"rm -r {api.daemon.state_dir}/bases")
+    host.run(f"rm -rf {api.daemon.state_dir}/bases")
     api.daemon.start()
     copy = api.create(snapshot=first["id"], env={"B": "new"})
 
-    assert 8 << 20 < first["bytes"] < 12 << 20 and 1 << 20 < second["added_bytes"] < 4 << 20
+    assert 8 << 20 < first["bytes"] < 12 << 20
+    assert isolation == "gvisor" or 1 << 20 < second["added_bytes"] < 4 << 20
     assert copy.cell("echo $kept $A $B $(ls /dev/shm)", "bash")["stdout"] == "7 old new big\n"
     assert copy.shell(f"{FLUSH}; md5sum < /dev/shm/big; cat file", user="root") == f"{digest}disk\n"
     assert copy.call("GET", sleeper).json["state"] == "running"
@@ -176,25 +173,7 @@ def test_a_full_snapshot_has_memory_processes_and_disk(own_daemon, host):
     refused.expect_problem(400, "invalid-request", '"size"')
 
 
-@pytest.mark.heavy
-def test_another_cpu_is_refused(own_daemon, host, built, tmp_path):
-    api = own_daemon("[pool]\nmax = 0\n")
-    wanted = {"snapshot": api.create().snapshot(kind="full")["id"]}
-    host.run(f"tar -C {api.daemon.state_dir} -cf {host.run_dir}/store.tar snapshots master.key")
-
-    with EmulatedHost(cpu="max,stepping=7") as other:
-        shutil.move(host.run_dir / "store.tar", other.run_dir)
-        other.run(f"cd /scratch; tar -xf {other.run_dir}/store.tar; chmod -R a+rwX snapshots")
-        overlay = tmp_path / "other.conf"
-        overlay.write_text(
-            "[snapshots]\ndir = /scratch/snapshots\nmaster_key = /scratch/master.key\n"
-        )
-        with Daemon(other, built, *api.daemon.overlays[1:], overlay) as daemon:
-            reply = Api(daemon).call("POST", "/v1/sessions", wanted)
-            reply.expect_problem(409, "snapshot-incompatible", "made on a CPU of another model")
-            daemon.wait_for_clean_up()
-
-
+@pytest.mark.kvm
 def test_memory_that_a_guest_frees_goes_back_to_the_host(api, host):
     session = api.create(image="shell", size="tiny")
     vmm = init_of(session)

@@ -31,8 +31,8 @@ def test_a_jail_has_its_own_namespaces_and_no_folder_of_the_hosts(session, host)
         *("/guest", "/proc", "/whole-proc", "/tmp", "/dev/null", "/dev/zero", "/dev/urandom"),
     }
     assert {row[1] for row in mounts if row[3].startswith("ro")} == {
-        *("/", "/agent", "/shim", "/runsc", "/memory-events", "/task-events", "/proc/sys/net/core"),
-        *("/image", "/upper"),
+        *("/", "/agent", "/runsc", "/gvisor-bin", "/image", "/upper", "/proc/meminfo"),
+        *("/memory-events", "/memory-statistics", "/task-events"),
     }
     devices = host.run(f"tail -n +3 /proc/{pid}/net/dev | cut -d: -f1").split()
     assert set(devices) == {"lo", "eth0", "guest"}, "a link with both of its ends"

@@ -45,7 +45,7 @@ def said(client, image):
 
 
 @pytest.mark.heavy
-def test_an_image_with_neither_python_nor_bash_runs_argv(api, name, isolation):
+def test_an_image_with_neither_python_nor_bash_runs_argv(api, name):
     archive = oci_archive(
         {**SYSTEM, "kept": b"1", "removed": b"1", "etc/hosts": "/nowhere"},
         {".wh.removed": b"", "kept": b"2"},
@@ -68,7 +68,7 @@ def test_an_image_with_neither_python_nor_bash_runs_argv(api, name, isolation):
     assert not any(name in pool["image"] for pool in host_report(api)["pools"])
 
     api.call("DELETE", f"/v1/images/{name}@1").expect(204)
-    session.pause(store=isolation == "kvm")
+    session.pause(store=True)
     assert session.exec(argv=["cat", "/kept"])["stdout"] == "2"
     api.call("POST", "/v1/sessions", {"image": name}).expect_problem(400, "image-not-approved")
     session.delete()

@@ -81,7 +81,7 @@ def test_a_shell_on_a_terminal_has_job_control_and_hears_of_a_resize(api):
     assert list(terminal.events)[-1].data["exit_code"] == 3
 
 
-def test_a_terminals_output_is_whole_and_its_input_can_end(api, isolation):
+def test_a_terminals_output_is_whole_and_its_input_can_end(api):
     session = api.create(image="shell")
 
     result = session.exec(command="seq 20000", pty={}, timeout_s=60)
@@ -90,8 +90,7 @@ def test_a_terminals_output_is_whole_and_its_input_can_end(api, isolation):
     for is_open in True, False:
         closing = "exec <&- >&- 2>&-; sleep 0.5; exit 7"
         assert session.exec(command=closing, pty={}, stdin_open=is_open)["exit_code"] == 7
-    if isolation == "kvm":
-        assert session.shell("wc -c", pty={}, stdin="abc", stdin_open=False) == "abc3\r\n"
+    assert session.shell("wc -c", pty={}, stdin="abc", stdin_open=False) == "abc3\r\n"
 
 
 def test_100_terminals_leave_no_zombie_and_no_descriptor(api, repeats):

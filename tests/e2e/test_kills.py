@@ -54,14 +54,11 @@ def killer_of(victim, daemon, spared):
 
 
 @pytest.mark.parametrize("victim", ["core", "launcher", "sandbox", "gateway"])
-def test_a_kill_at_each_step_loses_nothing_and_leaves_nothing(
-    own_daemon, isolation, pytestconfig, victim
-):
+def test_a_kill_at_each_step_loses_nothing_and_leaves_nothing(own_daemon, pytestconfig, victim):
     """Unless the run is --thorough, it is at two steps of each."""
     api = own_daemon("[pool]\nmax = 0\n")
     daemon, trap, snapshots = api.daemon, Trap(api.daemon), []
     api.call("PUT", "/v1/tenants/default", {"network": {"allow": ["site.test"]}}).expect(200)
-    kind = "full" if isolation == "kvm" else "workspace"
 
     def live_session():
         if not api.sessions or api.sessions[-1].read().get("reason"):
@@ -79,7 +76,7 @@ def test_a_kill_at_each_step_loses_nothing_and_leaves_nothing(
 
     def snapshot():
         session = live_session()
-        reply = yield lambda: session.call("POST", "/snapshot", {"kind": kind})
+        reply = yield lambda: session.call("POST", "/snapshot", {"kind": "full"})
         snapshots.extend([reply.json["id"]] if reply and reply.status == 201 else [])
         if victim != "sandbox":
             assert session.shell("cat file") == "kept\n"

@@ -26,7 +26,7 @@ def expect_quota(session, result):
     assert result["terminated"] == session.read()["reason"] == "quota"
 
 
-def test_a_fork_bomb_stays_in_its_session(api, session, isolation):
+def test_a_fork_bomb_stays_in_its_session(api, session):
     bomb = api.create(image="shell", size="tiny", limits={"processes": 64})
     fields = dict(command="f() { f | f & }; f; read", stdin_open=True, timeout_s=170)
 
@@ -37,24 +37,29 @@ def test_a_fork_bomb_stays_in_its_session(api, session, isolation):
         bomb.call("POST", f"{path}/signal", {"signal": "KILL"}).expect(204)
         return bomb.wait(path)
 
-    if isolation == "gvisor":
-        expect_quota(bomb, beside(session, lambda: bomb.exec(**fields)))
-    else:
-        assert beside(session, kill_at_its_limit)["signal"] == "KILL"
-        assert bomb.shell("echo ok") == "ok\n"
+    assert beside(session, kill_at_its_limit)["signal"] == "KILL"
+    assert bomb.shell("echo ok") == "ok\n"
 
 
-def test_a_memory_hog_stays_in_its_session(own_daemon, session, isolation):
+def test_a_memory_hog_is_killed_and_its_session_lives(own_daemon, session):
     hog = own_daemon(f"{NO_POOL}[size.tiny]\nmemory = 128MiB\n", wait=False).create()
+    hog.cell("kept=7; echo disk > file", "bash")
 
-    result = beside(session, lambda: hog.exec(command="tail /dev/zero", timeout_s=170))
-
-    if isolation == "gvisor":
-        expect_quota(hog, result)
-    else:
-        after = hog.exec(command="echo ok")
+    for _ in range(2):
+        result = beside(session, lambda: hog.exec(command="tail /dev/zero", timeout_s=170))
         assert (result["oom_killed"], result["exit_code"]) == (True, 137)
-        assert (after["stdout"], after["oom_killed"]) == ("ok\n", False)
+
+    after = hog.cell("echo $kept $(<file)", "bash")
+    assert (after["stdout"], after["oom_killed"]) == ("7 disk\n", False)
+
+
+@pytest.mark.parametrize("size, vcpus, memory_mib", [("tiny", 1, 512), ("small", 2, 1024)])
+def test_nproc_and_free_show_the_sessions_size(api, size, vcpus, memory_mib):
+    session = api.create(size=size)
+
+    for each in session, *session.fork(1):
+        count, total = each.shell("nproc; free -m | awk '/Mem/ {print $2}'").split()
+        assert int(count) == vcpus and 0.9 * memory_mib < int(total) <= memory_mib
 
 
 @pytest.mark.parametrize("folder", ["/workspace", pytest.param("/tmp", marks=pytest.mark.gvisor)])
@@ -73,10 +78,10 @@ def test_the_hosts_cgroup_has_each_limit(session, host, isolation):
         paths = " ".join(f"{cgroup_of(session, controller)}/{name}" for name in names)
         return int(host.run(f"cat {paths} 2>/dev/null || true").split()[0])
 
-    memory_mib, tasks = (
-        (1024 + 16 + 64, 2 + 16) if isolation == "kvm" else (1024 + 128, 3 * 512 + 128)
+    cpus, memory_mib, tasks = (
+        (2 + 1, 1024 + 16 + 64, 2 + 16) if isolation == "kvm" else (2, 1024 + 128, 5 * 512 + 128)
     )
-    assert read("cpu", "cpu.max", "cpu.cfs_quota_us") == 200000
+    assert read("cpu", "cpu.max", "cpu.cfs_quota_us") == cpus * 100000
     assert read("memory", "memory.max", "memory.limit_in_bytes") == memory_mib * MIB
     assert read("pids", "pids.max") == tasks
 
@@ -116,7 +121,6 @@ def test_100_sessions_of_which_50_run_at_once_leave_nothing(own_daemon, repeats)
 @pytest.mark.kvm
 def test_gvisor_has_its_limits_on_cgroups_v2_too(own_daemon, host, built):
     """The KVM host is the one that is sure to have v2. It gets the least image that has a shell."""
-    artifacts.build_for("gvisor")
     images = host.scratch / "bare-images"
     host.run(
         f"""
@@ -128,15 +132,17 @@ def test_gvisor_has_its_limits_on_cgroups_v2_too(own_daemon, host, built):
     )
     api = own_daemon(
         f"isolation = gvisor\n[guest]\nimages_dir = {images}\nanswer_timeout_s = 120\n"
+        f"runsc = {artifacts.build_runsc()}\n"
         "[sessions]\ndefault_image = bare\n[pool]\nmax = 0\n"
         "[size.tiny]\nmemory = 128MiB\ndisk = 16MiB\nprocesses = 8\n"
     )
     session = api.create()
 
     assert (
-        host.run(f"cd {cgroup_of(session, 'cpu')}; cat cpu.max pids.max") == "100000 100000\n152\n"
+        host.run(f"cd {cgroup_of(session, 'cpu')}; cat cpu.max pids.max") == "100000 100000\n160\n"
     )
     assert "No space left" in session.exec(command="cat /dev/zero > filler")["stderr"]
+    assert session.exec(command="while :; do a=$a$a.; done")["oom_killed"]
     host.run(f"echo 64M > {cgroup_of(session, 'memory')}/memory.max")
     expect_quota(session, session.exec(command="cat /dev/zero > /dev/shm/a"))
     eventually(lambda: host.attempt(f"ls -d {api.daemon.cgroup}/sandbox-*")[0] != 0, "its removal")

@@ -20,6 +20,7 @@ def hold_connection(session, host="site.test"):
     return path
 
 
+@pytest.mark.main
 @pytest.mark.heavy
 def test_pip_git_and_curl_work_with_no_settings(tenant, servers):
     session = tenant.allowing("*.site.test", image="python")

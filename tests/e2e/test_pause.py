@@ -135,7 +135,6 @@ def test_it_stays_paused_through_the_daemons_death(own_daemon):
     eventually(lambda: int(session.shell("cat n")) > first, "the counter")
 
 
-@pytest.mark.kvm
 def test_after_a_while_it_goes_to_disk_and_outlives_a_reboot(own_daemon, host):
     api = own_daemon("[snapshots]\npause_in_memory_s = 0.5\n[pool]\nmax = 0\n")
     daemon, tenant = api.daemon, api.networked_tenant()
@@ -170,13 +169,14 @@ def test_after_a_while_it_goes_to_disk_and_outlives_a_reboot(own_daemon, host):
     eventually(lambda: api.call("GET", tenant.path).json["stored_bytes"] == 0, "the collection")
 
 
-@pytest.mark.kvm
 @pytest.mark.heavy
 def test_a_stop_puts_paused_sessions_away_and_a_cold_one_goes_too(own_daemon):
     api = own_daemon("[pool]\nmax = 0\n")
     session = api.create(limits={"disk_bytes": 77 << 20})
     for turn in range(2):
-        session.shell(f"echo {turn} >> log; sync; echo 3 > /proc/sys/vm/drop_caches", user="root")
+        session.shell(
+            f"echo {turn} >> log; sync; echo 3 > /proc/sys/vm/drop_caches; true", user="root"
+        )
         assert session.pause(store=turn == 0)["stored"] == (turn == 0)
 
     api.daemon.stop()

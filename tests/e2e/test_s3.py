@@ -34,6 +34,7 @@ def is_lazy(session):
 
 
 @pytest.mark.core
+@pytest.mark.main
 def test_requests_are_retried_and_lists_are_paged(own_daemon, s3, bucket):
     api = own_daemon(bucket)
     session = api.create()

@@ -115,7 +115,6 @@ def test_the_largest_size_has_all_its_cpus_and_memory(own_daemon):
     assert len(set(sums.splitlines())) == 1
 
 
-@pytest.mark.kvm
 def test_the_process_limit_holds(api):
     session = api.create(limits={"processes": 8})
     code = """if True:

@@ -1,5 +1,6 @@
 """Thousands of sessions through one daemon, which must end as it began."""
 
+import hashlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,6 +10,7 @@ pytestmark = pytest.mark.soak
 
 SESSIONS = {"gvisor": 3000, "kvm": 1000}
 ROUNDS = 10
+LIVES = 500
 # By then its caches are full.
 FIRST_ROUND_COMPARED = 3
 GROWTH_KIB_MAX = 2048
@@ -47,3 +49,23 @@ def test_memory_and_descriptors_stay_flat(own_daemon, host, isolation):
     memory, counts = readings[FIRST_ROUND_COMPARED - 1]
     assert all(last - first < GROWTH_KIB_MAX for first, last in zip(memory, readings[-1][0]))
     eventually(lambda: all(map(int.__le__, census(admin, 0), counts)), f"at most {counts}")
+
+
+@pytest.mark.kvm
+def test_500_lives_in_a_row_are_none_of_them_lost(own_daemon):
+    """Each keeps both vCPUs busy, on a host whose own CPUs run side by side."""
+    api = own_daemon("[sessions]\ndefault_image = python\ndefault_size = small\n[pool]\nmax = 1\n")
+    digest = hashlib.sha256(bytes(1 << 20)).hexdigest()
+    hash_twice = "for n in 1 2; do head -c 1M /dev/zero | sha256sum & done; wait"
+
+    for number in range(1, LIVES + 1):
+        session = api.create()
+        session.cell(f"number = {number}")
+        assert session.shell(hash_twice) == f"{digest}  -\n" * 2
+        (child,) = session.fork(1)
+        assert child.value("number") == session.value("number") == str(number)
+        api.delete_sessions()
+        if number % 50 == 0:
+            print(f"{number} lives", flush=True)
+
+    assert "error:" not in api.daemon.log_text()

@@ -12,7 +12,7 @@ from inspection import eventually, reload, small_disk
 MIB = 1 << 20
 KINDS = [
     pytest.param("workspace", marks=pytest.mark.core),
-    pytest.param("full", marks=pytest.mark.kvm),
+    "full",
 ]
 
 

@@ -5,7 +5,6 @@ import signal
 import subprocess
 
 import pytest
-from harness.host import cpu_can_virtualise
 from harness.shell import CHECKOUT
 
 
@@ -21,11 +20,9 @@ def mayfly_run(environment, *arguments, stdin=b""):
 
 
 @pytest.mark.heavy
-def test_scripts_run_serves_a_curl_story_and_cleans_up(host, isolation, tmp_path):
-    flags = ["--emulated"] if host.slowness > 1 else []
-    if isolation == "gvisor" and cpu_can_virtualise():
-        (tmp_path / "gvisor.conf").write_text("isolation = gvisor")
-        flags = ["--config", "gvisor.conf"]
+def test_scripts_run_serves_a_curl_story_and_cleans_up(host, isolation, pytestconfig, tmp_path):
+    name = pytestconfig.getoption("host")
+    flags = ["--emulated"] if name == "amd" else [f"--host={name}"]
     story = f'{CHECKOUT}/docs/examples/csv.sh && echo "$MAYFLY_URL" > url; exit 42'
     runs = host.run_dir / "runs"
     runs.mkdir()

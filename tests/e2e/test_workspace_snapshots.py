@@ -93,9 +93,9 @@ def test_one_made_on_either_isolation_opens_on_the_other(own_daemon, host, tmp_p
             copy = opener.create(snapshot=session.snapshot()["id"])
             assert copy.created["isolation"] != session.created["isolation"]
             assert copy.shell(CENSUS, user="root") == census
-        full = kvm.create().snapshot(kind="full")["id"]
-        refused = gvisor.call("POST", "/v1/sessions", {"snapshot": full})
-        refused.expect_problem(501, "not-supported", "needs KVM")
+            full = session.snapshot(kind="full")["id"]
+            refused = opener.call("POST", "/v1/sessions", {"snapshot": full})
+            refused.expect_problem(501, "not-supported", "this full snapshot needs")
 
 
 @pytest.mark.core
@@ -133,10 +133,3 @@ def test_snapshots_are_listed_read_deleted_and_expire(api):
         tenant.call("POST", "/v1/sessions", {"snapshot": gone}).expect_problem(404, "not-found")
     assert tenant.items("/v1/snapshots") == []
     eventually(lambda: api.call("GET", tenant.path).json["stored_bytes"] == 0, "the collection")
-
-
-@pytest.mark.gvisor
-def test_what_needs_kvm_says_so(session):
-    for path, body in ("/fork", {}), ("/snapshot", {"kind": "full"}), ("/pause", {"store": True}):
-        session.call("POST", path, body).expect_problem(501, "not-supported", "needs KVM")
-    assert session.shell("echo on") == "on\n"

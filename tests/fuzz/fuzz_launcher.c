@@ -98,6 +98,18 @@ int __wrap_cgroup_freeze(uint32_t slot, bool is_frozen) {
     return check_slot(slot);
 }
 
+WRAP(cgroup_limit_memory);
+int __wrap_cgroup_limit_memory(uint32_t slot, uint64_t bytes) {
+    CHECK(bytes < 2 * VMM_MEMORY_MIB_MAX * MIB);
+    return check_slot(slot);
+}
+
+WRAP(spool_create);
+int __wrap_spool_create(const char *state_dir, uint64_t bytes, uid_t owner) {
+    CHECK(owner > 0);
+    return dup(LAUNCHER_SOCKET_FD);
+}
+
 WRAP(cgroup_change_disk_rate);
 int __wrap_cgroup_change_disk_rate(uint32_t slot, const struct disk_rate *rate) {
     return check_slot(slot);

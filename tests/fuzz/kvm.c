@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
+#include "base/cpu_features.h"
 #include "vmm/x86/layout.h"
 
 #define RUN_BYTES 8192
@@ -50,6 +51,17 @@ static int set_msrs(const struct kvm_msrs *table) {
     return (int)taken;
 }
 
+/* It has every feature, with a place of its own for each part of the XSAVE area. */
+static int list_cpuid(struct kvm_cpuid2 *list) {
+    list->nent = 0;
+    for (enum feature_word word = 0; word < FEATURE_WORD_COUNT; word++)
+        list->entries[list->nent++] = (struct kvm_cpuid_entry2){
+            feature_places[word].leaf, feature_places[word].subleaf, 0, ~0u, ~0u, ~0u, ~0u};
+    for (uint32_t part = 2; part < 10; part++)
+        list->entries[list->nent++] = (struct kvm_cpuid_entry2){0xd, part, 0, 64, 512 + 64 * part};
+    return 0;
+}
+
 WRAP(ioctl);
 int __wrap_ioctl(int fd, unsigned long request, ...) {
     va_list arguments;
@@ -75,6 +87,10 @@ int __wrap_ioctl(int fd, unsigned long request, ...) {
     case KVM_IRQ_LINE:
         CHECK(((const struct kvm_irq_level *)argument)->irq < INTERRUPT_COUNT);
         return 0;
+    case KVM_GET_SUPPORTED_CPUID:
+        return list_cpuid(argument);
+    case KVM_GET_TSC_KHZ:
+        return 2000000;
     case KVM_GET_MSRS:
         return 1;
     case KVM_SET_MSRS:

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import {randomBytes} from 'node:crypto';
 import {after, test} from 'node:test';
 import * as e2b from 'e2b';
-import {api, eventually, hasKvm, patient} from './support.mjs';
+import {api, eventually, patient} from './support.mjs';
 
 const sandbox = await e2b.Sandbox.create('shell', patient);
 const {files, commands} = sandbox;
@@ -101,8 +101,6 @@ test('errors are of the kinds that callers catch', async () => {
 
 test('a file keeps its metadata', async () => {
     const write = files.write('labelled', 'x', {metadata: {Source: 'a test'}});
-    if (!hasKvm) return assert.rejects(write, /501: .*keeps no metadata/);
-
     assert.deepEqual((await write).metadata, {source: 'a test'});
     assert.deepEqual((await files.getInfo('labelled')).metadata, {source: 'a test'});
 });

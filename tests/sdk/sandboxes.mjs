@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import {test} from 'node:test';
 import * as e2b from 'e2b';
-import {api, eventually, hasKvm, patient, sandboxFor} from './support.mjs';
+import {api, eventually, patient, sandboxFor} from './support.mjs';
 
 const {Sandbox} = e2b;
 const output = async (sandbox, line) => (await sandbox.commands.run(line)).stdout;
@@ -122,7 +122,7 @@ test('a snapshot is a template, by its id or its name', async (t) => {
     const copy = await sandboxFor(t, Sandbox, 'ready');
     assert.equal((await copy.getInfo()).templateId, snapshot.snapshotId);
     assert.equal(await copy.files.read('kept'), 'this');
-    assert.equal((await copy.commands.list()).length, hasKvm ? 1 : 0);
+    assert.equal((await copy.commands.list()).length, 1);
     assert.equal(await e2b.Template.exists(snapshot.snapshotId), true);
 
     assert.equal(await Sandbox.deleteSnapshot(snapshot.snapshotId), true);
@@ -130,10 +130,9 @@ test('a snapshot is a template, by its id or its name', async (t) => {
     await assert.rejects(Sandbox.create(snapshot.snapshotId), /404: there is no snapshot/);
 });
 
-test('a fork needs KVM', async (t) => {
+test('a fork has its own files', async (t) => {
     const sandbox = await sandboxFor(t, Sandbox, 'shell');
     await sandbox.files.write('n', 'parent');
-    if (!hasKvm) return assert.rejects(sandbox.fork(), /501: a fork needs KVM/);
 
     const children = await sandbox.fork({count: 2});
     for (const child of children) t.after(() => child.kill());

@@ -123,7 +123,9 @@ def time_runsc(rig: Rig, rounds: int) -> Row:
     """Its KVM platform is tried on hardware alone."""
     platforms = ["systrap"] if rig.is_counted else ["systrap", "kvm"]
     rows = [
-        time_runtime(rig, f"{artifacts.build_runsc().resolve()} --network=none --platform={platform}", rounds)
+        time_runtime(
+            rig, f"{artifacts.build_runsc().resolve()} --network=none --platform={platform}", rounds
+        )
         for platform in platforms
     ]
     return min(rows, key=lambda row: row["median_ms"])

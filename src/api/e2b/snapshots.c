@@ -113,8 +113,7 @@ static void on_taken(struct request *request, json_t *summary) {
 void e2b_take_snapshot(struct request *request) {
     json_t *longest = json_object_get(request->tenant->policy, "max_snapshot_ttl_s");
     json_object_update_new(request->body,
-                           json_pack("{s:s, s:o}", "kind",
-                                     "full", "ttl_s",
+                           json_pack("{s:s, s:o}", "kind", "full", "ttl_s",
                                      json_incref(longest) ?: json_integer(SECONDS_MAX)));
     request_divert(request, on_taken);
     take_snapshot(request);

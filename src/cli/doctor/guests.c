@@ -37,8 +37,8 @@ static int call(struct exam *exam, const char *method, const char *session, cons
     AUTO_FREE char *path = session ? format_string("/v1/sessions/%s%s", session, route) : NULL;
     uint64_t began = monotonic_now();
     int result =
-        client_call(&exam->invocation->client, &(struct api_call){method, path ?: route, .json = taken},
-                    ret_reply, failure);
+        client_call(&exam->invocation->client,
+                    &(struct api_call){method, path ?: route, .json = taken}, ret_reply, failure);
     exam->time = monotonic_now() - began;
     return result;
 }
@@ -62,7 +62,8 @@ static int run_probe(struct exam *exam, const char *session, const char *verb, c
     snprintf(exam->detail, sizeof exam->detail, "%s", json_get_string(reply, "stdout") ?: "");
     if (json_get_bool(reply, "timed_out"))
         return fail(failure, -ETIMEDOUT, "the guest has stalled");
-    if (!json_is_integer(json_object_get(reply, "exit_code")) || json_get_integer(reply, "exit_code"))
+    if (!json_is_integer(json_object_get(reply, "exit_code")) ||
+        json_get_integer(reply, "exit_code"))
         return fail(failure, -EIO, "%.*s", (int)strcspn(exam->detail, "\n"),
                     *exam->detail ? exam->detail : "the probe has crashed");
     return 0;
@@ -79,11 +80,11 @@ static int read_host_clock(struct exam *exam, uint64_t *ret_time, struct failure
 
 static int create(struct exam *exam, json_t *limits, const char **ret_id, struct failure *failure) {
     AUTO_JSON json_t *session = NULL;
-    json_t *body = json_pack("{s:s*, s:s*, s:s, s:i, s:i, s:{s:s}, s:o*}", "tenant",
-                             option_of(exam->invocation, "tenant"), "image",
-                             option_of(exam->invocation, "image"), "size", "small", "timeout_s",
-                             SESSION_S, "paused_ttl_s", SESSION_S, "labels", "mayfly", "doctor",
-                             "limits", limits);
+    json_t *body =
+        json_pack("{s:s*, s:s*, s:s, s:i, s:i, s:{s:s}, s:o*}", "tenant",
+                  option_of(exam->invocation, "tenant"), "image",
+                  option_of(exam->invocation, "image"), "size", "small", "timeout_s", SESSION_S,
+                  "paused_ttl_s", SESSION_S, "labels", "mayfly", "doctor", "limits", limits);
     if (call(exam, "POST", NULL, "/v1/sessions", body, &session, failure) < 0)
         return failure->error;
     *ret_id = keep(exam, session);
@@ -95,7 +96,8 @@ static int create(struct exam *exam, json_t *limits, const char **ret_id, struct
 
 static int check_boot(struct exam *exam, struct failure *failure) {
     const char *id = NULL;
-    if (create(exam, json_pack("{s:I}", "disk_bytes", (json_int_t)ODD_DISK_BYTES), &id, failure) < 0)
+    if (create(exam, json_pack("{s:I}", "disk_bytes", (json_int_t)ODD_DISK_BYTES), &id, failure) <
+        0)
         return failure->error;
     uint64_t time = exam->time;
     int result = call(exam, "DELETE", id, "", NULL, NULL, failure);
@@ -228,7 +230,8 @@ static const struct {
     {"vector registers after a pause", check_resumed_registers, UPDATE_THE_HOST},
     {"fork", check_fork, SEE_THE_LOG, true},
     {"vector registers after a fork", check_forked_registers, UPDATE_THE_HOST},
-    {"clock", check_clock, "Boot the host with clocksource=tsc, and let NTP slew its clock, not step it"},
+    {"clock", check_clock,
+     "Boot the host with clocksource=tsc, and let NTP slew its clock, not step it"},
 };
 
 void check_guests(struct invocation *invocation, struct report *report) {

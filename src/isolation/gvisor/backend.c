@@ -1,5 +1,5 @@
-/* The gVisor back end. The launcher builds a sandbox's root, and the keeper in the jail starts runsc,
- * cold or from a checkpoint. */
+/* The gVisor back end. The launcher builds a sandbox's root, and the keeper in the jail starts
+ * runsc, cold or from a checkpoint. */
 #include "isolation/backend.h"
 
 #include <fcntl.h>

@@ -43,7 +43,8 @@ int checkpoint_receive(struct capture *capture, int socket, uint64_t room, uint6
     for (uint32_t begun = 0;;) {
         struct checkpoint_piece piece;
         if (read_exactly(socket, &piece, sizeof piece, deadline) < 0 ||
-            piece.size > CHECKPOINT_PIECE_MAX || read_exactly(socket, data, piece.size, deadline) < 0)
+            piece.size > CHECKPOINT_PIECE_MAX ||
+            read_exactly(socket, data, piece.size, deadline) < 0)
             return fail(failure, -ETIMEDOUT, "the sandbox stopped in the middle of its checkpoint");
         if (piece.file == CHECKPOINT_END && piece.size > 0)
             return fail(failure, -EBUSY, "gVisor cannot save the session: %.*s",

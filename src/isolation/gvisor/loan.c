@@ -28,9 +28,10 @@ static void on_limited(void *userdata, int error, int unused) {
 static void lend(struct sandbox *sandbox, uint64_t bytes) {
     all_lent += bytes - sandbox->gvisor.lent_bytes;
     sandbox->gvisor.lent_bytes = bytes;
-    launcher_ask(&(struct launcher_request){LAUNCHER_LIMIT_MEMORY, sandbox->slot,
-                                            .memory_mib = (sandbox->gvisor.memory_bytes + bytes) / MIB},
-                 -1, on_limited, sandbox);
+    launcher_ask(
+        &(struct launcher_request){LAUNCHER_LIMIT_MEMORY, sandbox->slot,
+                                   .memory_mib = (sandbox->gvisor.memory_bytes + bytes) / MIB},
+        -1, on_limited, sandbox);
 }
 
 static void on_overdue(struct timer *timer) {

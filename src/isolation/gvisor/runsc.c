@@ -25,7 +25,8 @@ int runsc_read_release(const char *version, uint64_t *ret_release, struct failur
     }
     uint64_t release = strtoull(date, NULL, 10);
     if (release < RUNSC_OLDEST)
-        return fail(failure, -ENOTSUP, "this is %.*s, and mayfly needs release %d or later. " REMEDY,
+        return fail(failure, -ENOTSUP,
+                    "this is %.*s, and mayfly needs release %d or later. " REMEDY,
                     (int)MIN(strcspn(version, "\n"), 80), version, RUNSC_OLDEST);
     *ret_release = release;
     return 0;

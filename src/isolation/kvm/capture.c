@@ -56,7 +56,7 @@ static void on_state_written(void *userdata, const struct failure *failure) {
 }
 
 void vm_capture(struct sandbox *sandbox, const struct layer_shape *shape, bool is_whole,
-                     capture_callback *callback, void *userdata) {
+                capture_callback *callback, void *userdata) {
     struct taking *taking = NEW(struct taking);
     uint64_t patience = capture_patience(shape->disk_bytes + shape->memory_bytes);
     *taking = (struct taking){.capture = capture_new(),

@@ -8,8 +8,8 @@
 #include "fleet/keys.h"
 #include "fleet/membership.h"
 #include "fleet/places.h"
-#include "isolation/likeness.h"
 #include "fleet/settings.h"
+#include "isolation/likeness.h"
 #include "session/records.h"
 #include "store/idempotency.h"
 

@@ -60,9 +60,9 @@ void cpuid_prepare_boot(const struct vm *vm) {
 
 /* State 5 has the model's number and nine words of features. The rest was its host's own. */
 static void load_words(struct state *state, struct cpu_features *features) {
-    static const enum feature_word words[] = {
-        BASIC_ECX,        BASIC_EDX,          STRUCTURED_EBX, STRUCTURED_ECX, STRUCTURED_EDX,
-        XSAVE_COMPONENTS, XSAVE_INSTRUCTIONS, EXTENDED_ECX,   EXTENDED_EDX};
+    static const enum feature_word words[] = {BASIC_ECX,          BASIC_EDX,      STRUCTURED_EBX,
+                                              STRUCTURED_ECX,     STRUCTURED_EDX, XSAVE_COMPONENTS,
+                                              XSAVE_INSTRUCTIONS, EXTENDED_ECX,   EXTENDED_EDX};
     uint32_t signature = 0;
     STATE_FIELD(state, signature);
     *features = features_for_boot(FEATURES_HOST, features);

@@ -93,8 +93,10 @@ static void describe_model(struct cpuid_table *table, const struct cpuid_table *
     copy_leaf(table, model, VENDOR, 0)[CPUID_EAX] = XSAVE;
     copy_leaf(table, model, EXTENDED, 0)[CPUID_EAX] = ADDRESSES;
     leaf_in(table, MODEL, 0)[CPUID_EAX] = cpuid_values(model, MODEL, 0)[CPUID_EAX];
-    leaf_in(table, MODEL, 0)[CPUID_EBX] = cpuid_values(model, MODEL, 0)[CPUID_EBX] & FLUSH_LINE_SIZE;
-    leaf_in(table, EXTENDED_MODEL, 0)[CPUID_EAX] = cpuid_values(model, EXTENDED_MODEL, 0)[CPUID_EAX];
+    leaf_in(table, MODEL, 0)[CPUID_EBX] =
+        cpuid_values(model, MODEL, 0)[CPUID_EBX] & FLUSH_LINE_SIZE;
+    leaf_in(table, EXTENDED_MODEL, 0)[CPUID_EAX] =
+        cpuid_values(model, EXTENDED_MODEL, 0)[CPUID_EAX];
     copy_leaf(table, model, CACHE_DESCRIPTORS, 0);
     for (uint32_t number = BRAND; number <= LARGE_CACHES; number++)
         copy_leaf(table, model, number, 0);

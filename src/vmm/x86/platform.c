@@ -2,8 +2,8 @@
  * of the calls below matters; each follows Documentation/virt/kvm/api.rst. */
 #include <errno.h>
 #include <linux/kvm.h>
-#include <stdlib.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 
 #include "jailed/report.h"
