@@ -19,6 +19,8 @@ GENERIC = "linux-image-amd64" if packages.IS_DEBIAN_13 else "linux-image-6.12-am
 MODULES = ["kvm-intel enable_apicv=0", *"e1000 ata_piix sd_mod 9pnet_fd 9p".split()]
 SKYLAKE, ICE_LAKE = "corei7_skylake_x", "corei7_icelake_u"
 LOADER = ["/usr/lib/ISOLINUX/isolinux.bin", "/usr/lib/syslinux/modules/bios/ldlinux.c32"]
+# It is put straight into memory, since the CD is slow.
+INITRAMFS_ADDRESS = "0x20000000"
 SERVER = "10.0.2.2"
 
 # Its clock counts instructions, and is held back only when it would overtake the real one.
@@ -29,7 +31,7 @@ display_library: nogui
 cpu: model={host.model}, count={host.cpus}, ips={host.tsc_mhz}000000, reset_on_triple_fault=0
 memory: guest=2048, host=2048
 clock: sync=slowdown, time0=utc
-pci: enabled=1, chipset=i440fx, slot1=e1000{second_slot}
+pci: enabled=1, chipset=i440fx, slot1=e1000
 ata0-master: type=disk, mode=flat, path={host.disk}
 ata1-master: type=cdrom, status=inserted, path={host.run_dir}/boot.iso
 boot: cdrom
@@ -52,7 +54,7 @@ class BochsHost(EmulatedHost):
         system: Path | None = None,
         model: str = SKYLAKE,
         cpus: int = 1,
-        tsc_mhz: int = 200,
+        tsc_mhz: int = 500,
     ) -> None:
         super().__init__(kernel, has_uplink, system)
         self.model, self.cpus, self.tsc_mhz = model, cpus, tsc_mhz
@@ -64,12 +66,15 @@ class BochsHost(EmulatedHost):
         tools.bochs()
         tools.bochs_bios()
 
-    def write_cd(self) -> None:
+    def write_cd(self, kernel: Path, initramfs: Path) -> None:
         folder = self.run_dir / "cd"
         folder.mkdir()
-        for path in *LOADER, *self.kernel.files(MODULES):
+        for path in *LOADER, kernel:
             shutil.copy(path, folder)
-        line = f"default vmlinuz initrd=initramfs {self.command_line('9p')}\n"
+        place = f"initrdmem={INITRAMFS_ADDRESS},{initramfs.stat().st_size}"
+        # Or Linux would take the rate of the real model from CPUID.
+        rate = f"tsc_early_khz={self.tsc_mhz}000"
+        line = f"default vmlinuz {place} {rate} {self.command_line('9p')}\n"
         (folder / "isolinux.cfg").write_text(line)
         options = "-quiet -l -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table"
         output_of(["genisoimage", *options.split(), "-o", self.run_dir / "boot.iso", folder])
@@ -97,10 +102,11 @@ class BochsHost(EmulatedHost):
 
     def boot(self) -> BufferedRWPair:
         program, config = tools.bochs(), self.run_dir / "bochsrc"
-        slot = ", slot2=e1000_1" * self.has_uplink
-        text = CONFIG.format(host=self, bios=tools.bochs_bios(), second_slot=slot)
+        kernel, initramfs = self.kernel.files(MODULES)
+        text = CONFIG.format(host=self, bios=tools.bochs_bios())
+        text += f"optramimage1: file={initramfs}, address={INITRAMFS_ADDRESS}\n"
         config.write_text(text + UPLINK_CARD * self.has_uplink)
-        self.write_cd()
+        self.write_cd(kernel, initramfs)
         self.serve_root()
         ends = [f"UNIX-LISTEN:{self.run_dir}/shell.sock", f"TCP-LISTEN:1,bind={SERVER},nodelay"]
         relay = self.spawn([*self.inside, "socat", *ends])

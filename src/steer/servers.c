@@ -104,9 +104,12 @@ static int add_server(const char *server, const struct endpoint *endpoint,
     buffer_printf(&options, "weight 0 " CHECK);
     if (endpoint->uses_tls)
         buffer_printf(&options, " ssl check-ssl verify required ca-file " CA_NAME);
-    /* HAProxy can match a name in a certificate, but not an address. */
+    /* HAProxy can match a name in a certificate, but not an address. From 3.3, unless it is given
+     * one, it asks for the name by which the caller reached it: an unset variable gives none. */
     if (endpoint->uses_tls && !equal(endpoint->name, endpoint->address))
-        buffer_printf(&options, " verifyhost %s", endpoint->name);
+        buffer_printf(&options, " verifyhost %s sni str(%s)", endpoint->name, endpoint->name);
+    else if (endpoint->uses_tls)
+        buffer_printf(&options, " sni var(proc.unset)");
     log_info("%s is added, at %s", server, endpoint->address);
     return (endpoint->uses_tls ? load_roots(failure) : 0)
                ?: ORDER("registered", "add server %s %s:%s %s", server, endpoint->address,

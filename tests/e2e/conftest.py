@@ -68,6 +68,7 @@ def host(machine, built):
     artifacts.build_runsc()
     machine.fetch()
     packages.unpacked("docker-registry")
+    packages.unpacked("prometheus")
     fleet.fetch()
     tools.node_modules()
     if built.isolation == "kvm":

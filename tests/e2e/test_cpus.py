@@ -106,7 +106,7 @@ def test_a_session_from_a_skylake_resumes_on_an_ice_lake_with_a_faster_clock(
     session.cell("kept=7", "bash")
     flags, vectors = session.shell(FLAGS), HeldVectors(session, built)
     session.pause(store=True)
-    richer = daemon_on.stack.enter_context(BochsHost(model=ICE_LAKE, tsc_mhz=300))
+    richer = daemon_on.stack.enter_context(BochsHost(model=ICE_LAKE, tsc_mhz=750))
 
     moved = carry(session.api.daemon, daemon_on(richer)).adopt(session.created)
 

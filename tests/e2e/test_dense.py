@@ -64,7 +64,6 @@ def patiently(session, command):
     return replies[-1].expect(200).json["stdout"]
 
 
-@pytest.mark.kvm
 @pytest.mark.heavy
 def test_guests_that_all_write_at_once_lose_nothing(own_daemon, clock):
     dense = DenseHost(own_daemon(SETTINGS, wrapper=clock.wrapper))
@@ -99,6 +98,8 @@ def test_guests_that_all_write_at_once_lose_nothing(own_daemon, clock):
 def test_admission_goes_by_what_is_used(dense):
     session = dense.api.create(size="small")
     session.shell("dd if=/dev/zero of=/dev/shm/ballast bs=4M count=100 status=none")
+    # An idle session would be stored, and so make room.
+    busy = session.stream(command="read", stdin_open=True, timeout_s=600)
     dense.leave(400)
     assert dense.api.call("GET", "/readyz").status == 200
 
@@ -110,6 +111,7 @@ def test_admission_goes_by_what_is_used(dense):
         503, "capacity-unavailable", "memory is nearly full"
     )
     assert session.shell("echo works") == "works\n"
+    busy.close()
     session.delete()
     eventually(lambda: dense.api.call("GET", "/readyz").status == 200, "the host to have room")
     assert dense.api.create().shell("echo works") == "works\n"

@@ -178,7 +178,7 @@ def test_streams_files_and_ports_pass_through(fleet, way):
     assert (session.call("GET", "/files?path=/workspace/a%20b%2B%25").body == data) is True
     assert session.file("GET", "chunked", headers={"Range": "bytes=5-8"}).body == data[5:9]
     assert session.file("HEAD", "chunked").headers["Content-Length"] == str(len(data))
-    session.call("PUT", "/files?path=/proc/x", data).expect_problem(403, "forbidden")
+    session.call("PUT", "/files?path=/etc/x", data).expect_problem(403, "forbidden")
     stranger = fleet.at("b", fleet.api.tenant())
     stranger.call("GET", session.path).expect_problem(404, "not-found")
 

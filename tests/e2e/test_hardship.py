@@ -4,6 +4,7 @@ import contextlib
 import secrets
 import sqlite3
 import time
+from datetime import datetime
 
 import pytest
 from harness.shell import Failure
@@ -133,7 +134,8 @@ def test_a_clock_that_jumps(own_daemon, clock):
             began = time.monotonic()
             brief = api.create(timeout_s=3)
             clock.shift(seconds)
-            assert abs(int(api.create().created["created_at"][:4]) - time.gmtime().tm_year) == 1
+            created_at = datetime.fromisoformat(api.create().created["created_at"])
+            assert abs(created_at.timestamp() - time.time() - seconds) < 600
             assert not brief.read().get("reason") or time.monotonic() - began > 3
             # Each removal starts a collection.
             api.call("DELETE", f"/v1/snapshots/{bystander.session.snapshot()['id']}").expect(204)

@@ -56,7 +56,8 @@ def test_the_doctor_passes(api, isolation):
     report = json.loads(done.stdout)
     checks = {each["name"]: each for each in report["checks"]}
     on_guests = [name.strip() for name in GUEST_CHECKS.split(",")]
-    assert (done.returncode, report["passed"], report["isolation"]) == (0, True, isolation), report
+    assert not [each["detail"] for each in report["checks"] if each["result"] == "failed"]
+    assert (done.returncode, report["passed"], report["isolation"]) == (0, True, isolation)
     assert list(checks)[-len(on_guests) :] == on_guests and "cgroups" in checks
     assert {checks[name]["result"] for name in on_guests} == {"ok"}
     assert all(checks[name]["ms"] > 0 for name in ("boot", "create", "pause", "restore", "fork"))

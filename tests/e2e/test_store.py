@@ -139,7 +139,7 @@ def test_a_kill_or_a_full_disk_leaves_no_half_snapshot(own_daemon, host, kind):
                 return session.call("POST", "/snapshot", {"kind": kind}).status
 
         # First while it reads the guest, and then among its chunks.
-        drafts = "ls -l /proc/$0/fd | grep -q sandboxes/draft"
+        drafts = "ls -l /proc/$0/fd | grep -qe sandboxes/draft -e sandboxes/checkpoint"
         more_chunks = f"set -- {folder}/tenants/default/*/chunks/*; (($# > {len(chunks)} + 1))"
         for moment in drafts, more_chunks:
             killer = f"until {moment}; do sleep 0.002; done; kill -9 $0"

@@ -53,15 +53,15 @@ void etcd_prepare(struct http *http, const char *method, const json_t *request, 
 
 static void try(struct call *call);
 
-/* A call goes on to the next endpoint only if it cannot have taken effect. */
+/* A call goes on to the next endpoint only if it cannot have taken effect. From etcd 3.6, a refusal
+ * has only its "message", and no "error". */
 static void on_reply(void *userdata, unsigned status, json_t *reply, const struct failure *lost) {
     struct call *call = userdata;
     json_t *error = json_object_get(reply, "error");
     bool is_good = status == 200 && reply && !error;
     struct failure failure;
     fail(&failure, -EHOSTUNREACH, "etcd at %s: %.300s", endpoint_of(call->turn),
-         lost ? lost->text
-              : json_string_value(error) ?: json_get_string(error, "message") ?: "a strange reply");
+         lost ? lost->text : json_get_string(json_is_object(error) ? error : reply, "message") ?: json_string_value(error) ?: "a strange reply");
     if (!is_good && (lost || status / 100 != 4) && call->turn == turn)
         turn++;
     if (lost && lost->error == -ECONNREFUSED &&
