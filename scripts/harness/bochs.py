@@ -19,8 +19,6 @@ GENERIC = "linux-image-amd64" if packages.IS_DEBIAN_13 else "linux-image-6.12-am
 MODULES = ["kvm-intel enable_apicv=0", *"e1000 ata_piix sd_mod 9pnet_fd 9p".split()]
 SKYLAKE, ICE_LAKE = "corei7_skylake_x", "corei7_icelake_u"
 LOADER = ["/usr/lib/ISOLINUX/isolinux.bin", "/usr/lib/syslinux/modules/bios/ldlinux.c32"]
-# It is put straight into memory, since the CD is slow.
-INITRAMFS_ADDRESS = "0x20000000"
 SERVER = "10.0.2.2"
 
 # Its clock counts instructions, and is held back only when it would overtake the real one.
@@ -66,15 +64,14 @@ class BochsHost(EmulatedHost):
         tools.bochs()
         tools.bochs_bios()
 
-    def write_cd(self, kernel: Path, initramfs: Path) -> None:
+    def write_cd(self) -> None:
         folder = self.run_dir / "cd"
         folder.mkdir()
-        for path in *LOADER, kernel:
+        for path in *LOADER, *self.kernel.files(MODULES):
             shutil.copy(path, folder)
-        place = f"initrdmem={INITRAMFS_ADDRESS},{initramfs.stat().st_size}"
         # Or Linux would take the rate of the real model from CPUID.
         rate = f"tsc_early_khz={self.tsc_mhz}000"
-        line = f"default vmlinuz {place} {rate} {self.command_line('9p')}\n"
+        line = f"default vmlinuz initrd=initramfs {rate} {self.command_line('9p')}\n"
         (folder / "isolinux.cfg").write_text(line)
         options = "-quiet -l -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table"
         output_of(["genisoimage", *options.split(), "-o", self.run_dir / "boot.iso", folder])
@@ -82,7 +79,7 @@ class BochsHost(EmulatedHost):
 
     def serve_root(self) -> None:
         """The server's namespace is the one in which the rest runs too."""
-        mounts = ("", "/usr", "/etc", cache.ROOT, self.run_dir)
+        mounts = ("", "/usr", cache.ROOT, self.run_dir)
         exports = " ".join(f"--export {self.run_dir}/root{mount}" for mount in mounts)
         diod = f"diod --foreground --no-auth --config-file /dev/null --rfdno 0 --wfdno 1 {exports}"
         script = f"""
@@ -102,11 +99,9 @@ class BochsHost(EmulatedHost):
 
     def boot(self) -> BufferedRWPair:
         program, config = tools.bochs(), self.run_dir / "bochsrc"
-        kernel, initramfs = self.kernel.files(MODULES)
         text = CONFIG.format(host=self, bios=tools.bochs_bios())
-        text += f"optramimage1: file={initramfs}, address={INITRAMFS_ADDRESS}\n"
         config.write_text(text + UPLINK_CARD * self.has_uplink)
-        self.write_cd(kernel, initramfs)
+        self.write_cd()
         self.serve_root()
         ends = [f"UNIX-LISTEN:{self.run_dir}/shell.sock", f"TCP-LISTEN:1,bind={SERVER},nodelay"]
         relay = self.spawn([*self.inside, "socat", *ends])

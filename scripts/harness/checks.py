@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import artifacts, cache, debian13, matrix, packages, tools
@@ -25,6 +26,8 @@ PROCESSES = {"gvisor": 5, "kvm": min(CPUS + 1, 4)}
 # How much of the end-to-end tests runs, as pytest's options.
 EXTENTS = {"main": ["-m", "main"], "quick": ["--quick"], "usual": [], "thorough": ["--thorough"]}
 
+Check = tuple[str, Command]
+
 
 def files(*suffixes: str) -> list[Path]:
     found = (path for folder in SOURCE_FOLDERS for path in Path(folder).rglob("*"))
@@ -40,7 +43,7 @@ def module(name: str, *arguments: str | Path) -> Command:
     return ["env", "PYTHONPATH=scripts", *PYTHON, f"harness.{name}", *arguments]
 
 
-def end_to_end(host: str, *options: str) -> tuple[str, Command]:
+def end_to_end(host: str, *options: str) -> Check:
     machine = matrix.MACHINES[host]
     artifacts.build_for(machine.isolation)
     machine.fetch()
@@ -49,17 +52,25 @@ def end_to_end(host: str, *options: str) -> tuple[str, Command]:
     return f"end-to-end tests on {host}", [*command, *options]
 
 
-def on_host(name: str, extent: str, only: str | None = None) -> Iterator[tuple[str, Command]]:
+def on_host(name: str, extent: str, only: str | None = None) -> Iterator[Check]:
     if name == matrix.DEBIAN_13 and not packages.IS_DEBIAN_13:
         options = [f"--{extent}"] * (extent != "usual") + [f"--only={only}"] * bool(only)
         yield f"all on {name}", debian13.inside("test", f"--host={name}", *options)
         return
     for host in [matrix.GVISOR, matrix.AMD] if name == matrix.DEBIAN_13 else [name]:
-        processes = 2 if extent == "main" else PROCESSES[matrix.MACHINES[host].isolation]
+        machine = matrix.MACHINES[host]
+        # A second emulated host would cost more than its few tests.
+        processes = 0 if extent == "main" and machine.emulator else PROCESSES[machine.isolation]
         yield end_to_end(host, *EXTENTS[extent], *(["-k", only] if only else [f"-n{processes}"]))
 
 
-def checks(extent: str) -> Iterator[tuple[str, Command]]:
+def main_jobs(names: Iterable[str]) -> list[Check]:
+    """The longest come first."""
+    ordered = sorted(names, key=lambda name: name not in ("intel", matrix.DEBIAN_13))
+    return [check for name in ordered for check in on_host(name, "main")]
+
+
+def checks(extent: str) -> Iterator[Check | list[Check]]:
     packages.install(packages.LINTERS)
     python = files(".py")
     yield "clang-format", ["clang-format", "--dry-run", "--Werror", *files(".c", ".h")]
@@ -94,24 +105,39 @@ def checks(extent: str) -> Iterator[tuple[str, Command]]:
     yield "clang-tidy", module("tidy", release, *sorted(set(files(".c")) - set(apart)))
     yield "clang-tidy, on the unit tests and their like", module("tidy", unit, *apart)
     yield "proofs", module("proofs")
-    for name in matrix.NAMES[1:]:
-        is_whole = extent == "thorough" or name == matrix.fastest("kvm")
-        yield from on_host(name, extent if is_whole else "main")
+    others = [name for name in matrix.NAMES if name != matrix.GVISOR]
+    whole = [name for name in others if extent == "thorough" or name == matrix.NATIVE]
+    for name in whole:
+        yield from on_host(name, extent)
+    yield main_jobs(name for name in others if name not in whole)
     yield "counts on the fast paths", module("bench.guard")
 
 
-def run_checks(wanted: Iterable[tuple[str, Command]], may_be_empty: bool = False) -> int:
+def passes(check: Check, may_be_empty: bool, is_alone: bool) -> bool:
+    """The output of one that runs beside others is held until it ends."""
+    (name, command), began = check, time.monotonic()
+    output = None if is_alone else subprocess.PIPE
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, stdout=output, stderr=output and subprocess.STDOUT
+    )
+    sys.stdout.buffer.write(done.stdout or b"")
+    sys.stdout.flush()
+    if may_be_empty and done.returncode == NO_TEST_MATCHED:
+        say(f"{name}: skipped, since none has that name")
+        return True
+    passed = done.returncode == 0
+    say(f"{name}: {'passed' if passed else 'FAILED'} in {time.monotonic() - began:.0f} s")
+    return passed
+
+
+def run_checks(wanted: Iterable[Check | list[Check]], may_be_empty: bool = False) -> int:
+    """Those in a list run side by side."""
     failed = []
-    for name, command in wanted:
-        began = time.monotonic()
-        status = subprocess.call(command, stdin=subprocess.DEVNULL)
-        if may_be_empty and status == NO_TEST_MATCHED:
-            say(f"{name}: skipped, since none has that name")
-            continue
-        passed = status == 0
-        say(f"{name}: {'passed' if passed else 'FAILED'} in {time.monotonic() - began:.0f} s")
-        if not passed:
-            failed.append(name)
+    for each in wanted:
+        group = each if isinstance(each, list) else [each]
+        with ThreadPoolExecutor(CPUS + 1) as threads:
+            results = threads.map(lambda check: passes(check, may_be_empty, len(group) == 1), group)
+            failed += [name for (name, _), passed in zip(group, results) if not passed]
     say(f"these failed: {', '.join(failed)}" if failed else "every check that ran has passed")
     return 1 if failed else 0
 
@@ -137,8 +163,8 @@ def main() -> int:
     packages.install(packages.END_TO_END)
     if arguments.host:
         hosts = [arguments.host]
-    elif extent == "main":
-        hosts = matrix.NAMES
+    elif extent == "main" and not arguments.only:
+        return run_checks([main_jobs(matrix.NAMES)])
     elif arguments.only:
         hosts = [matrix.GVISOR] + [matrix.fastest("kvm")] * (extent != "quick")
     else:

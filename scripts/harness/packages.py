@@ -25,7 +25,7 @@ GVISOR = "ca-certificates curl gcc libc6-dev unzip".split()
 # With the libraries of HAProxy, which is only unpacked, so that no service starts.
 FLEET = "iproute2 libopentracing-c-wrapper0 openssl".split()
 FLEET += ["libjemalloc2", "liblua5.4-0"] if IS_DEBIAN_13 else ["liblua5.3-0"]
-EMULATOR = "busybox-static cpio e2fsprogs iproute2 kmod xz-utils".split()
+EMULATOR = "busybox-static cpio e2fsprogs iproute2 kmod xz-utils zstd".split()
 QEMU = """
     build-essential bzip2 libfdt-dev libglib2.0-dev libslirp-dev ninja-build pkgconf python3-venv
     qemu-system-data seabios

@@ -101,8 +101,8 @@ void jail_check(int slot, struct findings *findings) {
                      : NULL;
     for (const char *pid; (pid = strsep(&rest, "\n")) && *pid;) {
         struct process process = {0};
-        /* One that has just ended is passed over. */
-        bool is_there = read_process(pid, &process);
+        /* Without memory, it has just ended, or is a thread that KVM keeps for the machine. */
+        bool is_there = read_process(pid, &process) && *field_of(&process, "VmSize");
         seen += is_there;
         for (size_t i = 0; is_there && i < ARRAY_SIZE(walls); i++)
             culprits[i] = walls[i].test(&process, &core) ? culprits[i] : pid;

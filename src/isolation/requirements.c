@@ -16,6 +16,7 @@
 
 /* Debian 12's, and the oldest that is tested. */
 #define LINUX_OLDEST "6.1"
+#define LINUX_WITHOUT_MOVES "6.12"
 
 /* The CPU comes first: some hosts have a /dev/kvm without it, which must not even be opened. */
 static int find_kvm(struct failure *failure) {
@@ -113,6 +114,22 @@ static void check_cpu(const struct isolation_settings *settings, struct findings
         finding(findings, VERDICT_OK, "guest cpu", "%s", settings->cpu);
 }
 
+/* Older kernels move a thread of their own into each new machine's cgroup. */
+static void check_cgroup_moves(struct findings *findings) {
+    struct utsname system;
+    AUTO_BUFFER struct buffer mounts = {0};
+    uname(&system);
+    if (strverscmp(system.release, LINUX_WITHOUT_MOVES) < 0 &&
+        !setting_is("/sys/module/kvm/parameters/nx_huge_pages", "never\n") &&
+        read_file("/proc/self/mounts", 16 * MIB, &mounts) == 0 &&
+        !strstr(mounts.data, "favordynmods"))
+        finding(findings, VERDICT_WARNING, "start time",
+                "on this kernel each new guest waits for RCU, and holds up the others. Run at each "
+                "boot: mount -o remount,favordynmods /sys/fs/cgroup");
+    else
+        finding(findings, VERDICT_OK, "start time", "no new guest waits for the cgroups' lock");
+}
+
 static void check_kvm(const struct isolation_settings *settings, struct findings *findings) {
     struct failure failure;
     if (find_kvm(&failure) < 0)
@@ -122,6 +139,7 @@ static void check_kvm(const struct isolation_settings *settings, struct findings
     else
         finding(findings, VERDICT_OK, "virtualisation", "the CPU has it, and KVM is loaded");
     check_cpu(settings, findings);
+    check_cgroup_moves(findings);
 
     /* Root may be allowed what a VMM is not. */
     AUTO_CLOSE int ring = (int)syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){0});

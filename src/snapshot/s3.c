@@ -194,24 +194,25 @@ static int remove_object(const char *name, struct failure *failure) {
 
 /* A name with an entity in it is none of ours. */
 bool s3_read_listing(char *xml, const char *prefix, object_visitor *visit, void *userdata,
-                     char **ret_token) {
-    if (!xml)
+                     char **ret_last) {
+    if (!xml || !strstr(xml, "</ListBucketResult>"))
         return false;
-    AUTO_FREE char *copy = copy_string(xml);
-    char *rest = copy;
     bool has_more = strstr(xml, "<IsTruncated>true<");
-    const char *token = has_more ? take_element(&rest, "NextContinuationToken") : NULL;
-    if (!strstr(xml, "</ListBucketResult>") || (has_more && (!token || !*token)))
-        return false;
+    const char *last = NULL;
     for (const char *key; (key = take_element(&xml, "Key"));) {
         const char *name = after_prefix(key, prefix);
         uint64_t size;
         if (!parse_number(take_element(&xml, "Size") ?: "", 10, &size))
             return false;
-        if (name && *name && has_only(name, PATH_CHARS) && !strchr(name, '/'))
+        if (!name || !has_only(name, PATH_CHARS))
+            continue;
+        last = key;
+        if (*name && !strchr(name, '/'))
             visit(userdata, name, size);
     }
-    *ret_token = token ? copy_string(token) : NULL;
+    if (has_more && !last)
+        return false;
+    *ret_last = has_more ? copy_string(last) : NULL;
     return true;
 }
 
@@ -221,26 +222,29 @@ static void add_parameter(struct buffer *query, const char *name, const char *va
     curl_free(escaped);
 }
 
-/* Before release 8.3, libcurl signs a query as it is: so it is sorted and escaped here. */
+/* Before release 8.3, libcurl signs a query as it is: so it is sorted and escaped here.
+ * Release 8.14 signs a plus as a space, and a continuation token may have one: so each page starts
+ * after a key.
+ */
 static int list(const char *folder, object_visitor *visit, void *userdata,
                 struct failure *failure) {
-    AUTO_FREE char *prefix = format_string("%s%s/", key_prefix, folder), *token = NULL;
+    AUTO_FREE char *prefix = format_string("%s%s/", key_prefix, folder), *next = NULL;
     do {
         AUTO_BUFFER struct buffer query = {0};
-        AUTO_FREE char *last = token;
-        token = NULL;
-        if (last)
-            add_parameter(&query, "continuation-token", last);
+        AUTO_FREE char *after = next;
+        next = NULL;
         add_parameter(&query, "list-type", "2");
         add_parameter(&query, "prefix", prefix);
+        if (after)
+            add_parameter(&query, "start-after", after);
         struct exchange exchange = {"GET", folder, query.data, .most = REPLY_BYTES_MAX};
         if (perform(&exchange, failure) < 0)
             return failure->error = -EHOSTUNREACH;
-        bool is_good = s3_read_listing(exchange.reply.data, prefix, visit, userdata, &token);
+        bool is_good = s3_read_listing(exchange.reply.data, prefix, visit, userdata, &next);
         buffer_free(&exchange.reply);
-        if (!is_good || equal(last, token))
+        if (!is_good || (after && next && strcmp(next, after) <= 0))
             return fail(failure, -EHOSTUNREACH, "S3's list of %s makes no sense", folder);
-    } while (token);
+    } while (next);
     return 0;
 }
 

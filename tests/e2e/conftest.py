@@ -30,6 +30,10 @@ def pytest_addoption(parser):
     parser.addoption("--host", choices=matrix.MACHINES, default=matrix.GVISOR)
 
 
+def skips_heavy(config):
+    return matrix.MACHINES[config.getoption("host")].emulator and not config.getoption("thorough")
+
+
 def pytest_collection_modifyitems(config, items):
     """Leaves out what is about other hosts alone, and starts the longest wait first."""
     machine = matrix.MACHINES[config.getoption("host")]
@@ -37,9 +41,8 @@ def pytest_collection_modifyitems(config, items):
     others += [] if config.getoption("host") == "intel" else ["intel"]
     others += [] if config.getoption("soak") else ["soak"]
     items[:] = [item for item in items if not any(map(item.get_closest_marker, others))]
-    skips_heavy = machine.emulator and not config.getoption("thorough")
     for item in items:
-        if skips_heavy and item.get_closest_marker("heavy"):
+        if skips_heavy(config) and item.get_closest_marker("heavy"):
             item.add_marker(pytest.mark.skip(reason="it is slow to emulate, and needs --thorough"))
         if config.getoption("quick") and item.get_closest_marker("slow"):
             item.add_marker(pytest.mark.skip(reason="it is slow, and this run is --quick"))
@@ -64,14 +67,14 @@ def built(isolation, pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def host(machine, built):
+def host(machine, built, pytestconfig):
     artifacts.build_runsc()
     machine.fetch()
     packages.unpacked("docker-registry")
     packages.unpacked("prometheus")
     fleet.fetch()
     tools.node_modules()
-    if built.isolation == "kvm":
+    if built.isolation == "kvm" and not skips_heavy(pytestconfig):
         QemuHost.fetch()
         packages.install(packages.PACKAGING)
         artifacts.build_system()

@@ -156,7 +156,11 @@ def test_fields(api, session, check):
         "255",
     )
     check(
-        lambda count: session.call("POST", "/fork", {"count": count}), 256, 400, "256", under="limit of 100"
+        lambda count: session.call("POST", "/fork", {"count": count}),
+        256,
+        400,
+        "256",
+        under="limit of 100",
     )
     check(lambda size: api.call("GET", f"/v1/sessions?limit={size}"), 1000, 400, "1000")
     check(lambda size: session.file("GET", "", query=f"limit={size}"), 10000, 400, "10000")

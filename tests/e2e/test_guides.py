@@ -170,9 +170,10 @@ def test_the_packages_on_a_host_with_systemd(host):
         assert run(install).endswith("\n42\n")
         assert run("mayfly run -- python3 -c 'print(1)'") == "1\n"
         assert '"text/plain":"22"' in run(script(README, "With curl"))
-        assert '"isolation": "kvm"' in run(script(OPERATORS, "Check the host"))
         records = run("journalctl --unit mayfly MAYFLY_KIND=exec.exited --output json")
         assert len([json.loads(line)["MAYFLY_SESSION"] for line in records.splitlines()]) == 3
+        checked = run(script(OPERATORS, "Check the host"))
+        assert '"isolation": "kvm"' in checked and "This host is ready" in checked
 
         assert system.attempt("systemctl is-active mayfly-steer")[1] == "inactive\n"
         run(START_A_BALANCER)
@@ -202,3 +203,8 @@ def test_the_packages_on_a_host_with_systemd(host):
         run("mayfly create --tenant acme --allow pypi.org; rm /etc/mayfly/tls.*")
         run(script(OPERATORS, "Remove it"))
         assert system.attempt(LEFT_BEHIND)[1] == ""
+
+        printed = run(f"rm /dev/kvm\n{install}")
+        assert "sessions will use gVisor, since there is no /dev/kvm" in printed
+        assert printed.endswith("\n42\n")
+        assert "ok       isolation: gvisor" in run("mayfly doctor")

@@ -50,7 +50,7 @@ def test_a_session_is_claimed_stored_resumed_and_forked(api, built, pytestconfig
     eventually(lambda: host_report(api)["capacity"]["sessions"] == 0, "the clean-up")
 
 
-def test_the_doctor_passes(api, isolation):
+def test_the_doctor_passes(api, isolation, pytestconfig):
     done = api.command("doctor", "--json")
 
     report = json.loads(done.stdout)
@@ -61,4 +61,6 @@ def test_the_doctor_passes(api, isolation):
     assert list(checks)[-len(on_guests) :] == on_guests and "cgroups" in checks
     assert {checks[name]["result"] for name in on_guests} == {"ok"}
     assert all(checks[name]["ms"] > 0 for name in ("boot", "create", "pause", "restore", "fork"))
+    if pytestconfig.getoption("host") == "linux-6.1":
+        assert "remount,favordynmods" in checks["start time"]["detail"]
     assert checks["boot"]["detail"].endswith("cold") and api.items("/v1/sessions") == []

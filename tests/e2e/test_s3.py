@@ -50,13 +50,15 @@ def test_requests_are_retried_and_lists_are_paged(own_daemon, s3, bucket):
     chunks = re.search(r"PUT /bucket(\S+/chunks)/", "\n".join(s3.weir.requests))[1]
     s3.weir.mend()
     s3.network.run(f"{s3.curl} -Z -X PUT -d junk '{s3.bucket}{chunks}/{'0' * 60}[0000-1100]'")
+    # Strangers' keys, one of which ends the first page.
+    s3.network.run(f"{s3.curl} -Z -X PUT -d junk '{s3.bucket}{chunks}/{'0' * 60}0990-a[10-30]~'")
     api.call("DELETE", f"/v1/snapshots/{session.snapshot()['id']}").expect(204)
 
     def removed():
         return {each for each in s3.weir.requests if re.match("DELETE .*/chunks/0{60}", each)}
 
     eventually(lambda: len(removed()) == 1101, "the collection")
-    assert any("continuation-token" in each for each in s3.weir.requests)
+    assert any("start-after=" in each for each in s3.weir.requests)
     assert api.create(snapshot=snapshot["id"]).shell("md5sum < noise") == digest
 
     s3.weir.fault = lambda *request: "busy"

@@ -185,18 +185,18 @@ static void add_name(void *text, const char *name, uint64_t size) {
 
 static void a_listing_is_read_only_if_it_is_whole(void **unused) {
     static const char xml[] =
-        "<ListBucketResult><IsTruncated>true</IsTruncated><KeyCount>3</KeyCount>"
+        "<ListBucketResult><IsTruncated>true</IsTruncated><KeyCount>4</KeyCount>"
         "<Contents><Key>p/a</Key><Size>1</Size></Contents><Contents><Key>p/deep/b</Key><Size>2</"
         "Size></Contents>"
         "<Contents><Key>p/c</Key><ETag>&quot;x&quot;</ETag><Size>30</Size></Contents>"
-        "<NextContinuationToken>1/+=</NextContinuationToken></ListBucketResult>";
+        "<Contents><Key>p/d+e</Key><Size>4</Size></Contents></ListBucketResult>";
     for (int size = 0; size < (int)sizeof xml; size++) {
-        AUTO_FREE char *part = format_string("%.*s", size, xml), *token = NULL;
+        AUTO_FREE char *part = format_string("%.*s", size, xml), *last = NULL;
         AUTO_BUFFER struct buffer names = {0};
-        assert_int_equal(s3_read_listing(part, "p/", add_name, &names, &token), !xml[size]);
+        assert_int_equal(s3_read_listing(part, "p/", add_name, &names, &last), !xml[size]);
         if (!xml[size]) {
             assert_string_equal(names.data, "a=1 c=30 ");
-            assert_string_equal(token, "1/+=");
+            assert_string_equal(last, "p/c");
         }
     }
 }
