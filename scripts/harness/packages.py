@@ -23,8 +23,7 @@ KERNEL = "bc bison flex libelf-dev linux-source-6.12 make xz-utils".split()
 IMAGES = "mmdebstrap skopeo squashfs-tools squashfs-tools-ng umoci".split()
 GVISOR = "ca-certificates curl gcc libc6-dev unzip".split()
 # With the libraries of HAProxy, which is only unpacked, so that no service starts.
-FLEET = "iproute2 libopentracing-c-wrapper0 openssl".split()
-FLEET += ["libjemalloc2", "liblua5.4-0"] if IS_DEBIAN_13 else ["liblua5.3-0"]
+FLEET = "iproute2 liblua5.3-0 libopentracing-c-wrapper0 openssl".split()
 EMULATOR = "busybox-static cpio e2fsprogs iproute2 kmod xz-utils zstd".split()
 QEMU = """
     build-essential bzip2 libfdt-dev libglib2.0-dev libslirp-dev ninja-build pkgconf python3-venv
@@ -37,9 +36,6 @@ SYSTEM = """
     libjansson4 libmicrohttpd12 libsqlite3-0 nftables openssl procps skopeo squashfs-tools
     squashfs-tools-ng sudo systemd umoci
 """.split()
-if IS_DEBIAN_13:
-    RENAMED = {"libarchive13": "libarchive13t64", "libmicrohttpd12": "libmicrohttpd12t64"}
-    SYSTEM = [RENAMED.get(name, name) for name in SYSTEM]
 UNIT_TESTS = "clang libclang-rt-dev libcmocka-dev llvm".split()
 PROOFS = ["cadical"]
 PACKAGING = "build-essential debhelper dpkg-dev".split()
@@ -50,6 +46,16 @@ END_TO_END = """
     git iproute2 lintian man-db openssl procps python3-jsonschema python3-pytest
     python3-pytest-xdist
 """.split()
+
+if IS_DEBIAN_13:
+    RENAMED = {
+        "libarchive13": "libarchive13t64",
+        "liblua5.3-0": "liblua5.4-0",
+        "libmicrohttpd12": "libmicrohttpd12t64",
+        "libopentracing-c-wrapper0": "libopentracing-c-wrapper0t64",
+    }
+    FLEET = [RENAMED.get(name, name) for name in FLEET] + ["libjemalloc2"]
+    SYSTEM = [RENAMED.get(name, name) for name in SYSTEM]
 
 UNPACK = CHECKOUT / "scripts/artifacts/unpack-package"
 APT_LOCK = cache.ROOT / "apt"

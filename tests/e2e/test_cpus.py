@@ -21,10 +21,11 @@ FLAGS = "grep -m1 ^flags /proc/cpuinfo"
 
 def carry(source, target):
     """Moves all that one daemon has stored to another, and starts that one."""
+    archive = source.host.run_dir / "state.tar"
     source.stop()
     target.close()
-    source.host.run(f"tar -C {source.state_dir} -cf {source.host.run_dir}/state.tar .")
-    shutil.move(source.host.run_dir / "state.tar", target.host.run_dir / "carried.tar")
+    source.host.run(f"tar -C {source.state_dir} -cf {archive} --exclude={{imported,bases}} .")
+    shutil.move(archive, target.host.run_dir / "carried.tar")
     target.host.run(
         f"""
         mkdir -m 700 {target.state_dir}
