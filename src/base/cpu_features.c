@@ -33,8 +33,8 @@ const struct feature_place feature_places[FEATURE_WORD_COUNT] = {
  *
  * Left out are nesting, performance counters, AMX, shadow stacks and five-level paging, whose state
  * is not saved; WAITPKG, with which a guest holds its core asleep; TSX and MPX, which updates and
- * newer models take away; and the controls of speculation, which updates change, and which our
- * kernel does not use. */
+ * newer models take away; CLWB, which some lack, and which serves only persistent memory; and the
+ * controls of speculation, which updates change, and which our kernel does not use. */
 // clang-format off
 static const struct feature {
     const char *name;
@@ -60,7 +60,7 @@ static const struct feature {
         [7] = {"smep", V3}, [8] = {"bmi2", V3}, [9] = {"erms", HINT}, [10] = {"invpcid", HOST},
         [11] = {"rtm", RESTORED}, [14] = {"mpx", RESTORED}, [16] = {"avx512f", V4},
         [17] = {"avx512dq", V4}, [18] = {"rdseed", HOST}, [19] = {"adx", V4}, [20] = {"smap", V4},
-        [21] = {"avx512ifma", HOST}, [23] = {"clflushopt", V4}, [24] = {"clwb", V4},
+        [21] = {"avx512ifma", HOST}, [23] = {"clflushopt", V4}, [24] = {"clwb", RESTORED},
         [28] = {"avx512cd", V4}, [29] = {"sha_ni", HOST}, [30] = {"avx512bw", V4},
         [31] = {"avx512vl", V4},
     },

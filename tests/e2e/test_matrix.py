@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from harness.daemon import Daemon
 from inspection import eventually, host_report
 from vectors import HeldVectors
 
@@ -21,9 +22,13 @@ GUEST_CHECKS = """
 """
 
 
-@pytest.fixture
-def api(own_daemon):
-    return own_daemon("[sessions]\ndefault_image = python\ndefault_size = small\n[pool]\nmax = 1\n")
+@pytest.fixture(scope="module")
+def daemon(host, built, tmp_path_factory):
+    """With the least that has a pool, since a slow host pays for each guest."""
+    settings = tmp_path_factory.mktemp("main") / "pool.conf"
+    settings.write_text("[pool]\nwarm = python\nmin = 1\nmax = 1\n")
+    with Daemon(host, built, settings) as started:
+        yield started
 
 
 def test_a_session_is_claimed_stored_resumed_and_forked(api, built, pytestconfig):
