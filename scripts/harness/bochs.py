@@ -39,7 +39,9 @@ info: action=ignore
 error: action=ignore
 panic: action=fatal
 """
-UPLINK_CARD = f"e1000: card=1, enabled=1, mac=52:54:00:00:00:02, ethmod=tuntap, ethdev=/dev/net/tun:{UPLINK}\n"
+UPLINK_CARD = f"""\
+e1000: card=1, enabled=1, mac=52:54:00:00:00:02, ethmod=tuntap, ethdev=/dev/net/tun:{UPLINK}
+"""
 
 
 class BochsHost(EmulatedHost):
@@ -67,7 +69,7 @@ class BochsHost(EmulatedHost):
     def write_cd(self) -> None:
         folder = self.run_dir / "cd"
         folder.mkdir()
-        for path in *LOADER, *self.kernel.files(MODULES):
+        for path in *map(Path, LOADER), *self.kernel.files(MODULES):
             shutil.copy(path, folder)
         # Or Linux would take the rate of the real model from CPUID.
         rate = f"tsc_early_khz={self.tsc_mhz}000"
@@ -107,8 +109,13 @@ class BochsHost(EmulatedHost):
         relay = self.spawn([*self.inside, "socat", *ends])
         shell = self.connect("shell.sock")
         emulator = self.spawn([*self.inside, program, "-q", "-f", config])
-        # No packet says that it has stopped.
-        threading.Thread(target=lambda: (emulator.wait(), relay.kill()), daemon=True).start()
+
+        def hang_up() -> None:
+            """No packet says that it has stopped."""
+            emulator.wait()
+            relay.kill()
+
+        threading.Thread(target=hang_up, daemon=True).start()
         return shell
 
     def plug_in(self) -> str:

@@ -24,7 +24,12 @@ CPUS = len(os.sched_getaffinity(0))
 # Each of pytest's processes has a host of its own, and one of them mostly waits.
 PROCESSES = {"gvisor": 5, "kvm": min(CPUS + 1, 4)}
 # How much of the end-to-end tests runs, as pytest's options.
-EXTENTS = {"main": ["-m", "main"], "quick": ["--quick"], "usual": [], "thorough": ["--thorough"]}
+EXTENTS: dict[str, list[str]] = {
+    "main": ["-m", "main"],
+    "quick": ["--quick"],
+    "usual": [],
+    "thorough": ["--thorough"],
+}
 
 Check = tuple[str, Command]
 

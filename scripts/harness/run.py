@@ -181,7 +181,7 @@ def run_in_debian_13(arguments: argparse.Namespace) -> NoReturn:
         options += ["--", *way_back(("mount", "mnt")), "env", f"PATH={path}"]
         options += as_caller(arguments.command)
     command = debian13.inside("run", *options, shared=config and config.parent)
-    os.execvp(command[0], list(command))
+    os.execvp(command[0], tuple(command))
 
 
 def choose_isolation(arguments: argparse.Namespace) -> tuple[str, str]:

@@ -97,9 +97,8 @@ def test_sessions_that_die_of_a_limit_count_together(api, host):
     hogs = [tenant.create(image="shell", size="tiny") for _ in range(2)]
     # Far below their size, so that the host's kernel acts before their own agent does.
     for hog in hogs:
-        host.run(
-            f"cd {cgroup_of(hog, 'memory')}; echo 128M | tee $(ls memory.{{max,limit_in_bytes}} 2> /dev/null)"
-        )
+        limit = "$(ls memory.max memory.limit_in_bytes 2> /dev/null)"
+        host.run(f"cd {cgroup_of(hog, 'memory')}; echo 128M > {limit}")
 
     ends = [hog.exec(command="tail /dev/zero")["terminated"] for hog in hogs]
 

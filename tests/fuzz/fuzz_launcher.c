@@ -6,6 +6,7 @@
 
 #include "base/message.h"
 #include "launcher/gateway_jail.h"
+#include "launcher/gvisor_disk.h"
 #include "launcher/parcels.h"
 #include "launcher/services.h"
 #include "stepper.h"
