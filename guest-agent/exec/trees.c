@@ -12,6 +12,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "guest-agent/platform.h"
 
 #define ROOT "/sys/fs/cgroup"
 #define RESERVED_MEMORY (48 * MIB)
@@ -44,7 +45,9 @@ int trees_prepare(void) {
 
     work = open(ROOT "/work", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     uint64_t memory = system.totalram * system.mem_unit;
-    if (write_text(work, "cgroup.subtree_control", "+memory") < 0 ||
+    /* Linux counts a cgroup's CPU time without the controller, and gVisor does not. */
+    const char *controllers = platform->has_own_kernel ? "+memory" : "+cpu +memory";
+    if (write_text(work, "cgroup.subtree_control", "%s", controllers) < 0 ||
         write_text(work, "memory.max", "%lu", memory - RESERVED_MEMORY) < 0)
         return log_errno("cannot limit the commands' cgroup");
     return 0;

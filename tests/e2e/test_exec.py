@@ -254,3 +254,13 @@ def test_a_client_that_stops_waiting_is_noticed(session):
     ending = f"GET /v1/sessions/{{id}}/execs/{{exec_id}} on {session.id}"
     eventually(lambda: ending in session.api.daemon.log_text(), "the request to end")
     assert session.call("GET", path).json["state"] == "running"
+
+
+def test_cpu_time_counts_a_child_that_nobody_waits_for_and_no_other_exec(session):
+    burn = "from time import process_time as now\nend = now() + 0.5\nwhile now() < end: pass"
+
+    orphan = session.exec(command=f"(python3 -c '{burn}' &) | cat")
+    cell = session.cell(burn)
+    rest = session.cell("import time; time.sleep(1)")
+
+    assert orphan["cpu_ms"] >= 400 and cell["cpu_ms"] >= 400 and rest["cpu_ms"] < cell["cpu_ms"]
