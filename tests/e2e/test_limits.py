@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import artifacts
-from inspection import await_census, census, cgroup_of, eventually
+from inspection import await_census, census, cgroup_of, eventually, eventually_ended
 
 MIB = 1 << 20
 NO_POOL = "[pool]\nmax = 0\nbase_snapshots = off\n"
@@ -20,10 +20,6 @@ def beside(neighbour, abuse):
             time.sleep(0.5)
     assert neighbour.shell("echo fine") == "fine\n"
     return running.result()
-
-
-def expect_quota(session, result):
-    assert result["terminated"] == session.read()["reason"] == "quota"
 
 
 def test_a_fork_bomb_stays_in_its_session(api, session):
@@ -143,6 +139,7 @@ def test_gvisor_has_its_limits_on_cgroups_v2_too(own_daemon, host, built):
     )
     assert "No space left" in session.exec(command="cat /dev/zero > filler")["stderr"]
     assert session.exec(command="while :; do a=$a$a.; done")["oom_killed"]
-    host.run(f"echo 64M > {cgroup_of(session, 'memory')}/memory.max")
-    expect_quota(session, session.exec(command="cat /dev/zero > /dev/shm/a"))
+    # Less than gVisor itself needs, so that the host's kernel acts.
+    host.run(f"echo 8M > {cgroup_of(session, 'memory')}/memory.max")
+    assert eventually_ended(session)["reason"] == "quota"
     eventually(lambda: host.attempt(f"ls -d {api.daemon.cgroup}/sandbox-*")[0] != 0, "its removal")
