@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "isolation/backend.h"
 #include "isolation/folder.h"
+#include "isolation/usage.h"
 
 #define VANISHED "the sandbox was killed"
 
@@ -50,8 +51,11 @@ static int on_report(sd_event_source *source, int fd, uint32_t events, void *use
     control->sandbox->hit_quota = result == 0 && report.kind == VMM_OVER_QUOTA;
     if (result == 0 && report.kind == VMM_INCOMPATIBLE)
         control->sandbox->death_error = -ENOEXEC;
+    /* A keeper cannot report a shortage of memory that has killed it too. */
+    if (result < 0 && control->sandbox->backend->note_memory)
+        control->sandbox->hit_quota = sandbox_had_oom_kill(control->sandbox);
     if (result < 0)
-        lose(control, VANISHED);
+        lose(control, control->sandbox->hit_quota ? "it ran out of memory" : VANISHED);
     else if (report.kind == VMM_STOPPED || report.kind == VMM_OVER_QUOTA ||
              report.kind == VMM_INCOMPATIBLE)
         lose(control, report.text);

@@ -51,6 +51,10 @@ static uint64_t count(const struct probe *probe, const struct counter *counter) 
     return read_counter(AT_FDCWD, path, place[1]);
 }
 
+bool sandbox_had_oom_kill(const struct sandbox *sandbox) {
+    return count(&(struct probe){.slot = sandbox->slot}, &kills) > 0;
+}
+
 struct probe probe_for(const struct sandbox *sandbox, const struct usage *last) {
     struct probe probe = {.slot = sandbox->slot,
                           .has_mounted_disk = sandbox->backend->has_mounted_disk,

@@ -23,6 +23,9 @@ int usage_start(struct failure *failure);
 /* A path to free. */
 char *sandbox_cgroup_file(int slot, enum controller controller, const char *name);
 
+/* By the host's kernel. */
+bool sandbox_had_oom_kill(const struct sandbox *sandbox);
+
 /* `last` is the latest measure, which stands if the sandbox has not run since. */
 struct probe probe_for(const struct sandbox *sandbox, const struct usage *last);
 /* This blocks. */
