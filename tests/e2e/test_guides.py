@@ -207,4 +207,4 @@ def test_the_packages_on_a_host_with_systemd(host):
         printed = run(f"rm /dev/kvm\n{install}")
         assert "sessions will use gVisor, since there is no /dev/kvm" in printed
         assert printed.endswith("\n42\n")
-        assert "ok       isolation: gvisor" in run("mayfly doctor")
+        assert "ok       isolation: gvisor" in run("mayflyd --check")
