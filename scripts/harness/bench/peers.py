@@ -23,11 +23,10 @@ FORMAT = (
 
 def qemu_command(rig: Rig, *more: str, memory: str = "ram", vcpus: int = 2) -> str:
     """The size `small`, with no device that the job can do without. It runs in `qemu_folder`."""
-    cpu = "host,tsc-deadline=on" + (",xsave=off,avx=off,fma=off,f16c=off" * rig.is_counted)
     drive = "-drive if=none,format=raw,cache=unsafe,aio=io_uring"
     return f"""qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot \
         -machine microvm,acpi=off,pit=off,pic=off,rtc=off,x-option-roms=off,memory-backend=memory \
-        -bios /usr/share/qemu/qboot.rom -accel kvm -cpu {cpu} -smp {vcpus} -m 1G \
+        -bios /usr/share/qemu/qboot.rom -accel kvm -cpu host,tsc-deadline=on -smp {vcpus} -m 1G \
         -object memory-backend-{memory},id=memory,size=1G -serial null \
         -chardev socket,id=monitor,fd=3 -mon monitor,mode=control \
         -kernel {rig.built.kernel} -initrd {rig.programs}/libexec/mayfly/agent.cpio \
