@@ -108,7 +108,8 @@ class EmulatedHost(Host):
     def failure(self) -> Failure:
         logs = [self.run_dir / name for name in ("console.log", "emulator.log")]
         texts = (last_lines(log.read_text(errors="replace")) for log in logs if log.exists())
-        return Failure("\n".join(["the emulated host has failed:", *texts]))
+        statuses = [process.poll() for process in self.processes]
+        return Failure("\n".join([f"the emulated host has failed, with {statuses}:", *texts]))
 
     def require_processes(self) -> None:
         if any(process.poll() is not None for process in self.processes):

@@ -41,6 +41,8 @@ class QemuHost(EmulatedHost):
         run = self.run_dir
         options = [
             "-nodefaults -no-user-config -display none -no-reboot -S -accel tcg",
+            # Or a triple fault would end it in silence.
+            "-d cpu_reset",
             f"-cpu {self.cpu},{SLOW_FEATURES} -smp {self.cpus}",
             f"-m {self.memory} -machine pc,memory-backend=memory",
             f"-object memory-backend-memfd,id=memory,size={self.memory},share=on",

@@ -195,7 +195,7 @@ def choose_isolation(arguments: argparse.Namespace) -> tuple[str, str]:
     found = re.search(r"isolation: (\w+), since (.*)", check.stdout)
     if not found:
         raise Failure(check.stderr.strip())
-    return found[1], f"the host is {arguments.host}" if found[1] == wanted else found[2]
+    return found[1], "the chosen host has it" if found[1] == wanted else found[2]
 
 
 def main() -> int:
