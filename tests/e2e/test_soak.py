@@ -58,13 +58,22 @@ def test_500_lives_in_a_row_are_none_of_them_lost(own_daemon):
     digest = hashlib.sha256(bytes(1 << 20)).hexdigest()
     hash_twice = "for n in 1 2; do head -c 1M /dev/zero | sha256sum & done; wait"
 
-    for number in range(1, LIVES + 1):
+    def live(number):
         session = api.create()
         session.cell(f"number = {number}")
         assert session.shell(hash_twice) == f"{digest}  -\n" * 2
         (child,) = session.fork(1)
         assert child.value("number") == session.value("number") == str(number)
         api.delete_sessions()
+
+    for number in range(1, LIVES + 1):
+        try:
+            live(number)
+        except AssertionError:
+            print(f"life {number} is lost", *api.daemon.log_text().splitlines()[-10:], sep="\n")
+            for each in api.sessions:
+                print(each.call("GET", "/console").body.decode(errors="replace")[-6000:])
+            raise
         if number % 50 == 0:
             print(f"{number} lives", flush=True)
 
