@@ -98,6 +98,7 @@ static json_t *plan_from_full(json_t *wanted, const json_t *header, struct sessi
     snprintf(plan->authority.text, sizeof plan->authority.text, "%s",
              json_get_string(header, "authority") ?: "");
     plan->has_link = json_get_bool(header, "has_link");
+    plan->needs = json_object_get(header, "needs");
     return plan_revival(wanted, old, plan);
 }
 
@@ -146,6 +147,7 @@ json_t *plan_from_parent(const struct session *parent, json_t *body, struct sess
     json_object_set_new(wanted, "secrets", secrets_of(parent));
     plan->authority = parent->network.authority;
     plan->has_link = parent->network.has_link;
+    plan->needs = parent->needs;
     json_t *problem = plan_revival(wanted, parent->settings, plan);
     if (!problem)
         json_object_set_new(plan->settings, "parent", json_string(parent->id));

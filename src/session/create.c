@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "isolation/agent_call.h"
+#include "isolation/likeness.h"
 #include "isolation/workspace.h"
 #include "library/images.h"
 #include "library/parcels.h"
@@ -65,6 +66,7 @@ static struct session *make_session(struct creation *creation) {
                                      path_names[creation->sandbox->path]));
     json_object_del(settings, "moves");
     struct session *session = session_new(creation->sandbox->id, json_incref(settings));
+    session->needs = json_incref(creation->plan.needs) ?: isolation_needs();
     session->created = wall_now();
     session->expires = session->created + json_get_duration(settings, "timeout_s");
     session->usage = creation->usage;

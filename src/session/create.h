@@ -19,6 +19,7 @@ struct session_plan {
     struct stored *source; /* or NULL */
     struct digest_text authority;
     bool has_link;
+    json_t *needs;       /* of a host; lent */
     bool is_one_of_many; /* the caller records it, thaws it, and ends its birth */
 };
 

@@ -137,9 +137,10 @@ static void on_saved(void *userdata, json_t *header, const struct failure *failu
 }
 
 json_t *session_header(const struct session *session, uint64_t expires, json_t *summary) {
-    return json_pack("{s:I, s:o*, s:O, s:s, s:b}", "expires_us", (json_int_t)expires, "summary",
-                     summary, "settings", session->settings, "authority",
-                     session->network.authority.text, "has_link", session->network.has_link);
+    return json_pack("{s:I, s:o*, s:O, s:s, s:b, s:O*}", "expires_us", (json_int_t)expires,
+                     "summary", summary, "settings", session->settings, "authority",
+                     session->network.authority.text, "has_link", session->network.has_link,
+                     "needs", session->needs);
 }
 
 static uint64_t end_of_pause(const struct session *session) {

@@ -58,16 +58,15 @@ void record_creation(const struct session *session, int slot, const char *actor,
                      struct transaction *transaction) {
     AUTO_JSON json_t *authority = json_pack("{s:s}", "seed", session->network.authority.text);
     transaction_add(transaction,
-                    "INSERT INTO sessions"
-                    " (id, state, tenant, settings, slot, host_boot, created, expires, usage, "
-                    "secrets, authority)"
-                    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    json_pack("[s, s, s, O, i, s, I, I, o, o, o]", session->id,
+                    "INSERT INTO sessions (id, state, tenant, settings, slot, host_boot, created,"
+                    " expires, usage, secrets, authority, needs)"
+                    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    json_pack("[s, s, s, O, i, s, I, I, o, o, o, O?]", session->id,
                               session_state_names[session->state], session_tenant_name(session),
                               session->settings, slot, host_boot, (json_int_t)session->created,
                               (json_int_t)session->expires, stored_usage(session),
                               sealed_secrets(session, session->network.secrets),
-                              sealed_secrets(session, authority)));
+                              sealed_secrets(session, authority), session->needs));
 
     static const char *const told[] = {
         "image",   "image_digest", "volumes",       "size",   "isolation", "timeout_s", "limits",
@@ -160,6 +159,7 @@ struct session *record_to_session(const json_t *row) {
                               SESSION_STATE_COUNT, SESSION_TERMINATED);
     session->reason =
         index_of(json_get_string(row, "reason"), end_reason_names, END_REASON_COUNT, END_CRASHED);
+    session->needs = json_get_parsed(row, "needs");
     session->created = json_get_integer(row, "created");
     session->expires = json_get_integer(row, "expires");
     session->ended = json_get_integer(row, "ended");
@@ -322,17 +322,16 @@ void record_import(json_t *exported, const char *from, int64_t moves, query_call
     struct transaction *transaction = transaction_new_durable();
     add_removal(session->id, transaction);
     transaction_add(transaction,
-                    "INSERT INTO sessions (id, state, tenant, settings, slot, host_boot, created, "
-                    "expires, usage,"
-                    " secrets, authority, paused, stored_as) VALUES (?, 'paused', ?, ?, -1, '', ?, "
-                    "?, ?, ?, ?, ?, ?)",
-                    json_pack("[s, s, O, I, I, o, o, o, I, s]", session->id,
+                    "INSERT INTO sessions (id, state, tenant, settings, slot, host_boot, created,"
+                    " expires, usage, secrets, authority, paused, stored_as, needs)"
+                    " VALUES (?, 'paused', ?, ?, -1, '', ?, ?, ?, ?, ?, ?, ?, ?)",
+                    json_pack("[s, s, O, I, I, o, o, o, I, s, O?]", session->id,
                               session_tenant_name(session), session->settings,
                               (json_int_t)session->created, (json_int_t)session->expires,
                               stored_usage(session),
                               sealed_secrets(session, json_is_object(secrets) ? secrets : NULL),
                               sealed_secrets(session, json_object_get(exported, "authority")),
-                              (json_int_t)session->paused_at, session->stored_as));
+                              (json_int_t)session->paused_at, session->stored_as, session->needs));
     transaction_add(transaction,
                     "INSERT INTO open_execs SELECT ?, value ->> 0, value ->> 1, value ->> 2, value "
                     "->> 3, value ->> 4 FROM json_each(?)",

@@ -96,6 +96,7 @@ void session_unref(struct session *session) {
     json_decref(session->network.secrets);
     json_decref(session->suspicion.probed);
     json_decref(session->settings);
+    json_decref(session->needs);
     json_decref(session->end_details);
     free(session);
 }

@@ -52,6 +52,7 @@ struct session {
     char id[SANDBOX_ID_CAPACITY]; /* first, so that an id can stand for a session in a search */
     unsigned references;
     json_t *settings; /* as the API shows them */
+    json_t *needs;    /* of a host, as in isolation/likeness.h; NULL if that is not on record */
     enum session_state state;
     enum end_reason reason;
     uint64_t created, expires, ended; /* wall clock */

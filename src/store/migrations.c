@@ -131,6 +131,9 @@ static const char *const steps[] = {
 
     /* 6: the fleet's catalog as it was last applied, and how far the audit has been shipped */
     "CREATE TABLE fleet (key TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;",
+
+    /* 7 */
+    "ALTER TABLE sessions ADD COLUMN needs TEXT;", /* JSON: what its guest needs of a host */
 };
 
 static int read_version(sqlite3 *database) {

@@ -72,6 +72,7 @@ def host(machine, built, pytestconfig):
     machine.fetch()
     packages.unpacked("docker-registry")
     packages.unpacked("prometheus")
+    packages.unpacked("runsc")
     fleet.fetch()
     tools.node_modules()
     if built.isolation == "kvm" and not skips_heavy(pytestconfig):

@@ -112,8 +112,10 @@ static void on_taken(struct request *request, json_t *summary) {
 /* E2B's keep all and last, so ours keep as much and last as long as they can. */
 void e2b_take_snapshot(struct request *request) {
     json_t *longest = json_object_get(request->tenant->policy, "max_snapshot_ttl_s");
+    const struct sandbox *sandbox = request->session->sandbox;
+    const char *kind = !sandbox || sandbox_can_capture(sandbox) ? "full" : "workspace";
     json_object_update_new(request->body,
-                           json_pack("{s:s, s:o}", "kind", "full", "ttl_s",
+                           json_pack("{s:s, s:o}", "kind", kind, "ttl_s",
                                      json_incref(longest) ?: json_integer(SECONDS_MAX)));
     request_divert(request, on_taken);
     take_snapshot(request);

@@ -34,7 +34,7 @@ static bool is_stored(const struct session *session) {
 }
 
 json_t *session_likeness(const struct session *session) {
-    json_t *likeness = isolation_needs();
+    json_t *likeness = json_copy(session->needs) ?: isolation_needs();
     json_object_set_new(likeness, "tier", json_string(tenant_tier(session->tenant)));
     return likeness;
 }
