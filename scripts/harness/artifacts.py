@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import cache, packages
+from harness import cache, packages, tools
 from harness.shell import CHECKOUT, Command, output_of, run_step, say
+from harness.tools import RECIPES
 
-RECIPES = CHECKOUT / "scripts/artifacts"
 KERNEL_SOURCE = "linux-source-6.12"
 IMAGE_FORMAT = 1
 FIRST_RELEASE = "7067016"
@@ -81,14 +81,12 @@ def build_kernel() -> Path:
 
 
 def build_runsc() -> Path:
-    packages.install(packages.GVISOR)
-    script = RECIPES / "build-runsc"
+    return tools.built_from_source("runsc", packages.GVISOR)
 
-    def make(folder: Path) -> None:
-        say("building gVisor, once: about five minutes of CPU time")
-        run_step("building gVisor", [script, folder])
 
-    return cache.cached("gvisor", cache.key_of(script), make) / "runsc"
+def runsc_release() -> Path:
+    """The folder that is named after it."""
+    return build_runsc().resolve().parent
 
 
 def build_root(name: str, package_names: list[str]) -> Path:

@@ -11,7 +11,7 @@ from harness.host import TEMPORARY
 from harness.qemu import QemuHost
 from harness.shell import CHECKOUT, Command, run_step, say
 
-BUILD, ENTER = (artifacts.RECIPES / name for name in ("build-debian-13", "enter-root"))
+BUILD, ENTER = (tools.RECIPES / name for name in ("build-debian-13", "enter-root"))
 
 
 def build_root() -> Path:
@@ -27,9 +27,6 @@ def build_root() -> Path:
 
 def inside(script: str, *arguments: str | Path, shared: Path | None = None) -> Command:
     """`shared` is one more folder that it sees."""
-    command: Command = [CHECKOUT / "scripts" / script, *arguments]
-    if packages.IS_DEBIAN_13:
-        return command
     artifacts.build_images()
     artifacts.build_runsc()
     QemuHost.fetch()
@@ -38,4 +35,11 @@ def inside(script: str, *arguments: str | Path, shared: Path | None = None) -> C
     folders = [TEMPORARY, cache.ROOT, CHECKOUT, *filter(None, [shared])]
     enter: Command = ["unshare", "--mount", ENTER, build_root(), *folders, "--"]
     kernel = f"MAYFLY_KERNEL={artifacts.build_kernel()}"
-    return [*enter, "env", "--unset=MAYFLY_CALLER", kernel, *command]
+    return [
+        *enter,
+        "env",
+        "--unset=MAYFLY_CALLER",
+        kernel,
+        CHECKOUT / "scripts" / script,
+        *arguments,
+    ]

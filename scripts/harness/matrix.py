@@ -1,7 +1,6 @@
 """The hosts that mayfly is tested on. docs/development.md says what each adds."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from harness.bochs import GENERIC, BochsHost
 from harness.emulated import AS_INSTALLED, Kernel
@@ -25,9 +24,9 @@ class Machine:
         if self.emulator:
             self.emulator.fetch(self.kernel)
 
-    def host(self, has_uplink: bool = False, system: Path | None = None) -> Host:
+    def host(self, has_uplink: bool = False) -> Host:
         if self.emulator:
-            return self.emulator(self.kernel, has_uplink, system)
+            return self.emulator(self.kernel, has_uplink)
         if self.isolation == "kvm" and not cpu_can_virtualise():
             raise Failure(f"this CPU cannot virtualise; choose a host other than {NATIVE}")
         return LocalHost()

@@ -20,18 +20,13 @@ DEBIAN = CHECKOUT / "debian"
 GVISOR_FOLDER = "lib/mayfly/gvisor"
 
 
-def runsc_release() -> Path:
-    """The folder that is named after it."""
-    return artifacts.build_runsc().resolve().parent
-
-
 def build_main(work: Path, output: Path) -> None:
     """In a copy, since dpkg-buildpackage writes in the tree and beside it."""
     kernel, tree = artifacts.build_kernel(), work / "mayfly"
     tree.mkdir()
     output_of(["cp", "-r", *(CHECKOUT / name for name in SOURCES), tree])
     say("building the package mayfly")
-    settings = [f"MAYFLY_KERNEL={kernel}", f"MAYFLY_RUNSC_RELEASE={runsc_release().name}"]
+    settings = [f"MAYFLY_KERNEL={kernel}", f"MAYFLY_RUNSC_RELEASE={artifacts.runsc_release().name}"]
     build = ["DEB_BUILD_OPTIONS=terse", "dpkg-buildpackage", "--build=binary", "--no-sign"]
     run_step("building the package", ["env", "-C", tree, *settings, *build])
     for package in work.glob("*.deb"):
@@ -79,7 +74,7 @@ def build_image(image: Path, work: Path, output: Path) -> None:
 
 
 def build_runsc(work: Path, output: Path) -> None:
-    release = runsc_release()
+    release = artifacts.runsc_release()
     tree = work / f"mayfly-runsc-{release.name}"
     shutil.copytree(release, tree / "usr" / GVISOR_FOLDER / release.name)
     shutil.copytree(release.with_name("licences"), tree / "usr/share/doc" / tree.name / "licences")
@@ -88,7 +83,7 @@ def build_runsc(work: Path, output: Path) -> None:
 
 def copy_runsc(folder: Path) -> None:
     """Earlier releases stay, for what they have saved."""
-    release = runsc_release()
+    release = artifacts.runsc_release()
     if not (folder / release.name).exists():
         shutil.copytree(release, folder / "draft", dirs_exist_ok=True)
         (folder / "draft").rename(folder / release.name)

@@ -109,10 +109,10 @@ static const struct feature {
 // clang-format on
 
 enum feature_set cpu_template_named(const char *name) {
-    enum feature_set template = FEATURES_V2;
-    while (template <FEATURES_HOST &&strcmp(name, cpu_template_names[template]) != 0)
-        template += 1;
-    return template;
+    enum feature_set set = FEATURES_V2;
+    while (set < FEATURES_HOST && strcmp(name, cpu_template_names[set]) != 0)
+        set += 1;
+    return set;
 }
 
 static uint32_t bits_of(enum feature_word word, enum feature_set set, bool are_hints) {
@@ -125,13 +125,12 @@ static uint32_t bits_of(enum feature_word word, enum feature_set set, bool are_h
     return bits;
 }
 
-struct cpu_features features_for_boot(enum feature_set template,
-                                      const struct cpu_features *offered) {
+struct cpu_features features_for_boot(enum feature_set set, const struct cpu_features *offered) {
     struct cpu_features chosen;
     for (enum feature_word word = 0; word < FEATURE_WORD_COUNT; word++)
         chosen.words[word] =
-            (bits_of(word, template, false) & (template <HOST ? ~0u : offered->words[word])) |
-             (bits_of(word, HOST, true) & offered->words[word]);
+            (bits_of(word, set, false) & (set < HOST ? ~0u : offered->words[word])) |
+            (bits_of(word, HOST, true) & offered->words[word]);
     return chosen;
 }
 

@@ -57,8 +57,7 @@ extern const char *const cpu_template_names[];
 enum feature_set cpu_template_named(const char *name);
 
 /* What a new guest gets. It includes all that the template names, offered or not. */
-struct cpu_features features_for_boot(enum feature_set template,
-                                      const struct cpu_features *offered);
+struct cpu_features features_for_boot(enum feature_set set, const struct cpu_features *offered);
 /* What a saved guest keeps. */
 struct cpu_features features_for_restore(const struct cpu_features *saved,
                                          const struct cpu_features *offered);

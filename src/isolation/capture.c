@@ -34,9 +34,10 @@ void capture_unref(struct capture *capture) {
     close_fd(&capture->state);
     for (unsigned i = 0; i < capture->layer_count; i++)
         close_fd(&capture->layers[i]);
-    AUTO_FREE char *folder = format_string(CHECKPOINT_PREFIX "%lu", capture->folder);
-    if (capture->folder)
+    if (capture->folder) {
+        AUTO_FREE char *folder = format_string(CHECKPOINT_PREFIX "%lu", capture->folder);
         remove_tree(folder);
+    }
     for (size_t i = 0; i < ARRAY_SIZE(capture->checkpoint); i++)
         close_fd(&capture->checkpoint[i]);
     free(capture);

@@ -111,15 +111,12 @@ static bool mount_checkpoint(uint64_t number) {
     AUTO_FREE char *path = format_string(CHECKPOINT_PREFIX "%lu", number);
     struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC,
                            .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
-    struct mount_attr inert = {MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
-                               MOUNT_ATTR_NOEXEC};
+    const struct mount_attr inert = {MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC};
     AUTO_CLOSE int state = open(settings.state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC),
                    folder = (int)syscall(SYS_openat2, state, path, &how, sizeof how),
                    tree =
                        open_tree(folder, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    return mount_setattr(tree, "", AT_EMPTY_PATH, &inert, sizeof inert) == 0 &&
-           mkdir(&JAIL_CHECKPOINT[1], 0755) == 0 &&
-           move_mount(tree, "", AT_FDCWD, &JAIL_CHECKPOINT[1], MOVE_MOUNT_F_EMPTY_PATH) == 0;
+    return mount_tree(tree, JAIL_CHECKPOINT, inert);
 }
 
 static int mount_guest_root(const struct launcher_request *request, int image, int namespace,

@@ -69,12 +69,16 @@ bool bind_devices(void) {
     return good;
 }
 
-bool mount_mapped(int tree, const char *target, int namespace, uint64_t attributes) {
-    struct mount_attr mapped = {.attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_NODEV | attributes,
-                                .userns_fd = namespace};
-    return mount_setattr(tree, "", AT_EMPTY_PATH, &mapped, sizeof mapped) == 0 &&
+bool mount_tree(int tree, const char *target, struct mount_attr attributes) {
+    attributes.attr_set |= MOUNT_ATTR_NODEV;
+    return mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) == 0 &&
            mkdir(target + 1, 0755) == 0 &&
            move_mount(tree, "", AT_FDCWD, target + 1, MOVE_MOUNT_F_EMPTY_PATH) == 0;
+}
+
+bool mount_mapped(int tree, const char *target, int namespace, uint64_t attributes) {
+    return mount_tree(tree, target,
+                      (struct mount_attr){MOUNT_ATTR_IDMAP | attributes, .userns_fd = namespace});
 }
 
 bool enter_user_jail(int namespace) {

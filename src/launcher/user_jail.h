@@ -17,8 +17,9 @@ bool mount_new(const char *type, const char *target, unsigned long flags, const 
 /* A file or a folder. */
 bool bind_path(const char *source, const char *target, unsigned long flags);
 bool bind_devices(void);
-/* A tree from open_tree, so that its files have in the namespace the owners that they have on disk.
- */
+/* A tree from open_tree, with no devices. */
+bool mount_tree(int tree, const char *target, struct mount_attr attributes);
+/* The same, so that its files have in the namespace the owners that they have on disk. */
 bool mount_mapped(int tree, const char *target, int namespace, uint64_t attributes);
 
 /* Seals the new root, enters it, and becomes root of the namespace and nothing more. */

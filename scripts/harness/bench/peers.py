@@ -74,8 +74,7 @@ def time_qemu_restore(rig: Rig, rounds: int) -> Row:
 
 
 def runtime_files() -> list[str]:
-    gvisor = artifacts.build_runsc().resolve().parent
-    return [CRUN, *(str(path) for path in gvisor.rglob("*") if path.is_file())]
+    return [CRUN, *(str(path) for path in artifacts.runsc_release().rglob("*") if path.is_file())]
 
 
 def write_bundle(rig: Rig) -> Path:

@@ -34,11 +34,11 @@ struct exam {
 static int call(struct exam *exam, const char *method, const char *session, const char *route,
                 json_t *body, json_t **ret_reply, struct failure *failure) {
     AUTO_JSON json_t *taken = body;
-    AUTO_FREE char *path = session ? format_string("/v1/sessions/%s%s", session, route) : NULL;
+    AUTO_FREE char *root = session ? session_path_of(session) : NULL;
+    AUTO_FREE char *path = format_string("%s%s", root ?: "", route);
     uint64_t began = monotonic_now();
-    int result =
-        client_call(&exam->invocation->client,
-                    &(struct api_call){method, path ?: route, .json = taken}, ret_reply, failure);
+    int result = client_call(&exam->invocation->client,
+                             &(struct api_call){method, path, .json = taken}, ret_reply, failure);
     exam->time = monotonic_now() - began;
     return result;
 }
@@ -54,7 +54,8 @@ static int run_probe(struct exam *exam, const char *session, const char *verb, c
     AUTO_JSON json_t *reply = NULL;
     AUTO_JSON json_t *body =
         json_pack("{s:[s, s, s*], s:s}", "argv", PROBE, verb, argument, "user", "root");
-    AUTO_FREE char *path = format_string("/v1/sessions/%s/exec", session);
+    AUTO_FREE char *root = session_path_of(session);
+    AUTO_FREE char *path = format_string("%s/exec", root);
     if (client_call(&exam->invocation->client,
                     &(struct api_call){"POST", path, "Accept: application/json", body}, &reply,
                     failure) < 0)
@@ -111,8 +112,8 @@ static int check_create(struct exam *exam, struct failure *failure) {
 
 static int check_command(struct exam *exam, struct failure *failure) {
     AUTO_FREE char *probe = helper_path("mayfly-probe");
-    AUTO_FREE char *path =
-        format_string("/v1/sessions/%s/files?mode=755&path=" PROBE, exam->session);
+    AUTO_FREE char *file_path = file_path_of(exam->session, PROBE);
+    AUTO_FREE char *path = format_string("%s&mode=755", file_path);
     AUTO_FCLOSE FILE *file = open_upload(probe, failure);
     if (!file || client_call(&exam->invocation->client,
                              &(struct api_call){"PUT", path, .upload = file}, NULL, failure) < 0)

@@ -59,9 +59,11 @@ static void on_reply(void *userdata, unsigned status, json_t *reply, const struc
     struct call *call = userdata;
     json_t *error = json_object_get(reply, "error");
     bool is_good = status == 200 && reply && !error;
+    const char *message = json_get_string(json_is_object(error) ? error : reply, "message");
+    message = lost ? lost->text : message ?: json_string_value(error);
     struct failure failure;
     fail(&failure, -EHOSTUNREACH, "etcd at %s: %.300s", endpoint_of(call->turn),
-         lost ? lost->text : json_get_string(json_is_object(error) ? error : reply, "message") ?: json_string_value(error) ?: "a strange reply");
+         message ?: "a strange reply");
     if (!is_good && (lost || status / 100 != 4) && call->turn == turn)
         turn++;
     if (lost && lost->error == -ECONNREFUSED &&

@@ -58,9 +58,11 @@ static void adopt(struct sandbox *sandbox) {
 
 static int require_release(struct launch *launch, struct failure *failure) {
     uint64_t release = launch->runsc_release;
+    if (!release)
+        return 0;
     AUTO_FREE char *folder = runsc_folder(isolation_settings()->runsc, release);
     AUTO_FREE char *path = format_string("%s" JAIL_RUNSC, folder);
-    if (!release || access(path, X_OK) == 0)
+    if (access(path, X_OK) == 0)
         return 0;
     launch->sandbox->death_error = -ENOEXEC;
     return fail(failure, -ENOEXEC, "it needs release %lu of runsc, at %s. Install mayfly-runsc-%lu",
