@@ -443,7 +443,7 @@ paths:
       parameters:
         - $ref: '#/components/parameters/user'
         - {name: mode, in: query, description: In octal. Otherwise it is kept or 644., schema: {type: string}}
-        - {name: extract, in: query, description: The body is a tar or tar.gz or zip to unpack., schema: {type: boolean}}
+        - {name: extract, in: query, description: "The body is a zip or a tar to unpack, which may be compressed.", schema: {type: boolean}}
       requestBody: {$ref: '#/components/requestBodies/Bytes'}
       responses:
         '201': {$ref: '#/components/responses/Done'}
@@ -486,7 +486,7 @@ paths:
         - $ref: '#/components/parameters/path'
         - $ref: '#/components/parameters/user'
         - {name: mode, in: query, description: In octal. Otherwise it is kept or 644., schema: {type: string}}
-        - {name: extract, in: query, description: The body is a tar or tar.gz or zip to unpack., schema: {type: boolean}}
+        - {name: extract, in: query, description: "The body is a zip or a tar to unpack, which may be compressed.", schema: {type: boolean}}
       requestBody: {$ref: '#/components/requestBodies/Bytes'}
       responses:
         '201': {$ref: '#/components/responses/Done'}
@@ -1070,7 +1070,7 @@ components:
     limit: {name: limit, in: query, description: Items on a page., schema: {type: integer}}
     cursor: {name: cursor, in: query, description: The last page's next., schema: {type: string}}
     tenant: {name: tenant, in: query, description: Of that tenant., schema: {type: string}}
-    path: {name: path, in: query, description: An absolute path; /workspace by default., schema: {type: string}}
+    path: {name: path, in: query, description: An absolute path or one that begins with ~/; /workspace by default., schema: {type: string}}
     user: {name: user, in: query, description: Whom to act as., schema: {type: string}}
     recursive: {name: recursive, in: query, description: With all below it., schema: {type: boolean}}
     idempotencyKey:
@@ -1117,7 +1117,7 @@ components:
       type: string
       description: >-
         Server-sent events, each with an id and one line of JSON. They are start, stdout, stderr,
-        result, error, gap and problem; and last exit, with the same fields as a Report's end.
+        result, error, gap, paused and problem; and last exit, with the same fields as a Report's end.
     Problem:
       type: object
       required: [type, title, status, detail]
@@ -1130,6 +1130,13 @@ components:
         reason: {$ref: '#/components/schemas/EndReason'}
         session_id: {type: string, description: Of a failed start.}
         stage: {type: string, description: Of a failed start.}
+        cause: {type: string, description: "What interrupted the request: a Pauser, or restart. Or the limit that ended the session."}
+        began: {type: [boolean, 'null'], description: Whether an interrupted request had begun; null if that is not known.}
+        stored: {type: boolean, description: Whether the pause that interrupted it goes to the store.}
+        exec_id: {type: string, description: The exec to follow in place of sending the request again.}
+        field: {type: string, description: The field that is over its limit.}
+        most: {type: number, description: That limit.}
+    Pauser: {enum: [caller, timeout, host, outage], description: The host resumes the last two by itself.}
     EndReason: {enum: [deleted, timeout, idle, quota, abuse, crashed, host-lost, store-failed]}
     Status:
       type: object
@@ -1160,6 +1167,7 @@ components:
         file: {type: string, description: "In place of a value, for an admin."}
         hosts: {$ref: '#/components/schemas/Strings', description: Where it may be sent.}
         header: {type: string, description: Authorization by default.}
+        query: {type: string, description: The parameter that may carry it.}
         methods: {$ref: '#/components/schemas/Strings'}
         paths: {$ref: '#/components/schemas/Strings'}
         inject: {type: boolean, description: The gateway sets the header by itself.}
@@ -1172,6 +1180,7 @@ components:
         file: {type: string}
         hosts: {$ref: '#/components/schemas/Strings'}
         header: {type: string}
+        query: {type: string}
         methods: {$ref: '#/components/schemas/Strings'}
         paths: {$ref: '#/components/schemas/Strings'}
         inject: {type: boolean}
@@ -1200,7 +1209,7 @@ components:
         network: {$ref: '#/components/schemas/Network'}
         broker_scopes: {$ref: '#/components/schemas/Strings'}
         secrets: {type: object, additionalProperties: {$ref: '#/components/schemas/Secret'}}
-        snapshot: {type: string, description: An id to start from.}
+        snapshot: {type: string, description: An id or a name to start from.}
         volumes: {type: array, items: {$ref: '#/components/schemas/Mount'}}
     SessionChange:
       type: object
@@ -1245,8 +1254,10 @@ components:
         snapshot: {type: string}
         parent: {type: string}
         paused_at: {$ref: '#/components/schemas/Time'}
+        paused_by: {$ref: '#/components/schemas/Pauser'}
         stored: {type: boolean}
         reason: {$ref: '#/components/schemas/EndReason'}
+        cause: {type: string, description: Which limit it passed or what the store lacked.}
         ended_at: {$ref: '#/components/schemas/Time'}
         load: {$ref: '#/components/schemas/Load'}
     Start:
@@ -1354,6 +1365,7 @@ components:
       required: [exec_id]
       properties:
         exec_id: {type: string}
+        start_error: {type: string, description: Why the program of an argv could not be started.}
     Signal:
       type: object
       required: [signal]
@@ -1380,6 +1392,8 @@ components:
         results: {type: array, items: {$ref: '#/components/schemas/Bundle'}}
         error: {anyOf: [{$ref: '#/components/schemas/CellError'}, {type: 'null'}]}
         terminated: {$ref: '#/components/schemas/EndReason'}
+        cause: {type: string, description: Of the session's end.}
+        not_run: {type: boolean, description: The cell was ended while it waited for its turn.}
         context_restarted: {type: boolean}
         artifacts: {type: array, items: {$ref: '#/components/schemas/Artifact'}}
         artifacts_truncated: {type: boolean}
@@ -1524,6 +1538,7 @@ components:
         stored_bytes: {type: integer, readOnly: true}
         flagged: {type: boolean, readOnly: true}
         flag: {type: [object, 'null'], readOnly: true}
+        dropped: {type: array, items: {type: string}, readOnly: true, description: What the policy had set before this PUT and no longer does.}
     NetworkCeiling:
       type: object
       properties:

@@ -6,5 +6,7 @@
 #include "guest-agent/connection.h"
 
 bool guest_is_frozen(void);
+/* For the process of a file operation: no workspace snapshot begins until it has exited. */
+void freezing_hold_off(void);
 /* Both may be repeated. */
 request_handler operation_freeze, operation_thaw;

@@ -52,7 +52,8 @@ static void operation_assign(struct connection *connection, json_t *request) {
     if (identity_set_clock(request, &failure) < 0 || settings_adopt(request, &failure) < 0 ||
         (is_fresh && limit_processes(request, &failure) < 0) ||
         (is_fresh && platform->has_own_kernel &&
-         volumes_mount(json_object_get(request, "volumes"), &failure) < 0)) {
+         volumes_mount(json_object_get(request, "volumes"), &failure) < 0) ||
+        settings_make_cwd(&failure) < 0) {
         connection_refuse(connection, &failure);
         return;
     }
@@ -98,7 +99,7 @@ static const struct {
     {"end_context", operation_end_context},
     {"freeze", operation_freeze, true},
     {"thaw", operation_thaw, true},
-    {"pack", operation_workspace},
+    {"pack", operation_workspace, true},
     {"unpack", operation_workspace},
     {"processes", operation_list_processes},
     {"open_context", operation_open_context},

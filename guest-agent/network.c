@@ -1,21 +1,20 @@
 #include "guest-agent/network.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
+#include <dirent.h>
+#include <fnmatch.h>
 
+#include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "guest-agent/broker.h"
+#include "guest-agent/edit.h"
 #include "guest-agent/platform.h"
 #include "guest-agent/settings.h"
+#include "guest-agent/trust.h"
 #include "mayfly/guest_link.h"
 
-#define BUNDLE "/etc/ssl/certs/ca-certificates.crt"
-/* Where update-ca-certificates finds them again. */
-#define OWN_CERTIFICATES "/usr/local/share/ca-certificates/mayfly.crt"
-#define APT_SOURCES "/etc/apt/sources.list"
-#define EDITED_BYTES_MAX (4 * MIB)
+#define APT_MAIN_LIST "/etc/apt/sources.list"
 
 static const char broker_command[] =
     "#!/bin/sh\n"
@@ -26,14 +25,6 @@ static const char broker_command[] =
     "url=$MAYFLY_BROKER_URL/$1/${2#/}\n"
     "shift 2\n"
     "exec curl -sSg --fail-with-body \"$@\" \"$url\"\n";
-
-static int store(const char *path, const char *text, mode_t mode, struct failure *failure) {
-    int result = make_parents(path);
-    AUTO_CLOSE int fd =
-        result < 0 ? -1 : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_CLOEXEC, mode);
-    result = result ?: fd < 0 ? -errno : write_all(fd, text, strlen(text));
-    return result < 0 ? fail_because(failure, result, "cannot write %s", path) : 0;
-}
 
 /* The comment is for whoever wonders why a name is not found. */
 static int connect_link(const json_t *allow, struct failure *failure) {
@@ -47,36 +38,50 @@ static int connect_link(const json_t *allow, struct failure *failure) {
         return fail_because(failure, result, "cannot bring up " GUEST_DEVICE);
     /* It may be a link into a folder that this guest lacks. */
     unlink("/etc/resolv.conf");
-    return store("/etc/resolv.conf", text.data, 0644, failure);
+    return edit_store("/etc/resolv.conf", text.data, text.size, 0644, failure);
 }
 
-static int trust(const char *certificates, struct failure *failure) {
-    AUTO_BUFFER struct buffer bundle = {0};
-    read_file(BUNDLE, EDITED_BYTES_MAX, &bundle);
-    if (strstr(bundle.data, certificates))
+/* One of Debian's own archives, or in the main list any that is laid out as they are. Gives what
+ * follows its "/debian", so that the security archive is looked for beside the mirror. */
+static const char *after_archive(const char *word, size_t size, bool is_main_list) {
+    const char *host = after_prefix(word, "http://") ?: after_prefix(word, "https://");
+    const char *path = host ? memchr(host, '/', word + size - host) : NULL;
+    static const char domain[] = ".debian.org";
+    bool is_debians = path && path - host >= (ptrdiff_t)strlen(domain) &&
+                      after_prefix(path - strlen(domain), domain);
+    return path && (is_debians || is_main_list) ? after_prefix(path, "/debian") : NULL;
+}
+
+/* In either of apt's formats, an archive's URL is a word of its own. */
+static int redirect_sources(const char *path, const char *mirror, struct failure *failure) {
+    AUTO_BUFFER struct buffer old = {0}, new = {0};
+    if (read_file(path, EDITED_BYTES_MAX, &old) < 0 || old.size == 0)
         return 0;
-    buffer_printf(&bundle, "\n%s", certificates);
-    return store(OWN_CERTIFICATES, certificates, 0644, failure)
-               ?: store(BUNDLE, bundle.data, 0644, failure);
+    for (const char *word = old.data; *word;) {
+        size_t size = strcspn(word, " \t\r\n") ?: 1;
+        const char *rest = after_prefix(word, mirror)
+                               ? NULL
+                               : after_archive(word, size, equal(path, APT_MAIN_LIST));
+        buffer_printf(&new, "%s%.*s", rest ? mirror : "", (int)(word + size - (rest ?: word)),
+                      rest ?: word);
+        word += size;
+    }
+    return equal(old.data, new.data) ? 0 : edit_store(path, new.data, new.size, 0644, failure);
 }
 
-/* What follows "/debian" is kept, so the security archive is looked for beside the mirror. */
 static int use_apt_mirror(const char *mirror, struct failure *failure) {
     static bool is_done;
-    AUTO_BUFFER struct buffer old = {0}, new = {0};
-    if (is_done || read_file(APT_SOURCES, EDITED_BYTES_MAX, &old) < 0)
+    if (is_done)
         return 0;
     is_done = true;
-    for (char *rest = old.data, *line; (line = strsep(&rest, "\n"));) {
-        const char *url = strstr(line, " http"),
-                   *path = url ? strstr(url + strlen(" http://"), "/debian") : NULL;
-        if (path)
-            buffer_printf(&new, "%.*s %s%s\n", (int)(url - line), line, mirror,
-                          path + strlen("/debian"));
-        else
-            buffer_printf(&new, "%s%s", line, rest ? "\n" : "");
+    int result = redirect_sources(APT_MAIN_LIST, mirror, failure);
+    AUTO_CLOSEDIR DIR *others = opendir(APT_MAIN_LIST ".d");
+    for (const struct dirent *entry; others && result == 0 && (entry = readdir(others));) {
+        AUTO_FREE char *path = format_string(APT_MAIN_LIST ".d/%s", entry->d_name);
+        if (fnmatch("*.@(list|sources)", entry->d_name, FNM_EXTMATCH) == 0)
+            result = redirect_sources(path, mirror, failure);
     }
-    return store(APT_SOURCES, new.data ?: "", 0644, failure);
+    return result;
 }
 
 static int set_up(const json_t *request, struct failure *failure) {
@@ -85,26 +90,23 @@ static int set_up(const json_t *request, struct failure *failure) {
     const char *mirror = json_get_string(request, "apt_mirror");
     AUTO_JSON json_t *env = json_copy(json_object_get(request, "env"));
     if ((allow && connect_link(allow, failure) < 0) ||
-        (certificates && trust(certificates, failure) < 0) ||
+        (certificates &&
+         trust_add(certificates, json_get_string(request, "roots"), env, failure) < 0) ||
         (mirror && use_apt_mirror(mirror, failure) < 0))
         return failure->error;
-    /* These bring certificates of their own, unless they are told otherwise. */
-    if (certificates)
-        json_object_update_missing_new(env,
-                                       json_pack("{s:s, s:s, s:s, s:s}", "NODE_EXTRA_CA_CERTS",
-                                                 OWN_CERTIFICATES, "REQUESTS_CA_BUNDLE", BUNDLE,
-                                                 "SSL_CERT_FILE", BUNDLE, "PIP_CERT", BUNDLE));
     settings_set_network_environment(env);
     return json_object_get(env, "MAYFLY_BROKER_URL")
                ? broker_listen(failure)
-                     ?: store("/usr/local/bin/mayfly-broker", broker_command, 0755, failure)
+                     ?: edit_store("/usr/local/bin/mayfly-broker", broker_command,
+                                   strlen(broker_command), 0755, failure)
                : 0;
 }
 
 void operation_network(struct connection *connection, json_t *request) {
     struct failure failure;
-    if (set_up(request, &failure) < 0)
+    int result = set_up(request, &failure);
+    if (result < 0 && result != -ENODATA)
         connection_refuse(connection, &failure);
     else
-        connection_succeed(connection, json_object());
+        connection_succeed(connection, json_pack("{s:b}", "needs_roots", result < 0));
 }

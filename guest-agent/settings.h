@@ -5,7 +5,13 @@
 #include "base/account.h"
 #include "base/json.h"
 
+/* What the network puts in this variable is kept beside what the session does. */
+#define JAVA_OPTIONS "JAVA_TOOL_OPTIONS"
+
 int settings_adopt(json_t *request, struct failure *failure);
+int settings_make_cwd(struct failure *failure);
+/* One that the image or the session sets, or NULL. */
+const char *settings_variable(const char *name);
 
 /* Replaces the variables that lie under the session's own. */
 void settings_set_network_environment(json_t *env);

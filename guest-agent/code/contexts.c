@@ -23,6 +23,7 @@ struct context {
     struct account account;
     struct interpreter *interpreter; /* NULL until the next cell needs one */
     struct link cells;               /* the first may be running */
+    struct tail unclaimed;           /* what was written since the last cell */
     uint64_t created, cells_run;
     bool has_variables, owes_notice; /* of their loss */
 };
@@ -65,6 +66,7 @@ static void free_cell(struct cell *cell) {
 static void free_context(struct context *context) {
     drop_interpreter(context);
     list_remove(&context->link);
+    tail_free(&context->unclaimed);
     free(context->name);
     free(context->cwd);
     free(context);
@@ -116,6 +118,7 @@ static struct context *context_for(const json_t *request, const struct account *
         if (!context) {
             context = NEW(struct context);
             *context = (struct context){.name = copy_string(name), .language = language ?: fixed ?: language_find("python")};
+            tail_init(&context->unclaimed, AGENT_LATE_OUTPUT_MAX);
             list_init(&context->cells);
             list_append(&contexts, &context->link);
             count++;
@@ -174,8 +177,15 @@ static int start(struct exec *exec, json_t *request, struct failure *failure) {
     return 0;
 }
 
-static void cancel(struct cell *cell, int signal) {
-    exec_end(cell->exec, W_EXITCODE(0, signal));
+/* For one that still waits its turn. */
+static void cancel(struct cell *cell, int status, const char *why) {
+    AUTO_FREE char *text =
+        format_string("the cell never ran: %s while it waited for an earlier cell", why);
+    AUTO_JSON json_t *error = json_pack("{s:s, s:s, s:s+}", "name", "CellNotRun", "value", text,
+                                        "traceback", "CellNotRun: ", text);
+    history_add_json(&cell->exec->history, FRAME_ERROR, error);
+    cell->exec->never_ran = true;
+    exec_end(cell->exec, status);
     free_cell(cell);
 }
 
@@ -183,8 +193,10 @@ static void send_signal(struct exec *exec, int signal) {
     struct cell *cell = exec->work;
     if (!cell)
         return;
-    if (!cell->has_begun)
-        cancel(cell, signal == SIGNAL_TIMEOUT ? SIGKILL : signal);
+    if (!cell->has_begun && signal == SIGNAL_TIMEOUT)
+        cancel(cell, W_EXITCODE(EXIT_FAILURE, 0), "it timed out");
+    else if (!cell->has_begun)
+        cancel(cell, W_EXITCODE(0, signal), "it got a signal");
     else if (signal == SIGNAL_TIMEOUT)
         cell->next_interrupt = monotonic_now();
     else if (cell->context->interpreter)
@@ -196,6 +208,10 @@ static void begin(struct cell *cell) {
     struct context *context = cell->context;
     struct failure failure;
     int result = provide_interpreter(context, &cell->surroundings, &failure);
+    if (result == 0 && !json_get_string(cell->request, "flags")) {
+        interpreter_keep_output(context->interpreter, &context->unclaimed);
+        history_add_earlier(&cell->exec->history, &context->unclaimed);
+    }
     if (result == 0 && (result = interpreter_run(context->interpreter, cell->exec, cell->request,
                                                  &cell->surroundings)) < 0)
         fail_because(&failure, result, "cannot store the cell");
@@ -302,7 +318,7 @@ static void end_context(struct context *context, bool keeps_name) {
             continue;
         }
         cell->exec->lost_variables = true;
-        cancel(cell, SIGKILL);
+        cancel(cell, W_EXITCODE(0, SIGKILL), "its context was ended");
     }
     context->owes_notice = false;
     (keeps_name ? drop_interpreter : free_context)(context);

@@ -66,6 +66,8 @@ static void take_event(struct interpreter *interpreter, const json_t *line, size
                  *event = result ?: json_object_get(line, "error");
     struct exec *cell = interpreter->cell;
     interpreter->is_ready |= json_object_get(line, "ready") != NULL;
+    if (!interpreter->has_served)
+        json_object_update(interpreter->read_early, json_object_get(line, "read_early"));
     if (cell && json_object_get(line, "done"))
         end_cell(interpreter, W_EXITCODE(json_get_integer(line, "done") & UINT8_MAX, 0));
     if (interpreter->cell && json_is_object(event)) {
@@ -135,6 +137,7 @@ struct interpreter *interpreter_start(const struct language *language,
         .tree = tree_new_number(),
         .outputs = {{.watch.fd = -1, .kind = FRAME_STDOUT}, {.watch.fd = -1, .kind = FRAME_STDERR}},
         .events = {.fd = -1, .ready = on_events},
+        .read_early = json_object(),
         .orders = -1,
         .receipts = -1,
         .seeded_for = clones_made};
@@ -176,7 +179,8 @@ bool interpreter_suits(const struct interpreter *interpreter,
     const char *name;
     json_t *value;
     json_object_foreach (changes, name, value)
-        if (language_reads_early(interpreter->language, name))
+        if (language_reads_early(interpreter->language, name) ||
+            json_object_get(interpreter->read_early, name))
             return false;
     if (json_object_get(changes, "PATH")) {
         const struct language *language = interpreter->language;
@@ -244,6 +248,14 @@ int interpreter_run(struct interpreter *interpreter, struct exec *exec, const js
     return 0;
 }
 
+void interpreter_keep_output(struct interpreter *interpreter, struct tail *unclaimed) {
+    for (size_t i = 0; i < ARRAY_SIZE(interpreter->outputs); i++) {
+        if (interpreter->outputs[i].unclaimed)
+            output_pipe_drain(&interpreter->outputs[i]);
+        interpreter->outputs[i].unclaimed = unclaimed;
+    }
+}
+
 void interpreter_signal(struct interpreter *interpreter, int signal) {
     if (signal == SIGKILL)
         tree_kill(interpreter->tree);
@@ -254,6 +266,7 @@ void interpreter_signal(struct interpreter *interpreter, int signal) {
 void interpreter_release(struct interpreter *interpreter) {
     if (!interpreter)
         return;
+    interpreter_keep_output(interpreter, NULL);
     interpreter->is_released = true;
     interpreter_signal(interpreter, SIGKILL);
 }
@@ -281,6 +294,7 @@ static void free_interpreter(struct interpreter *interpreter) {
         output_pipe_close(&interpreter->outputs[i]);
     watch_close(&interpreter->events);
     buffer_free(&interpreter->line);
+    json_decref(interpreter->read_early);
     close_fd(&interpreter->input);
     close_fd(&interpreter->orders);
     close_fd(&interpreter->receipts);

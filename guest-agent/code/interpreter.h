@@ -25,6 +25,7 @@ struct interpreter {
     struct exec *cell; /* that it is running */
     struct tree_usage usage_before;
     size_t events_size;
+    json_t *read_early; /* the names of variables that its warm-up has read */
 
     struct output_pipe outputs[2];
     struct watch events;
@@ -43,6 +44,8 @@ bool interpreter_suits(const struct interpreter *interpreter,
  */
 int interpreter_run(struct interpreter *interpreter, struct exec *exec, const json_t *request,
                     const struct surroundings *surroundings);
+/* From now on, what it writes between cells goes there; with NULL, nowhere. */
+void interpreter_keep_output(struct interpreter *interpreter, struct tail *unclaimed);
 /* SIGKILL ends its whole process tree. Other signals go to its process group. */
 void interpreter_signal(struct interpreter *interpreter, int signal);
 /* Kills it, and frees it once it has gone. May be NULL. */

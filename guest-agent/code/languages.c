@@ -10,7 +10,11 @@
 #include "guest-agent/platform.h"
 
 #define DRIVERS AGENT_RUN_DIR "/drivers"
-#define EARLY_FOR_ALL " LD_ LANG LC_ TZ HOME OPENSSL_ OMP_ OPENBLAS_"
+/* The beginnings of names that the C library, and the usual native libraries, read as they load. */
+#define EARLY_FOR_ALL                                                                        \
+    " LD_ LANG LC_ LOCPATH TZ HOME TMP TEMP XDG_ MALLOC_ GLIBC_ GCONV_ OPENSSL_ OMP_ GOMP_ " \
+    "OPENBLAS_"                                                                              \
+    " GOTO_ MKL_ BLIS_ FONTCONFIG_"
 
 /* Each file's name, its size and its bytes; and then an empty name. */
 #define EMBED_AS(name, path) ".asciz \"" name "\"\n.long 2f - 1f\n1: .incbin \"" path "\"\n2:\n"
@@ -19,7 +23,8 @@
 __asm__(".pushsection .rodata\n"
         "driver_files:\n"
         EMBED("python.py") EMBED("mayfly_display.py") EMBED("mayfly_events.py")
-        EMBED("mayfly_magics.py") EMBED("javascript.js") EMBED("mayfly_modules.js")
+        EMBED("mayfly_imports.py") EMBED("mayfly_magics.py")
+        EMBED("javascript.js") EMBED("mayfly_modules.js")
         EMBED("r.R") EMBED("bash.sh") EMBED_AS("reseed-openssl.so", RESEEDER)
         ".byte 0\n"
         ".popsection");
@@ -27,11 +32,11 @@ __asm__(".pushsection .rodata\n"
 extern const char driver_files[];
 
 static const struct language languages[] = {
-    {"python", "python3", "-u", "python.py", "PYTHON MPL" EARLY_FOR_ALL},
+    {"python", "python3", "-u", "python.py", "PYTHON MPL NPY_ NUMPY_" EARLY_FOR_ALL},
     {"javascript", "node", "--expose-internals", "javascript.js",
-     "NODE_OPTIONS NODE_PATH NODE_EXTRA_ NODE_DEBUG UV_" EARLY_FOR_ALL},
+     "NODE_ UV_ ICU_ NO_COLOR FORCE_COLOR" EARLY_FOR_ALL},
     {"r", "Rscript", "--no-restore", "r.R", "R_" EARLY_FOR_ALL},
-    {"bash", "bash", "--norc", "bash.sh", "BASH" EARLY_FOR_ALL},
+    {"bash", "bash", "--norc", "bash.sh", "BASH SHELLOPTS POSIXLY_CORRECT" EARLY_FOR_ALL},
 };
 
 const struct language *language_find(const char *name) {

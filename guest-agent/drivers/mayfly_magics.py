@@ -10,6 +10,8 @@ import site
 import sys
 import time
 
+from mayfly_imports import standard_library
+
 SPECIAL_LINE = re.compile(r"(\s*)((?:[\w.]+\s*=\s*)?)([!%])(.*)", re.DOTALL)
 REFERENCE = re.compile(r"\{\{|\}\}|\$\$|(?<!\$)\{([^{}]+)\}|\$(\w+)")
 # They set up what is so here already, or concern a notebook's own window.
@@ -56,7 +58,8 @@ def expand(text: str, variables: dict[str, object]) -> str:
 
 
 def run_shell(command: str, captures: bool = False, checks: bool = False) -> list[str] | None:
-    import subprocess
+    with standard_library():
+        import subprocess
 
     done = subprocess.run(
         ["/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", "-c", command],
@@ -126,6 +129,12 @@ def run_cell(line: str, body: str) -> object:
     with open(arguments[-1], "a" if "-a" in arguments[:-1] else "w", encoding="utf-8") as file:
         file.write(body)
     return None
+
+
+def unindent(source: str) -> str:
+    """Each line loses the indentation of the first statement, as in Jupyter."""
+    first = re.search(r"^([ \t]*)[^\s#]", source, re.MULTILINE)
+    return re.sub(f"(?m)^{first[1]}", "", source) if first and first[1] else source
 
 
 def parse(source: str, name: str, flags: int) -> _ast.Module:

@@ -5,18 +5,25 @@ It needs nothing but Python 3.8, and imports as little as it can before a cell n
 
 from __future__ import annotations
 
-import _ast
-import builtins
-import gc
-import os
-import signal
-import site
 import sys
-from types import CodeType, ModuleType
 
-import mayfly_display
-import mayfly_magics
-from mayfly_events import ORDERS_FD, clip, send
+from mayfly_imports import standard_library
+
+with standard_library():
+    import _ast
+    import builtins
+    import gc
+    import linecache
+    import os
+    import signal
+    import site
+    import time
+    import traceback
+    from types import CodeType, ModuleType
+
+    import mayfly_display
+    import mayfly_magics
+    from mayfly_events import ORDERS_FD, clip, send
 
 CO_COROUTINE = 0x80
 DRIVERS = os.path.dirname(__file__)
@@ -37,7 +44,8 @@ class Interpreter:
 
     def complete(self, coroutine: object) -> object:
         """One loop serves all cells, so that what one has opened the next can use."""
-        import asyncio
+        with standard_library():
+            import asyncio
 
         if not isinstance(self.loop, asyncio.AbstractEventLoop) or self.loop.is_closed():
             self.loop = asyncio.new_event_loop()
@@ -54,10 +62,10 @@ class Interpreter:
         return self.complete(value) if code.co_flags & CO_COROUTINE else value
 
     def evaluate(self, source: str, namespace: dict[str, object]) -> None:
+        source = mayfly_magics.unindent(source)
         name, flags = f"<cell {len(self.sources) + 1}>", _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         self.sources[name] = source
-        if "linecache" in sys.modules or "inspect" in source:
-            self.offer_sources()
+        self.offer_sources()
         tree = mayfly_magics.parse(source, name, flags)
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
         self.run_code(compile(tree, name, "exec", flags, dont_inherit=True), namespace)
@@ -71,23 +79,25 @@ class Interpreter:
 
     def offer_sources(self) -> None:
         """To tracebacks, warnings and `inspect`."""
-        import linecache
-
         for name, source in self.sources.items():
             if name not in linecache.cache:
                 linecache.cache[name] = (len(source), None, source.splitlines(True), name)
 
     def report(self, error: BaseException) -> None:
-        import traceback
-
         self.offer_sources()
-        summary = traceback.TracebackException.from_exception(error)
-        summary.stack[:] = [each for each in summary.stack if not each.filename.startswith(DRIVERS)]
         try:
             value = str(error)
         except Exception:
             value = object.__repr__(error)
-        text = "".join(summary.format())
+        try:
+            with standard_library():
+                summary = traceback.TracebackException.from_exception(error)
+                frames = summary.stack
+                frames[:] = [each for each in frames if not each.filename.startswith(DRIVERS)]
+                text = "".join(summary.format())
+        except Exception:
+            # A cell can break any module that this needs, and must still keep its variables.
+            text = f"{type(error).__name__}: {value}\n"
         send("error", {"name": type(error).__name__, "value": clip(value), "traceback": clip(text)})
 
     def run(self, flags: str, cwd: str) -> int:
@@ -112,6 +122,23 @@ class Interpreter:
             return 1
         return 0
 
+    def warm_up(self, flags: str, cwd: str) -> int:
+        """A session that sets a variable which a preloaded module read needs a fresh process."""
+        names: dict[str, bool] = {}
+        kind = type(os.environ)
+        look_up = kind.__getitem__
+
+        def note(variables: os._Environ[str], name: str) -> str:
+            names[os.fsdecode(name)] = True
+            return look_up(variables, name)
+
+        setattr(kind, "__getitem__", note)
+        status = self.run(flags, cwd)
+        setattr(kind, "__getitem__", look_up)
+        names.pop("PATH", None)
+        send("read_early", names)
+        return status
+
     def take_order(self) -> int:
         with open(f"{self.folder}/order", encoding="utf-8") as order:
             flags, cwd, *changes = order.read().split("\0")[:-1]
@@ -120,17 +147,19 @@ class Interpreter:
                 os.environ[name] = value
             else:
                 os.environ.pop(name, None)
+            if name == "TZ":
+                time.tzset()
         if "s" in flags:
             reseed()
         sys.stdin = open(0, encoding="utf-8", closefd=False)
         mayfly_magics.notice_new_packages()
         signal.signal(signal.SIGINT, self.on_interrupt)
 
-        status = self.run(flags, cwd)
+        status = self.warm_up(flags, cwd) if "f" in flags else self.run(flags, cwd)
         if os.getpid() != self.pid:
             os._exit(status)
         while "w" in flags and self.sources:
-            getattr(sys.modules.get("linecache"), "cache", {}).pop(self.sources.popitem()[0], None)
+            linecache.cache.pop(self.sources.popitem()[0], None)
         if "f" in flags:
             # A collection writes to every object that it visits, which would copy shared pages.
             gc.collect()
@@ -148,6 +177,11 @@ def reseed() -> None:
         vars(sys.modules["tempfile"])["_name_sequence"] = None
 
 
+def first_package_folder() -> int:
+    places = (place for place, path in enumerate(sys.path) if path.endswith("-packages"))
+    return next(places, len(sys.path))
+
+
 def add_user_site() -> None:
     """Python leaves it off its path if it is missing, as it is before pip's first run."""
     folder = site.getusersitepackages()
@@ -156,14 +190,16 @@ def add_user_site() -> None:
             os.makedirs(folder, exist_ok=True)
         except OSError:
             return
-        places = (place for place, path in enumerate(sys.path) if path.endswith("-packages"))
-        sys.path.insert(next(places, len(sys.path)), folder)
+        sys.path.insert(first_package_folder(), folder)
 
 
 def serve() -> None:
     interpreter = Interpreter(sys.argv[1])
-    sys.argv, sys.path[0] = [""], ""
+    sys.argv = [""]
+    del sys.path[0]
     add_user_site()
+    # As in Jupyter, the working folder comes after the standard library and before the packages.
+    sys.path.insert(first_package_folder(), "")
     for fd in range(3, 6):
         os.set_inheritable(fd, False)
     # The usual two close standard input.

@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "guest-agent/files/names.h"
 #include "mayfly/agent_protocol.h"
 
 /* The longest of any kernel's. Under gVisor it is the host's that counts, which cannot be read. */
@@ -52,11 +53,10 @@ static void consider(struct artifacts *artifacts, const FTSENT *entry) {
     artifacts->is_truncated = json_array_size(artifacts->found) == AGENT_ARTIFACTS_MAX ||
                               artifacts->path_bytes > PATH_BYTES_MAX;
     if (!artifacts->is_truncated)
-        json_array_append_new(
-            artifacts->found,
-            json_pack("{s:o, s:I}", "path",
-                      json_repaired_string(entry->fts_path + strlen(WORKSPACE "/")), "size",
-                      (json_int_t)entry->fts_statp->st_size));
+        json_array_append_new(artifacts->found,
+                              json_pack("{s:o, s:I}", "path",
+                                        name_to_text(entry->fts_path + strlen(WORKSPACE "/")),
+                                        "size", (json_int_t)entry->fts_statp->st_size));
 }
 
 bool artifacts_search(struct artifacts *artifacts) {

@@ -19,6 +19,7 @@ static uint64_t execs_made, last_foreground_end;
 static void free_exec(struct exec *exec) {
     list_remove(&exec->link);
     history_free(&exec->history);
+    tail_free(&exec->later);
     free(exec);
 }
 
@@ -38,6 +39,7 @@ struct exec *exec_start(const struct runner *runner, json_t *request, struct buf
     *input = (struct buffer){0};
     exec->input.closing = !json_get_bool(request, "stdin_open");
     exec->artifacts = json_get_bool(request, "artifacts") ? artifacts_begin() : NULL;
+    tail_init(&exec->later, AGENT_LATE_OUTPUT_MAX);
     exec->started = monotonic_now();
     exec->started_wall = wall_now();
     list_append(&active, &exec->active_link);
@@ -69,6 +71,11 @@ struct exec *exec_find(const char *id) {
     return NULL;
 }
 
+void exec_collect_later_output(struct exec *exec) {
+    if (exec_has_exited(exec))
+        history_add_later(&exec->history, &exec->later);
+}
+
 const struct link *execs_all(void) {
     return &all;
 }
@@ -78,13 +85,13 @@ int exec_code(const struct exec *exec) {
 }
 
 json_t *exec_describe_exit(const struct exec *exec) {
-    return json_pack("{s:i, s:i, s:b, s:b, s:b, s:I, s:I, s:b}", "exit_code", exec_code(exec),
+    return json_pack("{s:i, s:i, s:b, s:b, s:b, s:I, s:I, s:b, s:b}", "exit_code", exec_code(exec),
                      "signal", WIFSIGNALED(exec->status) ? WTERMSIG(exec->status) : 0, "timed_out",
                      exec->timed_out, "oom_killed", exec->usage.oom_kills > 0, "truncated",
                      exec->history.truncated, "duration_ms",
                      (json_int_t)((exec->ended - exec->started) / MILLISECOND), "cpu_ms",
                      (json_int_t)(exec->usage.cpu_time / MILLISECOND), "context_restarted",
-                     exec->lost_variables);
+                     exec->lost_variables, "not_run", exec->never_ran);
 }
 
 void exec_end(struct exec *exec, int status) {
@@ -128,6 +135,7 @@ static void forget_old(size_t remembered_max) {
         link = link->previous;
         if (exec->phase != EXEC_FINISHED || exec->users > 0)
             continue;
+        exec_collect_later_output(exec);
         history_trim(&exec->history, AGENT_OUTPUT_WINDOW);
         output += exec->history.kept.bytes + exec->history.kept.count * KIB / 2;
         if (output > REMEMBERED_OUTPUT_MAX)
@@ -141,7 +149,7 @@ uint64_t execs_settle(void) {
     uint64_t next = UINT64_MAX;
     bool any_finished = false;
     LIST_FOR_EACH (struct exec, exec, &active, active_link) {
-        if (!exec_has_exited(exec))
+        if (exec->pid >= 0)
             history_trim(&exec->history, AGENT_OUTPUT_WINDOW);
         bool is_free = !exec->runner->settle || exec->runner->settle(exec);
         if (exec->phase == EXEC_RUNNING) {

@@ -46,10 +46,12 @@ struct exec {
     int status;
     struct tree_usage usage;
     uint64_t started, started_wall, deadline, ended;
-    bool timed_out, lost_variables;
+    bool timed_out, lost_variables, never_ran;
+    int start_error; /* an errno, if its program is known not to have started */
 
     struct input_pipe input;
     struct history history;
+    struct tail later;           /* what its children have written since its exit */
     struct artifacts *artifacts; /* NULL unless they were asked for */
 };
 
@@ -57,6 +59,8 @@ struct exec {
 struct exec *exec_start(const struct runner *runner, json_t *request, struct buffer *input,
                         struct failure *failure);
 struct exec *exec_find(const char *id);
+/* Before a reader attaches. */
+void exec_collect_later_output(struct exec *exec);
 /* Oldest first. */
 const struct link *execs_all(void);
 /* For its runner. `status` is as wait gives it. */

@@ -61,23 +61,38 @@ static void publish_output(struct history *history, enum frame_kind kind, const 
     history->kept.bytes += size;
 }
 
-static void keep_in_tail(struct history *history, enum frame_kind kind, const char *data,
-                         size_t size) {
-    struct event_queue *tail = &history->tail;
-    struct event *event = joinable(tail, kind, size) ?: push(tail, kind);
-    buffer_append(&event->data, data, size);
-    tail->bytes += size;
+void tail_init(struct tail *tail, uint64_t capacity) {
+    *tail = (struct tail){.capacity = capacity};
+    list_init(&tail->queue.events);
+}
 
-    while (tail->bytes > history->tail_capacity) {
-        struct buffer *oldest = &first_of(tail)->data;
-        size_t excess = MIN(tail->bytes - history->tail_capacity, oldest->size);
+void tail_free(struct tail *tail) {
+    while (tail->queue.count > 0)
+        drop_first(&tail->queue);
+}
+
+static void trim_tail(struct tail *tail, uint64_t capacity) {
+    struct event_queue *queue = &tail->queue;
+    while (queue->bytes > capacity || queue->count > EVENTS_MAX) {
+        struct buffer *oldest = &first_of(queue)->data;
+        size_t excess =
+            queue->bytes > capacity ? MIN(queue->bytes - capacity, oldest->size) : oldest->size;
         excess += utf8_leftover(oldest->data + excess, oldest->size - excess);
         buffer_consume(oldest, excess);
-        tail->bytes -= excess;
-        history->bytes_lost += excess;
+        queue->bytes -= excess;
+        tail->bytes_lost += excess;
         if (oldest->size == 0)
-            drop_first(tail);
+            drop_first(queue);
     }
+}
+
+void tail_add(struct tail *tail, enum frame_kind kind, const char *data, size_t size) {
+    if (size == 0)
+        return;
+    struct event *event = joinable(&tail->queue, kind, size) ?: push(&tail->queue, kind);
+    buffer_append(&event->data, data, size);
+    tail->queue.bytes += size;
+    trim_tail(tail, tail->capacity);
 }
 
 void history_init(struct history *history, uint64_t output_limit, const json_t *start) {
@@ -85,12 +100,11 @@ void history_init(struct history *history, uint64_t output_limit, const json_t *
         .start = NEW(struct event),
         .last_sequence = 1,
         .allowance = output_limit,
-        .tail_capacity = MIN(output_limit, AGENT_OUTPUT_TAIL),
     };
     *history->start = (struct event){.kind = FRAME_START, .sequence = 1};
     json_append(&history->start->data, start);
     list_init(&history->kept.events);
-    list_init(&history->tail.events);
+    tail_init(&history->tail, MIN(output_limit, AGENT_OUTPUT_TAIL));
     list_init(&history->readers);
 }
 
@@ -98,8 +112,7 @@ void history_free(struct history *history) {
     free_event(history->start);
     while (history->kept.count > 0)
         drop_first(&history->kept);
-    while (history->tail.count > 0)
-        drop_first(&history->tail);
+    tail_free(&history->tail);
 }
 
 void history_add_output(struct history *history, enum frame_kind kind, const char *data,
@@ -113,7 +126,7 @@ void history_add_output(struct history *history, enum frame_kind kind, const cha
     history->allowance = 0;
     history->truncated = true;
     publish_output(history, kind, data, allowed);
-    keep_in_tail(history, kind, data + allowed, size - allowed);
+    tail_add(&history->tail, kind, data + allowed, size - allowed);
 }
 
 void history_add_json(struct history *history, enum frame_kind kind, const json_t *value) {
@@ -122,16 +135,51 @@ void history_add_json(struct history *history, enum frame_kind kind, const json_
     history->kept.bytes += event->data.size;
 }
 
-void history_end_output(struct history *history) {
-    if (!history->truncated)
-        return;
+static void publish_tail(struct history *history, struct tail *tail, bool has_gap) {
     AUTO_JSON json_t *gap =
-        json_pack("{s:s, s:I}", "reason", "limit", "bytes", (json_int_t)history->bytes_lost);
-    history_add_json(history, FRAME_GAP, gap);
-    for (; history->tail.count > 0; drop_first(&history->tail)) {
-        const struct event *event = first_of(&history->tail);
+        json_pack("{s:s, s:I}", "reason", "limit", "bytes", (json_int_t)tail->bytes_lost);
+    if (has_gap)
+        history_add_json(history, FRAME_GAP, gap);
+    tail->bytes_lost = 0;
+    for (; tail->queue.count > 0; drop_first(&tail->queue)) {
+        const struct event *event = first_of(&tail->queue);
         publish_output(history, event->kind, event->data.data, event->data.size);
     }
+}
+
+void history_end_output(struct history *history) {
+    if (history->truncated)
+        publish_tail(history, &history->tail, true);
+}
+
+static bool has_news(const struct tail *tail) {
+    return tail->queue.count > 0 || tail->bytes_lost > 0;
+}
+
+static void publish_within(struct history *history, struct tail *tail, uint64_t most) {
+    trim_tail(tail, most);
+    history->allowance -= tail->queue.bytes;
+    publish_tail(history, tail, tail->bytes_lost > 0);
+}
+
+/* It leaves at least half of the limit to the exec's own output. */
+void history_add_earlier(struct history *history, struct tail *earlier) {
+    if (has_news(earlier))
+        publish_within(history, earlier, history->allowance / 2);
+}
+
+void history_add_later(struct history *history, struct tail *later) {
+    struct event_queue *kept = &history->kept;
+    if (!has_news(later) || !list_is_empty(&history->readers))
+        return;
+    struct event *exit = CONTAINER_OF(kept->events.previous, struct event, link);
+    list_remove(&exit->link);
+    kept->count--;
+    /* No output may join an event that came before the first exit. */
+    history->last_seen = history->last_sequence;
+    publish_within(history, later, history->allowance);
+    publish(history, FRAME_EXIT)->data = exit->data;
+    free(exit);
 }
 
 static bool is_surplus(const struct history *history, size_t window) {
@@ -179,7 +227,7 @@ bool history_read(struct history *history, struct history_reader *reader, struct
         return false;
 
     struct frame frame = {event->kind, event->sequence, event->data.data, event->data.size};
-    if (event->sequence > reader->position + 1)
+    if (event != history->start && history->last_dropped > reader->position)
         frame = (struct frame){FRAME_GAP, history->last_dropped, expired, sizeof expired - 1};
     else if (event != history->start)
         reader->next = LIST_NEXT(&history->kept.events, reader->next, link);

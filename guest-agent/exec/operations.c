@@ -70,6 +70,7 @@ static void attach(struct connection *connection, struct exec *exec, const json_
     struct attachment *attachment = NEW(struct attachment);
     attachment->exec = exec;
     exec->users++;
+    exec_collect_later_output(exec);
     history_attach(&exec->history, &attachment->reader, json_get_integer(request, "after"));
     if (json_object_get(request, "wait_ms"))
         connection->wake_at = monotonic_now() + json_get_integer(request, "wait_ms") * MILLISECOND;
@@ -101,7 +102,7 @@ static void collect_input(struct connection *connection, const struct frame *fra
     if (!exec)
         connection_refuse(connection, &failure);
     else if (json_get_bool(request, "background"))
-        connection_succeed(connection, json_object());
+        connection_succeed(connection, json_pack("{s:i}", "start_error", exec->start_error));
     else
         attach(connection, exec, request);
 }

@@ -28,6 +28,8 @@ static void take(struct output_pipe *pipe, bool is_last) {
     size_t whole = data->size - (is_last ? 0 : utf8_unfinished(data->data, data->size));
     if (pipe->history)
         history_add_output(pipe->history, pipe->kind, data->data, whole);
+    else if (pipe->unclaimed)
+        tail_add(pipe->unclaimed, pipe->kind, data->data, whole);
     buffer_consume(data, whole);
 }
 
@@ -35,7 +37,7 @@ static ssize_t read_some(struct output_pipe *pipe) {
     ssize_t count =
         buffer_read(&pipe->unfinished, pipe->watch.fd, AGENT_DATA_MAX - pipe->unfinished.size);
     bool has_ended = count <= 0 && count != -EAGAIN;
-    take(pipe, has_ended || !pipe->history);
+    take(pipe, has_ended);
     if (has_ended)
         output_pipe_close(pipe);
     return count;

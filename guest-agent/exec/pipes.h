@@ -9,7 +9,8 @@
 struct output_pipe {
     struct watch watch;
     enum frame_kind kind;
-    struct history *history;  /* without one, what comes is dropped */
+    struct history *history;
+    struct tail *unclaimed;   /* for what comes while there is no history; or NULL, to drop that */
     struct buffer unfinished; /* part of a character */
     bool is_terminal;
 };

@@ -54,7 +54,8 @@ static int start(struct exec *exec, json_t *request, struct failure *failure) {
     struct process *process = exec->work = NEW(struct process);
     *process = (struct process){.exec = exec, .tree = tree_new_number(), .terminal = NO_TERMINAL};
     for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++)
-        process->outputs[i] = (struct output_pipe){.watch.fd = -1, .kind = FRAME_STDOUT + i};
+        process->outputs[i] = (struct output_pipe){
+            .watch.fd = -1, .kind = FRAME_STDOUT + i, .unclaimed = &exec->later};
     process->request = json_incref(request);
     list_append(&processes, &process->link);
 
@@ -69,6 +70,8 @@ static int start(struct exec *exec, json_t *request, struct failure *failure) {
     AUTO_FREE char *cwd = settings_cwd(request, &account);
     AUTO_SPAWN struct spawn spawn = {process->command.argv, environment, cwd, &account,
                                      process->tree,         SPAWN_NO_FDS};
+    if (json_get_bool(request, "background") && json_object_get(request, "argv"))
+        spawn.start_error = &exec->start_error;
     int result = size ? open_terminal(process, &spawn, size) : open_pipes(process, &spawn);
     exec->pid = result < 0 ? fail_because(failure, result, "cannot make the command's %s",
                                           size ? "terminal" : "pipes")
@@ -100,7 +103,7 @@ void processes_on_child(pid_t pid, int status) {
     }
 }
 
-/* Children that live on may keep writing, and what they write is dropped. A terminal hangs up. */
+/* Children that live on may keep writing. A terminal hangs up. */
 static bool conclude(struct exec *exec) {
     struct process *process = exec->work;
     if (process->has_concluded)

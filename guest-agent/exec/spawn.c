@@ -71,8 +71,9 @@ static _Noreturn void run_child(const struct spawn *spawn, int complaint) {
         write_all(complaint, &failure, sizeof failure);
         _exit(EXIT_FAILURE);
     }
-    /* The agent goes on from here, and does not wait for the program to load. */
-    close(complaint);
+    /* The agent goes on once this is closed. */
+    if (!spawn->start_error)
+        close(complaint);
     keep_to_first_cpu(false);
 
     char **argv = to_vector(spawn->argv);
@@ -80,6 +81,8 @@ static _Noreturn void run_child(const struct spawn *spawn, int complaint) {
     environ = to_assignments(spawn->environment);
     execvp(program, argv);
     int error = errno;
+    if (spawn->start_error)
+        write_all(complaint, &error, sizeof error);
     dprintf(STDERR_FILENO, "%s: %s\n", program,
             error == ENOENT ? "command not found" : strerror(error));
     _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
@@ -97,7 +100,10 @@ pid_t spawn_process(const struct spawn *spawn, struct failure *failure) {
     if (pid == 0)
         run_child(spawn, complaint);
     close_fd(&complaint);
-    bool has_complained = read(outcome, failure, sizeof *failure) == sizeof *failure;
+    ssize_t size = read(outcome, failure, sizeof *failure);
+    bool has_complained = size == sizeof *failure;
+    if (size == sizeof failure->error)
+        *spawn->start_error = failure->error;
     keep_to_first_cpu(false);
 
     if (pid == -EAGAIN)

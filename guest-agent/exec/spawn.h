@@ -15,6 +15,7 @@ struct spawn {
     uint64_t tree;
     int fds[SPAWN_FDS]; /* become descriptors 0 to 5, where they are not -1 */
     bool has_terminal;  /* if the first of them is one, and serves as output too */
+    int *start_error; /* if not NULL, the call waits for the program to load, and sets its errno */
 };
 
 /* Closes its descriptors. */

@@ -109,3 +109,7 @@ uint64_t trees_limit_hits(void) {
 int trees_freeze(bool is_frozen) {
     return write_text(work, "cgroup.freeze", "%d", is_frozen);
 }
+
+bool trees_are_frozen(void) {
+    return read_counter(work, "cgroup.events", "frozen") == 1;
+}

@@ -18,6 +18,7 @@ int trees_limit_processes(int64_t count);
 /* Forks refused and processes killed for want of memory, in all trees so far. */
 uint64_t trees_limit_hits(void);
 int trees_freeze(bool is_frozen);
+bool trees_are_frozen(void);
 
 uint64_t tree_new_number(void);
 /* Like fork, with the child as the tree's first process; an error is a negative errno. */

@@ -9,8 +9,10 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "guest-agent/files/channel.h"
 #include "guest-agent/files/gunzip.h"
+#include "guest-agent/files/names.h"
 
 /* An archive's size is bounded by the disk, and this bounds the time spent on empty entries. */
 #define ENTRIES_MAX 1000000
@@ -20,6 +22,7 @@
 /* The start of the upload, read ahead to tell its format. */
 static struct buffer lead;
 static bool is_gzip;
+static struct archive *decompressor; /* for any other compression */
 
 static la_ssize_t send_piece(struct archive *archive, void *unused, const void *data, size_t size) {
     return channel_send(data, size) < 0 ? -1 : (la_ssize_t)size;
@@ -80,8 +83,29 @@ static ssize_t receive_raw(const void **ret_data) {
     return (ssize_t)size;
 }
 
+static la_ssize_t receive_compressed(struct archive *archive, void *unused, const void **ret_data) {
+    ssize_t size = receive_raw(ret_data);
+    return size < 0 ? ARCHIVE_FATAL : size;
+}
+
 static ssize_t receive_plain(const void **ret_data) {
-    return is_gzip ? gunzip_next(receive_raw, ret_data) : receive_raw(ret_data);
+    if (!decompressor)
+        return is_gzip ? gunzip_next(receive_raw, ret_data) : receive_raw(ret_data);
+    size_t size = 0;
+    int status = archive_read_data_block(decompressor, ret_data, &size, &(la_int64_t){0});
+    return status == ARCHIVE_EOF ? 0 : status == ARCHIVE_OK ? (ssize_t)size : -EBADMSG;
+}
+
+/* Apart from the tar's reader, which would stop short of the checksum. */
+static bool open_decompressor(void) {
+    struct archive_entry *entry;
+    decompressor = archive_read_new();
+    archive_read_support_filter_bzip2(decompressor);
+    archive_read_support_filter_xz(decompressor);
+    archive_read_support_filter_zstd(decompressor);
+    archive_read_support_format_raw(decompressor);
+    return archive_read_open(decompressor, NULL, NULL, receive_compressed, NULL) == ARCHIVE_OK &&
+           archive_read_next_header(decompressor, &entry) == ARCHIVE_OK;
 }
 
 static la_ssize_t receive_piece(struct archive *archive, void *unused, const void **ret_data) {
@@ -103,7 +127,13 @@ static int open_upload(struct archive *reader, struct failure *failure) {
 
     int status;
     is_gzip = begins_with(GZIP_SIGNATURE);
-    if (begins_with(ZIP_SIGNATURE)) {
+    if ((begins_with("BZh") ||
+         begins_with("\xfd"
+                     "7zX") ||
+         begins_with("\x28\xb5\x2f\xfd") || begins_with("\x50\x2a\x4d\x18")) &&
+        !open_decompressor())
+        return fail(failure, -EINVAL, DAMAGED);
+    if (!decompressor && begins_with(ZIP_SIGNATURE)) {
         char name[] = "zip-XXXXXX";
         int fd = mkostemp(name, O_CLOEXEC);
         int result = fd < 0 || unlink(name) < 0 ? -errno : write_all(fd, lead.data, lead.size);
@@ -118,9 +148,19 @@ static int open_upload(struct archive *reader, struct failure *failure) {
         archive_read_support_format_zip_streamable(reader); /* an empty one */
         status = archive_read_open(reader, NULL, NULL, receive_piece, NULL);
     }
-    return status == ARCHIVE_OK
-               ? 0
-               : fail_archive(failure, reader, "the body is no tar, tar.gz or zip");
+    return status == ARCHIVE_OK ? 0 : fail_archive(failure, reader, "the body is no zip or tar");
+}
+
+/* A zip's name is in code page 437 unless it is marked as UTF-8. Some programs leave out the mark.
+ */
+static void read_zip_name(struct archive_entry *entry) {
+    const char *given = archive_entry_pathname(entry);
+    if (!given || utf8_is_valid(given, strlen(given)))
+        return;
+    AUTO_FREE char *name = name_from_code_page_437(given);
+    for (char *next = strchr(name, '/') ? NULL : name; next && (next = strchr(next, '\\'));)
+        *next = '/';
+    archive_entry_copy_pathname(entry, name);
 }
 
 int archive_unpack_here(struct failure *failure) {
@@ -138,6 +178,8 @@ int archive_unpack_here(struct failure *failure) {
             return fail_archive(failure, reader, "the archive is damaged");
         if (++count > ENTRIES_MAX)
             return fail(failure, -EFBIG, "an archive may have at most %d entries", ENTRIES_MAX);
+        if (archive_format(reader) == ARCHIVE_FORMAT_ZIP)
+            read_zip_name(entry);
         if (archive_unpack_entry(reader, disk, entry, failure) < 0)
             return failure->error;
     }

@@ -8,7 +8,7 @@
 /* Sends a tar, and the end of the data. */
 int archive_pack_here(struct failure *failure);
 
-/* Unpacks a tar, a tar.gz or a zip. No entry can land outside the folder. */
+/* Unpacks a zip, or a tar that may be compressed. No entry can land outside the folder. */
 int archive_unpack_here(struct failure *failure);
 
 /* For workspace snapshots too. */

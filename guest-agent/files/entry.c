@@ -9,6 +9,7 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "guest-agent/files/names.h"
 
 #define METADATA_PREFIX "user.e2b."
 #define METADATA_BYTES_MAX (4 * KIB)
@@ -62,20 +63,20 @@ static json_t *tidy(const char *path) {
     for (char *rest = copy, *segment; (segment = strsep(&rest, "/"));)
         if (*segment && !equal(segment, "."))
             buffer_printf(&text, "/%s", segment);
-    return json_repaired_string(text.data ?: "/");
+    return name_to_text(text.data ?: "/");
 }
 
 json_t *entry_describe(const char *path) {
     struct stat status;
     if (lstat(path, &status) < 0)
         return NULL;
-    char target[PATH_MAX];
-    ssize_t size = S_ISLNK(status.st_mode) ? readlink(path, target, sizeof target) : -1;
+    char target[PATH_MAX + 1] = "";
+    ssize_t size = S_ISLNK(status.st_mode) ? readlink(path, target, PATH_MAX) : -1;
     return json_pack("{s:o, s:i, s:I, s:I, s:o, s:o, s:o*, s:o}", "path", tidy(path), "mode",
                      status.st_mode, "size", (json_int_t)status.st_size, "modified_ms",
                      (json_int_t)status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000,
                      "owner", name_of('u', status.st_uid), "group", name_of('g', status.st_gid),
-                     "target", size < 0 ? NULL : json_repaired(target, size), "metadata",
+                     "target", size < 0 ? NULL : name_to_text(target), "metadata",
                      read_metadata(path));
 }
 

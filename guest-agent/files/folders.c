@@ -8,7 +8,9 @@
 #include "base/text.h"
 #include "guest-agent/files/channel.h"
 #include "guest-agent/files/entry.h"
+#include "guest-agent/files/names.h"
 #include "guest-agent/files/transfers.h"
+#include "guest-agent/freezing.h"
 
 static int fail_to_find(struct failure *failure, const char *path) {
     return fail_because(failure, errno == ENOTDIR ? -ENOENT : -errno, "cannot find %s", path);
@@ -60,10 +62,11 @@ int transfer_new_folder(const char *path, const json_t *request, struct failure 
 }
 
 int transfer_move(const char *path, const json_t *request, struct failure *failure) {
-    const char *to = json_get_string(request, "to") ?: "";
+    AUTO_FREE char *to = name_from_text(json_get_string(request, "to") ?: "");
     struct stat status;
     if (lstat(path, &status) < 0)
         return fail_to_find(failure, path);
+    freezing_hold_off();
     int result = make_parents(to) ?: rename(path, to) < 0 ? -errno : 0;
     return result < 0 ? fail_because(failure, result, "cannot move %.200s to %.200s", path, to)
                       : transfer_entry(to, request, failure);

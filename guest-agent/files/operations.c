@@ -7,18 +7,22 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "guest-agent/files/channel.h"
+#include "guest-agent/files/names.h"
 #include "guest-agent/files/transfers.h"
+#include "guest-agent/freezing.h"
 #include "guest-agent/settings.h"
 
 static int remove_path(const char *path, const json_t *request, struct failure *failure) {
+    AUTO_FREE char *culprit = NULL;
+    freezing_hold_off();
     int result = remove(path) < 0 ? -errno : 0;
     if (result == -ENOTEMPTY && !json_get_bool(request, "recursive"))
         return fail(failure, result, "%.400s is not empty; add ?recursive=true", path);
     if (result == -ENOTEMPTY)
-        result = remove_tree(path);
+        result = remove_tree_or_name(path, &culprit);
     result = result == -ENOTDIR ? -ENOENT : result;
     if (result < 0 && !(result == -ENOENT && json_get_bool(request, "may_be_missing")))
-        return fail_because(failure, result, "cannot remove %s", path);
+        return fail_because(failure, result, "cannot remove %.400s", culprit ?: path);
     return channel_reply(json_pack("{s:s}", "type", "removed"));
 }
 
@@ -46,7 +50,8 @@ static int run_transfer(const json_t *given, struct failure *failure) {
         return fail_errno(failure, "cannot become %s", account.name);
     /* libarchive converts the names in an archive to the locale's encoding. */
     setlocale(LC_CTYPE, "C.UTF-8");
-    AUTO_FREE char *path = settings_from_home(json_get_string(request, "path") ?: "", &account);
+    AUTO_FREE char *name = name_from_text(json_get_string(request, "path") ?: "");
+    AUTO_FREE char *path = settings_from_home(name, &account);
     AUTO_FREE char *to = settings_from_home(json_get_string(request, "to") ?: "", &account);
     json_object_set_new(request, "to", json_repaired_string(to));
     return transfer_named(json_get_string(request, "op"))(path, request, failure);

@@ -1,7 +1,6 @@
 /* What arrives is built under a hidden name on the same file system, and takes its place, with any
  * missing parents, only once it is whole. */
 #include <fcntl.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <limits.h>
 #include <sys/mount.h>
@@ -16,10 +15,10 @@
 #include "guest-agent/files/entry.h"
 #include "guest-agent/files/gunzip.h"
 #include "guest-agent/files/transfers.h"
+#include "guest-agent/freezing.h"
 
 #define DRAFT_NAME DRAFT_PREFIX "XXXXXX"
 #define LINKS_MAX 40
-#define OPEN_FOLDERS_MAX 16
 
 static char *parent_of(const char *path) {
     AUTO_FREE char *copy = copy_string(path);
@@ -43,6 +42,7 @@ static int move_over(const char *from, const char *to) {
 }
 
 static int put_in_place(const char *draft, const char *path) {
+    freezing_hold_off();
     return make_parents(path) ?: move_over(draft, path);
 }
 
@@ -108,12 +108,13 @@ enum merge_pass {
     MERGE_MOVE,
 };
 
+static int merge(const char *from, const char *to, enum merge_pass pass, struct failure *failure);
+
 /* Moves all that is in `from` into `to`, joining folders and replacing files. A link to a folder
  * counts as that folder, as /bin must. PATH_MAX bounds the depth. */
 // NOLINTNEXTLINE(misc-no-recursion)
-static int merge(const char *from, const char *to, enum merge_pass pass, struct failure *failure) {
-    /* An archive may hold a read-only folder, which must still be emptied. */
-    chmod(from, S_IRWXU);
+static int merge_entries(const char *from, const char *to, enum merge_pass pass,
+                         struct failure *failure) {
     struct dirent **entries;
     int count = scandir(from, &entries, NULL, NULL);
     if (count < 0 || access(to, W_OK | X_OK) < 0)
@@ -148,22 +149,30 @@ static int merge(const char *from, const char *to, enum merge_pass pass, struct 
     return 0;
 }
 
+/* An archive may hold a read-only folder, and so may have left one. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static int merge(const char *from, const char *to, enum merge_pass pass, struct failure *failure) {
+    struct stat old;
+    chmod(from, S_IRWXU);
+    bool is_opened =
+        access(to, W_OK | X_OK) < 0 && stat(to, &old) == 0 && chmod(to, old.st_mode | S_IRWXU) == 0;
+    int result = merge_entries(from, to, pass, failure);
+    if (is_opened)
+        chmod(to, old.st_mode & ALLPERMS);
+    return result;
+}
+
 static int unpack_and_place(const char *draft, const char *path, bool exists,
                             struct failure *failure) {
     if (chdir(draft) < 0 || chmod(".", 0755) < 0 || channel_reply(json_object()) < 0)
         return fail_errno(failure, "cannot unpack into %s", path);
     if (archive_unpack_here(failure) < 0)
         return failure->error;
+    freezing_hold_off();
     if (exists)
         return merge(draft, path, MERGE_CHECK, failure) ?: merge(draft, path, MERGE_MOVE, failure);
     int result = put_in_place(draft, path);
     return result < 0 ? fail_because(failure, result, "cannot make %s", path) : 0;
-}
-
-static int open_up(const char *path, const struct stat *status, int type, struct FTW *place) {
-    if (S_ISDIR(status->st_mode))
-        chmod(path, S_IRWXU);
-    return 0;
 }
 
 static int receive_archive(const char *path, struct failure *failure) {
@@ -172,8 +181,6 @@ static int receive_archive(const char *path, struct failure *failure) {
     if (!mkdtemp(draft))
         return fail_errno(failure, "cannot unpack into %s", path);
     int result = unpack_and_place(draft, path, exists, failure);
-    /* Its read-only folders could not be emptied. */
-    nftw(draft, open_up, OPEN_FOLDERS_MAX, FTW_PHYS);
     remove_tree(draft);
     return result;
 }

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "guest-agent/files/archives.h"
 #include "guest-agent/files/channel.h"
+#include "guest-agent/files/names.h"
 #include "guest-agent/files/transfers.h"
 
 /* A page ends early once it is this long, so that it always fits a frame. */
@@ -83,7 +84,7 @@ static int send_listing(int folder, const char *path, const json_t *request,
         if (strcmp(name, after) <= 0 || equal(name, ".") || equal(name, "..") ||
             fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        json_t *item = json_pack("[o, i, I, I]", json_repaired_string(name), status.st_mode,
+        json_t *item = json_pack("[o, i, I, I]", name_to_text(name), status.st_mode,
                                  (json_int_t)status.st_size, (json_int_t)status.st_mtime);
         bytes += json_dumpb(item, NULL, 0, JSON_COMPACT) + 1;
         json_array_append_new(items, item);

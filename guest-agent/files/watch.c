@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "guest-agent/files/channel.h"
 #include "guest-agent/files/entry.h"
+#include "guest-agent/files/names.h"
 #include "guest-agent/files/transfers.h"
 
 #define CHANGES \
@@ -32,11 +33,10 @@ static struct key key_of(int watch) {
 /* `mask` is inotify's. */
 static void tell(const char *type, const char *path, uint32_t mask) {
     AUTO_FREE char *place = format_string("%s/%s", described_from ?: "", path);
-    AUTO_JSON json_t *change =
-        json_pack("{s:s, s:o, s:b, s:b, s:b, s:o*}", "type", type, "path",
-                  json_repaired_string(path), "is_folder", mask & IN_ISDIR, "is_move",
-                  mask & IN_MOVED_FROM, "is_of_attributes", mask & IN_ATTRIB, "entry",
-                  described_from && !equal(type, "deleted") ? entry_describe(place) : NULL);
+    AUTO_JSON json_t *change = json_pack(
+        "{s:s, s:o, s:b, s:b, s:b, s:o*}", "type", type, "path", name_to_text(path), "is_folder",
+        mask & IN_ISDIR, "is_move", mask & IN_MOVED_FROM, "is_of_attributes", mask & IN_ATTRIB,
+        "entry", described_from && !equal(type, "deleted") ? entry_describe(place) : NULL);
     AUTO_FREE char *text = json_to_string(change);
     if (channel_send(text, strlen(text)) < 0)
         _exit(EXIT_SUCCESS);

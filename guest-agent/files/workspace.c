@@ -11,13 +11,15 @@
 #include "base/text.h"
 #include "guest-agent/files/archives.h"
 #include "guest-agent/files/channel.h"
+#include "guest-agent/files/transfers.h"
 #include "guest-agent/identity.h"
 #include "guest-agent/platform.h"
 
 static bool has_software;
 
-static bool is_the_machines(const char *path) {
-    return identity_owns(path) || equal(path, "etc/resolv.conf");
+/* What belongs to the machine, and uploads that are not yet whole. */
+static bool is_left_out(const char *path) {
+    return identity_owns(path) || equal(path, "etc/resolv.conf") || strstr(path, DRAFT_PREFIX);
 }
 
 /* One of the agent's own descriptors, which this process has closed. */
@@ -43,7 +45,7 @@ static int pack(const json_t *request, struct failure *failure) {
     struct archive *tar = change_archive_new();
     archive_open_channel(tar);
     AUTO_FCLOSE FILE *list = obtain_list(failure);
-    return list ? change_archive_pack(tar, list, is_the_machines, failure) ?: channel_end() : -EIO;
+    return list ? change_archive_pack(tar, list, is_left_out, failure) ?: channel_end() : -EIO;
 }
 
 static la_ssize_t receive_piece(struct archive *archive, void *unused, const void **ret_data) {

@@ -27,6 +27,8 @@
 #define AGENT_OUTPUT_WINDOW ((size_t)1024 * 1024)
 /* How much of the end of an exec's output survives its limit. */
 #define AGENT_OUTPUT_TAIL ((size_t)64 * 1024)
+/* And of what is written after an exec, or between cells. */
+#define AGENT_LATE_OUTPUT_MAX ((size_t)256 * 1024)
 
 /* The budget for all the JSON events of one exec. Each costs its size, and a fixed amount for the
  * memory that it takes once it is parsed. */

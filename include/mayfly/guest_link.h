@@ -15,8 +15,12 @@
 /* Where nftables sends all of the guest's TCP, whatever its destination. */
 #define GATEWAY_TCP_PORT 1
 #define DNS_PORT 53
-/* 198.18.0.0/16: the addresses that stand for names. */
-#define MADE_UP_NETWORK 0xc6120000u
+/* 22.0.0.0/8: the addresses that stand for names. Libraries that guard against request forgery take
+ * it for public, and it has no public service. No packet with such an address leaves the link. */
+#define MADE_UP_NETWORK 0x16000000u
+#define MADE_UP_ADDRESSES (1u << 24)
+/* That a session remembers, of the names that it has looked up. */
+#define MADE_UP_NAMES_MAX 4096
 
 /* On the guest's own loopback. */
 #define BROKER_PORT 7412

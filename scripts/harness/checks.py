@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -57,6 +58,15 @@ def end_to_end(host: str, *options: str) -> Check:
     return f"end-to-end tests on {host}", [*command, *options]
 
 
+def sanitized(preset: str) -> str:
+    """The option for a daemon that was built so. It finds its helpers by its own path."""
+    daemon = artifacts.build_programs(preset) / "tests/threads/mayflyd"
+    place = artifacts.build_programs() / f"bin/mayflyd-{preset}"
+    place.unlink(missing_ok=True)
+    shutil.copy(daemon, place)
+    return f"--daemon={place.name}"
+
+
 def on_host(name: str, extent: str, only: str | None = None) -> Iterator[Check]:
     if name == matrix.DEBIAN_13 and not packages.IS_DEBIAN_13:
         options = [f"--{extent}"] * (extent != "usual") + [f"--only={only}"] * bool(only)
@@ -66,12 +76,17 @@ def on_host(name: str, extent: str, only: str | None = None) -> Iterator[Check]:
         machine = matrix.MACHINES[host]
         # A second emulated host would cost more than its few tests.
         processes = 0 if extent == "main" and machine.emulator else PROCESSES[machine.isolation]
-        yield end_to_end(host, *EXTENTS[extent], *(["-k", only] if only else [f"-n{processes}"]))
+        options = [*EXTENTS[extent], *(["-k", only] if only else [f"-n{processes}"])]
+        if (name, extent) == (matrix.AMD, "main"):
+            options += ["-m", "main or amd_too"]
+        if name == matrix.GVISOR and extent != "main":
+            options.append(sanitized("addresses"))
+        yield end_to_end(host, *options)
 
 
 def main_jobs(names: Iterable[str]) -> list[Check]:
     """The longest come first."""
-    ordered = sorted(names, key=lambda name: name not in ("intel", matrix.DEBIAN_13))
+    ordered = sorted(names, key=lambda name: name not in (matrix.AMD, "intel", matrix.DEBIAN_13))
     return [check for name in ordered for check in on_host(name, "main")]
 
 
@@ -114,8 +129,8 @@ def checks(extent: str) -> Iterator[Check | list[Check]]:
     whole = [name for name in others if extent == "thorough" or name == matrix.NATIVE]
     for name in whole:
         yield from on_host(name, extent)
-    yield main_jobs(name for name in others if name not in whole)
-    yield "counts on the fast paths", module("bench.guard")
+    counts = "counts on the fast paths", module("bench.guard")
+    yield [*main_jobs(name for name in others if name not in whole), counts]
 
 
 def passes(check: Check, may_be_empty: bool, is_alone: bool) -> bool:

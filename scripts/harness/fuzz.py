@@ -40,7 +40,12 @@ TARGETS = {
         "vmm/virtio/* vmm/bus vmm/exits vmm/serial vmm/memory vmm/disk jailed/console",
         True,
     ),
-    "gateway": Target("gateway", 4096, "egress/gateway/* egress/http egress/mask", True),
+    "gateway": Target(
+        "gateway",
+        4096,
+        "egress/gateway/* egress/http egress/mask egress/masked_range egress/escapes",
+        True,
+    ),
     "broker": Target("broker", 4096, "egress/broker/call egress/broker/service", True),
     "agent": Target(
         "core",

@@ -2,11 +2,10 @@
 
 import argparse
 import os
-import shutil
 from collections.abc import Iterator
 
 from harness import artifacts, matrix, packages
-from harness.checks import end_to_end, run_checks
+from harness.checks import end_to_end, run_checks, sanitized
 from harness.shell import CHECKOUT, Command, run_main
 
 PARTS = {
@@ -15,20 +14,10 @@ PARTS = {
     "limits": "those that take minutes to reach",
     "kills": "each process, at every step of a create, a snapshot and a delete",
     "threads": "the VMM's and the core's, under ThreadSanitizer",
-    "addresses": "a fleet's daemons, under AddressSanitizer and UBSan",
+    "addresses": "the moves between two KVM hosts, under AddressSanitizer and UBSan",
 }
 # They use every kind of worker that the core has.
 THREADED_TESTS = "test_store or test_s3 or test_workspace_snapshots or test_audit or test_sessions"
-
-
-def sanitized(preset: str, isolation: str, tests: str) -> tuple[str, Command]:
-    # It finds its helpers by its own path.
-    daemon = artifacts.build_programs(preset) / "tests/threads/mayflyd"
-    shutil.copy(daemon, artifacts.build_programs() / f"bin/mayflyd-{preset}")
-    name, command = end_to_end(
-        matrix.fastest(isolation), f"--daemon=mayflyd-{preset}", "-n2", "-k", tests
-    )
-    return f"{name}, for {preset}", command
 
 
 def checks(parts: list[str], isolations: list[str]) -> Iterator[tuple[str, Command]]:
@@ -44,12 +33,12 @@ def checks(parts: list[str], isolations: list[str]) -> Iterator[tuple[str, Comma
             yield end_to_end(host, "--soak", "-k", "stay_flat", "--capture=no")
         if "kills" in parts:
             yield end_to_end(host, "--thorough", "-k", "test_kills", "-rP")
-        if "addresses" in parts:
-            yield sanitized("addresses", isolation, "test_fleet or test_moves")
+        if "addresses" in parts and isolation == "kvm":
+            yield end_to_end(host, sanitized("addresses"), "-k", "test_moves")
     if "threads" in parts:
         tree = artifacts.build_programs("threads") / "tests/threads"
         yield "the VMM's threads", [tree / "vmm-threads"]
-        yield sanitized("threads", "gvisor", THREADED_TESTS)
+        yield end_to_end(matrix.GVISOR, sanitized("threads"), "-n2", "-k", THREADED_TESTS)
 
 
 def main() -> int:

@@ -32,6 +32,21 @@ static char *folded(const struct request *request, const char *name) {
     return value ? lower_case(copy_string(value)) : NULL;
 }
 
+/* The refusal lists those that begin as it does. */
+static bool check_kind(struct request *request, const char *kind) {
+    AUTO_BUFFER struct buffer alike = {0};
+    for (const char *const *known = audit_kinds; kind && *known; known++) {
+        if (equal(kind, *known))
+            return true;
+        if (strncmp(kind, *known, strlen("ex")) == 0)
+            buffer_printf(&alike, "%s%s", alike.size ? ", " : "; there are ", *known);
+    }
+    if (kind)
+        refuse(request, INVALID_REQUEST, "\"kind\": no record is of the kind \"%.80s\"%s", kind,
+               alike.data ?: "");
+    return !kind;
+}
+
 void search_audit(struct request *request) {
     struct page page;
     if (!query_page(request, &page))
@@ -54,6 +69,6 @@ void search_audit(struct request *request) {
     if (since && !parse_time(since, &filter.since))
         refuse(request, INVALID_REQUEST,
                "\"since\" must be a time such as 2030-01-31T12:00:00Z, or a date");
-    else if (confine(request, &filter))
+    else if (check_kind(request, kind) && confine(request, &filter))
         audit_search(&filter, on_found, request);
 }

@@ -5,6 +5,7 @@
 #include "api/query.h"
 #include "api/routes.h"
 #include "base/text.h"
+#include "fleet/freshness.h"
 
 #define REVIEW_PERIOD SECOND
 
@@ -65,6 +66,13 @@ bool authenticate(struct request *request) {
     list_append(&open_requests, &request->link);
     if (!timer_is_running(&review_timer))
         timer_start(&review_timer, REVIEW_PERIOD, on_review_timer);
+    /* The host's own token goes on working, for its operator; and so does its monitoring. */
+    struct failure stale;
+    if (freshness_check(&stale) < 0 && request->token->role != ROLE_METRICS &&
+        !json_get_integer(request->token->row, "is_from_file")) {
+        refuse(request, FLEET_UNAVAILABLE, "%s", stale.text);
+        return false;
+    }
     /* Where it can be, a flood is refused before it costs anything more. */
     return json_object_size(request->token->tenants) != 1 || act_for(request, NULL);
 }

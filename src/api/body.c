@@ -74,6 +74,8 @@ static void parse(struct job *job) {
     if (dialect_of(request)->unwrap && dialect_of(request)->unwrap(&text, &reading->failure) < 0)
         return;
     request->body = body_parse(text.data, text.size, &reading->failure);
+    request->is_body_blank = request->body && json_object_size(request->body) == 0 &&
+                             !(text.size > 0 && memchr(text.data, '{', text.size));
     if (!request->body ||
         fields_check(request->route->fields, request->body, &reading->failure) < 0 ||
         !reading->wants_digest)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "api/dialect.h"
 #include "api/problem.h"
 
 static void on_drained(struct request *request) {
@@ -31,6 +32,11 @@ void conduit_write(struct conduit *conduit, const void *data, size_t size) {
 void conduit_end(struct conduit *conduit, bool is_whole) {
     agent_call_close(&conduit->call);
     stream_end(conduit->request, is_whole);
+}
+
+bool conduit_outlasts_pause(void *userdata) {
+    const struct request *request = ((struct conduit *)userdata)->request;
+    return request_is_answered(request) || dialect_of(request) != &own_dialect;
 }
 
 void conduit_fail(void *userdata, const struct failure *failure) {

@@ -15,5 +15,7 @@ void conduit_open(struct conduit *conduit, struct request *request, json_t *oper
                   const struct agent_handler *handler);
 void conduit_write(struct conduit *conduit, const void *data, size_t size);
 void conduit_end(struct conduit *conduit, bool is_whole);
+/* For a handler's `outlasts_pause`: a reply that has begun does. */
+bool conduit_outlasts_pause(void *conduit);
 /* For a handler's `failed`: sends the problem, or breaks a reply that has begun. */
 void conduit_fail(void *conduit, const struct failure *failure);

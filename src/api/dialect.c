@@ -43,8 +43,14 @@ static bool append_end(struct request *request, uint64_t sequence, const json_t 
     return true;
 }
 
+static void append_paused(struct request *request, uint64_t sequence, struct buffer *text) {
+    AUTO_JSON json_t *data = json_pack("{s:s}", "cause", pauser_names[request->session->paused_by]);
+    append_event(sequence, "paused", data, text);
+}
+
 static const struct event_format server_sent_events = {
-    "text/event-stream", append_exec_event, append_change, append_keep_alive, append_end};
+    "text/event-stream", append_exec_event, append_change,
+    append_keep_alive,   append_end,        .paused = append_paused};
 
 const struct dialect own_dialect = {"mayfly", find_bearer_token, send_problem,
                                     .events = &server_sent_events};

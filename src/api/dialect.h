@@ -19,6 +19,8 @@ struct event_format {
                 struct buffer *text);
     /* Optional: what comes before an exec's first event. */
     void (*opening)(struct request *request, struct buffer *text);
+    /* Tells of a pause. A format that cannot has its execs picked up for it after one. */
+    void (*paused)(struct request *request, uint64_t sequence, struct buffer *text);
     bool stops_with_client; /* an exec is interrupted when its client leaves */
 };
 

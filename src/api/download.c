@@ -112,7 +112,8 @@ static bool on_frame(void *userdata, const struct frame *frame) {
 }
 
 void download_from_agent(struct request *request, json_t *operation) {
-    static const struct agent_handler handler = {on_frame, conduit_fail};
+    static const struct agent_handler handler = {on_frame, conduit_fail,
+                                                 .outlasts_pause = conduit_outlasts_pause};
     struct download *download = NEW(struct download);
     download->wants_range = json_object_get(operation, "start") != NULL;
     conduit_open(&download->conduit, request, operation, &handler);

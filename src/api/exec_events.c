@@ -62,7 +62,7 @@ static json_t *exit_data(const json_t *told) {
                   (json_int_t)json_get_integer(told, "cpu_ms"));
     if (json_object_get(told, "artifacts"))
         json_object_set_new(data, "artifacts", artifacts_of(json_object_get(told, "artifacts")));
-    static const char *const notices[] = {"context_restarted", "artifacts_truncated"};
+    static const char *const notices[] = {"context_restarted", "artifacts_truncated", "not_run"};
     for (size_t i = 0; i < ARRAY_SIZE(notices); i++)
         if (json_get_bool(told, notices[i]))
             json_object_set_new(data, notices[i], json_true());
@@ -129,12 +129,13 @@ bool exec_decode(struct exec_decoder *decoder, const struct frame *frame,
 }
 
 struct exec_event exec_event_terminated(struct exec_decoder *decoder, const char *reason,
-                                        uint64_t duration) {
+                                        const char *cause, uint64_t duration) {
     AUTO_JSON json_t *killed =
         json_pack("{s:i, s:i, s:I}", "exit_code", 128 + SIGKILL, "signal", SIGKILL, "duration_ms",
                   (json_int_t)(duration / MILLISECOND));
     struct exec_event event = {FRAME_EXIT, ++decoder->sequence, exit_data(killed)};
     json_object_set_new(event.data, "terminated", json_string(reason));
+    json_object_set_new(event.data, "cause", json_string(cause));
     decoder->has_exited = true;
     return event;
 }

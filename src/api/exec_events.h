@@ -30,9 +30,9 @@ bool is_exec_id(const char *text);
 /* False if the frame is no event, or breaks a rule. */
 bool exec_decode(struct exec_decoder *decoder, const struct frame *frame,
                  struct exec_event *ret_event);
-/* The exit of an exec whose session ended under it. */
+/* The exit of an exec whose session ended under it. `cause` may be NULL. */
 struct exec_event exec_event_terminated(struct exec_decoder *decoder, const char *reason,
-                                        uint64_t duration);
+                                        const char *cause, uint64_t duration);
 
 /* Appends it as a server-sent event. */
 void exec_event_format(const struct exec_event *event, struct buffer *text);

@@ -15,6 +15,7 @@ struct relay_plan {
     json_t *operation; /* an "exec" or an "attach"; the relay takes it */
     uint64_t output_limit;
     struct key_claim *claim; /* recorded once the exec has started */
+    uint64_t seen;           /* the last event that another host has sent on this stream */
 };
 
 /* Returns the call, on which an "exec" must then be sent its input. */

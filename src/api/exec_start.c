@@ -10,6 +10,7 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "session/resume.h"
 #include "session/signs.h"
 
 #define TIMEOUT_DEFAULT_S 120
@@ -107,24 +108,45 @@ static void relay(struct request *request, struct key_claim *claim, json_t *oper
              !request_accepts(request, "text/event-stream"))
         plan.form = RELAY_REPORT;
 
+    bool is_first = equal(json_get_string(operation, "op"), "exec");
     struct agent_call *call = exec_relay(request, &plan);
     const json_t *input = json_object_get(request->body, "stdin");
-    agent_call_send(call, json_string_value(input), json_string_length(input));
-    agent_call_send_end(call);
+    if (is_first) {
+        agent_call_send(call, json_string_value(input), json_string_length(input));
+        agent_call_send_end(call);
+    }
     json_object_clear(request->body);
 }
 
-static void on_audited(void *userdata, json_t *rows, const struct failure *failure) {
-    AUTO_FREE struct pending_exec *pending = userdata;
-    const struct session *session = pending->request->session;
-    if (!failure && session_is_live(session)) {
-        relay(pending->request, pending->claim, pending->operation);
-        return;
-    }
+static void give_up(struct pending_exec *pending, json_t *problem) {
     json_decref(pending->operation);
     idempotency_release(pending->claim);
-    reply_problem(pending->request,
-                  failure ? problem_from_host(failure) : problem_session_ended(session));
+    reply_problem(pending->request, problem);
+    free(pending);
+}
+
+static void on_awake(void *userdata, const struct failure *failure) {
+    struct pending_exec *pending = userdata;
+    struct request *request = pending->request;
+    if (failure || !session_is_live(request->session)) {
+        ledger_unfollow(&request->session->ledger, json_get_string(pending->operation, "id"));
+        give_up(pending, problem_from_errand(request, failure));
+        return;
+    }
+    relay(request, pending->claim, pending->operation);
+    free(pending);
+}
+
+/* A pause may have begun while the record was written. */
+static void on_audited(void *userdata, json_t *rows, const struct failure *failure) {
+    struct pending_exec *pending = userdata;
+    struct request *request = pending->request;
+    if (failure)
+        give_up(pending, problem_from_host(failure));
+    else if (request->session->state == SESSION_PAUSED)
+        session_resume(request->session, request->token->id, on_awake, pending);
+    else
+        on_awake(pending, NULL);
 }
 
 /* Of the command or the code; or of the arguments, with a NUL between each two. */
@@ -145,16 +167,8 @@ static json_t *describe_for_audit(const struct request *request) {
                      "background", json_get_bool(body, "background"), "request_id", request->id);
 }
 
-static void start(struct request *request, struct key_claim *claim, json_t *first_result) {
-    struct session *session = request->session;
-    struct pending_exec *pending = NEW(struct pending_exec);
-    *pending =
-        (struct pending_exec){request, claim, make_operation(request, claim || first_result)};
-    /* A repeat only attaches; and the session may have ended during the wait for the key. */
-    if (first_result || !session_is_live(session)) {
-        on_audited(pending, NULL, NULL);
-        return;
-    }
+static void open_in_ledger(struct pending_exec *pending) {
+    const struct request *request = pending->request;
     const char *command = json_get_string(request->body, "command");
     const struct exec_opening opening = {
         json_get_string(pending->operation, "id"),
@@ -164,7 +178,44 @@ static void start(struct request *request, struct key_claim *claim, json_t *firs
                 : sign_in_arguments(json_object_get(request->body, "argv")),
         describe_for_audit(request),
     };
-    ledger_open(&session->ledger, &opening, on_audited, pending);
+    ledger_open(&request->session->ledger, &opening, on_audited, pending);
+}
+
+/* A repeat is on record already. It is sent no command, so a guest that lies here runs nothing. */
+static void on_looked_up(void *userdata, json_t *reply, const struct failure *failure) {
+    struct pending_exec *pending = userdata;
+    struct request *request = pending->request;
+    if (!session_is_live(request->session) || (failure && failure->error != -ENOENT)) {
+        give_up(pending, failure ? problem_from_call(request, failure, NOT_BEGUN, "")
+                                 : problem_session_ended(request->session));
+    } else if (failure) {
+        open_in_ledger(pending);
+    } else {
+        json_t *first = pending->operation;
+        pending->operation =
+            json_pack("{s:s, s:O, s:O*}", "op", "attach", "id", json_object_get(first, "id"),
+                      "max_output_bytes", json_object_get(first, "max_output_bytes"));
+        json_decref(first);
+        on_audited(pending, NULL, NULL);
+    }
+}
+
+/* Only the guest is sure to know a key: the database may have lost it with the last daemon, and a
+ * session takes none with it to another host. */
+static void start(struct request *request, struct key_claim *claim, json_t *first_result) {
+    struct session *session = request->session;
+    struct pending_exec *pending = NEW(struct pending_exec);
+    *pending =
+        (struct pending_exec){request, claim, make_operation(request, claim || first_result)};
+    if (!session_is_live(session))
+        give_up(pending, problem_session_ended(session));
+    else if (claim || first_result)
+        agent_ask(session->sandbox,
+                  json_pack("{s:s, s:O, s:i}", "op", "attach", "id",
+                            json_object_get(pending->operation, "id"), "wait_ms", 0),
+                  0, on_looked_up, pending);
+    else
+        open_in_ledger(pending);
 }
 
 /* Leaves the effective values in the body. */

@@ -2,11 +2,15 @@
 
 #include <signal.h>
 
+#include "api/e2b/adapt.h"
 #include "api/exec_events.h"
 #include "api/exec_relay.h"
+#include "api/fleet/relay.h"
 #include "api/problem.h"
 #include "api/query.h"
 #include "api/upload.h"
+#include "base/allocate.h"
+#include "base/cleanup.h"
 #include "base/text.h"
 
 #define WAIT_MAX_S 86400
@@ -43,6 +47,21 @@ void get_exec(struct request *request) {
 
 void follow_exec(struct request *request, uint64_t after) {
     attach(request, RELAY_EVENTS, "after", after);
+}
+
+void pick_up_exec(struct request *request) {
+    AUTO_FREE char *copy = copy_string(request_header(request, PICK_UP_HEADER));
+    char *rest = copy, *id = strsep(&rest, ":"), *last = strsep(&rest, ":");
+    uint64_t seen;
+    if (!rest || !is_exec_id(id) || !parse_number(last, 10, &seen) || seen > INT64_MAX) {
+        refuse(request, INVALID_REQUEST, PICK_UP_HEADER " is for the hosts of a fleet");
+        return;
+    }
+    e2b_note(request, "has_terminal", json_boolean(equal(rest, "1")));
+    exec_relay(request, &(struct relay_plan){RELAY_EVENTS,
+                                             json_pack("{s:s, s:s, s:I}", "op", "attach", "id", id,
+                                                       "after", (json_int_t)seen),
+                                             OUTPUT_BYTES_MAX, .seen = seen});
 }
 
 void get_exec_events(struct request *request) {

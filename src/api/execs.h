@@ -18,3 +18,5 @@ route_handler start_exec, list_execs, get_exec, get_exec_events, send_exec_input
 void start_exec_with(struct request *request, double usual_timeout_s, double usual_output_bytes);
 /* Streams the events of the exec that the second parameter names, past that one. */
 void follow_exec(struct request *request, uint64_t after);
+/* For another host, whose client has been reading the exec in one of E2B's formats. */
+void pick_up_exec(struct request *request);

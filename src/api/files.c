@@ -8,9 +8,9 @@
 #include "api/sessions.h"
 #include "api/transfer.h"
 #include "api/upload.h"
-#include "api/url.h"
 #include "api/watch.h"
 #include "base/allocate.h"
+#include "base/byte_range.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "mayfly/agent_protocol.h"
@@ -28,8 +28,9 @@ static const char *find_path(const struct request *request, char **ret_path) {
     const char *relative = request->parameters[1], *absolute = query_string(request, "path");
     if (absolute && *relative)
         return "give the path either after /files/ or as ?path=, not both";
-    if (absolute && absolute[0] != '/')
-        return "\"path\" must be absolute; a path after /files/ is relative to " WORKSPACE;
+    if (absolute && absolute[0] != '/' && !is_in_home(absolute))
+        return "\"path\" must be absolute, or begin with ~/; a path after /files/ is relative "
+               "to " WORKSPACE;
     if (relative[0] == '/' || has_segment(relative, ".."))
         return "the path leaves " WORKSPACE "; use ?path= with an absolute path";
 

@@ -5,7 +5,7 @@
 #include "api/problem.h"
 #include "api/session_plan.h"
 #include "base/text.h"
-#include "session/resume.h"
+#include "session/stored_copy.h"
 #include "snapshot/stored.h"
 
 static void copy_missing(json_t *to, const json_t *from, const char *const *names) {
@@ -95,18 +95,20 @@ static json_t *plan_from_full(json_t *wanted, const json_t *header, struct sessi
     json_object_del(wanted, "image");
     copy_missing(wanted, old, (const char *const[]){"image", "size", "user", "cwd", NULL});
     copy_missing(member_object(wanted, "limits"), json_object_get(old, "limits"), machine_limits);
-    snprintf(plan->authority.text, sizeof plan->authority.text, "%s",
-             json_get_string(header, "authority") ?: "");
-    plan->has_link = json_get_bool(header, "has_link");
     plan->needs = json_object_get(header, "needs");
-    return plan_revival(wanted, old, plan);
+    json_t *problem = plan_revival(wanted, old, plan);
+    plan->network = problem ? NULL : json_incref((json_t *)header);
+    return problem;
 }
 
 static json_t *plan_from_workspace(json_t *wanted, const json_t *old, struct session_plan *plan) {
     if (!json_object_get(wanted, "size"))
         copy_missing(member_object(wanted, "limits"), json_object_get(old, "limits"),
                      (const char *const[]){"disk_bytes", NULL});
-    copy_missing(wanted, old, (const char *const[]){"image", "size", NULL});
+    /* Another image may lack that user. */
+    if (!json_object_get(wanted, "image"))
+        copy_missing(wanted, old, (const char *const[]){"user", NULL});
+    copy_missing(wanted, old, (const char *const[]){"image", "size", "cwd", NULL});
     return session_plan_make(wanted, plan);
 }
 
@@ -145,11 +147,11 @@ json_t *plan_from_parent(const struct session *parent, json_t *body, struct sess
     AUTO_JSON json_t *wanted = json_deep_copy(body);
     copy_missing(wanted, parent->settings, inherited);
     json_object_set_new(wanted, "secrets", secrets_of(parent));
-    plan->authority = parent->network.authority;
-    plan->has_link = parent->network.has_link;
     plan->needs = parent->needs;
     json_t *problem = plan_revival(wanted, parent->settings, plan);
-    if (!problem)
-        json_object_set_new(plan->settings, "parent", json_string(parent->id));
-    return problem;
+    if (problem)
+        return problem;
+    plan->network = network_describe(parent);
+    json_object_set_new(plan->settings, "parent", json_string(parent->id));
+    return NULL;
 }

@@ -28,6 +28,7 @@ const struct field secret_fields[] = {
     {"file", FIELD_STRING, 1, NAME_MAX},
     {"hosts", FIELD_LIST, 0, SECRET_RULES_BYTES_MAX},
     {"header", FIELD_STRING, 1, SECRET_NAME_MAX},
+    {"query", FIELD_STRING, 1, SECRET_NAME_MAX},
     {"methods", FIELD_LIST, 1, KIB},
     {"paths", FIELD_LIST, 1, SECRET_RULES_BYTES_MAX},
     {"inject", FIELD_BOOLEAN},

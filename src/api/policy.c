@@ -102,12 +102,17 @@ json_t *policy_apply(const struct tenant *tenant, const struct bounded *bounded,
     json_t *given = json_object_get(wanted, bounded->name);
     double value = given ? json_number_value(given)
                          : fmin(bounded->usual ?: INFINITY, fmin(host_most, tenant_most));
-    if (value > tenant_most)
-        return problem_new(FORBIDDEN, "\"%s\" may be at most %.15g for the tenant %s",
-                           bounded->path, tenant_most, tenant->name);
-    if (value > host_most)
-        return problem_new(INVALID_REQUEST, "\"%s\" may be at most %.15g on this host",
-                           bounded->path, host_most);
+    if (value > fmin(tenant_most, host_most)) {
+        json_t *problem =
+            value > tenant_most
+                ? problem_new(FORBIDDEN, "\"%s\" may be at most %.15g for the tenant %s",
+                              bounded->path, tenant_most, tenant->name)
+                : problem_new(INVALID_REQUEST, "\"%s\" may be at most %.15g on this host",
+                              bounded->path, host_most);
+        json_object_update_new(problem, json_pack("{s:s, s:o}", "field", bounded->path, "most",
+                                                  number_of(fmin(tenant_most, host_most))));
+        return problem;
+    }
     if (given || isfinite(value))
         json_object_set_new(effective, bounded->name,
                             given ? json_incref(given) : number_of(value));

@@ -44,6 +44,7 @@ static const struct {
     [STORE_UNAVAILABLE] = {503, "store-unavailable", "Store unavailable"},
     [FLEET_UNAVAILABLE] = {503, "fleet-unavailable", "Fleet unavailable"},
     [HOST_UNRESPONSIVE] = {502, "host-unresponsive", "Host unresponsive"},
+    [INTERRUPTED] = {409, "interrupted", "Interrupted"},
 };
 
 json_t *problem_new(enum problem problem, const char *detail, ...) {
@@ -57,9 +58,10 @@ json_t *problem_new(enum problem problem, const char *detail, ...) {
                      json_repaired_string(text));
 }
 
-json_t *problem_ended_for(const char *reason) {
-    json_t *problem =
-        problem_new(SESSION_ENDED, "the session has ended (%s); create another", reason);
+json_t *problem_ended_for(const char *reason, const char *cause) {
+    json_t *problem = problem_new(SESSION_ENDED, "the session has ended (%s%s%s); create another",
+                                  reason, cause ? ": " : "", cause ?: "");
+    json_object_set_new(problem, "cause", json_string(cause));
     json_object_set_new(problem, "reason", json_string(reason));
     return problem;
 }
@@ -68,7 +70,7 @@ json_t *problem_session_ended(const struct session *session) {
     return session->travel.has_left
                ? problem_new(FLEET_UNAVAILABLE,
                              "the session has just moved to another host; ask again")
-               : problem_ended_for(end_reason_names[session->reason]);
+               : problem_ended_for(end_reason_names[session->reason], session_end_cause(session));
 }
 
 json_t *problem_from_host(const struct failure *failure) {
@@ -101,6 +103,7 @@ static enum problem problem_for(int error) {
     case ETXTBSY:
     case ENOMEM:
     case ESHUTDOWN:
+    case ECANCELED:
         return INVALID_STATE;
     case EFBIG:
         return TOO_LARGE;
@@ -119,11 +122,43 @@ static enum problem problem_for(int error) {
     }
 }
 
-/* Whether the session has ended is the host's knowledge, whatever error the guest claims. */
+static json_t *problem_interrupted(const struct session *session, enum progress progress,
+                                   const char *advice) {
+    static const char *const moments[] = {
+        [NOT_BEGUN] = "before the request took effect",
+        [BEGUN] = "after the request had begun",
+        [PERHAPS_BEGUN] = "before the guest had answered, so the request may have begun",
+    };
+    bool is_paused = session->state == SESSION_PAUSED;
+    json_t *problem = problem_new(
+        INTERRUPTED, "%s %s; %s", is_paused ? "the session was paused" : "the daemon stopped",
+        moments[progress], progress == NOT_BEGUN ? "send it again" : advice);
+    json_object_update_new(
+        problem,
+        json_pack("{s:o, s:s, s:b}", "began",
+                  progress == PERHAPS_BEGUN ? json_null() : json_boolean(progress == BEGUN),
+                  "cause", is_paused ? pauser_names[session->paused_by] : "restart", "stored",
+                  is_paused && (session->pause_stores || !session->sandbox)));
+    return problem;
+}
+
+/* Whether the session has ended or is paused is the host's knowledge, whatever the guest claims. */
+json_t *problem_from_call(const struct request *request, const struct failure *failure,
+                          enum progress progress, const char *advice) {
+    const struct session *session = request->session;
+    int error = failure->error;
+    if (!session_is_live(session))
+        return problem_session_ended(session);
+    if ((!session->sandbox || session->sandbox->takes_no_calls) &&
+        (error == -EINTR || error == -ECANCELED || error == -ESHUTDOWN))
+        return problem_interrupted(session, error == -ECANCELED ? NOT_BEGUN : progress, advice);
+    return problem_new(problem_for(-error), "%s", failure->text);
+}
+
 json_t *problem_from_guest(const struct request *request, const struct failure *failure) {
-    return session_is_live(request->session)
-               ? problem_new(problem_for(-failure->error), "%s", failure->text)
-               : problem_session_ended(request->session);
+    bool only_reads = equal(request->method, "GET") || equal(request->method, "HEAD");
+    return problem_from_call(request, failure, only_reads ? NOT_BEGUN : PERHAPS_BEGUN,
+                             "look at its effect before you send it again");
 }
 
 json_t *problem_from_store(const struct failure *failure) {

@@ -29,6 +29,14 @@ enum problem {
     STORE_UNAVAILABLE,
     FLEET_UNAVAILABLE,
     HOST_UNRESPONSIVE,
+    INTERRUPTED,
+};
+
+/* Whether a request that was interrupted had reached the guest. */
+enum progress {
+    NOT_BEGUN,
+    BEGUN,
+    PERHAPS_BEGUN,
 };
 
 /* `detail` says what to change. */
@@ -37,12 +45,15 @@ json_t *problem_new(enum problem problem, const char *detail, ...) PRINTF_LIKE(2
 /* For a failure on the host, or of a call to the request's session. */
 json_t *problem_from_host(const struct failure *failure);
 json_t *problem_from_guest(const struct request *request, const struct failure *failure);
+/* The same, from a caller that knows more. `advice` says how to go on, unless it has not begun. */
+json_t *problem_from_call(const struct request *request, const struct failure *failure,
+                          enum progress progress, const char *advice);
 json_t *problem_from_store(const struct failure *failure);
 /* For a failure of a pause, a resume, a snapshot or a fork. That may be NULL if the session has
  * ended. */
 json_t *problem_from_errand(const struct request *request, const struct failure *failure);
 json_t *problem_session_ended(const struct session *session);
-json_t *problem_ended_for(const char *reason);
+json_t *problem_ended_for(const char *reason, const char *cause);
 bool problem_is(const json_t *problem, enum problem kind);
 
 /* Counts it, for the metrics and the audit. `tenant`, which may be NULL, can read the record. */

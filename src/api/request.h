@@ -32,6 +32,7 @@ struct request {
     char *parameters[ROUTE_PARAMETERS_MAX]; /* from the path, decoded */
     json_t *query;                          /* each name's values, decoded, in an array */
     json_t *body;
+    bool is_body_blank;        /* and so read as {} */
     struct digest body_digest; /* of its canonical form, if it has an Idempotency-Key */
     json_t *notes;             /* what a dialect must remember for its reply */
     struct session *session;

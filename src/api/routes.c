@@ -13,6 +13,7 @@
 #include "api/fleet/gather.h"
 #include "api/fleet/hosts.h"
 #include "api/fleet/peer.h"
+#include "api/fleet/relay.h"
 #include "api/fleet/routing.h"
 #include "api/host.h"
 #include "api/images.h"
@@ -140,12 +141,20 @@ static const struct route *const tables[] = {routes, e2b_routes};
     for (size_t table = 0; table < ARRAY_SIZE(tables); table++) \
         for (const struct route *(each) = tables[table]; (each)->method; (each)++)
 
+static void handle(struct request *request) {
+    const struct event_format *events = dialect_of(request)->events;
+    if (events && !events->paused && request_header(request, PICK_UP_HEADER))
+        pick_up_exec(request);
+    else
+        request->route->handle(request);
+}
+
 static void on_resumed(void *userdata, const struct failure *failure) {
     struct request *request = userdata;
     if (failure || !session_is_live(request->session))
         reply_problem(request, problem_from_errand(request, failure));
     else
-        request->route->handle(request);
+        handle(request);
 }
 
 static void on_session(void *userdata, struct session *session, const struct failure *failure) {
@@ -173,8 +182,12 @@ static void on_session(void *userdata, struct session *session, const struct fai
         return;
     if (request->route->session >= LIVE_SESSION && !session_is_live(session))
         reply_problem(request, problem_session_ended(session));
+    else if (request->route->session >= LIVE_SESSION && session->state == SESSION_PAUSED &&
+             session->sandbox && session->sandbox->starved_since)
+        refuse(request, STORE_UNAVAILABLE,
+               "the session is paused until the store gives the rest of its memory");
     else if (request->route->session != AWAKE_SESSION || session->state != SESSION_PAUSED)
-        request->route->handle(request);
+        handle(request);
     else if (spend_audit(request))
         session_resume(session, request->token->id, on_resumed, request);
 }
@@ -227,10 +240,19 @@ static const struct route *find_route(const char *method, const char *path,
     return NULL;
 }
 
+static bool is_form(const struct request *request) {
+    static const char form[] = "multipart/form-data";
+    return strncasecmp(request_header(request, "Content-Type") ?: "", form, strlen(form)) == 0;
+}
+
 static void serve_here(struct request *request) {
     static const struct request_hooks without_body = {.body_end = find_session};
     request_hold(request, request->route->streams_body);
-    if (request->route->streams_body)
+    if (request->route->streams_body && !request->route->dialect && is_form(request))
+        refuse(request, INVALID_REQUEST,
+               "the body must be the bytes themselves, not a form; with curl, use -T FILE or "
+               "--data-binary @FILE in place of -F");
+    else if (request->route->streams_body)
         find_session(request);
     else if (request->route->fields)
         body_read_json(request, find_session);

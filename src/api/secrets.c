@@ -75,6 +75,12 @@ void put_secret(struct request *request) {
     const struct tenant *tenant = choose_tenant(request, request->parameters[0]);
     if (!tenant || !spend_audit(request))
         return;
+    /* A new value is no reason to let it go to more places, or in another way. */
+    static const char *const rules[] = {"header", "query", "inject", "methods", "paths"};
+    for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
+        if (!json_object_get(request->body, rules[i]))
+            json_object_set(request->body, rules[i],
+                            json_object_get(json_object_get(tenant->secrets, name), rules[i]));
     json_t *problem = check_secret_name(name) ?: check_source(request) ?: make_secret_plain(name, request->body);
     if (!problem && !json_object_get(tenant->secrets, name) &&
         json_object_size(tenant->secrets) >= TENANT_SECRETS_MAX)

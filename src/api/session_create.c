@@ -81,6 +81,24 @@ static void plan_and_create(void *userdata, const struct failure *failure) {
     }
 }
 
+static void open_snapshot(struct pending_create *pending, const char *id) {
+    pending->source =
+        stored_open(pending->request->tenant->name, SNAPSHOTS_FOLDER, id, plan_and_create, pending);
+}
+
+static void on_named(void *userdata, json_t *rows, const struct failure *failure) {
+    struct pending_create *pending = userdata;
+    const struct request *request = pending->request;
+    const char *id = json_get_string(json_array_get(rows, 0), "id");
+    struct failure unknown;
+    fail(&unknown, -ENOENT, "\"snapshot\": the tenant %s has no \"%.80s\"", request->tenant->name,
+         json_get_string(request->body, "snapshot"));
+    if (id)
+        open_snapshot(pending, id);
+    else
+        plan_and_create(pending, failure ?: &unknown);
+}
+
 static void create(struct request *request, struct key_claim *claim, json_t *first_result) {
     if (first_result) {
         reply_created(request, json_incref(first_result));
@@ -94,15 +112,12 @@ static void create(struct request *request, struct key_claim *claim, json_t *fir
             ?: json_object_get(json_object_get(request->tenant->policy, "defaults"), "snapshot"));
     const char *given = json_get_string(request->body, "snapshot");
     AUTO_FREE char *id = lower_case(copy_string(given ?: ""));
-    struct failure unknown;
-    fail(&unknown, -ENOENT, "\"snapshot\": the tenant %s has no \"%.80s\"", request->tenant->name,
-         id);
-    if (after_prefix(id, SNAPSHOT_ID_PREFIX) && strlen(id) < SNAPSHOT_ID_CAPACITY &&
-        has_only(id, LOWER_CASE_AND_DIGITS "_"))
-        pending->source =
-            stored_open(request->tenant->name, SNAPSHOTS_FOLDER, id, plan_and_create, pending);
+    if (!given)
+        plan_and_create(pending, NULL);
+    else if (snapshot_is_id(id))
+        open_snapshot(pending, id);
     else
-        plan_and_create(pending, given ? &unknown : NULL);
+        index_find_named(request->tenant->name, given, on_named, pending);
 }
 
 void create_session(struct request *request) {

@@ -81,8 +81,9 @@ static json_t *plain_settings(json_t *wanted, const struct tenant *tenant,
     const char *cwd = json_get_string(wanted, "cwd");
     if (cwd)
         json_object_set_new(settings, "cwd",
-                            cwd[0] == '/' ? json_string(cwd)
-                                          : json_sprintf("%s/%s", image->cwd, cwd));
+                            cwd[0] == '/' || is_in_home(cwd)
+                                ? json_string(cwd)
+                                : json_sprintf("%s/%s", image->cwd, cwd));
 
     /* The names alone: the values are in the guest. */
     const char *name;

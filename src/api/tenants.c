@@ -1,5 +1,7 @@
 #include "api/tenants.h"
 
+#include <strings.h>
+
 #include "api/exec_events.h"
 #include "api/fleet/usage.h"
 #include "api/network_plan.h"
@@ -74,6 +76,7 @@ const struct field tenant_fields[] = {
     {"stored_bytes", FIELD_SHOWN},
     {"flagged", FIELD_SHOWN},
     {"flag", FIELD_SHOWN},
+    {"dropped", FIELD_SHOWN},
     {0},
 };
 
@@ -151,8 +154,11 @@ static void reply_tenant(struct request *request, unsigned status, const struct 
     const struct tenant *tenant = failure ? NULL : find_or_refuse(request);
     if (failure)
         reply_problem(request, problem_from_host(failure));
-    else if (tenant)
-        reply_json(request, status, describe(request, tenant));
+    if (!tenant)
+        return;
+    json_t *description = describe(request, tenant);
+    json_object_update(description, request->notes);
+    reply_json(request, status, description);
 }
 
 static void reply_counted(struct request *request) {
@@ -177,7 +183,86 @@ static void on_replaced(void *request, json_t *rows, const struct failure *failu
         get_tenant(request);
 }
 
-/* An image that this host lacks is no error: it may be on its way. */
+static bool names_image(const char *name, const struct image *image) {
+    return strcasecmp(name, image->name) == 0 || strcasecmp(name, image->reference) == 0;
+}
+
+/* An entry that the policy had already may be of an image that has since been deleted. */
+static json_t *check_images(const json_t *policy, const struct tenant *old) {
+    const json_t *images = json_object_get(policy, "images");
+    const char *usual = json_get_string(json_object_get(policy, "defaults"), "image");
+    for (size_t i = 0; i < json_array_size(images); i++) {
+        const char *name = json_string_value(json_array_get(images, i));
+        bool is_known = old && json_lists(json_object_get(old->policy, "images"), name);
+        for (size_t j = 0; image_at(j); j++)
+            is_known |= names_image(name, image_at(j));
+        if (!is_known)
+            return problem_new(INVALID_REQUEST,
+                               "\"images\": \"%.80s\" matches no image; import it first", name);
+    }
+    for (size_t i = 0; usual && image_at(i); i++) {
+        const struct image *image = image_at(i);
+        bool is_owned = json_object_get(image->manifest, "tenant") != NULL;
+        if (names_image(usual, image) &&
+            (is_owned ? old && json_get_integer(image->manifest, "tenant_number") == old->number
+                      : !images || json_lists(images, image->name) ||
+                            json_lists(images, image->reference)))
+            return NULL;
+    }
+    return usual ? problem_new(INVALID_REQUEST, "\"defaults.image\": \"%.80s\" matches no image%s",
+                               usual, images ? " in \"images\"" : "")
+                 : NULL;
+}
+
+/* Or every create that relies on them would be refused. */
+static json_t *check_defaults(const char *name, json_t *policy) {
+    const json_t *defaults = json_object_get(policy, "defaults");
+    struct tenant planned = {.policy = policy};
+    snprintf(planned.name, sizeof planned.name, "%s", name);
+    const struct size *size;
+    AUTO_JSON json_t *unused = json_object();
+    if (!defaults)
+        return NULL;
+    AUTO_JSON json_t *problem =
+        policy_find_size(&planned, json_get_string(defaults, "size"), &size)
+            ?: policy_apply_timeout(&planned, 0, defaults, unused)
+            ?: policy_apply_idle_timeout(&planned, defaults, unused)
+            ?: policy_apply_limits(&planned, size, json_object_get(defaults, "limits"), unused);
+    return problem ? problem_new(INVALID_REQUEST, "in \"defaults\", %s",
+                                 json_get_string(problem, "detail"))
+                   : NULL;
+}
+
+/* Adds the path of each setting that `old` has and `new` lacks. The fields bound the depth. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static void list_dropped(json_t *paths, const char *prefix, json_t *old, const json_t *new) {
+    const char *name;
+    json_t *value;
+    json_object_foreach (old, name, value) {
+        AUTO_FREE char *path = format_string("%s%s.", prefix, name);
+        if (json_object_get(new, name))
+            list_dropped(paths, path, value, json_object_get(new, name));
+        else
+            json_array_append_new(paths, json_stringn(path, strlen(path) - 1));
+    }
+}
+
+/* A PUT replaces the whole policy, so what a slip would cost is refused, or else named. */
+static json_t *check_replacement(struct request *request, const struct tenant *old) {
+    AUTO_JSON json_t *dropped = json_array();
+    if (old)
+        list_dropped(dropped, "", old->policy, request->body);
+    if (json_array_size(dropped) == 0)
+        return NULL;
+    if (request->is_body_blank)
+        return problem_new(INVALID_REQUEST,
+                           "the tenant %s has a policy, and this request has none; to reset it to "
+                           "the defaults, send {}",
+                           old->name);
+    request->notes = json_pack("{s:O}", "dropped", dropped);
+    return NULL;
+}
+
 static json_t *check_policy(json_t *policy) {
     AUTO_FREE char *tier = lower_case(copy_string(json_get_string(policy, "tier") ?: ""));
     if (!has_only(tier, LOWER_CASE_AND_DIGITS "-"))
@@ -206,7 +291,8 @@ static json_t *check_policy(json_t *policy) {
 void put_tenant(struct request *request) {
     const char *name = lower_case(request->parameters[0]);
     json_t *problem = tenant_name_is_valid(name)
-                          ? check_policy(request->body)
+                          ? check_policy(request->body) ?: check_images(request->body, tenant_find(name))
+ ?: check_defaults(name, request->body) ?: check_replacement(request, tenant_find(name))
                           : problem_new(INVALID_REQUEST,
                                         "a tenant's name is up to %d letters, digits and \"-_.\", "
                                         "and begins with a letter or a digit",

@@ -1,9 +1,11 @@
 #include "api/upload.h"
 
+#include "api/dialect.h"
 #include "api/problem.h"
 #include "api/transfer.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "isolation/agent_call.h"
 
 #define BACKLOG_MAX (256 * KIB)
@@ -12,7 +14,7 @@ struct upload {
     struct request *request;
     struct agent_call *call;
     unsigned status;
-    bool is_accepted, is_sent;
+    bool is_input, is_accepted, is_sent;
 };
 
 static bool on_frame(void *userdata, const struct frame *frame) {
@@ -34,7 +36,18 @@ static bool on_frame(void *userdata, const struct frame *frame) {
 static void on_failed(void *userdata, const struct failure *failure) {
     struct upload *upload = userdata;
     upload->call = NULL;
-    reply_problem(upload->request, problem_from_guest(upload->request, failure));
+    /* A file takes its place only once it is whole. */
+    enum progress progress = upload->is_input && upload->is_accepted ? BEGUN
+                             : upload->is_sent                       ? PERHAPS_BEGUN
+                                                                     : NOT_BEGUN;
+    reply_problem(upload->request,
+                  problem_from_call(upload->request, failure, progress,
+                                    upload->is_input ? "the command may have had a part of it"
+                                                     : "it is safe to send it again"));
+}
+
+static bool outlasts_pause(void *userdata) {
+    return dialect_of(((struct upload *)userdata)->request) != &own_dialect;
 }
 
 static void on_drained(void *userdata) {
@@ -64,11 +77,12 @@ static void on_closed(struct request *request) {
 }
 
 void upload_to_agent(struct request *request, json_t *operation, unsigned status) {
-    static const struct agent_handler handler = {on_frame, on_failed, on_drained};
+    static const struct agent_handler handler = {on_frame, on_failed, on_drained, outlasts_pause};
     static const struct request_hooks hooks = {on_body, on_body_end, .closed = on_closed};
     struct upload *upload = NEW(struct upload);
-    *upload = (struct upload){
-        request, agent_call_open(request->session->sandbox, operation, &handler, upload), status};
+    *upload = (struct upload){request, .status = status,
+                              .is_input = equal(json_get_string(operation, "op"), "input")};
+    upload->call = agent_call_open(request->session->sandbox, operation, &handler, upload);
     request_hook(request, &hooks, upload);
 }
 

@@ -18,11 +18,3 @@ bool url_match(const char *pattern, const char *path, struct url_match *ret_matc
 
 /* Decodes %XX into a string to free. Returns NULL, or what is wrong with the text. */
 const char *url_decode(const char *text, size_t size, char **ret_decoded);
-
-struct byte_range {
-    int64_t start; /* if negative, counted from the end */
-    int64_t end;   /* past the last byte */
-};
-
-/* RFC 9110, section 14.1.2. False for all but one well-formed range: the whole file is sent. */
-bool parse_range(const char *header, struct byte_range *ret_range);

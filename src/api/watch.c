@@ -58,6 +58,7 @@ static void on_failed(void *userdata, const struct failure *failure) {
 }
 
 void watch_through_agent(struct request *request, json_t *operation) {
-    static const struct agent_handler handler = {on_frame, on_failed};
+    static const struct agent_handler handler = {on_frame, on_failed,
+                                                 .outlasts_pause = conduit_outlasts_pause};
     conduit_open(&NEW(struct watching)->conduit, request, operation, &handler);
 }

@@ -19,7 +19,8 @@ static const char *const blocked_ipv4[] = {
     "172.16.0.0/12",    /* private */
     "192.0.0.0/24",     /* protocol assignments, and Oracle's metadata */
     "192.168.0.0/16",   /* private */
-    "198.18.0.0/15",    /* benchmarking, and the addresses that a gateway makes up */
+    "198.18.0.0/15",    /* benchmarking */
+    "22.0.0.0/8",       /* the addresses that a gateway makes up */
     "224.0.0.0/3",      /* multicast, reserved and broadcast */
 };
 /* Teredo and 6to4 carry an IPv4 address within them. */

@@ -120,9 +120,17 @@ struct removal {
     } levels[REMOVAL_DEPTH_MAX];
     size_t depth;
     bool has_lifted;
+    struct buffer culprit; /* the first path that stayed */
 };
 
+/* One's own read-only folder is opened up, since it is about to go. */
 static DIR *open_folder(int parent, const char *name) {
+    struct stat status;
+    bool is_closed = fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+                     S_ISDIR(status.st_mode) && (status.st_mode & S_IRWXU) != S_IRWXU &&
+                     status.st_uid == geteuid() && geteuid() != 0;
+    if (is_closed && fchmodat(parent, name, status.st_mode | S_IRWXU, 0) < 0)
+        return NULL;
     int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? NULL : fdopendir(fd);
 }
@@ -162,11 +170,17 @@ static int empty_folder(struct removal *removal) {
                            ? remove_or_enter(removal, entry->d_name)
                            : unlinkat(dirfd(removal->levels[removal->depth].folder),
                                       removal->levels[removal->depth + 1].name, AT_REMOVEDIR) == 0;
-        result = result ?: is_done ? 0 : -errno;
+        if (is_done || result < 0)
+            continue;
+        result = -errno;
+        for (size_t i = 1; i <= removal->depth + !entry; i++)
+            buffer_printf(&removal->culprit, "/%s", removal->levels[i].name);
+        if (entry)
+            buffer_printf(&removal->culprit, "/%s", entry->d_name);
     }
 }
 
-int remove_tree(const char *path) {
+int remove_tree_or_name(const char *path, char **ret_culprit) {
     if (unlink(path) == 0)
         return 0;
     AUTO_CLOSEDIR DIR *top = errno == EISDIR ? open_folder(AT_FDCWD, path) : NULL;
@@ -177,10 +191,18 @@ int remove_tree(const char *path) {
     int result;
     do {
         removal->has_lifted = false;
+        buffer_free(&removal->culprit);
         rewinddir(top);
         result = empty_folder(removal);
     } while (removal->has_lifted);
+    if (result < 0 && ret_culprit)
+        *ret_culprit = format_string("%s%s", path, removal->culprit.data);
+    buffer_free(&removal->culprit);
     return result ?: rmdir(path) < 0 ? -errno : 0;
+}
+
+int remove_tree(const char *path) {
+    return remove_tree_or_name(path, NULL);
 }
 
 void close_from(int first) {

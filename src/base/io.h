@@ -29,6 +29,8 @@ int replace_file(const char *path, const void *data, size_t size, mode_t mode);
 int make_parents(const char *path);
 /* Removes a file, or a folder with all that is in it. Follows no link, and takes any depth. */
 int remove_tree(const char *path);
+/* The same. If something within it stays, this gives that path, to free. */
+int remove_tree_or_name(const char *path, char **ret_culprit);
 
 /* Every descriptor from this one up. */
 void close_from(int first);

@@ -19,6 +19,11 @@ static inline bool has_only(const char *text, const char *characters) {
 /* What follows `prefix` in `text`, or NULL if `text` begins otherwise. */
 const char *after_prefix(const char *text, const char *prefix);
 
+/* Whether the path, which may be NULL, is "~" or begins with "~/". */
+static inline bool is_in_home(const char *path) {
+    return path && path[0] == '~' && (path[1] == '\0' || path[1] == '/');
+}
+
 /* In place. Returns `text`. */
 char *lower_case(char *text);
 

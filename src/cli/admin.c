@@ -1,9 +1,15 @@
+#include <poll.h>
+#include <sys/ioctl.h>
+
 #include "base/io.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/calls.h"
 #include "cli/commands.h"
+#include "cli/table.h"
 
 #define SECRET_INPUT_MAX MIB
+#define INPUT_PATIENCE_MS 2000
 
 static int list_tenants(struct invocation *invocation, struct failure *failure) {
     return list_and_print(invocation, "/v1/tenants",
@@ -14,11 +20,31 @@ static int show_tenant(struct invocation *invocation, struct failure *failure) {
     return call_and_print(invocation, "GET", "/v1/tenants/*", NULL, failure);
 }
 
+/* A terminal has none yet, and a pipe that stays silent may be one that nobody ever writes. */
+static bool has_input(void) {
+    int waiting = 0;
+    return !isatty(STDIN_FILENO) &&
+           poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, INPUT_PATIENCE_MS) > 0 &&
+           ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0;
+}
+
+/* With no file it sends no body, which can make a tenant and never resets one. */
 static int put_tenant(struct invocation *invocation, struct failure *failure) {
     const char *path = invocation->arguments[1];
-    AUTO_JSON json_t *policy = path ? read_json_file(path, failure) : json_object();
-    return policy ? call_and_print(invocation, "PUT", "/v1/tenants/*", policy, failure)
-                  : failure->error;
+    AUTO_JSON json_t *policy = path ? read_json_file(path, failure) : NULL, *tenant = NULL;
+    if (!path && has_input())
+        return fail(failure, -EINVAL,
+                    "to take the policy from standard input, end the command with -");
+    if ((path && !policy) ||
+        call_with_arguments(invocation, (struct api_call){"PUT", "/v1/tenants/*", .json = policy},
+                            &tenant, failure) < 0)
+        return failure->error;
+    const json_t *dropped = json_object_get(tenant, "dropped");
+    for (size_t i = 0; i < json_array_size(dropped); i++)
+        log_warning("the new policy lacks %s, which is back at its default",
+                    json_string_value(json_array_get(dropped, i)));
+    print_json(tenant, invocation->wants_json);
+    return 0;
 }
 
 static int delete_tenant(struct invocation *invocation, struct failure *failure) {
@@ -102,6 +128,7 @@ static int put_secret(struct invocation *invocation, struct failure *failure) {
         "hosts", json_incref(json_object_get(options, "host")) ?: json_array(), "header",
         option_of(invocation, "header"), "methods", json_object_get(options, "method"), "paths",
         json_object_get(options, "path"));
+    json_object_set_new(body, "query", json_string(option_of(invocation, "query")));
     if (option_of(invocation, "inject"))
         json_object_set_new(body, "inject", json_true());
     return result < 0 || !body
@@ -137,6 +164,7 @@ static const struct flag token_flags[] = {
 static const struct flag secret_flags[] = {
     {"host", "HOST", "Where it may be sent; may be repeated."},
     {"header", "NAME", "The header that may carry it; Authorization."},
+    {"query", "NAME", "The parameter that may carry it; any with a name like key or token."},
     {"method", "METHOD", "Only with this method; may be repeated."},
     {"path", "PATH", "Only to this path and below; may be repeated."},
     {"inject", NULL, "Set the header on each such request, placeholder or not."},

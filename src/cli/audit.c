@@ -6,7 +6,33 @@
 #include "cli/commands.h"
 #include "cli/table.h"
 
+/* One that has been deleted still has records, and a new one may have none yet. */
+static int require_known(struct invocation *invocation, const char *option, const char *route,
+                         struct failure *failure) {
+    const char *name = option_of(invocation, option);
+    if (!name)
+        return 0;
+    AUTO_BUFFER struct buffer search = {0}, own = {0};
+    AUTO_JSON json_t *page = NULL;
+    buffer_printf(&search, "/v1/audit?limit=1");
+    options_to_query(invocation, equal(option, "tenant") ? "tenant" : "tenant session", &search);
+    buffer_printf(&own, "%s/", route);
+    append_escaped(&own, *name ? name : "-");
+    if (client_call(&invocation->client, &(struct api_call){"GET", search.data}, &page, failure) <
+        0)
+        return failure->error;
+    if (json_array_size(json_object_get(page, "items")) > 0 ||
+        client_call(&invocation->client, &(struct api_call){"GET", own.data}, NULL, failure) == 0 ||
+        invocation->client.status != 404)
+        return 0;
+    return fail(failure, -ENOENT, "--%s: there is no %s \"%.80s\", and no record of one", option,
+                option, name);
+}
+
 static int search(struct invocation *invocation, struct failure *failure) {
+    if (require_known(invocation, "tenant", "/v1/tenants", failure) < 0 ||
+        require_known(invocation, "session", "/v1/sessions", failure) < 0)
+        return failure->error;
     AUTO_BUFFER struct buffer path = {0};
     buffer_printf(&path, "/v1/audit");
     options_to_query(invocation, "session tenant destination kind since", &path);

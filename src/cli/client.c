@@ -12,6 +12,8 @@
 
 #define CONNECT_TIMEOUT_S 30L
 #define PAGE_ITEMS 1000
+#define TRIES_MAX 5
+#define PROBLEM_PREFIX "urn:mayfly:problem/"
 
 struct transfer {
     CURL *curl;
@@ -54,6 +56,7 @@ void client_close(struct client *client) {
     free(client->url);
     free(client->authorization);
     free(client->host_header);
+    json_decref(client->problem);
 }
 
 static long status_of(CURL *curl) {
@@ -144,8 +147,8 @@ static CURLcode perform(const struct client *client, struct transfer *transfer) 
     return code;
 }
 
-int client_call(struct client *client, const struct api_call *call, json_t **ret_reply,
-                struct failure *failure) {
+static int call_once(struct client *client, const struct api_call *call, json_t **ret_reply,
+                     struct failure *failure) {
     struct transfer transfer = {client->curl, call};
     CURLcode code = perform(client, &transfer);
     AUTO_JSON json_t *reply =
@@ -153,6 +156,8 @@ int client_call(struct client *client, const struct api_call *call, json_t **ret
     buffer_free(&transfer.reply);
 
     long status = client->status = status_of(client->curl);
+    json_decref(client->problem);
+    client->problem = status >= 300 ? json_incref(reply) : NULL;
     if (code == CURLE_ABORTED_BY_CALLBACK)
         return fail(failure, -ECANCELED, "the call was given up");
     if (code == CURLE_PARTIAL_FILE)
@@ -167,6 +172,42 @@ int client_call(struct client *client, const struct api_call *call, json_t **ret
     if (ret_reply)
         *ret_reply = json_incref(reply);
     return 0;
+}
+
+bool problem_has_slug(const json_t *problem, const char *slug) {
+    return equal(after_prefix(json_get_string(problem, "type") ?: "", PROBLEM_PREFIX), slug);
+}
+
+bool client_may_repeat(struct client *client, unsigned tries) {
+    if (tries >= TRIES_MAX || !problem_has_slug(client->problem, "interrupted") ||
+        !json_is_false(json_object_get(client->problem, "began")))
+        return false;
+    bool is_away = equal(json_get_string(client->problem, "cause"), "restart");
+    for (int i = 0; is_away && i < RESTART_PATIENCE_S; i++) {
+        sleep(1);
+        is_away = call_once(client, &(struct api_call){"GET", "/healthz"}, NULL,
+                            &(struct failure){0}) < 0;
+    }
+    return true;
+}
+
+static bool negotiate(const struct client *client, const struct api_call *call) {
+    const char *field = json_get_string(client->problem, "field");
+    json_t *most = json_object_get(client->problem, "most");
+    AUTO_FREE char *word = format_string(" %s ", field ?: "");
+    return field && call->negotiable && strstr(call->negotiable, word) &&
+           json_number_value(most) < json_get_number(call->json, field, 0) &&
+           json_object_set((json_t *)call->json, field, most) == 0;
+}
+
+int client_call(struct client *client, const struct api_call *call, json_t **ret_reply,
+                struct failure *failure) {
+    for (unsigned tries = 1;; tries++) {
+        int result = call_once(client, call, ret_reply, failure);
+        if (result != -EREMOTE || call->upload || call->send ||
+            !(negotiate(client, call) || client_may_repeat(client, tries)))
+            return result;
+    }
 }
 
 const char *client_header(const struct client *client, const char *name) {
@@ -186,7 +227,8 @@ char *session_path_of(const char *id) {
 char *file_path_of(const char *id, const char *file) {
     AUTO_FREE char *session = session_path_of(id);
     AUTO_BUFFER struct buffer path = {0};
-    buffer_printf(&path, "%s/files?path=%s", session, *file == '/' ? "" : WORKSPACE "/");
+    buffer_printf(&path, "%s/files?path=%s", session,
+                  *file == '/' || is_in_home(file) ? "" : WORKSPACE "/");
     append_escaped(&path, file);
     return copy_string(path.data);
 }

@@ -6,19 +6,25 @@
 #include "base/failure.h"
 #include "base/json.h"
 
+/* How long a daemon may be away before a command gives up. */
+#define RESTART_PATIENCE_S 30
+
 struct client {
     CURL *curl;
     char *url, *authorization;
     char *host_header;      /* that names one host of a fleet, or NULL */
     const char *pinned_key; /* of the daemon on this host, if it was found there and has TLS */
     bool is_local;
-    long status; /* of the last reply */
+    long status;     /* of the last reply */
+    json_t *problem; /* if that was a refusal; or NULL */
 };
 
 struct api_call {
     const char *method, *path;
     const char *header; /* one more, or NULL */
     const json_t *json; /* the body; or else `data` */
+    /* Its fields that no user chose, each between spaces. A policy that allows less lowers them. */
+    const char *negotiable;
     const void *data;
     size_t size;
     FILE *upload; /* or else this, to its end */
@@ -37,9 +43,15 @@ void client_name_host(struct client *client, const char *host);
 void client_close(struct client *client);
 
 /* Fails with -EREMOTE and the problem's detail if the API refuses, and with -ECANCELED if the
- * caller gives up. `ret_reply` may be NULL. */
+ * caller gives up. One that streams no body is repeated where that is safe. `ret_reply` may be
+ * NULL. */
 int client_call(struct client *client, const struct api_call *call, json_t **ret_reply,
                 struct failure *failure);
+/* Whether the problem, which may be NULL, is of that kind. */
+bool problem_has_slug(const json_t *problem, const char *slug);
+/* Whether a pause or a restart cut the last call before it took effect. If so, and if it has not
+ * been tried too often, this waits until it is worth another try. */
+bool client_may_repeat(struct client *client, unsigned tries);
 /* Of the last reply, or NULL. It lasts until the next call of either. */
 const char *client_header(const struct client *client, const char *name);
 /* Makes the client's handle ready for a request to that path. */

@@ -27,7 +27,8 @@ static la_ssize_t keep(struct archive *tar, void *ready, const void *data, size_
 
 int packer_open(struct packer *packer, const char *folder, struct failure *failure) {
     AUTO_FREE char *top = format_string("%s/.", folder);
-    *packer = (struct packer){archive_read_disk_new(), archive_write_new(), strlen(top)};
+    *packer = (struct packer){archive_read_disk_new(), archive_write_new(), strlen(top),
+                              .folder = folder};
     archive_read_disk_set_behavior(packer->disk, ARCHIVE_READDISK_NO_XATTR |
                                                      ARCHIVE_READDISK_NO_ACL |
                                                      ARCHIVE_READDISK_NO_FFLAGS);
@@ -89,6 +90,11 @@ void packer_close(struct packer *packer) {
     archive_write_fail(packer->tar);
     archive_write_free(packer->tar);
     buffer_free(&packer->ready);
+}
+
+int packer_rewind(struct packer *packer, struct failure *failure) {
+    packer_close(packer);
+    return packer_open(packer, packer->folder, failure);
 }
 
 static int unpack_here(struct archive *reader, struct failure *failure) {

@@ -13,12 +13,14 @@ struct packer {
     size_t prefix; /* how much of each path is the folder's own */
     struct buffer ready;
     bool is_in_file, has_ended;
+    const char *folder;
 };
 
 /* Close it in any case. */
 int packer_open(struct packer *packer, const char *folder, struct failure *failure);
 /* The count, or zero at the end. */
 ssize_t packer_read(struct packer *packer, char *room, size_t capacity, struct failure *failure);
+int packer_rewind(struct packer *packer, struct failure *failure);
 void packer_close(struct packer *packer);
 
 /* The tar is hostile: nothing lands outside the folder, and only plain files, folders and links are

@@ -13,11 +13,11 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/event_stream.h"
+#include "cli/exec_stream.h"
 #include "cli/signals.h"
 #include "cli/table.h"
 #include "cli/verb.h"
 
-#define RECONNECTS_MAX 30
 #define INPUT_PIECE MIB
 #define END_OF_TYPING '\004'
 
@@ -103,11 +103,11 @@ static void *feed_input(void *unused) {
                                       .size = is_typed_end ? 1 : MAX(size, 0)};
         const char *route = size > 0 || is_typed_end ? "stdin" : "stdin?close=true";
         for (int i = 0; (result = call_exec(&client, route, call, &failure)) == -ECONNREFUSED &&
-                        i < RECONNECTS_MAX;
+                        i < RESTART_PATIENCE_S;
              i++)
             sleep(1);
     }
-    if (result < 0 && result != -EREMOTE) {
+    if (result < 0 && (result != -EREMOTE || problem_has_slug(client.problem, "interrupted"))) {
         take_terminal_back();
         log_error("cannot send the input: %s", failure.text);
         leave(EXIT_MAYFLY_FAILED);
@@ -173,15 +173,14 @@ static void on_exit_event(const json_t *data) {
         log_error("the command timed out; --timeout gives it longer");
         run.status = EXIT_TIMED_OUT;
     } else if (json_get_string(data, "terminated")) {
-        log_error("the session ended under the command: %s", json_get_string(data, "terminated"));
+        log_error("the session ended under the command: %s",
+                  json_get_string(data, "cause") ?: json_get_string(data, "terminated"));
     } else if (json_get_bool(data, "oom_killed")) {
         log_warning("the session ran out of memory; --size gives it more");
     }
 }
 
 static void begin(const json_t *data) {
-    if (run.exec_path)
-        return;
     json_object_set(run.report, "exec_id", json_object_get(data, "exec_id"));
     run.exec_path =
         format_string("%s/execs/%s", run.session_path, json_get_string(data, "exec_id"));
@@ -208,44 +207,22 @@ static void on_event(void *unused, const char *name, const json_t *data) {
         write_line(STDERR_FILENO, json_get_string(data, "traceback") ?: "");
     } else if (equal(name, "gap")) {
         log_warning("some output was lost here");
+    } else if (equal(name, "paused") && !run.has_pty &&
+               !equal(json_get_string(data, "cause"), "timeout")) {
+        log_warning("the session is paused; the command goes on when it resumes");
     } else if (equal(name, "exit")) {
         on_exit_event(data);
     }
 }
 
-/* Goes on through a dropped connection, or a restart of the daemon. One in the background has no
- * time limit, and is attached to. */
 static int follow_exec(struct client *client, struct failure *failure) {
-    struct event_stream stream = {.on_event = on_event};
-    AUTO_FREE char *path = format_string("%s/exec", run.session_path);
-    AUTO_JSON json_t *accepted = NULL;
-    bool is_background = json_get_bool(run.plan.exec, "background");
-    struct api_call call = {"POST", path, .json = run.plan.exec,
-                            .receive = is_background ? NULL : event_stream_feed,
-                            .userdata = &stream};
-    int result = client_call(client, &call, &accepted, failure);
-    /* It asks for all of the output, and a tenant may be allowed less. */
-    if (result == -EREMOTE && client->status == 403 && strstr(failure->text, "max_output_bytes")) {
-        json_object_del(run.plan.exec, "max_output_bytes");
-        result = client_call(client, &call, &accepted, failure);
-    }
-    if (accepted)
-        begin(accepted);
-
-    for (int tries = 0;
-         tries < RECONNECTS_MAX && run.status < 0 && run.exec_path && result != -EREMOTE;) {
-        sleep(tries > 0);
-        buffer_free(&stream.unread);
-        AUTO_FREE char *header = format_string("Last-Event-ID: %lu", stream.last_id);
-        result = call_exec(client, "events",
-                           (struct api_call){"GET", .header = header, .receive = event_stream_feed,
-                                             .userdata = &stream},
-                           failure);
-        tries = client->status == 200 && result < 0 ? 1 : tries + 1;
-    }
-    if (run.status >= 0)
-        return 0;
-    return result < 0 ? result : fail(failure, -EPIPE, "the guest has stopped answering");
+    return exec_stream_follow(client,
+                              &(struct exec_stream){run.session_path, run.plan.exec,
+                                                    run.plan.has_usual_timeout
+                                                        ? " max_output_bytes timeout_s "
+                                                        : " max_output_bytes ",
+                                                    on_event},
+                              failure);
 }
 
 _Noreturn void follow(struct client *client, const struct following *following) {
@@ -257,7 +234,9 @@ _Noreturn void follow(struct client *client, const struct following *following) 
 
     AUTO_JSON json_t *session = NULL;
     if (!following->session ||
-        client_call(client, &(struct api_call){"POST", "/v1/sessions", .json = following->session},
+        client_call(client,
+                    &(struct api_call){"POST", "/v1/sessions", .json = following->session,
+                                       .negotiable = " timeout_s "},
                     &session, &failure) == 0) {
         run.session_path = session_path_of(following->session_id ?: json_get_string(session, "id") ?: "");
         if (follow_exec(client, &failure) == 0)

@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/event_stream.h"
+#include "cli/exec_stream.h"
 
 #define BUILD_TIMEOUT_S 3600
 
@@ -50,6 +50,32 @@ struct build {
     json_int_t exit_code;
 };
 
+static const char *const expectations[] = {
+    [JSON_STRING] = "a string, in quotes",
+    [JSON_ARRAY] = "a list of strings, such as [\"...\"]",
+    [JSON_OBJECT] = "an object of strings",
+    [JSON_TRUE] = "true or false",
+};
+
+static bool has_type(const char *name, json_t *value, json_type type) {
+    bool has_strings = true;
+    const char *key;
+    json_t *member;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        has_strings &= json_is_string(json_array_get(value, i));
+    json_object_foreach (value, key, member)
+        has_strings &= json_is_string(member) || equal(name, "interpreters");
+    return has_strings && type == (json_is_boolean(value) ? JSON_TRUE : json_typeof(value));
+}
+
+static int fail_unknown(const char *name, struct failure *failure) {
+    AUTO_BUFFER struct buffer known = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+        buffer_printf(&known, "%s%s", i ? ", " : "", keys[i].name);
+    return fail(failure, -EINVAL, "the recipe's \"%.80s\" is unknown%s; a recipe may have %s", name,
+                equal(name, "apt") ? ": Debian's packages go in \"packages\"" : "", known.data);
+}
+
 static int check(json_t *recipe, struct failure *failure) {
     const char *name;
     json_t *value;
@@ -57,10 +83,11 @@ static int check(json_t *recipe, struct failure *failure) {
         size_t i = 0;
         while (i < ARRAY_SIZE(keys) && !equal(keys[i].name, name))
             i++;
-        if (i == ARRAY_SIZE(keys) ||
-            keys[i].type != (json_is_boolean(value) ? JSON_TRUE : json_typeof(value)))
-            return fail(failure, -EINVAL, "the recipe's \"%s\" is unknown, or of the wrong type",
-                        name);
+        if (i == ARRAY_SIZE(keys))
+            return fail_unknown(name, failure);
+        if (!has_type(name, value, keys[i].type))
+            return fail(failure, -EINVAL, "the recipe's \"%s\" must be %s", name,
+                        equal(name, "interpreters") ? "an object" : expectations[keys[i].type]);
     }
     return json_object_get(recipe, "name") && json_object_get(recipe, "version") &&
                    json_object_get(recipe, "from")
@@ -85,15 +112,13 @@ static void on_event(void *userdata, const char *name, const json_t *data) {
 static int run_step(struct build *build, const char *title, json_t *given,
                     struct failure *failure) {
     AUTO_JSON json_t *exec = given;
-    struct event_stream stream = {on_event, build};
     log_info("%s", title);
     json_object_set_new(exec, "timeout_s", json_integer(BUILD_TIMEOUT_S));
     build->exit_code = -1;
-    int result = call_session(
-        build, "/exec",
-        (struct api_call){"POST", .json = exec, .receive = event_stream_feed, .userdata = &stream},
+    int result = exec_stream_follow(
+        build->client,
+        &(struct exec_stream){build->session, exec, " timeout_s ", on_event, .userdata = build},
         failure);
-    buffer_free(&stream.unread);
     return result
                ?: build->exit_code == 0 ? 0
                                         : fail(failure, -EBADMSG, "%.300s: it has exited with %lld",
@@ -179,8 +204,10 @@ int recipe_follow(struct client *client, json_t *recipe, const char *path, FILE 
                          json_object_get(recipe, "tenant"), "size", json_object_get(recipe, "size"),
                          "env", json_object_get(recipe, "env"), "user", "root", "cwd", "/",
                          "timeout_s", BUILD_TIMEOUT_S, "network", "allow", hosts_for(recipe));
-    if (client_call(client, &(struct api_call){"POST", "/v1/sessions", .json = wanted}, &session,
-                    failure) < 0)
+    if (client_call(
+            client,
+            &(struct api_call){"POST", "/v1/sessions", .json = wanted, .negotiable = " timeout_s "},
+            &session, failure) < 0)
         return failure->error;
 
     AUTO_FREE char *copy = copy_string(path),

@@ -22,7 +22,9 @@ static int add_program(const struct invocation *invocation, char **words, json_t
         if (json_array_append_new(argv, json_string(words[i])) < 0)
             return fail(failure, -EINVAL, "argument %d is not UTF-8", i + 1);
     if (!language)
-        return 0;
+        return option_of(invocation, "context")
+                   ? fail(failure, -EINVAL, "--context goes with --language")
+                   : 0;
     if (words[1])
         return fail(failure, -EINVAL, "with --language, give the code as one argument");
     json_object_update_new(exec, json_pack("{s:O, s:s, s:s*}", "code", json_array_get(argv, 0),
@@ -55,7 +57,8 @@ static int run_in_new_session(struct invocation *invocation, char **words, uint6
     if (!exec)
         return failure->error;
     json_object_set_new(session, "timeout_s", json_integer((json_int_t)timeout + SESSION_MARGIN_S));
-    follow(&invocation->client, &(struct following){session, NULL, exec, invocation->wants_json});
+    follow(&invocation->client, &(struct following){session, NULL, exec, invocation->wants_json,
+                                                    !option_of(invocation, "timeout")});
 }
 
 static int run_in_session(struct invocation *invocation, char **words, uint64_t timeout,
@@ -64,7 +67,8 @@ static int run_in_session(struct invocation *invocation, char **words, uint64_t 
     if (!exec)
         return failure->error;
     follow(&invocation->client,
-           &(struct following){NULL, invocation->arguments[0], exec, invocation->wants_json});
+           &(struct following){NULL, invocation->arguments[0], exec, invocation->wants_json,
+                               !option_of(invocation, "timeout")});
 }
 
 static int run(struct invocation *invocation, struct failure *failure) {
@@ -82,6 +86,8 @@ static int start_in_background(struct invocation *invocation, struct failure *fa
                                      (struct api_call){"POST", "/v1/sessions/*/exec", .json = exec},
                                      &accepted, failure) < 0)
         return failure->error;
+    if (json_get_string(accepted, "start_error"))
+        return fail(failure, -ENOEXEC, "%s", json_get_string(accepted, "start_error"));
     if (invocation->wants_json)
         print_json(accepted, true);
     else

@@ -13,7 +13,7 @@
 const struct flag session_flags[] = {
     {"image", "IMAGE", "python, unless the daemon has another default."},
     {"size", "NAME", "tiny, small, medium or large."},
-    {"snapshot", "SNAPSHOT", "Start from that snapshot."},
+    {"snapshot", "SNAPSHOT", "Start from that snapshot: its id, or its name."},
     {"tenant", "TENANT", "For a token that has several."},
     {"label", "NAME=VALUE", "To find it by; may be repeated.", 'l'},
     {"allow", "HOST", "A host that it may reach; may be repeated."},
@@ -98,9 +98,11 @@ static int list(struct invocation *invocation, struct failure *failure) {
                                 "id state tenant image size expires_at labels", failure);
 }
 
-/* One that fails does not keep the others from their turn. */
+/* One that fails does not keep the others from their turn. A list that `ls` gave may be empty. */
 static int call_each(struct invocation *invocation, struct api_call call) {
     int status = EXIT_SUCCESS;
+    if (!*invocation->arguments && isatty(STDERR_FILENO))
+        log_warning("none was named, so nothing was done");
     for (; *invocation->arguments; invocation->arguments++) {
         struct failure failure;
         AUTO_JSON json_t *reply = NULL;
@@ -233,17 +235,17 @@ const struct verb session_verbs[] = {
      list,
      {list_flags}},
     {"rm", NULL, "SESSION...", "End sessions.", "mayfly rm $(mayfly ls --quiet --label job=report)",
-     1, ANY_NUMBER, remove_sessions},
+     0, ANY_NUMBER, remove_sessions},
     {"pause",
      NULL,
      "SESSION...",
      "Stop sessions, with all that they hold, until they are used again.",
      "mayfly pause $id",
-     1,
+     0,
      ANY_NUMBER,
      pause_sessions,
      {pause_flags}},
-    {"resume", NULL, "SESSION...", "Let paused sessions go on.", "mayfly resume $id", 1, ANY_NUMBER,
+    {"resume", NULL, "SESSION...", "Let paused sessions go on.", "mayfly resume $id", 0, ANY_NUMBER,
      resume_sessions},
     {"fork",
      NULL,
@@ -279,6 +281,6 @@ const struct verb snapshot_verbs[] = {
     {"snapshot", "show", "SNAPSHOT", "Show one in full.", "mayfly snapshot show $snapshot", 1, 1,
      show_snapshot},
     {"snapshot", "delete", "SNAPSHOT...", "Delete them. Sessions that came from them go on.",
-     "mayfly snapshot delete $snapshot", 1, ANY_NUMBER, delete_snapshots},
+     "mayfly snapshot delete $snapshot", 0, ANY_NUMBER, delete_snapshots},
     {0},
 };

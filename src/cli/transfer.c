@@ -1,9 +1,12 @@
 #include "cli/transfer.h"
 
+#include <fcntl.h>
+
 #include "base/clock.h"
 #include "base/io.h"
 #include "cli/table.h"
 
+#define BREAKS_MAX 3
 #define PROGRESS_PERIOD (200 * MILLISECOND)
 
 static void show_progress(struct file_transfer *transfer, bool is_last) {
@@ -44,11 +47,27 @@ static void take(void *userdata, const char *data, size_t size) {
         fail_because(&transfer->failure, result, "cannot write the file");
 }
 
+static bool rewind_to(struct file_transfer *transfer, off_t start) {
+    transfer->moved = 0;
+    return transfer->packer ? packer_rewind(transfer->packer, &transfer->failure) == 0
+                            : !(fcntl(transfer->fd, F_GETFL) & O_APPEND) &&
+                                  lseek(transfer->fd, start, SEEK_SET) == start;
+}
+
 static int carry(struct client *client, struct api_call call, struct file_transfer *transfer,
                  struct failure *failure) {
     call.goes_on = goes_on;
     call.userdata = transfer;
-    int result = client_call(client, &call, NULL, failure);
+    off_t start = transfer->packer ? 0 : lseek(transfer->fd, 0, SEEK_CUR);
+    int result;
+    for (unsigned tries = 1; (result = client_call(client, &call, NULL, failure)) < 0; tries++) {
+        /* A download that a pause or a restart cuts can only break. */
+        bool has_broken = result == -ECONNABORTED && call.receive && client->status == 200;
+        if (transfer->failure.error || start < 0 ||
+            !(has_broken ? tries < BREAKS_MAX : client_may_repeat(client, tries)) ||
+            !rewind_to(transfer, start) || (has_broken && ftruncate(transfer->fd, start) < 0))
+            break;
+    }
     show_progress(transfer, true);
     if (transfer->failure.error)
         *failure = transfer->failure;

@@ -89,6 +89,7 @@ const struct key config_keys[] = {
     {"snapshots", "master_key", AT(store.master_key), "", {VALUE_FILE}},
     {"snapshots", "lazy_restore", AT(store.lazy_restore), "true", {VALUE_SWITCH}},
     {"snapshots", "prefetch_after_s", AT(store.prefetch_after_s), "2", {VALUE_DECIMAL, 0, 3600}},
+    {"snapshots", "outage_pause_s", AT(store.outage_pause_s), "30", {VALUE_DECIMAL, 2, 86400}},
     {"snapshots", "pause_in_memory_s", AT(sessions.pause_in_memory_s), "60", {VALUE_DECIMAL, 0, YEAR_S}},
     {"audit", "retention_days", AT(audit.retention_days), "90", {VALUE_DECIMAL, 0, 36600}},
     {"audit", "journal", AT(audit.journal), "true", {VALUE_SWITCH}},

@@ -7,6 +7,7 @@
 
 #include "api/checks.h"
 #include "api/routes.h"
+#include "api/transfer.h"
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/program.h"
@@ -48,6 +49,7 @@
 #define VAULT_KEY "secrets.key"
 #define EXIT_USAGE 2
 #define HOUSEKEEPING_PERIOD HOUR
+#define LAST_WORDS (200 * MILLISECOND)
 #define STOP_POLL (10 * MILLISECOND)
 #define STOP_PATIENCE (20 * SECOND)
 
@@ -91,6 +93,11 @@ static void keep_house(struct timer *timer) {
 
 /* Sessions outlive the daemon. Whatever is not a session's goes first. */
 static void stop_when_tidy(struct timer *timer) {
+    /* Their clients are told how to go on, which takes a few turns of the loop. */
+    if (errands_count() == 0 && monotonic_now() < stop_deadline && sessions_interrupt_requests()) {
+        timer_start(timer, LAST_WORDS, stop_when_tidy);
+        return;
+    }
     tallies_flush(NULL);
     size_t needed = imports_count();
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
@@ -138,8 +145,8 @@ static int watch_signals(struct failure *failure) {
 
 static void on_tokens_loaded(const struct failure *loading) {
     struct failure failure = loading ? *loading : (struct failure){0};
-    if (loading || records_recover(&failure) < 0 || monitor_start(&failure) < 0 ||
-        (fleet_is_on() && host_join_fleet(&failure) < 0) ||
+    if (loading || transfers_recover(&failure) < 0 || records_recover(&failure) < 0 ||
+        monitor_start(&failure) < 0 || (fleet_is_on() && host_join_fleet(&failure) < 0) ||
         server_start(listener, config.max_connections, &route_handlers, &failure) < 0) {
         log_error("%s", failure.text);
         sd_event_exit(loop(), EXIT_FAILURE);

@@ -128,8 +128,7 @@ bool http_is_hop_by_hop(const char *name) {
 }
 
 bool http_could_hide_secret(const char *name) {
-    return http_name_is_among(name,
-                              " accept-charset accept-encoding if-range range request-range ");
+    return http_name_is_among(name, " accept-charset accept-encoding range request-range ");
 }
 
 bool http_overrides_request(const char *name) {
@@ -139,7 +138,7 @@ bool http_overrides_request(const char *name) {
 }
 
 bool http_is_encoded(const struct http_head *head) {
-    return head->status == 206 || http_field_count(head, "Content-Encoding") > 1 ||
+    return http_field_count(head, "Content-Encoding") > 1 ||
            strcasecmp(http_field(head, "Content-Encoding") ?: "identity", "identity") != 0;
 }
 

@@ -57,7 +57,7 @@ bool http_could_hide_secret(const char *name);
 /* One that makes some servers take another method or path than the request's. */
 bool http_overrides_request(const char *name);
 
-/* A response whose body is compressed, or only a part. */
+/* A response whose body is compressed. */
 bool http_is_encoded(const struct http_head *head);
 
 /* For a message that can have a body. Fails with -EBADMSG. */

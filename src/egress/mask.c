@@ -6,12 +6,33 @@
 #include "base/allocate.h"
 #include "base/base64.h"
 #include "base/text.h"
+#include "egress/escapes.h"
 
 /* A guest that can steer a reply sees what is held back. So that depends on no more of a secret
  * than this, or the guest could guess it byte by byte. */
 #define TELLING_BYTES 3
 /* The base64 of a shorter one would turn up by chance. */
 #define ENCODED_MIN 8
+
+#define ANY_ESCAPE (ESCAPE_JSON | ESCAPE_PERCENT | ESCAPE_HTML)
+#define UNDECIDED SIZE_MAX
+
+/* A secret may itself hold what looks like an escape, so each kind is also tried alone. */
+static const unsigned readings[] = {
+    0,
+    ESCAPE_JSON,
+    ESCAPE_JSON | ESCAPE_JSON_TWICE,
+    ESCAPE_PERCENT,
+    ESCAPE_HTML,
+    ANY_ESCAPE,
+    ANY_ESCAPE | ESCAPE_JSON_TWICE | ESCAPE_PERCENT_TWICE,
+};
+
+/* A form has a plus for a space, and base64url has two digits of its own. */
+static bool is_alike(uint8_t found, uint8_t wanted) {
+    return found == wanted || (found == '+' && wanted == ' ') || (found == '-' && wanted == '+') ||
+           (found == '_' && wanted == '/');
+}
 
 static void add_pattern(struct mask *mask, const char *secret, const char *cover) {
     size_t size = strlen(secret), place = 0;
@@ -22,7 +43,9 @@ static void add_pattern(struct mask *mask, const char *secret, const char *cover
     memmove(mask->patterns + place + 1, mask->patterns + place,
             (mask->count++ - place) * sizeof *mask->patterns);
     mask->patterns[place] = (struct mask_pattern){copy_string(secret), copy_string(cover), size};
-    bitmap_set(mask->first_bytes, (uint8_t)*secret);
+    for (unsigned byte = 1; byte <= UINT8_MAX; byte++)
+        if (is_alike(byte, *secret) || strchr(ESCAPE_STARTS, (int)byte))
+            bitmap_set(mask->first_bytes, byte);
 }
 
 /* The characters that depend on the secret alone, when `shift` other bytes come before it. */
@@ -54,12 +77,48 @@ void mask_free(struct mask *mask) {
     *mask = (struct mask){0};
 }
 
-static bool could_begin(const struct mask_pattern *pattern, const char *text, size_t size) {
-    if (size >= pattern->size || memcmp(text, pattern->secret, MIN(size, TELLING_BYTES)) != 0)
-        return false;
-    while (size > 0 && !iscntrl((unsigned char)text[size - 1]))
-        size--;
-    return size == 0;
+size_t mask_reach(const struct mask *mask) {
+    return mask->count > 0 ? mask->patterns[0].size * ESCAPE_BYTES_MAX : 0;
+}
+
+/* The length of the secret that the text begins with; zero; or UNDECIDED. Past its first bytes, a
+ * difference counts only once there is text enough for the whole of it. */
+static size_t match(const struct mask_pattern *pattern, const char *text, size_t size,
+                    unsigned kinds, bool is_last) {
+    size_t place = 0;
+    bool differs = false;
+    for (size_t done = 0; done < pattern->size;) {
+        struct unescaped unit;
+        size_t length = place < size ? unescape(text + place, size - place, kinds, &unit) : 0;
+        if (length == 0 || (length == ESCAPE_IS_CUT_SHORT && !is_last))
+            return is_last ? 0 : UNDECIDED;
+        if (iscntrl((unsigned char)text[place]))
+            return 0;
+        place += length == ESCAPE_IS_CUT_SHORT ? 1 : length;
+        for (size_t i = 0; i < unit.count; i++, done++) {
+            differs |= done >= pattern->size || !is_alike(unit.bytes[i], pattern->secret[done]);
+            if (differs && done < TELLING_BYTES)
+                return 0;
+        }
+    }
+    return differs ? 0 : place;
+}
+
+/* Whatever is undecided holds back even a match, or the wait would tell of that. */
+static size_t match_any(const struct mask *mask, const char *text, size_t size, bool is_last,
+                        const struct mask_pattern **ret_pattern) {
+    size_t longest = 0;
+    for (size_t i = 0; i < mask->count; i++) {
+        const struct mask_pattern *pattern = &mask->patterns[i];
+        if (!is_alike(*text, *pattern->secret) && !strchr(ESCAPE_STARTS, *text))
+            continue;
+        for (size_t reading = 0; reading < ARRAY_SIZE(readings); reading++) {
+            size_t length = match(pattern, text, size, readings[reading], is_last);
+            *ret_pattern = length > longest ? pattern : *ret_pattern;
+            longest = MAX(longest, length);
+        }
+    }
+    return longest;
 }
 
 /* Returns how much of the text is settled. */
@@ -67,23 +126,24 @@ static size_t scan(const struct mask *mask, const char *text, size_t size, bool 
                    struct buffer *output) {
     size_t copied = 0, place = 0;
     while (place < size) {
-        uint8_t byte = text[place];
-        const struct mask_pattern *end = mask->patterns + mask->count;
-        const struct mask_pattern *pattern =
-            bitmap_get(mask->first_bytes, byte) ? mask->patterns : end;
-        while (pattern < end && (is_last || !could_begin(pattern, text + place, size - place)) &&
-               (pattern->size > size - place ||
-                memcmp(text + place, pattern->secret, pattern->size) != 0))
-            pattern++;
-        if (pattern == end) {
+        const struct mask_pattern *pattern = NULL;
+        size_t length = bitmap_get(mask->first_bytes, (uint8_t)text[place])
+                            ? match_any(mask, text + place, size - place, is_last, &pattern)
+                            : 0;
+        if (length == UNDECIDED)
+            break;
+        if (length == 0) {
             place++;
             continue;
         }
-        if (pattern->size > size - place)
-            break;
         buffer_append(output, text + copied, place - copied);
-        buffer_append(output, pattern->cover, strlen(pattern->cover));
-        copied = place += pattern->size;
+        if (mask->keeps_size) {
+            memset(buffer_reserve(output, length), 'x', length);
+            output->size += length;
+        } else {
+            buffer_append(output, pattern->cover, strlen(pattern->cover));
+        }
+        copied = place += length;
     }
     buffer_append(output, text + copied, place - copied);
     return place;

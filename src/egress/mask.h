@@ -16,12 +16,16 @@ struct mask {
     size_t count;
     uint64_t first_bytes[BITMAP_WORDS(UINT8_MAX + 1)];
     struct buffer held;
+    bool keeps_size; /* each byte of a secret's text is covered by one */
 };
 
-/* The secret has no control character. It is also found within base64, at any alignment. Where two
- * begin at one place, the longer counts. */
+/* The secret has no control character. It is also found within base64 or base64url, at any
+ * alignment, and each of those through any of egress/escapes.h. Where two begin at one place, the
+ * longer counts. */
 void mask_add(struct mask *mask, const char *secret, const char *cover);
 void mask_free(struct mask *mask);
+/* The most text that any of its secrets can take. */
+size_t mask_reach(const struct mask *mask);
 
 /* After the last piece it is ready for another stream. */
 void mask_apply(struct mask *mask, const char *piece, size_t size, bool is_last,

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "fleet/etcd/mirror.h"
 #include "fleet/founding.h"
+#include "fleet/freshness.h"
 #include "fleet/membership.h"
 #include "fleet/peers.h"
 #include "fleet/settings.h"
@@ -233,6 +234,7 @@ static void on_applied(void *unused, json_t *rows, const struct failure *failure
     }
     applied = applying;
     has_own_data = true;
+    freshness_review(json_get_string(copy, CATALOG_MARK), true);
     on_changed();
     on_settled();
 }
@@ -244,6 +246,12 @@ static void apply_to(const struct shared_table *table, struct transaction *trans
     json_object_foreach (batch, key, value) {
         AUTO_JSON json_t *row =
             key_in(table, key) ? fleet_unseal(key, json_string_value(value)) : NULL;
+        /* An etcd that was restored from a backup lacks the revocations since. */
+        AUTO_JSON json_t *known = table->is_news && key_in(table, key)
+                                      ? fleet_unseal(key, json_get_string(copy, key))
+                                      : NULL;
+        if (known && row && table->is_news(known, row))
+            json_object_set(own, key, known);
         if (key_in(table, key) && (row || json_is_null(value)))
             table->apply(transaction, key_in(table, key), row);
         else if (key_in(table, key))
@@ -346,7 +354,10 @@ static void review(struct timer *unused) {
     struct failure failure;
     timer_start(&timer, REVIEW_PERIOD, review);
     review_waiting();
-    if (is_busy || membership_check(&failure) < 0 || mirror.must_load || mirror.is_loading)
+    bool has_etcd = membership_check(&failure) == 0 && !mirror.must_load && !mirror.is_loading;
+    const char *mark = json_get_string(copy, CATALOG_MARK);
+    freshness_review(mark, has_etcd && equal(mark, value_in_etcd(CATALOG_MARK)));
+    if (is_busy || !has_etcd || (!value_in_etcd(CATALOG_MARK) && !freshness_allows_founding()))
         return;
     is_busy = true;
     if (!value_in_etcd(CATALOG_MARK))
@@ -369,7 +380,7 @@ int catalog_load(struct failure *failure) {
     batch = json_object();
     sharing.zone = fleet_settings()->zone;
     shared_configure(&sharing);
-    return rows ? 0 : failure->error;
+    return rows ? freshness_load(failure) : failure->error;
 }
 
 void catalog_start(void (*changed)(void)) {

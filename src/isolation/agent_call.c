@@ -28,7 +28,7 @@ struct agent_call {
     struct timer timer, rest;
     uint64_t patience, last_heard, deadline;
     struct failure doom; /* what the timer will report, if it is already known */
-    bool paused, closed;
+    bool paused, closed, is_due, is_spared;
     unsigned callbacks_running;
 };
 
@@ -104,7 +104,8 @@ static void on_timer(struct timer *timer) {
     uint64_t due = MIN((call->paused ? now : call->last_heard) + call->patience, call->deadline);
     if (call->doom.error)
         fail_call(call, &call->doom);
-    else if (call->sandbox->still_since)
+    else if (call->sandbox->still_since || call->sandbox->starved_since ||
+             call->sandbox->is_being_packed)
         wait_for_resume(call);
     else if (now >= due)
         fail_with(call, -ETIMEDOUT, "the guest has stopped answering");
@@ -160,6 +161,7 @@ static void read_frames(struct agent_call *call) {
     struct frame frame;
     for (int result; !call->closed && (result = frame_take(&call->input, most, &frame));) {
         call->last_heard = monotonic_now();
+        call->is_due &= result > 0 && frame.kind == FRAME_HEARTBEAT;
         if (result > 0 && frame.kind == FRAME_REFUSAL)
             on_refusal(call, &frame);
         else if ((result < 0 || !call->handler->frame(call->userdata, &frame)) && !call->closed)
@@ -213,6 +215,7 @@ struct agent_call *agent_call_open(struct sandbox *sandbox, json_t *request,
     static struct sandbox none = {.calls = LIST_INITIALIZER(none.calls),
                                   .backend = &kvm_backend,
                                   .is_dead = true,
+                                  .takes_no_calls = true,
                                   .last_words = SANDBOX_PUT_AWAY};
     sandbox = sandbox ?: &none;
     struct agent_call *call = NEW(struct agent_call);
@@ -220,6 +223,7 @@ struct agent_call *agent_call_open(struct sandbox *sandbox, json_t *request,
                                 .handler = handler,
                                 .userdata = userdata,
                                 .fd = -1,
+                                .is_due = true,
                                 .last_heard = monotonic_now(),
                                 .deadline = UINT64_MAX};
     list_append(&sandbox->calls, &call->link);
@@ -230,6 +234,8 @@ struct agent_call *agent_call_open(struct sandbox *sandbox, json_t *request,
 
     if (++sandbox->call_count > AGENT_CALLS_MAX && !handler->is_own)
         doom(call, 0, -EMLINK, "this session has too many requests open at once");
+    else if (sandbox->takes_no_calls && !handler->is_own)
+        doom(call, 0, -ECANCELED, "the session takes no request now");
     else if (sandbox->is_dead)
         doom(call, 0, -ESHUTDOWN, sandbox->last_words);
     else
@@ -256,6 +262,7 @@ void agent_call_send(struct agent_call *call, const char *data, size_t size) {
 }
 
 void agent_call_send_end(struct agent_call *call) {
+    call->is_due = true;
     if (call->source)
         frame_append(&call->output, &(struct frame){.kind = FRAME_END});
     update_events(call);
@@ -278,6 +285,35 @@ void agent_calls_postpone(struct sandbox *sandbox, uint64_t delay) {
         call->last_heard = monotonic_now();
         call->deadline += call->deadline == UINT64_MAX ? 0 : delay;
     }
+}
+
+bool agent_calls_are_due(const struct sandbox *sandbox) {
+    LIST_FOR_EACH (struct agent_call, call, &sandbox->calls, link)
+        if (call->is_due && !call->handler->is_own)
+            return true;
+    return false;
+}
+
+/* A callback may close any other call, so the search begins again after each. */
+static struct agent_call *next_to_interrupt(const struct sandbox *sandbox) {
+    LIST_FOR_EACH (struct agent_call, call, &sandbox->calls, link)
+        if (!call->handler->is_own && !call->is_spared && !call->doom.error)
+            return call;
+    return NULL;
+}
+
+bool agent_calls_interrupt(struct sandbox *sandbox, bool spares_streams) {
+    bool had_any = false;
+    sandbox->takes_no_calls = true;
+    LIST_FOR_EACH (struct agent_call, call, &sandbox->calls, link)
+        call->is_spared = false;
+    for (struct agent_call *call; (call = next_to_interrupt(sandbox)); had_any = true) {
+        call->is_spared = spares_streams && call->handler->outlasts_pause &&
+                          call->handler->outlasts_pause(call->userdata);
+        if (!call->is_spared)
+            fail_with(call, -EINTR, "the request was interrupted");
+    }
+    return had_any;
 }
 
 void agent_calls_abort(struct sandbox *sandbox) {

@@ -3,7 +3,7 @@
  *
  * Besides the agent's own refusals, a call fails with -ESHUTDOWN if the sandbox is dead, -ETIMEDOUT
  * if the agent is silent or hangs up, -EPROTO if it talks nonsense, and -EMLINK if the sandbox has
- * too many calls. */
+ * too many calls. An interruption fails it with -EINTR, or with -ECANCELED if it was never sent. */
 #pragma once
 
 #include "base/frame.h"
@@ -20,6 +20,8 @@ struct agent_handler {
     void (*failed)(void *userdata, const struct failure *failure);
     /* Optional: all that was sent has been written. */
     void (*drained)(void *userdata);
+    /* Optional: whether it waits for the end of a pause in memory, and is not interrupted. */
+    bool (*outlasts_pause)(void *userdata);
     /* The call is the core's own. Callers' requests cannot crowd it out, but no caller pays for it
      * either, so its replies are small and rationed. */
     bool is_own;
@@ -53,6 +55,10 @@ void agent_ask(struct sandbox *sandbox, json_t *request, uint64_t limit, agent_c
 void agent_inquire(struct sandbox *sandbox, json_t *request, agent_callback *callback,
                    void *userdata);
 
+/* Whether a caller's call has sent all, and has no answer yet. */
+bool agent_calls_are_due(const struct sandbox *sandbox);
+/* Fails the callers' calls, and those to come. Returns whether there were any. */
+bool agent_calls_interrupt(struct sandbox *sandbox, bool spares_streams);
 /* After a pause, during which no call times out. */
 void agent_calls_postpone(struct sandbox *sandbox, uint64_t delay);
 void agent_calls_abort(struct sandbox *sandbox);

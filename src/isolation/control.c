@@ -104,7 +104,14 @@ void control_fail(struct sandbox *sandbox, const struct failure *failure) {
 }
 
 static void on_timeout(struct timer *timer) {
-    lose(CONTAINER_OF(timer, struct control, timer), "the sandbox does not answer");
+    struct control *control = CONTAINER_OF(timer, struct control, timer);
+    const struct sandbox *sandbox = control->sandbox;
+    uint64_t patience = isolation_settings()->start_timeout_s * SECOND;
+    if (!sandbox->is_dead && (sandbox->starved_since ||
+                              (sandbox->fed_at && monotonic_now() < sandbox->fed_at + patience)))
+        timer_start(timer, SECOND, on_timeout);
+    else
+        lose(control, "the sandbox does not answer");
 }
 
 void control_ask(struct sandbox *sandbox, const struct vmm_request *request,

@@ -224,11 +224,20 @@ void sandbox_resume(struct sandbox *sandbox, struct capture *sealed, control_cal
     if (sandbox->still_since)
         agent_calls_postpone(sandbox, monotonic_now() - sandbox->still_since);
     sandbox->still_since = 0;
+    sandbox->takes_no_calls = false;
     if (sealed) {
         capture_unref(sandbox->lineage);
         sandbox->lineage = capture_ref(sealed);
     }
     sandbox->backend->resume(sandbox, sealed != NULL, callback, userdata);
+}
+
+void sandbox_note_starved(struct sandbox *sandbox, bool is_starved) {
+    if (sandbox->starved_since && !is_starved) {
+        sandbox->fed_at = monotonic_now();
+        agent_calls_postpone(sandbox, sandbox->fed_at - sandbox->starved_since);
+    }
+    sandbox->starved_since = is_starved ? sandbox->starved_since ?: monotonic_now() : 0;
 }
 
 void sandbox_died(struct sandbox *sandbox, const char *why) {

@@ -12,7 +12,7 @@
 #define SANDBOX_ID_RANDOM_CHARS 26
 #define SANDBOX_ID_CAPACITY (HOST_NAME_MAX_CHARS + 1 + SANDBOX_ID_RANDOM_CHARS + 1)
 
-#define SANDBOX_PUT_AWAY "the session is paused, and has gone to the store; ask again to resume it"
+#define SANDBOX_PUT_AWAY "the session is paused, and has gone to the store"
 
 /* Ends with NULL. */
 extern const char *const limit_names[];
@@ -61,6 +61,10 @@ struct sandbox {
     struct control *control;
     struct disk_rate disk_rate;
 
+    bool takes_no_calls;     /* of callers, from an interruption until it resumes */
+    bool is_being_packed;    /* its agent puts off most calls meanwhile */
+    uint64_t starved_since;  /* zero unless it waits for memory that the store does not give */
+    uint64_t fed_at;         /* when it last did */
     uint64_t still_since;    /* zero unless it is paused */
     struct capture *lineage; /* the layers that its next may lie on; NULL if that must be whole */
     struct sandbox **alias;  /* cleared when it is abandoned */
@@ -77,6 +81,8 @@ struct sandbox {
     char last_words[256];
     /* Called if it dies by itself, before its calls fail. It must still be destroyed. */
     void (*on_death)(struct sandbox *sandbox);
+    /* Called again and again while it has been starved for longer than it should wait. */
+    void (*on_outage)(struct sandbox *sandbox);
     void *owner;
 };
 
@@ -132,6 +138,8 @@ void sandbox_attach_volumes(struct sandbox *sandbox, json_t *volumes, sandbox_ca
 void sandbox_pause(struct sandbox *sandbox, control_callback *callback, void *userdata);
 void sandbox_resume(struct sandbox *sandbox, struct capture *sealed, control_callback *callback,
                     void *userdata);
+/* While it is starved, no call to it times out. */
+void sandbox_note_starved(struct sandbox *sandbox, bool is_starved);
 /* Not one that was started under the other isolation, or on gVisor by release 0.1.0. */
 bool sandbox_can_capture(const struct sandbox *sandbox);
 bool sandbox_gateway_is_frozen(const struct sandbox *sandbox);

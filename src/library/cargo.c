@@ -149,7 +149,7 @@ static void on_opened(void *userdata, const struct failure *failure) {
         fail(&remains, -EBUSY, "what an earlier try left is being removed first");
         finish(chore, &remains);
     } else {
-        stored_fetch(chore->stored, on_fetched, chore);
+        stored_fetch(chore->stored, false, on_fetched, chore);
     }
 }
 

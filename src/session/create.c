@@ -43,6 +43,7 @@ void session_plan_free(struct session_plan *plan) {
     json_decref(plan->settings);
     json_decref(plan->assignment);
     json_decref(plan->secrets);
+    json_decref(plan->network);
 }
 
 static void finish(struct creation *creation, enum creation_outcome outcome,
@@ -72,8 +73,7 @@ static struct session *make_session(struct creation *creation) {
     session->usage = creation->usage;
     session->cpu_before = creation->usage.cpu_time;
     session->network.secrets = json_incref(creation->plan.secrets);
-    session->network.has_link = creation->plan.has_link;
-    network_set_authority(session, creation->plan.authority.text);
+    network_load(session, creation->plan.network);
     session->largest_output_limit = creation->plan.shape.capture ? UINT64_MAX : 0;
     session->end_needs_record = false;
     creation->slot = creation->sandbox->slot;
@@ -327,7 +327,7 @@ static void on_admitted(void *userdata, const struct failure *failure) {
     admission_take(plan->tenant, &creation->resources);
     pool_note_arrival(&plan->shape);
     if (plan->source)
-        stored_fetch(plan->source, on_fetched, creation);
+        stored_fetch(plan->source, true, on_fetched, creation);
     else
         obtain_sandbox(creation);
 }

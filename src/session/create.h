@@ -17,10 +17,9 @@ struct session_plan {
 
     /* For one that starts from a snapshot, or from its shape's capture. */
     struct stored *source; /* or NULL */
-    struct digest_text authority;
-    bool has_link;
-    json_t *needs;       /* of a host; lent */
-    bool is_one_of_many; /* the caller records it, thaws it, and ends its birth */
+    json_t *network;       /* as network_describe gives it */
+    json_t *needs;         /* of a host; lent */
+    bool is_one_of_many;   /* the caller records it, thaws it, and ends its birth */
 };
 
 /* Its JSON. */

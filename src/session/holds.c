@@ -28,7 +28,7 @@ static void release(struct hold *hold) {
         return;
     list_remove(&hold->link);
     count--;
-    session_stir(session, false, on_going, hold);
+    session_stir(session, on_going, hold);
 }
 
 static void on_stopped(void *userdata, const struct failure *failure) {

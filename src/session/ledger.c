@@ -174,7 +174,7 @@ void ledger_open(struct ledger *ledger, const struct exec_opening *opening,
 }
 
 static json_t *outcome_of(const json_t *exit) {
-    if (!exit)
+    if (!exit || json_get_bool(exit, "not_run"))
         return json_pack("{s:b}", "not_run", true);
     return json_pack("{s:I, s:b, s:b, s:I, s:I}", "exit_code",
                      (json_int_t)(json_get_integer(exit, "exit_code") & UINT8_MAX), "timed_out",
@@ -255,18 +255,21 @@ void ledger_review(struct ledger *ledger) {
     bool must_ask = false;
     if (ledger->is_stopped || ledger->held_since)
         return;
+    /* A guest that waits for its memory cannot keep to a deadline. */
+    const struct sandbox *sandbox = session_of(ledger)->sandbox;
+    uint64_t excused = !sandbox ? 0 : sandbox->starved_since ? now : sandbox->fed_at;
     LIST_FOR_EACH (struct open_exec, exec, &ledger->execs, link) {
         if (exec->outcome && !exec->is_being_written)
             write_exit(exec);
         if (exec->is_being_written)
             continue;
         bool is_overdue = now >= exec->deadline;
-        if (is_overdue && now - exec->deadline >= grace) {
+        if (is_overdue && now - MAX(exec->deadline, excused) >= grace) {
             session_end_for_quota(session_of(ledger),
                                   "the guest did not end an exec at its timeout");
             return;
         }
-        next = MIN(next, exec->deadline + (is_overdue ? grace : 0));
+        next = MIN(next, is_overdue ? MAX(exec->deadline, excused) + grace : exec->deadline);
         if (is_overdue || !exec->is_followed) {
             must_ask |= !exec->is_watched || !ledger->call;
             exec->is_watched = true;
@@ -285,6 +288,8 @@ void ledger_review(struct ledger *ledger) {
 }
 
 void ledger_hold(struct ledger *ledger, uint64_t since_wall) {
+    if (ledger->held_since)
+        return;
     ledger->held_since = monotonic_now();
     ledger->held_since_wall = since_wall;
     agent_call_close(&ledger->call);

@@ -4,15 +4,20 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "isolation/agent_call.h"
 #include "isolation/backend.h"
 #include "session/admission.h"
 #include "session/errand.h"
 #include "session/fleet/parking.h"
 #include "session/records.h"
+#include "session/resume.h"
 #include "session/stillness.h"
 #include "snapshot/saving.h"
 
 #define STORING_RETRY_PERIOD MINUTE
+/* How long a pause waits for the answers to requests that the guest has just been given. */
+#define SETTLING_PATIENCE (2 * SECOND)
+#define SETTLING_POLL (5 * MILLISECOND)
 /* How long a session that has timed out may run on, while its pause waits for its turn. */
 #define TURN_PATIENCE (5 * MINUTE)
 
@@ -21,7 +26,11 @@ struct pausing {
     struct errand errand;
     char actor[TOKEN_ID_CAPACITY];
     bool pauses, stores;
-    const char *shelves; /* why, if it is not its caller's wish */
+    enum pauser by;
+    const char *cause; /* for the audit, if it is the host's wish */
+    uint64_t settles_by;
+    struct timer timer;
+    bool must_still; /* after its record, since the guest cannot answer yet */
     enum session_state state_before;
     struct capture *capture;
     char name[STORED_NAME_CAPACITY];
@@ -46,6 +55,7 @@ static void finish(void *userdata, const struct failure *failure) {
     AUTO_FREE struct pausing *pausing = userdata;
     struct session *session = pausing->errand.session;
     capture_unref(pausing->capture);
+    timer_stop(&pausing->timer);
     if (can_be_put_away(session) && (failure || !timer_is_running(&session->storing_timer)))
         timer_start(&session->storing_timer,
                     failure ? STORING_RETRY_PERIOD
@@ -84,9 +94,9 @@ static void on_destroyed(void *userdata) {
     session_park(pausing->errand.session, on_parked, pausing);
 }
 
-static void on_network_stopped(struct session *session) {
-    struct errand *errand = LIST_FIRST(&session->errands, struct errand, link);
-    struct pausing *pausing = CONTAINER_OF(errand, struct pausing, errand);
+static void on_network_stopped(void *userdata) {
+    struct pausing *pausing = userdata;
+    struct session *session = pausing->errand.session;
     if (session_is_live(session)) {
         struct transaction *transaction = transaction_new();
         record_usage(session, transaction);
@@ -104,9 +114,10 @@ static void on_storing_recorded(void *userdata, json_t *rows, const struct failu
     pausing->sandbox = session->sandbox;
     session->sandbox = NULL;
     pausing->sandbox->on_death = NULL;
+    pausing->sandbox->on_outage = NULL;
     sandbox_died(pausing->sandbox, SANDBOX_PUT_AWAY);
     sandbox_thaw_gateway(pausing->sandbox);
-    network_stop(session, on_network_stopped);
+    network_stop(session, on_network_stopped, pausing);
 }
 
 static void on_measured(void *userdata, const struct usage *usage) {
@@ -137,13 +148,14 @@ static void on_saved(void *userdata, json_t *header, const struct failure *failu
 }
 
 json_t *session_header(const struct session *session, uint64_t expires, json_t *summary) {
-    return json_pack("{s:I, s:o*, s:O, s:s, s:b, s:O*}", "expires_us", (json_int_t)expires,
-                     "summary", summary, "settings", session->settings, "authority",
-                     session->network.authority.text, "has_link", session->network.has_link,
-                     "needs", session->needs);
+    json_t *header =
+        json_pack("{s:I, s:o*, s:O, s:O*}", "expires_us", (json_int_t)expires, "summary", summary,
+                  "settings", session->settings, "needs", session->needs);
+    json_object_update_new(header, network_describe(session));
+    return header;
 }
 
-static uint64_t end_of_pause(const struct session *session) {
+uint64_t session_end_of_pause(const struct session *session) {
     uint64_t ttl =
         json_get_duration(session->settings, "paused_ttl_s") ?: PAUSED_TTL_DEFAULT_S * SECOND;
     return MIN(session->paused_at + ttl, session_end_of_life(session));
@@ -158,9 +170,16 @@ static void on_captured(void *userdata, struct capture *capture, const struct fa
         return;
     snprintf(pausing->name, sizeof pausing->name, "%s.%lu", session->id, wall_now());
     store_save(&(struct save_order){session->tenant, PAUSED_FOLDER, pausing->name,
-                                    session_header(session, end_of_pause(session), NULL), capture,
-                                    session_layer_shape(session)},
+                                    session_header(session, session_end_of_pause(session), NULL),
+                                    capture, session_layer_shape(session)},
                on_saved, pausing);
+}
+
+static void interrupt_requests(const struct pausing *pausing) {
+    struct session *session = pausing->errand.session;
+    session->pause_stores = pausing->stores;
+    if (session->sandbox)
+        agent_calls_interrupt(session->sandbox, !pausing->stores);
 }
 
 static void store_if_asked(struct pausing *pausing) {
@@ -184,13 +203,18 @@ static void give_up(void *userdata, const struct failure *unused) {
 }
 
 bool session_is_shelved(const struct session *session) {
-    return session->state == SESSION_PAUSED && session->expires < end_of_pause(session);
+    return session->state == SESSION_PAUSED && session->paused_by == PAUSED_BY_HOST;
 }
 
 static uint64_t next_expiry(const struct pausing *pausing) {
     const struct session *session = pausing->errand.session;
-    return pausing->shelves ? MIN(session->expires, end_of_pause(session) - 1)
-                            : end_of_pause(session);
+    return MIN(pausing->by == PAUSED_BY_HOST ? session->expires : UINT64_MAX,
+               session_end_of_pause(session));
+}
+
+static void on_still_at_last(void *pausing, const struct failure *failure) {
+    if (goes_on(pausing, failure))
+        store_if_asked(pausing);
 }
 
 static void on_pause_recorded(void *userdata, json_t *rows, const struct failure *failure) {
@@ -200,15 +224,20 @@ static void on_pause_recorded(void *userdata, json_t *rows, const struct failure
         finish(pausing, failure);
     } else if (failure) {
         pausing->failure = *failure;
-        session_stir(session, false, give_up, pausing);
+        session_stir(session, give_up, pausing);
     } else if (goes_on(pausing, NULL)) {
         struct resources kept = session->resources;
         kept.of[RESOURCE_SESSIONS] = kept.of[RESOURCE_VCPUS] = 0;
         session_hold(session, &kept);
         session->expires = next_expiry(pausing);
         session->travel.is_parked = false;
+        session->paused_by = pausing->by;
         session_restart_timers(session);
-        store_if_asked(pausing);
+        interrupt_requests(pausing);
+        if (pausing->must_still)
+            session_still(session, on_still_at_last, pausing);
+        else
+            store_if_asked(pausing);
     }
 }
 
@@ -221,8 +250,24 @@ static void on_still(void *userdata, const struct failure *failure) {
         return;
     }
     struct transaction *transaction = transaction_new();
-    record_pause(session, next_expiry(pausing), pausing->actor, pausing->shelves, transaction);
+    record_pause(session, pausing->by, next_expiry(pausing), pausing->actor, pausing->cause,
+                 transaction);
     transaction_commit(transaction, on_pause_recorded, pausing);
+}
+
+/* So that each request that it cuts is known to have begun, or not. */
+static void settle_requests(struct timer *timer) {
+    struct pausing *pausing = CONTAINER_OF(timer, struct pausing, timer);
+    struct session *session = pausing->errand.session;
+    if (!goes_on(pausing, NULL))
+        return;
+    pausing->must_still = session->sandbox->starved_since != 0;
+    if (pausing->must_still)
+        on_still(pausing, NULL);
+    else if (agent_calls_are_due(session->sandbox) && monotonic_now() < pausing->settles_by)
+        timer_start(timer, SETTLING_POLL, settle_requests);
+    else
+        session_still(session, on_still, pausing);
 }
 
 static void begin(struct errand *errand) {
@@ -232,21 +277,27 @@ static void begin(struct errand *errand) {
     if (!goes_on(pausing, NULL))
         return;
     pausing->state_before = session->state;
-    if (pausing->pauses && !pausing->shelves && session_is_shelved(session)) {
+    if (pausing->pauses && !pausing->cause && session->state == SESSION_PAUSED &&
+        session->paused_by >= PAUSED_BY_HOST) {
         on_still(pausing, NULL);
     } else if (session->state == SESSION_PAUSED || !pausing->pauses) {
+        if (pausing->pauses && !pausing->cause && pausing->stores)
+            interrupt_requests(pausing);
         store_if_asked(pausing);
-    } else if (!pausing->shelves && session->tenant->paused >= tenant_max_paused(session->tenant)) {
+    } else if (!pausing->cause && session->tenant->paused >= tenant_max_paused(session->tenant)) {
         fail(&failure, -EUSERS, "the tenant %s is at its limit of %lu paused sessions; delete one",
              session->tenant->name, tenant_max_paused(session->tenant));
         finish(pausing, &failure);
     } else {
         session->paused_at = wall_now();
+        session->paused_by = pausing->by;
+        session->pause_stores = pausing->stores;
         session_move(session, SESSION_PAUSED);
         timer_stop(&session->expiry_timer);
         timer_stop(&session->idle_timer);
         timer_stop(&session->storing_timer);
-        session_still(session, on_still, pausing);
+        pausing->settles_by = monotonic_now() + SETTLING_PATIENCE;
+        settle_requests(&pausing->timer);
     }
 }
 
@@ -255,6 +306,7 @@ void session_pause(struct session *session, const char *actor, bool stores,
     struct pausing *pausing = NEW(struct pausing);
     *pausing = (struct pausing){
         .pauses = true, .stores = stores, .callback = callback, .userdata = userdata};
+    pausing->by = equal(actor, ACTOR_SYSTEM) ? PAUSED_BY_TIMEOUT : PAUSED_BY_CALLER;
     snprintf(pausing->actor, sizeof pausing->actor, "%s", actor);
     errand_queue(&pausing->errand, session, begin);
 }
@@ -265,9 +317,30 @@ void session_shelve(struct session *session, const char *cause, control_callback
     *pausing = (struct pausing){.actor = ACTOR_SYSTEM,
                                 .pauses = true,
                                 .stores = true,
-                                .shelves = cause,
+                                .by = PAUSED_BY_HOST,
+                                .cause = cause,
                                 .callback = callback,
                                 .userdata = userdata};
+    errand_queue(&pausing->errand, session, begin);
+}
+
+static void on_outage_over(void *session, const struct failure *failure) {
+    session_resume_unasked(session);
+}
+
+void session_pause_for_outage(struct sandbox *sandbox) {
+    struct session *session = sandbox->owner;
+    if (!session_is_live(session) || session->state == SESSION_PAUSED ||
+        !list_is_empty(&session->errands))
+        return;
+    log_warning("session %s is paused until the store gives its memory", session->id);
+    struct pausing *pausing = NEW(struct pausing);
+    *pausing = (struct pausing){.actor = ACTOR_SYSTEM,
+                                .pauses = true,
+                                .by = PAUSED_BY_OUTAGE,
+                                .cause = "store",
+                                .callback = on_outage_over,
+                                .userdata = session};
     errand_queue(&pausing->errand, session, begin);
 }
 
@@ -310,7 +383,10 @@ void session_time_out(struct session *session, enum end_reason reason) {
     session_pause(session, ACTOR_SYSTEM, false, on_paused_in_time, session);
 }
 
-static void on_settled(void *pausing, const struct failure *failure) {
+static void on_settled(void *userdata, const struct failure *failure) {
+    struct pausing *pausing = userdata;
+    if (pausing->errand.session->paused_by == PAUSED_BY_OUTAGE)
+        session_resume_unasked(pausing->errand.session);
     finish(pausing, NULL);
 }
 
@@ -319,7 +395,7 @@ static void settle(struct errand *errand) {
     if (errand->session->state == SESSION_PAUSED)
         sandbox_pause(errand->session->sandbox, on_settled, pausing);
     else
-        session_stir(errand->session, false, on_settled, pausing);
+        session_stir(errand->session, on_settled, pausing);
 }
 
 void session_settle_adopted(struct session *session) {

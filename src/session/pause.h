@@ -14,6 +14,11 @@ void session_shelve(struct session *session, const char *cause, control_callback
                     void *userdata);
 bool session_is_shelved(const struct session *session);
 
+/* A sandbox's `on_outage`. */
+void session_pause_for_outage(struct sandbox *sandbox);
+/* Wall clock: when it ends if it stays paused. */
+uint64_t session_end_of_pause(const struct session *session);
+
 /* It has reached its timeout, or has been idle for too long. */
 void session_time_out(struct session *session, enum end_reason reason);
 

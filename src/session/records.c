@@ -83,9 +83,10 @@ void record_end(const struct session *session, struct transaction *transaction) 
     transaction_add(
         transaction,
         "UPDATE sessions SET state = ?2, reason = ?3, ended = ?4, usage = ?5, secrets = NULL,"
-        " authority = NULL WHERE id = ?1",
-        json_pack("[s, s, s, I, o]", session->id, session_state_names[SESSION_TERMINATED], reason,
-                  (json_int_t)session->ended, stored_usage(session)));
+        " authority = NULL, cause = ?6 WHERE id = ?1",
+        json_pack("[s, s, s, I, o, s?]", session->id, session_state_names[SESSION_TERMINATED],
+                  reason, (json_int_t)session->ended, stored_usage(session),
+                  session_end_cause(session)));
     json_t *details =
         json_pack("{s:s, s:o}", "reason", reason, "usage", session_describe_usage(session));
     /* Each has its own records. */
@@ -105,12 +106,14 @@ void record_change(const struct session *session, json_t *changes, const json_t 
     audit_add(transaction, session_entry(session, "session.changed", actor, json_incref(changes)));
 }
 
-void record_pause(const struct session *session, uint64_t expires, const char *actor,
-                  const char *cause, struct transaction *transaction) {
+void record_pause(const struct session *session, enum pauser by, uint64_t expires,
+                  const char *actor, const char *cause, struct transaction *transaction) {
     transaction_add(
         transaction,
-        "UPDATE sessions SET state = 'paused', paused = ?2, expires = ?3 WHERE id = ?1",
-        json_pack("[s, I, I]", session->id, (json_int_t)session->paused_at, (json_int_t)expires));
+        "UPDATE sessions SET state = 'paused', paused = ?2, expires = ?3, paused_by = ?4"
+        " WHERE id = ?1",
+        json_pack("[s, I, I, s]", session->id, (json_int_t)session->paused_at, (json_int_t)expires,
+                  pauser_names[by]));
     audit_add(transaction,
               session_entry(session, "session.paused", actor, json_pack("{s:s*}", "cause", cause)));
 }
@@ -164,6 +167,9 @@ struct session *record_to_session(const json_t *row) {
     session->expires = json_get_integer(row, "expires");
     session->ended = json_get_integer(row, "ended");
     session->paused_at = json_get_integer(row, "paused");
+    session->paused_by =
+        index_of(json_get_string(row, "paused_by"), pauser_names, PAUSER_COUNT, PAUSED_BY_CALLER);
+    session->end_details = json_pack("{s:s}", "cause", json_get_string(row, "cause"));
     snprintf(session->stored_as, sizeof session->stored_as, "%s",
              json_get_string(row, "stored_as") ?: "");
     load_usage(session, row);
@@ -186,12 +192,12 @@ void record_find_ended(const char *id, session_callback *callback, void *userdat
                      lookup);
 }
 
-#define LIST_SQL(condition)                                                                  \
-    "SELECT number, id, state, reason, settings, created, expires, ended, paused, stored_as" \
-    " FROM sessions WHERE " condition " AND number > ?2 AND NOT EXISTS ("                    \
-    "  SELECT 1 FROM json_each(?3) AS wanted WHERE NOT EXISTS ("                             \
-    "    SELECT 1 FROM json_each(sessions.settings, '$.labels') AS label"                    \
-    "    WHERE label.key = wanted.value ->> 0 AND label.value = wanted.value ->> 1))"        \
+#define LIST_SQL(condition)                                                                   \
+    "SELECT number, id, state, reason, settings, created, expires, ended, paused, stored_as," \
+    " paused_by, cause FROM sessions WHERE " condition " AND number > ?2 AND NOT EXISTS ("    \
+    "  SELECT 1 FROM json_each(?3) AS wanted WHERE NOT EXISTS ("                              \
+    "    SELECT 1 FROM json_each(sessions.settings, '$.labels') AS label"                     \
+    "    WHERE label.key = wanted.value ->> 0 AND label.value = wanted.value ->> 1))"         \
     " AND (?5 IS NULL OR tenant IN (SELECT value FROM json_each(?5))) ORDER BY number LIMIT ?4"
 
 void records_list(const struct record_filter *filter, query_callback *callback, void *userdata) {
@@ -232,13 +238,16 @@ static void adopt(struct session *session, struct tenant *tenant, struct sandbox
         ledger_hold(&session->ledger, session->paused_at);
     fill_in_size(session);
     session_activate(session, tenant, sandbox);
+    /* Schema 6 has only the time at which it expires to tell that by. */
+    if (!json_get_string(row, "paused_by") && session->expires < session_end_of_pause(session))
+        session->paused_by = PAUSED_BY_HOST;
     load_secrets(session, row);
     abuse_note_adoption(session);
     if (!sandbox)
         return;
     pager_adopt(tenant->name, sandbox);
-    network_adopt(session);
     session_settle_adopted(session);
+    network_adopt(session);
     ledger_review(&session->ledger);
 }
 
@@ -323,15 +332,16 @@ void record_import(json_t *exported, const char *from, int64_t moves, query_call
     add_removal(session->id, transaction);
     transaction_add(transaction,
                     "INSERT INTO sessions (id, state, tenant, settings, slot, host_boot, created,"
-                    " expires, usage, secrets, authority, paused, stored_as, needs)"
-                    " VALUES (?, 'paused', ?, ?, -1, '', ?, ?, ?, ?, ?, ?, ?, ?)",
-                    json_pack("[s, s, O, I, I, o, o, o, I, s, O?]", session->id,
+                    " expires, usage, secrets, authority, paused, stored_as, needs, paused_by)"
+                    " VALUES (?, 'paused', ?, ?, -1, '', ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    json_pack("[s, s, O, I, I, o, o, o, I, s, O?, s?]", session->id,
                               session_tenant_name(session), session->settings,
                               (json_int_t)session->created, (json_int_t)session->expires,
                               stored_usage(session),
                               sealed_secrets(session, json_is_object(secrets) ? secrets : NULL),
                               sealed_secrets(session, json_object_get(exported, "authority")),
-                              (json_int_t)session->paused_at, session->stored_as, session->needs));
+                              (json_int_t)session->paused_at, session->stored_as, session->needs,
+                              json_get_string(exported, "paused_by")));
     transaction_add(transaction,
                     "INSERT INTO open_execs SELECT ?, value ->> 0, value ->> 1, value ->> 2, value "
                     "->> 3, value ->> 4 FROM json_each(?)",

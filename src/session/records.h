@@ -11,8 +11,8 @@ void record_end(const struct session *session, struct transaction *transaction);
 void record_change(const struct session *session, json_t *changes, const json_t *secrets,
                    uint64_t expires, const char *actor, struct transaction *transaction);
 /* `cause` may be NULL. */
-void record_pause(const struct session *session, uint64_t expires, const char *actor,
-                  const char *cause, struct transaction *transaction);
+void record_pause(const struct session *session, enum pauser by, uint64_t expires,
+                  const char *actor, const char *cause, struct transaction *transaction);
 void record_storing(const struct session *session, const char *name,
                     struct transaction *transaction);
 void record_resume(const struct session *session, int slot, uint64_t expires, const char *actor,

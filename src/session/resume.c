@@ -1,13 +1,9 @@
 #include "session/resume.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/log.h"
 #include "base/text.h"
-#include "library/cargo.h"
-#include "library/parcels.h"
 #include "session/admission.h"
 #include "session/errand.h"
 #include "session/fleet/parking.h"
@@ -15,7 +11,7 @@
 #include "session/pool.h"
 #include "session/records.h"
 #include "session/stillness.h"
-#include "snapshot/stored.h"
+#include "session/stored_copy.h"
 
 /* The steps follow each other from the bottom of this file to its top. */
 struct waking {
@@ -23,10 +19,8 @@ struct waking {
     const char *actor;
     struct resources held_before;
     uint64_t expires;
-    struct shape shape;
-    struct image deleted_image;
-    struct stored *stored;
-    struct sandbox *sandbox; /* until it is the session's */
+    struct stored_copy copy;
+    bool has_stirred; /* the session's sandbox runs, with its user's processes still frozen */
     struct failure failure;
     control_callback *callback;
     void *userdata;
@@ -41,8 +35,7 @@ struct resuming {
 
 static void finish(void *userdata, const struct failure *failure) {
     AUTO_FREE struct waking *waking = userdata;
-    stored_unref(waking->stored);
-    close_fd(&waking->deleted_image.fd);
+    stored_copy_release(&waking->copy);
     waking->callback(waking->userdata, failure);
 }
 
@@ -53,6 +46,32 @@ static void give_up(void *userdata) {
     finish(waking, &waking->failure);
 }
 
+static void destroy_copy(void *userdata) {
+    struct waking *waking = userdata;
+    sandbox_destroy(waking->copy.sandbox, DESTROY_AND_WAIT | DESTROY_KEEP_CONSOLE, give_up, waking);
+}
+
+static void on_still_again(void *waking, const struct failure *unused) {
+    give_up(waking);
+}
+
+/* Leaves it as paused as it was. A session that has ended destroys the sandbox that it has. */
+static void undo(struct waking *waking) {
+    struct session *session = waking->session;
+    if (waking->has_stirred && !session_is_live(session)) {
+        if (waking->copy.stored)
+            waking->copy.stored->is_spent = !session->travel.has_left;
+        give_up(waking);
+    } else if (waking->has_stirred && waking->copy.sandbox) {
+        session->sandbox = NULL;
+        network_stop(session, destroy_copy, waking);
+    } else if (waking->has_stirred) {
+        sandbox_pause(session->sandbox, on_still_again, waking);
+    } else {
+        (waking->copy.sandbox ? destroy_copy : give_up)(waking);
+    }
+}
+
 /* Returns false, having given up, after a failure or the session's end. */
 static bool goes_on(struct waking *waking, const struct failure *failure) {
     if (!failure && session_is_live(waking->session))
@@ -61,10 +80,7 @@ static bool goes_on(struct waking *waking, const struct failure *failure) {
         waking->failure = *failure;
     else
         fail(&waking->failure, -ESHUTDOWN, "the session has ended");
-    if (waking->sandbox)
-        sandbox_destroy(waking->sandbox, DESTROY_AND_WAIT | DESTROY_KEEP_CONSOLE, give_up, waking);
-    else
-        give_up(waking);
+    undo(waking);
     return false;
 }
 
@@ -79,124 +95,55 @@ static void on_recorded(void *userdata, json_t *rows, const struct failure *fail
     session_move(session, SESSION_RUNNING);
     timer_stop(&session->storing_timer);
     session_restart_timers(session);
-    if (waking->sandbox) {
-        waking->stored->is_spent = true;
+    if (waking->copy.sandbox) {
+        waking->copy.stored->is_spent = true;
         *session->stored_as = '\0';
         abuse_note_adoption(session);
-        session_attach(session, waking->sandbox);
+        session_attach(session, waking->copy.sandbox);
     }
-    session_stir(session, true, finish, waking);
+    session_thaw(session, finish, waking);
 }
 
-static void record(struct waking *waking) {
+static void record(void *userdata, const struct failure *failure) {
+    struct waking *waking = userdata;
     const struct session *session = waking->session;
+    if (!goes_on(waking, failure))
+        return;
     bool goes_on_as_before = session_is_shelved(session) && equal(waking->actor, ACTOR_SYSTEM);
     waking->expires = goes_on_as_before
                           ? session->expires
                           : MIN(wall_now() + json_get_duration(session->settings, "timeout_s"),
                                 session_end_of_life(session));
     struct transaction *transaction =
-        waking->sandbox ? transaction_new_durable() : transaction_new();
+        waking->copy.sandbox ? transaction_new_durable() : transaction_new();
     record_usage(session, transaction);
-    record_resume(session, (waking->sandbox ?: session->sandbox)->slot, waking->expires,
-                  waking->actor, transaction);
+    record_resume(session, session->sandbox->slot, waking->expires, waking->actor, transaction);
     transaction_commit(transaction, on_recorded, waking);
 }
 
-/* The new sandbox counts its CPU time from zero. */
-static void on_started(void *userdata, struct sandbox *sandbox, const struct failure *failure) {
+static void connect_network(void *userdata, const struct failure *failure) {
+    struct waking *waking = userdata;
+    if (goes_on(waking, failure))
+        network_apply(waking->session, record, waking);
+}
+
+/* The new sandbox counts its CPU time from zero. Until the record, its death ends no session. */
+static void on_started(void *userdata, const struct failure *failure) {
     struct waking *waking = userdata;
     struct session *session = waking->session;
-    struct failure cause;
-    if (failure)
-        fail(&cause, sandbox->death_error ?: -EIO, "the session does not start again: %.400s",
-             failure->text);
-    waking->sandbox = sandbox;
-    if (!goes_on(waking, failure ? &cause : NULL))
+    if (!goes_on(waking, failure))
         return;
     session->cpu_before -= session->usage.cpu_time;
     session->usage.cpu_time = 0;
-    record(waking);
-}
-
-static void on_fetched(void *userdata, const struct failure *failure) {
-    struct waking *waking = userdata;
-    if (!goes_on(waking, failure))
-        return;
-    waking->shape.capture = waking->stored->capture;
-    waking->shape.resumed_id = waking->session->id;
-    sandbox_start(&waking->shape, on_started, waking);
-}
-
-static void on_opened(void *userdata, const struct failure *failure) {
-    struct waking *waking = userdata;
-    struct failure lost;
-    if (failure && failure->error == -ENOENT) {
-        fail(&lost, -EBADMSG, "the paused session is missing from the store");
-        failure = &lost;
-    }
-    if (!goes_on(waking, failure))
-        return;
-    waking->session->network.has_link = json_get_bool(waking->stored->manifest.header, "has_link");
-    stored_fetch(waking->stored, on_fetched, waking);
-}
-
-int shape_for_revival(const json_t *settings, const struct image *image, struct shape *ret_shape,
-                      struct failure *failure) {
-    json_t *volumes = json_object_get(settings, "volumes");
-    const json_t *limits = json_object_get(settings, "limits");
-    if (!equal(json_get_string(settings, "isolation"), isolation_name()))
-        return fail(failure, -ENOEXEC, "it needs isolation = %s, and this host uses %s",
-                    json_get_string(settings, "isolation"), isolation_name());
-    if (cargo_require(settings, failure) < 0)
-        return failure->error;
-    if (!image || !image->is_ready ||
-        !equal(image->digest, json_get_string(settings, "image_digest")))
-        return fail(failure, -ENOEXEC,
-                    "it needs the image %s with the digest %s, which this host does not have",
-                    json_get_string(settings, "image"), json_get_string(settings, "image_digest"));
-    for (size_t i = 0; i < json_array_size(volumes); i++)
-        if (access(parcel_path(json_get_integer(json_array_get(volumes, i), "id")).text, F_OK) < 0)
-            return fail(failure, -ENOEXEC, "it needs the volume %s, which is on another host",
-                        json_get_string(json_array_get(volumes, i), "name"));
-    *ret_shape =
-        (struct shape){image,
-                       json_get_integer(settings, "vcpus"),
-                       json_get_integer(settings, "memory_bytes"),
-                       json_get_integer(limits, "disk_bytes") / MIB * MIB,
-                       isolation_fixes_process_limit() ? json_get_integer(limits, "processes") : 0,
-                       .volumes = volumes,
-                       .disk_rate = {json_get_integer(limits, "disk_bytes_per_s"),
-                                     json_get_integer(limits, "disk_ops_per_s")},
-                       .is_one_off = true};
-    return 0;
-}
-
-/* A session goes on after its image is deleted, since it holds the files. */
-static const struct image *find_image(struct waking *waking) {
-    const json_t *settings = waking->session->settings;
-    const struct image *listed = image_named(json_get_string(settings, "image"));
-    uint64_t id = json_get_integer(settings, "image_id");
-    if (!id || (listed && listed->id == id))
-        return listed;
-    AUTO_FREE char *path = format_string("%s/root.squashfs", parcel_path(id).text);
-    struct stat status = {0};
-    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    bool is_open =
-        isolation_needs_trees() ? access(parcel_path(id).text, F_OK) == 0 : fstat(fd, &status) == 0;
-    waking->deleted_image = (struct image){.id = id,
-                                           .is_ready = is_open,
-                                           .digest = json_get_string(settings, "image_digest"),
-                                           .fd = fd,
-                                           .bytes = status.st_size};
-    return &waking->deleted_image;
+    session->sandbox = waking->copy.sandbox;
+    waking->has_stirred = true;
+    connect_network(waking, NULL);
 }
 
 static void on_unparked(void *userdata, const struct failure *failure) {
     struct waking *waking = userdata;
     if (goes_on(waking, failure))
-        waking->stored = stored_open(session_tenant_name(waking->session), PAUSED_FOLDER,
-                                     waking->session->stored_as, on_opened, waking);
+        stored_copy_start(&waking->copy, true, on_started, waking);
 }
 
 static void on_admitted(void *userdata, const struct failure *refusal) {
@@ -210,8 +157,9 @@ static void on_admitted(void *userdata, const struct failure *refusal) {
     const struct resources all = session_needs(session);
     session_hold(session, &all);
     pools_make_room();
+    waking->has_stirred = session->sandbox != NULL;
     if (session->sandbox)
-        record(waking);
+        sandbox_resume(session->sandbox, NULL, connect_network, waking);
     else
         session_unpark(session, on_unparked, waking);
 }
@@ -227,19 +175,15 @@ static void admit(struct waking *waking) {
 
 void session_wake(struct session *session, const char *actor, control_callback *callback,
                   void *userdata) {
-    if (session->state != SESSION_PAUSED) {
+    if (session->state != SESSION_PAUSED ||
+        (equal(actor, ACTOR_SYSTEM) && session->paused_by < PAUSED_BY_HOST)) {
         callback(userdata, NULL);
         return;
     }
     struct waking *waking = NEW(struct waking);
-    *waking = (struct waking){session,
-                              actor,
-                              session->resources,
-                              .deleted_image.fd = -1,
-                              .callback = callback,
+    *waking = (struct waking){session, actor, session->resources, .callback = callback,
                               .userdata = userdata};
-    if (!session->sandbox && shape_for_revival(session->settings, find_image(waking),
-                                               &waking->shape, &waking->failure) < 0)
+    if (!session->sandbox && stored_copy_check(&waking->copy, session, &waking->failure) < 0)
         finish(waking, &waking->failure);
     else
         admit(waking);
@@ -261,4 +205,14 @@ void session_resume(struct session *session, const char *actor, control_callback
     struct resuming *resuming = NEW(struct resuming);
     *resuming = (struct resuming){{.wakes = true}, actor, callback, userdata};
     errand_queue(&resuming->errand, session, begin);
+}
+
+static void on_resumed_unasked(void *userdata, const struct failure *failure) {
+    const struct session *session = userdata;
+    if (failure && session_is_live(session))
+        log_warning("session %s stays paused: %s", session->id, failure->text);
+}
+
+void session_resume_unasked(struct session *session) {
+    session_resume(session, ACTOR_SYSTEM, on_resumed_unasked, session);
 }

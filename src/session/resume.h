@@ -10,8 +10,5 @@ void session_wake(struct session *session, const char *actor, control_callback *
 /* The same, taking its turn. `actor` lasts until the callback. */
 void session_resume(struct session *session, const char *actor, control_callback *callback,
                     void *userdata);
-
-/* The shape of a machine that had these settings, with that image. Fails with -ENOEXEC unless this
- * host can go on with it. */
-int shape_for_revival(const json_t *settings, const struct image *image, struct shape *ret_shape,
-                      struct failure *failure);
+/* The same as ACTOR_SYSTEM, which resumes only what the host itself has paused. */
+void session_resume_unasked(struct session *session);

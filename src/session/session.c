@@ -34,6 +34,13 @@ const char *const end_reason_names[END_REASON_COUNT] = {
     [END_HOST_LOST] = "host-lost", [END_STORE_FAILED] = "store-failed",
 };
 
+const char *const pauser_names[PAUSER_COUNT] = {
+    [PAUSED_BY_CALLER] = "caller",
+    [PAUSED_BY_TIMEOUT] = "timeout",
+    [PAUSED_BY_HOST] = "host",
+    [PAUSED_BY_OUTAGE] = "outage",
+};
+
 /* From each state, the states that may follow it. */
 static const unsigned moves[SESSION_STATE_COUNT] = {
     [SESSION_ASSIGNED] = STATE_BIT(SESSION_RUNNING) | HALTED | STATE_BIT(SESSION_TERMINATING),
@@ -94,6 +101,7 @@ void session_unref(struct session *session) {
     usage_history_free(&session->history);
     traffic_free(&session->network.traffic);
     json_decref(session->network.secrets);
+    json_decref(session->network.names);
     json_decref(session->suspicion.probed);
     json_decref(session->settings);
     json_decref(session->needs);
@@ -108,11 +116,13 @@ json_t *session_describe(const struct session *session) {
     json_object_set_new(description, "created_at", json_string(format_time(session->created).text));
     json_object_set_new(description, "expires_at", json_string(format_time(session->expires).text));
     if (session->state == SESSION_PAUSED)
-        json_object_update_new(description, json_pack("{s:s, s:b}", "paused_at",
+        json_object_update_new(description, json_pack("{s:s, s:s, s:b}", "paused_by",
+                                                      pauser_names[session->paused_by], "paused_at",
                                                       format_time(session->paused_at).text,
                                                       "stored", *session->stored_as != '\0'));
     if (!session_is_live(session)) {
         json_object_set_new(description, "reason", json_string(end_reason_names[session->reason]));
+        json_object_set_new(description, "cause", json_string(session_end_cause(session)));
         json_object_set_new(description, "ended_at", json_string(format_time(session->ended).text));
     }
     return description;
@@ -127,6 +137,12 @@ json_t *session_describe_usage(const struct session *session) {
         (json_int_t)usage->peak_memory_bytes, "disk_bytes", (json_int_t)usage->disk_bytes,
         "egress_bytes", (json_int_t)traffic->egress_bytes, "download_bytes",
         (json_int_t)traffic->download_bytes, "destinations", traffic_describe(traffic));
+}
+
+const char *session_end_cause(const struct session *session) {
+    return session->reason == END_QUOTA || session->reason == END_STORE_FAILED
+               ? json_get_string(session->end_details, "cause")
+               : NULL;
 }
 
 const char *session_tenant_name(const struct session *session) {
@@ -228,6 +244,7 @@ void session_attach(struct session *session, struct sandbox *sandbox) {
     session->sandbox = sandbox;
     sandbox->owner = session;
     sandbox->on_death = on_death;
+    sandbox->on_outage = session_pause_for_outage;
     if (sandbox->is_dead)
         on_death(sandbox);
 }
@@ -249,6 +266,13 @@ void session_activate(struct session *session, struct tenant *tenant, struct san
     session_restart_timers(session);
     if (sandbox)
         session_attach(session, sandbox);
+}
+
+bool sessions_interrupt_requests(void) {
+    bool had_any = false;
+    LIST_FOR_EACH (struct session, session, &live, link)
+        had_any |= session->sandbox && agent_calls_interrupt(session->sandbox, false);
+    return had_any;
 }
 
 const struct link *sessions_live(void) {
@@ -356,7 +380,8 @@ static void on_last_measure(void *userdata, const struct usage *usage) {
         write_end(&session->expiry_timer);
 }
 
-static void on_network_stopped(struct session *session) {
+static void on_network_stopped(void *userdata) {
+    struct session *session = userdata;
     if (session->sandbox) {
         sandbox_measure(session->sandbox, on_last_measure, session);
         return;
@@ -394,7 +419,7 @@ void session_end(struct session *session, enum end_reason reason, json_t *detail
     timer_stop(&session->idle_timer);
     timer_stop(&session->storing_timer);
     ledger_stop(&session->ledger);
-    network_stop(session, on_network_stopped);
+    network_stop(session, on_network_stopped, session);
     if (session->sandbox)
         sandbox_abandon(session->sandbox);
 }

@@ -36,6 +36,16 @@ enum end_reason {
     END_REASON_COUNT,
 };
 
+enum pauser {
+    PAUSED_BY_CALLER,
+    PAUSED_BY_TIMEOUT,
+    /* The host resumes these by itself. The first keeps the time at which it expires. */
+    PAUSED_BY_HOST,
+    PAUSED_BY_OUTAGE,
+    PAUSER_COUNT,
+};
+
+extern const char *const pauser_names[PAUSER_COUNT];
 extern const char *const session_state_names[SESSION_STATE_COUNT];
 extern const char *const end_reason_names[END_REASON_COUNT];
 
@@ -69,6 +79,8 @@ struct session {
     unsigned restless_samples;  /* in a row, in which it has used CPU though it is paused */
     bool has_run;               /* an exec */
     uint64_t paused_at;         /* wall clock */
+    enum pauser paused_by;
+    bool pause_stores;                    /* it was asked to go to the store at once */
     char stored_as[STORED_NAME_CAPACITY]; /* empty unless it is in the store */
     struct activity activity;
     struct usage_history history;
@@ -106,12 +118,17 @@ struct session *session_ref(struct session *session);
 void session_unref(struct session *session);
 json_t *session_describe(const struct session *session);
 json_t *session_describe_usage(const struct session *session);
+/* Which limit it passed, or what the store lacked; NULL after any other end. */
+const char *session_end_cause(const struct session *session);
 const char *session_tenant_name(const struct session *session);
 /* Zero if it has none of that name. */
 uint64_t session_limit(const struct session *session, const char *name);
 /* An entry about this session. */
 struct audit_entry session_entry(const struct session *session, const char *kind, const char *actor,
                                  json_t *details);
+
+/* Before the daemon stops. Returns whether any request was open. */
+bool sessions_interrupt_requests(void);
 
 /* Makes it live: findable, counted by admission, with its timers running, and ending if the sandbox
  * dies. One that is in the store has none. */

@@ -4,13 +4,13 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "isolation/folder.h"
-#include "isolation/workspace.h"
 #include "session/admission.h"
 #include "session/errand.h"
+#include "session/packing.h"
 #include "session/pause.h"
 #include "session/records.h"
-#include "session/resume.h"
 #include "session/stillness.h"
+#include "session/stored_copy.h"
 #include "snapshot/index.h"
 #include "snapshot/saving.h"
 
@@ -25,8 +25,10 @@ struct taking {
     char id[SNAPSHOT_ID_CAPACITY];
     struct capture *capture;
     int archive;
-    struct resources room; /* that admission counts for the archive */
-    json_t *header;        /* as much of it as an index needs */
+    uint64_t archive_room;
+    struct stored_copy copy; /* of a session that is in the store */
+    struct resources room;   /* that admission counts for those two */
+    json_t *header;          /* as much of it as an index needs */
     snapshot_callback *callback;
     void *userdata;
 };
@@ -38,6 +40,7 @@ static void finish(struct taking *taking, const struct failure *failure) {
     admission_release(taking->tenant, &taking->room);
     tenant_unref(taking->tenant);
     capture_unref(taking->capture);
+    stored_copy_release(&taking->copy);
     close_fd(&taking->archive);
     json_decref(taking->header);
     free(taking);
@@ -102,7 +105,10 @@ static json_t *summarize(const struct taking *taking, uint64_t now) {
 static void on_read(void *userdata, const struct failure *failure) {
     struct taking *taking = userdata;
     struct session *session = taking->errand.session;
-    session_note_snapshotting(session, false);
+    if (session->state == SESSION_SNAPSHOTTING)
+        session_note_snapshotting(session, false);
+    if (taking->copy.sandbox)
+        sandbox_destroy(taking->copy.sandbox, 0, NULL, NULL);
     if (failure) {
         finish(taking, failure);
         return;
@@ -122,52 +128,71 @@ static void on_captured(void *userdata, struct capture *capture, const struct fa
     on_read(userdata, failure);
 }
 
-/* The guest decides how large it grows, so it counts as a disk does. */
-static void make_archive(struct taking *taking, struct failure *failure) {
-    uint64_t disk = session_limit(taking->errand.session, "disk_bytes");
-    const struct resources room = {.of[RESOURCE_DISK] = disk + disk / 4 + ARCHIVE_SLACK};
-    if (admission_check_host(taking->tenant, &room, failure) < 0) {
-        failure->error = -EAGAIN;
-        return;
-    }
+static void on_fetched(void *userdata, const struct failure *failure) {
+    struct taking *taking = userdata;
+    on_captured(taking, failure ? NULL : capture_ref(taking->copy.stored->capture), failure);
+}
+
+static void pack(void *userdata, const struct failure *failure) {
+    struct taking *taking = userdata;
+    struct session *session = taking->errand.session;
+    if (failure)
+        on_read(taking, failure);
+    else
+        session_pack(session, session->sandbox ?: taking->copy.sandbox, taking->archive,
+                     taking->archive_room, on_read, taking);
+}
+
+/* The guest decides how large the archive grows, so it counts as a disk does. */
+static int prepare_packing(struct taking *taking, struct failure *failure) {
+    struct session *session = taking->errand.session;
+    uint64_t disk = session_limit(session, "disk_bytes");
+    struct resources room = session->sandbox ? (struct resources){0} : session_needs(session);
+    room.of[RESOURCE_SESSIONS] = 0;
+    room.of[RESOURCE_DISK] += taking->archive_room = disk + disk / 4 + ARCHIVE_SLACK;
+    if (!session->sandbox && stored_copy_check(&taking->copy, session, failure) < 0)
+        return failure->error;
+    if (admission_check_host(taking->tenant, &room, failure) < 0)
+        return failure->error = -EAGAIN;
     taking->room = room;
     admission_take(taking->tenant, &room);
     taking->archive = draft_create(NULL);
-    if (taking->archive < 0)
-        fail_because(failure, taking->archive, "cannot write the session's files");
-}
-
-static void on_awake(void *userdata, const struct failure *given) {
-    struct taking *taking = userdata;
-    struct session *session = taking->errand.session;
-    struct failure failure = given ? *given : (struct failure){0};
-    if (!session_is_live(session))
-        fail(&failure, -ESHUTDOWN, "the session has ended");
-    if (!failure.error && !taking->order.is_full)
-        make_archive(taking, &failure);
-    if (failure.error) {
-        finish(taking, &failure);
-        return;
-    }
-    session_note_snapshotting(session, true);
-    if (taking->order.is_full)
-        session_capture(session, true, on_captured, taking);
-    else
-        workspace_pack(session->sandbox, taking->archive, taking->room.of[RESOURCE_DISK], on_read,
-                       taking);
+    return taking->archive < 0
+               ? fail_because(failure, taking->archive, "cannot write the session's files")
+               : 0;
 }
 
 static void begin(struct errand *errand) {
     struct taking *taking = CONTAINER_OF(errand, struct taking, errand);
-    session_wake(errand->session, taking->order.actor, on_awake, taking);
+    struct session *session = errand->session;
+    const struct layer_shape shape = session_layer_shape(session);
+    bool is_full = taking->order.is_full, is_paused = session->state == SESSION_PAUSED;
+    struct failure failure;
+    fail(&failure, -ESHUTDOWN, "the session has ended");
+    if (!session_is_live(session) || (!is_full && prepare_packing(taking, &failure) < 0)) {
+        finish(taking, &failure);
+        return;
+    }
+    if (!is_paused)
+        session_note_snapshotting(session, true);
+
+    if (!session->sandbox && is_full)
+        stored_copy_fetch(&taking->copy, session, on_fetched, taking);
+    else if (!session->sandbox)
+        stored_copy_start(&taking->copy, false, pack, taking);
+    else if (!is_full)
+        pack(taking, NULL);
+    else if (is_paused)
+        sandbox_capture(session->sandbox, &shape, true, on_captured, taking);
+    else
+        session_capture(session, true, on_captured, taking);
 }
 
 void session_snapshot(struct session *session, const struct snapshot_order *order,
                       snapshot_callback *callback, void *userdata) {
     struct taking *taking = NEW(struct taking);
-    *taking = (struct taking){{.wakes = true},
-                              *order,
-                              tenant_ref(session->tenant),
+    *taking = (struct taking){.order = *order,
+                              .tenant = tenant_ref(session->tenant),
                               .archive = -1,
                               .callback = callback,
                               .userdata = userdata};

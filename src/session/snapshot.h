@@ -15,6 +15,6 @@ struct snapshot_order {
 /* `summary` is the snapshot as the API shows it, or NULL with a failure. */
 typedef void snapshot_callback(void *userdata, json_t *summary, const struct failure *failure);
 
-/* Takes its turn, and resumes the session if it is paused. */
+/* Takes its turn, and leaves a paused session paused. */
 void session_snapshot(struct session *session, const struct snapshot_order *order,
                       snapshot_callback *callback, void *userdata);

@@ -7,7 +7,7 @@
 /* A failure is kept while the guest is set going again. */
 struct steps {
     struct session *session;
-    bool was_paused, is_whole;
+    bool is_whole;
     struct capture *capture;
     struct failure failure;
     control_callback *callback;
@@ -59,19 +59,9 @@ static void thaw(void *userdata, const struct failure *failure) {
                       on_thawed, steps);
 }
 
-static void on_resumed(void *userdata, const struct failure *failure) {
-    struct steps *steps = userdata;
-    if (!goes_on(steps, failure))
-        return;
-    if (steps->was_paused)
-        network_apply(steps->session, thaw, steps);
-    else
-        thaw(steps, NULL);
-}
-
 static void stir(struct steps *steps, const struct failure *failure) {
     if (goes_on(steps, failure))
-        sandbox_resume(steps->session->sandbox, steps->is_whole ? NULL : steps->capture, on_resumed,
+        sandbox_resume(steps->session->sandbox, steps->is_whole ? NULL : steps->capture, thaw,
                        steps);
 }
 
@@ -111,11 +101,8 @@ void session_still(struct session *session, control_callback *callback, void *us
     still(steps_new((struct steps){session, .callback = callback, .userdata = userdata}));
 }
 
-void session_stir(struct session *session, bool was_paused, control_callback *callback,
-                  void *userdata) {
-    stir(steps_new((struct steps){session, .was_paused = was_paused, .callback = callback,
-                                  .userdata = userdata}),
-         NULL);
+void session_stir(struct session *session, control_callback *callback, void *userdata) {
+    stir(steps_new((struct steps){session, .callback = callback, .userdata = userdata}), NULL);
 }
 
 void session_thaw(struct session *session, control_callback *callback, void *userdata) {

@@ -8,9 +8,7 @@
 
 /* It stops even a guest whose agent does not answer. After a failure, the guest runs. */
 void session_still(struct session *session, control_callback *callback, void *userdata);
-/* For one that was paused, this also brings its network into line with its settings. */
-void session_stir(struct session *session, bool was_paused, control_callback *callback,
-                  void *userdata);
+void session_stir(struct session *session, control_callback *callback, void *userdata);
 /* The last step of that alone, for a copy. */
 void session_thaw(struct session *session, control_callback *callback, void *userdata);
 

@@ -1,5 +1,6 @@
 #include "snapshot/index.h"
 
+#include "base/text.h"
 #include "library/parcels.h"
 #include "snapshot/saving.h"
 
@@ -125,4 +126,9 @@ void index_reconcile(const char *tenant, json_t *snapshots) {
         transaction, "DELETE FROM snapshots WHERE tenant = ? AND expires <= ? RETURNING summary",
         json_pack("[s, I]", tenant, (json_int_t)cautious_now()), on_expired);
     transaction_commit(transaction, NULL, NULL);
+}
+
+bool snapshot_is_id(const char *text) {
+    return after_prefix(text, SNAPSHOT_ID_PREFIX) && strlen(text) == SNAPSHOT_ID_CAPACITY - 1 &&
+           has_only(text, LOWER_CASE_AND_DIGITS "_");
 }

@@ -36,3 +36,6 @@ void index_find_named(const char *tenant, const char *name, query_callback *call
 /* Before a collection, and with what it found. What has changed in between is left alone. */
 void index_note_sweep(void);
 void index_reconcile(const char *tenant, json_t *snapshots);
+
+/* Whether it has the form of one. */
+bool snapshot_is_id(const char *text);

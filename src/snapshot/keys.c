@@ -81,14 +81,17 @@ int key_rewrap(const char *owner, struct failure *failure) {
 static int shred(const char *owner, const char *id, struct failure *failure) {
     struct store_key key = {0};
     int result = key_find(owner, &key, failure);
-    if (result == -ENOENT || (id && result != -EHOSTUNREACH && !equal(id, key.id)))
+    /* An earlier try may have left its versions. */
+    if ((result == -ENOENT && (id || !objects()->purge)) ||
+        (id && result != -EHOSTUNREACH && !equal(id, key.id)))
         return 0;
     AUTO_FREE char *name = name_of(owner),
                    *note = format_string(SHREDDED_FOLDER "/%s.%s", owner, key.id);
     if (result == -EHOSTUNREACH ||
         (result == 0 && objects()->put(note, &(struct buffer){0}, PUT_REPLACE, failure) < 0))
         return failure->error;
-    return objects()->remove(name, failure) ?: objects()->flush(KEYS_FOLDER, failure);
+    return (objects()->purge ?: objects()->remove)(name, failure)
+               ?: objects()->flush(KEYS_FOLDER, failure);
 }
 
 int key_shred(const char *owner, const char *id, struct failure *failure) {

@@ -30,6 +30,8 @@ struct object_store {
     /* Visits the names within `folder`, which has no folders. */
     int (*list)(const char *folder, object_visitor *visit, void *userdata, struct failure *failure);
     int (*flush)(const char *folder, struct failure *failure);
+    /* Removes it with every earlier version that the store has kept. NULL if it keeps none. */
+    int (*purge)(const char *name, struct failure *failure);
     unsigned threads; /* that one transfer is worth */
     bool is_remote;
 };

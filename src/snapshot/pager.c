@@ -21,9 +21,22 @@
 
 /* In the sandbox's folder until all has arrived: FOLDER/NAME of its manifest. */
 #define SOURCE_LINK "source"
-#define THREADS 4
+/* The first only serves faults, so that none waits behind what is merely fetched ahead. */
+#define THREADS 5
+#define RETRY_MS 1000
+#define REVIEW_PERIOD (SECOND / 2)
+/* A guest is starved once no page that it waits for has come for this long. */
+#define STARVED_AFTER (2 * SECOND)
+/* One that is no session's yet loses nothing if its start fails. */
+#define START_PATIENCE (10 * SECOND)
 /* A guest that is never quiet is waited for this many times as long. */
 #define PATIENCE_FACTOR 15
+
+enum piece_mark {
+    PIECE_CLAIMED = 1,
+    PIECE_AWAITED = 2,
+    PIECE_ARRIVED = 4,
+};
 
 struct pager {
     struct job job;
@@ -33,8 +46,12 @@ struct pager {
     int lender, faults, base, stop;
     uint64_t address, began, quiet;
     size_t first, count; /* of the manifest's pieces */
-    atomic_bool *is_claimed;
+    atomic_uchar *marks;
     atomic_size_t next, missing;
+    atomic_long awaited;
+    atomic_uint_least64_t last_progress;
+    struct timer review, retry;
+    char *tenant, *source; /* while its manifest is yet to be read */
     /* Zero until the first, before which the VMM may not have registered its memory. */
     atomic_uint_least64_t last_fault;
     struct failure failure;
@@ -62,15 +79,34 @@ static int place_span(const struct pager *pager, uint64_t offset, const uint8_t 
     return 0;
 }
 
+/* Outlasts any outage. Returns 1 if the pager stops first. */
+static int fetch_span(const struct pager *pager, const struct piece *piece, uint8_t *span,
+                      struct failure *failure) {
+    int result;
+    while ((result = span_assemble(&pager->stored->realm, piece, pager->base, span, failure)) ==
+           -EHOSTUNREACH) {
+        failure->error = 0;
+        struct pollfd waits[] = {{pager->lender, POLLIN}, {pager->stop, POLLIN}};
+        if (poll(waits, ARRAY_SIZE(waits), RETRY_MS) > 0)
+            return 1;
+    }
+    return result;
+}
+
 static int bring(struct pager *pager, size_t index, uint8_t *span, struct failure *failure) {
     const struct piece *piece = manifest_piece(&pager->stored->manifest, pager->first + index);
-    if (index >= pager->count || atomic_exchange(&pager->is_claimed[index], true))
+    if (index >= pager->count ||
+        (atomic_fetch_or(&pager->marks[index], PIECE_CLAIMED) & PIECE_CLAIMED))
         return 0;
-    if (piece->pages && span_assemble(&pager->stored->realm, piece, pager->base, span, failure) < 0)
-        return failure->error;
-    int result = piece->pages ? place_span(pager, piece->offset, span) : 0;
+    int result = piece->pages ? fetch_span(pager, piece, span, failure) : 0;
+    if (result != 0)
+        return MIN(result, 0);
+    result = piece->pages ? place_span(pager, piece->offset, span) : 0;
     if (result < 0)
         return fail_because(failure, result, "cannot fill the guest's memory");
+    pager->last_progress = monotonic_now();
+    if (atomic_fetch_or(&pager->marks[index], PIECE_ARRIVED) & PIECE_AWAITED)
+        pager->awaited--;
     if (--pager->missing == 0)
         eventfd_write(pager->stop, 1);
     return 0;
@@ -83,12 +119,19 @@ static size_t read_fault(struct pager *pager) {
         return pager->count;
     pager->last_fault = monotonic_now();
     uint64_t offset = (message.arg.pagefault.address - pager->address) / SPAN_BYTES * SPAN_BYTES;
-    return manifest_seek(&pager->stored->manifest, PART_MEMORY, offset) - pager->first;
+    size_t index = manifest_seek(&pager->stored->manifest, PART_MEMORY, offset) - pager->first;
+    if (index >= pager->count ||
+        (atomic_fetch_or(&pager->marks[index], PIECE_AWAITED) & (PIECE_AWAITED | PIECE_ARRIVED)))
+        return index;
+    if (pager->awaited == 0)
+        pager->last_progress = monotonic_now();
+    pager->awaited++;
+    return index;
 }
 
-static uint64_t prefetch_time(const struct pager *pager) {
+static uint64_t prefetch_time(const struct pager *pager, size_t thread) {
     uint64_t last = pager->last_fault;
-    return pager->next >= pager->count ? UINT64_MAX
+    return thread == 0 || pager->next >= pager->count ? UINT64_MAX
            : last ? MIN(last + pager->quiet, pager->began + PATIENCE_FACTOR * pager->quiet)
                   : monotonic_now() + SECOND;
 }
@@ -99,14 +142,14 @@ static int serve(void *userdata, size_t thread, struct failure *failure) {
     for (int result = 0; result == 0;) {
         struct pollfd waits[] = {
             {pager->faults, POLLIN}, {pager->lender, POLLIN}, {pager->stop, POLLIN}};
-        poll(waits, ARRAY_SIZE(waits), milliseconds_until(prefetch_time(pager)));
+        poll(waits, ARRAY_SIZE(waits), milliseconds_until(prefetch_time(pager, thread)));
         if (waits[1].revents || waits[2].revents)
             return 0;
         if (waits[0].revents & ~POLLIN)
             result = fail(failure, -EPROTO, "the sandbox broke the protocol");
         else if (waits[0].revents)
             result = bring(pager, read_fault(pager), span, failure);
-        else if (monotonic_now() >= prefetch_time(pager))
+        else if (monotonic_now() >= prefetch_time(pager, thread))
             result = bring(pager, pager->next++, span, failure);
     }
     eventfd_write(pager->stop, 1);
@@ -143,7 +186,7 @@ static void run(struct job *job) {
     const struct manifest *manifest = &pager->stored->manifest;
     pager->first = manifest_seek(manifest, PART_MEMORY, 0);
     pager->missing = pager->count = manifest_count(manifest) - pager->first;
-    pager->is_claimed = allocate((pager->count + 1) * sizeof *pager->is_claimed);
+    pager->marks = allocate((pager->count + 1) * sizeof *pager->marks);
     if (borrow(pager, &pager->failure) == 0 && pager->faults >= 0 && pager->missing > 0)
         parallel_run(THREADS, THREADS, serve, pager, &pager->failure);
 }
@@ -152,6 +195,7 @@ static void on_finished(struct job *job) {
     AUTO_FREE struct pager *pager = CONTAINER_OF(job, struct pager, job);
     if (pager->sandbox) {
         pager->sandbox->alias = NULL;
+        sandbox_note_starved(pager->sandbox, false);
         if (pager->failure.error) {
             control_fail(pager->sandbox, &pager->failure);
         } else if (pager->missing == 0) {
@@ -164,13 +208,36 @@ static void on_finished(struct job *job) {
     close_fd(&pager->base);
     close_fd(&pager->stop);
     stored_unref(pager->stored);
-    free(pager->is_claimed);
+    timer_stop(&pager->review);
+    timer_stop(&pager->retry);
+    free(pager->marks);
+    free(pager->tenant);
+    free(pager->source);
+}
+
+static void review(struct timer *timer) {
+    struct pager *pager = CONTAINER_OF(timer, struct pager, review);
+    struct sandbox *sandbox = pager->sandbox;
+    if (!sandbox)
+        return;
+    timer_start(timer, REVIEW_PERIOD, review);
+    uint64_t last = pager->last_progress, waited = monotonic_now() - last;
+    bool is_starved = (pager->awaited > 0 || pager->source) && waited >= STARVED_AFTER;
+    struct failure failure;
+    fail(&failure, -EHOSTUNREACH, "the store does not give its memory");
+    sandbox_note_starved(sandbox, is_starved);
+    if (is_starved && !sandbox->owner && waited >= START_PATIENCE)
+        control_fail(sandbox, &failure);
+    else if (is_starved && sandbox->on_outage &&
+             (double)waited >= store_settings()->outage_pause_s * SECOND)
+        sandbox->on_outage(sandbox);
 }
 
 static struct pager *pager_new(struct sandbox *sandbox) {
     struct pager *pager = NEW(struct pager);
     pager->lender = pager->faults = pager->base = pager->stop = -1;
-    pager->began = monotonic_now();
+    pager->last_progress = pager->began = monotonic_now();
+    timer_start(&pager->review, REVIEW_PERIOD, review);
     pager->quiet = (uint64_t)(store_settings()->prefetch_after_s * SECOND);
     pager->sandbox = sandbox;
     sandbox->alias = &pager->sandbox;
@@ -178,14 +245,31 @@ static struct pager *pager_new(struct sandbox *sandbox) {
     return pager;
 }
 
+static void open_source(struct timer *timer);
+
 static void begin(void *userdata, const struct failure *failure) {
     struct pager *pager = userdata;
+    if (failure && failure->error == -EHOSTUNREACH && pager->sandbox) {
+        timer_start(&pager->retry, RETRY_MS * MILLISECOND, open_source);
+        return;
+    }
+    pager->stored->is_spent = equal(pager->stored->folder, PAUSED_FOLDER);
     if (failure) {
         pager->failure = *failure;
         on_finished(&pager->job);
     } else {
+        free(pager->source);
+        pager->source = NULL;
         submit_lone_job(&pager->job, run, on_finished);
     }
+}
+
+static void open_source(struct timer *timer) {
+    struct pager *pager = CONTAINER_OF(timer, struct pager, retry);
+    bool is_paused = after_prefix(pager->source, PAUSED_FOLDER "/");
+    stored_unref(pager->stored);
+    pager->stored = stored_open(pager->tenant, is_paused ? PAUSED_FOLDER : SNAPSHOTS_FOLDER,
+                                basename(pager->source), begin, pager);
 }
 
 static void do_nothing(struct job *job) {
@@ -204,10 +288,9 @@ void pager_adopt(const char *tenant, struct sandbox *sandbox) {
     char source[sizeof(struct object_name)] = "";
     if (readlink(folder_path(sandbox->id, SOURCE_LINK).text, source, sizeof source - 1) < 0)
         return;
-    bool is_paused = after_prefix(source, PAUSED_FOLDER "/");
     struct pager *pager = pager_new(sandbox);
     pager->last_fault = pager->began;
-    pager->stored = stored_open(tenant, is_paused ? PAUSED_FOLDER : SNAPSHOTS_FOLDER,
-                                basename(source), begin, pager);
-    pager->stored->is_spent = is_paused;
+    pager->tenant = copy_string(tenant);
+    pager->source = copy_string(source);
+    open_source(&pager->retry);
 }

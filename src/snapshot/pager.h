@@ -1,6 +1,7 @@
 /* Filling a guest's memory from the store: each span as it is first touched, and the rest once the
- * guest is quiet. A span is authenticated before the guest sees any of it. If one cannot be had,
- * the sandbox dies, with the cause as its death_error. */
+ * guest is quiet. A span is authenticated before the guest sees any of it. While the store is out
+ * of reach, the guest waits. If a span is damaged, the sandbox dies, with the cause as its
+ * death_error. */
 #pragma once
 
 #include "isolation/sandbox.h"

@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/param.h>
 
 #include "base/allocate.h"
@@ -9,6 +10,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "snapshot/s3_xml.h"
 #include "snapshot/settings.h"
 
 #define TRIES 5
@@ -17,18 +19,20 @@
 /* A try fails once it has been this slow for this long. */
 #define SLOWEST_BYTES_PER_S 1024L
 #define SLOW_PATIENCE_S 8L
+#define VERSION_PAGES_MAX 100
 #define REPLY_BYTES_MAX (8 * MIB)
 #define PATH_CHARS LOWER_CASE_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_./"
 
 struct exchange {
     const char *method, *name, *query;
     const struct buffer *body;
-    bool is_new;
+    bool is_new, is_of_version;
     size_t most;
 
     struct buffer reply;
     long status;
     curl_off_t length;
+    bool has_versions; /* the bucket has kept what was removed */
 };
 
 static char *bucket, *key_prefix, *signing;
@@ -75,13 +79,17 @@ static struct curl_slist *headers_for(const struct exchange *exchange, const cha
     return *session_token ? add_header(headers, "x-amz-security-token", session_token) : headers;
 }
 
-static CURLcode try_once(CURL *curl, struct exchange *exchange) {
-    struct store_secrets secrets;
-    store_secrets(&secrets);
-    struct curl_slist *headers = headers_for(exchange, secrets.session_token);
-    AUTO_FREE char *url = exchange->query
-                              ? format_string("%s?%s", bucket, exchange->query)
-                              : format_string("%s/%s%s", bucket, key_prefix, exchange->name);
+static char *url_of(const struct exchange *exchange) {
+    if (exchange->query && !exchange->is_of_version)
+        return format_string("%s?%s", bucket, exchange->query);
+    return format_string("%s/%s%s%s%s", bucket, key_prefix, exchange->name,
+                         exchange->query ? "?" : "", exchange->query ?: "");
+}
+
+static CURLcode try_once(CURL *curl, const struct credentials *credentials,
+                         struct exchange *exchange) {
+    struct curl_slist *headers = headers_for(exchange, credentials->session_token);
+    AUTO_FREE char *url = url_of(exchange);
     curl_easy_reset(curl);
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
@@ -92,8 +100,8 @@ static CURLcode try_once(CURL *curl, struct exchange *exchange) {
     if (*store_settings()->s3_ca_file)
         curl_easy_setopt(curl, CURLOPT_CAINFO, store_settings()->s3_ca_file);
     curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, signing);
-    curl_easy_setopt(curl, CURLOPT_USERNAME, secrets.access_key);
-    curl_easy_setopt(curl, CURLOPT_PASSWORD, secrets.secret_key);
+    curl_easy_setopt(curl, CURLOPT_USERNAME, credentials->access_key);
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, credentials->secret_key);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, exchange->method);
     curl_easy_setopt(curl, CURLOPT_NOBODY, (long)equal(exchange->method, "HEAD"));
@@ -109,18 +117,12 @@ static CURLcode try_once(CURL *curl, struct exchange *exchange) {
     *buffer_reserve(&exchange->reply, 1) = '\0';
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &exchange->status);
     curl_easy_getinfo(curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &exchange->length);
+    struct curl_header *marker;
+    exchange->has_versions =
+        curl_easy_header(curl, "x-amz-delete-marker", 0, CURLH_HEADER, -1, &marker) == CURLHE_OK &&
+        equal(marker->value, "true");
     curl_slist_free_all(headers);
     return code;
-}
-
-/* The text of the next element of that name, which it ends in place; or NULL. */
-static char *take_element(char **rest, const char *name) {
-    AUTO_FREE char *tag = format_string("<%s>", name);
-    char *start = *rest ? strstr(*rest, tag) : NULL;
-    if (!start)
-        return NULL;
-    *rest = start + strlen(tag);
-    return strsep(rest, "<");
 }
 
 /* 409 is a conditional write that met another. */
@@ -139,7 +141,7 @@ static int judge(struct exchange *exchange, CURLcode code, struct failure *failu
     if (exchange->status / 100 == 2)
         return 0;
     char *rest = exchange->reply.data;
-    const char *cause = take_element(&rest, "Code") ?: "";
+    const char *cause = xml_take(&rest, "Code") ?: "";
     int error = exchange->status == 404 && !equal(cause, "NoSuchBucket") ? -ENOENT
                 : exchange->status == 412                                ? -EEXIST
                                                                          : -EHOSTUNREACH;
@@ -154,7 +156,18 @@ static int perform(struct exchange *exchange, struct failure *failure) {
         return fail(failure, -EHOSTUNREACH, "libcurl does not start");
     CURLcode code;
     for (unsigned tries = 1;; tries++) {
-        code = try_once(curl, exchange);
+        struct credentials credentials;
+        if (credentials_get(&credentials, failure) < 0) {
+            buffer_free(&exchange->reply);
+            return failure->error;
+        }
+        code = try_once(curl, &credentials, exchange);
+        /* Expired ones get a 400 or a 403, and the answer to a HEAD does not say why. */
+        if (tries == 1 && code == CURLE_OK &&
+            (exchange->status == 400 || exchange->status == 403)) {
+            credentials_doubt(&credentials);
+            continue;
+        }
         if (tries == TRIES || code == CURLE_WRITE_ERROR ||
             (code == CURLE_OK && !may_pass(exchange)))
             break;
@@ -181,8 +194,33 @@ static int64_t measure(const char *name, struct failure *failure) {
     return perform(&exchange, failure) ?: MAX(exchange.length, 0);
 }
 
+static int remove_object(const char *name, struct failure *failure);
+
+/* Some servers ignore the header. Two daemons could then each make a tenant's key, and all that was
+ * stored under the first would be lost. */
+static int require_conditional_writes(struct failure *failure) {
+    static atomic_bool are_honoured;
+    if (are_honoured)
+        return 0;
+    char name[32] = "probes/";
+    random_id(name + strlen(name), sizeof name - strlen(name));
+    const struct buffer body = {name, strlen(name)};
+    int result =
+        perform(&(struct exchange){"PUT", name, .body = &body}, failure)
+            ?: perform(&(struct exchange){"PUT", name, .body = &body, .is_new = true}, failure);
+    remove_object(name, &(struct failure){0});
+    if (result == 0)
+        return fail(failure, -EHOSTUNREACH,
+                    "the S3 server ignores If-None-Match, so it could lose a tenant's key. Use one "
+                    "that has conditional writes");
+    are_honoured = result == -EEXIST;
+    return are_honoured ? 0 : result;
+}
+
 static int put(const char *name, const struct buffer *data, enum put_mode mode,
                struct failure *failure) {
+    if (mode == PUT_NEW && require_conditional_writes(failure) < 0)
+        return failure->error;
     return perform(&(struct exchange){"PUT", name, .body = data, .is_new = mode == PUT_NEW},
                    failure);
 }
@@ -199,10 +237,10 @@ bool s3_read_listing(char *xml, const char *prefix, object_visitor *visit, void 
         return false;
     bool has_more = strstr(xml, "<IsTruncated>true<");
     const char *last = NULL;
-    for (const char *key; (key = take_element(&xml, "Key"));) {
+    for (const char *key; (key = xml_take(&xml, "Key"));) {
         const char *name = after_prefix(key, prefix);
         uint64_t size;
-        if (!parse_number(take_element(&xml, "Size") ?: "", 10, &size))
+        if (!parse_number(xml_take(&xml, "Size") ?: "", 10, &size))
             return false;
         if (!name || !has_only(name, PATH_CHARS))
             continue;
@@ -216,12 +254,6 @@ bool s3_read_listing(char *xml, const char *prefix, object_visitor *visit, void 
     return true;
 }
 
-static void add_parameter(struct buffer *query, const char *name, const char *value) {
-    char *escaped = curl_easy_escape(NULL, value, 0);
-    buffer_printf(query, "%s%s=%s", query->size > 0 ? "&" : "", name, escaped ?: "");
-    curl_free(escaped);
-}
-
 /* Before release 8.3, libcurl signs a query as it is: so it is sorted and escaped here.
  * Release 8.14 signs a plus as a space, and a continuation token may have one: so each page starts
  * after a key.
@@ -233,10 +265,10 @@ static int list(const char *folder, object_visitor *visit, void *userdata,
         AUTO_BUFFER struct buffer query = {0};
         AUTO_FREE char *after = next;
         next = NULL;
-        add_parameter(&query, "list-type", "2");
-        add_parameter(&query, "prefix", prefix);
+        query_add(&query, "list-type", "2");
+        query_add(&query, "prefix", prefix);
         if (after)
-            add_parameter(&query, "start-after", after);
+            query_add(&query, "start-after", after);
         struct exchange exchange = {"GET", folder, query.data, .most = REPLY_BYTES_MAX};
         if (perform(&exchange, failure) < 0)
             return failure->error = -EHOSTUNREACH;
@@ -248,13 +280,72 @@ static int list(const char *folder, object_visitor *visit, void *userdata,
     return 0;
 }
 
+/* Of the elements of that kind in a list of versions. Returns how many it has removed. A version
+ * that is the latest was written after the removal, and stays. */
+static int remove_listed(const char *name, const char *listing, const char *kind,
+                         struct failure *failure) {
+    AUTO_FREE char *opening = format_string("<%s>", kind), *closing = format_string("</%s>", kind),
+                   *key = format_string("<Key>%s%s<", key_prefix, name);
+    int count = 0;
+    for (const char *end; (listing = strstr(listing, opening)) && (end = strstr(listing, closing));
+         listing = end) {
+        AUTO_FREE char *element = format_string("%.*s", (int)(end - listing), listing);
+        if (!strstr(element, key) || (equal(kind, "Version") && strstr(element, "<IsLatest>true<")))
+            continue;
+        AUTO_BUFFER struct buffer query = {0};
+        query_add(&query, "versionId", xml_take(&(char *){element}, "VersionId") ?: "null");
+        int result =
+            perform(&(struct exchange){"DELETE", name, query.data, .is_of_version = true}, failure);
+        if (result < 0 && result != -ENOENT)
+            return result;
+        count++;
+    }
+    return count;
+}
+
+/* The name's own versions come first in its prefix. The markers go last, or one of those would be
+ * the latest again. */
+static int remove_versions(const char *name, struct failure *failure) {
+    AUTO_FREE char *key = format_string("%s%s", key_prefix, name);
+    AUTO_BUFFER struct buffer query = {0};
+    query_add(&query, "prefix", key);
+    query_add(&query, "versions", "");
+    for (int pages = 0; pages < VERSION_PAGES_MAX; pages++) {
+        struct exchange listing = {"GET", name, query.data, .most = REPLY_BYTES_MAX};
+        if (perform(&listing, failure) < 0)
+            return failure->error;
+        int count = strstr(listing.reply.data, "</ListVersionsResult>")
+                        ? remove_listed(name, listing.reply.data, "Version", failure)
+                              ?: remove_listed(name, listing.reply.data, "DeleteMarker", failure)
+                        : fail(failure, -EBADMSG, "their list makes no sense");
+        buffer_free(&listing.reply);
+        if (count <= 0)
+            return count;
+    }
+    return fail(failure, -EBUSY, "they do not go");
+}
+
+static int purge(const char *name, struct failure *failure) {
+    struct exchange removal = {"DELETE", name};
+    struct failure cause;
+    int result = perform(&removal, failure);
+    if (result < 0 && result != -ENOENT)
+        return result;
+    return removal.has_versions && remove_versions(name, &cause) < 0
+               ? fail(failure, -EHOSTUNREACH,
+                      "the bucket keeps earlier versions of %s: %.200s. Allow "
+                      "s3:ListBucketVersions and s3:DeleteObjectVersion, and ask again",
+                      name, cause.text)
+               : 0;
+}
+
 static int flush(const char *folder, struct failure *failure) {
     return 0;
 }
 
 const struct object_store *s3_start(struct failure *failure) {
-    static const struct object_store store = {get,  measure, put,           remove_object,
-                                              list, flush,   .threads = 12, .is_remote = true};
+    static const struct object_store store = {get,   measure, put,           remove_object,    list,
+                                              flush, purge,   .threads = 12, .is_remote = true};
     const char *url = store_settings()->s3_url, *name = path_in(url) + 1,
                *rest = name + strcspn(name, "/");
     bucket = format_string("%.*s", (int)(rest - url), url);

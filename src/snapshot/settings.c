@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <strings.h>
 
 #include "base/buffer.h"
 #include "base/cleanup.h"
@@ -63,46 +62,17 @@ static int make_own_key(const char *path, struct failure *failure) {
     return result < 0 ? fail_because(failure, result, "cannot write %s", path) : 0;
 }
 
-/* AWS's own format. The first profile counts. */
-static int read_credentials(const char *path, struct store_secrets *secrets,
-                            struct failure *failure) {
-    const struct {
-        const char *name;
-        char *value;
-        size_t capacity;
-    } members[] = {
-        {"aws_access_key_id", secrets->access_key, sizeof secrets->access_key},
-        {"aws_secret_access_key", secrets->secret_key, sizeof secrets->secret_key},
-        {"aws_session_token", secrets->session_token, sizeof secrets->session_token},
-    };
-    AUTO_BUFFER struct buffer text = {0};
-    char *rest = read_lines("s3_credentials", path, &text, failure);
-    if (!rest)
-        return failure->error;
-    for (char *value; (value = strsep(&rest, "\n")) && !(*value == '[' && *secrets->access_key);) {
-        value += strspn(value, BLANKS);
-        const char *name = strsep(&value, BLANKS "=");
-        value = value ? value + strspn(value, BLANKS "=\"") : NULL;
-        for (size_t i = 0; value && i < ARRAY_SIZE(members); i++) {
-            if (strcasecmp(name, members[i].name) == 0 &&
-                (size_t)snprintf(members[i].value, members[i].capacity, "%.*s",
-                                 (int)strcspn(value, BLANKS "\""), value) >= members[i].capacity)
-                return fail(failure, -EINVAL, "%s: %s is too long", path, members[i].name);
-        }
-    }
-    return *secrets->access_key && *secrets->secret_key
-               ? 0
-               : fail(failure, -EINVAL, "%s must set aws_access_key_id and aws_secret_access_key",
-                      path);
-}
-
 int store_secrets_read(const struct store_settings *settings, struct store_secrets *secrets,
                        struct failure *failure) {
     *secrets = (struct store_secrets){0};
-    if (*settings->s3_url && (*settings->dir || !*settings->s3_credentials))
-        return fail(failure, -EINVAL, "[snapshots] s3_url: it needs s3_credentials, and no dir");
-    if (*settings->s3_url && (s3_check_url(settings->s3_url, failure) < 0 ||
-                              read_credentials(settings->s3_credentials, secrets, failure) < 0))
+    if (*settings->s3_url && *settings->dir)
+        return fail(failure, -EINVAL, "[snapshots] s3_url: it takes the place of dir");
+    if (*settings->s3_url && s3_check_url(settings->s3_url, failure) < 0)
+        return failure->error;
+    snprintf(secrets->credentials_file, sizeof secrets->credentials_file, "%s",
+             settings->s3_credentials ?: "");
+    if (*settings->s3_url && *settings->s3_credentials &&
+        credentials_read_file(settings->s3_credentials, NULL, &secrets->credentials, failure) < 0)
         return failure->error;
     return *settings->master_key ? read_master_keys(settings->master_key, secrets, failure) : 0;
 }

@@ -1,24 +1,27 @@
 /* What the operator decides about snapshots, and the secrets in the files that this names. */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "base/digest.h"
 #include "base/failure.h"
+#include "snapshot/credentials.h"
 
 #define MASTER_KEYS_MAX 16
 
 struct store_settings {
     char *dir, *s3_url, *s3_region, *s3_credentials, *s3_ca_file, *master_key;
     bool lazy_restore;
-    double prefetch_after_s;
+    double prefetch_after_s, outage_pause_s;
 };
 
 struct store_secrets {
     struct digest master_keys[MASTER_KEYS_MAX]; /* the first is the current one */
     size_t master_key_count;
-    char access_key[129], secret_key[129], session_token[4096];
+    char credentials_file[PATH_MAX]; /* empty if the settings name none */
+    struct credentials credentials;  /* as it was then */
 };
 
 /* Checks the settings too. These two block. */

@@ -154,7 +154,8 @@ static void fetch(struct job *job) {
         (stored_is_full(stored) ? fetch_capture : fetch_archive)(stored, &stored->failure);
 }
 
-void stored_fetch(struct stored *stored, control_callback *callback, void *userdata) {
-    stored->is_lazy = objects()->is_remote && store_settings()->lazy_restore && pager_is_possible();
+void stored_fetch(struct stored *stored, bool starts, control_callback *callback, void *userdata) {
+    stored->is_lazy =
+        starts && objects()->is_remote && store_settings()->lazy_restore && pager_is_possible();
     submit(stored, fetch, callback, userdata);
 }

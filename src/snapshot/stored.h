@@ -31,7 +31,8 @@ struct stored *stored_ref(struct stored *stored);
 /* Not while a call is under way. May be NULL. */
 void stored_unref(struct stored *stored);
 
-/* Once. From S3, memory may be left to a pager, and `stored` must then last until the start. */
-void stored_fetch(struct stored *stored, control_callback *callback, void *userdata);
+/* Once. If it `starts` a sandbox, memory in S3 may be left to a pager, and `stored` must then last
+ * until that start. */
+void stored_fetch(struct stored *stored, bool starts, control_callback *callback, void *userdata);
 
 bool stored_is_full(const struct stored *stored);

@@ -8,6 +8,9 @@
 #define ACTOR_SYSTEM "system"
 #define ACTOR_GUEST "guest"
 
+/* Every kind of record, and then NULL. */
+extern const char *const audit_kinds[];
+
 struct audit_settings {
     double retention_days; /* zero: for ever */
     bool journal;

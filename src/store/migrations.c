@@ -133,7 +133,10 @@ static const char *const steps[] = {
     "CREATE TABLE fleet (key TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;",
 
     /* 7 */
-    "ALTER TABLE sessions ADD COLUMN needs TEXT;", /* JSON: what its guest needs of a host */
+    "ALTER TABLE sessions ADD COLUMN needs TEXT;" /* JSON: what its guest needs of a host */
+    "ALTER TABLE sessions ADD COLUMN paused_by TEXT;"
+    "ALTER TABLE sessions ADD COLUMN cause TEXT;" /* of its end */
+    "CREATE TABLE open_transfers (request TEXT PRIMARY KEY, result TEXT NOT NULL) STRICT;",
 };
 
 static int read_version(sqlite3 *database) {

@@ -42,7 +42,8 @@ def pytest_collection_modifyitems(config, items):
     others += [] if config.getoption("soak") else ["soak"]
     items[:] = [item for item in items if not any(map(item.get_closest_marker, others))]
     for item in items:
-        if skips_heavy(config) and item.get_closest_marker("heavy"):
+        is_kept = item.get_closest_marker("amd_too") and config.getoption("host") == matrix.AMD
+        if skips_heavy(config) and item.get_closest_marker("heavy") and not is_kept:
             item.add_marker(pytest.mark.skip(reason="it is slow to emulate, and needs --thorough"))
         if config.getoption("quick") and item.get_closest_marker("slow"):
             item.add_marker(pytest.mark.skip(reason="it is slow, and this run is --quick"))

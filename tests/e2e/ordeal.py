@@ -19,6 +19,7 @@ def attempt(request):
     except BROKEN:
         return None
     assert reply.status < 300 or len(reply.json["detail"]) > 10
+    assert reply.status != 500 or reply.json["type"].endswith("/start-failed"), reply.body
     return reply
 
 

@@ -1,7 +1,9 @@
 """The servers of the tests' internet. Each keeps a log of all that reaches it."""
 
+import base64
 import functools
 import gzip
+import html
 import http.server
 import json
 import socket
@@ -11,7 +13,7 @@ import struct
 import threading
 import zipfile
 from dataclasses import dataclass
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from harness import internet
 from harness.shell import Service
@@ -83,7 +85,12 @@ class Resolver(socketserver.BaseRequestHandler):
             packed = socket.inet_pton(socket.AF_INET6 if is_ipv6 else socket.AF_INET, address)
             record = b"\xc0\x0c" + query[end + 1 : end + 5] + struct.pack("!IH", 0, len(packed))
             record += packed
-        head = struct.pack("!5H", 0x8180 if address else 0x8183, 1, bool(record), 0, 0)
+        others = owner.records.get((name, query[end + 2]), [])
+        count = bool(record) + len(others)
+        for data in others:
+            record += b"\xc0\x0c" + query[end + 1 : end + 5] + struct.pack("!IH", 0, len(data))
+            record += data
+        head = struct.pack("!5H", 0x8180 if address else 0x8183, 1, count, 0, 0)
         udp.sendto(query[:2] + head + query[12 : end + 5] + record, self.client_address)
 
 
@@ -127,6 +134,25 @@ class Site(http.server.SimpleHTTPRequestHandler):
 
     def route_echo(self, **query):
         self.reply(bytes(self.headers) + self.body, X_Seen=self.headers["Authorization"])
+
+    def route_encoded(self):
+        seen = self.headers["Authorization"]
+        forms = [
+            json.dumps(seen).replace("/", "\\/"),
+            json.dumps(json.dumps(seen)),
+            quote(seen, safe=""),
+            html.escape(seen),
+            base64.urlsafe_b64encode(seen.encode()).decode(),
+        ]
+        self.reply("\n".join(forms).encode())
+
+    def route_part(self):
+        """The credential is in the middle of a long page."""
+        page = b"<" * 5000 + self.headers["Authorization"].encode() + b">" * 5000
+        first, _, last = self.headers["Range"].removeprefix("bytes=").partition("-")
+        start = int(first) if first else max(len(page) - int(last), 0)
+        part = page[start : int(last) + 1 if first and last else None]
+        self.reply(part, 206, Content_Range=f"bytes {start}-{start + len(part) - 1}/{len(page)}")
 
     def route_packed(self):
         self.reply(gzip.compress(bytes(self.headers)), Content_Encoding="gzip")
@@ -177,6 +203,8 @@ class Servers(Service):
         self.may_go_on.set()
         self.may_go_on = threading.Event()
         self.names, self.queries, self.arrivals, self.requests = {}, [], [], []
+        # Each one's data, by name and type.
+        self.records = {}
 
     def addresses_reached(self):
         return {address for address, _ in self.arrivals}

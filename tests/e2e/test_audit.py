@@ -3,12 +3,14 @@
 import contextlib
 import hashlib
 import json
+import re
 import socket
 import sqlite3
 import time
 from urllib.parse import quote
 
 import pytest
+from harness.shell import CHECKOUT
 from inspection import eventually, reload, small_disk
 
 
@@ -201,3 +203,25 @@ def test_a_tenant_has_a_budget_of_audit(api):
     session.try_exec(command="true").expect_problem(429, "rate-limited", "audit")
     session.call("PATCH", body={"labels": {}}).expect_problem(429, "rate-limited", "audit")
     session.delete()
+
+
+@pytest.mark.core
+def test_a_search_with_a_typo_is_an_error(api):
+    for option, typo in ("kind", "exec.startd"), ("tenant", "defualt"), ("session", "h1-none"):
+        done = api.command("audit", f"--{option}", typo)
+
+        assert done.returncode != 0 and typo in done.stderr
+    assert api.command("audit", "--tenant", api.tenant().name, "--kind", "abuse").returncode == 0
+
+
+@pytest.mark.core
+def test_every_kind_that_the_docs_have_can_be_searched_for(api):
+    table = (CHECKOUT / "docs/audit.md").read_text().partition("|---|---|")[2].partition("##")[0]
+    kinds = []
+    for row in table.strip().splitlines():
+        for kind in re.findall("`(.*?)`", row.split("|")[1]):
+            kinds.append(kinds[-1].split(".")[0] + kind if kind.startswith(".") else kind)
+
+    assert len(kinds) > 50
+    for kind in kinds:
+        api.call("GET", f"/v1/audit?limit=1&kind={kind}").expect(200)

@@ -285,3 +285,9 @@ def test_completion_knows_commands_options_and_sessions(api):
     assert offered("token create --ex") == [b"--expires"]
     assert offered("run --image sh") == [b"shell"]
     assert offered("rm ''") == [session.id.encode()]
+
+
+def test_removing_what_an_empty_list_names_succeeds(api):
+    assert out(api, "ls", "-q", "-l", "run=none") == ""
+    for verb in ["rm"], ["pause"], ["resume"], ["snapshot", "delete"]:
+        assert out(api, *verb) == ""

@@ -264,3 +264,29 @@ def test_cpu_time_counts_a_child_that_nobody_waits_for_and_no_other_exec(session
     rest = session.cell("import time; time.sleep(1)")
 
     assert orphan["cpu_ms"] >= 400 and cell["cpu_ms"] >= 400 and rest["cpu_ms"] < cell["cpu_ms"]
+
+
+def test_a_login_shell_keeps_the_sessions_path(api):
+    session = api.create(image="shell", env={"PATH": "/workspace/bin:/usr/bin"})
+    session.file("PUT", "bin/own", b"#!/bin/sh\necho found\n", "mode=755").expect(201)
+
+    assert session.shell("own", login=True) == session.shell("bash -lc own") == "found\n"
+
+
+def test_the_sessions_folder_is_made(api):
+    for cwd, made in ("/workspace/a/b",) * 2, ("/srv/app",) * 2, ("~/c", "/home/user/c"):
+        session = api.create(image="shell", cwd=cwd)
+
+        assert session.shell("touch a; rm a; pwd; rmdir $PWD || true") == f"{made}\n"
+        assert session.shell("pwd") == f"{made}\n"
+    wrong = api.call("POST", "/v1/sessions", {"image": "shell", "cwd": "/etc/passwd"})
+    wrong.expect_problem(400, "invalid-request", "cwd")
+
+
+def test_a_program_that_cannot_start_in_the_background_is_an_error(api):
+    session = api.create(image="shell")
+
+    missing = api.command("exec", "-d", session.id, "--", "nosuchprog")
+
+    assert missing.returncode != 0 and "nosuchprog: command not found" in missing.stderr
+    assert api.command("exec", "-d", session.id, "--", "sleep", "9").returncode == 0

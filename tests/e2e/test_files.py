@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import io
 import random
+import subprocess
 import tarfile
 import zipfile
 
@@ -261,3 +262,70 @@ def test_a_folder_of_any_depth_can_be_deleted(session):
     session.file("DELETE", "d" * 20, query="recursive=true").expect(204)
 
     assert session.shell("ls") == ""
+
+
+def test_names_that_are_not_utf8_stay_apart_and_can_be_fetched_and_deleted(api):
+    session = api.create(image="shell")
+    from_windows = zip_of({"M1ller.csv": b"u", "M2ller.csv": b"o"})
+    from_windows = from_windows.replace(b"M1ller", b"M\x81ller").replace(b"M2ller", b"M\x94ller")
+    in_latin_1 = tar_of({"M\udcfcller.csv": b"u", "M\udcf6ller.csv": b"o"})
+
+    for folder, archive in ("zip", from_windows), ("tar", in_latin_1):
+        session.file("PUT", folder, archive, "extract=true").expect(201)
+        names = names_in(session, folder)
+
+        assert folder == "tar" or names == ["Möller.csv", "Müller.csv"]
+        assert [session.file("GET", f"{folder}/{name}").body for name in names] == [b"o", b"u"]
+        for name in names:
+            session.file("DELETE", f"{folder}/{name}").expect(204)
+        assert names_in(session, folder) == []
+
+
+def test_read_only_folders_are_unpacked_over_and_deleted(api):
+    session = api.create(image="shell")
+
+    for text in b"first", b"second":
+        archive = tar_of({"shut": None, "shut/in": None, "shut/in/file": text})
+        session.file("PUT", "top", archive, "extract=true").expect(201)
+
+    assert session.shell("cat top/shut/in/file; stat -c ' %a' top/shut") == "second 555\n"
+    session.file("DELETE", "top", query="recursive=true").expect(204)
+    session.shell("mkdir -p top/roots; touch top/roots/file; chown user top", user="root")
+    refused = session.file("DELETE", "top", query="recursive=true")
+    refused.expect_problem(403, "forbidden", "top/roots/file")
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("program", ["xz", "zstd", "bzip2"])
+def test_a_tar_is_unpacked_whatever_compressed_it(api, program):
+    session, data = api.create(image="shell"), random.Random(3).randbytes(300_000)
+    archive = subprocess.check_output([program], input=tar_of({"a": data}))
+
+    for damaged in archive[:-3], flip_a_bit(archive, 200_000):
+        session.file("PUT", "in", damaged, "extract=true").expect_problem(400, "invalid-request")
+    assert names_in(session) == []
+    session.file("PUT", "in", archive, "extract=true").expect(201)
+
+    assert session.file("GET", "in/a").body == data
+
+
+@pytest.mark.core
+def test_a_form_is_refused_with_how_to_send_the_file(api, tmp_path):
+    session = api.create(image="shell")
+    (tmp_path / "x.csv").write_text("a,b\n")
+    url = f"{api.daemon.url}{session.path}/files/x.csv"
+    curl = ["curl", "-s", "--oauth2-bearer", api.daemon.token, "-X", "PUT", url]
+
+    assert b"use -T FILE" in subprocess.check_output([*curl, "-F", f"file=@{tmp_path}/x.csv"])
+    assert names_in(session) == []
+
+
+@pytest.mark.core
+def test_a_tilde_is_the_users_home(api, tmp_path):
+    session = api.create(image="shell")
+    (tmp_path / "t.sh").write_text("text")
+
+    assert api.command("cp", tmp_path / "t.sh", f"{session.id}:~/t.sh").returncode == 0
+    assert api.command("cp", f"{session.id}:~/t.sh", tmp_path / "back").returncode == 0
+
+    assert session.shell("cat ~/t.sh; ls") == (tmp_path / "back").read_text() == "text"

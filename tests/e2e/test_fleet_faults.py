@@ -252,12 +252,18 @@ def test_tls_three_etcd_servers_and_a_watch_that_was_compacted(own_fleet):
         fleet.wait_for("a")
         fleet.etcd.start()
 
+    doomed = fleet.at("b").tenant()
     with fleet.cut_from_etcd("b"):
         fleet.until(lambda: not fleet.is_in_touch("b"), "etcd to be missed")
         insist(fleet.at("a"), "PUT", "/v1/tenants/missed", {"max_concurrent": 3})
+        insist(fleet.at("a"), "DELETE", doomed.path).expect(204)
         fleet.etcd.call("kv/compaction", revision=advance(fleet.etcd, 2))
+        # Or the old connection could still bring those changes, once its packets pass again.
+        fleet.etcd.close()
+        fleet.etcd.start()
 
     fleet.until(lambda: fleet.at("b").call("GET", "/v1/tenants/missed").status == 200, "the tenant")
+    fleet.at("b").call("GET", doomed.path).expect(404)
 
     # Its long lease keeps it from being found lost, and so left out of lists.
     fleet.daemons["b"].stop("KILL")

@@ -131,15 +131,17 @@ def test_a_clock_that_jumps(own_daemon, clock):
     with under_load(api) as bystander:
         kept = bystander.session.snapshot(ttl_s=3600)
         for seconds in YEAR_S, -YEAR_S:
+            lasting, brief = api.create(), api.create()
             began = time.monotonic()
-            brief = api.create(timeout_s=3)
+            brief.call("PATCH", body={"timeout_s": 3}).expect(200)
             clock.shift(seconds)
+            eventually(lambda: brief.read().get("reason") == "timeout", "its timeout", 20)
+            assert time.monotonic() - began >= 3
             created_at = datetime.fromisoformat(api.create().created["created_at"])
             assert abs(created_at.timestamp() - time.time() - seconds) < 600
-            assert not brief.read().get("reason") or time.monotonic() - began > 3
             # Each removal starts a collection.
             api.call("DELETE", f"/v1/snapshots/{bystander.session.snapshot()['id']}").expect(204)
-            eventually(lambda: brief.audit(kind="session.ended"), "its timeout", 20)
+            assert lasting.shell("echo on") == "on\n"
         clock.shift(0)
         assert api.create(snapshot=kept["id"]).shell("test -s log") == ""
 

@@ -123,8 +123,8 @@ def test_secrets_hold_an_image_back_until_an_admin_waives_them(api, name):
 
 @pytest.mark.core
 def test_a_tenants_image_is_its_own_and_goes_with_it(api, name):
-    owner, plain, listing = api.tenant(), api.tenant(), api.tenant(images=[name])
     upload(api, name, "1", saying("shared"))
+    owner, plain, listing = api.tenant(), api.tenant(), api.tenant(images=[name])
     upload(api, name, "2", saying("private"), tenant=owner.name)
 
     assert [said(each, name) for each in (owner, listing, api)] == ["private", "shared", "shared"]
@@ -153,7 +153,9 @@ def test_a_bad_image_fails_with_its_cause_and_reaches_nothing_outside(api, name,
         api.call("POST", "/v1/images", body).expect_problem(400, "invalid-request", told)
 
     assert not (host.scratch / name).exists() and not (api.daemon.state_dir / name).exists()
-    api.call("DELETE", "/v1/images/shell@2026-12").expect_problem(409, "invalid-state", "built in")
+    api.call("DELETE", "/v1/images/shell@2026-12.1").expect_problem(
+        409, "invalid-state", "built in"
+    )
 
 
 @pytest.mark.core
@@ -218,7 +220,13 @@ def test_an_image_is_built_from_a_recipe(api, tenant, name, tmp_path):
         (tmp_path / "recipe.json").write_text("\ufeff" + json.dumps({**recipe, **changes}))
         return api.command("image", "build", tmp_path / "recipe.json")
 
-    assert '"pips"' in build(pips=[]).stderr
+    for mistake, told in [
+        ({"pips": []}, '"pips" is unknown'),
+        ({"apt": ["jq"]}, 'go in "packages"'),
+        ({"version": 1}, '"version" must be a string'),
+        ({"run": "echo hi"}, '"run" must be a list of strings'),
+    ]:
+        assert told in build(**mistake).stderr
     assert "exited with 9" in build(pip=[], run=["exit 9"]).stderr
     done = build()
 

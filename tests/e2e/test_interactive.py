@@ -191,3 +191,12 @@ def test_a_watch_keeps_no_other_execs_input_open(api):
 
     assert session.wait(reader)["exit_code"] == 0
     watch.close()
+
+
+def test_gits_log_on_a_terminal_ends_by_itself(api):
+    session = api.create(image="shell")
+    session.shell("git init -q; git -c user.name=a -c user.email=b commit -q --allow-empty -m one")
+
+    result = session.exec(command="git log --oneline", pty={"rows": 24, "cols": 80})
+
+    assert result["exit_code"] == 0 and " one" in result["stdout"]

@@ -3,7 +3,7 @@
 import pytest
 from inspection import status_of, init_of
 
-pytestmark = pytest.mark.kvm
+pytestmark = [pytest.mark.kvm, pytest.mark.amd_too]
 
 NO_CAPABILITIES = ["0000000000000000"]
 CAPABILITY_SETS = ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"]

@@ -53,7 +53,9 @@ def killer_of(victim, daemon, spared):
     return f"bash -c {shlex.quote(script)}"
 
 
-@pytest.mark.parametrize("victim", ["core", "launcher", "sandbox", "gateway"])
+@pytest.mark.parametrize(
+    "victim", ["core", "launcher", pytest.param("sandbox", marks=pytest.mark.amd_too), "gateway"]
+)
 def test_a_kill_at_each_step_loses_nothing_and_leaves_nothing(own_daemon, pytestconfig, victim):
     """Unless the run is --thorough, it is at two steps of each."""
     api = own_daemon("[pool]\nmax = 0\n")

@@ -85,3 +85,16 @@ def test_a_session_with_a_live_variable_is_drained_and_outlasts_its_host(pair):
     assert pair.at("b").call("GET", "/v1/host").json["capacity"]["sandboxes"] == 0
     session.delete()
     assert pair.at("b", tenant).adopt(made).read()["reason"] == "deleted"
+
+
+def test_a_drain_leaves_a_callers_pause_alone(pair):
+    """Its pause ends at the tenant's longest life, which is also when it would have timed out."""
+    tenant = pair.api.tenant(max_lifetime_s=3000)
+    paused, running = (pair.at("a", tenant).create(timeout_s=3000) for _ in range(2))
+    paused.pause()
+
+    drain(pair, "a")
+
+    pair.until(lambda: running.read()["state"] != "paused", "the other to wake by itself")
+    assert (paused.read()["state"], paused.read()["paused_by"]) == ("paused", "caller")
+    assert not paused.audit(kind="session.resumed")

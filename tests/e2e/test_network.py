@@ -1,7 +1,10 @@
 """What a session can reach, and what it is told of the rest."""
 
 import hashlib
+import ipaddress
+import json
 import random
+import struct
 
 import pytest
 from harness import internet
@@ -9,6 +12,7 @@ from inspection import await_census, census, eventually, eventually_ended, gatew
 from servers import BANNER
 
 MIB = 1 << 20
+GATEWAY_REPAIRS_MAX = 5
 PIP = "pip install -q --disable-pip-version-check -i https://pypi.site.test/simple greeting"
 GIT = "git clone -q https://git.site.test/project.git"
 
@@ -217,7 +221,7 @@ def test_an_admin_can_block_a_host_or_cut_all_egress_at_once(own_daemon, servers
 
 
 @pytest.mark.heavy
-def test_with_the_daemon_or_the_gateway_dead_nothing_new_gets_out(own_daemon, servers, host):
+def test_with_the_daemon_dead_nothing_new_gets_out(own_daemon, servers, host):
     api = own_daemon("[pool]\nmax = 1\n")
     before = census(api, 1)
     session, offline = api.networked_tenant().allowing("site.test", "site.test:7000"), api.create()
@@ -226,7 +230,6 @@ def test_with_the_daemon_or_the_gateway_dead_nothing_new_gets_out(own_daemon, se
     path = session.start(command=attempt)
     held = hold_connection(session)
     eventually(lambda: servers.requests, "the first request")
-    gateway = gateway_of(session)
 
     api.daemon.stop("KILL")
     reached = len(servers.arrivals)
@@ -240,10 +243,15 @@ def test_with_the_daemon_or_the_gateway_dead_nothing_new_gets_out(own_daemon, se
     counts = [each["connections"] for each in session.usage()["destinations"]]
     assert len(servers.arrivals) - 2 <= sum(counts) <= len(servers.arrivals)
 
-    host.run(f"kill -KILL {gateway}")
+    # One that dies again and again is not replaced for ever, and then nothing gets out.
+    for lost in range(1, GATEWAY_REPAIRS_MAX + 2):
+        fetch = "curl -sm 20 http://site.test/hello"
+        eventually(lambda: session.try_exec(command=fetch).json.get("stdout"), "the network")
+        host.run(f"kill -KILL {gateway_of(session)}")
+        eventually(lambda: len(session.audit(kind="egress.lost")) == lost, "its loss")
     servers.forget()
     assert "curl: (" in session.curl("http://site.test/hello") and servers.arrivals == []
-    assert session.audit(kind="egress.lost") and offline.shell("echo fine") == "fine\n"
+    assert offline.shell("echo fine") == "fine\n"
     session.delete(), offline.delete()
     await_census(api, 1, [before[0] + 1, *before[1:]])
 
@@ -272,3 +280,82 @@ def test_mayfly_run_can_allow_a_host(tenant):
     done = tenant.command("run", "--allow", "site.test", "curl", "-s", "https://site.test/hello")
 
     assert (done.returncode, done.stdout) == (0, "hello\n")
+
+
+def address_of(session, name):
+    return session.shell(f"getent ahostsv4 {name}").split()[0]
+
+
+def test_an_address_that_a_guest_has_cached_keeps_its_host(tenant, servers):
+    session = tenant.allowing("*.site.test")
+    cached = {name: address_of(session, name) for name in ("a.site.test", "b.site.test")}
+    (child,) = session.fork(1)
+    session.pause(store=True)
+
+    for copy in session, child:
+        assert address_of(copy, "c.site.test") not in cached.values()
+        for name, address in reversed(cached.items()):
+            assert copy.curl(f"--resolve {name}:443:{address} https://{name}/hello") == "hello\n"
+    # Libraries that guard against request forgery refuse any other.
+    assert all(ipaddress.ip_address(each).is_global for each in cached.values())
+
+
+@pytest.mark.core
+def test_srv_and_txt_records_of_an_allowed_host_are_found(tenant, servers):
+    target = b"\x02db\x04site\x04test\x00"
+    servers.records["_mongodb._tcp.cluster.site.test", 33] = [struct.pack("!3H", 1, 2, 7) + target]
+    servers.records["cluster.site.test", 16] = [b"\x04a=bc\x01d"]
+    servers.records["off.test", 16] = [b"\x06hidden"]
+    session = tenant.allowing("cluster.site.test", image="node")
+
+    def look_up(call):
+        code = f"require('dns').promises.{call}.catch(e => e.code).then(JSON.stringify)"
+        return json.loads(session.exec(argv=["node", "-e", f"{code}.then(console.log)"])["stdout"])
+
+    (found,) = look_up("resolveSrv('_mongodb._tcp.cluster.site.test')")
+    assert found.items() >= {"name": "db.site.test", "port": 7, "priority": 1, "weight": 2}.items()
+    assert look_up("resolveTxt('cluster.site.test')") == [["a=bc", "d"]]
+    assert look_up("resolveSrv('cluster.site.test')") == "ENODATA"
+    assert look_up("resolveTxt('off.test')") == "ENOTFOUND" and "off.test" not in servers.queries
+    over_tcp = session.shell("RES_OPTIONS=use-vc getent ahostsv4 cluster.site.test")
+    assert over_tcp.split()[0] == address_of(session, "cluster.site.test")
+
+
+@pytest.mark.core
+def test_records_tell_nothing_of_an_internal_name(tenant, servers):
+    servers.records["inner.corp.test", 16] = [b"\x06hidden"]
+    session = tenant.allowing("*", image="node")
+
+    told = session.exec(argv=["node", "-e", "dns.resolveTxt('inner.corp.test', console.log)"])
+
+    assert "hidden" not in told["stdout"] and "queryTxt" in told["stdout"]
+
+
+@pytest.mark.core
+def test_the_apt_mirror_takes_the_place_of_deb822_sources(tenant, reconfigure, servers):
+    reconfigure("[egress]\napt_mirror = http://mirror.site.test/debian\n")
+    session = tenant.create(image="shell")
+    sources = "Types: deb\nURIs: http://deb.debian.org/debian\nSuites: own\nComponents: main\n"
+    write = "rm /etc/apt/sources.list; cat > /etc/apt/sources.list.d/debian.sources"
+    session.shell(write, user="root", stdin=sources)
+
+    session.call("PATCH", body={"network": {"allow": ["mirror.site.test"]}}).expect(200)
+
+    session.exec(command="apt-get update", user="root")
+    assert "/debian/dists/own/InRelease" in [request.path for request in servers.requests]
+
+
+def test_a_session_whose_gateway_dies_gets_another(tenant, host):
+    session = tenant.allowing("site.test")
+    session.cell("kept=1", "bash")
+
+    for paused in False, True:
+        gateway = gateway_of(session)
+        if paused:
+            session.pause()
+        host.run(f"kill -KILL {gateway}")
+
+        eventually(lambda: session.audit(kind="egress.lost") or paused, "its loss")
+        fetch = "curl -sm 20 http://site.test/hello"
+        eventually(lambda: session.try_exec(command=fetch).json.get("stdout"), "the network")
+    assert session.cell("echo $kept", "bash")["stdout"] == "1\n"

@@ -74,7 +74,7 @@ def test_a_stream_goes_on_and_its_timeout_stands_still(own_daemon, host):
     session.call("POST", f"/execs/{events[0].data['exec_id']}/signal", {"signal": "TERM"}).expect(
         204
     )
-    events += stream
+    events += [event for event in stream if event.name != "paused"]
     assert (events[-1].name, events[-1].data["signal"]) == ("exit", "TERM")
     assert [event.id for event in events] == list(range(1, len(events) + 1))
     assert set(output_of(events).split()) == {b"y"}
@@ -149,7 +149,7 @@ def test_after_a_while_it_goes_to_disk_and_outlives_a_reboot(own_daemon, host):
     used = session.usage()["cpu_ms"]
 
     session.pause()
-    assert "ask again" in next(stream).data["detail"]
+    assert next(stream).name == "paused" and "/events" in next(stream).data["detail"]
     eventually(lambda: session.read()["stored"], "the store")
     daemon.wait_for_clean_up()
     capacity = host_report(api)["capacity"]

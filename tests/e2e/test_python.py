@@ -252,3 +252,59 @@ def test_the_first_chart_finds_the_fonts_listed(own_daemon):
 
     assert session.shell(f'python -c "{code}" 2>&1') == ""
     assert "generated new" in session.shell(f'rm -r ~/.cache/matplotlib; python -c "{code}" 2>&1')
+
+
+@pytest.mark.parametrize("env", [{}, {"PYTHONPATH": "/workspace"}], ids=["folder", "PYTHONPATH"])
+def test_a_projects_files_shadow_nothing_that_the_driver_imports(api, env):
+    session = api.create(env=env)
+    for name in "traceback token ast linecache json asyncio subprocess tokenize own".split():
+        session.file("PUT", f"{name}.py", b"mine = True\n").expect(201)
+
+    for context in None, "new":
+        failed = session.exec(code="kept = 1\n{}['key']", context=context)
+
+        assert failed["error"]["name"] == "KeyError" and "['key']" in failed["error"]["traceback"]
+        assert session.value("import own; kept, own.mine", context=context) == "(1, True)"
+        assert session.cell("!echo shell", context=context)["stdout"] == "shell\n"
+
+
+@pytest.mark.core
+def test_a_cell_that_is_indented_as_a_whole_runs(session):
+    assert session.value("\n        if True:\n            a = 2\n        a * 3\n") == "6"
+
+
+@pytest.mark.parametrize("given_to", ["session", "exec"])
+def test_a_time_zone_holds_in_commands_and_cells(api, given_to):
+    env = {given_to: {"TZ": "Asia/Kolkata"}}
+    session = api.create(env=env.get("session"))
+    cell = "import time; time.strftime('%H:%M', time.localtime(0))"
+
+    assert session.shell("date -d @0 +%H:%M", env=env.get("exec")) == "05:30\n"
+    assert session.value(cell, env=env.get("exec")) == "'05:30'"
+
+
+@pytest.mark.core
+def test_an_interpreter_that_was_started_ahead_sees_the_sessions_variables(api):
+    env = {"TMPDIR": "/var/tmp", "MPLBACKEND": "svg", "PANDAS_COPY_ON_WRITE": "1", "LANG": "C"}
+    code = (
+        "import locale, matplotlib, pandas, tempfile\n"
+        "tempfile.gettempdir(), matplotlib.rcParams['backend'], locale.setlocale(locale.LC_CTYPE),"
+        " pandas.options.mode.copy_on_write"
+    )
+    for name, value in env.items():
+        session = api.create(image="python-ds", env={name: value})
+
+        assert session.value(code) == session.value(code, context="fresh"), name
+
+
+@pytest.mark.core
+def test_a_cell_that_times_out_before_its_turn_says_that_it_never_ran(session):
+    session.start(code="import time; time.sleep(100)")
+
+    result = session.exec(code="open('ran', 'w')", timeout_s=0.5)
+
+    assert result["not_run"] and result["timed_out"] and result["signal"] is None
+    assert (result["exit_code"], result["error"]["name"]) == (1, "CellNotRun")
+    assert "never ran" in result["error"]["value"]
+    eventually(lambda: session.audit(kind="exec.exited"), "its record")
+    assert session.audit(kind="exec.exited")[0]["not_run"]

@@ -4,7 +4,7 @@ import time
 from datetime import datetime
 
 import pytest
-from inspection import cgroup_of, eventually_ended
+from inspection import cgroup_of, eventually, eventually_ended
 
 MIB = 1 << 20
 CPU_COUNTERS = [("cpuacct", "cpuacct.usage"), ("cpu", "cpu.stat")]
@@ -38,8 +38,11 @@ def test_a_session_ends_once_it_has_used_its_cpu_time(api):
 
     result = session.exec(command="while :; do :; done")
 
-    assert result["terminated"] == "quota"
+    assert result["terminated"] == "quota" and "cpu_s" in result["cause"]
     assert "cpu_s" in eventually_ended(session)["cause"] and session.usage()["cpu_ms"] >= 2000
+    assert "cpu_s" in session.read()["cause"]
+    session.try_exec(command="true").expect_problem(410, "session-terminated", "cpu_s")
+    assert "cpu_s" in api.command("exec", session.id, "true").stderr
 
 
 @pytest.mark.parametrize(
@@ -69,6 +72,13 @@ def test_a_policy_bounds_an_execs_time_and_output(api):
     assert brief.wait(brief.start(command="sleep 100"))["timed_out"]
     assert result["truncated"] and len(result["stdout"]) == 20
 
+    # The timeout is far off, so that it is the command's output that the kill has to bring out.
+    both = api.tenant(max_exec_timeout_s=100, max_output_bytes=10).create(image="shell")
+    path = both.start(command="seq 100; touch written; sleep 1000")
+    eventually(lambda: both.file("GET", "written").status == 200, "its output")
+    both.call("POST", f"{path}/signal", {"signal": "KILL"}).expect(204)
+    assert both.wait(path)["stdout"] == result["stdout"] == "1\n2\n3\n4\n5\n98\n99\n100\n"
+
 
 def test_the_host_ends_a_guest_that_does_not_end_an_exec(api, reconfigure):
     session = api.create(image="shell")
@@ -85,14 +95,14 @@ def test_the_host_ends_a_guest_that_does_not_end_an_exec(api, reconfigure):
 @pytest.mark.core
 def test_a_patch_changes_a_live_session_for_good(own_daemon):
     api = own_daemon()
-    asked = time.monotonic()
     session = api.tenant(max_lifetime_s=1000).create(labels={"old": "1"})
 
     session.call("PATCH", body={"timeout_s": 3}).expect(200)
+    before = time.time()
     changed = (
         session.call("PATCH", body={"timeout_s": 900, "labels": {"a'b": '"'}}).expect(200).json
     )
-    age_s = time.monotonic() - asked
+    after = time.time()
     session.call("PATCH", body={"timeout_s": 1001}).expect_problem(403, "forbidden")
     session.call("PATCH", body={"image": "shell"}).expect_problem(400, "invalid-request", "image")
     time.sleep(3)
@@ -100,9 +110,9 @@ def test_a_patch_changes_a_live_session_for_good(own_daemon):
     api.daemon.start()
 
     assert api.items("/v1/sessions", label="a'b=\"") == [changed] == [session.read()]
-    ends, began = (datetime.fromisoformat(changed[name]) for name in ("expires_at", "created_at"))
     assert changed["labels"] == {"a'b": '"'}
-    assert 900 <= (ends - began).total_seconds() <= 900 + age_s
+    expires = datetime.fromisoformat(changed["expires_at"]).timestamp()
+    assert int(before) + 900 <= expires <= after + 900
     session.call("PATCH", body={"idle_timeout_s": 0.5}).expect(200)
     assert eventually_ended(session)["reason"] == "idle"
     session.call("PATCH", body={"timeout_s": 9}).expect_problem(410, "session-terminated")

@@ -34,8 +34,11 @@ def test_sessions_and_their_streams_survive_a_restart(own_daemon, signal):
 
     daemon.stop(signal)
     daemon.host.run(f"kill -KILL {victim}")
-    with pytest.raises((http.client.HTTPException, OSError)):
-        stream.response.read()
+    if signal == "TERM":
+        assert [event.data["cause"] for event in stream] == ["restart"]
+    else:
+        with pytest.raises((http.client.HTTPException, OSError)):
+            stream.response.read()
     daemon.start()
 
     assert daemon.token == token

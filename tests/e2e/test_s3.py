@@ -13,6 +13,7 @@ pytestmark = pytest.mark.slow
 
 NOISE = "head -c {}M /dev/urandom | tee /dev/shm/noise | md5sum"
 CHECK = "md5sum < /dev/shm/noise"
+AS_JSON = {"Accept": "application/json"}
 
 
 @pytest.fixture
@@ -124,17 +125,74 @@ def test_a_second_daemon_restores_both_kinds_and_memory_comes_lazily(own_daemon,
 
 
 @pytest.mark.kvm
-def test_a_store_that_fails_ends_a_lazy_session_with_a_reason(own_daemon, s3, bucket):
+def test_a_damaged_page_ends_a_lazy_session_with_a_reason(own_daemon, s3, bucket):
     api = own_daemon(bucket)
     session = api.create()
     session.shell(NOISE.format(4))
-    wanted = {"snapshot": session.snapshot(kind="full")["id"]}
+    copy = api.create(snapshot=session.snapshot(kind="full")["id"])
 
-    for fault, cause in ("flip", "fails authentication"), ("drop", "S3 does not answer"):
+    s3.weir.fault = lambda method, path: "flip" if "/chunks/" in path else None
+    reply = copy.try_exec(command=CHECK)
+
+    assert reply.status == 410 or not reply.json["stdout"]
+    end = eventually_ended(copy)
+    assert end["reason"] == "store-failed" and "fails authentication" in end["cause"]
+
+
+@pytest.mark.kvm
+def test_a_lazy_session_outlasts_an_outage_of_the_store(own_daemon, s3, bucket):
+    api = own_daemon(f"[snapshots]\noutage_pause_s = 20\n{bucket}")
+    session = api.create()
+    digest = session.shell(NOISE.format(8))
+
+    def check_in_an_outage():
+        session.pause(store=True)
+        session.shell("true")
+        assert is_lazy(session)
         s3.weir.mend()
-        copy = api.create(**wanted)
-        s3.weir.fault = lambda method, path: fault if "/chunks/" in path else None
-        reply = copy.try_exec(command=CHECK)
-        assert reply.status == 410 or not reply.json["stdout"]
-        end = eventually_ended(copy)
-        assert end["reason"] == "store-failed" and cause in end["cause"]
+        s3.weir.fault = lambda *request: "drop"
+        return api.send("POST", f"{session.path}/exec", {"command": CHECK}, AS_JSON)
+
+    # The guest waits through a short one.
+    waiting = check_in_an_outage()
+    eventually(lambda: len(s3.weir.requests) > 12, "more tries than one request makes")
+    s3.weir.mend()
+    assert api.receive(waiting).expect(200).json["stdout"] == digest
+
+    waiting = check_in_an_outage()
+    assert api.receive(waiting).expect_problem(409, "interrupted")["cause"] == "outage"
+    assert session.read()["paused_by"] == "outage"
+    session.try_exec(command="true").expect_problem(503, "store-unavailable")
+    api.daemon.stop("KILL")
+    api.daemon.start()
+    s3.weir.mend()
+    eventually(lambda: session.read()["state"] == "running", "it to resume by itself")
+    assert session.shell(CHECK) == digest
+
+
+@pytest.mark.core
+def test_a_server_that_ignores_if_none_match_is_refused(own_daemon, s3, bucket):
+    s3.weir.fault = lambda *request: "unconditional"
+    session = own_daemon(bucket).create()
+
+    session.call("POST", "/snapshot").expect_problem(503, "store-unavailable", "If-None-Match")
+
+    assert not [each for each in s3.weir.requests if re.match("PUT .*/keys/", each)]
+
+
+@pytest.mark.core
+def test_a_deleted_key_leaves_no_version_in_a_bucket_that_keeps_them(own_daemon, s3, bucket):
+    url = s3.bucket.replace("/bucket", f"/{s3.prefix}")
+    versioning = "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>"
+    s3.network.run(f"{s3.curl} -X PUT {url}; {s3.curl} -X PUT -d '{versioning}' {url}?versioning=")
+    api = own_daemon(bucket.replace("/bucket/", f"/{s3.prefix}/"))
+    tenant, other = api.tenant(), api.tenant()
+    tenant.create().snapshot(), other.create().snapshot()
+
+    def versions():
+        return s3.network.run(f"{s3.curl} '{url}?prefix={s3.prefix}%2Fkeys%2F&versions='")
+
+    assert tenant.name in versions()
+    api.call("DELETE", f"{tenant.path}/key").expect(204)
+
+    assert tenant.name not in versions() and other.name in versions()

@@ -1,7 +1,10 @@
 """Phantom tokens: the guest holds a placeholder, and the gateway the secret."""
 
 import base64
+import html
+import json
 import secrets
+from urllib.parse import quote, unquote
 
 import pytest
 from client import output_of
@@ -29,12 +32,12 @@ def test_the_server_gets_the_secret_and_the_guest_never_does(tenant, servers, ho
     session = holding(tenant, value)
     placeholder = session.shell("printf %s $KEY")
 
-    echoed = session.curl(f"-i {BEARER} --compressed -r 0-5 -d body {API}/echo | tee kept; sync")
+    echoed = session.curl(f"-i {BEARER} --compressed -d body {API}/echo | tee kept; sync")
     seen = servers.requests[-1].headers
     basic = session.curl(f"-u me:$KEY {API}/echo")
 
     assert placeholder.startswith("ph_sec_") and seen["Authorization"] == f"Bearer {value}"
-    assert (seen["Accept-Encoding"], seen["Range"]) == ("identity", None)
+    assert seen["Accept-Encoding"] == "identity"
     assert echoed.count(f"Bearer {placeholder}") == 2 and echoed.endswith("body")
     pair = base64.b64encode(f"me:{value}".encode()).decode()
     assert last_credential(servers) == f"Basic {pair}"
@@ -197,3 +200,83 @@ def test_bad_secrets(tenant):
     ]:
         reply = tenant.call("POST", "/v1/sessions", {"secrets": wanted})
         assert "hush-1" not in reply.expect_problem(400, "invalid-request", mentions)["detail"]
+
+
+@pytest.mark.core
+def test_a_secret_that_comes_back_escaped_is_masked(tenant):
+    value = 'real/"key"+<a&b>=???~~~0123456789'
+    session = holding(tenant, value)
+    sent = "Bearer " + session.shell("printf %s $KEY")
+
+    in_json, twice, in_url, in_html, in_base64 = session.curl(f"{BEARER} {API}/encoded").split("\n")
+
+    assert json.loads(in_json) == json.loads(json.loads(twice)) == sent
+    assert unquote(in_url) == html.unescape(in_html) == sent
+    assert b"0123456" not in base64.urlsafe_b64decode(in_base64 + "==")
+
+
+@pytest.mark.core
+def test_a_range_is_served_and_gives_no_part_of_a_secret(tenant, value):
+    session = holding(tenant, value)
+    page = "<" * 5000 + "Bearer " + "x" * len(value) + ">" * 5000
+
+    for wanted, part in [
+        ("0-9", page[:10]),
+        ("4998-5011", page[4998:5012]),
+        ("5020-5022", page[5020:5023]),
+        ("5030-", page[5030:]),
+        ("-5003", page[-5003:]),
+    ]:
+        assert session.curl(f"{BEARER} -w %{{http_code}} -r {wanted} {API}/part") == f"{part}206"
+    told = session.curl(f"-i {BEARER} -r 20-29 {API}/part")
+    assert f"bytes 20-29/{len(page)}" in told and "Content-Length: 10\r" in told
+    assert "one range of bytes" in session.curl(f"{BEARER} -r 0-1,5-6 {API}/part")
+
+
+@pytest.mark.core
+def test_a_placeholder_in_a_query_is_swapped_where_a_key_belongs(tenant, servers):
+    value = "real/key+0123456789"
+    usual, named = holding(tenant, value), holding(tenant, value, query="code")
+
+    def sent(session, query):
+        told = session.curl(f'-i "{API}/echo?{query}"')
+        assert ("Withheld" in told) != (quote(value, safe="") in servers.requests[-1].path)
+        return "Withheld" not in told
+
+    assert sent(usual, "a=1&api_key=$KEY&b") and servers.requests[-1].path.endswith("789&b")
+    assert sent(named, "code=$KEY")
+    assert not sent(usual, "q=$KEY") and not sent(usual, "key=x$KEY")
+    assert not sent(named, "api_key=$KEY")
+
+
+@pytest.mark.core
+def test_a_new_value_keeps_the_rules_of_a_tenants_secret(tenant):
+    path, hosts = f"{tenant.path}/secrets", {"hosts": ["api.site.test"]}
+    rules = {"header": "X-Key", "methods": ["GET"], "paths": ["/v1"], **hosts}
+    tenant.call("PUT", f"{path}/KEY", {"value": "first", **rules}).expect(204)
+
+    tenant.call("PUT", f"{path}/KEY", {"value": "second", **hosts}).expect(204)
+
+    assert tenant.items(path) == [{"name": "KEY", **rules}]
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("bundle", ["/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem", None])
+def test_a_secret_leaves_an_image_its_own_roots_wherever_they_are(tenant, servers, value, bundle):
+    image = tenant.create(image="shell")
+    root = (servers.folder / "root.pem").read_text()
+    roots = image.shell("cat /etc/ssl/certs/ca-certificates.crt; rm -r /etc/ssl", user="root")
+    if bundle:
+        image.shell(f"install -D /dev/stdin {bundle}", user="root", stdin=roots)
+    secret = {"KEY": {"value": value, "hosts": ["api.site.test"]}}
+
+    session = tenant.allowing("*.site.test", secrets=secret, snapshot=image.snapshot()["id"])
+
+    trusted = session.shell("cat $SSL_CERT_FILE")
+    assert trusted.count("BEGIN CERTIFICATE") > 100 and root in trusted
+    assert not bundle or session.shell("printf %s $SSL_CERT_FILE") == bundle
+    both = f"--cacert $SSL_CERT_FILE {API}/hello https://other.site.test/hello"
+    assert session.curl(both) == "hello\n" * 2
+    assert session.shell("cat $DENO_CERT") in trusted
+    store = session.shell("od -An -tx1 -N4 ${JAVA_TOOL_OPTIONS#*trustStore=}")
+    assert store == " fe ed fe ed\n"

@@ -38,6 +38,7 @@ def inject(host, built):
 
 
 @pytest.mark.kvm
+@pytest.mark.amd_too
 def test_a_forbidden_system_call_kills_the_vmm(api, session, inject):
     neighbour = init_of(session)
     assert inject(neighbour, (CLOSE, 999, 0, 0)) == f"returned {EBADF}\n"
@@ -75,6 +76,7 @@ def test_the_core_is_refused_what_it_does_not_need(session, daemon, host, inject
 
 
 @pytest.mark.heavy
+@pytest.mark.amd_too
 def test_without_its_filter_a_jail_still_holds(tenant, daemon, host, built):
     own, other = (tenant.allowing("site.test") for _ in range(2))
     folder = f"{daemon.state_dir}/sandboxes/{other.id}"

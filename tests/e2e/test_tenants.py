@@ -275,3 +275,48 @@ def test_the_command_manages_tenants_and_tokens(api):
     assert api.command("token", "revoke", token["id"]).returncode == 0
     assert api.command("tenant", "delete", "acme").returncode == 0
     assert "expected: mayfly tenant show TENANT" in api.command("tenant", "show").stderr
+
+
+@pytest.mark.core
+def test_no_slip_resets_a_policy_in_silence(api):
+    tenant = api.tenant(max_concurrent=7, images=["shell"], limits={"cpu_s": 9, "processes": 99})
+    before = api.call("GET", tenant.path).json
+
+    piped = api.command("tenant", "put", tenant.name, input='{"max_concurrent": 5}')
+    bare = api.command("tenant", "put", tenant.name)
+
+    assert piped.returncode != 0 and "end the command with -" in piped.stderr
+    assert bare.returncode != 0 and "has a policy" in bare.stderr
+    assert api.command("tenant", "put", tenant.name, "-", input="").returncode != 0
+    api.call("PUT", tenant.path, b" \n").expect_problem(400, "invalid-request", "send {}")
+    assert api.call("GET", tenant.path).json == before
+
+    less = '{"max_concurrent": 5, "limits": {"cpu_s": 9}}'
+    done = api.command("tenant", "put", tenant.name, "-", input=less)
+    assert done.returncode == 0 and json.loads(done.stdout)["dropped"] == [
+        "images",
+        "limits.processes",
+    ]
+    assert "lacks images" in done.stderr
+
+
+@pytest.mark.core
+def test_a_policy_that_could_make_no_session_is_refused(api):
+    for policy, mentions in [
+        ({"images": ["shell", "pyhton"]}, '"pyhton" matches no image'),
+        ({"images": ["shell"], "defaults": {"image": "python"}}, '"python" matches no image'),
+        ({"sizes": ["tiny"], "defaults": {"size": "large"}}, "large"),
+        ({"max_timeout_s": 5, "defaults": {"timeout_s": 6}}, "timeout_s"),
+    ]:
+        refused = api.call("PUT", "/v1/tenants/never-made", policy)
+        refused.expect_problem(400, "invalid-request", mentions)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("limit", ["max_timeout_s", "max_exec_timeout_s", "max_lifetime_s"])
+def test_the_commands_own_timeouts_fit_the_policy(api, limit):
+    tenant = api.tenant(**{limit: 300})
+
+    done = tenant.command("run", "--image", "shell", "--", "echo", "hi")
+
+    assert (done.returncode, done.stdout) == (0, "hi\n")

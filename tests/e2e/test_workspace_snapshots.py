@@ -133,3 +133,72 @@ def test_snapshots_are_listed_read_deleted_and_expire(api):
         tenant.call("POST", "/v1/sessions", {"snapshot": gone}).expect_problem(404, "not-found")
     assert tenant.items("/v1/snapshots") == []
     eventually(lambda: api.call("GET", tenant.path).json["stored_bytes"] == 0, "the collection")
+
+
+# Each transaction keeps the sum of all accounts at zero.
+BUSY = """
+import os, sqlite3, subprocess
+if os.fork():
+    db = sqlite3.connect("busy.db", isolation_level=None)
+    db.execute("pragma synchronous = off")
+    db.execute("create table accounts(id integer primary key, money, padding)")
+    db.executemany("insert into accounts values(?, 0, zeroblob(3000))", zip(range(300)))
+    open("db-is-made", "w")
+    while True:
+        db.executescript(
+            "begin; update accounts set money = money + 1 - id % 2 * 2,"
+            " padding = randomblob(3000); commit"
+        )
+subprocess.run(
+    "git init -q repo; cd repo; git config user.name a; git config user.email b; while :; do"
+    " head -c 9999 /dev/urandom > $RANDOM; git add .; git commit -qm more; touch ../repo-is-made;"
+    " done", shell=True, executable="bash")
+"""
+SOUNDNESS = """
+import sqlite3
+db = sqlite3.connect("busy.db")
+print(*db.execute("pragma integrity_check"), *db.execute("select sum(money) from accounts"))
+!git -C repo fsck --no-dangling --no-progress; git -C repo log -1 --format=%s
+"""
+
+
+def test_a_snapshot_of_a_session_that_is_writing_is_of_one_moment(api, repeats):
+    session = api.create()
+    busy = session.start(argv=["python3", "-c", BUSY])
+    session.shell("until [ -e db-is-made -a -e repo-is-made ]; do sleep 0.1; done")
+
+    snapshots = [session.snapshot() for _ in range(repeats(20))]
+
+    assert session.call("GET", busy).json["state"] == "running"
+    session.delete()
+    for snapshot in snapshots:
+        copy = api.create(snapshot=snapshot["id"])
+        result = copy.cell(SOUNDNESS)
+        assert (result["stdout"], result["stderr"]) == ("('ok',) (0,)\nmore\n", "")
+        copy.delete()
+
+
+@pytest.mark.parametrize("store", [False, True])
+def test_a_snapshot_leaves_a_paused_session_paused(api, store):
+    session = api.create(image="shell")
+    session.start(command="while :; do echo $((++n)) >> count; sleep 0.01; done")
+    session.shell("until [ -s count ]; do sleep 0.1; done")
+    paused = session.pause(store=store)
+
+    snapshots = [session.snapshot(kind=kind) for kind in ("workspace", "full", "workspace")]
+
+    assert session.read() == paused and not session.audit(kind="session.resumed")
+    first, full, last = (api.create(snapshot=each["id"]).shell("cat count") for each in snapshots)
+    assert first == last and full.startswith(first)
+    eventually(lambda: len(session.shell("cat count")) > len(first), "it to go on")
+
+
+@pytest.mark.core
+def test_a_snapshot_is_found_by_its_name_and_keeps_the_folder_and_the_user(api):
+    tenant = api.tenant()
+    session = tenant.create(image="shell", cwd="/srv/app", user="root")
+    assert tenant.command("snapshot", session.id, "--name", "base").returncode == 0
+
+    done = tenant.command("run", "--snapshot", "base", "--", "sh", "-c", "pwd; whoami")
+
+    assert (done.returncode, done.stdout) == (0, "/srv/app\nroot\n")

@@ -7,6 +7,8 @@ import threading
 from harness import internet, s3
 
 PORT = 9000
+EXPIRED = b"<Error><Code>ExpiredToken</Code></Error>"
+PASSED_ON = ["Content-Length", "X-Amz-Delete-Marker"]
 
 
 class Relay(http.server.BaseHTTPRequestHandler):
@@ -25,16 +27,19 @@ class Relay(http.server.BaseHTTPRequestHandler):
             return
         if fault == "slow":
             self.server.released.wait()
-        status, size, data = 503, 0, b""
-        if fault != "busy":
+        status, headers, data = 503, {}, b""
+        if self.server.tokens and self.headers["X-Amz-Security-Token"] not in self.server.tokens:
+            status, data = 400, b"" if self.command == "HEAD" else EXPIRED
+        elif fault != "busy":
             upstream = http.client.HTTPConnection(internet.SITE, s3.PORT)
             upstream.request(self.command, self.path, body or None, dict(self.headers))
             reply = upstream.getresponse()
             status, data = reply.status, reply.read()
-            size = reply.headers["Content-Length"] or len(data)
+            headers = {name: reply.headers[name] for name in PASSED_ON if name in reply.headers}
             upstream.close()
-        self.send_response(status)
-        self.send_header("Content-Length", size)
+        self.send_response(200 if (fault, status) == ("unconditional", 412) else status)
+        for name, value in {"Content-Length": len(data), **headers}.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(data[:-1] + bytes([data[-1] ^ 1]) if fault == "flip" else data)
 
@@ -42,9 +47,9 @@ class Relay(http.server.BaseHTTPRequestHandler):
 
 
 class Weir(http.server.ThreadingHTTPServer):
-    """`fault` gives "busy", "drop", "flip", "slow" or None for a method and a path.
+    """`fault` gives "busy", "drop", "flip", "slow", "unconditional" or None for a method and a path.
 
-    A slow request waits until `released` is set.
+    A slow request waits until `released` is set. If there are `tokens`, any other has expired.
     """
 
     request_queue_size = 128
@@ -57,7 +62,7 @@ class Weir(http.server.ThreadingHTTPServer):
 
     def mend(self):
         self.requests, self.fault = [], lambda method, path: None
-        self.released = threading.Event()
+        self.released, self.tokens = threading.Event(), []
 
     def handle_error(self, request, peer):
         """Daemons are killed in the middle of requests."""

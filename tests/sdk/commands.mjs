@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import {after, test} from 'node:test';
 import * as e2b from 'e2b';
-import {eventually, patient} from './support.mjs';
+import {api, eventually, patient} from './support.mjs';
 
 const sandbox = await e2b.Sandbox.create('shell', patient);
 const {commands, pty, git, files} = sandbox;
@@ -62,6 +62,21 @@ test('one in the background is listed, fed, left, found again and killed', async
     assert.equal(await commands.kill(sleeper.pid), false);
     await assert.rejects(commands.connect(sleeper.pid), e2b.NotFoundError);
 });
+
+for (const store of [false, true])
+    test(`a command goes on through a pause, ${store ? 'in the store' : 'in memory'}`, async () => {
+        await commands.run('rm -f runs go');
+        const running = commands.run(
+            'echo one; echo ran >> runs; until [ -e go ]; do sleep 0.1; done; cat runs',
+            {timeoutMs: 0},
+        );
+        await eventually(() => files.exists('runs'));
+
+        await api(`sessions/${sandbox.sandboxId}/pause`, 'POST', {store});
+        await files.write('go', '');
+
+        assert.equal((await running).stdout, 'one\nran\n');
+    });
 
 test('a terminal takes keys, a new size and another client', async () => {
     let screen = '';

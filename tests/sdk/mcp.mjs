@@ -100,7 +100,7 @@ test('files cross to the shared folder, and nowhere else', async () => {
     fs.writeFileSync('outside', 'private');
     fs.symlinkSync('..', `${folder}/up`);
 
-    await call('upload_file', {local_path: 'in'});
+    await call('upload_file', {local_path: fs.realpathSync(`${folder}/in`)});
     await call('download_file', {path: 'in', local_path: 'out'});
 
     assert.ok(data.equals(fs.readFileSync(`${folder}/out`)));
@@ -110,6 +110,23 @@ test('files cross to the shared folder, and nowhere else', async () => {
         await refusal('download_file', {path: 'in', local_path: path});
     await refusal('download_file', {path: 'none'});
     assert.deepEqual(fs.readdirSync(folder), ['in', 'out', 'up']);
+});
+
+test("a tilde is the user's home", async () => {
+    await call('write_file', {path: '~/.gitconfig', content: '[user]\nname = kept\n'});
+
+    assert.match(await text('run_command', {command: 'git config user.name'}), /kept/);
+});
+
+test('a command is picked up after a pause, and runs once', async () => {
+    const command = 'echo ran >> runs; until [ -e go ]; do sleep 0.1; done; wc -l < runs';
+    const running = text('run_command', {command});
+    await eventually(async () => !(await call('read_file', {path: 'runs'})).isError);
+
+    await api(`sessions/${(await sessions())[0].id}/pause`, 'POST', {store: true});
+    await call('write_file', {path: 'go', content: ''});
+
+    assert.equal((await running).trim(), '1');
 });
 
 test('a call can be cancelled, and others go on meanwhile', async () => {

@@ -24,9 +24,10 @@ export async function sandboxFor(test, Sandbox, template, options = {}) {
 }
 
 /** Our own API. */
-export async function api(path, method = 'GET') {
+export async function api(path, method = 'GET', fields = undefined) {
     const headers = {Authorization: `Bearer ${process.env.MAYFLY_TOKEN}`};
-    const reply = await fetch(`${process.env.MAYFLY_URL}/v1/${path}`, {method, headers});
+    const body = JSON.stringify(fields);
+    const reply = await fetch(`${process.env.MAYFLY_URL}/v1/${path}`, {method, headers, body});
     assert.ok(reply.ok, path);
     return reply.status === 204 ? undefined : reply.json();
 }

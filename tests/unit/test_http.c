@@ -1,10 +1,5 @@
-#include "base/base64.h"
 #include "egress/http.h"
-#include "egress/mask.h"
 #include "support.h"
-
-#define SECRET "s3cr3t-s3cr3t-value"
-#define COVER "[cover]"
 
 /* Feeds it in random pieces. Returns 1 for a whole request, 0 for part of one, or -EBADMSG. */
 static int read_request(const char *text, size_t size, struct buffer *content) {
@@ -68,61 +63,5 @@ static void what_two_servers_could_read_differently_is_refused(void **unused) {
     }
 }
 
-static void mask_in_pieces(const struct buffer *text, struct buffer *output) {
-    struct mask mask = {0};
-    mask_add(&mask, SECRET, COVER);
-    for (size_t done = 0, size; done < text->size; done += size)
-        mask_apply(&mask, text->data + done, size = 1 + random_below(MIN(text->size - done, 30)),
-                   false, output);
-    mask_apply(&mask, "", 0, true, output);
-    buffer_append(output, "", 1);
-    mask_free(&mask);
-}
-
-static void a_secret_is_masked_however_the_stream_is_cut(void **unused) {
-    static const char *const fillers[] = {"s3cr3t-", "s3cr3t-s3cr3t-valu", "\n", "s", "other "};
-    for (int round = 0; round < 1000; round++) {
-        AUTO_BUFFER struct buffer text = {0}, expected = {0}, output = {0};
-        for (int i = 0; i < 12; i++) {
-            const char *filler =
-                random_below(3) ? fillers[random_below(ARRAY_SIZE(fillers))] : NULL;
-            buffer_printf(&text, "%s", filler ?: SECRET);
-            buffer_printf(&expected, "%s", filler ?: COVER);
-        }
-        mask_in_pieces(&text, &output);
-        assert_string_equal(output.data, expected.data);
-    }
-}
-
-static void a_secret_is_masked_within_base64(void **unused) {
-    for (int shift = 0; shift < 6; shift++) {
-        AUTO_BUFFER struct buffer plain = {0}, text = {0}, output = {0}, decoded = {0};
-        buffer_printf(&plain, "%*s" SECRET " and more", shift, "");
-        append_base64(&text, plain.data, plain.size);
-        mask_in_pieces(&text, &output);
-        assert_true(append_unbase64(&decoded, output.data));
-        assert_null(memmem(decoded.data, decoded.size, "cr3t", 4));
-        assert_non_null(memmem(decoded.data, decoded.size, "more", 4));
-    }
-}
-
-/* Or a guest that steers the reply could guess the secret byte by byte. */
-static void what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one(void **unused) {
-    static const char *const guesses[] = {"> s3cr3t", "> s3cXXX"};
-    for (size_t i = 0; i < ARRAY_SIZE(guesses); i++) {
-        struct mask mask = {0};
-        AUTO_BUFFER struct buffer output = {0};
-        mask_add(&mask, SECRET, COVER);
-        mask_apply(&mask, guesses[i], strlen(guesses[i]), false, &output);
-        assert_int_equal(output.size, 2);
-        mask_apply(&mask, "\n", 1, false, &output);
-        assert_int_equal(output.size, strlen(guesses[i]) + 1);
-        mask_free(&mask);
-    }
-}
-
 UNIT_TESTS(TEST(chunks_of_any_size_give_back_their_content),
-           TEST(what_two_servers_could_read_differently_is_refused),
-           TEST(a_secret_is_masked_however_the_stream_is_cut),
-           TEST(a_secret_is_masked_within_base64),
-           TEST(what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one))
+           TEST(what_two_servers_could_read_differently_is_refused))

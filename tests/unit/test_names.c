@@ -80,7 +80,7 @@ static void an_answer_repeats_its_question_as_it_was_asked(void **unused) {
     struct dns_query query;
     AUTO_BUFFER struct buffer answer = {0};
     assert_true(dns_parse((const uint8_t *)QUERY, sizeof QUERY - 1, &query));
-    dns_append_answer(&answer, &query, DNS_FOUND, 0xc6120007, NULL);
+    dns_append_answer(&answer, &query, &(struct dns_answer){DNS_FOUND, .address = 0xc6120007});
 
     assert_string_equal(query.name, "www.a.test");
     assert_int_equal(answer.size, sizeof expected - 1);
@@ -100,7 +100,7 @@ static void any_query_gives_a_plain_name_or_none(void **unused) {
         if (!dns_parse(packet, size, &query))
             continue;
         AUTO_BUFFER struct buffer answer = {0};
-        dns_append_answer(&answer, &query, DNS_NO_SUCH_NAME, 0, "why");
+        dns_append_answer(&answer, &query, &(struct dns_answer){DNS_NO_SUCH_NAME, "why"});
         assert_true(!*query.name || host_is_plain(query.name));
         assert_true(answer.size <= DNS_PACKET_MAX);
     }

@@ -2,6 +2,7 @@
 #include "api/body.h"
 #include "api/execs.h"
 #include "api/url.h"
+#include "base/byte_range.h"
 #include "base/text.h"
 #include "support.h"
 

@@ -211,8 +211,8 @@ static void credentials_are_read_as_people_save_them(void **unused) {
     struct store_secrets secrets;
     AUTO_CLOSE int fd = make_file(path, text, strlen(text));
     assert_int_equal(store_secrets_read(&settings, &secrets, &failure), 0);
-    assert_string_equal(secrets.access_key, "id");
-    assert_string_equal(secrets.secret_key, "a/b+c=");
+    assert_string_equal(secrets.credentials.access_key, "id");
+    assert_string_equal(secrets.credentials.secret_key, "a/b+c=");
     settings.s3_url = bad;
     assert_int_equal(store_secrets_read(&settings, &secrets, &failure), -EINVAL);
     assert_contains(failure.text, "BUCKET");

@@ -38,6 +38,7 @@ static bool on_frame(void *userdata, const struct frame *frame) {
 }
 
 void e2b_stream_entries(struct request *request, json_t *operation) {
-    static const struct agent_handler handler = {on_frame, conduit_fail};
+    static const struct agent_handler handler = {on_frame, conduit_fail,
+                                                 .outlasts_pause = conduit_outlasts_pause};
     conduit_open(&NEW(struct listing)->conduit, request, operation, &handler);
 }

@@ -95,12 +95,17 @@ static void on_failed(void *userdata, const struct failure *failure) {
         reply_problem(writing->request, problem_from_guest(writing->request, failure));
 }
 
+/* The SDKs would not send it again. */
+static bool outlasts_pause(void *unused) {
+    return true;
+}
+
 static void on_drained(void *writing) {
     advance(writing);
 }
 
 static void on_audited(struct request *request, json_t *operation) {
-    static const struct agent_handler handler = {on_frame, on_failed, on_drained};
+    static const struct agent_handler handler = {on_frame, on_failed, on_drained, outlasts_pause};
     struct writing *writing = request->state;
     writing->call = agent_call_open(request->session->sandbox, operation, &handler, writing);
 }

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "fleet/catalog.h"
 #include "fleet/collection.h"
+#include "fleet/freshness.h"
 #include "fleet/membership.h"
 #include "fleet/peers.h"
 #include "fleet/shares.h"
@@ -41,6 +42,10 @@ static void answer_catalog(struct request *request) {
     catalog_await(json_get_integer(request->body, "revision"), reply_row, request);
 }
 
+static void answer_freshness(struct request *request) {
+    reply_json(request, 200, freshness_answer());
+}
+
 static void answer_news(struct request *request) {
     catalog_take_news(request->body, reply_row, request);
 }
@@ -69,8 +74,9 @@ static void answer_take(struct request *request) {
 /* As public ones, they are neither logged nor counted. */
 #define CALL(subject) \
     { "POST", "/fleet/" #subject, answer_##subject, .access = ACCESS_PUBLIC }
-static const struct route calls[] = {CALL(ping), CALL(catalog), CALL(news),  CALL(recall),
-                                     CALL(key),  CALL(parcels), CALL(usage), CALL(take)};
+static const struct route calls[] = {CALL(ping),   CALL(catalog), CALL(news),
+                                     CALL(recall), CALL(key),     CALL(parcels),
+                                     CALL(usage),  CALL(take),    CALL(freshness)};
 
 static void on_body(struct request *request, const char *data, size_t size) {
     if (((struct buffer *)request->state)->size + size > BODY_MAX_DEFAULT)

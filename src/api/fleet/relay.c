@@ -1,5 +1,7 @@
 #include "api/fleet/relay.h"
 
+#include "api/dialect.h"
+#include "api/e2b/envelope.h"
 #include "api/fleet/passing.h"
 #include "base/allocate.h"
 #include "base/cleanup.h"
@@ -17,7 +19,7 @@ struct relay {
     struct request *request;
     char host[MEMBER_NAME_CAPACITY];
     struct buffer body; /* that is yet to be sent */
-    bool body_has_ended, is_starved, is_full;
+    bool body_has_ended, is_starved, is_full, is_rest;
     json_t *headers; /* of the reply */
     uint64_t reply_size, received;
     struct timer timer;
@@ -125,6 +127,8 @@ static size_t take_header(char *data, size_t one, size_t size, void *userdata) {
 
 static size_t take_reply(char *data, size_t one, size_t size, void *userdata) {
     struct relay *relay = userdata;
+    if (relay->is_rest && http_status(&relay->http) != 200)
+        return 0;
     if (relay->is_full)
         return CURL_WRITEFUNC_PAUSE;
     relay->is_full = !stream_write(relay->request, data, size);
@@ -146,18 +150,23 @@ static void on_closed(struct request *request) {
     json_decref(relay->headers);
 }
 
-void relay_request(struct request *request, const struct member *host) {
+/* Takes the contents of `body`; with NULL, the client's own is passed on. */
+static void start(struct request *request, const struct member *host, const struct buffer *body,
+                  const char *position) {
     static const struct request_hooks hooks = {on_body, on_body_end, on_drained, on_closed};
     AUTO_BUFFER struct buffer target = {0};
     struct relay *relay = NEW(struct relay);
-    *relay = (struct relay){
-        .request = request, .body_has_ended = request->body != NULL, .headers = json_object()};
+    *relay = (struct relay){.request = request,
+                            .body = body ? *body : (struct buffer){0},
+                            .body_has_ended = body != NULL,
+                            .is_rest = position != NULL,
+                            .headers = json_object()};
     memcpy(relay->host, host->name, sizeof relay->host);
-    if (request->body)
-        json_append(&relay->body, request->body);
-    uint64_t size = request->body ? relay->body.size : request_body_size(request);
+    uint64_t size = body ? body->size : request_body_size(request);
     passed_target(request, NULL, &target);
     pass_prepare(&relay->http, request, host, target.data, 0);
+    if (position)
+        http_add_header(&relay->http, PICK_UP_HEADER, position);
     CURL *easy = relay->http.easy;
     curl_easy_setopt(easy, CURLOPT_NOBODY, (long)equal(request->method, "HEAD"));
     if (size > 0) {
@@ -174,4 +183,19 @@ void relay_request(struct request *request, const struct member *host) {
     request_hook(request, &hooks, relay);
     request_hold(request, false);
     http_start(&relay->http, on_done);
+}
+
+void relay_request(struct request *request, const struct member *host) {
+    struct buffer body = {0};
+    if (request->body)
+        json_append(&body, request->body);
+    start(request, host, request->body ? &body : NULL, NULL);
+}
+
+void relay_rest_of_stream(struct request *request, const struct member *host,
+                          const char *position) {
+    struct buffer body = {0};
+    if (dialect_of(request)->unwrap)
+        connect_append(&body, json_object());
+    start(request, host, &body, position);
 }

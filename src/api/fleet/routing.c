@@ -54,7 +54,8 @@ static void answer_for_lost(struct request *request, const json_t *place) {
         reply_empty(request, 204);
     else
         reply_problem(request, problem_ended_for(json_get_string(place, "ended")
-                                                     ?: end_reason_names[END_HOST_LOST]));
+                                                     ?: end_reason_names[END_HOST_LOST],
+                                                 NULL));
 }
 
 static bool wakes(const struct request *request) {

@@ -4,13 +4,13 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "cli/event_stream.h"
+#include "cli/exec_stream.h"
 #include "cli/mcp/tools.h"
 
 struct running {
-    struct event_stream stream; /* first, since the client's callbacks get one pointer */
     struct tool_call *call;
     char exec_id[32];
-    bool has_error, has_exited;
+    bool has_error;
 };
 
 static void add_result(struct answer *answer, const json_t *bundle) {
@@ -28,7 +28,8 @@ static void add_exit(const struct running *running, const json_t *exit) {
     if (json_get_bool(exit, "timed_out"))
         answer_say(answer, "[it timed out; timeout_s gives it longer]");
     else if (json_get_string(exit, "terminated"))
-        answer_say(answer, "[the sandbox ended under it: %s]", json_get_string(exit, "terminated"));
+        answer_say(answer, "[the sandbox ended under it: %s]",
+                   json_get_string(exit, "cause") ?: json_get_string(exit, "terminated"));
     else if (answer->is_error && !running->has_error)
         answer_say(answer, "[exit code %ld%s]", json_get_integer(exit, "exit_code"),
                    json_get_bool(exit, "oom_killed") ? ", out of memory" : "");
@@ -54,7 +55,6 @@ static void on_event(void *userdata, const char *name, const json_t *data) {
         running->has_error = true;
         answer_say(answer, "%s", json_get_string(data, "traceback") ?: "");
     } else if (equal(name, "exit")) {
-        running->has_exited = true;
         add_exit(running, data);
     }
 }
@@ -69,15 +69,11 @@ static bool goes_on(void *userdata) {
 static int run(struct tool_call *call, json_t *exec, struct failure *failure) {
     AUTO_JSON json_t *body = exec;
     AUTO_FREE char *session = session_path_of(call->session_id);
-    AUTO_FREE char *path = format_string("%s/exec", session);
     json_object_set(body, "timeout_s", json_object_get(call->arguments, "timeout_s"));
-    struct running running = {{on_event, &running}, call};
-    int result =
-        client_call(&call->client,
-                    &(struct api_call){"POST", path, .json = body, .receive = event_stream_feed,
-                                       .goes_on = goes_on, .userdata = &running},
-                    NULL, failure);
-    buffer_free(&running.stream.unread);
+    struct running running = {call};
+    int result = exec_stream_follow(
+        &call->client, &(struct exec_stream){session, body, NULL, on_event, goes_on, &running},
+        failure);
     if (result == -ECANCELED) {
         AUTO_FREE char *route = format_string("%s/execs/%s/signal", session, running.exec_id);
         AUTO_JSON json_t *signal =
@@ -85,9 +81,7 @@ static int run(struct tool_call *call, json_t *exec, struct failure *failure) {
         return client_call(&call->client, &(struct api_call){"POST", route, .json = signal}, NULL,
                            failure);
     }
-    return result < 0 || running.has_exited
-               ? result
-               : fail(failure, -EPIPE, "the sandbox has stopped answering");
+    return result;
 }
 
 int tool_run_code(struct tool_call *call, struct failure *failure) {

@@ -106,6 +106,16 @@ static const char *last_name(const char *path) {
     return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 }
 
+/* A path from the root is taken from the shared folder on, by either of that folder's names. */
+static const char *within_folder(const struct tool_call *call, const char *path) {
+    for (size_t i = 0; i < ARRAY_SIZE(call->folder_names); i++) {
+        const char *rest = after_prefix(path, call->folder_names[i]);
+        if (*path == '/' && rest && *rest == '/')
+            return rest + strspn(rest, "/");
+    }
+    return path;
+}
+
 static int open_within(const struct tool_call *call, const char *path, int flags,
                        struct failure *failure) {
     struct open_how how = {flags | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
@@ -116,7 +126,7 @@ static int open_within(const struct tool_call *call, const char *path, int flags
 }
 
 int tool_upload_file(struct tool_call *call, struct failure *failure) {
-    const char *local = argument(call, "local_path"),
+    const char *local = within_folder(call, argument(call, "local_path")),
                *path = argument(call, "path") ?: last_name(local);
     AUTO_CLOSE int fd = open_within(call, local, O_RDONLY | O_NONBLOCK | O_NOCTTY, failure);
     struct stat status;
@@ -134,7 +144,7 @@ int tool_upload_file(struct tool_call *call, struct failure *failure) {
 
 int tool_download_file(struct tool_call *call, struct failure *failure) {
     const char *path = argument(call, "path"),
-               *local = argument(call, "local_path") ?: last_name(path);
+               *local = within_folder(call, argument(call, "local_path") ?: last_name(path));
     const char *name = last_name(local);
     /* Hidden files, such as those in .git, are how a folder tells programs what to run. */
     const char *plain = after_prefix(local, "./") ?: local;

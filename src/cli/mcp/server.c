@@ -49,6 +49,7 @@ static pthread_cond_t job_ended = PTHREAD_COND_INITIALIZER;
 static struct link jobs = LIST_INITIALIZER(jobs);
 static size_t job_count;
 static int folder = -1;
+static char *folder_names[2];
 static uint64_t text_max = ANSWER_TEXT_DEFAULT;
 
 static _Noreturn void leave(int status) {
@@ -107,6 +108,7 @@ static void call_tool(json_t *message) {
     job->message = json_incref(message);
     job->call.arguments = json_object_get(parameters, "arguments");
     job->call.folder = folder;
+    memcpy(job->call.folder_names, folder_names, sizeof folder_names);
     job->call.answer.text_max = text_max;
     pthread_mutex_lock(&jobs_lock);
     list_append(&jobs, &job->link);
@@ -199,6 +201,11 @@ static int serve(struct invocation *invocation, struct failure *failure) {
         return fail(failure, -EINVAL, "--max-output must be at least %d", TEXT_MIN);
     if (shared && (folder = open(shared, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
         return fail_errno(failure, "--folder: cannot open %s", shared);
+    for (size_t i = 0; shared && i < ARRAY_SIZE(folder_names); i++) {
+        char *name = folder_names[i] = (i ? realpath(shared, NULL) : NULL) ?: copy_string(shared);
+        for (size_t end = strlen(name); end > 0 && name[end - 1] == '/';)
+            name[--end] = '\0';
+    }
     lease_configure(session, option_of(invocation, "session"));
     if (!run_on_signals(await_signal, false))
         return fail(failure, -EAGAIN, "cannot start a thread");

@@ -9,6 +9,7 @@ struct tool_call {
     const json_t *arguments; /* checked against the tool's parameters */
     const char *session_id;
     int folder; /* the one on this machine that files may come from and go to, or -1 */
+    const char *folder_names[2]; /* as it was given, and with no link; neither ends in a slash */
     _Atomic bool is_cancelled;
     struct answer answer;
 };

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "egress/broker/service.h"
 #include "egress/http.h"
-#include "egress/mask.h"
+#include "egress/masked_range.h"
 #include "mayfly/egress_protocol.h"
 
 #define COVER "[masked by mayfly]"
@@ -25,11 +25,13 @@ struct call {
     json_t *grant, *token_answer;
 
     struct mask mask;
+    struct masked_range range;
     struct buffer head; /* of the response, as it arrives */
     unsigned status;    /* once that has been passed on */
     bool is_chunked;
     uint64_t received, reported, next_report;
     const char *flaw;
+    unsigned flaw_status;
 };
 
 static bool send_to_guest(const struct call *call, struct buffer *output) {
@@ -59,6 +61,8 @@ static bool read_request(struct call *call) {
     if (result < 0 || http_body_begin(&body, &call->request) < 0 || *call->request.target != '/' ||
         strlen(call->request.target) > TARGET_BYTES_MAX || strlen(call->request.method) > 32)
         return refuse(call, 400, "expected an HTTP request for /SCOPE/PATH, of up to 8 KiB");
+    if (!masked_range_is_fit(&call->request))
+        return refuse(call, 501, RANGE_UNFIT);
     if (body.left <= BROKER_BODY_MAX && http_field(&call->request, "Expect"))
         write_all(call->guest, go_on, strlen(go_on));
 
@@ -121,8 +125,10 @@ static bool pass_head(struct call *call, const struct http_head *head) {
          field++)
         if (!http_is_hop_by_hop(field->name) &&
             !http_name_is_among(field->name, " alt-svc set-cookie "))
-            buffer_printf(&text, "%s: %s\r\n", field->name, field->value);
+            buffer_printf(&text, "%s: %s\r\n", field->name,
+                          masked_range_field(&call->range, field));
     mask_apply(&call->mask, text.data, text.size, true, &output);
+    call->mask.keeps_size = call->range.is_cutting;
     call->status = head->status;
     call->is_chunked = !call->request.is_version_1_0 && !equal(call->request.method, "HEAD") &&
                        head->status != 204 && head->status != 304;
@@ -140,15 +146,24 @@ static size_t on_header(char *line, size_t one, size_t size, void *userdata) {
     AUTO_HEAD struct http_head head;
     int result = http_head_take(&call->head, false, &head);
     if (result < 0 || (result > 0 && http_is_encoded(&head)))
-        call->flaw =
-            "the service's response is malformed, compressed or partial, so it cannot be masked";
+        call->flaw = "the service's response is malformed or compressed, so it cannot be masked";
+    int fit = result > 0 && head.status == 206
+                  ? masked_range_accept(&call->range, http_field(&head, "Content-Range"))
+                  : 0;
+    if (fit < 0)
+        call->flaw = fit == -ERANGE ? RANGE_PAST_END : RANGE_MISFIT;
+    call->flaw_status = fit == -ERANGE ? 416 : 0;
     return !call->flaw && (result == 0 || head.status < 200 || pass_head(call, &head)) ? size : 0;
 }
 
 static bool pass_body(struct call *call, const char *piece, size_t size, bool is_last) {
     AUTO_BUFFER struct buffer masked = {0}, output = {0};
-    mask_apply(&call->mask, piece, size, is_last, call->is_chunked ? &masked : &output);
-    http_append_chunk(&output, masked.data, masked.size);
+    mask_apply(&call->mask, piece, size, is_last, &masked);
+    masked_range_cut(&call->range, &masked);
+    if (call->is_chunked)
+        http_append_chunk(&output, masked.data, masked.size);
+    else
+        buffer_append(&output, masked.data, masked.size);
     if (is_last && call->is_chunked)
         buffer_printf(&output, HTTP_LAST_CHUNK);
     return send_to_guest(call, &output);
@@ -209,6 +224,10 @@ static void call_service(struct call *call, const char *credential) {
     CURL *curl = service_open(call->grant, json_get_string(call->grant, "url"));
     mask_add(&call->mask, credential, COVER);
     struct curl_slist *fields = fields_for(call, credential);
+    AUTO_BUFFER struct buffer range = {0};
+    if (masked_range_ask(&call->range, http_field(&call->request, "Range") ?: "", &call->mask,
+                         &range))
+        fields = add_field(fields, "Range", range.data);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, fields);
     if (call->body.size > 0 || http_field(&call->request, "Content-Length")) {
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)call->body.size);
@@ -233,7 +252,7 @@ static void call_service(struct call *call, const char *credential) {
     AUTO_FREE char *why =
         format_string("the service cannot be reached: %s", curl_easy_strerror(code));
     if (!call->status)
-        refuse(call, 502, call->flaw ?: why);
+        refuse(call, call->flaw_status ?: 502, call->flaw ?: why);
     else if (code == CURLE_OK)
         pass_body(call, NULL, 0, true);
 }

@@ -1,6 +1,9 @@
 #include "egress/connector/dial.h"
 
+/* Debian 12's release has no other way to ask for records. */
+#define CARES_NO_DEPRECATED
 #include <ares.h>
+#include <arpa/nameser.h>
 #include <ifaddrs.h>
 #include <string.h>
 
@@ -10,6 +13,8 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/poller.h"
+#include "base/text.h"
+#include "egress/connector/records.h"
 
 #define ADDRESSES_MAX 4
 /* For each of the three name servers, over UDP and TCP. */
@@ -33,6 +38,8 @@ struct dial {
     struct resolver_socket sockets[RESOLVER_SOCKETS_MAX];
     const char *unresolved; /* why, or NULL */
     bool is_resolved, has_blocked;
+    json_t *records; /* if they were asked for, and the name server has answered */
+    bool is_missing;
 
     struct address addresses[ADDRESSES_MAX];
     size_t count, tried;
@@ -107,6 +114,30 @@ static void on_socket_state(void *userdata, ares_socket_t fd, int reads, int wri
     watch_set(&place->watch, (reads ? EPOLLIN : 0) | (writes ? EPOLLOUT : 0));
 }
 
+static void find_addresses(struct dial *dial, const char *host) {
+    ares_getaddrinfo(
+        dial->channel, host, NULL,
+        &(struct ares_addrinfo_hints){.ai_flags = ARES_AI_NOSORT, .ai_socktype = SOCK_STREAM},
+        on_resolved, dial);
+}
+
+/* The host's resolver knows internal names too, which show by where they lead. */
+static void on_records(void *userdata, int status, int timeouts, unsigned char *answer, int size) {
+    struct dial *dial = userdata;
+    AUTO_FREE char *target = NULL;
+    dial->is_missing = status == ARES_ENOTFOUND;
+    if (status == ARES_SUCCESS)
+        dial->records = equal(json_get_string(dial->request, "records"), "srv")
+                            ? records_read_srv(answer, size, &target)
+                            : records_read_txt(answer, size);
+    else if (status == ARES_ENODATA || dial->is_missing)
+        dial->records = json_array();
+    if (json_array_size(dial->records) > 0 && json_get_bool(dial->request, "must_be_public"))
+        find_addresses(dial, target ?: json_get_string(dial->request, "host"));
+    else
+        on_resolved(dial, status, 0, NULL);
+}
+
 /* A channel for each name gives each query a port of its own. No search domain is tried, or a name
  * that is allowed could stand for an internal one. Sorting would send probes. */
 static void resolve(struct dial *dial, const char *host) {
@@ -118,13 +149,14 @@ static void resolve(struct dial *dial, const char *host) {
     int status = ares_init_options(&dial->channel, &options,
                                    ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
                                        ARES_OPT_DOMAINS | ARES_OPT_SOCK_STATE_CB);
-    if (status == ARES_SUCCESS)
-        ares_getaddrinfo(
-            dial->channel, host, NULL,
-            &(struct ares_addrinfo_hints){.ai_flags = ARES_AI_NOSORT, .ai_socktype = SOCK_STREAM},
-            on_resolved, dial);
-    else
+    const char *records = json_get_string(dial->request, "records");
+    if (status != ARES_SUCCESS)
         on_resolved(dial, status, 0, NULL);
+    else if (records)
+        ares_query(dial->channel, host, ns_c_in, equal(records, "srv") ? ns_t_srv : ns_t_txt,
+                   on_records, dial);
+    else
+        find_addresses(dial, host);
 }
 
 static void finish(struct dial *dial, json_t *reply, int socket) {
@@ -132,6 +164,7 @@ static void finish(struct dial *dial, json_t *reply, int socket) {
     if (dial->channel)
         ares_destroy(dial->channel);
     json_decref(dial->request);
+    json_decref(dial->records);
     list_remove(&dial->link);
     free(dial);
 }
@@ -175,6 +208,16 @@ static uint64_t advance(struct dial *dial, uint64_t now) {
         return ares_timeout(dial->channel, NULL, &wait) ? now + wait.tv_sec * SECOND + wait.tv_usec
                                                         : now + SECOND;
 
+    if (json_object_get(dial->request, "records")) {
+        dial->count = 0;
+        finish(
+            dial,
+            dial->records && !dial->has_blocked
+                ? json_pack("{s:O, s:b}", "records", dial->records, "is_missing", dial->is_missing)
+                : refusal_of(dial),
+            -1);
+        return UINT64_MAX;
+    }
     if (dial->tried > 0 && dial->error == 0) {
         int socket = take_fd(&dial->attempt.fd);
         finish(

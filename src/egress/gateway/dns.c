@@ -3,8 +3,11 @@
 #include <arpa/nameser.h>
 #include <string.h>
 
+#include "base/text.h"
+
 #define FLAG_RESPONSE 0x80
 #define FLAG_OPCODE 0x78
+#define FLAG_TRUNCATED 0x02
 #define FLAG_RECURSION_DESIRED 0x01
 #define FLAG_RECURSION_AVAILABLE 0x80
 #define POINTER_TO_QUESTION (0xc000 | NS_HFIXEDSZ)
@@ -41,8 +44,7 @@ bool dns_parse(const uint8_t *packet, size_t size, struct dns_query *ret_query) 
     memcpy(query.question, question, query.question_size);
     if (is_odd || !host_make_plain(query.name))
         query.name[0] = '\0';
-    query.wants_ipv4 =
-        number_at(question + place + 1) == ns_t_a && number_at(question + place + 3) == ns_c_in;
+    query.type = number_at(question + place + 3) == ns_c_in ? number_at(question + place + 1) : 0;
     const uint8_t *next = question + query.question_size;
     query.has_edns =
         left >= query.question_size + 3 && next[0] == 0 && number_at(next + 1) == ns_t_opt;
@@ -59,16 +61,39 @@ static void append_numbers(struct buffer *packet, const unsigned *numbers, size_
     append_numbers(packet, (const unsigned[]){__VA_ARGS__}, \
                    ARRAY_SIZE(((const unsigned[]){__VA_ARGS__})))
 
+/* Returns how many there are. */
+static unsigned append_records(struct buffer *records, const struct dns_query *query,
+                               const struct dns_answer *answer) {
+    if (answer->outcome == DNS_FOUND && query->type == ns_t_a) {
+        APPEND_NUMBERS(records, POINTER_TO_QUESTION, ns_t_a, ns_c_in, 0, TTL_S,
+                       sizeof answer->address, answer->address >> 16, answer->address);
+        return 1;
+    }
+    for (size_t i = 0; i < json_array_size(answer->records); i++) {
+        const char *data = json_string_value(json_array_get(answer->records, i)) ?: "";
+        size_t size = strlen(data) / 2;
+        APPEND_NUMBERS(records, POINTER_TO_QUESTION, query->type, ns_c_in, 0, TTL_S, size);
+        parse_hex(data, memset(buffer_reserve(records, size + 1), 0, size), size);
+        records->size += size;
+    }
+    return json_array_size(answer->records);
+}
+
 void dns_append_answer(struct buffer *packet, const struct dns_query *query,
-                       enum dns_outcome outcome, uint32_t address, const char *why) {
-    bool has_address = outcome == DNS_FOUND && query->wants_ipv4;
+                       const struct dns_answer *answer) {
+    const enum dns_outcome outcome = answer->outcome;
+    const char *why = answer->why;
+    AUTO_BUFFER struct buffer records = {0};
+    unsigned count = append_records(&records, query, answer);
+    size_t room = query->has_edns ? DNS_PACKET_MAX - 1 - NS_RRFIXEDSZ : NS_PACKETSZ;
+    bool fits = answer->is_over_tcp || NS_HFIXEDSZ + query->question_size + records.size <= room;
     buffer_append(packet, query->id, sizeof query->id);
-    APPEND_NUMBERS(packet, (FLAG_RESPONSE | query->flags) << 8 | FLAG_RECURSION_AVAILABLE | outcome,
-                   1, has_address, 0, query->has_edns);
+    APPEND_NUMBERS(packet,
+                   (FLAG_RESPONSE | query->flags | (fits ? 0 : FLAG_TRUNCATED)) << 8 |
+                       FLAG_RECURSION_AVAILABLE | outcome,
+                   1, fits ? count : 0, 0, query->has_edns);
     buffer_append(packet, query->question, query->question_size);
-    if (has_address)
-        APPEND_NUMBERS(packet, POINTER_TO_QUESTION, ns_t_a, ns_c_in, 0, TTL_S, sizeof address,
-                       address >> 16, address);
+    buffer_append(packet, records.data, fits ? records.size : 0);
     if (!query->has_edns)
         return;
 

@@ -1,6 +1,7 @@
-/* Reading a guest's DNS queries, and answering them (RFC 1035). No query is ever passed on. */
+/* Reading a guest's DNS queries, and answering them (RFC 1035). */
 #pragma once
 
+#include "base/json.h"
 #include "base/rules.h"
 
 #define DNS_PACKET_MAX 1232
@@ -16,11 +17,19 @@ struct dns_query {
     uint8_t question[HOST_CHARS_MAX + 6]; /* as it was sent */
     size_t question_size;
     char name[HOST_CHARS_MAX + 1]; /* plain; empty if no host could have it */
-    bool wants_ipv4, has_edns;
+    unsigned type;                 /* zero outside the Internet class */
+    bool has_edns;
+};
+
+struct dns_answer {
+    enum dns_outcome outcome;
+    const char *why;       /* or NULL */
+    const json_t *records; /* each one's data in hexadecimal, of the query's type; or NULL */
+    uint32_t address;      /* in host order, for an A query */
+    bool is_over_tcp;
 };
 
 /* False for anything but one well-formed question. */
 bool dns_parse(const uint8_t *packet, size_t size, struct dns_query *ret_query);
-/* `address` is in host order, and only given for an A query. `why` may be NULL. */
 void dns_append_answer(struct buffer *packet, const struct dns_query *query,
-                       enum dns_outcome outcome, uint32_t address, const char *why);
+                       const struct dns_answer *answer);

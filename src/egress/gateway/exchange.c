@@ -10,6 +10,7 @@
 #include "egress/gateway/opening.h"
 #include "egress/gateway/secrets.h"
 #include "egress/gateway/tunnel.h"
+#include "egress/masked_range.h"
 
 #define BACKLOG_MAX (128 * KIB)
 #define HANDSHAKE_PATIENCE (30 * SECOND)
@@ -22,6 +23,7 @@ struct exchange {
     bool chunks_request, chunks_response;
     struct http_body request, response;
     struct mask mask;
+    struct masked_range range;
     const char *withheld;
 };
 
@@ -35,7 +37,8 @@ void exchange_free(struct exchange *exchange) {
 
 /* Once a response has begun, only a reset can say that it is not whole. */
 static bool refuse(struct passage *passage, unsigned status, const char *reason, const char *why) {
-    passage_report(passage, reason);
+    if (reason)
+        passage_report(passage, reason);
     if (passage->exchange->is_responding)
         return passage_reset(passage);
     http_append_refusal(&passage->guest.output, status, why);
@@ -64,8 +67,13 @@ static void write_request_head(struct passage *passage, const struct http_head *
     struct swap swap = {passage->host, passage->port, head, &exchange->mask};
     bool is_masked = exchange->mask.count > 0;
     AUTO_JSON json_t *injected = passage->upstream.tls ? secrets_to_inject(&swap) : NULL;
-    buffer_printf(output, "%s %s HTTP/1.%d\r\nHost: %s\r\n", head->method, head->target,
-                  !head->is_version_1_0, http_field(head, "Host") ?: passage->host);
+    buffer_printf(output, "%s ", head->method);
+    if (passage->upstream.tls)
+        secrets_swap_in_query(&swap, output);
+    else
+        buffer_printf(output, "%s", head->target);
+    buffer_printf(output, " HTTP/1.%d\r\nHost: %s\r\n", !head->is_version_1_0,
+                  http_field(head, "Host") ?: passage->host);
     for (const struct http_field *field = head->fields; field < head->fields + head->field_count;
          field++) {
         AUTO_FREE char *folded = lower_case(copy_string(field->name));
@@ -85,6 +93,11 @@ static void write_request_head(struct passage *passage, const struct http_head *
         if (!is_left_out(header, true))
             secrets_inject(json_string_value(secret), output);
 
+    AUTO_BUFFER struct buffer range = {0};
+    exchange->range = (struct masked_range){0};
+    if (is_masked && masked_range_ask(&exchange->range, http_field(head, "Range") ?: "",
+                                      &exchange->mask, &range))
+        buffer_printf(output, "Range: %s\r\n", range.data);
     if (is_masked)
         buffer_printf(output, "Accept-Encoding: identity\r\n");
     if (exchange->chunks_request)
@@ -122,6 +135,8 @@ static bool take_request_head(struct passage *passage) {
     if (exchange->wants_upgrade && (exchange->mask.count > 0 || passage->guest.tls))
         return refuse(passage, 403, "upgrade",
                       "a host that gets a secret takes no upgrade, since its replies are masked");
+    if (exchange->mask.count > 0 && !masked_range_is_fit(&head))
+        return refuse(passage, 501, "encoded", RANGE_UNFIT);
     exchange->is_open = true;
     exchange->is_head = equal(head.method, "HEAD");
     exchange->is_version_1_0 = head.is_version_1_0;
@@ -152,24 +167,27 @@ static bool take_request_body(struct passage *passage) {
     return input->size < before;
 }
 
-/* Masking changes a body's length, so a masked one is sent in chunks. */
+/* Masking changes a whole body's length, so that is sent in chunks. */
 static void write_response_head(struct passage *passage, const struct http_head *head,
                                 bool has_body) {
     struct exchange *exchange = passage->exchange;
-    const char *length = http_field(head, "Content-Length");
-    bool keeps_length = length && (!has_body || exchange->mask.count == 0);
+    const struct masked_range *range = &exchange->range;
+    AUTO_FREE char *cut_length = range->is_cutting ? format_string("%ld", range->left) : NULL;
+    const char *length = cut_length ?: http_field(head, "Content-Length");
+    bool keeps_length = cut_length || (length && (!has_body || exchange->mask.count == 0));
     AUTO_BUFFER struct buffer text = {0};
     buffer_printf(&text, "HTTP/1.1 %u %s\r\n", head->status, head->reason);
     for (const struct http_field *field = head->fields; field < head->fields + head->field_count;
          field++)
         if (!http_is_hop_by_hop(field->name) && !http_name_is_among(field->name, " alt-svc "))
-            buffer_printf(&text, "%s: %s\r\n", field->name, field->value);
+            buffer_printf(&text, "%s: %s\r\n", field->name, masked_range_field(range, field));
     if (head->status == 101)
         buffer_printf(&text, "Connection: Upgrade\r\nUpgrade: %s\r\n",
                       http_field(head, "Upgrade") ?: "");
     if (keeps_length)
         buffer_printf(&text, "Content-Length: %s\r\n", length);
     mask_apply(&exchange->mask, text.data, text.size, true, &passage->guest.output);
+    exchange->mask.keeps_size = range->is_cutting;
 
     exchange->chunks_response = has_body && !keeps_length && !exchange->is_version_1_0;
     if (exchange->withheld)
@@ -195,7 +213,13 @@ static bool take_response_head(struct passage *passage) {
     has_body &= exchange->response.state != BODY_DONE;
     if (has_body && exchange->mask.count > 0 && http_is_encoded(&head))
         return refuse(passage, 502, "encoded",
-                      "the server's response is compressed or partial, so it cannot be masked");
+                      "the server's response is compressed, so it cannot be masked");
+    result = exchange->mask.count > 0 && head.status == 206
+                 ? masked_range_accept(&exchange->range, http_field(&head, "Content-Range"))
+                 : 0;
+    if (result < 0)
+        return result == -ERANGE ? refuse(passage, 416, NULL, RANGE_PAST_END)
+                                 : refuse(passage, 502, "encoded", RANGE_MISFIT);
 
     exchange->is_responding = head.status >= 200;
     exchange->is_last |= exchange->is_responding &&
@@ -218,6 +242,7 @@ static bool take_response_body(struct passage *passage) {
                                                   upstream->has_ended && !upstream->is_broken);
     AUTO_BUFFER struct buffer masked = {0};
     mask_apply(&exchange->mask, piece, size, is_done, &masked);
+    masked_range_cut(&exchange->range, &masked);
     append_piece(&passage->guest.output, exchange->chunks_response, masked.data, masked.size);
     if (!is_done)
         return upstream->input.size < before;

@@ -13,6 +13,7 @@
 #include "egress/confine.h"
 #include "egress/gateway/authority.h"
 #include "egress/gateway/core.h"
+#include "egress/gateway/names.h"
 #include "egress/gateway/passage.h"
 #include "egress/gateway/resolver.h"
 #include "egress/gateway/secrets.h"
@@ -54,6 +55,10 @@ static json_t *on_order(const json_t *order, int given) {
     }
     if (equal(name, "secret"))
         secrets_put(order);
+    else if (equal(name, "name"))
+        names_restore(json_get_string(order, "host"), json_get_integer(order, "address"));
+    else if (equal(name, "report_names"))
+        names_report_all();
     else if (equal(name, "close"))
         passages_close(json_get_string(order, "host"), json_get_integer(order, "port"));
     else if (equal(name, "limit") || equal(name, "finish"))

@@ -9,9 +9,11 @@
 #include "base/text.h"
 #include "egress/gateway/core.h"
 #include "egress/gateway/exchange.h"
+#include "egress/gateway/names.h"
 #include "egress/gateway/opening.h"
 #include "egress/gateway/resolver.h"
 #include "mayfly/egress_protocol.h"
+#include "mayfly/guest_link.h"
 
 /* Then the others get their turn. */
 #define STEPS_AT_ONCE 16
@@ -120,7 +122,7 @@ static void on_listener(struct watch *watch, uint32_t events) {
         getsockname(socket, (struct sockaddr *)&wanted, &(socklen_t){sizeof wanted}) < 0)
         return;
     struct passage *passage = NEW(struct passage);
-    const char *name = resolver_name_of(ntohl(wanted.sin_addr.s_addr));
+    const char *name = names_find(ntohl(wanted.sin_addr.s_addr));
     snprintf(passage->host, sizeof passage->host, "%s", name ?: inet_ntoa(wanted.sin_addr));
     passage->port = ntohs(wanted.sin_port);
     passage->sniffer.is_on_the_web = passage->port == 80 || passage->port == 443;
@@ -129,9 +131,12 @@ static void on_listener(struct watch *watch, uint32_t events) {
     list_append(&passages, &passage->link);
     if (++count == GATEWAY_CONNECTIONS_MAX)
         watch_set(watch, 0);
-    core_ask(
-        json_pack("{s:s, s:s, s:i}", "op", "connect", "host", passage->host, "port", passage->port),
-        on_decision, passage);
+    if (equal(passage->host, GATEWAY_ADDRESS) && passage->port == DNS_PORT)
+        passage_enter(passage, resolver_serve);
+    else
+        core_ask(json_pack("{s:s, s:s, s:i}", "op", "connect", "host", passage->host, "port",
+                           passage->port),
+                 on_decision, passage);
 }
 
 void passages_listen(int fd) {
@@ -163,8 +168,11 @@ uint64_t passages_advance(void) {
         if (!passage->stage)
             continue;
         passage->has_more |= passage->wake_at && now >= passage->wake_at;
-        for (int i = 0; i < STEPS_AT_ONCE && passage->has_more && !passage->is_over; i++)
+        for (int i = 0;
+             i < STEPS_AT_ONCE && passage->stage && passage->has_more && !passage->is_over; i++)
             passage->has_more = passage->stage(passage);
+        if (!passage->stage)
+            continue;
         if (passage->is_over)
             free_passage(passage);
         else

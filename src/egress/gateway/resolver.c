@@ -1,22 +1,22 @@
 #include "egress/gateway/resolver.h"
 
+#include <arpa/nameser.h>
 #include <netinet/in.h>
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/poller.h"
-#include "base/text.h"
 #include "egress/gateway/core.h"
 #include "egress/gateway/dns.h"
-#include "mayfly/guest_link.h"
+#include "egress/gateway/names.h"
 
-/* The oldest makes way for a new one. Its address is not given out again for a long while. */
-#define NAMES_MAX 4096
-#define ADDRESSES 65536
 #define LOOKUPS_MAX 128
+#define TCP_PATIENCE (10 * SECOND)
 
 struct lookup {
     struct dns_query query;
+    struct passage *passage; /* if it came over TCP; or else: */
     struct sockaddr_in guest;
     /* The address that was asked, which must be the one to answer. */
     union {
@@ -26,46 +26,56 @@ struct lookup {
 };
 
 static struct watch server;
-static struct {
-    char *name;
-    uint32_t address;
-} names[NAMES_MAX];
-static uint32_t names_made;
 static unsigned lookups;
 
-const char *resolver_name_of(uint32_t address) {
-    return names[address % NAMES_MAX].address == address ? names[address % NAMES_MAX].name : NULL;
-}
-
-static uint32_t address_for(const char *name) {
-    for (size_t i = 0; i <= MIN(names_made, NAMES_MAX - 1); i++)
-        if (equal(names[i].name, name))
-            return names[i].address;
-    uint32_t address = MADE_UP_NETWORK + ++names_made % ADDRESSES;
-    free(names[address % NAMES_MAX].name);
-    names[address % NAMES_MAX].name = copy_string(name);
-    return names[address % NAMES_MAX].address = address;
-}
-
-static void answer(struct lookup *lookup, enum dns_outcome outcome, const char *why) {
+static void answer(struct lookup *lookup, struct dns_answer answer) {
     AUTO_BUFFER struct buffer packet = {0};
-    dns_append_answer(&packet, &lookup->query, outcome,
-                      outcome == DNS_FOUND ? address_for(lookup->query.name) : 0, why);
+    if (answer.outcome == DNS_FOUND && lookup->query.type == ns_t_a)
+        answer.address = names_address_of(lookup->query.name);
+    answer.is_over_tcp = lookup->passage != NULL;
+    dns_append_answer(&packet, &lookup->query, &answer);
     struct msghdr message = {
         &lookup->guest,   sizeof lookup->guest,  &(struct iovec){packet.data, packet.size}, 1,
         &lookup->arrival, sizeof lookup->arrival};
-    sendmsg(server.fd, &message, 0);
+    if (lookup->passage) {
+        struct buffer *output = &lookup->passage->guest.output;
+        buffer_append(output, &(uint16_t){htons(packet.size)}, NS_INT16SZ);
+        buffer_append(output, packet.data, packet.size);
+        passage_enter(lookup->passage, resolver_serve);
+    } else {
+        sendmsg(server.fd, &message, 0);
+    }
     free(lookup);
 }
 
+/* A refusal with a status from 500 up says nothing about the name. */
 static void on_decision(void *lookup, const json_t *decision, int socket) {
-    const char *why = json_get_string(decision, "refusal");
+    const char *why = decision ? json_get_string(decision, "refusal") : CORE_IS_AWAY;
+    bool has_failed = !decision || json_get_integer(decision, "status") >= 500;
     lookups--;
     answer(lookup,
-           !decision ? DNS_FAILED
-           : why     ? DNS_NO_SUCH_NAME
-                     : DNS_FOUND,
-           decision ? why : CORE_IS_AWAY);
+           (struct dns_answer){has_failed                                     ? DNS_FAILED
+                               : why || json_get_bool(decision, "is_missing") ? DNS_NO_SUCH_NAME
+                                                                              : DNS_FOUND,
+                               why, json_object_get(decision, "records")});
+}
+
+static void look_up(struct lookup *lookup) {
+    unsigned type = lookup->query.type;
+    if (!*lookup->query.name) {
+        answer(lookup, (struct dns_answer){DNS_NO_SUCH_NAME, "no host can have that name"});
+    } else if (lookups >= LOOKUPS_MAX) {
+        answer(lookup,
+               (struct dns_answer){DNS_FAILED, "too many names are being looked up at once"});
+    } else {
+        lookups++;
+        core_ask(json_pack("{s:s, s:s, s:s*}", "op", "resolve", "host", lookup->query.name,
+                           "records",
+                           type == ns_t_srv   ? "srv"
+                           : type == ns_t_txt ? "txt"
+                                              : NULL),
+                 on_decision, lookup);
+    }
 }
 
 static void on_query(struct watch *watch, uint32_t events) {
@@ -75,17 +85,33 @@ static void on_query(struct watch *watch, uint32_t events) {
         &lookup->guest,   sizeof lookup->guest,  &(struct iovec){packet, sizeof packet}, 1,
         &lookup->arrival, sizeof lookup->arrival};
     ssize_t size = recvmsg(watch->fd, &message, 0);
-    if (size < 0 || !dns_parse(packet, size, &lookup->query)) {
+    if (size < 0 || !dns_parse(packet, size, &lookup->query))
         free(lookup);
-    } else if (!*lookup->query.name) {
-        answer(lookup, DNS_NO_SUCH_NAME, "no host can have that name");
-    } else if (lookups >= LOOKUPS_MAX) {
-        answer(lookup, DNS_FAILED, "too many names are being looked up at once");
-    } else {
-        lookups++;
-        core_ask(json_pack("{s:s, s:s}", "op", "resolve", "host", lookup->query.name), on_decision,
-                 lookup);
-    }
+    else
+        look_up(lookup);
+}
+
+/* One query at a time, each after its size. */
+bool resolver_serve(struct passage *passage) {
+    struct side *guest = &passage->guest;
+    const uint8_t *input = (const uint8_t *)guest->input.data;
+    size_t size = guest->input.size >= NS_INT16SZ ? input[0] << 8 | input[1] : 0;
+    if (passage_has_waited(passage, TCP_PATIENCE))
+        return passage_finish(passage);
+    if (guest->output.size > 0)
+        return side_write(guest);
+    if (guest->input.size < NS_INT16SZ + size)
+        return guest->has_ended ? passage_finish(passage) : side_read(guest);
+
+    struct dns_query query;
+    if (!dns_parse(input + NS_INT16SZ, size, &query))
+        return passage_reset(passage);
+    buffer_consume(&guest->input, NS_INT16SZ + size);
+    struct lookup *lookup = NEW(struct lookup);
+    *lookup = (struct lookup){query, passage};
+    passage_enter(passage, NULL);
+    look_up(lookup);
+    return passage->stage != NULL;
 }
 
 void resolver_start(int socket) {

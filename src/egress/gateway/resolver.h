@@ -1,9 +1,8 @@
-/* The guest's name server. Each name that the core allows gets a made-up address, by which the
- * gateway later knows what a connection is for. */
+/* The guest's name server, over UDP and TCP. The core decides on each name. */
 #pragma once
 
-#include <stdint.h>
+#include "egress/gateway/passage.h"
 
 void resolver_start(int socket);
-/* The name that it stands for, or NULL. `address` is in host order. */
-const char *resolver_name_of(uint32_t address);
+/* For a connection to it. */
+passage_stage resolver_serve;

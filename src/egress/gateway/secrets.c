@@ -1,5 +1,6 @@
 #include "egress/gateway/secrets.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 #include "base/allocate.h"
@@ -123,6 +124,61 @@ void secrets_swap(struct swap *swap, const struct http_field *field, struct buff
     buffer_printf(&text, "%s", field->value);
     swap_in(swap, field->name, &text);
     buffer_append(output, text.data, text.size);
+}
+
+/* In a parameter such as "q" or "title", a server would keep or transform it. */
+static bool may_carry(const json_t *secret, const char *parameter) {
+    static const char *const words[] = {"key",  "token", "secret", "auth",
+                                        "pass", "sig",   "appid",  "credential"};
+    const char *named = json_get_string(secret, "query");
+    for (size_t i = 0; !named && i < ARRAY_SIZE(words); i++)
+        if (strcasestr(parameter, words[i]))
+            return true;
+    return equal(named, parameter);
+}
+
+static void append_percent_encoded(struct buffer *output, const char *text) {
+    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++)
+        buffer_printf(output, isalnum(*byte) || strchr("-._~", *byte) ? "%c" : "%%%02X", *byte);
+}
+
+/* `used` has the names of those that are in the query already, since each goes in only once. */
+static const char *value_for(struct swap *swap, const char *parameter, const char *given,
+                             json_t *used) {
+    const char *name;
+    json_t *secret;
+    json_object_foreach (current, name, secret) {
+        const char *placeholder = json_get_string(secret, "placeholder");
+        if (!strstr(given, placeholder) || json_object_get(used, name))
+            continue;
+        const char *objection = find_objection(swap, secret, json_get_string(secret, "header"))
+                                    ?: !equal(given, placeholder)
+                                       ? "in a query, it must be a parameter's whole value"
+                                   : !may_carry(secret, parameter)
+                                       ? "the secret's \"query\" does not name this parameter"
+                                       : NULL;
+        swap->withheld = objection ?: swap->withheld;
+        if (objection)
+            continue;
+        json_object_set_new(used, name, json_true());
+        meter_note_use(name);
+        return json_get_string(secret, "value");
+    }
+    return NULL;
+}
+
+void secrets_swap_in_query(struct swap *swap, struct buffer *output) {
+    AUTO_FREE char *target = copy_string(swap->request->target);
+    AUTO_JSON json_t *used = json_object();
+    char *rest = target;
+    buffer_printf(output, "%s", strsep(&rest, "?"));
+    for (char mark = '?', *given; (given = strsep(&rest, "&")); mark = '&') {
+        const char *parameter = strsep(&given, "=");
+        const char *value = given ? value_for(swap, parameter, given, used) : NULL;
+        buffer_printf(output, "%c%s%s%s", mark, parameter, given ? "=" : "",
+                      value || !given ? "" : given);
+        append_percent_encoded(output, value ?: "");
+    }
 }
 
 json_t *secrets_to_inject(const struct swap *swap) {

@@ -5,8 +5,8 @@
 #include "egress/http.h"
 #include "egress/mask.h"
 
-/* With "name", "placeholder", "value", "header", "hosts", and perhaps "methods", "paths" and
- * "inject". */
+/* With "name", "placeholder", "value", "header", "hosts", and perhaps "methods", "paths",
+ * "query" and "inject". */
 void secrets_put(const json_t *secret);
 /* The others are no longer swapped in, but still masked. */
 void secrets_keep_only(const json_t *names);
@@ -26,6 +26,9 @@ struct swap {
 
 /* Appends the field's value, with the secrets that it may carry. */
 void secrets_swap(struct swap *swap, const struct http_field *field, struct buffer *output);
+
+/* The same for the request's target. */
+void secrets_swap_in_query(struct swap *swap, struct buffer *output);
 
 /* The headers that the gateway sets by itself, in place of the guest's: each name in lower case,
  * with the name of its secret. */

@@ -4,6 +4,8 @@
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/packet.h"
+#include "base/text.h"
 #include "isolation/channel.h"
 #include "isolation/slots.h"
 #include "mayfly/egress_protocol.h"
@@ -24,6 +26,9 @@ struct attempt {
     json_int_t id;
     char host[HOST_CHARS_MAX + 1];
     unsigned port;
+    /* For a lookup of records in place of a connection: their type, and their own name. */
+    const char *records;
+    char name[HOST_CHARS_MAX + 1];
     struct timer timer;
 };
 
@@ -35,7 +40,7 @@ static void on_connector_lost(void *unused) {
 }
 
 void connector_start(void) {
-    static const struct channel_handler handler = {NULL, on_connector_lost, REPORT_BYTES_MAX,
+    static const struct channel_handler handler = {NULL, on_connector_lost, PACKET_BYTES_MAX,
                                                    .takes_sockets = true};
     connector = channel_open(service_take_socket(SERVICE_CONNECTOR), &handler, NULL);
 }
@@ -61,9 +66,28 @@ static void note_signs(struct session *session, const char *host) {
         abuse_note_sharing(session, sign_of_sharing(host));
 }
 
-void answer_lookup(struct session *session, const json_t *question, const char *host) {
+static void begin(struct attempt planned);
+
+/* A service's records lie under two labels, such as _mongodb._tcp, of a host that is allowed. */
+static const char *host_of_records(const struct session *session, const char *name) {
+    const char *host = name;
+    for (int i = 0; i < 2 && *host == '_' && strchr(host, '.') && decide(session, host, ANY_PORT);
+         i++)
+        host = strchr(host, '.') + 1;
+    return host;
+}
+
+void answer_lookup(struct session *session, const json_t *question, const char *name) {
+    const char *type = json_get_string(question, "records");
+    const char *host = type ? host_of_records(session, name) : name;
     const struct objection *objection = decide(session, host, ANY_PORT);
-    if (objection)
+    struct attempt lookup = {session, .id = json_get_integer(question, "id"),
+                             .records = equal(type, "srv") ? "srv" : "txt"};
+    snprintf(lookup.host, sizeof lookup.host, "%s", host);
+    snprintf(lookup.name, sizeof lookup.name, "%s", name);
+    if (type && !objection)
+        begin(lookup);
+    else if (objection)
         refuse(session, json_get_integer(question, "id"), host, ANY_PORT, objection, NULL);
     else
         channel_send(session->network.gateway,
@@ -83,7 +107,8 @@ static bool goes_on(struct attempt *attempt, const char *reason, const char *cau
     if (session_is_live(session) && session->network.gateway &&
         session->network.gateway_number == attempt->gateway_number) {
         const struct objection *objection =
-            decide(session, attempt->host, attempt->port) ?: objection_named(reason);
+            decide(session, attempt->host, attempt->port)
+                ?: (attempt->records ? decide_for_now(session) : NULL) ?: objection_named(reason);
         if (!objection)
             return true;
         refuse(session, attempt->id, attempt->host, attempt->port, objection, cause);
@@ -114,16 +139,41 @@ static void on_dialled(void *userdata, json_t *reply, int given) {
     finish(attempt);
 }
 
+static void on_looked_up(void *userdata, json_t *reply, int given) {
+    struct attempt *attempt = userdata;
+    AUTO_CLOSE int unused = given;
+    const json_t *records = json_object_get(reply, "records");
+    bool is_blocked = equal(json_get_string(reply, "reason"), "blocked-address");
+    if (!goes_on(attempt,
+                 records      ? NULL
+                 : is_blocked ? "blocked-address"
+                              : "unresolved",
+                 json_get_string(reply, "cause")))
+        return;
+    channel_send(attempt->session->network.gateway,
+                 json_pack("{s:I, s:O, s:b}", "id", attempt->id, "records", records, "is_missing",
+                           json_get_bool(reply, "is_missing")),
+                 NULL);
+    finish(attempt);
+}
+
 static void on_walled(void *userdata, const struct failure *failure) {
     struct attempt *attempt = userdata;
     if (!goes_on(attempt, failure || !connector ? "unwalled" : NULL, NULL))
         return;
     bool is_exempt = host_rules_match(egress_files()->exempt, attempt->host, attempt->port);
-    channel_ask(connector,
-                json_pack("{s:s, s:i, s:O, s:o*}", "host", attempt->host, "port", attempt->port,
-                          "blocked", blocklist_ranges(), "addresses",
-                          is_exempt ? wall_addresses_of(attempt->host) : NULL),
-                NULL, DIAL_PATIENCE, on_dialled, attempt);
+    if (attempt->records)
+        channel_ask(connector,
+                    json_pack("{s:s, s:s, s:O, s:b}", "host", attempt->name, "records",
+                              attempt->records, "blocked", blocklist_ranges(), "must_be_public",
+                              !session_names_host(attempt->session, attempt->host, ANY_PORT)),
+                    NULL, DIAL_PATIENCE, on_looked_up, attempt);
+    else
+        channel_ask(connector,
+                    json_pack("{s:s, s:i, s:O, s:o*}", "host", attempt->host, "port", attempt->port,
+                              "blocked", blocklist_ranges(), "addresses",
+                              is_exempt ? wall_addresses_of(attempt->host) : NULL),
+                    NULL, DIAL_PATIENCE, on_dialled, attempt);
 }
 
 static bool is_one_too_many(const struct attempt *attempt) {
@@ -160,16 +210,22 @@ static void on_turn(struct timer *timer) {
 }
 
 /* An honest gateway has no more attempts than connections; another's are left unanswered. */
-void answer_connect(struct session *session, const json_t *question, const char *host,
-                    unsigned port) {
-    struct network *network = &session->network;
+static void begin(struct attempt planned) {
+    struct network *network = &planned.session->network;
     if (network->attempts >= GATEWAY_CONNECTIONS_MAX)
         return;
     network->attempts++;
     struct attempt *attempt = NEW(struct attempt);
-    *attempt = (struct attempt){session_ref(session), network->gateway_number,
-                                json_get_integer(question, "id"), .port = port};
-    snprintf(attempt->host, sizeof attempt->host, "%s", host);
+    *attempt = planned;
+    attempt->gateway_number = network->gateway_number;
+    session_ref(attempt->session);
     if (goes_on(attempt, NULL, NULL))
-        timer_start(&attempt->timer, network_take_turn(session), on_turn);
+        timer_start(&attempt->timer, network_take_turn(planned.session), on_turn);
+}
+
+void answer_connect(struct session *session, const json_t *question, const char *host,
+                    unsigned port) {
+    struct attempt planned = {session, .id = json_get_integer(question, "id"), .port = port};
+    snprintf(planned.host, sizeof planned.host, "%s", host);
+    begin(planned);
 }

@@ -11,10 +11,12 @@
 #include "isolation/channel.h"
 #include "isolation/gateway.h"
 #include "mayfly/egress_protocol.h"
+#include "mayfly/guest_link.h"
 #include "session/network/blocklist.h"
 #include "session/network/connect.h"
 #include "session/network/decision.h"
 #include "session/network/guest.h"
+#include "session/network/repair.h"
 #include "session/network/settings.h"
 #include "session/network/wall.h"
 #include "session/session.h"
@@ -22,6 +24,8 @@
 
 #define PACKETS_PER_S 1000
 #define RECONNECTIONS_MAX 16
+/* A guest may have found a way to kill its gateway. */
+#define REPAIRS_MAX 5
 #define LAST_REPORT_PATIENCE SECOND
 
 /* Its steps follow each other from network_apply upwards. */
@@ -29,11 +33,13 @@ struct application {
     struct session *session;
     network_callback *callback;
     void *userdata;
+    json_t *request; /* to the agent, until it has been repeated */
 };
 
 struct stopping {
     struct session *session;
-    void (*callback)(struct session *session);
+    void (*callback)(void *userdata);
+    void *userdata;
 };
 
 uint64_t network_take_turn(struct session *session) {
@@ -41,6 +47,24 @@ uint64_t network_take_turn(struct session *session) {
     bucket_take(&session->network.connections, now, 1,
                 (double)MAX(session_limit(session, "connections_per_s"), 1));
     return bucket_wait(&session->network.connections, now, SECOND + 1);
+}
+
+static void note_name(struct session *session, const char *host, uint32_t address) {
+    json_t *names = session->network.names = session->network.names ?: json_object();
+    AUTO_FREE char *key = format_string("%u", address);
+    json_object_set_new(names, key, json_string(host));
+    if (json_object_size(names) > MADE_UP_NAMES_MAX)
+        json_object_del(names, json_object_iter_key(json_object_iter(names)));
+}
+
+static void restore_names(const struct session *session) {
+    const char *key;
+    json_t *host;
+    json_object_foreach (session->network.names, key, host)
+        channel_send(session->network.gateway,
+                     json_pack("{s:s, s:O, s:I}", "op", "name", "host", host, "address",
+                               strtoll(key, NULL, 10)),
+                     NULL);
 }
 
 static void on_request(void *userdata, json_t *packet) {
@@ -58,6 +82,8 @@ static void on_request(void *userdata, json_t *packet) {
         return;
     if (equal(name, "traffic"))
         traffic_note_report(session, host, port, packet);
+    else if (equal(name, "named"))
+        note_name(session, host, json_get_integer(packet, "address"));
     else if (equal(name, "refused") && objection)
         traffic_note_refusal(session, host, port, objection->reason);
     else if (equal(name, "resolve") && session_is_live(session))
@@ -69,8 +95,10 @@ static void on_request(void *userdata, json_t *packet) {
 static bool find_gateway(struct session *session);
 
 static void note_loss(struct session *session) {
-    log_warning("the gateway of %s has gone, and with it the session's network", session->id);
+    log_warning("the gateway of %s has gone, and with it the session's connections", session->id);
     audit_record(session_entry(session, "egress.lost", ACTOR_SYSTEM, NULL), NULL, NULL);
+    if (session->network.losses++ < REPAIRS_MAX)
+        network_repair(session);
 }
 
 /* One that still runs has connections open, and must stay within the core's reach. */
@@ -193,6 +221,7 @@ static bool find_gateway(struct session *session) {
     if (socket < 0)
         return false;
     take_gateway(session, socket);
+    channel_send(session->network.gateway, json_pack("{s:s}", "op", "report_names"), NULL);
     configure(session, ignore_reply, NULL);
     return true;
 }
@@ -204,6 +233,19 @@ void network_set_authority(struct session *session, const char *seed) {
     session->network.authority = format_digest(bytes);
 }
 
+json_t *network_describe(const struct session *session) {
+    const struct network *network = &session->network;
+    return json_pack("{s:s, s:b, s:o*}", "authority", network->authority.text, "has_link",
+                     network->has_link, "names", json_copy(network->names));
+}
+
+void network_load(struct session *session, const json_t *header) {
+    network_set_authority(session, json_get_string(header, "authority"));
+    session->network.has_link = json_get_bool(header, "has_link");
+    json_decref(session->network.names);
+    session->network.names = json_deep_copy(json_object_get(header, "names"));
+}
+
 void network_adopt(struct session *session) {
     if (!find_gateway(session) && session_allow_list(session))
         note_loss(session);
@@ -213,6 +255,7 @@ void network_adopt(struct session *session) {
 static void finish(struct application *application, const struct failure *failure) {
     application->callback(application->userdata, failure);
     session_unref(application->session);
+    json_decref(application->request);
     free(application);
 }
 
@@ -231,12 +274,20 @@ static void on_guest_told(void *userdata, json_t *reply, const struct failure *f
     struct application *application = userdata;
     if (!goes_on(application, failure))
         return;
+    if (json_get_bool(reply, "needs_roots") && application->request) {
+        json_object_set(application->request, "roots", egress_files()->all_roots);
+        json_t *request = application->request;
+        application->request = NULL;
+        agent_ask(application->session->sandbox, request, 0, on_guest_told, application);
+        return;
+    }
     broker_listen(application->session);
     finish(application, NULL);
 }
 
 static void tell_guest(struct application *application, const char *certificate) {
     json_t *request = guest_instructions(application->session, certificate);
+    application->request = json_incref(request);
     if (request)
         agent_ask(application->session->sandbox, request, 0, on_guest_told, application);
     else
@@ -257,6 +308,7 @@ static void on_gateway(void *userdata, int given, const struct failure *failure)
         return;
     traffic_note_new_gateway(&application->session->network.traffic);
     take_gateway(application->session, take_fd(&socket));
+    restore_names(application->session);
     configure(application->session, on_configured, application);
 }
 
@@ -280,19 +332,19 @@ void network_apply(struct session *session, network_callback *callback, void *us
 static void on_last_report(void *userdata, json_t *reply, int socket) {
     AUTO_FREE struct stopping *stopping = userdata;
     channel_close(&stopping->session->network.gateway);
-    stopping->callback(stopping->session);
+    stopping->callback(stopping->userdata);
 }
 
-void network_stop(struct session *session, void (*callback)(struct session *session)) {
+void network_stop(struct session *session, void (*callback)(void *userdata), void *userdata) {
     broker_review(session);
     if (session->sandbox && sandbox_gateway_is_frozen(session->sandbox))
         channel_close(&session->network.gateway);
     if (!session->network.gateway) {
-        callback(session);
+        callback(userdata);
         return;
     }
     struct stopping *stopping = NEW(struct stopping);
-    *stopping = (struct stopping){session, callback};
+    *stopping = (struct stopping){session, callback, userdata};
     channel_lift_ration(session->network.gateway);
     channel_ask(session->network.gateway, json_pack("{s:s}", "op", "finish"), NULL,
                 LAST_REPORT_PATIENCE, on_last_report, stopping);

@@ -101,6 +101,7 @@ static int read_roots(const char *own_path, struct egress_files *files, struct f
 
     read_file(SYSTEM_ROOTS, SYSTEM_ROOTS_MAX, &all);
     buffer_printf(&all, "\n%s", json_string_value(files->own_roots) ?: "");
+    files->all_roots = json_repaired(all.data, all.size);
     files->roots = memfd_create("roots", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (write_all(files->roots, all.data, all.size) < 0 ||
         fcntl(files->roots, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0)
@@ -127,6 +128,7 @@ void egress_files_free(struct egress_files *files) {
         close_fd(&files->roots);
     json_decref(files->exempt);
     json_decref(files->own_roots);
+    json_decref(files->all_roots);
     *files = (struct egress_files){0};
 }
 

@@ -27,7 +27,8 @@ struct egress_settings {
 struct egress_files {
     json_t *exempt;    /* host rules */
     json_t *own_roots; /* the text of ca_file, or NULL */
-    int roots;         /* a sealed file with those and the system's */
+    json_t *all_roots; /* those and the system's */
+    int roots;         /* the same, in a sealed file */
 };
 
 /* Checks the settings too. This blocks. */

@@ -1,0 +1,34 @@
+#include "session/network/repair.h"
+
+#include "base/allocate.h"
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "session/pause.h"
+#include "session/resume.h"
+
+static void on_stored(void *session, const struct failure *failure) {
+    session_resume_unasked(session);
+}
+
+/* Under gVisor the guest's link ends with its gateway, and only a new sandbox has another. */
+static void on_applied(void *userdata, const struct failure *failure) {
+    AUTO_FREE struct errand *errand = userdata;
+    struct session *session = errand->session;
+    if (failure && session_is_live(session) && sandbox_can_capture(session->sandbox))
+        session_shelve(session, "network", on_stored, session);
+    else if (failure && session_is_live(session))
+        log_warning("session %s gets no new gateway: %s", session->id, failure->text);
+    errand_end(errand);
+}
+
+static void begin(struct errand *errand) {
+    struct session *session = errand->session;
+    if (session_is_live(session) && session->state != SESSION_PAUSED && !session->network.gateway)
+        network_apply(session, on_applied, errand);
+    else
+        on_applied(errand, NULL);
+}
+
+void network_repair(struct session *session) {
+    errand_queue(NEW(struct errand), session, begin);
+}

@@ -1,0 +1,7 @@
+/* Giving a running session a new gateway, after its own has died. */
+#pragma once
+
+struct session;
+
+/* Takes its turn. A paused session gets one as it resumes. */
+void network_repair(struct session *session);
