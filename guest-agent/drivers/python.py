@@ -126,9 +126,9 @@ class Interpreter:
         """A session that sets a variable which a preloaded module read needs a fresh process."""
         names: dict[str, bool] = {}
         kind = type(os.environ)
-        look_up = kind.__getitem__
+        look_up = getattr(kind, "__getitem__")
 
-        def note(variables: os._Environ[str], name: str) -> str:
+        def note(variables: object, name: str | bytes) -> object:
             names[os.fsdecode(name)] = True
             return look_up(variables, name)
 

@@ -47,7 +47,7 @@ class Relay(http.server.BaseHTTPRequestHandler):
 
 
 class Weir(http.server.ThreadingHTTPServer):
-    """`fault` gives "busy", "drop", "flip", "slow", "unconditional" or None for a method and a path.
+    """`fault` gives a request's fate: "busy", "drop", "flip", "slow", "unconditional" or None.
 
     A slow request waits until `released` is set. If there are `tokens`, any other has expired.
     """

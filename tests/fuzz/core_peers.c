@@ -103,9 +103,9 @@ static bool serve_packet(struct peer *peer) {
         add(PEER_BROKER_CALL, NO_SLOT, take_fd(&files.fds[1]));
     message_fds_close(&files);
     bool connects = peer->kind == CONNECTOR && *json_get_string(packet, "host") != 'x';
-    AUTO_FREE char *reply =
-        format_string("{\"id\":%ld,\"protocol\":1,%s}", json_get_integer(packet, "id"),
-                      connects ? "\"address\":\"8.8.8.8\"" : "\"reason\":\"unreachable\"");
+    AUTO_FREE char *reply = format_string(
+        "{\"id\":%ld,\"protocol\":1,%s}", json_get_integer(packet, "id"),
+        connects ? "\"address\":\"8.8.8.8\",\"records\":[]" : "\"reason\":\"unreachable\"");
     if (peer->kind == CONNECTOR || (json_object_get(packet, "op") && json_object_get(packet, "id")))
         message_send(peer->watch.fd, reply, strlen(reply),
                      &(struct message_fds){.count = connects});

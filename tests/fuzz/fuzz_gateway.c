@@ -1,6 +1,6 @@
 /* A whole gateway, between a guest and a server that the input plays: DNS, TLS hellos and HTTP,
  * plain or within real TLS. A secret may go only to its own host, within TLS, and never back. */
-#include <netinet/in.h>
+#include <arpa/inet.h>
 #include <openssl/err.h>
 
 #include "base/clock.h"
@@ -39,6 +39,7 @@ static const struct destination {
     {'h', "\x03key\x04test", 80},
     {'t', "\x03key\x04test", 443, .uses_tls = true},
     {'r', "\x02no\x04test", 80, .is_refused = true},
+    {'n', "\x05plain\x04test", DNS_PORT},
 };
 
 static const struct destination *destination;
@@ -73,6 +74,8 @@ static bool answer_gateway(void) {
     AUTO_JSON json_t *reply =
         json_pack("{s:O, s:s, s:i, s:s*}", "id", json_object_get(packet, "id"), "address",
                   "192.0.2.1", "status", 403, "refusal", is_refused ? "it is refused" : NULL);
+    if (json_object_get(packet, "records"))
+        json_object_set_new(reply, "records", json_pack("[s, s]", "026869", "00"));
     AUTO_FREE char *text = json_to_string(reply);
     message_send(core, text, strlen(text), &(struct message_fds){{ends[1]}, ends[1] >= 0});
     close_fd(&ends[1]);
@@ -153,6 +156,8 @@ static void open_passage(void) {
     ssize_t size = recv(resolver, packet, sizeof packet, 0);
     CHECK(size > end - packet);
     memcpy(&address, packet + size - sizeof address, sizeof address);
+    if (destination->port == DNS_PORT)
+        address = inet_addr(GATEWAY_ADDRESS);
 
     guest.fd = connect_to("tcp.sock", SOCK_STREAM);
     settle();
@@ -216,6 +221,10 @@ static void take_turn(int step, struct input data) {
         break;
     case 'k':
         give_secrets((int)take_number(&data, 1) % 2);
+        break;
+    case 'n':
+        order("{\"op\":\"name\",\"host\":\"earlier.test\",\"address\":369098753}");
+        order("{\"op\":\"report_names\"}");
         break;
     case 'r':
         close(core);

@@ -88,8 +88,11 @@ FILE = [
     frame(END),
 ]
 RUN = ask(f"POST {SESSION}/exec", {"command": "ls"})
+PAUSE, RESUME = ask(f"POST {SESSION}/pause"), ask(f"POST {SESSION}/resume")
+# The agent is first asked whether it knows the key.
 BEGUN = (
     ask(f"POST {SESSION}/exec", {"argv": ["ls"], "background": True}, "Idempotency-Key: $S"),
+    frame(REFUSAL, {"errno": 2}),
     READY,
 )
 CHANGE = frame(DATA, {"type": "created", "path": "a", "entry": ENTRY})
@@ -230,6 +233,11 @@ def for_agent():
     for operation in OPERATIONS + E2B_OPERATIONS:
         yield steps(CREATE, *operation)
         yield steps(CREATE, *operation[:-1], refusal)
+        yield steps(CREATE, *operation[:2], PAUSE, WAIT, RESUME, *operation[2:])
+    for operation in E2B_OPERATIONS[0], E2B_OPERATIONS[1]:
+        first = operation[0].replace("\n\n", f"\nMayfly-Pick-Up: {'a' * 16}:1:0\n\n", 1)
+        yield steps(CREATE, first, READY, *EVENTS[2:])
+    yield steps(CREATE, *BEGUN[:2], frame(REPLY, {"start_error": 2}))
     for operation in OPERATIONS:
         yield steps(CREATE, *operation[:2], HANG_UP, WAIT)
     report = ask(f"POST {SESSION}/exec", {"command": "ls"}, AS_JSON)
@@ -237,9 +245,7 @@ def for_agent():
         yield steps(CREATE, run, READY, "MH\xff", "MIa", "MHa", "MHa", EVENTS[-1])
         yield steps(CREATE, run, READY, "W\x06", frame(BEAT), "E", frame(BEAT), "W\x20")
         yield steps(CREATE, run, READY, "K\1\0\0\0\2\0\0\0stopped")
-        yield steps(
-            CREATE, run, READY, ask(f"POST {SESSION}/pause"), WAIT, ask(f"POST {SESSION}/resume")
-        )
+        yield steps(CREATE, run, READY, PAUSE, WAIT, RESUME)
     for kind in "\1\3\4":
         yield steps("L", CREATE, f"K\1\0\0\0{kind}\0\0\0why")
     yield steps("L", CREATE, frame(REPLY, {"protocol": 1}), READY, "a" + raw_frame(END, ""))
@@ -280,6 +286,9 @@ def for_agent():
         yield steps(
             networked(secrets={"A": SECRET}),
             *(packet("g", name, **place) for name in ("resolve", "connect", "connect")),
+            packet("g", "resolve", id=2, host=f"_a._tcp.{host}", records="srv"),
+            packet("g", "resolve", id=3, host=host, records="txt"),
+            packet("g", "named", host=host, address=1),
             packet("g", "traffic", **place, **counts),
             packet("g", "refused", **place, reason="malformed"),
             packet("g", "used", name="A", count=2),

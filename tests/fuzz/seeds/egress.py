@@ -17,6 +17,13 @@ RESPONSES = [
     OK + "Transfer-Encoding: chunked\r\n\r\nnonsense\r\n",
     "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n\r\nbytes",
     "nonsense\r\n\r\n",
+    *(
+        f"HTTP/1.1 206 Partial\r\nContent-Range: bytes {part}\r\nContent-Length: 2\r\n\r\nok"
+        for part in ("0-1/2", "0-0/1", "0-1/9999", "x")
+    ),
+    OK
+    + r"""
+s\u0033cr\x33t s\\u0033 \ud83d\ude00 \/ \\\/ s%33%2563r3t &#115;&#x33;&amp;&x; \u00e9 s%3""",
 ]
 
 
@@ -28,6 +35,9 @@ def requests(host):
     basic = base64.b64encode(b"me:mayfly-key").decode()
     head = f" /v1/a?b HTTP/1.1\r\nHost: {host}\r\n"
     yield f"GET{head}Authorization: Bearer mayfly-key\r\nRange: bytes=1-\r\nX-Key: 1\r\n\r\n"
+    yield f"GET /v1/a?key=mayfly-key&q=mayfly-key&b HTTP/1.1\r\nHost: {host}\r\n\r\n"
+    for part in "-1", "0-1", "0-1,3-4":
+        yield f"GET{head}Range: bytes={part}\r\n\r\n"
     yield f"POST{head}Authorization: Basic {basic}\r\nExpect: 100-continue\r\n{CHUNKS}"
     yield f"PUT{head}Authorization: mayfly-key\r\nX: mayfly-key\r\nContent-Length: 2\r\n\r\nab"
     yield f"HEAD{head}Connection: close\r\nEmpty:\r\n\r\n"
@@ -53,7 +63,7 @@ def for_gateway():
             yield steps(letter, "S" + request, "s" + RESPONSES[0], "H", "h")
         for response in RESPONSES:
             yield steps(letter, "S" + first, "s" + response, "h", "S" + first)
-        yield steps(letter, "S" + others[3], "s" + RESPONSES[6], "F", "f", "H", "h")
+        yield steps(letter, "S" + others[7], "s" + RESPONSES[6], "F", "f", "H", "h")
         yield steps(letter, "k\1", "S" + first, f"s{OK}\r\n", "e", "k", "h")
         yield steps(letter, "S" + first, "Z", f"s{OK}\r\n", *"fffffZ", "l", "f", "Hx")
     for letter in "posr":
@@ -66,10 +76,12 @@ def for_gateway():
         yield steps(letter, "SPRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "l", "F", "f")
     edns = b"\0" + pack(">HHIH", 41, 1232, 0, 0)
     for name in b"\1a\4test\0", b"\1x\4test\0", b"\2a \0":
-        for kind in 1, 28:
-            yield steps(
-                "p", b"d" + pack(">6H", 7, 256, 1, 0, 0, 1) + name + pack(">HH", kind, 1) + edns
-            )
+        for kind in 1, 16, 28, 33:
+            query = pack(">6H", 7, 256, 1, 0, 0, 1) + name + pack(">HH", kind, 1) + edns
+            yield steps("p", b"d" + query, "n")
+            yield steps("n", b"S" + pack(">H", len(query)) + query, "H")
+    yield steps("n", "S\0\1x")
+    yield steps("n", "w\xff")
 
 
 def for_broker():
@@ -99,6 +111,10 @@ def for_connector():
     ipv6 = answer(28, b"\x26\x06" + bytes(14), b"\0\x64\xff\x9b" + bytes(8) + b"\x0a\0\0\1")
     for port in 80, 81:
         yield steps("R" + json.dumps({"id": 1, "host": "a.test", "port": port}), ipv4, ipv6)
+    service = answer(33, pack(">3H", 1, 1, 80) + b"\1b\4test\0")
+    for kind, records in ("srv", service), ("txt", answer(16, b"\2hi\1!")), ("txt", "A\x83\0"):
+        lookup = {"id": 1, "host": "a.test", "records": kind, "must_be_public": True}
+        yield steps("R" + json.dumps(lookup), records, ipv4, ipv6)
     for fields in (
         {"host": "b.test"},
         {"host": "1.1.1.1", "blocked": ["1.1.0.0/16", "2606::/32"]},
