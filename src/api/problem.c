@@ -73,12 +73,17 @@ json_t *problem_session_ended(const struct session *session) {
                : problem_ended_for(end_reason_names[session->reason], session_end_cause(session));
 }
 
+static enum problem problem_for_shortage(int error) {
+    return error == EMFILE || error == ENFILE ? CAPACITY_UNAVAILABLE : INTERNAL;
+}
+
 json_t *problem_from_host(const struct failure *failure) {
     if (failure->error == -EHOSTUNREACH)
         return problem_new(FLEET_UNAVAILABLE, "%s", failure->text);
     log_error("%s", failure->text);
-    return problem_new(failure->error == -ENOSPC ? DISK_FULL : INTERNAL, "on the host: %s",
-                       failure->text);
+    return problem_new(failure->error == -ENOSPC ? DISK_FULL
+                                                 : problem_for_shortage(-failure->error),
+                       "on the host: %s", failure->text);
 }
 
 static enum problem problem_for(int error) {
@@ -118,7 +123,7 @@ static enum problem problem_for(int error) {
     case EPROTO:
         return GUEST_UNRESPONSIVE;
     default:
-        return INTERNAL;
+        return problem_for_shortage(error);
     }
 }
 

@@ -157,7 +157,8 @@ static void reply_tenant(struct request *request, unsigned status, const struct 
     if (!tenant)
         return;
     json_t *description = describe(request, tenant);
-    json_object_update(description, request->notes);
+    if (equal(request->method, "PUT"))
+        json_object_set(description, "dropped", json_object_get(request->notes, "dropped"));
     reply_json(request, status, description);
 }
 

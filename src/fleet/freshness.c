@@ -19,10 +19,16 @@
 #define RETRY_PERIOD (2 * SECOND)
 #define CHECKS_PER_GRACE 5
 
-/* A visit to the store, which leaves a note there or only reads the others. */
+enum purpose {
+    TO_LEAVE_NOTE,
+    TO_CONFIRM,
+    TO_FOUND,
+};
+
+/* A visit to the store's notes. */
 struct visit {
     struct job job;
-    bool leaves_note;
+    enum purpose purpose;
     char own[NOTE_CAPACITY], latest[NOTE_CAPACITY];
     json_t *earlier;
     struct failure failure;
@@ -70,8 +76,8 @@ static void visit_store(struct job *job) {
     struct visit *visit = CONTAINER_OF(job, struct visit, job);
     struct failure *failure = &visit->failure;
     AUTO_FREE char *own = format_string(NOTES_FOLDER "/%s", visit->own);
-    if (objects()->list(NOTES_FOLDER, on_note, visit, failure) < 0 || !visit->leaves_note ||
-        strcmp(visit->latest, visit->own) >= 0 ||
+    if (objects()->list(NOTES_FOLDER, on_note, visit, failure) < 0 ||
+        visit->purpose != TO_LEAVE_NOTE || strcmp(visit->latest, visit->own) >= 0 ||
         objects()->put(own, &(struct buffer){0}, PUT_REPLACE, failure) < 0)
         return;
     for (size_t i = 0; i < json_array_size(visit->earlier); i++) {
@@ -85,14 +91,17 @@ static void on_visited(struct job *job) {
     AUTO_FREE struct visit *visit = CONTAINER_OF(job, struct visit, job);
     bool is_whole = !visit->failure.error && strstr(visit->own, digest.text);
     is_visiting = false;
-    visited_at = visit->failure.error || !visit->leaves_note ? monotonic_now() : 0;
+    visited_at = visit->failure.error || visit->purpose != TO_LEAVE_NOTE ? monotonic_now() : 0;
     json_decref(visit->earlier);
-    if (visit->leaves_note) {
-        is_noted = is_whole;
-        return;
-    }
-    is_latest =
+    bool has_no_later =
         is_whole && (strcmp(visit->latest, visit->own) <= 0 || strstr(visit->latest, digest.text));
+    if (visit->purpose == TO_LEAVE_NOTE)
+        is_noted = is_whole;
+    if (visit->purpose == TO_CONFIRM && has_no_later)
+        confirm(false);
+    if (visit->purpose != TO_FOUND)
+        return;
+    is_latest = has_no_later;
     if (!is_latest && !has_warned)
         log_warning("etcd has no catalog, and this host does not put its own there: %s",
                     is_whole ? "another host has had a later one. If that host is gone for good, "
@@ -101,11 +110,11 @@ static void on_visited(struct job *job) {
     has_warned = !is_latest;
 }
 
-static void visit_soon(bool leaves_note) {
+static void visit_soon(enum purpose purpose) {
     if (is_visiting || (visited_at && monotonic_now() < visited_at + RETRY_PERIOD))
         return;
     struct visit *visit = NEW(struct visit);
-    *visit = (struct visit){.leaves_note = leaves_note, .earlier = json_array()};
+    *visit = (struct visit){.purpose = purpose, .earlier = json_array()};
     snprintf(visit->own, sizeof visit->own, "%020lu.%s", taken_up, digest.text);
     is_visiting = true;
     submit_lone_job(&visit->job, visit_store, on_visited);
@@ -115,7 +124,7 @@ bool freshness_allows_founding(void) {
     bool is_allowed = !*digest.text || is_latest;
     is_latest = false;
     if (!is_allowed)
-        visit_soon(false);
+        visit_soon(TO_FOUND);
     return is_allowed;
 }
 
@@ -123,7 +132,8 @@ json_t *freshness_answer(void) {
     return json_pack("{s:s, s:b}", "digest", digest.text, "is_following", is_following);
 }
 
-/* Without etcd, it takes the word of one host that has etcd, or of all the others together. */
+/* Without etcd, it takes the word of one host that has etcd, or of all the others together.
+ * One that knows of no others asks the store, since another may have joined. */
 static void on_answers(void *unused, json_t *answers) {
     bool all_agree = members_are_known(), one_knows = false;
     const char *name;
@@ -135,6 +145,8 @@ static void on_answers(void *unused, json_t *answers) {
     }
     if (one_knows || (all_agree && json_object_size(answers) > 0))
         confirm(false);
+    else if (json_object_size(answers) == 0)
+        visit_soon(TO_CONFIRM);
 }
 
 void freshness_review(const char *mark, bool is_current) {
@@ -150,7 +162,7 @@ void freshness_review(const char *mark, bool is_current) {
     if (is_current)
         confirm(is_news);
     if (mark && taken_up && !is_noted)
-        visit_soon(true);
+        visit_soon(TO_LEAVE_NOTE);
     if (!is_current && monotonic_now() >= asked_at + MIN(grace() / CHECKS_PER_GRACE, 10 * SECOND)) {
         asked_at = monotonic_now();
         peers_ask(NULL, "freshness", NULL, on_answers, NULL);

@@ -341,12 +341,21 @@ static void write_end(struct timer *timer) {
     transaction_commit(transaction, on_end_recorded, session);
 }
 
+static void destroy_sandbox(struct session *session) {
+    struct sandbox *sandbox = session->sandbox;
+    session->sandbox = NULL;
+    if (sandbox)
+        sandbox_destroy(sandbox, session->reason == END_CRASHED ? DESTROY_KEEP_CONSOLE : 0,
+                        finish_step, session);
+}
+
 /* The sandbox dies even if its end cannot be recorded. Until it can, memory answers for it. */
 static void on_end_recorded(void *userdata, json_t *rows, const struct failure *failure) {
     struct session *session = userdata;
     session->end_needs_record = failure != NULL;
     if (failure && session->state != SESSION_TERMINATED)
         log_error("cannot record the end of %s: %s", session->id, failure->text);
+    destroy_sandbox(session);
     finish_step(session);
 }
 
@@ -369,14 +378,16 @@ static void finish_step(void *userdata) {
     session_unref(session);
 }
 
+/* The record goes first, or the next daemon could take a dead sandbox for a crash. One that is
+ * doing harm does not wait for it. */
 static void on_last_measure(void *userdata, const struct usage *usage) {
     struct session *session = userdata;
     session_note_usage(session, usage);
     session->steps_to_end = 1 + session->end_needs_record;
-    sandbox_destroy(session->sandbox, session->reason == END_CRASHED ? DESTROY_KEEP_CONSOLE : 0,
-                    finish_step, session);
-    session->sandbox = NULL;
-    if (session->end_needs_record)
+    bool needs_record = session->end_needs_record;
+    if (!needs_record || session->reason == END_QUOTA || session->reason == END_ABUSE)
+        destroy_sandbox(session);
+    if (needs_record)
         write_end(&session->expiry_timer);
 }
 

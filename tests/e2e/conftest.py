@@ -165,14 +165,15 @@ def own_daemon(host, built, all_servers, tmp_path):
         folder = daemon.state_dir
         host.attempt(f"ls {folder}/bases/*/seal && mkdir {spare} && cp -r {folder}/bases* {spare}")
 
-    def start(settings="", wait=True, wrapper="", fresh=False):
+    def start(settings="", wait=True, wrapper="", fresh=False, sanitized=True):
         base, overlay = tmp_path / "base.conf", tmp_path / "overlay.conf"
         base.write_text(
             "[sessions]\ndefault_image = shell\ndefault_size = tiny\n[pool]\nwarm =\nmin = 1\n"
             + ("[size.tiny]\nmemory = 128MiB\n" if host.slowness > 1 else "")
         )
         overlay.write_text(settings)
-        started = Daemon(host, built, all_servers.config, base, overlay)
+        programs = built if sanitized else dataclasses.replace(built, daemon="mayflyd")
+        started = Daemon(host, programs, all_servers.config, base, overlay)
         stack.callback(started.close)
         if built.isolation == "kvm" and not fresh:
             folder, uid = started.state_dir, started.first_uid - 1
@@ -189,7 +190,7 @@ def own_daemon(host, built, all_servers, tmp_path):
 @pytest.fixture(scope="session")
 def s3(all_servers):
     with S3(all_servers.internet) as started:
-        started.weir = started.network.within(weir.Weir)
+        started.weir = started.network.within(lambda: weir.Weir(started))
         yield started
 
 

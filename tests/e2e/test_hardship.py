@@ -86,7 +86,7 @@ def test_files_that_could_not_be_removed_go_later(own_daemon, host):
 
 def test_failed_allocations(own_daemon, host):
     """The core says so and ends, and systemd would start the next."""
-    api = own_daemon(NO_POOL, wrapper="env MALLOC_ARENA_MAX=1")
+    api = own_daemon(NO_POOL, wrapper="env MALLOC_ARENA_MAX=1", sanitized=False)
     daemon = api.daemon
     with under_load(api):
         session = api.create()

@@ -83,6 +83,7 @@ def test_a_stream_is_told_of_a_pause_and_an_upload_that_it_may_be_sent_again(api
     eventually(lambda: ".mayfly" in session.shell("ls -A"), "its draft")
 
     session.pause()
+    upload.send(b"34")
 
     assert api.receive(upload).expect_problem(409, "interrupted")["began"] is False
     paused = next(stream)

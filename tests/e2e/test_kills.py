@@ -53,6 +53,16 @@ def killer_of(victim, daemon, spared):
     return f"bash -c {shlex.quote(script)}"
 
 
+def read_back(session):
+    """Under gVisor, a new gateway takes a pause, which may cut this."""
+    key = new_key()
+    reply = session.try_exec(key, command="cat file")
+    if reply.status == 409:
+        assert reply.expect_problem(409, "interrupted")["cause"] == "host"
+        reply = session.try_exec(key, command="cat file")
+    return reply.expect(200).json["stdout"]
+
+
 @pytest.mark.parametrize(
     "victim", ["core", "launcher", pytest.param("sandbox", marks=pytest.mark.amd_too), "gateway"]
 )
@@ -81,7 +91,7 @@ def test_a_kill_at_each_step_loses_nothing_and_leaves_nothing(own_daemon, pytest
         reply = yield lambda: session.call("POST", "/snapshot", {"kind": "full"})
         snapshots.extend([reply.json["id"]] if reply and reply.status == 201 else [])
         if victim != "sandbox":
-            assert session.shell("cat file") == "kept\n"
+            assert read_back(session) == "kept\n"
 
     def delete():
         session = live_session()

@@ -4,6 +4,9 @@ import http.client
 import http.server
 import threading
 
+from botocore.auth import S3SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 from harness import internet, s3
 
 PORT = 9000
@@ -17,6 +20,18 @@ class Relay(http.server.BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         """The weir has its own log."""
+
+    def without_token(self, body):
+        """SeaweedFS takes only session tokens that it has issued itself."""
+        if not self.server.tokens:
+            return dict(self.headers)
+        assert "x-amz-security-token" in self.headers["Authorization"]
+        kept = {name: value for name, value in self.headers.items() if name.startswith("If-")}
+        request = AWSRequest(
+            self.command, f"http://{internet.SITE}:{s3.PORT}{self.path}", kept, body
+        )
+        S3SigV4Auth(self.server.credentials, "s3", "us-east-1").add_auth(request)
+        return dict(request.headers)
 
     def do_GET(self):
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
@@ -32,7 +47,7 @@ class Relay(http.server.BaseHTTPRequestHandler):
             status, data = 400, b"" if self.command == "HEAD" else EXPIRED
         elif fault != "busy":
             upstream = http.client.HTTPConnection(internet.SITE, s3.PORT)
-            upstream.request(self.command, self.path, body or None, dict(self.headers))
+            upstream.request(self.command, self.path, body or None, self.without_token(body))
             reply = upstream.getresponse()
             status, data = reply.status, reply.read()
             headers = {name: reply.headers[name] for name in PASSED_ON if name in reply.headers}
@@ -54,9 +69,10 @@ class Weir(http.server.ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self):
+    def __init__(self, server):
         """Within the tests' internet, where its threads then stay."""
         super().__init__((internet.SITE, PORT), Relay)
+        self.credentials = Credentials(server.key, server.secret)
         self.mend()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 

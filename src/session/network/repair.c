@@ -23,10 +23,14 @@ static void on_applied(void *userdata, const struct failure *failure) {
 
 static void begin(struct errand *errand) {
     struct session *session = errand->session;
-    if (session_is_live(session) && session->state != SESSION_PAUSED && !session->network.gateway)
-        network_apply(session, on_applied, errand);
-    else
+    struct failure paused;
+    fail(&paused, -EAGAIN, "it is paused");
+    if (!session_is_live(session) || !session->sandbox || session->network.gateway)
         on_applied(errand, NULL);
+    else if (session->state == SESSION_PAUSED)
+        on_applied(errand, &paused);
+    else
+        network_apply(session, on_applied, errand);
 }
 
 void network_repair(struct session *session) {

@@ -3,5 +3,5 @@
 
 struct session;
 
-/* Takes its turn. A paused session gets one as it resumes. */
+/* Takes its turn. A paused session goes to the store, and gets one as it resumes. */
 void network_repair(struct session *session);
