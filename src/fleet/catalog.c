@@ -24,7 +24,7 @@
 struct passage {
     struct link link;
     int64_t revision;
-    uint64_t deadline;
+    uint64_t deadline, applied_at;
     struct transaction *record; /* NULL if it only waits */
     query_callback *callback;
     void *userdata;
@@ -113,10 +113,18 @@ static void on_recorded_late(void *passage, json_t *rows, const struct failure *
     finish(passage, &failure);
 }
 
+/* A change is answered once the store has a note of it, so that no stale host can undo it. */
+static bool is_ready(struct passage *passage) {
+    if (passage->revision > applied)
+        return false;
+    passage->applied_at = passage->applied_at ?: monotonic_now();
+    return !passage->record || freshness_has_noted(passage->applied_at);
+}
+
 static void review_waiting(void) {
     LIST_FOR_EACH (struct passage, passage, &waiting, link) {
         query_callback *next = passage->revision <= applied ? on_recorded : on_recorded_late;
-        if (next == on_recorded_late && monotonic_now() < passage->deadline)
+        if (!is_ready(passage) && monotonic_now() < passage->deadline)
             continue;
         list_remove(&passage->link);
         if (passage->record)
@@ -380,7 +388,7 @@ int catalog_load(struct failure *failure) {
     batch = json_object();
     sharing.zone = fleet_settings()->zone;
     shared_configure(&sharing);
-    return rows ? freshness_load(failure) : failure->error;
+    return rows ? freshness_load(on_settled, failure) : failure->error;
 }
 
 void catalog_start(void (*changed)(void)) {

@@ -31,19 +31,23 @@ struct visit {
     enum purpose purpose;
     char own[NOTE_CAPACITY], latest[NOTE_CAPACITY];
     json_t *earlier;
+    uint64_t began;
     struct failure failure;
 };
 
 static struct digest_text digest;                /* of the mark; empty while there is none */
 static uint64_t taken_up, confirmed;             /* wall clock */
 static uint64_t stored_at, asked_at, visited_at; /* monotonic */
+static uint64_t noted_as_of;                     /* the same; UINT64_MAX while the store fails */
+static void (*on_noted)(void);
 static bool is_following, is_noted, is_visiting, is_latest, has_warned;
 
 static uint64_t grace(void) {
     return fleet_settings()->grace_s * SECOND;
 }
 
-int freshness_load(struct failure *failure) {
+int freshness_load(void (*noted)(void), struct failure *failure) {
+    on_noted = noted;
     AUTO_JSON json_t *rows =
         database_query_now("SELECT value FROM fleet WHERE key = 'freshness'", NULL, failure);
     AUTO_JSON json_t *kept = json_get_parsed(json_array_get(rows, 0), "value");
@@ -95,8 +99,11 @@ static void on_visited(struct job *job) {
     json_decref(visit->earlier);
     bool has_no_later =
         is_whole && (strcmp(visit->latest, visit->own) <= 0 || strstr(visit->latest, digest.text));
-    if (visit->purpose == TO_LEAVE_NOTE)
+    if (visit->purpose == TO_LEAVE_NOTE) {
         is_noted = is_whole;
+        noted_as_of = visit->failure.error ? UINT64_MAX : visit->began;
+        on_noted();
+    }
     if (visit->purpose == TO_CONFIRM && has_no_later)
         confirm(false);
     if (visit->purpose != TO_FOUND)
@@ -114,10 +121,14 @@ static void visit_soon(enum purpose purpose) {
     if (is_visiting || (visited_at && monotonic_now() < visited_at + RETRY_PERIOD))
         return;
     struct visit *visit = NEW(struct visit);
-    *visit = (struct visit){.purpose = purpose, .earlier = json_array()};
+    *visit = (struct visit){.purpose = purpose, .earlier = json_array(), .began = monotonic_now()};
     snprintf(visit->own, sizeof visit->own, "%020lu.%s", taken_up, digest.text);
     is_visiting = true;
     submit_lone_job(&visit->job, visit_store, on_visited);
+}
+
+bool freshness_has_noted(uint64_t moment) {
+    return is_noted || noted_as_of >= moment;
 }
 
 bool freshness_allows_founding(void) {

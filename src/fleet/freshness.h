@@ -7,13 +7,15 @@
 #include "base/failure.h"
 #include "base/json.h"
 
-/* At start-up. This blocks. */
-int freshness_load(struct failure *failure);
+/* At start-up. This blocks. `noted` is called after each attempt to leave a note in the store. */
+int freshness_load(void (*noted)(void), struct failure *failure);
 /* Again and again. `mark` is NULL while the host has none. `is_current` if etcd has the same. */
 void freshness_review(const char *mark, bool is_current);
 
 /* Fails with -EHOSTUNREACH once it has been unable to confirm its copy for the grace. */
 int freshness_check(struct failure *failure);
+/* Whether the store has a note of the catalog as it was at that monotonic time, or is failing. */
+bool freshness_has_noted(uint64_t moment);
 /* Whether the store knows of no later catalog. It finds out in the background, so ask again. */
 bool freshness_allows_founding(void);
 /* For another host, which compares its own. */

@@ -101,11 +101,6 @@ class Crew(Fleet):
         lines = self.network.run(f"{fetch}/{first[1]}'").splitlines() if first else []
         return [json.loads(line) for line in lines]
 
-    def catalog_notes(self):
-        query = f"list-type=2&prefix={self.name}%2Fcatalog%2F"
-        listing = self.network.run(f"{self.s3.curl} '{self.s3.bucket}?{query}'")
-        return set(re.findall("<Key>(.*?)<", listing))
-
     def show_logs(self):
         """pytest shows this only after a failure."""
         for log in (self.log, *(each.log for each in self.daemons.values())):

@@ -34,9 +34,7 @@ def test_a_stale_host_does_not_fill_an_empty_etcd(own_fleet):
     fleet = own_fleet().join(a="", b="")
     revoked, kept = fleet.api.tenant(), fleet.api.tenant()
     fleet.daemons["b"].stop()
-    notes = fleet.catalog_notes()
     revoke(fleet, "a", revoked)
-    fleet.until(lambda: fleet.catalog_notes() - notes, "the note of that change")
     fleet.daemons["a"].stop()
 
     fleet.etcd.close()
