@@ -312,7 +312,7 @@ static int remove_versions(const char *name, struct failure *failure) {
     query_add(&query, "versions", "");
     for (int pages = 0; pages < VERSION_PAGES_MAX; pages++) {
         struct exchange listing = {"GET", name, query.data, .most = REPLY_BYTES_MAX};
-        if (perform(&listing, failure) < 0)
+        if (perform(&listing, failure) != 0)
             return failure->error;
         int count = strstr(listing.reply.data, "</ListVersionsResult>")
                         ? remove_listed(name, listing.reply.data, "Version", failure)
