@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "guest-agent/affinity.h"
 #include "guest-agent/broker.h"
 #include "guest-agent/busiest.h"
 #include "guest-agent/code/contexts.h"
@@ -180,6 +181,7 @@ int main(int argc, char **argv) {
     connections_serve(on_request);
     if (platform->listen() < 0)
         return EXIT_FAILURE;
+    affinity_keep_to_first_cpu();
 
     for (;;) {
         poller_wait(milliseconds_until(guest_is_frozen() ? advance_frozen() : advance()));

@@ -1,16 +1,15 @@
 #include "guest-agent/exec/spawn.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 
 #include "base/allocate.h"
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "guest-agent/affinity.h"
 #include "guest-agent/exec/terminal.h"
 #include "guest-agent/exec/trees.h"
-#include "guest-agent/platform.h"
 
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
@@ -57,14 +56,6 @@ static int prepare_child(const struct spawn *spawn, struct failure *failure) {
     return 0;
 }
 
-/* Waking a second CPU costs a short command more than it gains. So a process starts on the one that
- * takes the interrupts, and is free to move once it runs. */
-static void keep_to_first_cpu(bool is_kept) {
-    const unsigned long cpus = is_kept ? 1 : ~0UL;
-    if (platform->has_own_kernel)
-        sched_setaffinity(0, sizeof cpus, (const cpu_set_t *)&cpus);
-}
-
 static _Noreturn void run_child(const struct spawn *spawn, int complaint) {
     struct failure failure;
     if (prepare_child(spawn, &failure) < 0) {
@@ -74,7 +65,7 @@ static _Noreturn void run_child(const struct spawn *spawn, int complaint) {
     /* The agent goes on once this is closed. */
     if (!spawn->start_error)
         close(complaint);
-    keep_to_first_cpu(false);
+    affinity_allow_all_cpus();
 
     char **argv = to_vector(spawn->argv);
     const char *program = argv[0] ?: "";
@@ -95,7 +86,6 @@ pid_t spawn_process(const struct spawn *spawn, struct failure *failure) {
     AUTO_CLOSE int outcome = ends[0];
     AUTO_CLOSE int complaint = ends[1];
 
-    keep_to_first_cpu(true);
     pid_t pid = tree_fork(spawn->tree);
     if (pid == 0)
         run_child(spawn, complaint);
@@ -104,7 +94,6 @@ pid_t spawn_process(const struct spawn *spawn, struct failure *failure) {
     bool has_complained = size == sizeof *failure;
     if (size == sizeof failure->error)
         *spawn->start_error = failure->error;
-    keep_to_first_cpu(false);
 
     if (pid == -EAGAIN)
         return fail(failure, -EBUSY, "the session is at its limit of processes; end some first");

@@ -8,6 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "guest-agent/affinity.h"
 
 #define CHANNEL_FD 3
 
@@ -58,6 +59,7 @@ void channel_serve(struct connection *connection, const json_t *request,
     } else if (child > 0) {
         connection->broken = true; /* closes the agent's copy, and says nothing */
     } else {
+        affinity_allow_all_cpus();
         channel_open(connection->watch.fd, connection->input);
         /* An error with no text means that the core has gone. */
         if (serve(request, &failure) < 0 && failure.error) {
