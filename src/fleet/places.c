@@ -43,6 +43,10 @@ bool places_are_known(void) {
     return mirror.entries != NULL;
 }
 
+bool places_have_settled(void) {
+    return monotonic_now() >= mirror.loaded_at + fleet_settings()->lease_s * SECOND;
+}
+
 json_t *places_all(void) {
     return places;
 }

@@ -12,6 +12,9 @@ typedef void place_callback(void *userdata, const struct failure *failure);
 
 void places_start(void);
 bool places_are_known(void);
+/* An etcd that was restored has old places. So after each fresh read, the sessions' owners get the
+ * length of a lease to correct them. Returns whether that has passed. */
+bool places_have_settled(void);
 /* By id. Each also has the "revision" at which it was written. */
 json_t *places_all(void);
 /* NULL if it has none. */

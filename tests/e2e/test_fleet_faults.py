@@ -4,8 +4,10 @@ import base64
 import collections
 import http.client
 import itertools
+import os
 import random
 import secrets
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -216,6 +218,30 @@ def test_hosts_and_haproxy_follow_an_etcd_that_is_restored(own_fleet, is_overtak
     fleet.until(lambda: fleet.etcd.call("kv/range", **share).get("count"), "its share")
     fleet.join(b="")
     fleet.at("b", tenant).call("POST", "/v1/sessions", {}).expect(429)
+
+
+def test_a_restored_etcd_gives_no_host_a_session_that_has_moved(own_fleet):
+    patient = "[fleet]\nlease_s = 60\n"
+    fleet = own_fleet().join(a=patient)
+    session = fleet.api.create()
+    session.pause(store=True)
+    fleet.etcd.back_up()
+    fleet.join(b=patient)
+    fleet.at("a").call("POST", "/v1/host/drain").expect(204)
+    owner, old_owner = (fleet.at(name).adopt(session.created) for name in "ba")
+    fleet.until(lambda: insist(owner, "GET", "").json["host"] == "b", "it to move")
+    owner.shell("echo since > file")
+
+    os.kill(fleet.daemons["b"].pid, signal.SIGSTOP)
+    fleet.etcd.restore()
+    fleet.until(lambda: "b" not in fleet.roll("a") and fleet.is_in_touch("a"), "the backup")
+    time.sleep(3)
+    os.kill(fleet.daemons["b"].pid, signal.SIGCONT)
+
+    fleet.until(lambda: insist(old_owner, "GET", "").json["host"] == "b", "its place")
+    assert old_owner.shell("cat file") == "since\n"
+    arrivals = [each["recorded_by"] for each in owner.audit(kind="session.arrived")]
+    assert arrivals == ["b"]
 
 
 def test_a_host_that_returns_after_it_was_lost_ends_its_sessions_and_joins(own_fleet):

@@ -154,6 +154,7 @@ static void on_page(void *userdata, json_t *reply, const struct failure *failure
         return;
     }
     mirror->is_loading = false;
+    mirror->loaded_at = monotonic_now();
     if (!mirror->must_load)
         adopt_loaded(mirror);
     json_decref(mirror->loaded);

@@ -22,6 +22,7 @@ struct mirror {
     struct timer timer, reading_timer;
     unsigned turn;
     bool is_loading, must_load;
+    uint64_t loaded_at;     /* monotonic */
     json_t *loaded, *noted; /* while it is loading */
     int64_t loaded_revision;
 };

@@ -136,6 +136,8 @@ void places_review(void) {
         return;
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
         review_session(session);
+    if (!places_have_settled())
+        return;
     json_object_foreach (places_all(), id, place)
         review_place(id, place);
 }
