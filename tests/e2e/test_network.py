@@ -96,7 +96,8 @@ def test_any_tcp_protocol_passes_whole_and_is_counted(tenant):
 def test_300_connections_in_a_row_all_work(tenant, servers, scaled):
     session, count = tenant.allowing("site.test"), scaled(300)
 
-    answers = session.curl(f"-H 'Connection: close' 'http://site.test/hello?[1-{count}]'")
+    urls = f"'http://site.test/hello?[1-{count}]'"
+    answers = session.curl(f"-H 'Connection: close' {urls}", timeout_s=2 * count)
 
     assert answers == "hello\n" * count
     assert len(servers.arrivals) == session.usage()["destinations"][0]["connections"] == count
