@@ -312,11 +312,12 @@ static int remove_versions(const char *name, struct failure *failure) {
     query_add(&query, "versions", "");
     for (int pages = 0; pages < VERSION_PAGES_MAX; pages++) {
         struct exchange listing = {"GET", name, query.data, .most = REPLY_BYTES_MAX};
-        if (perform(&listing, failure) != 0)
+        if (perform(&listing, failure) < 0)
             return failure->error;
-        int count = strstr(listing.reply.data, "</ListVersionsResult>")
-                        ? remove_listed(name, listing.reply.data, "Version", failure)
-                              ?: remove_listed(name, listing.reply.data, "DeleteMarker", failure)
+        const char *text = listing.reply.data;
+        int count = text && strstr(text, "</ListVersionsResult>")
+                        ? remove_listed(name, text, "Version", failure)
+                              ?: remove_listed(name, text, "DeleteMarker", failure)
                         : fail(failure, -EBADMSG, "their list makes no sense");
         buffer_free(&listing.reply);
         if (count <= 0)
