@@ -13,6 +13,7 @@ void activity_note(struct activity *activity, uint64_t now, const struct usage *
         .memory_bytes = usage->memory_bytes,
         .busy_at = is_busy || is_growing ? now : activity->busy_at,
         .grew_at = is_growing ? now : activity->grew_at,
+        .held_at = activity->held_at,
         .low_bytes =
             is_growing ? usage->memory_bytes : MIN(activity->low_bytes, usage->memory_bytes),
         .growths_in_errand = has_errand ? activity->growths_in_errand + is_growing : 0,

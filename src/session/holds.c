@@ -52,6 +52,7 @@ void hold_begin(struct session *session) {
     hold->is_pending = true;
     list_append(&holds, &hold->link);
     count++;
+    session->activity.held_at = monotonic_now();
     pending++;
     metric_add(METRIC_PRESSURE_STEPS, 1, "step=\"%s\"", "held");
     errand_queue(&hold->errand, session, begin);

@@ -19,6 +19,8 @@
 #define IDLE_AFTER (2 * SECOND)
 /* Few programs write without a break. */
 #define GROWING_FOR SECOND
+/* One that was held counts as a writer for this long, also while it runs again. */
+#define WRITER_FOR MINUTE
 #define STORING_MAX 4
 #define DEFIANT_GROWTHS 3
 
@@ -40,6 +42,11 @@ static bool is_held_and_storable(const struct session *session) {
 
 static bool is_stopped_in_memory(const struct session *session) {
     return session_is_held(session) || shelf_has_stranded(session);
+}
+
+static bool is_writer(const struct session *session) {
+    uint64_t held_at = session->activity.held_at;
+    return is_stopped_in_memory(session) || (held_at && monotonic_now() < held_at + WRITER_FOR);
 }
 
 static bool is_growing(const struct session *session) {
@@ -84,7 +91,9 @@ static void make_room_among_busy(const struct census *census, bool is_critical) 
     if (session) {
         shelf_put(session, true);
         hold_release(session);
-    } else if (!is_critical || !end_largest(census, is_stopped_in_memory)) {
+    } else if (is_critical && largest(census, is_stopped_in_memory)) {
+        end_largest(census, is_writer);
+    } else {
         holds_release_all();
     }
 }
