@@ -4,8 +4,8 @@
 #include <netinet/in.h>
 #include <poll.h>
 
-#include "base/cleanup.h"
-#include "base/io.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
 #include "mayfly/guest_link.h"
 
 /* The next turn of the loop does the accepting. */

@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <nettle/sha2.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/text.h"
 #include "guest-agent/files/channel.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+#include "lib/text.h"
 
 #define SAMPLE_US 500000
 #define REPORTED_MAX 8

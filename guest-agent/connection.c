@@ -1,8 +1,8 @@
 #include "guest-agent/connection.h"
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/clock.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
 
 #define HEARTBEAT (AGENT_HEARTBEAT_MS * MILLISECOND)
 

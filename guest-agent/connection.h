@@ -2,10 +2,10 @@
  * happens in connections_advance, so that nothing is freed under a caller. */
 #pragma once
 
-#include "base/failure.h"
-#include "base/frame.h"
-#include "base/list.h"
-#include "base/poller.h"
+#include "lib/failure.h"
+#include "lib/frame.h"
+#include "lib/list.h"
+#include "lib/poller.h"
 
 struct connection;
 

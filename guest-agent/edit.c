@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "base/cleanup.h"
-#include "base/io.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
 
 int edit_store(const char *path, const char *data, size_t size, mode_t mode,
                struct failure *failure) {

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "base/failure.h"
+#include "lib/failure.h"
 
 #define EDITED_BYTES_MAX (4 * MIB)
 

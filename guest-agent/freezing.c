@@ -3,12 +3,12 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "base/cleanup.h"
-#include "base/clock.h"
 #include "guest-agent/exec/exec.h"
 #include "guest-agent/exec/trees.h"
 #include "guest-agent/identity.h"
 #include "guest-agent/platform.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
 
 #define SETTLING_PATIENCE (5 * SECOND)
 #define SETTLING_POLL_US 500

@@ -6,13 +6,13 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
-#include "base/cleanup.h"
-#include "base/interface.h"
-#include "base/log.h"
-#include "base/multiplexer.h"
 #include "guest-agent/connection.h"
 #include "guest-agent/oom_killer.h"
 #include "guest-agent/platform.h"
+#include "lib/cleanup.h"
+#include "lib/interface.h"
+#include "lib/log.h"
+#include "lib/multiplexer.h"
 #include "mayfly/guest_link.h"
 #include "mayfly/gvisor_jail.h"
 

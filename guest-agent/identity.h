@@ -1,8 +1,8 @@
 /* What must differ between clones of one snapshot. */
 #pragma once
 
-#include "base/failure.h"
-#include "base/json.h"
+#include "lib/failure.h"
+#include "lib/json.h"
 
 /* Covers the files that name this machine with ones in memory, so that a repair writes nothing to
  * the disk, and can change the boot id. Logs what is wrong. */

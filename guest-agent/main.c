@@ -4,10 +4,6 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include "base/cleanup.h"
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/text.h"
 #include "guest-agent/affinity.h"
 #include "guest-agent/broker.h"
 #include "guest-agent/busiest.h"
@@ -24,6 +20,10 @@
 #include "guest-agent/ports.h"
 #include "guest-agent/settings.h"
 #include "guest-agent/volumes.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
+#include "lib/log.h"
+#include "lib/text.h"
 #include "mayfly/gvisor_jail.h"
 
 #define DEFERRED_WORK_US (150 * MILLISECOND)

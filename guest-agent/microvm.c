@@ -8,13 +8,13 @@
 /* After sys/socket.h, which it relies on. */
 #include <linux/vm_sockets.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/interface.h"
-#include "base/io.h"
-#include "base/log.h"
 #include "guest-agent/connection.h"
 #include "guest-agent/platform.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/interface.h"
+#include "lib/io.h"
+#include "lib/log.h"
 #include "mayfly/agent_protocol.h"
 #include "mayfly/guest_link.h"
 

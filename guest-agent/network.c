@@ -3,15 +3,15 @@
 #include <dirent.h>
 #include <fnmatch.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/text.h"
 #include "guest-agent/broker.h"
 #include "guest-agent/edit.h"
 #include "guest-agent/platform.h"
 #include "guest-agent/settings.h"
 #include "guest-agent/trust.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+#include "lib/text.h"
 #include "mayfly/guest_link.h"
 
 #define APT_MAIN_LIST "/etc/apt/sources.list"

@@ -3,12 +3,12 @@
 #include <fcntl.h>
 #include <signal.h>
 
-#include "base/cleanup.h"
-#include "base/clock.h"
-#include "base/io.h"
-#include "base/text.h"
 #include "guest-agent/exec/trees.h"
 #include "guest-agent/freezing.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
+#include "lib/io.h"
+#include "lib/text.h"
 
 /* A tree that loses this many in a row makes them faster than they are killed, and goes whole. */
 #define KILLS_BEFORE_ALL 3

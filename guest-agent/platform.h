@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "base/changes.h"
+#include "lib/changes.h"
 
 /* A tmpfs, so that the agent can work when the disk is full. */
 #define AGENT_RUN_DIR "/run/mayfly"

@@ -3,8 +3,8 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
 
 #define BACKLOG_MAX (256 * KIB)
 

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/text.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+#include "lib/text.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

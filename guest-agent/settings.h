@@ -2,8 +2,8 @@
  * fill in whatever an operation leaves out. */
 #pragma once
 
-#include "base/account.h"
-#include "base/json.h"
+#include "lib/account.h"
+#include "lib/json.h"
 
 /* What the network puts in this variable is kept beside what the session does. */
 #define JAVA_OPTIONS "JAVA_TOOL_OPTIONS"

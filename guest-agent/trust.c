@@ -5,12 +5,12 @@
 #include <nettle/sha1.h>
 #include <string.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/io.h"
 #include "guest-agent/edit.h"
 #include "guest-agent/platform.h"
 #include "guest-agent/settings.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
 
 /* Where update-ca-certificates finds them again. */
 #define OWN_CERTIFICATES "/usr/local/share/ca-certificates/mayfly.crt"

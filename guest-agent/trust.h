@@ -1,8 +1,8 @@
 /* Making the guest's programs trust the session's certificate authority, beside their own roots. */
 #pragma once
 
-#include "base/failure.h"
-#include "base/json.h"
+#include "lib/failure.h"
+#include "lib/json.h"
 
 /* Adds to `env` what tells them so. Fails with -ENODATA if the image has no roots, and `roots` is
  * NULL. */

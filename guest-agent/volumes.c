@@ -6,9 +6,9 @@
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/io.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
 #include "mayfly/vmm_protocol.h"
 
 #define VOLUMES_DISK "/dev/vdc"

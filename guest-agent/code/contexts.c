@@ -4,12 +4,12 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/clock.h"
-#include "base/text.h"
 #include "guest-agent/code/interpreter.h"
 #include "guest-agent/settings.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
+#include "lib/text.h"
 
 /* An interrupt is repeated, since a driver ignores one that comes just before its cell. */
 #define INTERRUPT_PERIOD SECOND

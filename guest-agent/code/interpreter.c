@@ -6,13 +6,13 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/clock.h"
-#include "base/io.h"
-#include "base/text.h"
 #include "guest-agent/exec/spawn.h"
 #include "guest-agent/platform.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
+#include "lib/io.h"
+#include "lib/text.h"
 
 enum {
     EVENTS_FD = 3,

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/text.h"
 #include "guest-agent/platform.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+#include "lib/text.h"
 
 #define DRIVERS AGENT_RUN_DIR "/drivers"
 /* The beginnings of names that the C library, and the usual native libraries, read as they load. */

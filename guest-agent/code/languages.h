@@ -1,8 +1,8 @@
 /* The languages of cells, and the drivers that run them, which the agent carries within itself. */
 #pragma once
 
-#include "base/failure.h"
-#include "base/json.h"
+#include "lib/failure.h"
+#include "lib/json.h"
 
 struct language {
     const char *name, *program, *option, *driver;

@@ -4,11 +4,11 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/clock.h"
-#include "base/text.h"
 #include "guest-agent/files/names.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
+#include "lib/text.h"
 #include "mayfly/agent_protocol.h"
 
 /* The longest of any kernel's. Under gVisor it is the host's that counts, which cannot be read. */

@@ -1,7 +1,7 @@
 /* The workspace's files that have been made or changed since a moment. */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json.h"
 
 struct artifacts;
 

@@ -1,8 +1,8 @@
 #include "guest-agent/exec/command.h"
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
 #include "guest-agent/platform.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
 
 /* Linux takes at most 128 KiB in one argument. A longer command becomes a script. */
 #define ARGUMENT_MAX (100 * KIB)

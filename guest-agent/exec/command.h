@@ -1,8 +1,8 @@
 /* Turns an exec's `argv` or `command` into the arguments of a process. */
 #pragma once
 
-#include "base/account.h"
-#include "base/json.h"
+#include "lib/account.h"
+#include "lib/json.h"
 
 struct command {
     json_t *argv;

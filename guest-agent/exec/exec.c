@@ -2,10 +2,10 @@
 
 #include <sys/wait.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/clock.h"
-#include "base/text.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
+#include "lib/text.h"
 
 /* Of finished execs: how many are remembered, and how much output they keep between them. */
 #define REMEMBERED_MAX 1000

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "base/allocate.h"
-#include "base/utf8.h"
+#include "lib/allocate.h"
+#include "lib/utf8.h"
 
 /* Each event costs far more memory than one byte of output, so their count is bounded too. */
 #define EVENTS_MAX 16384

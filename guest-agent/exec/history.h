@@ -5,8 +5,8 @@
  * anyone has seen never changes, so its number means the same after a reconnection. */
 #pragma once
 
-#include "base/frame.h"
-#include "base/list.h"
+#include "lib/frame.h"
+#include "lib/list.h"
 
 struct event {
     struct link link;

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/allocate.h"
-#include "base/clock.h"
 #include "guest-agent/code/contexts.h"
 #include "guest-agent/exec/process.h"
+#include "lib/allocate.h"
+#include "lib/clock.h"
 
 #define QUEUED_INPUT_MAX (256 * KIB)
 #define EXITS_AT_ONCE 256

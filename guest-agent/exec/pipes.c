@@ -4,8 +4,8 @@
 #include <sys/ioctl.h>
 #include <sys/ttydefaults.h>
 
-#include "base/cleanup.h"
-#include "base/utf8.h"
+#include "lib/cleanup.h"
+#include "lib/utf8.h"
 
 /* A terminal does not say how much it holds, but it holds less than this. */
 #define TERMINAL_BYTES_MAX (256 * KIB)

@@ -1,9 +1,9 @@
 /* The agent's ends of a command's pipes, or of its terminal. */
 #pragma once
 
-#include "base/account.h"
-#include "base/poller.h"
 #include "guest-agent/exec/history.h"
+#include "lib/account.h"
+#include "lib/poller.h"
 
 /* Standard output or standard error. */
 struct output_pipe {

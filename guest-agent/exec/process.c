@@ -3,14 +3,14 @@
 #include <fcntl.h>
 #include <signal.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/clock.h"
-#include "base/text.h"
 #include "guest-agent/exec/command.h"
 #include "guest-agent/exec/spawn.h"
 #include "guest-agent/exec/terminal.h"
 #include "guest-agent/settings.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
+#include "lib/text.h"
 
 /* A killed tree gets this long to die before the exit is reported all the same. */
 #define KILL_PATIENCE (5 * SECOND)

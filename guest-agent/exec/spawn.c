@@ -4,12 +4,12 @@
 #include <signal.h>
 #include <string.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/io.h"
 #include "guest-agent/affinity.h"
 #include "guest-agent/exec/terminal.h"
 #include "guest-agent/exec/trees.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
 
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127

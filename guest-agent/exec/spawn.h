@@ -1,8 +1,8 @@
 /* Starts one process, in a process tree and a session of its own. */
 #pragma once
 
-#include "base/account.h"
-#include "base/json.h"
+#include "lib/account.h"
+#include "lib/json.h"
 
 #define SPAWN_FDS 6
 #define SPAWN_NO_FDS .fds = {-1, -1, -1, -1, -1, -1}

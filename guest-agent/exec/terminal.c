@@ -4,8 +4,8 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
 
 #define USUAL_ROWS 24
 #define USUAL_COLUMNS 80

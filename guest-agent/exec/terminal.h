@@ -1,8 +1,8 @@
 /* Pseudo-terminals. A size has "rows" and "cols". */
 #pragma once
 
-#include "base/account.h"
-#include "base/json.h"
+#include "lib/account.h"
+#include "lib/json.h"
 
 struct terminal {
     int master; /* closing the last copy of it hangs up */

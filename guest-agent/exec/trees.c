@@ -9,10 +9,10 @@
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/log.h"
 #include "guest-agent/platform.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+#include "lib/log.h"
 
 #define ROOT "/sys/fs/cgroup"
 #define RESERVED_MEMORY (48 * MIB)

@@ -5,14 +5,14 @@
 #include <archive_entry.h>
 #include <fcntl.h>
 
-#include "base/change_archive.h"
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/text.h"
-#include "base/utf8.h"
 #include "guest-agent/files/channel.h"
 #include "guest-agent/files/gunzip.h"
 #include "guest-agent/files/names.h"
+#include "lib/change_archive.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+#include "lib/text.h"
+#include "lib/utf8.h"
 
 /* An archive's size is bounded by the disk, and this bounds the time spent on empty entries. */
 #define ENTRIES_MAX 1000000

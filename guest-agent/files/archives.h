@@ -3,7 +3,7 @@
 
 #include <archive.h>
 
-#include "base/failure.h"
+#include "lib/failure.h"
 
 /* Sends a tar, and the end of the data. */
 int archive_pack_here(struct failure *failure);

@@ -6,9 +6,9 @@
 #include <signal.h>
 #include <sys/time.h>
 
-#include "base/cleanup.h"
-#include "base/io.h"
 #include "guest-agent/affinity.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
 
 #define CHANNEL_FD 3
 

@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/text.h"
 #include "guest-agent/files/names.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 #define METADATA_PREFIX "user.e2b."
 #define METADATA_BYTES_MAX (4 * KIB)

@@ -1,7 +1,7 @@
 /* All that there is to say of one file, but its contents. */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json.h"
 
 /* `path` is absolute, and a final link is not followed. NULL, with errno, if it is not there. */
 json_t *entry_describe(const char *path);

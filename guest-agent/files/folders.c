@@ -2,15 +2,15 @@
  */
 #include <sys/stat.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/text.h"
 #include "guest-agent/files/channel.h"
 #include "guest-agent/files/entry.h"
 #include "guest-agent/files/names.h"
 #include "guest-agent/files/transfers.h"
 #include "guest-agent/freezing.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+#include "lib/text.h"
 
 static int fail_to_find(struct failure *failure, const char *path) {
     return fail_because(failure, errno == ENOTDIR ? -ENOENT : -errno, "cannot find %s", path);

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "base/allocate.h"
-#include "base/text.h"
-#include "base/utf8.h"
+#include "lib/allocate.h"
+#include "lib/text.h"
+#include "lib/utf8.h"
 
 #define MARK "\uFFFD"
 #define CHARACTER_BYTES_MAX 4

@@ -2,7 +2,7 @@
  * two hexadecimal digits, so that each name that is shown leads back to its own file. */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json.h"
 
 json_t *name_to_text(const char *name);
 /* These two give a name to free. */

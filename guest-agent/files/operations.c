@@ -3,14 +3,14 @@
 #include <locale.h>
 #include <sys/stat.h>
 
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/text.h"
 #include "guest-agent/files/channel.h"
 #include "guest-agent/files/names.h"
 #include "guest-agent/files/transfers.h"
 #include "guest-agent/freezing.h"
 #include "guest-agent/settings.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+#include "lib/text.h"
 
 static int remove_path(const char *path, const json_t *request, struct failure *failure) {
     AUTO_FREE char *culprit = NULL;

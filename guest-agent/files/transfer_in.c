@@ -6,16 +6,16 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/text.h"
 #include "guest-agent/files/archives.h"
 #include "guest-agent/files/channel.h"
 #include "guest-agent/files/entry.h"
 #include "guest-agent/files/gunzip.h"
 #include "guest-agent/files/transfers.h"
 #include "guest-agent/freezing.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+#include "lib/text.h"
 
 #define DRAFT_NAME DRAFT_PREFIX "XXXXXX"
 #define LINKS_MAX 40

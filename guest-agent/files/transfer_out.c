@@ -2,13 +2,13 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/text.h"
 #include "guest-agent/files/archives.h"
 #include "guest-agent/files/channel.h"
 #include "guest-agent/files/names.h"
 #include "guest-agent/files/transfers.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 /* A page ends early once it is this long, so that it always fits a frame. */
 #define PAGE_BYTES_MAX (AGENT_REPLY_MAX - 4 * KIB)

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/failure.h"
-#include "base/json.h"
+#include "lib/failure.h"
+#include "lib/json.h"
 
 /* What an upload is called, with six more characters, until it is whole. */
 #define DRAFT_PREFIX ".mayfly-upload-"

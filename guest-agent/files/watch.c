@@ -2,13 +2,13 @@
  * frees nothing. */
 #include <sys/inotify.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/text.h"
 #include "guest-agent/files/channel.h"
 #include "guest-agent/files/entry.h"
 #include "guest-agent/files/names.h"
 #include "guest-agent/files/transfers.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 #define CHANGES \
     (IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO | IN_ONLYDIR)

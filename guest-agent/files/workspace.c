@@ -4,16 +4,16 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "base/allocate.h"
-#include "base/change_archive.h"
-#include "base/changes.h"
-#include "base/cleanup.h"
-#include "base/text.h"
 #include "guest-agent/files/archives.h"
 #include "guest-agent/files/channel.h"
 #include "guest-agent/files/transfers.h"
 #include "guest-agent/identity.h"
 #include "guest-agent/platform.h"
+#include "lib/allocate.h"
+#include "lib/change_archive.h"
+#include "lib/changes.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 static bool has_software;
 

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "base/digest.h"
+#include "lib/digest.h"
 
 /* The kind of record that retention leaves: "through" and "through_hash" are those of the last
  * record that it removed. */

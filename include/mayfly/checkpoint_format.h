@@ -11,7 +11,7 @@
 #define CHECKPOINT_PIECE_MAX 1048576
 
 enum checkpoint_file {
-    CHECKPOINT_CHANGES, /* to the root: base/change_archive.h */
+    CHECKPOINT_CHANGES, /* to the root: lib/change_archive.h */
     /* The rest are runsc's. */
     CHECKPOINT_KERNEL,
     CHECKPOINT_PAGE_LIST,

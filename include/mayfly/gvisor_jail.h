@@ -21,11 +21,11 @@
 #define JAIL_MEMORY_EVENTS "/memory-events"
 #define JAIL_MEMORY_STATISTICS "/memory-statistics"
 #define JAIL_TASK_EVENTS "/task-events"
-/* Its limit is this much above the session's size: keeper/memory_watch.h. */
+/* Its limit is this much above the session's size: jailed/keeper/memory_watch.h. */
 #define JAIL_SPARE_MEMORY ((uint64_t)128 << 20)
 
 /* Under gVisor the agent has this argument, and its standard input is a SOCK_SEQPACKET socket to
- * the keeper: base/multiplexer.h. */
+ * the keeper: lib/multiplexer.h. */
 #define AGENT_GVISOR_ARGUMENT "--gvisor"
 /* Until it has started. */
 #define AGENT_IN_GUEST "/run/mayfly-agent"

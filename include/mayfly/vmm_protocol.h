@@ -40,7 +40,7 @@ enum vmm_operation {
     VMM_RESUME,
     /* Of a paused machine. Its state is written before the reply, and its runs follow that. */
     VMM_CAPTURE,
-    /* For a keeper. Carries the file to write the list to: base/changes.h. */
+    /* For a keeper. Carries the file to write the list to: lib/changes.h. */
     VMM_LIST_CHANGES,
 };
 
@@ -57,7 +57,7 @@ struct disk_rate {
 #define VMM_FLAG_SEALED 8u
 /* For a restore: the layer has lazy extents. */
 #define VMM_FLAG_LAZY 16u
-/* For a boot, the bits from here up are the CPU's template: base/cpu_features.h. */
+/* For a boot, the bits from here up are the CPU's template: lib/cpu_features.h. */
 #define VMM_CPU_TEMPLATE_SHIFT 8
 
 /* The order of the descriptors in each request. */

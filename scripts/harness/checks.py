@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import artifacts, cache, debian13, matrix, packages, tools
 from harness.shell import CHECKOUT, Command, run_main, say
 
-SOURCE_FOLDERS = ".ci configs debian docs guest-agent guest-shim include scripts src tests".split()
+SOURCE_FOLDERS = ".ci configs debian docs guest-agent include scripts src tests".split()
 IN_UNIT_TREE = [Path("tests", name) for name in ("fuzz", "proofs", "threads", "unit")]
 NO_TEST_MATCHED = 5
 PYTHON = [sys.executable, "-B", "-m"]

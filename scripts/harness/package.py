@@ -14,7 +14,7 @@ from harness.shell import CHECKOUT, Failure, output_of, run_main, run_step, say
 
 DEFAULT_IMAGE = "python"
 SOURCES = """
-    CHANGELOG.md CMakeLists.txt configs debian docs guest-agent guest-shim include scripts src
+    CHANGELOG.md CMakeLists.txt configs debian docs guest-agent include scripts src
 """.split()
 DEBIAN = CHECKOUT / "debian"
 GVISOR_FOLDER = "lib/mayfly/gvisor"

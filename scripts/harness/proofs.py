@@ -40,7 +40,7 @@ IN_ONE_REGION = "all in one region"
 PROOFS = [
     Proof(
         "translation",
-        "src/vmm/memory.c",
+        "src/jailed/vmm/memory.c",
         f"-DREAD --unwind 3 {CADICAL}",
         [
             Mutant("size > region->size ||", "", IN_ONE_REGION),
@@ -49,7 +49,7 @@ PROOFS = [
     ),
     Proof(
         "translation",
-        "src/vmm/memory.c",
+        "src/jailed/vmm/memory.c",
         f"-DWRITE --unwind 3 --unwindset bitmap_fill.0:5 {CADICAL}",
         [
             Mutant("region->size - size)", "region->size)", "outside object bounds in bitmap"),
@@ -57,7 +57,7 @@ PROOFS = [
     ),
     Proof(
         "chain",
-        "src/vmm/virtio/queue.c",
+        "src/jailed/vmm/virtio/queue.c",
         "-DCHAIN_PARTS_MAX=8 --unwind 10",
         [
             Mutant("index >= queue->size ||", "", "reads within the table"),

@@ -1,12 +1,12 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 
-#include "base/io.h"
-#include "base/log.h"
-#include "base/text.h"
 #include "cli/calls.h"
 #include "cli/commands.h"
 #include "cli/table.h"
+#include "lib/io.h"
+#include "lib/log.h"
+#include "lib/text.h"
 
 #define SECRET_INPUT_MAX MIB
 #define INPUT_PATIENCE_MS 2000

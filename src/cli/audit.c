@@ -1,10 +1,10 @@
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/text.h"
 #include "cli/calls.h"
 #include "cli/chain.h"
 #include "cli/commands.h"
 #include "cli/table.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 /* One that has been deleted still has records, and a new one may have none yet. */
 static int require_known(struct invocation *invocation, const char *option, const char *route,

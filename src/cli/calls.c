@@ -1,9 +1,9 @@
 #include "cli/calls.h"
 
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/text.h"
 #include "cli/table.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+#include "lib/text.h"
 
 #define JSON_FILE_BYTES_MAX (4 * MIB)
 

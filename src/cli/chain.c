@@ -1,7 +1,7 @@
 #include "cli/chain.h"
 
-#include "base/cleanup.h"
-#include "base/text.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 #include "mayfly/audit_chain.h"
 
 static int check_link(const char *previous_hash, json_t *record, struct failure *failure) {

@@ -1,9 +1,9 @@
 /* Follows the audit's hash chain, record by record. */
 #pragma once
 
-#include "base/digest.h"
-#include "base/failure.h"
-#include "base/json.h"
+#include "lib/digest.h"
+#include "lib/failure.h"
+#include "lib/json.h"
 
 /* Starts zeroed. */
 struct chain_check {

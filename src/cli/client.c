@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/text.h"
 #include "cli/local.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+#include "lib/text.h"
 #include "mayfly/agent_protocol.h"
 
 #define CONNECT_TIMEOUT_S 30L

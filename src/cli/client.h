@@ -3,8 +3,8 @@
 
 #include <curl/curl.h>
 
-#include "base/failure.h"
-#include "base/json.h"
+#include "lib/failure.h"
+#include "lib/json.h"
 
 /* How long a daemon may be away before a command gives up. */
 #define RESTART_PATIENCE_S 30

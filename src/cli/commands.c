@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 
-#include "base/text.h"
+#include "lib/text.h"
 
 static const struct verb *const tables[] = {
     run_verbs, session_verbs, copy_verbs,  forward_verbs, top_verbs,   snapshot_verbs,

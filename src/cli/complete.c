@@ -1,9 +1,9 @@
 #include "cli/complete.h"
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/text.h"
 #include "cli/commands.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 #define PATIENCE_S 3
 

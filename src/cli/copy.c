@@ -3,12 +3,12 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/table.h"
 #include "cli/transfer.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 #define STANDARD_STREAM "-"
 

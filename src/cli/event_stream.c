@@ -1,7 +1,7 @@
 #include "cli/event_stream.h"
 
-#include "base/base64.h"
-#include "base/text.h"
+#include "lib/base64.h"
+#include "lib/text.h"
 
 static void read_line(struct event_stream *stream, const char *line) {
     const char *value;

@@ -1,7 +1,7 @@
 /* Reads the server-sent events that mayfly writes: each with an id, a name and one line of JSON. */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json.h"
 
 struct event_stream {
     void (*on_event)(void *userdata, const char *name, const json_t *data);

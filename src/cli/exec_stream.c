@@ -1,9 +1,9 @@
 #include "cli/exec_stream.h"
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/text.h"
 #include "cli/event_stream.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 #define POLL_US 500000
 

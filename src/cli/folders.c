@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/json.h"
-#include "base/text.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/json.h"
+#include "lib/text.h"
 
 #define PIECE (64 * KIB)
 

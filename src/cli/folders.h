@@ -4,8 +4,8 @@
 #include <archive.h>
 #include <stdbool.h>
 
-#include "base/buffer.h"
-#include "base/failure.h"
+#include "lib/buffer.h"
+#include "lib/failure.h"
 
 /* Makes the tar as it is read, in constant memory. */
 struct packer {

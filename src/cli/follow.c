@@ -7,16 +7,16 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/log.h"
-#include "base/text.h"
 #include "cli/event_stream.h"
 #include "cli/exec_stream.h"
 #include "cli/signals.h"
 #include "cli/table.h"
 #include "cli/verb.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+#include "lib/log.h"
+#include "lib/text.h"
 
 #define INPUT_PIECE MIB
 #define END_OF_TYPING '\004'

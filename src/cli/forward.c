@@ -4,14 +4,14 @@
 #include <poll.h>
 #include <pthread.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/log.h"
-#include "base/text.h"
 #include "cli/calls.h"
 #include "cli/commands.h"
 #include "cli/table.h"
 #include "cli/tunnel.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/log.h"
+#include "lib/text.h"
 
 #define PORTS_MAX 64
 #define SESSION_CHECK_MS 5000

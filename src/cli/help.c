@@ -1,9 +1,9 @@
 #include "cli/help.h"
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/text.h"
 #include "cli/commands.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 static const char *const variables[][2] = {
     {"MAYFLY_URL", "Where the daemon is. By default, as this host's config has it."},

@@ -1,14 +1,14 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/log.h"
-#include "base/text.h"
 #include "cli/calls.h"
 #include "cli/commands.h"
 #include "cli/recipe.h"
 #include "cli/table.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/log.h"
+#include "lib/text.h"
 
 #define POLL_US 200000
 #define IMAGE "/v1/images/*"

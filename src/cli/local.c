@@ -2,12 +2,12 @@
 
 #include <openssl/pem.h>
 
-#include "base/allocate.h"
-#include "base/base64.h"
-#include "base/cleanup.h"
-#include "base/digest.h"
-#include "base/program.h"
-#include "base/text.h"
+#include "lib/allocate.h"
+#include "lib/base64.h"
+#include "lib/cleanup.h"
+#include "lib/digest.h"
+#include "lib/program.h"
+#include "lib/text.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:7411"
 #define DEFAULT_STATE_DIR "/var/lib/mayfly"

@@ -2,11 +2,11 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "base/log.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/complete.h"
 #include "cli/help.h"
+#include "lib/log.h"
+#include "lib/text.h"
 
 /* `argv[0]` is the command. A session's id has a hyphen, and so cannot be taken for `snapshot`'s
  * verbs. */

@@ -3,11 +3,11 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/log.h"
-#include "base/text.h"
 #include "cli/exec_stream.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/log.h"
+#include "lib/text.h"
 
 #define BUILD_TIMEOUT_S 3600
 

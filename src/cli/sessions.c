@@ -1,12 +1,12 @@
 #include "cli/sessions.h"
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/log.h"
-#include "base/text.h"
 #include "cli/calls.h"
 #include "cli/commands.h"
 #include "cli/table.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/log.h"
+#include "lib/text.h"
 
 #define SESSION "/v1/sessions/*"
 

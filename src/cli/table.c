@@ -1,8 +1,8 @@
 #include "cli/table.h"
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/text.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 #define COLUMNS_MAX 12
 

@@ -1,7 +1,7 @@
 /* Printing what the API answers, for people or for scripts. */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json.h"
 
 void print_json(const json_t *value, bool on_one_line);
 /* The members of each item that `columns` names, separated by spaces, under those names. */

@@ -1,10 +1,10 @@
 #include <sys/ioctl.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
 #include "cli/calls.h"
 #include "cli/commands.h"
 #include "cli/table.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
 
 #define CLEAR_SCREEN "\033[H\033[2J"
 #define LINES_BESIDE_ROWS 4

@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 
-#include "base/clock.h"
-#include "base/io.h"
 #include "cli/table.h"
+#include "lib/clock.h"
+#include "lib/io.h"
 
 #define BREAKS_MAX 3
 #define PROGRESS_PERIOD (200 * MILLISECOND)

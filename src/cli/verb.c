@@ -2,9 +2,9 @@
 
 #include <getopt.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/text.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 #define OPTIONS_MAX 40
 /* getopt's value for the first flag: past every letter. */

@@ -4,8 +4,8 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "cli/client.h"
+#include "lib/text.h"
 
 #define SETTLE_US 200000
 

@@ -1,7 +1,7 @@
 /* The benchmark's calls to the daemon. A failure ends the program. */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json.h"
 
 /* Takes the reference to `body`, which may be NULL. `path` is a format. */
 json_t *call(const char *method, json_t *body, const char *path, ...) PRINTF_LIKE(3, 4);

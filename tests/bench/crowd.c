@@ -4,8 +4,8 @@
  * It runs EXEC, or else `true`, in that many new sessions, or in that many of those that exist. */
 #include <err.h>
 
-#include "base/clock.h"
-#include "base/text.h"
+#include "lib/clock.h"
+#include "lib/text.h"
 #include "tests/bench/api.h"
 #include "tests/bench/meter.h"
 

@@ -4,10 +4,10 @@
 #include <err.h>
 #include <sys/socket.h>
 
-#include "base/cleanup.h"
-#include "base/clock.h"
-#include "base/io.h"
-#include "base/text.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
+#include "lib/io.h"
+#include "lib/text.h"
 
 #define PATIENCE (10 * SECOND)
 #define REPAIR_PATIENCE (200 * MILLISECOND)

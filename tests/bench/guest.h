@@ -1,7 +1,7 @@
 /* Operations on a guest's agent, with no daemon in between. A failure ends the program. */
 #pragma once
 
-#include "base/frame.h"
+#include "lib/frame.h"
 
 /* Returns a new connection to the agent. */
 typedef int agent_dialer(void);

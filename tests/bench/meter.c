@@ -6,11 +6,11 @@
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/clock.h"
-#include "base/io.h"
-#include "base/text.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
+#include "lib/io.h"
+#include "lib/text.h"
 
 /* The first may build a snapshot, and the second reads in what the first did not. */
 #define WARM_UP_ROUNDS 2

@@ -1,7 +1,7 @@
 /* Runs something in rounds, and reports what each cost. A failure ends the program. */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json.h"
 
 /* Only `run` is measured. The other two are optional. */
 struct trial {

@@ -11,10 +11,10 @@
 /* After sys/socket.h, which it relies on. */
 #include <linux/vm_sockets.h>
 
-#include "base/cleanup.h"
-#include "base/json.h"
-#include "base/message.h"
-#include "base/text.h"
+#include "lib/cleanup.h"
+#include "lib/json.h"
+#include "lib/message.h"
+#include "lib/text.h"
 #include "mayfly/agent_protocol.h"
 
 #define MONITOR_FD 3

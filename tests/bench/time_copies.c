@@ -3,8 +3,8 @@
  * Usage: time-copies ROUNDS SIZE WRITTEN_MIB */
 #include <err.h>
 
-#include "base/clock.h"
-#include "base/text.h"
+#include "lib/clock.h"
+#include "lib/text.h"
 #include "tests/bench/api.h"
 
 #define FURTHER_CHILDREN 4

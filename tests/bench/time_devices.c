@@ -15,11 +15,11 @@
 #include <linux/if_tun.h>
 #include <linux/virtio_net.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/interface.h"
-#include "base/io.h"
-#include "base/message.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/interface.h"
+#include "lib/io.h"
+#include "lib/message.h"
 #include "mayfly/guest_link.h"
 #include "mayfly/vmm_protocol.h"
 #include "tests/bench/guest.h"

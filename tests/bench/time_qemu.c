@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/program.h"
-#include "base/text.h"
+#include "lib/program.h"
+#include "lib/text.h"
 #include "tests/bench/guest.h"
 #include "tests/bench/meter.h"
 #include "tests/bench/qemu.h"

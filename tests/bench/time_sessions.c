@@ -5,7 +5,7 @@
  * must start. EXEC is a body in place of running `true`. */
 #include <err.h>
 
-#include "base/text.h"
+#include "lib/text.h"
 #include "tests/bench/api.h"
 #include "tests/bench/meter.h"
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 import weir
 from client import Api
-from crew import Crew
+from fleet_fixture import Crew
 from harness import artifacts, fleet, matrix, packages, tools
 from harness.daemon import Daemon
 from harness.internet import Internet, seal

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from archives import tar_of
 from client import output_of
-from crew import Crew
+from fleet_fixture import Crew
 from harness.shell import CHECKOUT
 from test_images import outcome, said, saying, upload
 from test_sdks import drive

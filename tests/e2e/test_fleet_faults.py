@@ -13,7 +13,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from crew import PATIENCE_S
+from fleet_fixture import PATIENCE_S
 
 pytestmark = [pytest.mark.core, pytest.mark.slow]
 

@@ -17,7 +17,7 @@ from inspection import (
     status_of,
     traces_of,
 )
-from ordeal import attempt, under_load
+from load_invariants import attempt, under_load
 
 pytestmark = [pytest.mark.core, pytest.mark.slow]
 

@@ -6,7 +6,7 @@ import time
 import pytest
 from client import output_of
 from inspection import eventually
-from ordeal import attempt, new_key
+from load_invariants import attempt, new_key
 
 # It notes each run, and then waits for the test.
 GATED = "echo ran >> runs; echo one; until [ -e go ]; do sleep 0.1; done; echo two"

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 from inspection import eventually, init_of, sandbox_cgroups
-from ordeal import LIFETIME_S, attempt, new_key, under_load
+from load_invariants import LIFETIME_S, attempt, new_key, under_load
 
 pytestmark = [pytest.mark.slow, pytest.mark.heavy]
 

@@ -7,7 +7,7 @@ import secrets
 import pytest
 import weir
 from inspection import eventually, eventually_ended
-from ordeal import under_load
+from load_invariants import under_load
 
 pytestmark = pytest.mark.slow
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 from inspection import await_census, census, peak_memory_kib, reset_peak_memory
-from ordeal import under_load
+from load_invariants import under_load
 
 pytestmark = pytest.mark.core
 

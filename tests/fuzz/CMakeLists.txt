@@ -16,7 +16,7 @@ function(add_fuzzer name)
 endfunction()
 
 # These walk bitmaps, and tracing each comparison would take most of a fuzzer's time.
-set_source_files_properties(../../src/vmm/dirt.c ../../src/vmm/machine.c DIRECTORY ../..
+set_source_files_properties(../../src/jailed/vmm/dirty_bitmap.c ../../src/jailed/vmm/machine.c DIRECTORY ../..
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
 
 # For the linter.
@@ -27,9 +27,9 @@ add_fuzzer(restore WITH guest.c kvm.c machine.c LINKS vmm)
 add_fuzzer(store LINKS core)
 add_fuzzer(image LINKS importer core)
 set(whole_core core.c core_loop.c core_peers.c stepper.c)
-add_fuzzer(core MAIN src/daemon/main.c WITH ${whole_core} LINKS core)
-add_fuzzer(fleet MAIN src/daemon/main.c WITH ${whole_core} etcd.c fleet_peers.c LINKS core)
-add_fuzzer(launcher MAIN src/launcher/main.c WITH stepper.c LINKS launcher)
-add_fuzzer(connector MAIN src/egress/connector/main.c WITH stepper.c LINKS egress PkgConfig::libcares)
+add_fuzzer(core MAIN src/core/daemon/main.c WITH ${whole_core} LINKS core)
+add_fuzzer(fleet MAIN src/core/daemon/main.c WITH ${whole_core} etcd.c fleet_peers.c LINKS core)
+add_fuzzer(launcher MAIN src/root/launcher/main.c WITH stepper.c LINKS launcher)
+add_fuzzer(connector MAIN src/services/connector/main.c WITH stepper.c LINKS egress PkgConfig::libcares)
 add_fuzzer(broker LINKS egress PkgConfig::libcurl)
-add_fuzzer(gateway MAIN src/egress/gateway/main.c WITH stepper.c LINKS egress)
+add_fuzzer(gateway MAIN src/jailed/gateway/main.c WITH stepper.c LINKS egress)

@@ -4,19 +4,19 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "api/e2b/access.h"
-#include "base/allocate.h"
-#include "base/frame.h"
-#include "base/io.h"
-#include "base/program.h"
-#include "base/text.h"
+#include "core/daemon/check.h"
+#include "core/daemon/filter.h"
+#include "core/daemon/privileges.h"
+#include "core/http/e2b/access.h"
+#include "core/sandbox/gvisor/runsc.h"
+#include "core/session/session.h"
 #include "core_loop.h"
 #include "core_peers.h"
-#include "daemon/check.h"
-#include "daemon/filter.h"
-#include "daemon/privileges.h"
-#include "isolation/gvisor/runsc.h"
-#include "session/session.h"
+#include "lib/allocate.h"
+#include "lib/frame.h"
+#include "lib/io.h"
+#include "lib/program.h"
+#include "lib/text.h"
 #include "stepper.h"
 
 #define TOKEN "mft_0000000000000000000000000000000000000000000000000000"
@@ -43,7 +43,7 @@ static char session_id[128], last_id[128];
 static uint64_t sequence;
 static bool (*serve_more)(void);
 
-/* An image is never freed: image/catalog.h. */
+/* An image is never freed: core/sandbox/image.h. */
 const char *__lsan_default_suppressions(void) {
     return "leak:image_add";
 }

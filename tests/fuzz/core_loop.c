@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <sys/eventfd.h>
 
-#include "base/allocate.h"
-#include "base/loop.h"
-#include "base/workers.h"
+#include "lib/allocate.h"
+#include "lib/loop.h"
+#include "lib/workers.h"
 #include "stepper.h"
 #include "support.h"
 

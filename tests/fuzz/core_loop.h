@@ -1,4 +1,4 @@
-/* The core's loop, run by the fuzzer. It takes the place of base/loop.c, so that time can be
+/* The core's loop, run by the fuzzer. It takes the place of lib/loop.c, so that time can be
  * skipped. */
 #pragma once
 

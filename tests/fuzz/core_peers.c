@@ -4,12 +4,12 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "base/allocate.h"
-#include "base/frame.h"
-#include "base/io.h"
-#include "base/packet.h"
-#include "base/poller.h"
-#include "base/text.h"
+#include "lib/allocate.h"
+#include "lib/frame.h"
+#include "lib/io.h"
+#include "lib/packet.h"
+#include "lib/poller.h"
+#include "lib/text.h"
 #include "mayfly/importer_protocol.h"
 #include "mayfly/launcher_protocol.h"
 

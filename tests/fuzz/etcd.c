@@ -1,9 +1,9 @@
 #include "etcd.h"
 
-#include "base/allocate.h"
-#include "base/base64.h"
-#include "base/text.h"
-#include "fleet/etcd/client.h"
+#include "lib/allocate.h"
+#include "lib/base64.h"
+#include "lib/fleet/etcd.h"
+#include "lib/text.h"
 #include "support.h"
 
 /* By key. Each is as etcd would send it. */

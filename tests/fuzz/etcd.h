@@ -1,8 +1,8 @@
 /* As much of etcd as a host uses, in memory. Leases never end, and there is no history. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/json.h"
+#include "lib/buffer.h"
+#include "lib/json.h"
 
 /* It is told each change, as the line that a watch would carry. */
 void model_start(void (*changed)(const char *key, const json_t *message));

@@ -4,11 +4,11 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#include "base/allocate.h"
-#include "base/list.h"
-#include "base/poller.h"
-#include "base/text.h"
 #include "etcd.h"
+#include "lib/allocate.h"
+#include "lib/list.h"
+#include "lib/poller.h"
+#include "lib/text.h"
 
 #define HEAD_END "\r\n\r\n"
 

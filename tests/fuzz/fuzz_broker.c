@@ -5,9 +5,9 @@
 #include <pthread.h>
 #include <sys/socket.h>
 
-#include "base/io.h"
-#include "base/packet.h"
-#include "egress/broker/call.h"
+#include "lib/io.h"
+#include "lib/packet.h"
+#include "services/broker/call.h"
 #include "support.h"
 
 #define SERVICE "service.sock"

@@ -3,9 +3,9 @@
 #include <netinet/in.h>
 #include <sys/mount.h>
 
-#include "base/clock.h"
-#include "base/packet.h"
-#include "egress/confine.h"
+#include "lib/clock.h"
+#include "lib/egress/confine.h"
+#include "lib/packet.h"
 #include "mayfly/egress_protocol.h"
 #include "stepper.h"
 #include "support.h"
@@ -18,7 +18,7 @@
 static int core, name_server, server;
 static bool is_exempt;
 
-/* This takes the place of egress/confine.c. */
+/* This takes the place of lib/egress/confine.c. */
 void confine(const int *calls) {
 }
 

@@ -1,7 +1,7 @@
 /* The virtqueue, the transport and every device, by register writes over a guest's memory. */
 #include "guest.h"
+#include "jailed/vmm/x86/layout.h"
 #include "machine.h"
-#include "vmm/x86/layout.h"
 
 void fuzz_prepare(void) {
     /* So that there is RAM on both sides of the hole. */

@@ -2,16 +2,16 @@
  * the other hosts. Once they are all honest again, the host must come back and serve. */
 #include <sys/stat.h>
 
-#include "base/allocate.h"
-#include "base/base64.h"
-#include "base/clock.h"
-#include "base/text.h"
 #include "core.h"
+#include "core/fleet/bootstrap.h"
 #include "etcd.h"
-#include "fleet/etcd/mirror.h"
-#include "fleet/founding.h"
-#include "fleet/settings.h"
 #include "fleet_peers.h"
+#include "lib/allocate.h"
+#include "lib/base64.h"
+#include "lib/clock.h"
+#include "lib/fleet/mirror.h"
+#include "lib/fleet/settings.h"
+#include "lib/text.h"
 
 #define ROOT "mayfly/f/"
 #define CHANGE "PUT /v1/tenants/default\n\n{}"

@@ -3,12 +3,12 @@
 #include <arpa/inet.h>
 #include <openssl/err.h>
 
-#include "base/clock.h"
-#include "base/packet.h"
-#include "base/rules.h"
-#include "base/text.h"
-#include "egress/confine.h"
-#include "egress/gateway/authority.h"
+#include "jailed/gateway/authority.h"
+#include "lib/clock.h"
+#include "lib/egress/confine.h"
+#include "lib/packet.h"
+#include "lib/rules.h"
+#include "lib/text.h"
 #include "mayfly/egress_protocol.h"
 #include "mayfly/guest_link.h"
 #include "stepper.h"
@@ -47,7 +47,7 @@ static uint32_t address;
 static int core = -1, roots = -1, resolver;
 static struct end guest = {-1}, server = {-1};
 
-/* This takes the place of egress/confine.c. */
+/* This takes the place of lib/egress/confine.c. */
 void confine(const int *calls) {
 }
 

@@ -3,13 +3,13 @@
 #include <locale.h>
 #include <sys/stat.h>
 
-#include "base/io.h"
-#include "base/program.h"
-#include "image/catalog.h"
-#include "importer/image.h"
-#include "importer/oci_config.h"
-#include "importer/trees.h"
-#include "importer/volume.h"
+#include "core/sandbox/image.h"
+#include "jailed/importer/image.h"
+#include "jailed/importer/oci_config.h"
+#include "jailed/importer/trees.h"
+#include "jailed/importer/volume.h"
+#include "lib/io.h"
+#include "lib/program.h"
 #include "support.h"
 
 #define BYTES_MAX (256 * KIB)

@@ -4,11 +4,11 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "base/message.h"
-#include "launcher/gateway_jail.h"
-#include "launcher/gvisor_disk.h"
-#include "launcher/parcels.h"
-#include "launcher/services.h"
+#include "lib/message.h"
+#include "root/launcher/artifacts.h"
+#include "root/launcher/gateway_jail.h"
+#include "root/launcher/gvisor_disk.h"
+#include "root/launcher/services.h"
 #include "stepper.h"
 #include "support.h"
 

@@ -1,12 +1,12 @@
 /* What a VMM loads: a state file, a layer and a kernel. A guest then runs on what was accepted. */
 #include <fcntl.h>
 
-#include "base/io.h"
 #include "guest.h"
+#include "jailed/vmm/machine.h"
 #include "kvm.h"
+#include "lib/io.h"
 #include "machine.h"
 #include "mayfly/layer_format.h"
-#include "vmm/machine.h"
 
 #define MEMORY_BYTES (VMM_MEMORY_MIB_MIN * MIB)
 #define LAYER_FD machine_fds[VMM_FD_RESTORE_COUNT]

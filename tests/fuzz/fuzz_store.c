@@ -3,14 +3,14 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "base/io.h"
-#include "isolation/kvm/layers.h"
-#include "snapshot/envelope.h"
-#include "snapshot/objects.h"
-#include "snapshot/s3.h"
-#include "snapshot/settings.h"
-#include "snapshot/spans.h"
-#include "snapshot/streams.h"
+#include "core/sandbox/kvm/layers.h"
+#include "lib/io.h"
+#include "services/storage/envelope.h"
+#include "services/storage/objects.h"
+#include "services/storage/s3.h"
+#include "services/storage/settings.h"
+#include "services/storage/spans.h"
+#include "services/storage/streams.h"
 #include "support.h"
 
 #define CHUNKS 4

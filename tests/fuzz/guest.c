@@ -6,13 +6,13 @@
 #include <linux/virtio_ring.h>
 #include <sys/socket.h>
 
-#include "base/clock.h"
+#include "jailed/vmm/bus.h"
+#include "jailed/vmm/exits.h"
+#include "jailed/vmm/machine.h"
+#include "jailed/vmm/virtio/vsock.h"
 #include "kvm.h"
+#include "lib/clock.h"
 #include "machine.h"
-#include "vmm/bus.h"
-#include "vmm/exits.h"
-#include "vmm/machine.h"
-#include "vmm/virtio/vsock.h"
 
 /* Each queue's three areas lie at fixed places from here on. Buffers go below. */
 #define RINGS (512 * KIB)

@@ -5,8 +5,8 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
-#include "base/cpu_features.h"
-#include "vmm/x86/layout.h"
+#include "jailed/vmm/x86/layout.h"
+#include "lib/cpu_features.h"
 
 #define RUN_BYTES 8192
 

@@ -3,16 +3,16 @@
 #include <setjmp.h>
 #include <sys/socket.h>
 
-#include "base/poller.h"
-#include "vmm/machine.h"
-#include "vmm/vcpus.h"
+#include "jailed/vmm/machine.h"
+#include "jailed/vmm/vcpus.h"
+#include "lib/poller.h"
 
 struct vmm_request machine_request;
 int machine_fds[VMM_FD_RESTORE_COUNT + 1];
 
 static jmp_buf *way_out;
 
-/* These take the place of vmm/vcpus.c. */
+/* These take the place of jailed/vmm/vcpus.c. */
 void vcpus_create(struct vm *vm, int kvm) {
 }
 

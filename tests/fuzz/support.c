@@ -11,9 +11,9 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "base/allocate.h"
-#include "base/clock.h"
-#include "base/io.h"
+#include "lib/allocate.h"
+#include "lib/clock.h"
+#include "lib/io.h"
 
 #define STEP_MARK "\n%"
 /* Those below are kept free for place_descriptor. */

@@ -8,8 +8,8 @@
 #include <string.h>
 
 #include "../wrap.h"
-#include "base/buffer.h"
-#include "base/cleanup.h"
+#include "lib/buffer.h"
+#include "lib/cleanup.h"
 
 #define SCRATCH "/dev/shm"
 

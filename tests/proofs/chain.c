@@ -4,8 +4,8 @@
  * Translation, which has its own proof, may refuse any range here. */
 #include <linux/virtio_ring.h>
 
+#include "jailed/vmm/virtio/queue.h"
 #include "proof.h"
-#include "vmm/virtio/queue.h"
 
 static struct virtqueue queue;
 static bool is_running, has_refused;

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include "jailed/vmm/memory.h"
 #include "proof.h"
-#include "vmm/memory.h"
 
 #ifdef WRITE
 #define ACCESS MEMORY_WRITE
@@ -28,8 +28,8 @@ int prctl(int option, ...) {
     return 0;
 }
 
-/* In place of vmm/dirt.c, whose four bitmaps share one mapping, which would hide an overrun. This
- * one ends where its array does. */
+/* In place of jailed/vmm/dirty_bitmap.c, whose four bitmaps share one mapping, which would hide an
+ * overrun. This one ends where its array does. */
 int dirt_init(struct dirt *dirt, uint64_t count) {
     static uint64_t words[DIVIDE_UP(MIB / GUEST_PAGE, 64)];
     dirt->recent.written = words + ARRAY_SIZE(words) - MIN(DIVIDE_UP(count, 64), ARRAY_SIZE(words));

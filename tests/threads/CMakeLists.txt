@@ -1,6 +1,6 @@
 include(../wrap.cmake)
 
-add_executable(mayflyd ../../src/daemon/main.c options.c)
+add_executable(mayflyd ../../src/core/daemon/main.c options.c)
 target_link_libraries(mayflyd core)
 
 add_executable(vmm-threads vmm.c ../fuzz/kvm.c)

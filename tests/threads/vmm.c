@@ -9,11 +9,11 @@
 #include <sys/un.h>
 
 #include "../fuzz/kvm.h"
-#include "base/clock.h"
-#include "base/io.h"
-#include "base/poller.h"
-#include "vmm/bus.h"
-#include "vmm/machine.h"
+#include "jailed/vmm/bus.h"
+#include "jailed/vmm/machine.h"
+#include "lib/clock.h"
+#include "lib/io.h"
+#include "lib/poller.h"
 
 #define DURATION (20 * SECOND)
 #define DISK_BYTES MIB

@@ -2,8 +2,8 @@
 
 #include <linux/virtio_config.h>
 
-#include "base/poller.h"
-#include "vmm/virtio/mmio.h"
+#include "jailed/vmm/virtio/mmio.h"
+#include "lib/poller.h"
 
 #define RING_ALIGNMENT 256
 

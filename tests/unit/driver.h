@@ -5,8 +5,8 @@
 #include <linux/virtio_mmio.h>
 #include <linux/virtio_ring.h>
 
+#include "jailed/vmm/virtio/device.h"
 #include "support.h"
-#include "vmm/virtio/device.h"
 
 #define DRIVER_QUEUE_SIZE 8
 /* RAM is [0, HOLE_START) and [HOLE_END, HOLE_END + HOLE_START). Buffers may lie from DATA on. */

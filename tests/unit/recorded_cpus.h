@@ -2,7 +2,7 @@
  * are from the fingerprints that the Firecracker project has recorded. */
 #pragma once
 
-#include "vmm/x86/cpuid_table.h"
+#include "jailed/vmm/x86/cpuid_table.h"
 
 #define INTEL 0x756e6547, 0x6c65746e, 0x49656e69
 #define AMD 0x68747541, 0x444d4163, 0x69746e65

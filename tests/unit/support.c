@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "base/io.h"
-#include "base/json.h"
+#include "lib/io.h"
+#include "lib/json.h"
 
 static unsigned short seed[3] = {1, 2, 3};
 

@@ -14,8 +14,8 @@
 #undef fail_msg
 #define fail_msg(...) (print_error(__VA_ARGS__), _fail(__FILE__, __LINE__))
 
-#include "base/cleanup.h"
-#include "base/macros.h"
+#include "lib/cleanup.h"
+#include "lib/macros.h"
 
 /* The same sequence in every run. */
 uint64_t random_below(uint64_t bound);

@@ -1,5 +1,5 @@
-#include "base/clock.h"
-#include "session/activity.h"
+#include "core/session/activity.h"
+#include "lib/clock.h"
 #include "support.h"
 
 static bool grows(struct activity *activity, uint64_t bytes) {

@@ -1,8 +1,8 @@
 /* The audit's chain and searches. */
 #include "cli/chain.h"
+#include "core/db/audit.h"
+#include "core/db/connection.h"
 #include "mayfly/audit_chain.h"
-#include "store/audit.h"
-#include "store/connection.h"
 #include "support.h"
 
 #define RECORDS 20

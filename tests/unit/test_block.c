@@ -1,6 +1,6 @@
-#include "base/io.h"
 #include "driver.h"
-#include "vmm/virtio/block.h"
+#include "jailed/vmm/virtio/block.h"
+#include "lib/io.h"
 
 #define BLOCK ((size_t)4096)
 #define BLOCKS 64

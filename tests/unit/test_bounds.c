@@ -2,12 +2,12 @@
 #include <glob.h>
 #include <sys/stat.h>
 
-#include "base/frame.h"
+#include "core/sandbox/folder.h"
 #include "driver.h"
-#include "egress/gateway/sniff.h"
-#include "egress/http.h"
-#include "isolation/folder.h"
-#include "vmm/virtio/rng.h"
+#include "jailed/gateway/sniff.h"
+#include "jailed/vmm/virtio/rng.h"
+#include "lib/egress/http.h"
+#include "lib/frame.h"
 
 static void repeat(struct buffer *text, const char *piece, size_t times) {
     while (times-- > 0)

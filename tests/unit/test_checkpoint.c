@@ -2,10 +2,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "base/clock.h"
-#include "base/io.h"
-#include "isolation/folder.h"
-#include "isolation/gvisor/checkpoint.h"
+#include "core/sandbox/folder.h"
+#include "core/sandbox/gvisor/checkpoint.h"
+#include "lib/clock.h"
+#include "lib/io.h"
 #include "support.h"
 
 #define ROOM 1000

@@ -1,4 +1,4 @@
-#include "daemon/config.h"
+#include "core/daemon/config.h"
 #include "support.h"
 
 static struct config config;

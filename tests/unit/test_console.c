@@ -1,7 +1,7 @@
 #include <sys/stat.h>
 
-#include "isolation/folder.h"
-#include "jailed/console.h"
+#include "core/sandbox/folder.h"
+#include "jailed/common/console.h"
 #include "support.h"
 
 static void a_flood_keeps_its_end_and_fills_nothing(void **unused) {

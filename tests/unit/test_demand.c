@@ -1,5 +1,5 @@
-#include "base/clock.h"
-#include "session/demand.h"
+#include "core/session/demand.h"
+#include "lib/clock.h"
 #include "support.h"
 
 static void a_pool_follows_the_arrival_rate_within_its_bounds(void **unused) {

@@ -1,7 +1,7 @@
-#include "base/address.h"
-#include "base/allocate.h"
-#include "base/rules.h"
-#include "base/text.h"
+#include "lib/address.h"
+#include "lib/allocate.h"
+#include "lib/rules.h"
+#include "lib/text.h"
 #include "support.h"
 
 static struct address parsed(const char *prefix, const char *text) {

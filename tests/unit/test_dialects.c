@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "api/e2b/envelope.h"
 #include "cli/mcp/answer.h"
+#include "core/http/e2b/envelope.h"
 #include "support.h"
 
 #define ROUNDS 2000

@@ -1,7 +1,7 @@
 /* Files' names, which are bytes, as the API's text. */
-#include "base/allocate.h"
-#include "base/json.h"
 #include "guest-agent/files/names.h"
+#include "lib/allocate.h"
+#include "lib/json.h"
 #include "support.h"
 
 static void every_name_that_is_shown_leads_back_to_its_bytes(void **unused) {

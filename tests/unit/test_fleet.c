@@ -1,8 +1,8 @@
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/text.h"
-#include "fleet/settings.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/fleet/settings.h"
+#include "lib/io.h"
+#include "lib/text.h"
 #include "support.h"
 
 #define KEY "00112233445566778899AABBCCDDEEFF00112233445566778899aabbccddeeff"

@@ -1,4 +1,4 @@
-#include "egress/http.h"
+#include "lib/egress/http.h"
 #include "support.h"
 
 /* Feeds it in random pieces. Returns 1 for a whole request, 0 for part of one, or -EBADMSG. */

@@ -5,13 +5,13 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/bitmap.h"
-#include "base/io.h"
+#include "core/sandbox/kvm/layers.h"
 #include "driver.h"
-#include "isolation/kvm/layers.h"
-#include "vmm/capture.h"
-#include "vmm/layer.h"
-#include "vmm/virtio/balloon.h"
+#include "jailed/vmm/capture.h"
+#include "jailed/vmm/layer.h"
+#include "jailed/vmm/virtio/balloon.h"
+#include "lib/bitmap.h"
+#include "lib/io.h"
 
 #define PAGES 300
 #define BLOCKS 100

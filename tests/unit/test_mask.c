@@ -1,7 +1,7 @@
 /* Masking a secret in a reply, in whatever form and whichever part it comes. */
-#include "base/base64.h"
-#include "egress/mask.h"
-#include "egress/masked_range.h"
+#include "lib/base64.h"
+#include "lib/egress/mask.h"
+#include "lib/egress/masked_range.h"
 #include "support.h"
 
 #define SECRET "s3cr3t-s3cr3t-value"

@@ -1,11 +1,11 @@
 /* When one host finds another lost, with the clock, etcd and the other host in the test's hands. */
 #include "../wrap.h"
-#include "base/clock.h"
-#include "base/loop.h"
-#include "fleet/members.h"
-#include "fleet/membership.h"
-#include "fleet/peers.h"
-#include "fleet/settings.h"
+#include "core/fleet/membership.h"
+#include "core/fleet/peers.h"
+#include "lib/clock.h"
+#include "lib/fleet/members.h"
+#include "lib/fleet/settings.h"
+#include "lib/loop.h"
 #include "support.h"
 
 #define LEASE_S 20

@@ -1,4 +1,4 @@
-#include "store/migrations.h"
+#include "core/db/migrations.h"
 #include "support.h"
 
 static void a_database_keeps_its_rows_and_a_newer_one_is_refused(void **unused) {

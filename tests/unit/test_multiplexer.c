@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/io.h"
-#include "base/multiplexer.h"
-#include "base/poller.h"
+#include "lib/io.h"
+#include "lib/multiplexer.h"
+#include "lib/poller.h"
 #include "support.h"
 
 #define STREAMS 12

@@ -1,9 +1,9 @@
 /* The names in a guest's first bytes, and in its DNS queries. */
 #include <openssl/ssl.h>
 
-#include "base/allocate.h"
-#include "egress/gateway/dns.h"
-#include "egress/gateway/sniff.h"
+#include "jailed/gateway/dns.h"
+#include "jailed/gateway/sniff.h"
+#include "lib/allocate.h"
 #include "support.h"
 
 #define RECORD_HEAD 5

@@ -1,7 +1,7 @@
 #include <sys/socket.h>
 
 #include "driver.h"
-#include "vmm/virtio/net.h"
+#include "jailed/vmm/virtio/net.h"
 
 #define HEADER sizeof(struct virtio_net_hdr_v1)
 #define ROOM 1000

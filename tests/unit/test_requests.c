@@ -1,9 +1,9 @@
 /* Reading URLs, headers and bodies. */
-#include "api/body.h"
-#include "api/execs.h"
-#include "api/url.h"
-#include "base/byte_range.h"
-#include "base/text.h"
+#include "core/http/server/body.h"
+#include "core/http/server/url.h"
+#include "core/http/v1/execs.h"
+#include "lib/byte_range.h"
+#include "lib/text.h"
 #include "support.h"
 
 static void a_route_matches_whole_segments(void **unused) {

@@ -1,4 +1,4 @@
-#include "isolation/gvisor/runsc.h"
+#include "core/sandbox/gvisor/runsc.h"
 #include "support.h"
 
 static void a_release_is_known_by_its_date(void **unused) {

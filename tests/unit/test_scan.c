@@ -1,4 +1,4 @@
-#include "importer/scan.h"
+#include "jailed/importer/scan.h"
 #include "support.h"
 
 /* Credentials are put together here, so that no scanner takes this file for a leak. */

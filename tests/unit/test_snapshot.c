@@ -2,11 +2,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/io.h"
-#include "isolation/kvm/snapshot.h"
+#include "core/sandbox/kvm/base_files.h"
+#include "jailed/vmm/memory_layer.h"
+#include "jailed/vmm/state.h"
+#include "lib/io.h"
 #include "support.h"
-#include "vmm/memory_layer.h"
-#include "vmm/state.h"
 
 #define RAM_BYTES (9 * MIB)
 

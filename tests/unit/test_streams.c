@@ -1,7 +1,7 @@
 /* An exec's output, from the agent's history through frames to the core's events. */
-#include "api/exec_events.h"
-#include "base/utf8.h"
+#include "core/http/server/exec_events.h"
 #include "guest-agent/exec/history.h"
+#include "lib/utf8.h"
 #include "support.h"
 
 struct listener {

@@ -1,5 +1,5 @@
 /* Reading times, and keeping to rates. */
-#include "base/bucket.h"
+#include "lib/bucket.h"
 #include "support.h"
 
 static void a_time_reads_as_it_was_written(void **unused) {

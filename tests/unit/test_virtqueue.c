@@ -1,6 +1,6 @@
 /* The rules that every device shares, shown on the simplest one. */
 #include "driver.h"
-#include "vmm/virtio/rng.h"
+#include "jailed/vmm/virtio/rng.h"
 
 static struct virtio_device device;
 

@@ -3,11 +3,11 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "base/io.h"
-#include "base/text.h"
+#include "core/sandbox/folder.h"
 #include "driver.h"
-#include "isolation/folder.h"
-#include "vmm/virtio/vsock.h"
+#include "jailed/vmm/virtio/vsock.h"
+#include "lib/io.h"
+#include "lib/text.h"
 
 #define PORT 5000
 #define HEADER sizeof(struct virtio_vsock_hdr)

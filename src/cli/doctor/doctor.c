@@ -1,11 +1,11 @@
 /* doctor: tests a host, through its daemon. */
 #include <stdlib.h>
 
-#include "base/cleanup.h"
-#include "base/program.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/doctor/guests.h"
+#include "lib/cleanup.h"
+#include "lib/program.h"
+#include "lib/text.h"
 
 /* Each line of `mayflyd --check` is a result, a name, a colon and the rest. */
 static void check_without_daemon(struct report *report) {

@@ -1,11 +1,11 @@
 #include "cli/doctor/guests.h"
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/clock.h"
-#include "base/program.h"
-#include "base/text.h"
 #include "cli/calls.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
+#include "lib/program.h"
+#include "lib/text.h"
 
 #define PROBE "/tmp/mayfly-probe"
 /* No pool or base snapshot has this size of disk, so the guest boots. */

@@ -3,9 +3,9 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
-#include "base/text.h"
 #include "cli/table.h"
+#include "lib/clock.h"
+#include "lib/text.h"
 
 void report_add(struct report *report, const char *result, const char *name, uint64_t time,
                 const char *format, ...) {

@@ -1,8 +1,8 @@
 /* The doctor's results: printed as they come, or as one object at the end. */
 #pragma once
 
-#include "base/json.h"
-#include "base/macros.h"
+#include "lib/json.h"
+#include "lib/macros.h"
 
 struct report {
     bool wants_json;

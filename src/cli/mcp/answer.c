@@ -2,10 +2,10 @@
 
 #include <stdarg.h>
 
-#include "base/base64.h"
-#include "base/cleanup.h"
-#include "base/text.h"
-#include "base/utf8.h"
+#include "lib/base64.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
+#include "lib/utf8.h"
 
 #define IMAGES_MAX 5
 

@@ -1,7 +1,7 @@
 /* What a tool gives back, cut to suit a model however much the sandbox says. */
 #pragma once
 
-#include "base/json.h"
+#include "lib/json.h"
 
 #define ANSWER_TEXT_DEFAULT 20000
 #define ANSWER_IMAGE_BYTES_MAX (3 * MIB)

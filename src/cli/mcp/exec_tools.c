@@ -1,11 +1,11 @@
 /* run_code and run_command. */
-#include "base/allocate.h"
-#include "base/base64.h"
-#include "base/cleanup.h"
-#include "base/text.h"
 #include "cli/event_stream.h"
 #include "cli/exec_stream.h"
 #include "cli/mcp/tools.h"
+#include "lib/allocate.h"
+#include "lib/base64.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 struct running {
     struct tool_call *call;

@@ -5,14 +5,14 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "base/allocate.h"
-#include "base/base64.h"
-#include "base/cleanup.h"
-#include "base/text.h"
-#include "base/utf8.h"
 #include "cli/mcp/tools.h"
 #include "cli/table.h"
 #include "cli/transfer.h"
+#include "lib/allocate.h"
+#include "lib/base64.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
+#include "lib/utf8.h"
 
 #define DOWNLOAD_BYTES_MAX (10 * GIB)
 #define LISTED_MAX 500

@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/text.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 /* It can draw charts. */
 #define PREFERRED_IMAGE "python-ds"

@@ -5,17 +5,17 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/list.h"
-#include "base/log.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/mcp/lease.h"
 #include "cli/mcp/tools.h"
 #include "cli/sessions.h"
 #include "cli/signals.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+#include "lib/list.h"
+#include "lib/log.h"
+#include "lib/text.h"
 
 #define MESSAGE_BYTES_MAX (64 * MIB)
 #define CALLS_MAX 32

@@ -1,8 +1,8 @@
 #include "cli/mcp/tools.h"
 
-#include "base/cleanup.h"
-#include "base/text.h"
 #include "cli/mcp/lease.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 #define PARAMETERS_MAX 4
 #define PATH_HELP "In the sandbox. A relative path starts from /workspace."

@@ -12,8 +12,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
 
 static const unsigned step_calls[] = {SYS_write,    SYS_sendmsg, SYS_sendto,    SYS_connect,
                                       SYS_mkdir,    SYS_rename,  SYS_renameat2, SYS_linkat,

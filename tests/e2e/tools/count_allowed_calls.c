@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "base/macros.h"
+#include "lib/macros.h"
 
 #define CALL_NUMBERS 1024
 

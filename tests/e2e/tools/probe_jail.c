@@ -12,8 +12,8 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-#include "base/allocate.h"
-#include "base/cleanup.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
 
 static void report(const char *what, long result) {
     if (result >= 0)

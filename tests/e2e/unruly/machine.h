@@ -5,7 +5,7 @@
 #include <linux/virtio_ring.h>
 #include <stdbool.h>
 
-#include "vmm/x86/layout.h"
+#include "jailed/vmm/x86/layout.h"
 
 #define RING_SIZE 128
 /* Free RAM, up to the 128 MiB that the guest has. */

@@ -1,6 +1,0 @@
-/* The routes by which an admin cuts or narrows every session's egress. */
-#pragma once
-
-#include "api/routes.h"
-
-route_handler set_egress_cut, list_blocked, set_blocked;

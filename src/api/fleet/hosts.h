@@ -1,6 +1,0 @@
-/* The fleet's roll. A host without a fleet lists itself. */
-#pragma once
-
-#include "api/routes.h"
-
-route_handler list_hosts, forget_host;

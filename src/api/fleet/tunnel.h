@@ -1,8 +1,0 @@
-/* Passing a port's tunnel on to another host. libcurl makes the connection, with its TLS, but knows
- * no upgrade to raw bytes, so the one request is written here. */
-#pragma once
-
-#include "api/request.h"
-#include "fleet/members.h"
-
-void relay_tunnel(struct request *request, const struct member *host);

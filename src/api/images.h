@@ -1,9 +1,0 @@
-/* The routes about images. */
-#pragma once
-
-#include "api/routes.h"
-
-extern const struct field image_fields[];
-
-route_handler list_images, get_image, import_image, put_image_archive, waive_image, publish_image,
-    delete_image;

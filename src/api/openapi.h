@@ -1,5 +1,0 @@
-#pragma once
-
-#include "api/routes.h"
-
-route_handler get_openapi;

@@ -1,6 +1,0 @@
-/* The route that tunnels to a port on a guest's loopback. */
-#pragma once
-
-#include "api/routes.h"
-
-route_handler open_port;

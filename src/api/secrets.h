@@ -1,6 +1,0 @@
-/* The routes about a tenant's secrets. */
-#pragma once
-
-#include "api/routes.h"
-
-route_handler list_secrets, put_secret, delete_secret;

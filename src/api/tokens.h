@@ -1,8 +1,0 @@
-/* The routes about tokens. */
-#pragma once
-
-#include "api/routes.h"
-
-extern const struct field token_fields[];
-
-route_handler create_token, list_tokens, revoke_token;

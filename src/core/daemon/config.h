@@ -1,0 +1,42 @@
+/* The config: INI files laid over the defaults. docs/configuration.md has the keys. */
+#pragma once
+
+#include <stdio.h>
+
+#include "core/db/audit.h"
+#include "core/image/images.h"
+#include "core/session/network/settings.h"
+#include "core/tenant/tenant.h"
+#include "lib/fleet/settings.h"
+#include "services/storage/settings.h"
+
+struct config {
+    char *listen, *user;
+    uint64_t max_connections;
+    char *tls_certificate, *tls_key, *abuse_signs;
+    struct isolation_settings isolation;
+    struct session_settings sessions;
+    struct tenant_defaults tenants;
+    struct audit_settings audit;
+    struct egress_settings egress;
+    struct library_settings library;
+    struct store_settings store;
+    struct fleet_settings fleet;
+};
+
+void config_init(struct config *config);
+void config_free(struct config *config);
+
+/* An error names the file, the line and the key. */
+int config_read(struct config *config, const char *path, struct failure *failure);
+/* What no single line can show. */
+int config_check(const struct config *config, struct failure *failure);
+/* All that is named must be among the images, once those are open. */
+int config_check_images(const struct config *config, struct failure *failure);
+
+/* The keys that differ, with their new values: those that a reload applies, or the others. */
+json_t *config_changes(const struct config *config, const struct config *fresh, bool reloadable);
+/* Takes over what a reload applies. `fresh` gets the old values, to free. */
+void config_reload(struct config *config, struct config *fresh);
+/* Writes every key, in a form that config_read takes. */
+void config_print(const struct config *config, FILE *file);

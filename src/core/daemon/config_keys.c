@@ -1,0 +1,150 @@
+#include "core/daemon/config_keys.h"
+
+#include "core/daemon/config.h"
+#include "lib/cpu_features.h"
+#include "mayfly/launcher_protocol.h"
+
+#define PROCESSES_MAX 32768
+#define YEAR_S (366L * 24 * 3600)
+#define COUNT_MAX 1000000
+
+#define AT(member) offsetof(struct config, member)
+#define OF_SIZE(member) offsetof(struct size, member)
+#define OF_SCOPE(member) offsetof(struct scope, member)
+#define FIXED .needs_restart = true
+// clang-format off
+#define OVERCOMMIT {VALUE_DECIMAL, 0, COUNT_MAX}
+#define DISK_SIZE {VALUE_BYTES, DISK_BYTES_MIN, VMM_DISK_BYTES_MAX}
+#define DISK_RATE {VALUE_BYTES, MIB, 1024 * GIB}
+#define DISK_OPERATIONS {VALUE_NUMBER, 10, INT32_MAX}
+
+static const char *const isolation_kinds[] = {"kvm", "gvisor", "auto", NULL};
+
+const struct key config_keys[] = {
+    {"", "isolation", AT(isolation.kind), "kvm", {VALUE_CHOICE, .words = isolation_kinds}, FIXED},
+    {"", "listen", AT(listen), "127.0.0.1:7411", {VALUE_ADDRESS}, FIXED},
+    {"", "host", AT(isolation.host), "h1", {VALUE_NAME, .most = HOST_NAME_MAX_CHARS}, FIXED},
+    {"", "user", AT(user), "mayfly", {VALUE_TEXT}, FIXED},
+    {"", "state_dir", AT(isolation.state_dir), "/var/lib/mayfly", {VALUE_PATH}, FIXED},
+    {"", "max_connections", AT(max_connections), "4096", {VALUE_NUMBER, 16, 100000}, FIXED},
+    {"", "cpu_overcommit", AT(sessions.cpu_overcommit), "4", OVERCOMMIT},
+    {"", "memory_overcommit", AT(sessions.memory_overcommit), "1", OVERCOMMIT},
+    {"", "disk_overcommit", AT(sessions.disk_overcommit), "4", OVERCOMMIT},
+    {"", "reserved_memory", AT(sessions.reserved_memory_bytes), "512MiB",
+     {VALUE_BYTES, 0, 1024 * GIB}},
+    {"", "reserved_disk", AT(sessions.reserved_disk_bytes), "1GiB", {VALUE_BYTES, 0, 65536 * GIB}},
+
+    {"tls", "certificate", AT(tls_certificate), "", {VALUE_FILE}},
+    {"tls", "key", AT(tls_key), "", {VALUE_FILE}},
+
+    {"guest", "kernel", AT(isolation.kernel), "/usr/share/mayfly/vmlinux", {VALUE_PATH}, FIXED},
+    {"guest", "cpu", AT(isolation.cpu), "host", {VALUE_CHOICE, .words = cpu_template_names}, FIXED},
+    {"guest", "runsc", AT(isolation.runsc), "/usr/lib/mayfly/gvisor/runsc", {VALUE_PATH}, FIXED},
+    {"guest", "images_dir", AT(isolation.images_dir), "/usr/share/mayfly/images", {VALUE_PATH},
+     FIXED},
+    {"guest", "start_timeout_s", AT(isolation.start_timeout_s), "30", {VALUE_NUMBER, 1, 3600}},
+    {"guest", "answer_timeout_s", AT(isolation.answer_timeout_s), "15", {VALUE_NUMBER, 5, 3600}},
+
+    {"jail", "cgroup", AT(isolation.cgroup), "/sys/fs/cgroup/mayfly", {VALUE_PATH}, FIXED},
+    {"jail", "first_uid", AT(isolation.first_uid), "1900000000",
+     {VALUE_NUMBER, 65536, INT32_MAX - LAUNCHER_UID_COUNT}, FIXED},
+    {"jail", "accept_unenforced", AT(isolation.unenforced), "", {VALUE_SET, .words = limit_names},
+     FIXED},
+
+    {"sessions", "max", AT(sessions.max_sessions), "4096",
+     {VALUE_NUMBER, 1, LAUNCHER_SLOTS_MAX / 2}},
+    {"sessions", "default_image", AT(sessions.default_image), "python", {VALUE_TEXT}},
+    {"sessions", "default_size", AT(sessions.default_size), "small", {VALUE_TEXT}},
+    {"sessions", "max_timeout_s", AT(sessions.max_timeout_s), "86400", {VALUE_NUMBER, 1, YEAR_S}},
+    {"sessions", "max_disk", AT(sessions.max_disk_bytes), "100GiB", DISK_SIZE},
+    {"sessions", "max_disk_rate", AT(sessions.max_disk_rate.bytes_per_s), "1GiB", DISK_RATE},
+    {"sessions", "max_disk_ops", AT(sessions.max_disk_rate.operations_per_s), "50000",
+     DISK_OPERATIONS},
+    {"sessions", "max_processes", AT(sessions.max_processes), "32768",
+     {VALUE_NUMBER, 1, PROCESSES_MAX}},
+
+    {"tenants", "max_concurrent", AT(tenants.max_concurrent), "100", {VALUE_NUMBER, 0, COUNT_MAX}},
+    {"tenants", "requests_per_s", AT(tenants.requests_per_s), "500", {VALUE_NUMBER, 1, COUNT_MAX}},
+    {"tenants", "max_open_requests", AT(tenants.max_open_requests), "1024",
+     {VALUE_NUMBER, 1, COUNT_MAX}},
+    {"tenants", "audit_per_day", AT(tenants.audit_bytes_per_day), "1GiB",
+     {VALUE_BYTES, MIB, 65536 * GIB}},
+    {"tenants", "max_paused", AT(tenants.max_paused), "1000", {VALUE_NUMBER, 0, COUNT_MAX}},
+    {"tenants", "snapshot_bytes", AT(tenants.snapshot_bytes), "100GiB", {VALUE_BYTES, 0, 1048576 * GIB}},
+    {"tenants", "kept_percent", AT(sessions.kept_percent), "10", {VALUE_NUMBER, 0, 50}},
+
+    {"tenants", "shed_low_percent", AT(sessions.shed_low_percent), "80", {VALUE_NUMBER, 1, 100}},
+    {"pool", "warm", AT(sessions.warm), "", {VALUE_TEXT}},
+    {"pool", "min", AT(sessions.pool_min), "2", {VALUE_NUMBER, 0, 1024}},
+    {"pool", "max", AT(sessions.pool_max), "16", {VALUE_NUMBER, 0, 1024}},
+    {"pool", "base_snapshots", AT(isolation.base_snapshots), "true", {VALUE_SWITCH}},
+
+    {"images", "keep_unused_days", AT(library.keep_unused_days), "30", {VALUE_DECIMAL, 0, 36600}},
+
+    {"snapshots", "dir", AT(store.dir), "", {VALUE_FILE}, FIXED},
+    {"snapshots", "s3_url", AT(store.s3_url), "", {VALUE_TEXT}, FIXED},
+    {"snapshots", "s3_region", AT(store.s3_region), "us-east-1", {VALUE_NAME, .most = 32}, FIXED},
+    {"snapshots", "s3_credentials", AT(store.s3_credentials), "", {VALUE_FILE}, FIXED},
+    {"snapshots", "s3_ca_file", AT(store.s3_ca_file), "", {VALUE_FILE}, FIXED},
+    {"snapshots", "master_key", AT(store.master_key), "", {VALUE_FILE}},
+    {"snapshots", "lazy_restore", AT(store.lazy_restore), "true", {VALUE_SWITCH}},
+    {"snapshots", "prefetch_after_s", AT(store.prefetch_after_s), "2", {VALUE_DECIMAL, 0, 3600}},
+    {"snapshots", "outage_pause_s", AT(store.outage_pause_s), "30", {VALUE_DECIMAL, 2, 86400}},
+    {"snapshots", "pause_in_memory_s", AT(sessions.pause_in_memory_s), "60", {VALUE_DECIMAL, 0, YEAR_S}},
+    {"audit", "retention_days", AT(audit.retention_days), "90", {VALUE_DECIMAL, 0, 36600}},
+    {"audit", "journal", AT(audit.journal), "true", {VALUE_SWITCH}},
+
+    {"egress", "exempt", AT(egress.exempt), "", {VALUE_TEXT}},
+    {"egress", "pip_index", AT(egress.pip_index), "", {VALUE_TEXT}},
+    {"egress", "npm_registry", AT(egress.npm_registry), "", {VALUE_TEXT}},
+    {"egress", "apt_mirror", AT(egress.apt_mirror), "", {VALUE_TEXT}},
+    {"egress", "ca_file", AT(egress.ca_file), "", {VALUE_FILE}},
+    {"egress", "secrets_dir", AT(egress.secrets_dir), "", {VALUE_FILE}},
+
+    {"fleet", "etcd", AT(fleet.etcd), "", {VALUE_TEXT}},
+    {"fleet", "name", AT(fleet.name), "mayfly", {VALUE_NAME, .most = 40}, FIXED},
+    {"fleet", "url", AT(fleet.url), "", {VALUE_TEXT}, FIXED},
+    {"fleet", "zone", AT(fleet.zone), "default", {VALUE_NAME, .most = 40}, FIXED},
+    {"fleet", "tier", AT(fleet.tier), DEFAULT_TIER, {VALUE_NAME, .most = TIER_NAME_MAX}, FIXED},
+    {"fleet", "key", AT(fleet.key), "", {VALUE_FILE}, FIXED},
+    {"fleet", "ca_file", AT(fleet.ca_file), "", {VALUE_FILE}},
+    {"fleet", "etcd_certificate", AT(fleet.etcd_certificate), "", {VALUE_FILE}},
+    {"fleet", "etcd_key", AT(fleet.etcd_key), "", {VALUE_FILE}},
+    {"fleet", "lease_s", AT(fleet.lease_s), "20", {VALUE_NUMBER, 3, 600}, FIXED},
+    {"fleet", "grace_s", AT(fleet.grace_s), "300", {VALUE_NUMBER, 0, 86400}},
+    {"abuse", "signs", AT(abuse_signs), "", {VALUE_FILE}},
+    {0},
+};
+
+static const struct key size_keys[] = {
+    {"size.", "vcpus", OF_SIZE(vcpus), "2", {VALUE_NUMBER, 1, VMM_VCPUS_MAX}},
+    {"size.", "memory", OF_SIZE(memory_bytes), "1GiB",
+     {VALUE_BYTES, VMM_MEMORY_MIB_MIN * MIB, VMM_MEMORY_MIB_MAX * MIB}},
+    {"size.", "disk", OF_SIZE(disk_bytes), "5GiB", DISK_SIZE},
+    {"size.", "disk_rate", OF_SIZE(disk_rate.bytes_per_s), "400MiB", DISK_RATE},
+    {"size.", "disk_ops", OF_SIZE(disk_rate.operations_per_s), "20000", DISK_OPERATIONS},
+    {"size.", "processes", OF_SIZE(processes), "512", {VALUE_NUMBER, 1, PROCESSES_MAX}},
+    {0},
+};
+
+static const struct key scope_keys[] = {
+    {"scope.", "url", OF_SCOPE(url), "", {VALUE_TEXT}},
+    {"scope.", "methods", OF_SCOPE(methods), "GET", {VALUE_TEXT}},
+    {"scope.", "paths", OF_SCOPE(paths), "/", {VALUE_TEXT}},
+    {"scope.", "secret", OF_SCOPE(secret), "", {VALUE_TEXT}},
+    {"scope.", "header", OF_SCOPE(header), "Authorization", {VALUE_TEXT}},
+    {"scope.", "prefix", OF_SCOPE(prefix), "Bearer", {VALUE_TEXT}},
+    {"scope.", "token_url", OF_SCOPE(token_url), "", {VALUE_TEXT}},
+    {"scope.", "client_id", OF_SCOPE(client_id), "", {VALUE_TEXT}},
+    {"scope.", "oauth_scope", OF_SCOPE(oauth_scope), "", {VALUE_TEXT}},
+    {0},
+};
+
+const struct family families[] = {
+    {"size.", size_keys, AT(sessions.sizes), AT(sessions.size_count), sizeof(struct size),
+     SIZES_MAX},
+    {"scope.", scope_keys, AT(egress.scopes), AT(egress.scope_count), sizeof(struct scope),
+     SCOPES_MAX},
+    {0},
+};
+// clang-format on

@@ -1,0 +1,302 @@
+/* mayflyd: the core. It starts as root, starts the launcher, opens what only root can, and gives
+ * root up before it serves anything. */
+#include <getopt.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+
+#include "core/daemon/check.h"
+#include "core/daemon/filter.h"
+#include "core/daemon/privileges.h"
+#include "core/daemon/reload.h"
+#include "core/db/audit_coalescing.h"
+#include "core/db/idempotency.h"
+#include "core/db/journal.h"
+#include "core/db/switches.h"
+#include "core/db/vault.h"
+#include "core/fleet/audit_export.h"
+#include "core/fleet/catalog.h"
+#include "core/fleet/collection.h"
+#include "core/fleet/host.h"
+#include "core/fleet/membership.h"
+#include "core/fleet/parking.h"
+#include "core/http/routes.h"
+#include "core/http/v1/checks.h"
+#include "core/http/v1/transfer.h"
+#include "core/image/artifacts.h"
+#include "core/image/importer.h"
+#include "core/image/volumes.h"
+#include "core/sandbox/folder.h"
+#include "core/sandbox/kvm/base_cache.h"
+#include "core/session/monitor.h"
+#include "core/session/network/blocklist.h"
+#include "core/session/network/connect.h"
+#include "core/session/operation.h"
+#include "core/session/pause.h"
+#include "core/session/pool.h"
+#include "core/session/records.h"
+#include "core/snapshot/garbage_collection.h"
+#include "core/snapshot/index.h"
+#include "core/tenant/secret.h"
+#include "lib/cleanup.h"
+#include "lib/log.h"
+#include "lib/program.h"
+#include "lib/text.h"
+#include "lib/workers.h"
+#include "services/storage/objects.h"
+
+#define DEFAULT_CONFIG "/etc/mayfly/mayfly.conf"
+#define VAULT_KEY "secrets.key"
+#define EXIT_USAGE 2
+#define HOUSEKEEPING_PERIOD HOUR
+#define LAST_WORDS (200 * MILLISECOND)
+#define STOP_POLL (10 * MILLISECOND)
+#define STOP_PATIENCE (20 * SECOND)
+
+static const char usage[] =
+    "Usage: mayflyd [--config FILE]... [--check | --print-config | --print-routes]\n"
+    "\n"
+    "Runs untrusted code in one-use microVMs, and serves the REST API. Start it as root.\n"
+    "\n"
+    "  --config FILE    read FILE, not " DEFAULT_CONFIG "; each lies over the one before\n"
+    "  --check          test the host and the config, print each finding with its fix, and exit\n"
+    "  --print-config   check the config, print every key's value, and exit\n"
+    "  --print-routes   print the API's routes as JSON, and exit\n"
+    "  --version\n";
+
+static struct config config;
+static int listener;
+static uint64_t stop_deadline;
+
+static void remove_old_files(struct job *job) {
+    consoles_forget_old();
+    origins_collect(false);
+}
+
+static void keep_house(struct timer *timer);
+
+static void plan_housekeeping(struct job *job) {
+    static struct timer timer;
+    timer_start(&timer, HOUSEKEEPING_PERIOD, keep_house);
+}
+
+static void keep_house(struct timer *timer) {
+    static struct job job;
+    records_forget_old();
+    idempotency_forget_old();
+    audit_prune();
+    images_collect();
+    volumes_collect();
+    collection_run();
+    submit_long_job(&job, remove_old_files, plan_housekeeping);
+}
+
+/* Sessions outlive the daemon. Whatever is not a session's goes first. */
+static void stop_when_tidy(struct timer *timer) {
+    /* Their clients are told how to go on, which takes a few turns of the loop. */
+    if (errands_count() == 0 && monotonic_now() < stop_deadline && sessions_interrupt_requests()) {
+        timer_start(timer, LAST_WORDS, stop_when_tidy);
+        return;
+    }
+    tallies_flush(NULL);
+    size_t needed = imports_count();
+    LIST_FOR_EACH (struct session, session, sessions_live(), link)
+        needed += session->sandbox != NULL;
+    if ((sandboxes_count() == needed && errands_count() == 0 && database_is_idle() &&
+         journal_is_idle() && (!fleet_is_on() || shipping_finish())) ||
+        monotonic_now() >= stop_deadline) {
+        log_info("stopped; %zu sessions live on", sessions_live_count());
+        sd_event_exit(loop(), EXIT_SUCCESS);
+    } else {
+        timer_start(timer, STOP_POLL, stop_when_tidy);
+    }
+}
+
+static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *signal,
+                          void *userdata) {
+    static struct timer timer;
+    stop_deadline = stop_deadline ?: monotonic_now() + STOP_PATIENCE;
+    sd_notify(false, "STOPPING=1");
+    admission_stop();
+    membership_report();
+    sessions_put_away_paused();
+    pools_review();
+    stop_when_tidy(&timer);
+    return 0;
+}
+
+static int on_reload_signal(sd_event_source *source, const struct signalfd_siginfo *signal,
+                            void *userdata) {
+    reload(&config);
+    return 0;
+}
+
+static int watch_signals(struct failure *failure) {
+    static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
+    for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+        int result =
+            sd_event_add_signal(loop(), NULL, signals[i] | SD_EVENT_SIGNAL_PROCMASK,
+                                signals[i] == SIGHUP ? on_reload_signal : on_stop_signal, NULL);
+        if (result < 0)
+            return fail_because(failure, result, "cannot watch for signals");
+    }
+    return 0;
+}
+
+static void on_tokens_loaded(const struct failure *loading) {
+    struct failure failure = loading ? *loading : (struct failure){0};
+    if (loading || transfers_recover(&failure) < 0 || records_recover(&failure) < 0 ||
+        monitor_start(&failure) < 0 || (fleet_is_on() && host_join_fleet(&failure) < 0) ||
+        server_start(listener, config.max_connections, &route_handlers, &failure) < 0) {
+        log_error("%s", failure.text);
+        sd_event_exit(loop(), EXIT_FAILURE);
+        return;
+    }
+    parcels_sweep();
+    pools_configure();
+    keep_house(NULL);
+    upkeep_survey();
+    bool fell_back = equal(config.isolation.kind, "auto") && !equal(isolation_name(), "kvm");
+    log_message(fell_back ? LEVEL_WARNING : LEVEL_INFO, "sessions use %s isolation, since %s",
+                isolation_name(), isolation_reason());
+    log_info("mayfly " MAYFLY_VERSION " listens on %s%s", config.listen,
+             tls_is_on() ? ", with TLS" : "");
+    sd_notifyf(false, "READY=1\nSTATUS=Serving on %s, with %s isolation", config.listen,
+               isolation_name());
+}
+
+static int start_as_root(struct failure *failure) {
+    struct core_user user;
+    struct named_files files = {0};
+    if (core_user_find(&config, &user, failure) < 0 ||
+        named_files_read(&config, &files, failure) < 0 || require_host(&config, failure) < 0 ||
+        enter_state_dir(config.isolation.state_dir, &user, failure) < 0 ||
+        images_load(config.isolation.images_dir, failure) < 0 ||
+        config_check_images(&config, failure) < 0 || isolation_open(&config.isolation, failure) < 0)
+        return failure->error;
+    named_files_adopt(&config, &files);
+    listener = listen_on(config.listen, failure);
+    return listener < 0 ? listener : drop_privileges(&user, failure);
+}
+
+/* With a new database, every session, image and volume would be swept away as a stray. The key is
+ * made after the first one. */
+static int require_database(struct failure *failure) {
+    struct stat status;
+    if (access(VAULT_KEY, F_OK) < 0 || (stat(DATABASE_FILE, &status) == 0 && status.st_size > 0))
+        return 0;
+    return fail(failure, -ENOENT,
+                DATABASE_FILE
+                " is missing or empty. Put a backup in its place; or remove " VAULT_KEY
+                " too, to start afresh and lose all sessions, imports and volumes");
+}
+
+static json_t *check_settings(void) {
+    return recheck_host(&config);
+}
+
+static int start_as_core(struct failure *failure) {
+    int result = loop_init();
+    if (result < 0)
+        return fail_because(failure, result, "cannot make the event loop");
+    /* Before any thread starts, so that all of them block the signals. */
+    if (watch_signals(failure) < 0)
+        return failure->error;
+    result = shared_workers_start();
+    if (result < 0)
+        return fail_because(failure, result, "cannot start the workers");
+    /* SQLite opens its files by their whole paths. */
+    if (access(config.isolation.state_dir, X_OK) < 0)
+        return fail_errno(failure, "state_dir: let the user %s through every folder above %s",
+                          config.user, config.isolation.state_dir);
+    if (require_database(failure) < 0 || database_open(DATABASE_FILE, failure) < 0 ||
+        (fleet_is_on() && catalog_load(failure) < 0) ||
+        audit_start(&config.audit, tenant_charge_audit, failure) < 0 ||
+        switches_load(failure) < 0 || tenants_load(&config.tenants, failure) < 0 ||
+        library_load(&config.library, pools_configure, failure) < 0 || volumes_load(failure) < 0 ||
+        index_load(failure) < 0 || objects_start(failure) < 0 || isolation_start(failure) < 0)
+        return failure->error;
+    if (vault_open(VAULT_KEY, failure) < 0 || blocklist_load(failure) < 0 ||
+        secrets_load(&config.egress.secrets_dir, networks_renew_secrets, failure) < 0)
+        return failure->error;
+    sessions_configure(&config.sessions);
+    disk_set_reserve(&config.sessions.reserved_disk_bytes);
+    upkeep_configure(session_lives_anywhere);
+    imports_configure(admission_spare_disk);
+    checks_configure(check_settings);
+    connector_start();
+    broker_start();
+    if (filter_install(equal(isolation_name(), "kvm"), failure) < 0)
+        return failure->error;
+    /* Under systemd's watchdog, a loop that hangs gets the daemon restarted. */
+    sd_event_set_watchdog(loop(), true);
+    tokens_load("admin.token", on_tokens_loaded);
+    return 0;
+}
+
+static _Noreturn void leave(const struct failure *failure) {
+    log_error("%s", failure->text);
+    exit(EXIT_FAILURE);
+}
+
+/* Returns the option that asks for something other than serving, or zero. */
+static int read_arguments(int argc, char **argv) {
+    static const struct option options[] = {
+        {"config", required_argument, NULL, 'c'},
+        {"check", no_argument, NULL, 'k'},
+        {"print-config", no_argument, NULL, 'p'},
+        {"version", no_argument, NULL, 'v'},
+        {"help", no_argument, NULL, 'h'},
+        {"print-routes", no_argument, NULL, 'r'},
+        {0},
+    };
+    struct failure failure;
+    bool has_config = false;
+    int task = 0;
+    for (int option;
+         (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1 || optind < argc;) {
+        if (option == 'c') {
+            has_config = true;
+            if (config_add_file(&config, optarg, &failure) < 0)
+                leave(&failure);
+        } else if (option == 'p' || option == 'k' || option == 'r') {
+            task = option;
+        } else {
+            bool was_asked = option == 'v' || option == 'h';
+            fputs(option == 'v' ? "mayflyd " MAYFLY_VERSION "\n" : usage,
+                  was_asked ? stdout : stderr);
+            exit(was_asked ? EXIT_SUCCESS : EXIT_USAGE);
+        }
+    }
+    AUTO_FREE char *own = installed_path(&DEFAULT_CONFIG[1]);
+    const char *usual = access(own, F_OK) == 0 ? own : DEFAULT_CONFIG;
+    if ((!has_config && access(usual, F_OK) == 0 &&
+         config_add_file(&config, usual, &failure) < 0) ||
+        config_check(&config, &failure) < 0)
+        leave(&failure);
+    return task;
+}
+
+int main(int argc, char **argv) {
+    json_setup();
+    config_init(&config);
+    int task = read_arguments(argc, argv);
+    if (task == 'k')
+        return check_host(&config) ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (task == 'r')
+        return json_dumpf(routes_describe(), stdout, JSON_INDENT(2)) < 0 || puts("") < 0;
+    if (task == 'p') {
+        config_print(&config, stdout);
+        return EXIT_SUCCESS;
+    }
+
+    umask(077);
+    cautious_now();
+    signal(SIGPIPE, SIG_IGN);
+    struct failure failure;
+    if (start_as_root(&failure) < 0 || start_as_core(&failure) < 0)
+        leave(&failure);
+    /* Workers may be in the middle of a job, so no exit handler may pull a library from under them.
+     */
+    _exit(sd_event_loop(loop()) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+}

@@ -1,0 +1,169 @@
+#include "core/db/migrations.h"
+
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+
+/* A database's user_version counts the steps that it has had. A released step never changes.
+ * Times are microseconds since 1970. */
+static const char *const steps[] = {
+    /* 1 */
+    "CREATE TABLE sessions ("
+    "    number INTEGER PRIMARY KEY AUTOINCREMENT,"
+    "    id TEXT NOT NULL UNIQUE,"
+    "    tenant TEXT NOT NULL,"
+    "    state TEXT NOT NULL,"
+    "    reason TEXT,"
+    "    settings TEXT NOT NULL," /* JSON, as the API shows it */
+    "    slot INTEGER NOT NULL,"
+    "    host_boot TEXT NOT NULL,"
+    "    created INTEGER NOT NULL,"
+    "    expires INTEGER NOT NULL,"
+    "    ended INTEGER"
+    ") STRICT;"
+    "CREATE INDEX sessions_by_end ON sessions (ended);"
+    "CREATE TABLE idempotency_keys ("
+    "    tenant TEXT NOT NULL,"
+    "    key TEXT NOT NULL,"
+    "    fingerprint TEXT NOT NULL,"
+    "    result TEXT NOT NULL," /* JSON */
+    "    created INTEGER NOT NULL,"
+    "    PRIMARY KEY (tenant, key)"
+    ") STRICT;"
+    "CREATE INDEX idempotency_keys_by_age ON idempotency_keys (created);",
+
+    /* 2 */
+    "ALTER TABLE sessions ADD COLUMN usage TEXT;" /* JSON, as last measured */
+    "CREATE INDEX sessions_by_tenant ON sessions (tenant);"
+    "CREATE TABLE open_execs ("
+    "    session TEXT NOT NULL,"
+    "    id TEXT NOT NULL,"
+    "    actor TEXT NOT NULL,"
+    "    started INTEGER NOT NULL,"
+    "    deadline INTEGER NOT NULL," /* zero: none */
+    "    sign TEXT,"
+    "    PRIMARY KEY (session, id)"
+    ") STRICT, WITHOUT ROWID;"
+    "CREATE TABLE tenants ("
+    "    number INTEGER PRIMARY KEY AUTOINCREMENT,"
+    "    name TEXT NOT NULL UNIQUE,"
+    "    policy TEXT NOT NULL," /* JSON, without the defaults */
+    "    flag TEXT,"            /* JSON */
+    "    created INTEGER NOT NULL,"
+    "    audit_start INTEGER NOT NULL" /* records up to here are of earlier holders of the name */
+    ") STRICT;"
+    "INSERT INTO tenants VALUES (1, 'default', '{}', NULL, unixepoch() * 1000000, 0);"
+    "CREATE TABLE tokens ("
+    "    number INTEGER PRIMARY KEY AUTOINCREMENT,"
+    "    id TEXT NOT NULL UNIQUE,"
+    "    digest TEXT NOT NULL UNIQUE," /* SHA-256 */
+    "    role TEXT NOT NULL,"
+    "    tenants TEXT NOT NULL," /* JSON: each name's number */
+    "    name TEXT,"
+    "    is_from_file INTEGER NOT NULL,"
+    "    created INTEGER NOT NULL,"
+    "    expires INTEGER,"
+    "    revoked INTEGER"
+    ") STRICT;"
+    "CREATE TABLE switches (name TEXT PRIMARY KEY) STRICT;" /* those that are on */
+    /* The columns that are searched derive from the text that is hashed. */
+    "CREATE TABLE audit ("
+    "    number INTEGER PRIMARY KEY,"
+    "    record TEXT NOT NULL," /* JSON */
+    "    hash TEXT NOT NULL,"
+    "    time TEXT AS (record ->> 'time'),"
+    "    kind TEXT AS (record ->> 'kind'),"
+    "    tenant TEXT AS (record ->> 'tenant'),"
+    "    session TEXT AS (record ->> 'session'),"
+    "    host TEXT AS (record ->> 'host')"
+    ") STRICT;"
+    "CREATE INDEX audit_by_time ON audit (time);"
+    "CREATE INDEX audit_by_tenant ON audit (tenant) WHERE tenant IS NOT NULL;"
+    "CREATE INDEX audit_by_session ON audit (session) WHERE session IS NOT NULL;"
+    "CREATE INDEX audit_by_host ON audit (host) WHERE host IS NOT NULL;"
+    "CREATE TRIGGER audit_is_not_changed BEFORE UPDATE ON audit"
+    "    BEGIN SELECT raise(ABORT, 'the audit is append-only'); END;"
+    "CREATE TRIGGER audit_is_only_pruned BEFORE DELETE ON audit WHEN NOT ("
+    "    SELECT kind = 'audit.pruned' AND record ->> 'through' >= old.number"
+    "    FROM audit ORDER BY number DESC LIMIT 1)"
+    "    BEGIN SELECT raise(ABORT, 'the audit is append-only'); END;",
+
+    /* 3 */
+    "ALTER TABLE sessions ADD COLUMN secrets TEXT;" /* sealed, while it lives */
+    "CREATE TABLE secrets ("
+    "    tenant TEXT NOT NULL,"
+    "    name TEXT NOT NULL,"
+    "    sealed TEXT NOT NULL,"
+    "    PRIMARY KEY (tenant, name)"
+    ") STRICT;"
+    "CREATE TABLE blocked (number INTEGER PRIMARY KEY AUTOINCREMENT, entry TEXT NOT NULL UNIQUE) "
+    "STRICT;",
+
+    /* 4 */
+    "CREATE TABLE images ("
+    "    reference TEXT PRIMARY KEY,"
+    "    id INTEGER NOT NULL UNIQUE,"
+    "    manifest TEXT NOT NULL," /* JSON */
+    "    used INTEGER NOT NULL"
+    ") STRICT;"
+    /* Of built-in images too. */
+    "CREATE TABLE publications (reference TEXT PRIMARY KEY, rank INTEGER NOT NULL) STRICT;"
+    "CREATE TABLE volumes ("
+    "    tenant INTEGER NOT NULL," /* its number */
+    "    name TEXT NOT NULL,"
+    "    id INTEGER NOT NULL,"
+    "    bytes INTEGER NOT NULL,"
+    "    created INTEGER NOT NULL,"
+    "    PRIMARY KEY (tenant, name)"
+    ") STRICT;",
+
+    /* 5 */
+    "ALTER TABLE sessions ADD COLUMN authority TEXT;" /* sealed, while it lives */
+    "ALTER TABLE sessions ADD COLUMN paused INTEGER;"
+    "ALTER TABLE sessions ADD COLUMN stored_as TEXT;" /* while it is in the store */
+    "CREATE TABLE snapshots ("
+    "    number INTEGER PRIMARY KEY AUTOINCREMENT,"
+    "    id TEXT NOT NULL UNIQUE,"
+    "    tenant TEXT NOT NULL,"
+    "    summary TEXT NOT NULL," /* JSON, as the API shows it */
+    "    expires INTEGER NOT NULL"
+    ") STRICT;"
+    "CREATE INDEX snapshots_by_tenant ON snapshots (tenant);",
+
+    /* 6: the fleet's catalog as it was last applied, and how far the audit has been shipped */
+    "CREATE TABLE fleet (key TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;",
+
+    /* 7 */
+    "ALTER TABLE sessions ADD COLUMN needs TEXT;" /* JSON: what its guest needs of a host */
+    "ALTER TABLE sessions ADD COLUMN paused_by TEXT;"
+    "ALTER TABLE sessions ADD COLUMN cause TEXT;" /* of its end */
+    "CREATE TABLE open_transfers (request TEXT PRIMARY KEY, result TEXT NOT NULL) STRICT;",
+};
+
+static int read_version(sqlite3 *database) {
+    sqlite3_stmt *statement = NULL;
+    sqlite3_prepare_v2(database, "PRAGMA user_version", -1, &statement, NULL);
+    int version = sqlite3_step(statement) == SQLITE_ROW ? sqlite3_column_int(statement, 0) : -1;
+    sqlite3_finalize(statement);
+    return version;
+}
+
+int migrate(sqlite3 *database, struct failure *failure) {
+    const int latest = ARRAY_SIZE(steps);
+    int version = read_version(database);
+    if (version < 0)
+        return fail(failure, -EIO, "database: %s", sqlite3_errmsg(database));
+    if (version > latest)
+        return fail(failure, -ENOTSUP,
+                    "the database has schema %d, and this mayflyd knows only up to %d. Run the "
+                    "newer release that wrote it",
+                    version, latest);
+
+    for (; version < latest; version++) {
+        AUTO_FREE char *sql = format_string("BEGIN; %s PRAGMA user_version = %d; COMMIT",
+                                            steps[version], version + 1);
+        if (sqlite3_exec(database, sql, NULL, NULL, NULL) != SQLITE_OK)
+            return fail(failure, -EIO, "database: step %d of the schema: %s", version + 1,
+                        sqlite3_errmsg(database));
+    }
+    return 0;
+}

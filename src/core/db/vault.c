@@ -1,0 +1,94 @@
+#include "core/db/vault.h"
+
+#include <openssl/evp.h>
+#include <string.h>
+
+#include "lib/base64.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+
+#define SEALED_FORMAT_VERSION 1
+
+/* In base64, this is followed by the encrypted JSON. */
+struct envelope {
+    uint8_t version, nonce[12], tag[16];
+};
+
+static uint8_t key[32];
+static struct digest shared_secret;
+static const void *signing_secret = key;
+
+int vault_open(const char *path, struct failure *failure) {
+    AUTO_BUFFER struct buffer stored = {0};
+    int result = read_file(path, sizeof key, &stored);
+    if (result == -ENOENT) {
+        random_bytes(key, sizeof key);
+        result = replace_file(path, key, sizeof key, 0600);
+    } else if (result == 0 && stored.size == sizeof key) {
+        memcpy(key, stored.data, sizeof key);
+    } else {
+        return fail(failure, -EBADMSG,
+                    "%s is damaged. Restore it; or remove it, and put each secret again", path);
+    }
+    return result < 0 ? fail_because(failure, result, "cannot write %s", path) : 0;
+}
+
+/* In place. */
+static bool transform(struct envelope *envelope, uint8_t *data, size_t size, const char *owner,
+                      bool seals) {
+    EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
+    int count;
+    bool good =
+        cipher &&
+        EVP_CipherInit_ex2(cipher, EVP_aes_256_gcm(), key, envelope->nonce, seals, NULL) &&
+        EVP_CipherUpdate(cipher, NULL, &count, (const uint8_t *)owner, (int)strlen(owner)) &&
+        EVP_CipherUpdate(cipher, data, &count, data, (int)size) &&
+        (seals ||
+         EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_SET_TAG, sizeof envelope->tag, envelope->tag)) &&
+        EVP_CipherFinal_ex(cipher, data + size, &count) &&
+        (!seals ||
+         EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_GET_TAG, sizeof envelope->tag, envelope->tag));
+    EVP_CIPHER_CTX_free(cipher);
+    return good;
+}
+
+json_t *vault_seal(const json_t *secret, const char *owner) {
+    AUTO_BUFFER struct buffer bytes = {0}, text = {0};
+    buffer_append(&bytes, &(struct envelope){SEALED_FORMAT_VERSION}, sizeof(struct envelope));
+    json_append(&bytes, secret);
+    struct envelope *envelope = (struct envelope *)bytes.data;
+    random_bytes(envelope->nonce, sizeof envelope->nonce);
+    if (!transform(envelope, (uint8_t *)(envelope + 1), bytes.size - sizeof *envelope, owner, true))
+        abort();
+    append_base64(&text, bytes.data, bytes.size);
+    return json_string(text.data);
+}
+
+json_t *vault_unseal(const char *sealed, const char *owner) {
+    AUTO_BUFFER struct buffer bytes = {0};
+    if (!sealed || !append_unbase64(&bytes, sealed) || bytes.size <= sizeof(struct envelope))
+        return NULL;
+    struct envelope *envelope = (struct envelope *)bytes.data;
+    size_t size = bytes.size - sizeof *envelope;
+    return envelope->version == SEALED_FORMAT_VERSION &&
+                   transform(envelope, (uint8_t *)(envelope + 1), size, owner, false)
+               ? json_loadb((const char *)(envelope + 1), size, 0, NULL)
+               : NULL;
+}
+
+void vault_sign_with(struct digest secret) {
+    shared_secret = secret;
+    signing_secret = &shared_secret;
+}
+
+/* With a key of its own, derived from the one that seals. */
+struct digest vault_sign(const char *text) {
+    struct hasher hasher;
+    hasher_begin(&hasher, NULL);
+    hasher_add_string(&hasher, "signing");
+    hasher_add(&hasher, signing_secret, sizeof key);
+    struct digest signing_key = hasher_end(&hasher);
+    hasher_begin(&hasher, &signing_key);
+    hasher_add_string(&hasher, text);
+    return hasher_end(&hasher);
+}

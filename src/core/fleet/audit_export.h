@@ -1,0 +1,11 @@
+/* A copy of the audit in the store, so that it outlives its host: audit/1/HOST.ID/FIRST.jsonl has
+ * the records from the number FIRST on, one to a line, as the API shows them. */
+#pragma once
+
+#include "lib/failure.h"
+#include <stdbool.h>
+
+/* At start-up. */
+int shipping_start(struct failure *failure);
+/* Before a stop: ships what is left. Returns whether that is over, however it went. */
+bool shipping_finish(void);

@@ -1,0 +1,106 @@
+#include "core/fleet/host.h"
+
+#include "core/db/idempotency.h"
+#include "core/db/switches.h"
+#include "core/db/vault.h"
+#include "core/fleet/audit_export.h"
+#include "core/fleet/catalog.h"
+#include "core/fleet/departure.h"
+#include "core/fleet/idempotency.h"
+#include "core/fleet/membership.h"
+#include "core/fleet/ownership.h"
+#include "core/fleet/quota_leases.h"
+#include "core/fleet/review.h"
+#include "core/image/image_import.h"
+#include "core/image/images.h"
+#include "core/image/replication.h"
+#include "core/image/volumes.h"
+#include "core/sandbox/host_class.h"
+#include "core/session/admission.h"
+#include "core/session/pool.h"
+#include "core/session/session.h"
+#include "core/session/settings.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
+#include "lib/fleet/members.h"
+#include "lib/fleet/settings.h"
+#include "lib/log.h"
+#include "lib/text.h"
+#include "services/storage/objects.h"
+
+#define REVIEW_PERIOD SECOND
+
+json_t *host_record(void) {
+    const struct fleet_settings *settings = fleet_settings();
+    json_t *record =
+        json_pack("{s:s, s:s, s:s, s:s, s:s}", "id", objects_user(), "url", settings->url, "zone",
+                  settings->zone, "tier", settings->tier, "version", MAYFLY_VERSION);
+    json_object_update_new(record, isolation_offers());
+    return record;
+}
+
+json_t *host_report(void) {
+    const struct size *size = size_find(session_settings(), session_settings()->default_size);
+    const struct resources each = resources_of(size->vcpus, size->memory_bytes, size->disk_bytes);
+    AUTO_JSON json_t *pools = pools_describe();
+    json_int_t ready = 0;
+    for (size_t i = 0; i < json_array_size(pools); i++)
+        ready += json_get_integer(json_array_get(pools, i), "ready");
+    bool is_open =
+        admission_is_open() && !database_is_failing() && (!fleet_is_on() || catalog_is_followed());
+    return json_pack("{s:b, s:b, s:I, s:I, s:I, s:I}", "open", is_open, "draining",
+                     switch_is_on(SWITCH_DRAIN), "room", (json_int_t)admission_room(&each),
+                     "sessions", (json_int_t)sessions_live_count(), "pool", ready, "staging",
+                     (json_int_t)cargo_count());
+}
+
+/* Callers have been told that these are lost. Who has the parked ones, their places will say. */
+static bool give_up(void) {
+    if (!places_are_known())
+        return false;
+    shares_give_up();
+    LIST_FOR_EACH (struct session, session, sessions_live(), link)
+        if (session->sandbox ||
+            !(json_get_bool(place_of(session->id), "parked") || place_is_elsewhere(session->id)))
+            session_end(session, END_HOST_LOST,
+                        json_pack("{s:s}", "cause", "the fleet has found this host lost"));
+    idempotency_forget_all();
+    LIST_FOR_EACH (struct tenant, tenant, tenants_all(), link)
+        if (tenant_sessions(tenant) > 0)
+            return false;
+    return true;
+}
+
+static void on_catalog_changed(void) {
+    LIST_FOR_EACH (struct session, session, sessions_live(), link)
+        if (session->tenant->is_leaving)
+            session_end(session, END_DELETED,
+                        json_pack("{s:s}", "cause", "its tenant was deleted"));
+    networks_review(NULL);
+    images_own_up();
+    images_collect();
+    volumes_collect();
+    membership_report();
+}
+
+static void review(struct timer *timer) {
+    timer_start(timer, REVIEW_PERIOD, review);
+    places_review();
+    departures_review();
+}
+
+int host_join_fleet(struct failure *failure) {
+    static struct timer timer;
+    vault_sign_with(fleet_secret("signing"));
+    membership_start(
+        &(struct membership){isolation_settings()->host, host_record(), host_report, give_up});
+    members_start(NULL);
+    places_start();
+    keys_start();
+    shares_start();
+    cargo_start(image_note_staged);
+    catalog_start(on_catalog_changed);
+    review(&timer);
+    return shipping_start(failure);
+}

@@ -1,0 +1,95 @@
+#include "core/fleet/peers.h"
+
+#include "core/fleet/membership.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
+#include "lib/fleet/settings.h"
+#include "lib/text.h"
+
+#define ROUND_PATIENCE (2 * SECOND)
+
+struct question {
+    char name[MEMBER_NAME_CAPACITY];
+    peer_callback *callback;
+    void *userdata;
+};
+
+struct round {
+    size_t waiting;
+    json_t *answers;
+    void (*callback)(void *userdata, json_t *answers);
+    void *userdata;
+};
+
+struct seat {
+    struct round *round;
+    char name[MEMBER_NAME_CAPACITY];
+};
+
+void peer_sign(struct http *http) {
+    http_add_header(http, PEER_HEADER, format_digest(fleet_secret("peers")).text);
+}
+
+bool peer_is_genuine(const char *password) {
+    if (!fleet_is_on() || !password)
+        return false;
+    struct digest given, expected = fleet_secret("peers");
+    return parse_hex(password, &given, sizeof given) && digest_equal(&given, &expected);
+}
+
+static void on_reply(void *userdata, unsigned status, json_t *reply, const struct failure *lost) {
+    AUTO_FREE struct question *question = userdata;
+    struct failure failure;
+    fail(&failure, lost ? -EHOSTUNREACH : -EREMOTE, "the host %s %s: %.400s", question->name,
+         lost ? "does not answer" : "refuses",
+         lost ? lost->text : json_get_string(reply, "detail") ?: "");
+    bool is_good = status == 200 && json_is_object(reply);
+    question->callback(question->userdata, is_good ? reply : NULL, is_good ? NULL : &failure);
+}
+
+void peer_ask(const struct member *member, const char *subject, const json_t *body,
+              uint64_t timeout, peer_callback *callback, void *userdata) {
+    struct question *question = NEW(struct question);
+    *question = (struct question){.callback = callback, .userdata = userdata};
+    memcpy(question->name, member->name, sizeof question->name);
+
+    AUTO_FREE char *path = format_string("/fleet/%s", subject);
+    AUTO_JSON json_t *nothing = json_object();
+    struct http http;
+    http_prepare(&http, json_get_string(member->record, "url"), path, timeout);
+    peer_sign(&http);
+    http_set_body(&http, body ?: nothing);
+    http_fetch(&http, on_reply, question);
+}
+
+static void count_down(struct round *round) {
+    if (--round->waiting > 0)
+        return;
+    round->callback(round->userdata, round->answers);
+    json_decref(round->answers);
+    free(round);
+}
+
+static void on_answer(void *userdata, json_t *reply, const struct failure *failure) {
+    AUTO_FREE struct seat *seat = userdata;
+    json_object_set(seat->round->answers, seat->name, reply ?: json_null());
+    count_down(seat->round);
+}
+
+void peers_ask(const json_t *names, const char *subject, const json_t *body,
+               void (*callback)(void *userdata, json_t *answers), void *userdata) {
+    struct round *round = NEW(struct round);
+    *round = (struct round){1, json_object(), callback, userdata};
+    LIST_FOR_EACH (struct member, member, members_all(), link) {
+        if (member->state == MEMBER_LOST || equal(member->name, membership_name()) ||
+            (names && !json_lists(names, member->name)))
+            continue;
+        struct seat *seat = NEW(struct seat);
+        seat->round = round;
+        memcpy(seat->name, member->name, sizeof seat->name);
+        round->waiting++;
+        peer_ask(member, subject, body, ROUND_PATIENCE, on_answer, seat);
+    }
+    count_down(round);
+}

@@ -1,0 +1,24 @@
+/* What hosts ask of each other directly: POST /fleet/SUBJECT, with a password that is derived from
+ * the fleet's key. core/http/fleet/peer.c answers. */
+#pragma once
+
+#include "lib/fleet/http.h"
+#include "lib/fleet/members.h"
+
+#define PEER_HEADER "Mayfly-Peer"
+
+/* A failure is -EHOSTUNREACH if no answer came, and -EREMOTE for a refusal. */
+typedef void peer_callback(void *userdata, json_t *reply, const struct failure *failure);
+
+/* `body` may be NULL, and stays the caller's. */
+void peer_ask(const struct member *member, const char *subject, const json_t *body,
+              uint64_t timeout, peer_callback *callback, void *userdata);
+
+/* Asks those that `names` lists, or with NULL all, but not this host or a lost one. `answers` has
+ * each one's reply by its name, or null. May call back at once. */
+void peers_ask(const json_t *names, const char *subject, const json_t *body,
+               void (*callback)(void *userdata, json_t *answers), void *userdata);
+
+/* Marks a call as a member's, and tells whether one is. */
+void peer_sign(struct http *http);
+bool peer_is_genuine(const char *password);

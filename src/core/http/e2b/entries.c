@@ -1,0 +1,44 @@
+/* A folder's entries: one JSON object, which is written as they arrive. */
+#include "core/http/e2b/files.h"
+#include "core/http/server/agent_stream.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+
+struct listing {
+    struct conduit conduit;
+    bool has_entry;
+};
+
+static bool on_frame(void *userdata, const struct frame *frame) {
+    struct listing *listing = userdata;
+    struct request *request = listing->conduit.request;
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_JSON json_t *told = frame->kind == FRAME_DATA ? frame_json(frame) : NULL;
+    if (frame->kind == FRAME_HEARTBEAT)
+        return true;
+    if (!request_is_answered(request)) {
+        if (frame->kind != FRAME_REPLY)
+            return false;
+        reply_stream(request, 200, "application/json", SIZE_UNKNOWN);
+        buffer_printf(&text, "{\"entries\":[");
+    } else if (told) {
+        AUTO_JSON json_t *entry = e2b_describe_entry(told);
+        buffer_printf(&text, "%s", listing->has_entry ? "," : "");
+        json_append(&text, entry);
+        listing->has_entry = true;
+    } else if (frame->kind == FRAME_END) {
+        buffer_printf(&text, "]}");
+    } else {
+        return false;
+    }
+    conduit_write(&listing->conduit, text.data, text.size);
+    if (frame->kind == FRAME_END)
+        conduit_end(&listing->conduit, true);
+    return true;
+}
+
+void e2b_stream_entries(struct request *request, json_t *operation) {
+    static const struct agent_handler handler = {on_frame, conduit_fail,
+                                                 .outlasts_pause = conduit_outlasts_pause};
+    conduit_open(&NEW(struct listing)->conduit, request, operation, &handler);
+}

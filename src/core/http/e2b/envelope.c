@@ -1,0 +1,42 @@
+#include "core/http/e2b/envelope.h"
+
+#include <endian.h>
+#include <string.h>
+
+#define FLAG_LAST 2
+
+struct __attribute__((packed)) header {
+    uint8_t flags;
+    uint32_t size;
+};
+
+static void append(struct buffer *text, uint8_t flags, json_t *value) {
+    struct header header = {flags};
+    size_t start = text->size;
+    buffer_append(text, &header, sizeof header);
+    json_append(text, value);
+    json_decref(value);
+    header.size = htobe32(text->size - start - sizeof header);
+    memcpy(text->data + start, &header, sizeof header);
+}
+
+void connect_append(struct buffer *text, json_t *message) {
+    append(text, 0, message);
+}
+
+void connect_append_last(struct buffer *text, json_t *trailer) {
+    append(text, FLAG_LAST, trailer);
+}
+
+int connect_unwrap(struct buffer *body, struct failure *failure) {
+    struct header header = {0};
+    if (body->size >= sizeof header)
+        memcpy(&header, body->data, sizeof header);
+    if (body->size < sizeof header || header.flags ||
+        be32toh(header.size) != body->size - sizeof header)
+        return fail(failure, -EINVAL,
+                    "the body must be one message of " CONNECT_STREAM_TYPE ", not compressed");
+    body->data += sizeof header;
+    body->size -= sizeof header;
+    return 0;
+}

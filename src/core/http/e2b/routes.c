@@ -1,0 +1,116 @@
+#include "core/http/e2b/routes.h"
+
+#include "core/http/e2b/code.h"
+#include "core/http/e2b/dialects.h"
+#include "core/http/e2b/files.h"
+#include "core/http/e2b/network.h"
+#include "core/http/e2b/processes.h"
+#include "core/http/e2b/sandboxes.h"
+#include "core/http/e2b/snapshots.h"
+#include "core/http/fleet/gather.h"
+#include "core/http/server/problem.h"
+#include "core/http/v1/contexts.h"
+#include "core/http/v1/execs.h"
+#include "core/http/v1/sessions.h"
+
+#define SANDBOX "/sandboxes/{id}"
+#define PROCESS "/process.Process/"
+#define FILESYSTEM "/filesystem.Filesystem/"
+// NOLINTBEGIN(bugprone-macro-parentheses): they are designators.
+#define API .dialect = &e2b_api
+#define PLAIN .dialect = &e2b_plain
+#define UNARY .dialect = &e2b_unary
+#define STREAM .dialect = &e2b_stream
+// NOLINTEND(bugprone-macro-parentheses)
+#define LIST \
+    .query = " metadata state startedAfter template order limit nextToken ", .names_tenant = true
+#define CREATE .fields = e2b_create_fields, .names_tenant = true, .creates = true
+#define REFUSED .query = ANY_QUERY, API
+/* The interpreter's calls can say where they come from. */
+#define SOURCE " source "
+
+static void refuse_templates(struct request *request) {
+    refuse(request, NOT_SUPPORTED,
+           "mayfly builds no templates. Make an image with `mayfly image build` or `mayfly image "
+           "import`, and give its name as the template");
+}
+
+static void refuse_volumes(struct request *request) {
+    refuse(request, NOT_SUPPORTED,
+           "mayfly's volumes are read-only. Make one with `mayfly volume put`, and name it in "
+           "volumeMounts");
+}
+
+static void refuse_secrets(struct request *request) {
+    refuse(request, NOT_SUPPORTED,
+           "mayfly keeps its own kind of secret. Use `mayfly secret put`, or network.rules");
+}
+
+static void refuse_procedure(struct request *request) {
+    refuse(request, NOT_SUPPORTED, "mayfly does not serve the call %.80s", request->parameters[1]);
+}
+
+const struct route e2b_routes[] = {
+    {"POST", "/sandboxes", e2b_create, CREATE, API},
+    {"POST", "/v2/sandboxes", e2b_create, CREATE, API},
+    {"GET", "/sandboxes", e2b_list, LIST, .gathers = &e2b_gathering, API},
+    {"GET", "/v2/sandboxes", e2b_list, LIST, .gathers = &e2b_gathering, API},
+    {"GET", SANDBOX, e2b_get, LIVE_SESSION, API},
+    {"DELETE", SANDBOX, delete_session, LIVE_SESSION, API},
+    {"POST", SANDBOX "/connect", e2b_connect, LIVE_SESSION, .fields = e2b_timing_fields, API},
+    {"POST", "/v2" SANDBOX "/connect", e2b_connect, LIVE_SESSION, .fields = e2b_timing_fields, API},
+    {"POST", SANDBOX "/resume", e2b_connect, LIVE_SESSION, .fields = e2b_timing_fields, API},
+    {"POST", SANDBOX "/timeout", e2b_set_timeout, LIVE_SESSION, .fields = e2b_timing_fields, API},
+    {"POST", SANDBOX "/pause", e2b_pause, LIVE_SESSION, .fields = e2b_timing_fields, API},
+    {"POST", SANDBOX "/fork", e2b_fork, LIVE_SESSION, .fields = e2b_fork_fields, API},
+    {"GET", SANDBOX "/metrics", e2b_get_metrics, LIVE_SESSION, " start end ", API},
+    {"PUT", SANDBOX "/network", e2b_put_network, LIVE_SESSION, .fields = e2b_network_fields, API},
+    {"POST", SANDBOX "/snapshots", e2b_take_snapshot, LIVE_SESSION, .fields = e2b_snapshot_fields,
+     API},
+    {"GET", "/snapshots", e2b_list_snapshots, .query = " sandboxID name limit nextToken ",
+     .names_tenant = true, API},
+    {"DELETE", "/templates/tags", refuse_templates, REFUSED},
+    {"DELETE", "/templates/{template}", e2b_delete_snapshot, .names_tenant = true, API},
+    {"GET", "/templates/aliases/{template}", e2b_find_template, .names_tenant = true, API},
+    {ANY_METHOD, "/templates/{rest*}", refuse_templates, REFUSED},
+    {ANY_METHOD, "/v2/templates/{rest*}", refuse_templates, REFUSED},
+    {ANY_METHOD, "/v3/templates/{rest*}", refuse_templates, REFUSED},
+    {ANY_METHOD, "/volumes/{rest*}", refuse_volumes, REFUSED},
+    {ANY_METHOD, "/secrets/{rest*}", refuse_secrets, REFUSED},
+
+    {"GET", "/health", e2b_get_health, LIVE_SESSION, PLAIN},
+    {"GET", "/files", e2b_read_file, AWAKE_SESSION, " path username ", PLAIN},
+    {"POST", "/files", e2b_write_files, AWAKE_SESSION, " path username ", .streams_body = true,
+     PLAIN},
+    {"POST", FILESYSTEM "Stat", e2b_stat, AWAKE_SESSION, .fields = e2b_path_fields, UNARY},
+    {"POST", FILESYSTEM "ListDir", e2b_list_folder, AWAKE_SESSION, .fields = e2b_path_fields,
+     UNARY},
+    {"POST", FILESYSTEM "MakeDir", e2b_make_folder, AWAKE_SESSION, .fields = e2b_path_fields,
+     UNARY},
+    {"POST", FILESYSTEM "Remove", e2b_remove, AWAKE_SESSION, .fields = e2b_path_fields, UNARY},
+    {"POST", FILESYSTEM "Move", e2b_move, AWAKE_SESSION, .fields = e2b_move_fields, UNARY},
+    {"POST", FILESYSTEM "WatchDir", e2b_watch, AWAKE_SESSION, .fields = e2b_path_fields, STREAM},
+    {ANY_METHOD, FILESYSTEM "{call}", refuse_procedure, UNARY},
+
+    {"POST", PROCESS "Start", e2b_start, AWAKE_SESSION, .fields = e2b_start_fields,
+     .body_max = EXEC_BODY_MAX, STREAM},
+    {"POST", PROCESS "Connect", e2b_attach, AWAKE_SESSION, .fields = e2b_process_fields, STREAM},
+    {"POST", PROCESS "List", e2b_list_processes, AWAKE_SESSION, UNARY},
+    {"POST", PROCESS "SendInput", e2b_send_input, AWAKE_SESSION, .fields = e2b_process_fields,
+     .body_max = EXEC_BODY_MAX, UNARY},
+    {"POST", PROCESS "CloseStdin", e2b_close_input, AWAKE_SESSION, .fields = e2b_process_fields,
+     UNARY},
+    {"POST", PROCESS "SendSignal", e2b_send_signal, AWAKE_SESSION, .fields = e2b_process_fields,
+     UNARY},
+    {"POST", PROCESS "Update", e2b_resize, AWAKE_SESSION, .fields = e2b_process_fields, UNARY},
+    {ANY_METHOD, PROCESS "{call}", refuse_procedure, UNARY},
+
+    {"POST", "/execute", e2b_run_code, AWAKE_SESSION, SOURCE, .fields = e2b_cell_fields,
+     .body_max = EXEC_BODY_MAX, .dialect = &e2b_cells},
+    {"POST", "/contexts", e2b_open_context, AWAKE_SESSION, SOURCE, .fields = e2b_context_fields,
+     PLAIN},
+    {"GET", "/contexts", e2b_list_contexts, AWAKE_SESSION, SOURCE, PLAIN},
+    {"DELETE", "/contexts/{context}", end_context, AWAKE_SESSION, SOURCE, PLAIN},
+    {"POST", "/contexts/{context}/restart", end_context, AWAKE_SESSION, SOURCE, PLAIN},
+    {0},
+};

@@ -1,0 +1,7 @@
+/* The routes that E2B's SDKs call: docs/e2b.md. Each turns its request into one of our own, and the
+ * result back. */
+#pragma once
+
+#include "core/http/routes.h"
+
+extern const struct route e2b_routes[];

@@ -1,0 +1,229 @@
+#include "core/http/e2b/sandboxes.h"
+
+#include "core/http/e2b/access.h"
+#include "core/http/e2b/adapt.h"
+#include "core/http/e2b/network.h"
+#include "core/http/e2b/snapshots.h"
+#include "core/http/server/problem.h"
+#include "core/http/v1/sessions.h"
+#include "core/session/fork.h"
+#include "lib/text.h"
+
+/* The SDKs turn features on by the version of E2B's own agent. */
+#define ENVD_VERSION "0.6.4"
+/* They make a port's public name from this. It never resolves, so nothing is sent to strangers. */
+#define DOMAIN "mayfly-has-no-public-urls.invalid"
+#define KEEPS_MEMORY \
+    "mayfly's pauses always keep memory and processes; for files alone, kill them first"
+
+const struct field e2b_create_fields[] = {
+    {"templateID", FIELD_STRING, 1, NAME_BYTES_MAX},
+    {"timeout", FIELD_SECONDS, 1, SECONDS_MAX},
+    {"metadata", FIELD_MAP, 0, LABELS_BYTES_MAX},
+    {"envVars", FIELD_MAP, 0, ENV_BYTES_MAX},
+    {"allow_internet_access", FIELD_BOOLEAN},
+    {"network", FIELD_OBJECT, .members = e2b_network_fields},
+    {"autoPause", FIELD_BOOLEAN},
+    {"autoPauseMemory", FIELD_BOOLEAN},
+    {"volumeMounts", FIELD_ARRAY},
+    {"mcp", FIELD_OBJECT},
+    {"iam", FIELD_OBJECT},
+    /* Both always hold. */
+    {"autoResume", FIELD_SHOWN},
+    {"secure", FIELD_SHOWN},
+    {0},
+};
+
+const struct field e2b_timing_fields[] = {
+    {"timeout", FIELD_SECONDS, 0, SECONDS_MAX},
+    {"memory", FIELD_BOOLEAN},
+    {"autoPause", FIELD_SHOWN},
+    {0},
+};
+
+const struct field e2b_fork_fields[] = {
+    {"count", FIELD_INTEGER, 1, FORK_COUNT_MAX},
+    {"timeout", FIELD_SECONDS, 1, SECONDS_MAX},
+    {0},
+};
+
+json_t *e2b_describe(const json_t *session) {
+    const char *image = json_get_string(session, "image") ?: "";
+    const json_t *volumes = json_object_get(session, "volumes");
+    json_t *mounts = json_array();
+    for (size_t i = 0; i < json_array_size(volumes); i++)
+        json_array_append_new(mounts,
+                              json_pack("{s:O, s:O}", "name",
+                                        json_object_get(json_array_get(volumes, i), "name"), "path",
+                                        json_object_get(json_array_get(volumes, i), "path")));
+
+    json_t *sandbox = json_pack(
+        "{s:O, s:s, s:s%, s:O, s:s, s:s, s:s, s:O, s:o}", "sandboxID",
+        json_object_get(session, "id"), "templateID", json_get_string(session, "snapshot") ?: image,
+        "alias", image, strcspn(image, "@"), "clientID", json_object_get(session, "host"),
+        "envdVersion", ENVD_VERSION, "domain", DOMAIN, "state",
+        equal(json_get_string(session, "state"), "paused") ? "paused" : "running", "metadata",
+        json_object_get(session, "labels"), "volumeMounts", mounts);
+    json_object_update_new(
+        sandbox,
+        json_pack(
+            "{s:O, s:O, s:I, s:I, s:I, s:{s:s, s:b}}", "startedAt",
+            json_object_get(session, "created_at"), "endAt", json_object_get(session, "expires_at"),
+            "cpuCount", (json_int_t)json_get_integer(session, "vcpus"), "memoryMB",
+            (json_int_t)(json_get_integer(session, "memory_bytes") / MIB), "diskSizeMB",
+            (json_int_t)(json_get_integer(json_object_get(session, "limits"), "disk_bytes") / MIB),
+            "lifecycle", "onTimeout",
+            equal(json_get_string(session, "on_timeout"), "pause") ? "pause" : "kill", "autoResume",
+            true));
+    json_object_update_new(sandbox, e2b_describe_network(session));
+    return sandbox;
+}
+
+static json_t *describe_with_access(const struct request *request, const json_t *session) {
+    json_t *sandbox = e2b_describe(session);
+    AUTO_JSON json_t *token = e2b_access_token(request->token, json_get_string(session, "id"));
+    json_object_set(sandbox, "envdAccessToken", token);
+    json_object_set(sandbox, "trafficAccessToken", token);
+    return sandbox;
+}
+
+static void reply_with_access(struct request *request, unsigned status, json_t *body) {
+    reply_json(request, status, body);
+    reply_header(request, "Cache-Control", "no-store");
+}
+
+static void on_created(struct request *request, json_t *session) {
+    reply_with_access(request, 201, describe_with_access(request, session));
+}
+
+static void create_from(struct request *request, json_t *source) {
+    json_object_update(request->body, source);
+    request_divert(request, on_created);
+    create_session(request);
+}
+
+static const char *find_unsupported(const json_t *body) {
+    if (json_object_get(body, "mcp"))
+        return "mayfly has no MCP gateway; `mayfly mcp` serves sandboxes themselves over MCP";
+    if (json_object_get(body, "iam"))
+        return "mayfly issues no IAM tokens; give credentials with network.rules";
+    return json_is_false(json_object_get(body, "autoPauseMemory")) ? KEEPS_MEMORY : NULL;
+}
+
+void e2b_create(struct request *request) {
+    const struct tenant *tenant = e2b_tenant(request);
+    if (!tenant)
+        return;
+    AUTO_JSON json_t *given = json_incref(request->body);
+    e2b_replace_body(request, json_pack("{s:O*, s:O*, s:O*, s:O*, s:s*}", "timeout_s",
+                                        json_object_get(given, "timeout"), "labels",
+                                        json_object_get(given, "metadata"), "env",
+                                        json_object_get(given, "envVars"), "volumes",
+                                        json_object_get(given, "volumeMounts"), "on_timeout",
+                                        !json_object_get(given, "autoPause") ? NULL
+                                        : json_get_bool(given, "autoPause")  ? "pause"
+                                                                             : "terminate"));
+    json_t *problem =
+        find_unsupported(given)
+            ? problem_new(NOT_SUPPORTED, "%s", find_unsupported(given))
+            : e2b_plan_network(tenant, NULL, json_object_get(given, "network"),
+                               json_object_get(given, "allow_internet_access"), request->body);
+    if (problem)
+        reply_problem(request, problem);
+    else
+        e2b_resolve_template(request, tenant, json_get_string(given, "templateID") ?: "base",
+                             create_from);
+}
+
+void e2b_get(struct request *request) {
+    AUTO_JSON json_t *session = session_describe(request->session);
+    reply_json(request, 200, e2b_describe(session));
+}
+
+static bool keeps_memory(struct request *request) {
+    if (json_is_false(json_object_get(request->body, "memory")))
+        refuse(request, NOT_SUPPORTED, KEEPS_MEMORY);
+    return !request_is_answered(request);
+}
+
+/* Zero means at once, which our own routes have as one second. */
+static void change_timeout(struct request *request, void (*then)(struct request *, json_t *)) {
+    json_t *timeout = json_object_get(request->body, "timeout");
+    e2b_replace_body(request, json_pack("{s:o}", "timeout_s",
+                                        json_number_value(timeout) < 1 ? json_integer(1)
+                                                                       : json_incref(timeout)));
+    request_divert(request, then);
+    change_session(request);
+}
+
+static void on_connected(struct request *request, json_t *session) {
+    reply_with_access(request, json_get_bool(request->notes, "is_resumed") ? 201 : 200,
+                      describe_with_access(request, session));
+}
+
+/* A connect can lengthen a running sandbox's life, but never shortens it. */
+static void on_awake(struct request *request, json_t *session) {
+    uint64_t timeout = json_get_duration(request->body, "timeout");
+    if (timeout && (json_get_bool(request->notes, "is_resumed") ||
+                    wall_now() + timeout > request->session->expires))
+        change_timeout(request, on_connected);
+    else
+        on_connected(request, session);
+}
+
+void e2b_connect(struct request *request) {
+    if (!keeps_memory(request))
+        return;
+    e2b_note(request, "is_resumed", json_boolean(request->session->state == SESSION_PAUSED));
+    request_divert(request, on_awake);
+    resume_session(request);
+}
+
+static void on_done(struct request *request, json_t *session) {
+    reply_empty(request, 204);
+}
+
+void e2b_set_timeout(struct request *request) {
+    if (json_object_get(request->body, "timeout"))
+        change_timeout(request, on_done);
+    else
+        refuse(request, INVALID_REQUEST, "give a \"timeout\"");
+}
+
+static bool refuse_if_paused(struct request *request) {
+    if (request->session->state != SESSION_PAUSED)
+        return false;
+    e2b_note(request, "was_paused", json_true());
+    refuse(request, INVALID_STATE, "the sandbox is paused");
+    return true;
+}
+
+void e2b_pause(struct request *request) {
+    if (!keeps_memory(request) || refuse_if_paused(request))
+        return;
+    request_divert(request, on_done);
+    pause_session(request);
+}
+
+void e2b_get_health(struct request *request) {
+    if (!refuse_if_paused(request))
+        reply_empty(request, 204);
+}
+
+static void on_forked(struct request *request, json_t *result) {
+    const json_t *children = json_object_get(result, "items");
+    json_t *list = json_array();
+    for (size_t i = 0; i < json_array_size(children); i++)
+        json_array_append_new(
+            list, json_pack("{s:o}", "sandbox",
+                            describe_with_access(request, json_array_get(children, i))));
+    reply_with_access(request, 201, list);
+}
+
+void e2b_fork(struct request *request) {
+    e2b_replace_body(request,
+                     json_pack("{s:O*, s:O*}", "count", json_object_get(request->body, "count"),
+                               "timeout_s", json_object_get(request->body, "timeout")));
+    request_divert(request, on_forked);
+    fork_session(request);
+}

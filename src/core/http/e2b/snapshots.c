@@ -1,0 +1,155 @@
+#include "core/http/e2b/snapshots.h"
+
+#include "core/http/e2b/adapt.h"
+#include "core/http/server/auth.h"
+#include "core/http/server/problem.h"
+#include "core/http/server/query.h"
+#include "core/http/v1/policy.h"
+#include "core/http/v1/sessions.h"
+#include "core/http/v1/snapshots.h"
+#include "core/snapshot/index.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
+
+/* What the two SDKs ask for when they are given no template. */
+#define PLAIN_TEMPLATE "base"
+#define INTERPRETER_TEMPLATE "code-interpreter-v1"
+#define INTERPRETER_IMAGE "python-ds"
+
+const struct field e2b_snapshot_fields[] = {{"name", FIELD_STRING, 1, NAME_BYTES_MAX}, {0}};
+
+struct search {
+    struct request *request;
+    template_handler *then;
+    json_t *problem; /* to send if there is no snapshot of that name either */
+};
+
+static bool has_image(const struct tenant *tenant, const char *name) {
+    const struct image *image;
+    AUTO_JSON json_t *problem = policy_find_image(tenant, name, &image);
+    return !problem;
+}
+
+/* A name to free, or NULL for the usual image. An image that has the template's own name wins. */
+static char *image_for(const struct tenant *tenant, const char *template) {
+    char *name = copy_string(template), *tag = strchr(name, ':');
+    if (tag)
+        *tag = equal(tag, ":default") || equal(tag, ":latest") ? '\0' : '@';
+    bool is_for_cells = equal(name, INTERPRETER_TEMPLATE);
+    if (has_image(tenant, name) || (!is_for_cells && !equal(name, PLAIN_TEMPLATE)))
+        return name;
+    free(name);
+    return is_for_cells && has_image(tenant, INTERPRETER_IMAGE) ? copy_string(INTERPRETER_IMAGE)
+                                                                : NULL;
+}
+
+static void on_searched(void *userdata, json_t *rows, const struct failure *failure) {
+    AUTO_FREE struct search *search = userdata;
+    AUTO_JSON json_t *problem = search->problem;
+    AUTO_JSON json_t *source =
+        json_pack("{s:O}", "snapshot", json_object_get(json_array_get(rows, 0), "id"));
+    if (source)
+        search->then(search->request, source);
+    else
+        reply_problem(search->request, failure ? problem_from_host(failure) : json_incref(problem));
+}
+
+static void find_snapshot(struct request *request, const struct tenant *tenant, const char *name,
+                          json_t *problem, template_handler *then) {
+    struct search *search = NEW(struct search);
+    *search = (struct search){request, then, problem};
+    index_find_named(tenant->name, name, on_searched, search);
+}
+
+void e2b_resolve_template(struct request *request, const struct tenant *tenant, const char *name,
+                          template_handler *then) {
+    AUTO_FREE char *wanted = image_for(tenant, name);
+    const struct image *image;
+    json_t *problem = wanted ? policy_find_image(tenant, wanted, &image) : NULL;
+    AUTO_JSON json_t *source = json_pack("{s:s*}", "image", wanted);
+    if (problem && after_prefix(name, SNAPSHOT_ID_PREFIX))
+        json_object_set_new(problem, "detail", json_sprintf("there is no snapshot %s", name));
+    if (problem)
+        find_snapshot(request, tenant, name, problem, then);
+    else
+        then(request, source);
+}
+
+bool e2b_is_of_template(const struct session *session, const char *name) {
+    if (json_object_get(session->settings, "snapshot"))
+        return equal(json_get_string(session->settings, "snapshot"), name);
+    const char *reference = json_get_string(session->settings, "image");
+    AUTO_FREE char *wanted = image_for(session->tenant, name);
+    const char *image = wanted ?: session_settings()->default_image;
+    return strncasecmp(reference, image, strlen(image)) == 0 &&
+           strchr("@", reference[strlen(image)]);
+}
+
+static void on_template_found(struct request *request, json_t *source) {
+    reply_json(request, 200,
+               json_pack("{s:s, s:b}", "templateID",
+                         json_get_string(source, "snapshot") ?: request->parameters[0], "public",
+                         false));
+}
+
+void e2b_find_template(struct request *request) {
+    const struct tenant *tenant = e2b_tenant(request);
+    if (!tenant)
+        return;
+    e2b_resolve_template(request, tenant, request->parameters[0], on_template_found);
+}
+
+static json_t *describe(const json_t *summary) {
+    return json_pack("{s:O, s:[O*]}", "snapshotID", json_object_get(summary, "id"), "names",
+                     json_object_get(summary, "name"));
+}
+
+static void on_taken(struct request *request, json_t *summary) {
+    reply_json(request, 201, describe(summary));
+}
+
+/* E2B's keep all and last, so ours keep as much and last as long as they can. */
+void e2b_take_snapshot(struct request *request) {
+    json_t *longest = json_object_get(request->tenant->policy, "max_snapshot_ttl_s");
+    const struct sandbox *sandbox = request->session->sandbox;
+    const char *kind = !sandbox || sandbox_can_capture(sandbox) ? "full" : "workspace";
+    json_object_update_new(request->body,
+                           json_pack("{s:s, s:o}", "kind", kind, "ttl_s",
+                                     json_incref(longest) ?: json_integer(SECONDS_MAX)));
+    request_divert(request, on_taken);
+    take_snapshot(request);
+}
+
+static void on_listed(struct request *request, json_t *page) {
+    const json_t *summaries = json_object_get(page, "items");
+    json_t *items = json_array();
+    for (size_t i = 0; i < json_array_size(summaries); i++)
+        json_array_append_new(items, describe(json_array_get(summaries, i)));
+    e2b_reply_page(request, items, json_get_string(page, "next"));
+}
+
+void e2b_list_snapshots(struct request *request) {
+    json_object_set(request->query, "session", json_object_get(request->query, "sandboxID"));
+    json_object_set(request->query, "cursor", json_object_get(request->query, "nextToken"));
+    request_divert(request, on_listed);
+    list_snapshots(request);
+}
+
+static void delete_found(struct request *request, json_t *source) {
+    free(request->parameters[0]);
+    request->parameters[0] = copy_string(json_get_string(source, "snapshot"));
+    serve_snapshot(request);
+}
+
+void e2b_delete_snapshot(struct request *request) {
+    const char *name = request->parameters[0];
+    if (after_prefix(name, SNAPSHOT_ID_PREFIX)) {
+        serve_snapshot(request);
+        return;
+    }
+    const struct tenant *tenant = e2b_tenant(request);
+    if (tenant)
+        find_snapshot(request, tenant, name,
+                      problem_new(NOT_FOUND, "there is no snapshot \"%.80s\"", name), delete_found);
+}

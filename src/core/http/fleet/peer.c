@@ -1,0 +1,112 @@
+#include "core/http/fleet/peer.h"
+
+#include "core/db/idempotency.h"
+#include "core/fleet/arrival.h"
+#include "core/fleet/catalog.h"
+#include "core/fleet/collection.h"
+#include "core/fleet/freshness.h"
+#include "core/fleet/membership.h"
+#include "core/fleet/peers.h"
+#include "core/fleet/quota_leases.h"
+#include "core/http/routes.h"
+#include "core/http/server/body.h"
+#include "core/http/server/problem.h"
+#include "core/http/v1/fleet_usage.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
+
+static void reply_outcome(void *request, const struct failure *failure) {
+    if (failure)
+        refuse(request, FLEET_UNAVAILABLE, "%s", failure->text);
+    else
+        reply_json(request, 200, json_object());
+}
+
+static void reply_row(void *request, json_t *row, const struct failure *failure) {
+    if (failure || !json_is_object(row))
+        reply_outcome(request, failure);
+    else
+        reply_json(request, 200, json_pack("{s:O}", "row", row));
+}
+
+static const char *text_of(const struct request *request, const char *name) {
+    return json_get_string(request->body, name) ?: "";
+}
+
+static void answer_ping(struct request *request) {
+    reply_json(request, 200, json_pack("{s:s}", "host", membership_name()));
+}
+
+static void answer_catalog(struct request *request) {
+    catalog_await(json_get_integer(request->body, "revision"), reply_row, request);
+}
+
+static void answer_freshness(struct request *request) {
+    reply_json(request, 200, freshness_answer());
+}
+
+static void answer_news(struct request *request) {
+    catalog_take_news(request->body, reply_row, request);
+}
+
+static void answer_recall(struct request *request) {
+    share_recall(tenant_find(text_of(request, "tenant")), reply_outcome, request);
+}
+
+static void answer_key(struct request *request) {
+    idempotency_look_up(text_of(request, "tenant"), text_of(request, "key"), reply_row, request);
+}
+
+static void answer_parcels(struct request *request) {
+    reply_json(request, 200, collection_answer());
+}
+
+static void answer_usage(struct request *request) {
+    reply_json(request, 200, usage_answer());
+}
+
+static void answer_take(struct request *request) {
+    session_take(text_of(request, "id"), json_get_integer(request->body, "revision"),
+                 json_get_bool(request->body, "must_fit"), reply_outcome, request);
+}
+
+/* As public ones, they are neither logged nor counted. */
+#define CALL(subject) \
+    { "POST", "/fleet/" #subject, answer_##subject, .access = ACCESS_PUBLIC }
+static const struct route calls[] = {CALL(ping),   CALL(catalog), CALL(news),
+                                     CALL(recall), CALL(key),     CALL(parcels),
+                                     CALL(usage),  CALL(take),    CALL(freshness)};
+
+static void on_body(struct request *request, const char *data, size_t size) {
+    if (((struct buffer *)request->state)->size + size > BODY_MAX_DEFAULT)
+        refuse(request, TOO_LARGE, "the call is too large");
+    else
+        buffer_append(request->state, data, size);
+}
+
+static void on_body_end(struct request *request) {
+    const struct buffer *text = request->state;
+    struct failure failure;
+    request->body = body_parse(text->data, text->size, &failure);
+    if (request->body)
+        request->route->handle(request);
+    else
+        refuse(request, INVALID_REQUEST, "%s", failure.text);
+}
+
+static void on_closed(struct request *request) {
+    buffer_free(request->state);
+    free(request->state);
+}
+
+bool peer_take_request(struct request *request) {
+    static const struct request_hooks hooks = {on_body, on_body_end, .closed = on_closed};
+    request->is_part = peer_is_genuine(request_header(request, PEER_HEADER));
+    for (size_t i = 0; request->is_part && i < ARRAY_SIZE(calls); i++)
+        if (equal(request->path, calls[i].pattern))
+            request->route = &calls[i];
+    if (request->route)
+        request_hook(request, &hooks, NEW(struct buffer));
+    return request->route != NULL;
+}

@@ -1,0 +1,6 @@
+/* The fleet's roll. A host without a fleet lists itself. */
+#pragma once
+
+#include "core/http/routes.h"
+
+route_handler list_hosts, forget_host;

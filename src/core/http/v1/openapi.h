@@ -1,0 +1,5 @@
+#pragma once
+
+#include "core/http/routes.h"
+
+route_handler get_openapi;

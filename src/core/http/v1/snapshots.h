@@ -1,0 +1,13 @@
+/* The routes about snapshots, and about the key that they lie under. */
+#pragma once
+
+#include "core/http/routes.h"
+
+extern const struct field snapshot_fields[];
+route_handler take_snapshot, list_snapshots;
+/* GET or DELETE. */
+route_handler serve_snapshot;
+
+/* Makes all that the tenant has stored unreadable, and ends its sessions that are in the store.
+ * Calls `then` with the request, unless it has answered with a problem. */
+void shred_tenant(struct request *request, struct tenant *tenant, route_handler *then);

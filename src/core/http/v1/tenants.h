@@ -1,0 +1,8 @@
+/* The routes about tenants. */
+#pragma once
+
+#include "core/http/routes.h"
+
+extern const struct field tenant_fields[];
+
+route_handler list_tenants, put_tenant, get_tenant, delete_tenant, unflag_tenant, delete_key;

@@ -1,0 +1,142 @@
+#include "core/http/v1/transfer.h"
+
+#include "core/http/server/auth.h"
+#include "core/http/server/problem.h"
+#include "core/session/resume.h"
+#include "core/session/signatures.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
+
+struct transfer {
+    struct request *request; /* NULL if that has gone before the first record was written */
+    json_t *operation;
+    void (*then)(struct request *request, json_t *operation);
+    char *actor; /* while it resumes the session */
+    bool is_waiting, has_begun, is_hashed;
+    uint64_t bytes;
+    struct hasher hasher;
+};
+
+static void release(struct transfer *transfer) {
+    json_decref(transfer->operation);
+    free(transfer);
+}
+
+static void on_awake(void *userdata, const struct failure *failure) {
+    struct transfer *transfer = userdata;
+    struct request *request = transfer->request;
+    transfer->is_waiting = false;
+    free(transfer->actor);
+    if (!request)
+        release(transfer);
+    else if (request_is_answered(request))
+        return;
+    else if (failure || !session_is_live(request->session))
+        reply_problem(request, problem_from_errand(request, failure));
+    else
+        transfer->then(request, json_incref(transfer->operation));
+}
+
+/* A pause may have begun while the record was written. */
+static void on_audited(void *userdata, json_t *rows, const struct failure *failure) {
+    struct transfer *transfer = userdata;
+    struct request *request = transfer->request;
+    transfer->has_begun = !failure;
+    if (failure && request && !request_is_answered(request))
+        reply_problem(request, problem_from_host(failure));
+    if (failure || !request || request->session->state != SESSION_PAUSED) {
+        on_awake(transfer, NULL);
+        return;
+    }
+    transfer->actor = copy_string(request->token->id);
+    session_resume(request->session, transfer->actor, on_awake, transfer);
+}
+
+static json_t *describe_result(const struct request *request, const struct transfer *transfer) {
+    return json_pack("{s:O, s:s}", "path", json_object_get(transfer->operation, "path"),
+                     "request_id", request->id);
+}
+
+int transfers_recover(struct failure *failure) {
+    AUTO_JSON json_t *rows = database_query_now("SELECT result FROM open_transfers", NULL, failure);
+    if (!rows)
+        return failure->error;
+    struct transaction *transaction = transaction_new();
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        AUTO_JSON json_t *result = json_get_parsed(json_array_get(rows, i), "result");
+        json_object_set_new(result, "outcome", json_string("unknown"));
+        audit_add(transaction,
+                  (struct audit_entry){"file.result", json_get_string(result, "actor"),
+                                       json_get_string(result, "tenant"),
+                                       json_get_string(result, "session"), json_incref(result)});
+    }
+    transaction_add(transaction, "DELETE FROM open_transfers", json_array());
+    transaction_commit(transaction, NULL, NULL);
+    return 0;
+}
+
+void transfer_begin(struct request *request, const char *kind, json_t *operation,
+                    void (*then)(struct request *request, json_t *operation)) {
+    if (!spend_audit(request)) {
+        json_decref(operation);
+        return;
+    }
+    struct transfer *transfer = request->transfer = NEW(struct transfer);
+    *transfer = (struct transfer){request, operation, then, .is_waiting = true};
+    transfer->is_hashed = signs_have_hashes() && equal(kind, "file.upload");
+    if (transfer->is_hashed)
+        hasher_begin(&transfer->hasher, NULL);
+
+    json_t *details = json_pack("{s:O, s:O*, s:s, s:s}", "path", json_object_get(operation, "path"),
+                                "to", json_object_get(operation, "to"), "user",
+                                json_get_string(operation, "user")
+                                    ?: json_get_string(request->session->settings, "user"),
+                                "request_id", request->id);
+    /* What the next daemon records, should this one die first. */
+    json_t *result = describe_result(request, transfer);
+    json_object_update_new(result, json_pack("{s:s, s:s, s:s}", "actor", request->token->id,
+                                             "tenant", session_tenant_name(request->session),
+                                             "session", request->session->id));
+    struct transaction *transaction = transaction_new();
+    audit_add(transaction, session_entry(request->session, kind, request->token->id, details));
+    transaction_add(transaction, "INSERT OR REPLACE INTO open_transfers VALUES (?, ?)",
+                    json_pack("[s, o]", request->id, result));
+    transaction_commit(transaction, on_audited, transfer);
+}
+
+void transfer_count(struct request *request, const char *data, size_t size) {
+    struct transfer *transfer = request->transfer;
+    if (!transfer)
+        return;
+    transfer->bytes += size;
+    if (transfer->is_hashed)
+        hasher_add(&transfer->hasher, data, size);
+}
+
+void transfer_end(struct request *request, unsigned status, bool is_whole) {
+    struct transfer *transfer = request->transfer;
+    if (!transfer)
+        return;
+    request->transfer = NULL;
+    transfer->request = NULL;
+    const char *sign = transfer->is_hashed
+                           ? sign_of_hash(format_digest(hasher_end(&transfer->hasher)).text)
+                           : NULL;
+    if (sign)
+        abuse_note_sign(request->session, sign, "upload");
+    /* Its first record may still be on its way, and is then ahead of this one. */
+    if (transfer->has_begun || transfer->is_waiting) {
+        json_t *result = describe_result(request, transfer);
+        json_object_update_new(result, json_pack("{s:i, s:b, s:I}", "status", status, "whole",
+                                                 is_whole, "bytes", (json_int_t)transfer->bytes));
+        struct transaction *transaction = transaction_new();
+        audit_add(transaction,
+                  session_entry(request->session, "file.result", request->token->id, result));
+        transaction_add(transaction, "DELETE FROM open_transfers WHERE request = ?",
+                        json_pack("[s]", request->id));
+        transaction_commit(transaction, NULL, NULL);
+    }
+    if (!transfer->is_waiting)
+        release(transfer);
+}

@@ -1,0 +1,25 @@
+/* An image's way in: put on record, imported, shipped to a fleet's store, and ready. */
+#pragma once
+
+#include "core/db/shared.h"
+#include "core/sandbox/image.h"
+
+struct image_order {
+    const char *reference, *actor;
+    json_t *manifest; /* what is known of it beforehand */
+    json_t *order;    /* for the importer */
+    int input;        /* or -1 */
+    bool awaits_upload;
+};
+
+/* Takes the order's JSON and its input. Calls back once the import is on record and has begun. */
+void image_import(const struct image_order *order, query_callback *callback, void *userdata);
+bool image_is_arriving(uint64_t id);
+bool image_is_taken(const char *reference);
+/* The socket to write its archive to, once; or -1. */
+int image_take_upload(const struct image *image);
+/* Does nothing unless it is importing. */
+void image_cancel_import(uint64_t id, const char *why);
+
+/* In a fleet: puts on record that this host's imports have failed, if a stop has cut them short. */
+void images_own_up(void);

@@ -1,0 +1,7 @@
+/* Looks at a running sandbox's walls from outside, as the host's kernel reports them. */
+#pragma once
+
+#include "core/sandbox/findings.h"
+
+/* This blocks. */
+void jail_check(int slot, struct findings *findings);

@@ -1,0 +1,114 @@
+#include "core/sandbox/kvm/layers.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "core/sandbox/folder.h"
+#include "lib/cleanup.h"
+#include "lib/clock.h"
+#include "lib/io.h"
+
+#define READ_BYTES MIB
+/* Each page of the largest memory, and each second block of 64 GiB. */
+#define EXTENTS_MAX (10 * MIB)
+
+struct intake {
+    int socket;
+    uint64_t deadline, unchecked;
+    struct buffer data;
+};
+
+void extents_add(struct buffer *extents, const struct extent *extent, uint64_t border) {
+    struct extent *last =
+        extents->size > 0 ? (struct extent *)(extents->data + extents->size) - 1 : NULL;
+    if (last && last->kind == extent->kind && last->first + last->count == extent->first &&
+        extent->first != border)
+        last->count += extent->count;
+    else
+        buffer_append(extents, extent, sizeof *extent);
+}
+
+static int await_bytes(struct intake *intake, size_t size, struct failure *failure) {
+    while (intake->data.size < size)
+        if (monotonic_now() > intake->deadline ||
+            buffer_read(&intake->data, intake->socket, READ_BYTES) <= 0)
+            return fail(failure, -ETIMEDOUT, "the sandbox stopped in the middle of its capture");
+    return 0;
+}
+
+static int copy_pages(struct intake *intake, int fd, const struct extent *extent,
+                      struct failure *failure) {
+    uint64_t offset = extent->first * LAYER_PAGE;
+    for (uint64_t end = offset + extent->count * LAYER_PAGE, size; offset < end; offset += size) {
+        if (await_bytes(intake, LAYER_PAGE, failure) < 0)
+            return failure->error;
+        size = MIN(end - offset, intake->data.size / LAYER_PAGE * LAYER_PAGE);
+        int result = write_all_at(fd, intake->data.data, size, offset);
+        if (result == 0 && (intake->unchecked += size) >= READ_BYTES) {
+            intake->unchecked = 0;
+            result = disk_check_room(fd);
+        }
+        if (result < 0)
+            return fail_because(failure, result, "cannot write the session's pages");
+        buffer_consume(&intake->data, size);
+    }
+    return 0;
+}
+
+static int receive_extents(struct intake *intake, int fd, const struct layer_shape *shape,
+                           struct buffer *extents, struct failure *failure) {
+    uint64_t blocks = shape->disk_bytes / LAYER_PAGE,
+             pages = blocks + shape->memory_bytes / LAYER_PAGE;
+    for (uint64_t end = 0;;) {
+        struct extent extent;
+        if (await_bytes(intake, sizeof extent, failure) < 0)
+            return failure->error;
+        memcpy(&extent, intake->data.data, sizeof extent);
+        buffer_consume(&intake->data, sizeof extent);
+        if (extent.count == 0)
+            return 0;
+
+        bool is_disk = extent.first < blocks, is_in_order = extent.first >= end;
+        end = (uint64_t)extent.first + extent.count;
+        if (!is_in_order || end > (is_disk ? blocks : pages) ||
+            extent.kind > (is_disk ? EXTENT_DATA : EXTENT_ZERO))
+            return fail(failure, -EPROTO, "the sandbox broke the protocol");
+        if (extents->size == EXTENTS_MAX * sizeof extent)
+            return fail(failure, -EFBIG, "the session's disk is in too many pieces");
+        extents_add(extents, &extent, blocks);
+        if (extent.kind == EXTENT_DATA && copy_pages(intake, fd, &extent, failure) < 0)
+            return failure->error;
+    }
+}
+
+int layer_receive(int fd, const struct layer_shape *shape, int socket, uint64_t deadline,
+                  struct failure *failure) {
+    AUTO_BUFFER struct buffer extents = {0};
+    struct intake intake = {socket, deadline};
+    buffer_reserve(&intake.data, READ_BYTES);
+    int result = receive_extents(&intake, fd, shape, &extents, failure);
+    buffer_free(&intake.data);
+    return result ?: layer_finish(fd, shape, &extents, failure);
+}
+
+int layer_finish(int fd, const struct layer_shape *shape, const struct buffer *extents,
+                 struct failure *failure) {
+    const struct layer_trailer trailer = {LAYER_FORMAT_VERSION,
+                                          extents->size / sizeof(struct extent)};
+    uint64_t offset = shape->disk_bytes + shape->memory_bytes;
+    int result = write_all_at(fd, &trailer, sizeof trailer, offset)
+                     ?: write_all_at(fd, extents->data, extents->size, offset + sizeof trailer);
+    return result < 0 ? fail_because(failure, result, "cannot write the session's pages") : 0;
+}
+
+int layer_read_extents(int fd, const struct layer_shape *shape, struct buffer *extents,
+                       struct failure *failure) {
+    struct layer_trailer trailer = {0};
+    uint64_t offset = shape->disk_bytes + shape->memory_bytes;
+    int result = read_all_at(fd, &trailer, sizeof trailer, offset);
+    size_t size = trailer.extent_count * sizeof(struct extent);
+    result =
+        result ?: read_all_at(fd, buffer_reserve(extents, size), size, offset + sizeof trailer);
+    extents->size += size;
+    return result < 0 ? fail_because(failure, result, "cannot read the session's pages") : 0;
+}

@@ -1,0 +1,46 @@
+/* The abuse detectors. They go by what the host sees. A guest's report is a hint that can add to
+ * the case against its own session, and never takes from it. */
+#pragma once
+
+#include "core/tenant/tenant.h"
+
+struct session;
+
+enum detector {
+    DETECTOR_MINING,
+    DETECTOR_EXHAUSTION,
+    DETECTOR_SCANNING,
+    DETECTOR_SHARING,
+    DETECTOR_COUNT,
+};
+
+extern const char *const detector_names[DETECTOR_COUNT];
+
+/* What the detectors remember of a session. */
+struct suspicion {
+    uint64_t cpu_time, host_hits, guest_hits; /* at the last sample */
+    uint64_t busy_time, last_inspection;
+    char sign[256]; /* of mining, that the host has seen; or empty */
+    const char *sign_source;
+    struct streak hits, probes;
+    json_t *probed; /* the destinations of that streak, as keys; or NULL */
+    bool has_news;  /* an exec has ended since the guest was last asked about its limits */
+    bool is_asking;
+    bool is_reported[DETECTOR_COUNT];
+};
+
+/* The tenant's "abuse", with the defaults for what it leaves out. */
+json_t *abuse_policy(const struct tenant *tenant);
+
+/* Its counters are totals over its life, of which only the growth from now on is news. */
+void abuse_note_adoption(struct session *session);
+/* After each measure of a live session. */
+void abuse_note_sample(struct session *session, uint64_t interval, bool host_is_saturated);
+/* `source` is a literal that says where the host saw it. */
+void abuse_note_sign(struct session *session, const char *sign, const char *source);
+/* A connection was refused, or found nobody there. */
+void abuse_note_probe(struct session *session, const char *destination);
+/* The guest wants a file-sharing host that its list does not name. */
+void abuse_note_sharing(struct session *session, const char *sign);
+/* The session's sandbox has died of a limit. */
+void abuse_note_fatal_hit(struct session *session);

@@ -1,0 +1,231 @@
+#include "core/session/network/connect.h"
+
+#include "core/sandbox/channel.h"
+#include "core/sandbox/slots.h"
+#include "core/session/network/blocklist.h"
+#include "core/session/network/decision.h"
+#include "core/session/network/firewall.h"
+#include "core/session/network/settings.h"
+#include "core/session/session.h"
+#include "core/session/signatures.h"
+#include "lib/address.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/log.h"
+#include "lib/packet.h"
+#include "lib/text.h"
+#include "mayfly/egress_protocol.h"
+
+/* Longer than the connector takes to give up by itself. */
+#define DIAL_PATIENCE (40 * SECOND)
+
+/* The steps follow each other from the bottom of this file to its top. */
+struct attempt {
+    struct session *session;
+    unsigned gateway_number;
+    json_int_t id;
+    char host[HOST_CHARS_MAX + 1];
+    unsigned port;
+    /* For a lookup of records in place of a connection: their type, and their own name. */
+    const char *records;
+    char name[HOST_CHARS_MAX + 1];
+    struct timer timer;
+};
+
+static struct channel *connector;
+
+static void on_connector_lost(void *unused) {
+    log_error("the connector has gone. No session gets a new connection until the next start");
+    channel_close(&connector);
+}
+
+void connector_start(void) {
+    static const struct channel_handler handler = {NULL, on_connector_lost, PACKET_BYTES_MAX,
+                                                   .takes_sockets = true};
+    connector = channel_open(service_take_socket(SERVICE_CONNECTOR), &handler, NULL);
+}
+
+/* Sending comes first, since the detectors may end the session. */
+static void refuse(struct session *session, json_int_t id, const char *host, unsigned port,
+                   const struct objection *objection, const char *cause) {
+    struct destination_text destination = destination_of(host, port);
+    channel_send(session->network.gateway,
+                 json_pack("{s:I, s:i, s:o}", "id", id, "status", objection->status, "refusal",
+                           json_sprintf("%s is refused: %s%s%s", destination.text, objection->why,
+                                        cause ? ": " : "", cause ?: "")),
+                 NULL);
+    traffic_note_refusal(session, host, port, objection->reason);
+    if (objection->is_probe && port != ANY_PORT)
+        abuse_note_probe(session, destination.text);
+}
+
+static void note_signs(struct session *session, const char *host) {
+    if (sign_of_host(host))
+        abuse_note_sign(session, sign_of_host(host), "network");
+    if (sign_of_sharing(host) && !session_names_host(session, host, ANY_PORT))
+        abuse_note_sharing(session, sign_of_sharing(host));
+}
+
+static void begin(struct attempt planned);
+
+/* A service's records lie under two labels, such as _mongodb._tcp, of a host that is allowed. */
+static const char *host_of_records(const struct session *session, const char *name) {
+    const char *host = name;
+    for (int i = 0; i < 2 && *host == '_' && strchr(host, '.') && decide(session, host, ANY_PORT);
+         i++)
+        host = strchr(host, '.') + 1;
+    return host;
+}
+
+void answer_lookup(struct session *session, const json_t *question, const char *name) {
+    const char *type = json_get_string(question, "records");
+    const char *host = type ? host_of_records(session, name) : name;
+    const struct objection *objection = decide(session, host, ANY_PORT);
+    struct attempt lookup = {session, .id = json_get_integer(question, "id"),
+                             .records = equal(type, "srv") ? "srv" : "txt"};
+    snprintf(lookup.host, sizeof lookup.host, "%s", host);
+    snprintf(lookup.name, sizeof lookup.name, "%s", name);
+    if (type && !objection)
+        begin(lookup);
+    else if (objection)
+        refuse(session, json_get_integer(question, "id"), host, ANY_PORT, objection, NULL);
+    else
+        channel_send(session->network.gateway,
+                     json_pack("{s:I}", "id", json_get_integer(question, "id")), NULL);
+    note_signs(session, host);
+}
+
+static void finish(struct attempt *attempt) {
+    attempt->session->network.attempts--;
+    session_unref(attempt->session);
+    free(attempt);
+}
+
+/* After each wait the decision is made again. Returns false, having finished, unless it stands. */
+static bool goes_on(struct attempt *attempt, const char *reason, const char *cause) {
+    struct session *session = attempt->session;
+    if (session_is_live(session) && session->network.gateway &&
+        session->network.gateway_number == attempt->gateway_number) {
+        const struct objection *objection =
+            decide(session, attempt->host, attempt->port)
+                ?: (attempt->records ? decide_for_now(session) : NULL) ?: objection_named(reason);
+        if (!objection)
+            return true;
+        refuse(session, attempt->id, attempt->host, attempt->port, objection, cause);
+    }
+    finish(attempt);
+    return false;
+}
+
+static void on_dialled(void *userdata, json_t *reply, int given) {
+    struct attempt *attempt = userdata;
+    AUTO_CLOSE int socket = given;
+    struct address address = {0};
+    const struct objection *objection = objection_named(json_get_string(reply, "reason"));
+    const char *reason = objection && objection->why ? objection->reason : "unwalled";
+    if (socket >= 0 && address_parse(json_get_string(reply, "address") ?: "", &address))
+        reason = blocklist_blocks(address_format(&address).text) ? "blocked-address" : NULL;
+    if (!goes_on(attempt, socket == -EMFILE ? "unreachable" : reason,
+                 socket == -EMFILE ? "the host is out of descriptors"
+                                   : json_get_string(reply, "cause")))
+        return;
+    struct network *network = &attempt->session->network;
+    traffic_note_allowed(&network->traffic, attempt->host, attempt->port,
+                         address_format(&address).text);
+    channel_send(
+        network->gateway,
+        json_pack("{s:I, s:s}", "id", attempt->id, "address", address_format(&address).text),
+        &(struct message_fds){{take_fd(&socket)}, 1});
+    finish(attempt);
+}
+
+static void on_looked_up(void *userdata, json_t *reply, int given) {
+    struct attempt *attempt = userdata;
+    AUTO_CLOSE int unused = given;
+    const json_t *records = json_object_get(reply, "records");
+    bool is_blocked = equal(json_get_string(reply, "reason"), "blocked-address");
+    if (!goes_on(attempt,
+                 records      ? NULL
+                 : is_blocked ? "blocked-address"
+                              : "unresolved",
+                 json_get_string(reply, "cause")))
+        return;
+    channel_send(attempt->session->network.gateway,
+                 json_pack("{s:I, s:O, s:b}", "id", attempt->id, "records", records, "is_missing",
+                           json_get_bool(reply, "is_missing")),
+                 NULL);
+    finish(attempt);
+}
+
+static void on_walled(void *userdata, const struct failure *failure) {
+    struct attempt *attempt = userdata;
+    if (!goes_on(attempt, failure || !connector ? "unwalled" : NULL, NULL))
+        return;
+    bool is_exempt = host_rules_match(egress_files()->exempt, attempt->host, attempt->port);
+    if (attempt->records)
+        channel_ask(connector,
+                    json_pack("{s:s, s:s, s:O, s:b}", "host", attempt->name, "records",
+                              attempt->records, "blocked", blocklist_ranges(), "must_be_public",
+                              !session_names_host(attempt->session, attempt->host, ANY_PORT)),
+                    NULL, DIAL_PATIENCE, on_looked_up, attempt);
+    else
+        channel_ask(connector,
+                    json_pack("{s:s, s:i, s:O, s:o*}", "host", attempt->host, "port", attempt->port,
+                              "blocked", blocklist_ranges(), "addresses",
+                              is_exempt ? wall_addresses_of(attempt->host) : NULL),
+                    NULL, DIAL_PATIENCE, on_dialled, attempt);
+}
+
+static bool is_one_too_many(const struct attempt *attempt) {
+    const struct traffic *traffic = &attempt->session->network.traffic;
+    return traffic->allowed_count >= DESTINATIONS_MAX &&
+           !traffic_is_allowed(traffic, attempt->host, attempt->port);
+}
+
+static void on_audited(void *userdata, json_t *rows, const struct failure *failure) {
+    struct attempt *attempt = userdata;
+    if (!goes_on(attempt,
+                 failure                    ? "unrecorded"
+                 : is_one_too_many(attempt) ? "destination-limit"
+                                            : NULL,
+                 NULL))
+        return;
+    traffic_note_allowed(&attempt->session->network.traffic, attempt->host, attempt->port, NULL);
+    wall_require(on_walled, attempt);
+}
+
+/* Even the query for the name leaves the host, so the record comes before it. */
+static void on_turn(struct timer *timer) {
+    struct attempt *attempt = CONTAINER_OF(timer, struct attempt, timer);
+    if (!goes_on(attempt, is_one_too_many(attempt) ? "destination-limit" : NULL, NULL))
+        return;
+    if (traffic_is_allowed(&attempt->session->network.traffic, attempt->host, attempt->port))
+        wall_require(on_walled, attempt);
+    else
+        audit_record(session_entry(attempt->session, "egress.allowed", ACTOR_GUEST,
+                                   json_pack("{s:s, s:s}", "destination",
+                                             destination_of(attempt->host, attempt->port).text,
+                                             "host", attempt->host)),
+                     on_audited, attempt);
+}
+
+/* An honest gateway has no more attempts than connections; another's are left unanswered. */
+static void begin(struct attempt planned) {
+    struct network *network = &planned.session->network;
+    if (network->attempts >= GATEWAY_CONNECTIONS_MAX)
+        return;
+    network->attempts++;
+    struct attempt *attempt = NEW(struct attempt);
+    *attempt = planned;
+    attempt->gateway_number = network->gateway_number;
+    session_ref(attempt->session);
+    if (goes_on(attempt, NULL, NULL))
+        timer_start(&attempt->timer, network_take_turn(planned.session), on_turn);
+}
+
+void answer_connect(struct session *session, const json_t *question, const char *host,
+                    unsigned port) {
+    struct attempt planned = {session, .id = json_get_integer(question, "id"), .port = port};
+    snprintf(planned.host, sizeof planned.host, "%s", host);
+    begin(planned);
+}

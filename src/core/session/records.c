@@ -1,0 +1,358 @@
+#include "core/session/records.h"
+
+#include <fcntl.h>
+
+#include "core/db/vault.h"
+#include "core/session/pause.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/io.h"
+#include "lib/log.h"
+#include "lib/text.h"
+#include "services/storage/pager.h"
+
+#define RETENTION (7 * DAY)
+
+#define WHOLE_ROWS                                                                         \
+    "SELECT *, (SELECT json_group_array(json_array(e.id, actor, started, deadline, sign))" \
+    " FROM open_execs AS e WHERE session = sessions.id) AS execs FROM sessions"
+
+/* Of a session's row, from or to another host. */
+struct passage {
+    struct session *session;
+    query_callback *callback;
+    void *userdata;
+};
+
+struct lookup {
+    session_callback *callback;
+    void *userdata;
+};
+
+static char host_boot[64];
+
+static json_t *stored_usage(const struct session *session) {
+    const struct usage *usage = &session->usage;
+    return json_pack("{s:I, s:I, s:I, s:I, s:O*}", "cpu_us", (json_int_t)usage->cpu_time,
+                     "cpu_before_us", (json_int_t)session->cpu_before, "peak_memory_bytes",
+                     (json_int_t)usage->peak_memory_bytes, "disk_bytes",
+                     (json_int_t)usage->disk_bytes, "destinations",
+                     session->network.traffic.destinations);
+}
+
+static json_t *sealed_secrets(const struct session *session, const json_t *secrets) {
+    return secrets ? vault_seal(secrets, session->id) : json_null();
+}
+
+static void load_usage(struct session *session, const json_t *row) {
+    AUTO_JSON json_t *stored = json_get_parsed(row, "usage");
+    traffic_load(&session->network.traffic, json_object_get(stored, "destinations"));
+    session->cpu_before = json_get_integer(stored, "cpu_before_us");
+    session->usage =
+        (struct usage){.cpu_time = json_get_integer(stored, "cpu_us"),
+                       .peak_memory_bytes = json_get_integer(stored, "peak_memory_bytes"),
+                       .disk_bytes = json_get_integer(stored, "disk_bytes")};
+}
+
+void record_creation(const struct session *session, int slot, const char *actor,
+                     struct transaction *transaction) {
+    AUTO_JSON json_t *authority = json_pack("{s:s}", "seed", session->network.authority.text);
+    transaction_add(transaction,
+                    "INSERT INTO sessions (id, state, tenant, settings, slot, host_boot, created,"
+                    " expires, usage, secrets, authority, needs)"
+                    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    json_pack("[s, s, s, O, i, s, I, I, o, o, o, O?]", session->id,
+                              session_state_names[session->state], session_tenant_name(session),
+                              session->settings, slot, host_boot, (json_int_t)session->created,
+                              (json_int_t)session->expires, stored_usage(session),
+                              sealed_secrets(session, session->network.secrets),
+                              sealed_secrets(session, authority), session->needs));
+
+    static const char *const told[] = {
+        "image",   "image_digest", "volumes",       "size",   "isolation", "timeout_s", "limits",
+        "network", "secrets",      "broker_scopes", "labels", "snapshot",  "parent"};
+    json_t *details = json_object();
+    for (size_t i = 0; i < ARRAY_SIZE(told); i++)
+        json_object_set(details, told[i], json_object_get(session->settings, told[i]));
+    audit_add(transaction, session_entry(session, "session.created", actor, details));
+}
+
+/* A terminating session is stored as terminated: it can become nothing else. */
+void record_end(const struct session *session, struct transaction *transaction) {
+    const char *reason = end_reason_names[session->reason];
+    transaction_add(
+        transaction,
+        "UPDATE sessions SET state = ?2, reason = ?3, ended = ?4, usage = ?5, secrets = NULL,"
+        " authority = NULL, cause = ?6 WHERE id = ?1",
+        json_pack("[s, s, s, I, o, s?]", session->id, session_state_names[SESSION_TERMINATED],
+                  reason, (json_int_t)session->ended, stored_usage(session),
+                  session_end_cause(session)));
+    json_t *details =
+        json_pack("{s:s, s:o}", "reason", reason, "usage", session_describe_usage(session));
+    /* Each has its own records. */
+    json_object_del(json_object_get(details, "usage"), "destinations");
+    json_object_update(details, session->end_details);
+    audit_add(transaction, session_entry(session, "session.ended", session->ended_by, details));
+}
+
+void record_change(const struct session *session, json_t *changes, const json_t *secrets,
+                   uint64_t expires, const char *actor, struct transaction *transaction) {
+    json_t *settings = json_copy(session->settings);
+    json_object_update(settings, changes);
+    transaction_add(transaction,
+                    "UPDATE sessions SET settings = ?2, secrets = ?3, expires = ?4 WHERE id = ?1",
+                    json_pack("[s, o, o, I]", session->id, settings,
+                              sealed_secrets(session, secrets), (json_int_t)expires));
+    audit_add(transaction, session_entry(session, "session.changed", actor, json_incref(changes)));
+}
+
+void record_pause(const struct session *session, enum pauser by, uint64_t expires,
+                  const char *actor, const char *cause, struct transaction *transaction) {
+    transaction_add(
+        transaction,
+        "UPDATE sessions SET state = 'paused', paused = ?2, expires = ?3, paused_by = ?4"
+        " WHERE id = ?1",
+        json_pack("[s, I, I, s]", session->id, (json_int_t)session->paused_at, (json_int_t)expires,
+                  pauser_names[by]));
+    audit_add(transaction,
+              session_entry(session, "session.paused", actor, json_pack("{s:s*}", "cause", cause)));
+}
+
+void record_storing(const struct session *session, const char *name,
+                    struct transaction *transaction) {
+    transaction_add(transaction, "UPDATE sessions SET stored_as = ?2 WHERE id = ?1",
+                    json_pack("[s, s]", session->id, name));
+    audit_add(transaction, session_entry(session, "session.stored", ACTOR_SYSTEM, NULL));
+}
+
+void record_resume(const struct session *session, int slot, uint64_t expires, const char *actor,
+                   struct transaction *transaction) {
+    transaction_add(
+        transaction,
+        "UPDATE sessions SET state = 'running', stored_as = NULL, slot = ?2, host_boot = ?3,"
+        " expires = ?4 WHERE id = ?1",
+        json_pack("[s, i, s, I]", session->id, slot, host_boot, (json_int_t)expires));
+    audit_add(transaction,
+              session_entry(session, "session.resumed", actor,
+                            json_pack("{s:s}", "from", *session->stored_as ? "store" : "memory")));
+}
+
+void record_state(const struct session *session) {
+    database_query("UPDATE sessions SET state = ?2 WHERE id = ?1",
+                   json_pack("[s, s]", session->id, session_state_names[session->state]), NULL,
+                   NULL);
+}
+
+void record_usage(const struct session *session, struct transaction *transaction) {
+    transaction_add(transaction, "UPDATE sessions SET usage = ?2 WHERE id = ?1",
+                    json_pack("[s, o]", session->id, stored_usage(session)));
+}
+
+static int index_of(const char *name, const char *const *names, int count, int fallback) {
+    for (int i = 0; i < count; i++)
+        if (equal(name, names[i]))
+            return i;
+    return fallback;
+}
+
+struct session *record_to_session(const json_t *row) {
+    struct session *session =
+        session_new(json_get_string(row, "id"), json_get_parsed(row, "settings") ?: json_object());
+    session->state = index_of(json_get_string(row, "state"), session_state_names,
+                              SESSION_STATE_COUNT, SESSION_TERMINATED);
+    session->reason =
+        index_of(json_get_string(row, "reason"), end_reason_names, END_REASON_COUNT, END_CRASHED);
+    session->needs = json_get_parsed(row, "needs");
+    session->created = json_get_integer(row, "created");
+    session->expires = json_get_integer(row, "expires");
+    session->ended = json_get_integer(row, "ended");
+    session->paused_at = json_get_integer(row, "paused");
+    session->paused_by =
+        index_of(json_get_string(row, "paused_by"), pauser_names, PAUSER_COUNT, PAUSED_BY_CALLER);
+    session->end_details = json_pack("{s:s}", "cause", json_get_string(row, "cause"));
+    snprintf(session->stored_as, sizeof session->stored_as, "%s",
+             json_get_string(row, "stored_as") ?: "");
+    load_usage(session, row);
+    return session;
+}
+
+static void on_found(void *userdata, json_t *rows, const struct failure *failure) {
+    AUTO_FREE struct lookup *lookup = userdata;
+    const json_t *row = json_array_get(rows, 0);
+    struct session *session = row ? record_to_session(row) : NULL;
+    lookup->callback(lookup->userdata, session, failure);
+    session_unref(session);
+}
+
+void record_find_ended(const char *id, session_callback *callback, void *userdata) {
+    struct lookup *lookup = NEW(struct lookup);
+    *lookup = (struct lookup){callback, userdata};
+    database_look_up("SELECT * FROM sessions WHERE id = ? AND ended > ?",
+                     json_pack("[s, I]", id, (json_int_t)(wall_now() - RETENTION)), on_found,
+                     lookup);
+}
+
+#define LIST_SQL(condition)                                                                   \
+    "SELECT number, id, state, reason, settings, created, expires, ended, paused, stored_as," \
+    " paused_by, cause FROM sessions WHERE " condition " AND number > ?2 AND NOT EXISTS ("    \
+    "  SELECT 1 FROM json_each(?3) AS wanted WHERE NOT EXISTS ("                              \
+    "    SELECT 1 FROM json_each(sessions.settings, '$.labels') AS label"                     \
+    "    WHERE label.key = wanted.value ->> 0 AND label.value = wanted.value ->> 1))"         \
+    " AND (?5 IS NULL OR tenant IN (SELECT value FROM json_each(?5))) ORDER BY number LIMIT ?4"
+
+void records_list(const struct record_filter *filter, query_callback *callback, void *userdata) {
+    bool wants_ended = equal(filter->state, session_state_names[SESSION_TERMINATED]);
+    database_search(json_string_value(json_array_get(filter->tenants, 0)),
+                    wants_ended ? LIST_SQL("state = ?1")
+                                : LIST_SQL("ended IS NULL AND state = coalesce(?1, state)"),
+                    json_pack("[s?, I, O, I, O?]", filter->state, (json_int_t)filter->after,
+                              filter->labels, (json_int_t)filter->limit, filter->tenants),
+                    callback, userdata);
+}
+
+/* Schema 1 did not store them. */
+static void fill_in_size(struct session *session) {
+    const struct size *size =
+        size_find(session_settings(), json_get_string(session->settings, "size"));
+    if (size)
+        json_object_update_missing_new(session->settings,
+                                       json_pack("{s:I, s:I}", "vcpus", (json_int_t)size->vcpus,
+                                                 "memory_bytes", (json_int_t)size->memory_bytes));
+}
+
+static void load_secrets(struct session *session, const json_t *row) {
+    AUTO_JSON json_t *authority = vault_unseal(json_get_string(row, "authority"), session->id);
+    session->network.secrets = vault_unseal(json_get_string(row, "secrets"), session->id);
+    network_set_authority(session, json_get_string(authority, "seed"));
+}
+
+static void adopt(struct session *session, struct tenant *tenant, struct sandbox *sandbox,
+                  const json_t *row) {
+    log_info("session %s is adopted", session->id);
+    session->largest_output_limit = UINT64_MAX; /* not known */
+    if (session->state == SESSION_SNAPSHOTTING) {
+        session->state = SESSION_RUNNING;
+        record_state(session);
+    }
+    if (session->state == SESSION_PAUSED)
+        ledger_hold(&session->ledger, session->paused_at);
+    fill_in_size(session);
+    session_activate(session, tenant, sandbox);
+    /* Schema 6 has only the time at which it expires to tell that by. */
+    if (!json_get_string(row, "paused_by") && session->expires < session_end_of_pause(session))
+        session->paused_by = PAUSED_BY_HOST;
+    load_secrets(session, row);
+    abuse_note_adoption(session);
+    if (!sandbox)
+        return;
+    pager_adopt(tenant->name, sandbox);
+    session_settle_adopted(session);
+    network_adopt(session);
+    ledger_review(&session->ledger);
+}
+
+static void recover(const json_t *row) {
+    struct session *session = record_to_session(row);
+    struct tenant *tenant = tenant_find(session_tenant_name(session));
+    bool same_boot = equal(json_get_string(row, "host_boot"), host_boot);
+    struct sandbox *sandbox = same_boot && tenant && !*session->stored_as
+                                  ? sandbox_adopt(session->id, (int)json_get_integer(row, "slot"),
+                                                  json_get_string(session->settings, "isolation"))
+                                  : NULL;
+    AUTO_JSON json_t *execs = json_get_parsed(row, "execs");
+    ledger_load(&session->ledger, execs,
+                session->state == SESSION_PAUSED ? session->paused_at : wall_now());
+    if (sandbox || (tenant && *session->stored_as))
+        adopt(session, tenant, sandbox, row);
+    else
+        session_bury(session, same_boot ? END_CRASHED : END_HOST_LOST);
+    session_unref(session);
+}
+
+int records_recover(struct failure *failure) {
+    read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", host_boot, sizeof host_boot);
+    host_boot[strcspn(host_boot, "\n")] = '\0';
+    AUTO_JSON json_t *rows = database_query_now(WHOLE_ROWS " WHERE ended IS NULL", NULL, failure);
+    if (!rows)
+        return failure->error;
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        recover(json_array_get(rows, i));
+    sandboxes_sweep();
+    return 0;
+}
+
+static void add_removal(const char *id, struct transaction *transaction) {
+    transaction_add(transaction, "DELETE FROM open_execs WHERE session = ?", json_pack("[s]", id));
+    transaction_add(transaction, "DELETE FROM sessions WHERE id = ?", json_pack("[s]", id));
+}
+
+void record_departure(const struct session *session, struct transaction *transaction) {
+    add_removal(session->id, transaction);
+    audit_add(transaction, session_entry(session, "session.left", ACTOR_SYSTEM,
+                                         json_incref(session->end_details)));
+}
+
+static struct passage *new_passage(struct session *session, query_callback *callback,
+                                   void *userdata) {
+    struct passage *passage = NEW(struct passage);
+    *passage = (struct passage){session, callback, userdata};
+    return passage;
+}
+
+static void on_exported(void *userdata, json_t *rows, const struct failure *failure) {
+    AUTO_FREE struct passage *passage = userdata;
+    const struct network *network = &passage->session->network;
+    json_t *row = json_array_get(rows, 0);
+    json_object_set(row, "secrets", network->secrets ?: json_null());
+    json_object_set_new(row, "authority", json_pack("{s:s}", "seed", network->authority.text));
+    passage->callback(passage->userdata, row, failure);
+}
+
+void record_export(struct session *session, query_callback *callback, void *userdata) {
+    database_query(WHOLE_ROWS " WHERE id = ?", json_pack("[s]", session->id), on_exported,
+                   new_passage(session, callback, userdata));
+}
+
+static void on_imported(void *userdata, json_t *rows, const struct failure *failure) {
+    AUTO_FREE struct passage *passage = userdata;
+    if (json_array_size(rows) > 0)
+        recover(json_array_get(rows, 0));
+    session_unref(passage->session);
+    passage->callback(passage->userdata, NULL, failure);
+}
+
+void record_import(json_t *exported, const char *from, int64_t moves, query_callback *callback,
+                   void *userdata) {
+    struct session *session = record_to_session(exported);
+    const json_t *secrets = json_object_get(exported, "secrets");
+    json_object_update_new(
+        session->settings,
+        json_pack("{s:s, s:I}", "host", isolation_settings()->host, "moves", (json_int_t)moves));
+    struct transaction *transaction = transaction_new_durable();
+    add_removal(session->id, transaction);
+    transaction_add(transaction,
+                    "INSERT INTO sessions (id, state, tenant, settings, slot, host_boot, created,"
+                    " expires, usage, secrets, authority, paused, stored_as, needs, paused_by)"
+                    " VALUES (?, 'paused', ?, ?, -1, '', ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    json_pack("[s, s, O, I, I, o, o, o, I, s, O?, s?]", session->id,
+                              session_tenant_name(session), session->settings,
+                              (json_int_t)session->created, (json_int_t)session->expires,
+                              stored_usage(session),
+                              sealed_secrets(session, json_is_object(secrets) ? secrets : NULL),
+                              sealed_secrets(session, json_object_get(exported, "authority")),
+                              (json_int_t)session->paused_at, session->stored_as, session->needs,
+                              json_get_string(exported, "paused_by")));
+    transaction_add(transaction,
+                    "INSERT INTO open_execs SELECT ?, value ->> 0, value ->> 1, value ->> 2, value "
+                    "->> 3, value ->> 4 FROM json_each(?)",
+                    json_pack("[s, O]", session->id, json_object_get(exported, "execs")));
+    audit_add(transaction, session_entry(session, "session.arrived", ACTOR_SYSTEM,
+                                         json_pack("{s:s}", "from", from)));
+    transaction_add(transaction, WHOLE_ROWS " WHERE id = ?", json_pack("[s]", session->id));
+    transaction_commit(transaction, on_imported, new_passage(session, callback, userdata));
+}
+
+void records_forget_old(void) {
+    database_query("DELETE FROM sessions WHERE ended <= ?",
+                   json_pack("[I]", (json_int_t)(cautious_now() - RETENTION)), NULL, NULL);
+}

@@ -1,8 +1,0 @@
-/* The guest's name server, over UDP and TCP. The core decides on each name. */
-#pragma once
-
-#include "egress/gateway/passage.h"
-
-void resolver_start(int socket);
-/* For a connection to it. */
-passage_stage resolver_serve;

@@ -1,9 +1,0 @@
-/* Passes bytes through untouched, by way of a pipe, so that they are never copied. */
-#pragma once
-
-#include "egress/gateway/passage.h"
-
-/* Both ways, until both have ended. What the sides have in their buffers goes first. */
-passage_stage tunnel_run;
-/* One way. Returns whether it made progress. */
-bool tunnel_flow(struct passage *passage, enum direction direction);

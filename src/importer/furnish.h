@@ -1,7 +1,0 @@
-#pragma once
-
-#include "base/failure.h"
-
-/* Gives an unpacked image what a guest needs of it, and takes out what belonged to the machine
- * that it came from. Fails if it has no such user. */
-int furnish(const char *user, const char *cwd, struct failure *failure);

@@ -1,7 +1,0 @@
-#pragma once
-
-#include "base/failure.h"
-#include "base/json.h"
-
-/* Adds "digest", "bytes", "user", "cwd", "env" and "findings" to the answer. */
-int import_image(const json_t *order, int input, json_t *answer, struct failure *failure);

@@ -1,7 +1,0 @@
-/* Looks at a running sandbox's walls from outside, as the host's kernel reports them. */
-#pragma once
-
-#include "isolation/findings.h"
-
-/* This blocks. */
-void jail_check(int slot, struct findings *findings);

@@ -1,0 +1,12 @@
+/* The first stages of a passage: finding out what the guest speaks, and saying no in that protocol.
+ */
+#pragma once
+
+#include "jailed/gateway/connection.h"
+
+/* Once there is an upstream connection. Nothing of the guest's reaches it under another's name. */
+passage_stage opening_inspect;
+/* Before anything has been read. Returns true. */
+bool opening_refuse(struct passage *passage, unsigned status, const char *why);
+/* Sends the guest's output, and closes once the guest has had time to read it. */
+passage_stage opening_take_leave;

@@ -1,0 +1,84 @@
+#include "jailed/vmm/memory.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "lib/bitmap.h"
+
+#define GUARD_SIZE (2 * MIB)
+#define LAZY_ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+
+void *map_pages(size_t size) {
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, LAZY_ANONYMOUS, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+int guest_memory_init(struct guest_memory *memory, uint64_t size, uint64_t hole_start,
+                      uint64_t hole_end) {
+    uint8_t *guarded = mmap(NULL, size + 2 * GUARD_SIZE, PROT_NONE, LAZY_ANONYMOUS, -1, 0);
+    if (guarded == MAP_FAILED || mprotect(guarded + GUARD_SIZE, size, PROT_READ | PROT_WRITE) < 0)
+        return -errno;
+    /* With huge pages, one touched byte would cost the host 2 MiB. */
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+
+    uint64_t low = MIN(size, hole_start);
+    *memory = (struct guest_memory){
+        .mapping = guarded + GUARD_SIZE,
+        .size = size,
+        .regions = {{0, 0, low}, {hole_end, low, size - low}},
+        .region_count = size > low ? 2 : 1,
+    };
+    return dirt_init(&memory->dirt, size / GUEST_PAGE);
+}
+
+void guest_memory_populate(struct guest_memory *memory, uint64_t offset, uint64_t size) {
+    prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
+    madvise(memory->mapping + offset, size, MADV_HUGEPAGE);
+    madvise(memory->mapping + offset, size, MADV_POPULATE_WRITE);
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+}
+
+void *guest_memory_at(struct guest_memory *memory, uint64_t address, uint64_t size,
+                      enum memory_access access) {
+    for (unsigned i = 0; i < memory->region_count; i++) {
+        const struct memory_region *region = &memory->regions[i];
+        if (address < region->address || size > region->size ||
+            address - region->address > region->size - size)
+            continue;
+        uint64_t offset = region->offset + (address - region->address);
+        if (access == MEMORY_WRITE)
+            bitmap_cover(memory->dirt.recent.written, offset, size, GUEST_PAGE);
+        return memory->mapping + offset;
+    }
+    return NULL;
+}
+
+bool guest_memory_read(struct guest_memory *memory, uint64_t address, void *data, size_t size) {
+    const void *source = guest_memory_at(memory, address, size, MEMORY_READ);
+    if (!source)
+        return false;
+    memcpy(data, source, size);
+    /* The compiler may not go back to guest memory in place of the copy. */
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    return true;
+}
+
+bool guest_memory_write(struct guest_memory *memory, uint64_t address, const void *data,
+                        size_t size) {
+    void *target = guest_memory_at(memory, address, size, MEMORY_WRITE);
+    if (!target)
+        return false;
+    memcpy(target, data, size);
+    return true;
+}
+
+/* MADV_DONTNEED would bring back the bytes of the snapshot below. */
+int guest_memory_discard(struct guest_memory *memory, uint64_t offset, uint64_t size) {
+    if (mmap(memory->mapping + offset, size, PROT_READ | PROT_WRITE, LAZY_ANONYMOUS | MAP_FIXED, -1,
+             0) == MAP_FAILED)
+        return -errno;
+    dirt_note_zeroed(&memory->dirt, &memory->dirt.recent, offset / GUEST_PAGE, size / GUEST_PAGE);
+    return 0;
+}

@@ -1,0 +1,43 @@
+#include "jailed/vmm/memory_layer.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "lib/io.h"
+
+static bool holds_data(const struct guest_memory *memory, uint64_t offset) {
+    static const uint8_t zeros[GUEST_PAGE];
+    return bitmap_get(memory->dirt.recent.written, offset / GUEST_PAGE) &&
+           memcmp(memory->mapping + offset, zeros, GUEST_PAGE) != 0;
+}
+
+int memory_layer_write(struct memory_layer *layer, struct guest_memory *memory, int fd) {
+    *layer = (struct memory_layer){0};
+    /* The last byte gives the file its full size, so that no mapping passes its end. */
+    int result = write_all_at(fd, "", 1, memory->size - 1);
+
+    for (uint64_t start = 0; start < memory->size && result == 0;) {
+        uint64_t end = start;
+        while (end < memory->size && holds_data(memory, end))
+            end += GUEST_PAGE;
+        bitmap_cover(layer->chunks, start, end - start, LAYER_CHUNK);
+        result = write_all_at(fd, memory->mapping + start, end - start, start);
+        start = end + GUEST_PAGE;
+    }
+    return result;
+}
+
+int memory_layer_map(const struct memory_layer *layer, struct guest_memory *memory, int fd) {
+    for (uint64_t start = 0; start < memory->size;) {
+        uint64_t end = start;
+        while (end < memory->size && bitmap_get(layer->chunks, end / LAYER_CHUNK))
+            end += LAYER_CHUNK;
+        if (end > start &&
+            mmap(memory->mapping + start, MIN(end, memory->size) - start, PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd, (off_t)start) == MAP_FAILED)
+            return -errno;
+        start = end + LAYER_CHUNK;
+    }
+    return 0;
+}

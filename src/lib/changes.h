@@ -1,0 +1,20 @@
+/* How an overlay differs from the image below it, as a list of paths from its root.
+ *
+ * A record is one of the marks, a path and a NUL. A folder comes before what is in it. The list
+ * depends on no feature of the overlay, such as how it notes a deletion or a renamed folder. */
+#pragma once
+
+#include "lib/failure.h"
+
+#define CHANGE_PRESENT '+'
+#define CHANGE_GONE '-'
+#define CHANGES_END '.'
+/* In place of the end, with the cause for a path. */
+#define CHANGES_FAILED '!'
+
+/* Three folders. */
+struct overlay {
+    int lower, upper, merged;
+};
+
+int changes_list(const struct overlay *root, int output, struct failure *failure);

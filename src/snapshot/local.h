@@ -1,7 +1,0 @@
-/* The store as a folder. */
-#pragma once
-
-#include "snapshot/objects.h"
-
-/* Removes what `user` had half written. NULL on failure. */
-const struct object_store *local_start(const char *user, struct failure *failure);

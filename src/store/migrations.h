@@ -1,8 +1,0 @@
-#pragma once
-
-#include <sqlite3.h>
-
-#include "base/failure.h"
-
-/* Brings the schema up to date, one whole step at a time. Refuses a newer one. */
-int migrate(sqlite3 *database, struct failure *failure);
