@@ -40,11 +40,11 @@ enum launcher_operation {
     /* Starts a gateway for the sandbox in a slot. Carries its control listener; under KVM, the
      * reply carries the tap. */
     LAUNCHER_SPAWN_GATEWAY,
-    /* Puts up, or replaces, the wall around the connector. */
-    LAUNCHER_BUILD_WALL,
-    /* Starts an importer in a free slot, on a new parcel. Carries its socket. */
+    /* Puts up, or replaces, the firewall around the connector. */
+    LAUNCHER_BUILD_FIREWALL,
+    /* Starts an importer in a free slot, on a new artifact. Carries its socket. */
     LAUNCHER_SPAWN_IMPORTER,
-    LAUNCHER_REMOVE_PARCEL,
+    LAUNCHER_REMOVE_ARTIFACT,
     /* Of all that is in a slot. */
     LAUNCHER_FREEZE,
     LAUNCHER_THAW,
@@ -60,10 +60,10 @@ enum launcher_operation {
     LAUNCHER_FREED, /* a killed slot's cgroup is gone */
 };
 
-#define WALL_HOLES_MAX 64
+#define FIREWALL_HOLES_MAX 64
 
 /* An address and a port that the connector may reach, though they are not public. */
-struct wall_hole {
+struct firewall_hole {
     uint8_t address[16];
     uint16_t port; /* zero ends the list */
     uint16_t protocol;
@@ -75,17 +75,17 @@ struct launcher_request {
     uint32_t vcpus;
     uint32_t memory_mib;
     uint64_t file_bytes; /* the largest file that the VMM may write, or the size of gVisor's disk */
-    uint64_t parcel;     /* to make or remove; or for gVisor, the image's if it has one */
+    uint64_t artifact;   /* to make or remove; or for gVisor, the image's if it has one */
     uint64_t needs_network; /* of an importer */
     /* For gVisor alone. */
     uint64_t image_device, image_inode; /* of its folder */
-    uint64_t volumes[VMM_VOLUMES_MAX];  /* parcels; zero ends the list */
+    uint64_t volumes[VMM_VOLUMES_MAX];  /* artifacts; zero ends the list */
     uint64_t processes;
     uint64_t checkpoint;    /* the number of its folder; zero for a cold start */
     uint64_t runsc_release; /* zero, unless it is an earlier one than the config names */
     struct disk_rate disk_rate;
-    /* For the wall alone. */
-    struct wall_hole holes[WALL_HOLES_MAX];
+    /* For the firewall alone. */
+    struct firewall_hole holes[FIREWALL_HOLES_MAX];
 };
 
 struct launcher_reply {

@@ -25,7 +25,7 @@ struct copying {
 };
 
 /* A colon before any slash ends a session's id. */
-static struct place place_of(const char *text) {
+static struct place ownership_of(const char *text) {
     size_t size = strcspn(text, ":/");
     return size > 0 && text[size] == ':'
                ? (struct place){format_string("%.*s", (int)size, text), text + size + 1}
@@ -150,7 +150,7 @@ static int download(struct copying *copying, struct failure *failure) {
 
 static int copy_one(struct invocation *invocation, const char *source, struct place to,
                     bool goes_within, struct failure *failure) {
-    struct copying copying = {invocation, place_of(source), to};
+    struct copying copying = {invocation, ownership_of(source), to};
     AUTO_FREE char *session = copying.from.session;
     if (!session == !to.session)
         return fail(failure, -EINVAL, "one side must be SESSION:PATH, and the other a path here");
@@ -173,7 +173,7 @@ static int copy(struct invocation *invocation, struct failure *failure) {
     char **last = invocation->arguments;
     while (last[1])
         last++;
-    struct place to = place_of(*last);
+    struct place to = ownership_of(*last);
     AUTO_FREE char *session = to.session;
     size_t size = strlen(to.path);
     bool goes_within =

@@ -197,9 +197,9 @@ static void join(const struct failure *loading) {
     json_t *record = json_pack("{s:s, s:s}", "id", objects_user(), "url", config.fleet.url);
     membership_start(&(struct membership){config.isolation.host, record, report, give_up});
     members_start(NULL);
-    places_start();
+    ownerships_start();
     keys_start();
-    shares_start();
+    quota_leases_start();
     catalog_start(ignore);
     sd_event_add_io(loop(), NULL, STDIN_FILENO, EPOLLIN, on_order, NULL);
 }

@@ -10,9 +10,9 @@ import secrets
 from types import SimpleNamespace
 
 import pytest
-import weir
+import s3_fault_proxy
 from client import Api
-from fleet_fixture import Crew
+from fleet_fixture import FleetFixture
 from harness import artifacts, fleet, matrix, packages, tools
 from harness.daemon import Daemon
 from harness.internet import Internet, seal
@@ -190,7 +190,7 @@ def own_daemon(host, built, all_servers, tmp_path):
 @pytest.fixture(scope="session")
 def s3(all_servers):
     with S3(all_servers.internet) as started:
-        started.weir = started.network.within(lambda: weir.Weir(started))
+        started.proxy = started.network.within(lambda: s3_fault_proxy.FaultProxy(started))
         yield started
 
 
@@ -198,7 +198,7 @@ def s3(all_servers):
 def own_fleet(s3, built, all_servers):
     """Starts a fleet with no hosts yet, for this test alone."""
     with contextlib.ExitStack() as stack:
-        yield lambda **options: stack.enter_context(Crew(s3, built, all_servers, **options))
+        yield lambda **options: stack.enter_context(FleetFixture(s3, built, all_servers, **options))
 
 
 @pytest.fixture

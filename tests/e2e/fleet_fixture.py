@@ -25,7 +25,7 @@ lease_s = {lease_s}
 """
 
 
-class Crew(Fleet):
+class FleetFixture(Fleet):
     def __init__(self, s3, built, servers, **options):
         super().__init__(s3, built, **options)
         self.egress = servers.config

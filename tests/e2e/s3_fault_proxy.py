@@ -19,7 +19,7 @@ class Relay(http.server.BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def log_message(self, *arguments):
-        """The weir has its own log."""
+        """The proxy has its own log."""
 
     def without_token(self, body):
         """SeaweedFS takes only session tokens that it has issued itself."""
@@ -61,7 +61,7 @@ class Relay(http.server.BaseHTTPRequestHandler):
     do_PUT = do_HEAD = do_DELETE = do_GET
 
 
-class Weir(http.server.ThreadingHTTPServer):
+class FaultProxy(http.server.ThreadingHTTPServer):
     """`fault` gives a request's fate: "busy", "drop", "flip", "slow", "unconditional" or None.
 
     A slow request waits until `released` is set. If there are `tokens`, any other has expired.

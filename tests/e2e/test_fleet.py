@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from archives import tar_of
 from client import output_of
-from fleet_fixture import Crew
+from fleet_fixture import FleetFixture
 from harness.shell import CHECKOUT
 from test_images import outcome, said, saying, upload
 from test_sdks import drive
@@ -30,7 +30,7 @@ while piece := peer.recv(1 << 16):
 
 @pytest.fixture(scope="module")
 def shared_fleet(s3, built, all_servers):
-    with Crew(s3, built, all_servers) as fleet:
+    with FleetFixture(s3, built, all_servers) as fleet:
         yield fleet.join(
             a="[fleet]\nzone = north\n",
             b="[fleet]\nzone = south\n[sessions]\nmax = 1024\n",

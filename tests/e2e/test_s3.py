@@ -5,7 +5,7 @@ import re
 import secrets
 
 import pytest
-import weir
+import s3_fault_proxy
 from inspection import eventually, eventually_ended
 from load_invariants import under_load
 
@@ -18,10 +18,12 @@ AS_JSON = {"Accept": "application/json"}
 
 @pytest.fixture
 def bucket(s3):
-    """Settings for a prefix of this test's own, behind the weir."""
-    s3.weir.mend()
+    """Settings for a prefix of this test's own, behind the proxy."""
+    s3.proxy.mend()
     s3.prefix = secrets.token_hex(4)
-    return s3.settings(s3.prefix, weir.PORT) + "prefetch_after_s = 3600\n[pool]\nmax = 0\n"
+    return (
+        s3.settings(s3.prefix, s3_fault_proxy.PORT) + "prefetch_after_s = 3600\n[pool]\nmax = 0\n"
+    )
 
 
 def bytes_read(api):
@@ -41,28 +43,28 @@ def test_requests_are_retried_and_lists_are_paged(own_daemon, s3, bucket):
     session = api.create()
     digest = session.shell("head -c 3M /dev/urandom | tee noise | md5sum")
     faults = {}
-    s3.weir.fault = lambda *request: next(
+    s3.proxy.fault = lambda *request: next(
         faults.setdefault(request, itertools.cycle(["busy", "drop", None]))
     )
 
     snapshot = session.snapshot()
     assert own_daemon(bucket).create(snapshot=snapshot["id"]).shell("md5sum < noise") == digest
 
-    chunks = re.search(r"PUT /bucket(\S+/chunks)/", "\n".join(s3.weir.requests))[1]
-    s3.weir.mend()
+    chunks = re.search(r"PUT /bucket(\S+/chunks)/", "\n".join(s3.proxy.requests))[1]
+    s3.proxy.mend()
     s3.network.run(f"{s3.curl} -Z -X PUT -d junk '{s3.bucket}{chunks}/{'0' * 60}[0000-1100]'")
     # Strangers' keys, one of which ends the first page.
     s3.network.run(f"{s3.curl} -Z -X PUT -d junk '{s3.bucket}{chunks}/{'0' * 60}0990-a[10-30]~'")
     api.call("DELETE", f"/v1/snapshots/{session.snapshot()['id']}").expect(204)
 
     def removed():
-        return {each for each in s3.weir.requests if re.match("DELETE .*/chunks/0{60}", each)}
+        return {each for each in s3.proxy.requests if re.match("DELETE .*/chunks/0{60}", each)}
 
     eventually(lambda: len(removed()) == 1101, "the collection")
-    assert any("start-after=" in each for each in s3.weir.requests)
+    assert any("start-after=" in each for each in s3.proxy.requests)
     assert api.create(snapshot=snapshot["id"]).shell("md5sum < noise") == digest
 
-    s3.weir.fault = lambda *request: "busy"
+    s3.proxy.fault = lambda *request: "busy"
     session.call("POST", "/snapshot").expect_problem(503, "store-unavailable", "503")
     wanted = {"snapshot": snapshot["id"]}
     api.call("POST", "/v1/sessions", wanted).expect_problem(503, "store-unavailable")
@@ -74,14 +76,14 @@ def test_a_store_that_hangs_holds_up_only_what_needs_it(own_daemon, s3, bucket):
     api = own_daemon(bucket)
     with under_load(api) as bystander:
         first = bystander.session.snapshot()
-        s3.weir.fault = lambda *request: "slow"
+        s3.proxy.fault = lambda *request: "slow"
         waiting = [api.send("POST", "/v1/sessions", {"snapshot": first["id"]}) for _ in range(8)]
         waiting.append(api.send("POST", f"{api.create().path}/snapshot"))
 
         session = api.create()
         assert session.exec(command="head -c 1M /dev/zero")["exit_code"] == 0
         session.delete()
-        s3.weir.released.set()
+        s3.proxy.released.set()
 
         assert [api.receive(each).status for each in waiting] == [201] * 9
 
@@ -118,9 +120,9 @@ def test_a_second_daemon_restores_both_kinds_and_memory_comes_lazily(own_daemon,
     api.daemon.config = api.daemon.config.replace("prefetch_after_s = 3600", "prefetch_after_s = 0")
     api.daemon.start()
     eventually(lambda: not is_lazy(copy), "the prefetching", 300)
-    s3.weir.fault = lambda *request: "busy"
+    s3.proxy.fault = lambda *request: "busy"
     assert copy.shell(CHECK) == digest
-    s3.weir.mend()
+    s3.proxy.mend()
     assert copy.pause(store=True)["stored"] and copy.shell(CHECK) == digest
 
 
@@ -131,7 +133,7 @@ def test_a_damaged_page_ends_a_lazy_session_with_a_reason(own_daemon, s3, bucket
     session.shell(NOISE.format(4))
     copy = api.create(snapshot=session.snapshot(kind="full")["id"])
 
-    s3.weir.fault = lambda method, path: "flip" if "/chunks/" in path else None
+    s3.proxy.fault = lambda method, path: "flip" if "/chunks/" in path else None
     reply = copy.try_exec(command=CHECK)
 
     assert reply.status == 410 or not reply.json["stdout"]
@@ -149,14 +151,14 @@ def test_a_lazy_session_outlasts_an_outage_of_the_store(own_daemon, s3, bucket):
         session.pause(store=True)
         session.shell("true")
         assert is_lazy(session)
-        s3.weir.mend()
-        s3.weir.fault = lambda *request: "drop"
+        s3.proxy.mend()
+        s3.proxy.fault = lambda *request: "drop"
         return api.send("POST", f"{session.path}/exec", {"command": CHECK}, AS_JSON)
 
     # The guest waits through a short one.
     waiting = check_in_an_outage()
-    eventually(lambda: len(s3.weir.requests) > 12, "more tries than one request makes")
-    s3.weir.mend()
+    eventually(lambda: len(s3.proxy.requests) > 12, "more tries than one request makes")
+    s3.proxy.mend()
     assert api.receive(waiting).expect(200).json["stdout"] == digest
 
     waiting = check_in_an_outage()
@@ -165,19 +167,19 @@ def test_a_lazy_session_outlasts_an_outage_of_the_store(own_daemon, s3, bucket):
     session.try_exec(command="true").expect_problem(503, "store-unavailable")
     api.daemon.stop("KILL")
     api.daemon.start()
-    s3.weir.mend()
+    s3.proxy.mend()
     eventually(lambda: session.read()["state"] == "running", "it to resume by itself")
     assert session.shell(CHECK) == digest
 
 
 @pytest.mark.core
 def test_a_server_that_ignores_if_none_match_is_refused(own_daemon, s3, bucket):
-    s3.weir.fault = lambda *request: "unconditional"
+    s3.proxy.fault = lambda *request: "unconditional"
     session = own_daemon(bucket).create()
 
     session.call("POST", "/snapshot").expect_problem(503, "store-unavailable", "If-None-Match")
 
-    assert not [each for each in s3.weir.requests if re.match("PUT .*/keys/", each)]
+    assert not [each for each in s3.proxy.requests if re.match("PUT .*/keys/", each)]
 
 
 @pytest.mark.core

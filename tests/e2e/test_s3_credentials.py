@@ -9,7 +9,7 @@ import time
 from urllib.parse import parse_qs
 
 import pytest
-import weir
+import s3_fault_proxy
 from inspection import eventually
 
 pytestmark = [pytest.mark.core, pytest.mark.slow]
@@ -63,7 +63,7 @@ class Issuer(http.server.ThreadingHTTPServer):
             f"[store]\naws_access_key_id = {self.s3.key}\naws_secret_access_key = {self.s3.secret}"
             f"\naws_session_token = {self.token}\n[default]\naws_access_key_id = other\n"
         )
-        self.s3.weir.tokens = [self.token]
+        self.s3.proxy.tokens = [self.token]
 
     def current(self):
         self.asked += 1
@@ -77,18 +77,18 @@ class Issuer(http.server.ThreadingHTTPServer):
 
 @pytest.fixture
 def issuer(s3, host):
-    s3.weir.mend()
+    s3.proxy.mend()
     folder = host.run_dir / f"issuer-{secrets.token_hex(4)}"
     folder.mkdir()
     with Issuer(s3, folder) as started:
         yield started
         started.shutdown()
-    s3.weir.mend()
+    s3.proxy.mend()
 
 
 def start(own_daemon, issuer, variables, file=""):
     """Whatever else it lacks, it would ask the stand-in, and no real metadata service."""
-    settings = issuer.s3.settings(secrets.token_hex(4), weir.PORT) + "[pool]\nmax = 0\n"
+    settings = issuer.s3.settings(secrets.token_hex(4), s3_fault_proxy.PORT) + "[pool]\nmax = 0\n"
     variables = f"AWS_EC2_METADATA_SERVICE_ENDPOINT={{url}} HOME=/nonexistent {variables}"
     return own_daemon(
         re.sub("s3_credentials = .*", f"s3_credentials = {file}", settings),

@@ -53,8 +53,8 @@ static void drop(struct peer *peer) {
     free(peer);
 }
 
-static void make_parcel(uint64_t number) {
-    AUTO_FREE char *path = format_string(PARCELS_DIR "/%lu/root/", number);
+static void make_artifact(uint64_t number) {
+    AUTO_FREE char *path = format_string(ARTIFACTS_DIR "/%lu/root/", number);
     make_parents(path);
 }
 
@@ -69,7 +69,7 @@ static bool serve_launcher(struct peer *peer) {
     if (files.count > 0)
         add(spawned[request.operation], request.slot, files.fds[0]);
     if (request.operation == LAUNCHER_SPAWN_IMPORTER)
-        make_parcel(request.parcel);
+        make_artifact(request.artifact);
     struct launcher_reply reply = {request.operation, request.slot};
     CHECK(message_send(peer->watch.fd, &reply, sizeof reply, NULL) == 0);
     if (request.operation != LAUNCHER_KILL)

@@ -147,7 +147,7 @@ void fuzz_prepare(void) {
     settle();
 }
 
-static void open_passage(void) {
+static void open_connection(void) {
     char packet[512] = {[5] = 1};
     char *end = mempcpy(stpcpy(packet + 12, destination->query), "\0\0\1\0\1", 5);
     set_limit(INT64_MAX);
@@ -249,7 +249,7 @@ void fuzz(struct input *input) {
     destination = destinations;
     for (size_t i = 0; i < ARRAY_SIZE(destinations); i++)
         destination = destinations[i].letter == letter ? &destinations[i] : destination;
-    open_passage();
+    open_connection();
     for (int step; (step = take_step(input, &data)) >= 0; settle())
         take_turn(step, data);
 

@@ -37,8 +37,8 @@ int __wrap_services_start(const struct launcher_settings *settings, struct messa
     return 0;
 }
 
-WRAP(parcels_prepare);
-int __wrap_parcels_prepare(const struct launcher_settings *settings) {
+WRAP(artifacts_prepare);
+int __wrap_artifacts_prepare(const struct launcher_settings *settings) {
     return 0;
 }
 
@@ -79,8 +79,8 @@ int __wrap_gateway_spawn(uint32_t slot, int listener, int *ret_tap) {
     return check_slot(slot);
 }
 
-WRAP(parcel_remove);
-int __wrap_parcel_remove(uint64_t id) {
+WRAP(artifact_remove);
+int __wrap_artifact_remove(uint64_t id) {
     return 0;
 }
 

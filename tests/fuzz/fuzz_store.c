@@ -17,7 +17,7 @@
 
 static const struct layer_shape shape = {MIB, 2 * MIB};
 static struct failure failure;
-static struct realm realm;
+static struct chunk_store chunk_store;
 /* Of one page, two, and so on. */
 static struct digest chunks[CHUNKS];
 
@@ -26,9 +26,10 @@ void fuzz_prepare(void) {
     static const struct store_settings settings = {none, none, none, none, none, none};
     json_setup();
     store_adopt(&settings, &(struct store_secrets){0});
-    CHECK(objects_start(&failure) == 0 && realm_enter(&realm, "own", REALM_WRITE, &failure) == 0);
+    CHECK(objects_start(&failure) == 0 &&
+          chunk_store_open(&chunk_store, "own", CHUNK_STORE_WRITE, &failure) == 0);
     for (size_t i = 0; i < CHUNKS; i++)
-        CHECK(chunk_put(&realm, pages, (i + 1) * LAYER_PAGE, &chunks[i], &failure) == 0);
+        CHECK(chunk_put(&chunk_store, pages, (i + 1) * LAYER_PAGE, &chunks[i], &failure) == 0);
 }
 
 static void open_object(struct input object) {
@@ -46,16 +47,16 @@ static void fetch_region(const struct manifest *manifest, const struct region *r
     AUTO_BUFFER struct buffer extents = {0};
     struct stat status;
     spans_list_extents(manifest, region, region->part == PART_MEMORY, &extents);
-    spans_fetch(&realm, manifest, region, &failure);
+    spans_fetch(&chunk_store, manifest, region, &failure);
     CHECK(fstat(region->fd, &status) == 0);
     CHECK((uint64_t)status.st_size <= region->start + region->size);
 }
 
 static void load_manifest(struct input text) {
     AUTO_MANIFEST struct manifest manifest = {0};
-    CHECK(realm_put(&realm, SNAPSHOTS_FOLDER, "name",
-                    &(struct buffer){(char *)text.data, text.size}, &failure) == 0);
-    if (manifest_get(&realm, SNAPSHOTS_FOLDER, "name", &manifest, &failure) < 0)
+    CHECK(chunk_store_put(&chunk_store, SNAPSHOTS_FOLDER, "name",
+                          &(struct buffer){(char *)text.data, text.size}, &failure) == 0);
+    if (manifest_get(&chunk_store, SNAPSHOTS_FOLDER, "name", &manifest, &failure) < 0)
         return;
     for (size_t i = 0; i < manifest_count(&manifest); i++) {
         struct piece *piece = manifest_piece(&manifest, i);
@@ -67,8 +68,8 @@ static void load_manifest(struct input text) {
     fetch_region(&manifest, &(struct region){PART_DISK, layer, 0, shape.disk_bytes});
     fetch_region(&manifest,
                  &(struct region){PART_MEMORY, layer, shape.disk_bytes, shape.memory_bytes});
-    stream_fetch(&realm, &manifest, PART_ARCHIVE, stream, &failure);
-    stream_fetch(&realm, &manifest, PART_STATE, stream, &failure);
+    stream_fetch(&chunk_store, &manifest, PART_ARCHIVE, stream, &failure);
+    stream_fetch(&chunk_store, &manifest, PART_STATE, stream, &failure);
     CHECK(fstat(stream, &status) == 0);
     CHECK((uint64_t)status.st_size <= manifest_count(&manifest) * CHUNK_BYTES_MAX);
 }
@@ -97,11 +98,11 @@ static void take_capture(struct input given) {
     if (layer_receive(layer, &shape, capture, UINT64_MAX, &failure) < 0)
         return;
     CHECK(layer_read_extents(layer, &shape, &extents, &failure) == 0);
-    CHECK(spans_store(&realm, &manifest, &disk, &extents, &failure) == 0);
-    CHECK(spans_store(&realm, &manifest, &memory, &extents, &failure) == 0);
-    CHECK(manifest_put(&realm, SNAPSHOTS_FOLDER, "name", &manifest, &failure) == 0);
-    CHECK(manifest_get(&realm, SNAPSHOTS_FOLDER, "name", &loaded, &failure) == 0);
-    CHECK(spans_fetch(&realm, &loaded, &memory, &failure) == 0);
+    CHECK(spans_store(&chunk_store, &manifest, &disk, &extents, &failure) == 0);
+    CHECK(spans_store(&chunk_store, &manifest, &memory, &extents, &failure) == 0);
+    CHECK(manifest_put(&chunk_store, SNAPSHOTS_FOLDER, "name", &manifest, &failure) == 0);
+    CHECK(manifest_get(&chunk_store, SNAPSHOTS_FOLDER, "name", &loaded, &failure) == 0);
+    CHECK(spans_fetch(&chunk_store, &loaded, &memory, &failure) == 0);
 }
 
 static void visit(void *unused, const char *name, uint64_t size) {

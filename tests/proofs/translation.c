@@ -30,9 +30,10 @@ int prctl(int option, ...) {
 
 /* In place of jailed/vmm/dirty_bitmap.c, whose four bitmaps share one mapping, which would hide an
  * overrun. This one ends where its array does. */
-int dirt_init(struct dirt *dirt, uint64_t count) {
+int dirty_bitmap_init(struct dirty_bitmap *dirty, uint64_t count) {
     static uint64_t words[DIVIDE_UP(MIB / GUEST_PAGE, 64)];
-    dirt->recent.written = words + ARRAY_SIZE(words) - MIN(DIVIDE_UP(count, 64), ARRAY_SIZE(words));
+    dirty->recent.written =
+        words + ARRAY_SIZE(words) - MIN(DIVIDE_UP(count, 64), ARRAY_SIZE(words));
     return 0;
 }
 

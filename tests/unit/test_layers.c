@@ -21,7 +21,7 @@ static const struct layer_shape shape = {BLOCKS * LAYER_PAGE, PAGES *LAYER_PAGE}
 struct machine {
     struct guest_memory memory;
     struct disk disk;
-    struct dirt dirt;
+    struct dirty_bitmap dirty;
 };
 
 static int new_file(void) {
@@ -35,8 +35,8 @@ static int new_file(void) {
 
 static void start(struct machine *machine, const int *layers, unsigned count) {
     assert_int_equal(guest_memory_init(&machine->memory, shape.memory_bytes, GIB, GIB), 0);
-    assert_int_equal(dirt_init(&machine->dirt, BLOCKS), 0);
-    machine->disk = (struct disk){.size = shape.disk_bytes, .dirt = &machine->dirt};
+    assert_int_equal(dirty_bitmap_init(&machine->dirty, BLOCKS), 0);
+    machine->disk = (struct disk){.size = shape.disk_bytes, .dirty = &machine->dirty};
     for (unsigned i = 0; i < count + 2; i++)
         assert_int_equal(
             disk_push_layer(&machine->disk, i == 0 || i > count ? new_file() : layers[i - 1]), 0);
@@ -111,8 +111,8 @@ static void a_copy_is_its_original_however_its_layers_were_made(void **unused) {
         layers[count] = count == 0 ? whole : capture(current, false);
         start(copy, layers, ++count);
         assert_alike(current, copy);
-        dirt_seal(&current->memory.dirt);
-        dirt_seal(&current->dirt);
+        dirty_bitmap_seal(&current->memory.dirty);
+        dirty_bitmap_seal(&current->dirty);
         current = random_below(2) ? copy : current;
     }
 }
@@ -159,7 +159,8 @@ static void the_balloon_gives_back_whole_units_that_are_reported(void **unused) 
     uint64_t count;
     assert_int_equal(unit[0] + unit[BALLOON_UNIT - 1], 0);
     assert_int_equal(*below, 1);
-    assert_int_equal(dirt_run(&memory.dirt, false, HOLE_START / LAYER_PAGE, &count), PAGE_ZEROED);
+    assert_int_equal(dirty_bitmap_run(&memory.dirty, false, HOLE_START / LAYER_PAGE, &count),
+                     PAGE_ZEROED);
     assert_int_equal(count, BALLOON_UNIT / LAYER_PAGE);
 
     const uint32_t quarter = BALLOON_UNIT / 4;

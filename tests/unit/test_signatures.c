@@ -3,9 +3,9 @@
 
 static struct failure failure;
 
-static json_t *read_signs(const char *text) {
+static json_t *read_signatures(const char *text) {
     close(make_file("signs", text, strlen(text)));
-    return signs_read("signs", &failure);
+    return signatures_read("signs", &failure);
 }
 
 static void a_miner_is_known_only_where_it_would_run(void **unused) {
@@ -28,26 +28,26 @@ static void a_miner_is_known_only_where_it_would_run(void **unused) {
         "ls /opt/xmrig/",
         "./xmrigs",
     };
-    signs_adopt(read_signs("\xef\xbb\xbf# ours\r\n\r\n  Our-Miner  # seen twice\r\n"));
+    signatures_adopt(read_signatures("\xef\xbb\xbf# ours\r\n\r\n  Our-Miner  # seen twice\r\n"));
     for (size_t i = 0; i < ARRAY_SIZE(mining); i++)
-        assert_string_equal(sign_in_command(mining[i][0]) ?: "none", mining[i][1]);
+        assert_string_equal(signature_in_command(mining[i][0]) ?: "none", mining[i][1]);
     for (size_t i = 0; i < ARRAY_SIZE(honest); i++)
-        assert_string_equal(sign_in_command(honest[i]) ?: "none", "none");
+        assert_string_equal(signature_in_command(honest[i]) ?: "none", "none");
 }
 
 static void a_bad_line_is_named(void **unused) {
-    assert_null(read_signs("fine\nhttps://pool.example/\n"));
+    assert_null(read_signatures("fine\nhttps://pool.example/\n"));
     assert_contains(failure.text, "signs:2:");
 }
 
 static void no_command_is_too_odd_to_search(void **unused) {
     static const char alphabet[] = "xmrig.-/ ;&'\"#=:\n\xe9";
-    signs_adopt(read_signs(""));
+    signatures_adopt(read_signatures(""));
     for (int round = 0; round < 3000; round++) {
         char command[700] = "";
         for (size_t i = 0, size = random_below(sizeof command); i < size; i++)
             command[i] = alphabet[random_below(round % 2 ? sizeof alphabet - 1 : 7)];
-        assert_true(!sign_in_command(command) || strstr(command, "xmrig"));
+        assert_true(!signature_in_command(command) || strstr(command, "xmrig"));
     }
 }
 

@@ -60,24 +60,24 @@ static void a_state_file_of_another_version_or_length_is_refused(void **unused) 
 /* Returns the memory file, which has data at both ends of a hole. */
 static int make_sealed(void) {
     struct failure failure;
-    assert_int_equal(snapshots_load_key("key", &failure), 0);
+    assert_int_equal(base_files_load_key("key", &failure), 0);
     mkdir("base", 0700);
     close(make_file("base/state", "state", 5));
     close(make_file("base/disk", "disk", 4));
     int fd = make_file("base/memory", "low", 3);
     write_all_at(fd, "high", 4, 64 * MIB);
 
-    struct snapshot snapshot;
-    assert_int_equal(snapshot_seal("base", &inputs, &snapshot), 0);
-    snapshot_close(&snapshot);
+    struct base_files base_files;
+    assert_int_equal(base_files_seal("base", &inputs, &base_files), 0);
+    base_files_close(&base_files);
     return fd;
 }
 
 static int try_open(const struct digest *wanted) {
-    struct snapshot snapshot;
-    int result = snapshot_open("base", wanted, &snapshot);
+    struct base_files base_files;
+    int result = base_files_open("base", wanted, &base_files);
     if (result == 0)
-        snapshot_close(&snapshot);
+        base_files_close(&base_files);
     return result;
 }
 
@@ -101,7 +101,7 @@ static void a_snapshot_of_other_inputs_or_another_key_is_refused(void **unused) 
     struct failure failure;
     close(make_sealed());
     assert_int_equal(try_open(&(struct digest){{2}}), -ESTALE);
-    assert_int_equal(snapshots_load_key("another key", &failure), 0);
+    assert_int_equal(base_files_load_key("another key", &failure), 0);
     assert_int_equal(try_open(&inputs), -EBADMSG);
 }
 

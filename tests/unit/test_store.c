@@ -61,23 +61,23 @@ static void an_object_of_format_1_opens(void **unused) {
 
 static void an_insertion_changes_few_chunks(void **unused) {
     static uint8_t data[6 * MIB], back[sizeof data];
-    struct realm realm = {0};
+    struct chunk_store chunk_store = {0};
     start_store();
     random_fill(data, sizeof data);
-    assert_int_equal(realm_enter(&realm, "streams", REALM_WRITE, &failure), 0);
+    assert_int_equal(chunk_store_open(&chunk_store, "streams", CHUNK_STORE_WRITE, &failure), 0);
     for (size_t skipped = 0; skipped < 200; skipped += 77) {
         AUTO_MANIFEST struct manifest manifest = {0};
         AUTO_CLOSE int from = make_file("from", data + skipped, sizeof data - skipped),
                        to = make_file("to", "", 0);
-        realm.added_bytes = 0;
-        assert_int_equal(stream_store(&realm, &manifest, PART_ARCHIVE, from, &failure), 0);
-        assert_true(skipped ? realm.added_bytes < 3 * CHUNK_BYTES_MAX
-                            : realm.added_bytes > sizeof data);
-        assert_int_equal(stream_fetch(&realm, &manifest, PART_ARCHIVE, to, &failure), 0);
+        chunk_store.added_bytes = 0;
+        assert_int_equal(stream_store(&chunk_store, &manifest, PART_ARCHIVE, from, &failure), 0);
+        assert_true(skipped ? chunk_store.added_bytes < 3 * CHUNK_BYTES_MAX
+                            : chunk_store.added_bytes > sizeof data);
+        assert_int_equal(stream_fetch(&chunk_store, &manifest, PART_ARCHIVE, to, &failure), 0);
         assert_int_equal(read_all_at(to, back, sizeof data - skipped, 0), 0);
         assert_memory_equal(back, data + skipped, sizeof data - skipped);
     }
-    realm_leave(&realm);
+    chunk_store_close(&chunk_store);
 }
 
 static void spans_keep_only_what_differs_from_the_base(void **unused) {
@@ -101,28 +101,28 @@ static void spans_keep_only_what_differs_from_the_base(void **unused) {
     AUTO_CLOSE int layer = make_file("own", own, sizeof own),
                    below = make_file("base", base, sizeof base);
     AUTO_MANIFEST struct manifest manifest = {0};
-    struct realm realm = {0};
+    struct chunk_store chunk_store = {0};
     start_store();
-    assert_int_equal(realm_enter(&realm, "spans", REALM_WRITE, &failure), 0);
-    assert_int_equal(spans_store(&realm, &manifest,
+    assert_int_equal(chunk_store_open(&chunk_store, "spans", CHUNK_STORE_WRITE, &failure), 0);
+    assert_int_equal(spans_store(&chunk_store, &manifest,
                                  &(struct region){PART_MEMORY, layer, 0, sizeof own, below},
                                  &extents, &failure),
                      0);
 
     assert_int_equal(manifest_count(&manifest), 4);
     for (size_t i = 0; i < 4; i++) {
-        assert_int_equal(span_assemble(&realm, manifest_piece(&manifest, i), below, span, &failure),
-                         0);
+        assert_int_equal(
+            span_assemble(&chunk_store, manifest_piece(&manifest, i), below, span, &failure), 0);
         assert_memory_equal(span, wanted + i * SPAN_BYTES, SPAN_BYTES);
         stored += manifest_piece(&manifest, i)->size;
     }
     assert_int_equal(stored, differing * LAYER_PAGE);
-    realm_leave(&realm);
+    chunk_store_close(&chunk_store);
 }
 
 /* It enters, puts a chunk, puts a manifest, and later deletes that. */
 struct writer {
-    struct realm realm;
+    struct chunk_store chunk_store;
     struct piece piece;
     unsigned step;
     char name[8];
@@ -131,24 +131,29 @@ struct writer {
 static void write_on(struct writer *writer) {
     const char content = (char)random_below(3);
     if (writer->step == 0) {
-        writer->realm = (struct realm){0};
-        assert_int_equal(realm_enter(&writer->realm, "race", REALM_WRITE, &failure), 0);
+        writer->chunk_store = (struct chunk_store){0};
+        assert_int_equal(
+            chunk_store_open(&writer->chunk_store, "race", CHUNK_STORE_WRITE, &failure), 0);
     } else if (writer->step == 1) {
         writer->piece = (struct piece){.size = 1};
-        assert_int_equal(chunk_put(&writer->realm, &content, 1, &writer->piece.chunk, &failure), 0);
+        assert_int_equal(
+            chunk_put(&writer->chunk_store, &content, 1, &writer->piece.chunk, &failure), 0);
     } else if (writer->step == 2) {
         AUTO_MANIFEST struct manifest manifest = {
             json_pack("{s:I}", "expires_us", (json_int_t)INT64_MAX)};
         buffer_append(&manifest.pieces, &writer->piece, sizeof writer->piece);
         assert_int_equal(
-            manifest_put(&writer->realm, SNAPSHOTS_FOLDER, writer->name, &manifest, &failure), 0);
-        realm_leave(&writer->realm);
+            manifest_put(&writer->chunk_store, SNAPSHOTS_FOLDER, writer->name, &manifest, &failure),
+            0);
+        chunk_store_close(&writer->chunk_store);
     } else {
         AUTO_BUFFER struct buffer data = {0};
-        assert_int_equal(chunk_get(&writer->realm, &writer->piece.chunk, 1, &data, &failure), 0);
+        assert_int_equal(chunk_get(&writer->chunk_store, &writer->piece.chunk, 1, &data, &failure),
+                         0);
         assert_int_equal(
-            objects()->remove(realm_name(&writer->realm, SNAPSHOTS_FOLDER, writer->name).text,
-                              &failure),
+            objects()->remove(
+                chunk_store_path(&writer->chunk_store, SNAPSHOTS_FOLDER, writer->name).text,
+                &failure),
             0);
     }
     writer->step = (writer->step + 1) % 4;

@@ -13,7 +13,7 @@
 struct config {
     char *listen, *user;
     uint64_t max_connections;
-    char *tls_certificate, *tls_key, *abuse_signs;
+    char *tls_certificate, *tls_key, *abuse_signatures;
     struct isolation_settings isolation;
     struct session_settings sessions;
     struct tenant_defaults tenants;

@@ -112,7 +112,7 @@ const struct key config_keys[] = {
     {"fleet", "etcd_key", AT(fleet.etcd_key), "", {VALUE_FILE}},
     {"fleet", "lease_s", AT(fleet.lease_s), "20", {VALUE_NUMBER, 3, 600}, FIXED},
     {"fleet", "grace_s", AT(fleet.grace_s), "300", {VALUE_NUMBER, 0, 86400}},
-    {"abuse", "signs", AT(abuse_signs), "", {VALUE_FILE}},
+    {"abuse", "signs", AT(abuse_signatures), "", {VALUE_FILE}},
     {0},
 };
 

@@ -70,7 +70,7 @@ static uint64_t stop_deadline;
 
 static void remove_old_files(struct job *job) {
     consoles_forget_old();
-    origins_collect(false);
+    base_cache_collect(false);
 }
 
 static void keep_house(struct timer *timer);
@@ -98,12 +98,12 @@ static void stop_when_tidy(struct timer *timer) {
         timer_start(timer, LAST_WORDS, stop_when_tidy);
         return;
     }
-    tallies_flush(NULL);
+    audit_flush_coalesced(NULL);
     size_t needed = imports_count();
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
         needed += session->sandbox != NULL;
     if ((sandboxes_count() == needed && errands_count() == 0 && database_is_idle() &&
-         journal_is_idle() && (!fleet_is_on() || shipping_finish())) ||
+         journal_is_idle() && (!fleet_is_on() || audit_export_finish())) ||
         monotonic_now() >= stop_deadline) {
         log_info("stopped; %zu sessions live on", sessions_live_count());
         sd_event_exit(loop(), EXIT_SUCCESS);
@@ -152,10 +152,10 @@ static void on_tokens_loaded(const struct failure *loading) {
         sd_event_exit(loop(), EXIT_FAILURE);
         return;
     }
-    parcels_sweep();
+    artifacts_sweep();
     pools_configure();
     keep_house(NULL);
-    upkeep_survey();
+    gc_scan_owners();
     bool fell_back = equal(config.isolation.kind, "auto") && !equal(isolation_name(), "kvm");
     log_message(fell_back ? LEVEL_WARNING : LEVEL_INFO, "sessions use %s isolation, since %s",
                 isolation_name(), isolation_reason());
@@ -221,7 +221,7 @@ static int start_as_core(struct failure *failure) {
         return failure->error;
     sessions_configure(&config.sessions);
     disk_set_reserve(&config.sessions.reserved_disk_bytes);
-    upkeep_configure(session_lives_anywhere);
+    gc_configure(session_lives_anywhere);
     imports_configure(admission_spare_disk);
     checks_configure(check_settings);
     connector_start();

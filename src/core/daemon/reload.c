@@ -46,15 +46,15 @@ int named_files_read(const struct config *config, struct named_files *files,
                     "[fleet]: its hosts share one store. Set [snapshots] s3_url and master_key");
     if (fleet_files_read(&config->fleet, true, &files->fleet, failure) < 0)
         return failure->error;
-    files->signs = signs_read(config->abuse_signs, failure);
-    return files->signs ? egress_files_read(&config->egress, &files->egress, failure)
-                        : failure->error;
+    files->signatures = signatures_read(config->abuse_signatures, failure);
+    return files->signatures ? egress_files_read(&config->egress, &files->egress, failure)
+                             : failure->error;
 }
 
 void named_files_adopt(const struct config *config, struct named_files *files) {
     if (files->tls)
         tls_adopt(files->tls);
-    signs_adopt(files->signs);
+    signatures_adopt(files->signatures);
     store_adopt(&config->store, &files->store);
     egress_adopt(&config->egress, &files->egress);
     fleet_adopt(&config->fleet, &files->fleet);
@@ -63,7 +63,7 @@ void named_files_adopt(const struct config *config, struct named_files *files) {
 
 void named_files_free(struct named_files *files) {
     tls_free(files->tls);
-    json_decref(files->signs);
+    json_decref(files->signatures);
     egress_files_free(&files->egress);
     fleet_files_free(&files->fleet);
     *files = (struct named_files){0};
@@ -77,12 +77,12 @@ static void apply(struct reloading *reloading) {
         log_warning("%s has changed, and takes effect at the next start", name);
     config_reload(reloading->config, &reloading->fresh);
     named_files_adopt(reloading->config, &reloading->files);
-    wall_review();
+    firewall_review();
     networks_review(NULL);
     pools_configure();
     audit_prune();
     images_collect();
-    upkeep_survey();
+    gc_scan_owners();
     log_info("the config is reloaded");
 }
 

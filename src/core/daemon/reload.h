@@ -10,7 +10,7 @@ int config_add_file(struct config *config, const char *path, struct failure *fai
 /* What the files that a config names hold. */
 struct named_files {
     struct tls_identity *tls; /* or NULL */
-    json_t *signs;
+    json_t *signatures;
     struct egress_files egress;
     struct store_secrets store;
     struct fleet_files fleet;

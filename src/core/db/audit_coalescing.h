@@ -5,7 +5,7 @@
 #include "core/db/audit.h"
 
 /* Entries are of a kind if they are equal throughout. The caller bounds how many kinds it makes. */
-void tally_add(struct audit_entry entry);
-void tally_add_many(struct audit_entry entry, int64_t times);
+void audit_coalesce(struct audit_entry entry);
+void audit_coalesce_many(struct audit_entry entry, int64_t times);
 /* Records the counts so far: of one session, or with NULL of all. */
-void tallies_flush(const char *session);
+void audit_flush_coalesced(const char *session);

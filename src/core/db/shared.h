@@ -8,7 +8,7 @@ struct shared_table {
     const char *name;
     /* Makes the database have that row, or with NULL none. It may be called again with the same. */
     void (*apply)(struct transaction *transaction, const char *key, const json_t *row);
-    /* At start-up: this host's rows by their keys, for founding a fleet. */
+    /* At start-up: this host's rows by their keys, for bootstrapping a fleet. */
     json_t *(*export)(void);
     /* Whether a host that joins should replace the fleet's row, which may be NULL, with its own.
      * Without this, a host that has rows cannot join. */

@@ -98,7 +98,7 @@ static int check_fit(const struct arrival *arrival, const struct tenant *tenant,
                      struct failure *failure) {
     struct session *session = record_to_session(arrival->row);
     const struct resources needs = session_needs(session);
-    int result = cargo_require(session->settings, failure) ?: admission_check(NULL, &needs, failure)
+    int result = replication_require(session->settings, failure) ?: admission_check(NULL, &needs, failure)
 ?: admission_check_host(tenant, &needs, failure);
     session_unref(session);
     return result;
@@ -106,12 +106,12 @@ static int check_fit(const struct arrival *arrival, const struct tenant *tenant,
 
 static void on_read(void *userdata, json_t *record, const struct failure *lost) {
     struct arrival *arrival = userdata;
-    const json_t *place = place_of(arrival->id);
+    const json_t *ownership = ownership_of(arrival->id);
     arrival->row = json_incref(json_object_get(record, "row"));
     const struct tenant *tenant = tenant_find(json_get_string(arrival->row, "tenant"));
     struct failure failure = lost ? *lost : (struct failure){0};
-    if (!lost && (json_get_integer(place, "revision") != arrival->revision ||
-                  !json_get_bool(place, "parked")))
+    if (!lost && (json_get_integer(ownership, "revision") != arrival->revision ||
+                  !json_get_bool(ownership, "parked")))
         fail(&failure, -ESTALE, "the session's place in the fleet has changed meanwhile");
     else if (!lost && (!tenant || tenant->number != json_get_integer(record, "tenant_number")))
         fail(&failure, -ENOENT, "this host does not know the session's tenant");
@@ -119,12 +119,12 @@ static void on_read(void *userdata, json_t *record, const struct failure *lost) 
         finish(arrival, &failure);
         return;
     }
-    json_t *ours = json_deep_copy(place);
-    arrival->from = place_host(arrival->id);
-    arrival->epoch = json_get_integer(place, "epoch") + place_is_elsewhere(arrival->id);
+    json_t *ours = json_deep_copy(ownership);
+    arrival->from = ownership_host(arrival->id);
+    arrival->epoch = json_get_integer(ownership, "epoch") + ownership_is_elsewhere(arrival->id);
     json_object_update_new(ours, json_pack("{s:s, s:I}", "host", membership_name(), "epoch",
                                            (json_int_t)arrival->epoch));
-    place_swap(arrival->id, arrival->revision, ours, NULL, on_swapped, arrival);
+    ownership_swap(arrival->id, arrival->revision, ours, NULL, on_swapped, arrival);
 }
 
 void session_take(const char *id, int64_t revision, bool must_fit, control_callback *callback,
@@ -140,5 +140,5 @@ void session_take(const char *id, int64_t revision, bool must_fit, control_callb
                                 .callback = callback, .userdata = userdata};
     arriving = arriving ?: json_object();
     json_object_set_new(arriving, id, json_true());
-    place_read_record(id, on_read, arrival);
+    ownership_read_record(id, on_read, arrival);
 }

@@ -18,7 +18,7 @@
 #define RECORDS_AT_ONCE 5000
 
 static struct timer timer;
-static uint64_t shipped;
+static uint64_t exported;
 static bool is_busy, is_finishing, is_finished, has_failed;
 
 static struct {
@@ -51,9 +51,9 @@ static void on_put(struct job *job) {
     free(load.name);
     buffer_free(&load.lines);
     if (!load.failure.error) {
-        shipped = load.last;
+        exported = load.last;
         database_query("INSERT OR REPLACE INTO fleet VALUES ('shipped', ?)",
-                       json_pack("[I]", (json_int_t)shipped), NULL, NULL);
+                       json_pack("[I]", (json_int_t)exported), NULL, NULL);
     }
     rest(load.failure.error ? &load.failure : NULL, load.count);
 }
@@ -71,26 +71,26 @@ static void on_found(void *unused, json_t *rows, const struct failure *failure) 
         load.last = json_get_integer(record, "number");
     }
     load.name =
-        format_string(FOLDER "%s.%s/%016lu.jsonl", membership_name(), objects_user(), shipped + 1);
+        format_string(FOLDER "%s.%s/%016lu.jsonl", membership_name(), objects_user(), exported + 1);
     submit_lone_job(&load.job, put, on_put);
 }
 
 static void begin(struct timer *unused) {
     is_busy = true;
     timer_stop(&timer);
-    audit_search(&(struct audit_filter){.after = shipped, .limit = RECORDS_AT_ONCE}, on_found,
+    audit_search(&(struct audit_filter){.after = exported, .limit = RECORDS_AT_ONCE}, on_found,
                  NULL);
 }
 
-int shipping_start(struct failure *failure) {
+int audit_export_start(struct failure *failure) {
     AUTO_JSON json_t *rows =
         database_query_now("SELECT value FROM fleet WHERE key = 'shipped'", NULL, failure);
-    parse_number(json_get_string(json_array_get(rows, 0), "value") ?: "0", 10, &shipped);
+    parse_number(json_get_string(json_array_get(rows, 0), "value") ?: "0", 10, &exported);
     rest(NULL, 0);
     return rows ? 0 : failure->error;
 }
 
-bool shipping_finish(void) {
+bool audit_export_finish(void) {
     is_finishing = true;
     if (!is_busy && !is_finished)
         begin(NULL);

@@ -6,6 +6,6 @@
 #include <stdbool.h>
 
 /* At start-up. */
-int shipping_start(struct failure *failure);
-/* Before a stop: ships what is left. Returns whether that is over, however it went. */
-bool shipping_finish(void);
+int audit_export_start(struct failure *failure);
+/* Before a stop: exports what is left. Returns whether that is over, however it went. */
+bool audit_export_finish(void);

@@ -58,7 +58,7 @@ static void on_granted(void *unused, json_t *reply, const struct failure *failur
             NULL, write_batch, NULL);
 }
 
-void found_fleet(json_t *values, void (*done)(void)) {
+void fleet_bootstrap(json_t *values, void (*done)(void)) {
     left = json_copy(values);
     lock = 0;
     on_done = done;

@@ -9,4 +9,4 @@
 #define CATALOG_MARK CATALOG_FOLDER "mark"
 
 /* `values` is by key, with the mark. Calls back however it ends. */
-void found_fleet(json_t *values, void (*done)(void));
+void fleet_bootstrap(json_t *values, void (*done)(void));

@@ -305,7 +305,7 @@ static void found(void) {
         AUTO_FREE char *sealed = fleet_seal(key, row);
         json_object_set_new(values, key, json_string(sealed));
     }
-    found_fleet(json_object_size(copy) > 0 ? copy : values, on_founded);
+    fleet_bootstrap(json_object_size(copy) > 0 ? copy : values, on_founded);
 }
 
 static void on_offered(void *userdata, json_t *reply, const struct failure *failure) {
@@ -365,7 +365,7 @@ static void review(struct timer *unused) {
     bool has_etcd = membership_check(&failure) == 0 && !mirror.must_load && !mirror.is_loading;
     const char *mark = json_get_string(copy, CATALOG_MARK);
     freshness_review(mark, has_etcd && equal(mark, value_in_etcd(CATALOG_MARK)));
-    if (is_busy || !has_etcd || (!value_in_etcd(CATALOG_MARK) && !freshness_allows_founding()))
+    if (is_busy || !has_etcd || (!value_in_etcd(CATALOG_MARK) && !freshness_allows_bootstrap()))
         return;
     is_busy = true;
     if (!value_in_etcd(CATALOG_MARK))

@@ -11,11 +11,12 @@
 #include "lib/text.h"
 #include <sys/param.h>
 
-/* As keys. A parcel goes only if two rounds in a row find it unheld, since it may be in transit. */
+/* As keys. An artifact goes only if two rounds in a row find it unheld, since it may be in transit.
+ */
 static json_t *unheld;
 
 json_t *collection_answer(void) {
-    json_t *uses = parcels_held();
+    json_t *uses = artifacts_held();
     images_add_uses(uses);
     return uses;
 }
@@ -34,7 +35,7 @@ static void on_answered(void *userdata, json_t *answers) {
     }
     for (size_t i = 0; (id = json_string_value(json_array_get(stored, i))); i++) {
         if (!json_object_get(uses, id) && json_object_get(before, id))
-            cargo_remove(id);
+            replication_remove(id);
         else if (!json_object_get(uses, id))
             json_object_set_new(unheld, id, json_true());
     }
@@ -50,5 +51,5 @@ void collection_run(void) {
     struct failure unused;
     if (catalog_is_followed() && membership_check(&unused) == 0 &&
         membership_is_in_charge("parcels", NULL))
-        cargo_list(on_listed);
+        replication_list(on_listed);
 }

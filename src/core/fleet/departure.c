@@ -61,17 +61,17 @@ static void stay(struct departure *departure) {
 }
 
 static const struct member *choose_host(const struct session *session, const json_t *tried) {
-    AUTO_JSON json_t *likeness = session_likeness(session),
+    AUTO_JSON json_t *host_class = session_host_class(session),
                      *spared = json_pack("[s]", membership_name());
     json_array_extend(spared, (json_t *)tried);
-    return member_choose(likeness, spared);
+    return member_choose(host_class, spared);
 }
 
 static void offer(void *userdata, const struct failure *failure);
 
-static void on_place_read(void *userdata, json_t *record, const struct failure *unused) {
+static void on_ownership_read(void *userdata, json_t *record, const struct failure *unused) {
     struct departure *departure = userdata;
-    session_heed_place(departure->session);
+    session_heed_ownership(departure->session);
     offer(departure, NULL);
 }
 
@@ -80,7 +80,7 @@ static void on_answered(void *userdata, json_t *reply, const struct failure *fai
     struct departure *departure = userdata;
     if (failure)
         departure->failure = *failure;
-    place_read_record(departure->session->id, on_place_read, departure);
+    ownership_read_record(departure->session->id, on_ownership_read, departure);
 }
 
 static void offer(void *userdata, const struct failure *failure) {
@@ -96,7 +96,7 @@ static void offer(void *userdata, const struct failure *failure) {
     }
     AUTO_JSON json_t *question =
         json_pack("{s:s, s:O*, s:b}", "id", session->id, "revision",
-                  json_object_get(place_of(session->id), "revision"), "must_fit",
+                  json_object_get(ownership_of(session->id), "revision"), "must_fit",
                   !switch_is_on(SWITCH_DRAIN) || session_is_shelved(session));
     json_array_append_new(departure->tried, json_string(host->name));
     peer_ask(host, "take", question, TAKING_PATIENCE, on_answered, departure);

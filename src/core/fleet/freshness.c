@@ -22,7 +22,7 @@
 enum purpose {
     TO_LEAVE_NOTE,
     TO_CONFIRM,
-    TO_FOUND,
+    TO_BOOTSTRAP,
 };
 
 /* A visit to the store's notes. */
@@ -106,7 +106,7 @@ static void on_visited(struct job *job) {
     }
     if (visit->purpose == TO_CONFIRM && has_no_later)
         confirm(false);
-    if (visit->purpose != TO_FOUND)
+    if (visit->purpose != TO_BOOTSTRAP)
         return;
     is_latest = has_no_later;
     if (!is_latest && !has_warned)
@@ -131,11 +131,11 @@ bool freshness_has_noted(uint64_t moment) {
     return is_noted || noted_as_of >= moment;
 }
 
-bool freshness_allows_founding(void) {
+bool freshness_allows_bootstrap(void) {
     bool is_allowed = !*digest.text || is_latest;
     is_latest = false;
     if (!is_allowed)
-        visit_soon(TO_FOUND);
+        visit_soon(TO_BOOTSTRAP);
     return is_allowed;
 }
 

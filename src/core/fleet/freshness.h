@@ -17,6 +17,6 @@ int freshness_check(struct failure *failure);
 /* Whether the store has a note of the catalog as it was at that monotonic time, or is failing. */
 bool freshness_has_noted(uint64_t moment);
 /* Whether the store knows of no later catalog. It finds out in the background, so ask again. */
-bool freshness_allows_founding(void);
+bool freshness_allows_bootstrap(void);
 /* For another host, which compares its own. */
 json_t *freshness_answer(void);

@@ -36,7 +36,7 @@ json_t *host_record(void) {
     json_t *record =
         json_pack("{s:s, s:s, s:s, s:s, s:s}", "id", objects_user(), "url", settings->url, "zone",
                   settings->zone, "tier", settings->tier, "version", MAYFLY_VERSION);
-    json_object_update_new(record, isolation_offers());
+    json_object_update_new(record, host_class_offered());
     return record;
 }
 
@@ -52,17 +52,18 @@ json_t *host_report(void) {
     return json_pack("{s:b, s:b, s:I, s:I, s:I, s:I}", "open", is_open, "draining",
                      switch_is_on(SWITCH_DRAIN), "room", (json_int_t)admission_room(&each),
                      "sessions", (json_int_t)sessions_live_count(), "pool", ready, "staging",
-                     (json_int_t)cargo_count());
+                     (json_int_t)replication_count());
 }
 
-/* Callers have been told that these are lost. Who has the parked ones, their places will say. */
+/* Callers have been told that these are lost. Who has the parked ones, their ownerships will say.
+ */
 static bool give_up(void) {
-    if (!places_are_known())
+    if (!ownerships_are_known())
         return false;
-    shares_give_up();
+    quota_leases_give_up();
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
-        if (session->sandbox ||
-            !(json_get_bool(place_of(session->id), "parked") || place_is_elsewhere(session->id)))
+        if (session->sandbox || !(json_get_bool(ownership_of(session->id), "parked") ||
+                                  ownership_is_elsewhere(session->id)))
             session_end(session, END_HOST_LOST,
                         json_pack("{s:s}", "cause", "the fleet has found this host lost"));
     idempotency_forget_all();
@@ -78,7 +79,7 @@ static void on_catalog_changed(void) {
             session_end(session, END_DELETED,
                         json_pack("{s:s}", "cause", "its tenant was deleted"));
     networks_review(NULL);
-    images_own_up();
+    images_record_interrupted();
     images_collect();
     volumes_collect();
     membership_report();
@@ -86,7 +87,7 @@ static void on_catalog_changed(void) {
 
 static void review(struct timer *timer) {
     timer_start(timer, REVIEW_PERIOD, review);
-    places_review();
+    ownerships_review();
     departures_review();
 }
 
@@ -96,11 +97,11 @@ int host_join_fleet(struct failure *failure) {
     membership_start(
         &(struct membership){isolation_settings()->host, host_record(), host_report, give_up});
     members_start(NULL);
-    places_start();
+    ownerships_start();
     keys_start();
-    shares_start();
-    cargo_start(image_note_staged);
+    quota_leases_start();
+    replication_start(image_note_staged);
     catalog_start(on_catalog_changed);
     review(&timer);
-    return shipping_start(failure);
+    return audit_export_start(failure);
 }

@@ -35,8 +35,8 @@ const char *membership_name(void) {
     return own.name;
 }
 
-bool membership_is_in_charge(const char *subject, json_t *likeness) {
-    const struct member *member = member_in_charge(subject, likeness);
+bool membership_is_in_charge(const char *subject, json_t *host_class) {
+    const struct member *member = member_in_charge(subject, host_class);
     return member && equal(member->name, own.name);
 }
 

@@ -1,4 +1,5 @@
-/* This host's own place in the fleet: joining, its lease and its report; and finding others lost.
+/* This host's own place in the fleet: joining, its lease and its report; and finding others
+ * lost.
  */
 #pragma once
 
@@ -14,7 +15,7 @@ struct membership {
 
 void membership_start(const struct membership *membership);
 const char *membership_name(void);
-bool membership_is_in_charge(const char *subject, json_t *likeness);
+bool membership_is_in_charge(const char *subject, json_t *host_class);
 /* Sends the report soon, if it has changed. */
 void membership_report(void);
 

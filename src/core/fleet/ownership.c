@@ -13,7 +13,7 @@
 
 struct visit {
     char *key, *record_key, *value;
-    place_callback *swapped;
+    ownership_callback *swapped;
     etcd_callback *read;
     void *userdata;
 };
@@ -21,47 +21,47 @@ struct visit {
 static void on_changed(const char *key);
 
 static struct mirror mirror = {FOLDER, on_changed};
-static json_t *places;
+static json_t *ownerships;
 
 /* An empty value is a removal of our own, ahead of the watch. */
 static void on_changed(const char *key) {
     const json_t *entry = mirror_entry(&mirror, key);
-    AUTO_JSON json_t *place = json_get_parsed(entry, "value");
-    json_object_set(place, "revision", json_object_get(entry, "modified"));
-    if (json_get_string(place, "host"))
-        json_object_set(places, key + strlen(FOLDER), place);
+    AUTO_JSON json_t *ownership = json_get_parsed(entry, "value");
+    json_object_set(ownership, "revision", json_object_get(entry, "modified"));
+    if (json_get_string(ownership, "host"))
+        json_object_set(ownerships, key + strlen(FOLDER), ownership);
     else
-        json_object_del(places, key + strlen(FOLDER));
+        json_object_del(ownerships, key + strlen(FOLDER));
 }
 
-void places_start(void) {
-    places = json_object();
+void ownerships_start(void) {
+    ownerships = json_object();
     mirror_start(&mirror);
 }
 
-bool places_are_known(void) {
+bool ownerships_are_known(void) {
     return mirror.entries != NULL;
 }
 
-bool places_have_settled(void) {
+bool ownerships_have_settled(void) {
     return monotonic_now() >= mirror.loaded_at + fleet_settings()->lease_s * SECOND;
 }
 
-json_t *places_all(void) {
-    return places;
+json_t *ownerships_all(void) {
+    return ownerships;
 }
 
-const json_t *place_of(const char *id) {
-    return json_object_get(places, id);
+const json_t *ownership_of(const char *id) {
+    return json_object_get(ownerships, id);
 }
 
-char *place_host(const char *id) {
-    const char *named = json_get_string(place_of(id), "host"), *end = strrchr(id, '-');
+char *ownership_host(const char *id) {
+    const char *named = json_get_string(ownership_of(id), "host"), *end = strrchr(id, '-');
     return named ? copy_string(named) : format_string("%.*s", end ? (int)(end - id) : 0, id);
 }
 
-bool place_is_elsewhere(const char *id) {
-    return place_of(id) && !equal(json_get_string(place_of(id), "host"), membership_name());
+bool ownership_is_elsewhere(const char *id) {
+    return ownership_of(id) && !equal(json_get_string(ownership_of(id), "host"), membership_name());
 }
 
 static struct visit *new_visit(const char *id, void *userdata) {
@@ -100,19 +100,19 @@ static void on_swapped(void *userdata, json_t *reply, const struct failure *fail
     free_visit(visit);
 }
 
-void place_swap(const char *id, int64_t revision, json_t *place, const json_t *record,
-                place_callback *callback, void *userdata) {
+void ownership_swap(const char *id, int64_t revision, json_t *ownership, const json_t *record,
+                    ownership_callback *callback, void *userdata) {
     struct visit *visit = new_visit(id, userdata);
-    json_object_del(place, "revision");
+    json_object_del(ownership, "revision");
     visit->swapped = callback;
-    visit->value = place ? json_to_string(place) : NULL;
+    visit->value = ownership ? json_to_string(ownership) : NULL;
     json_t *operations =
-        ONE(place ? etcd_put(visit->key, visit->value, 0) : etcd_delete(visit->key));
+        ONE(ownership ? etcd_put(visit->key, visit->value, 0) : etcd_delete(visit->key));
     AUTO_FREE char *sealed = record ? fleet_seal(visit->record_key, record) : NULL;
-    if (sealed || !json_get_bool(place, "parked"))
+    if (sealed || !json_get_bool(ownership, "parked"))
         json_array_append_new(operations, sealed ? etcd_put(visit->record_key, sealed, 0)
                                                  : etcd_delete(visit->record_key));
-    json_decref(place);
+    json_decref(ownership);
     etcd_transact(TWO(membership_condition(), etcd_if_modified_at(visit->key, revision)),
                   operations, ONE(etcd_get(visit->key)), on_swapped, visit);
 }
@@ -129,23 +129,24 @@ static void on_read(void *userdata, json_t *reply, const struct failure *failure
     free_visit(visit);
 }
 
-void place_read_record(const char *id, etcd_callback *callback, void *userdata) {
+void ownership_read_record(const char *id, etcd_callback *callback, void *userdata) {
     struct visit *visit = new_visit(id, userdata);
     visit->read = callback;
     etcd_transact(NULL, TWO(etcd_get(visit->key), etcd_get(visit->record_key)), NULL, on_read,
                   visit);
 }
 
-void place_bury(const char *id, const char *reason, place_callback *callback, void *userdata) {
-    const json_t *place = place_of(id);
-    json_t *ended =
-        json_pack("{s:O, s:O*, s:O*, s:s, s:I}", "host", json_object_get(place, "host"), "epoch",
-                  json_object_get(place, "epoch"), "tenant", json_object_get(place, "tenant"),
-                  "ended", reason, "ended_us", (json_int_t)wall_now());
-    place_swap(id, json_get_integer(place, "revision"), ended, NULL, callback, userdata);
+void ownership_bury(const char *id, const char *reason, ownership_callback *callback,
+                    void *userdata) {
+    const json_t *ownership = ownership_of(id);
+    json_t *ended = json_pack(
+        "{s:O, s:O*, s:O*, s:s, s:I}", "host", json_object_get(ownership, "host"), "epoch",
+        json_object_get(ownership, "epoch"), "tenant", json_object_get(ownership, "tenant"),
+        "ended", reason, "ended_us", (json_int_t)wall_now());
+    ownership_swap(id, json_get_integer(ownership, "revision"), ended, NULL, callback, userdata);
 }
 
-void place_end(const char *id, const char *reason) {
-    if (place_of(id) && !place_is_elsewhere(id))
-        place_bury(id, reason, NULL, NULL);
+void ownership_end(const char *id, const char *reason) {
+    if (ownership_of(id) && !ownership_is_elsewhere(id))
+        ownership_bury(id, reason, NULL, NULL);
 }

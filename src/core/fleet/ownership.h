@@ -1,6 +1,6 @@
 /* Where a session is, once it has been in the store. Any other is on the host that its id names.
  *
- * A place has the "host" that owns the session, an "epoch" that rises with each new owner, and
+ * An ownership has the "host" that owns the session, an "epoch" that rises with each new owner, and
  * whether it is "parked": wholly in the store, with its record in etcd. Only a parked session can
  * be taken, and its owner must unpark it before it runs. Both compare and swap, so it never runs
  * twice. An ended one has "ended", the reason, and "ended_us". */
@@ -8,30 +8,31 @@
 
 #include "lib/fleet/etcd.h"
 
-typedef void place_callback(void *userdata, const struct failure *failure);
+typedef void ownership_callback(void *userdata, const struct failure *failure);
 
-void places_start(void);
-bool places_are_known(void);
-/* An etcd that was restored has old places. So after each fresh read, the sessions' owners get the
- * length of a lease to correct them. Returns whether that has passed. */
-bool places_have_settled(void);
+void ownerships_start(void);
+bool ownerships_are_known(void);
+/* An etcd that was restored has old ownerships. So after each fresh read, the sessions' owners get
+ * the length of a lease to correct them. Returns whether that has passed. */
+bool ownerships_have_settled(void);
 /* By id. Each also has the "revision" at which it was written. */
-json_t *places_all(void);
+json_t *ownerships_all(void);
 /* NULL if it has none. */
-const json_t *place_of(const char *id);
+const json_t *ownership_of(const char *id);
 /* The host that owns it, to free. */
-char *place_host(const char *id);
-bool place_is_elsewhere(const char *id);
+char *ownership_host(const char *id);
+bool ownership_is_elsewhere(const char *id);
 
-/* Replaces the place that has that revision, or fails with -ESTALE and learns what it is now. Takes
- * `place`, which is NULL to remove it. A place that is not parked loses its record; one that is
- * keeps it, unless `record` is given. */
-void place_swap(const char *id, int64_t revision, json_t *place, const json_t *record,
-                place_callback *callback, void *userdata);
-/* Gives the parked session's record as the reply, with its place up to date. */
-void place_read_record(const char *id, etcd_callback *callback, void *userdata);
+/* Replaces the ownership that has that revision, or fails with -ESTALE and learns what it is now.
+ * Takes `ownership`, which is NULL to remove it. An ownership that is not parked loses its record;
+ * one that is keeps it, unless `record` is given. */
+void ownership_swap(const char *id, int64_t revision, json_t *ownership, const json_t *record,
+                    ownership_callback *callback, void *userdata);
+/* Gives the parked session's record as the reply, with its ownership up to date. */
+void ownership_read_record(const char *id, etcd_callback *callback, void *userdata);
 
-/* Notes the end of a session that has a place on this host. It does nothing to any other. */
-void place_end(const char *id, const char *reason);
+/* Notes the end of a session that has an ownership on this host. It does nothing to any other. */
+void ownership_end(const char *id, const char *reason);
 /* The same, on whichever host it is. */
-void place_bury(const char *id, const char *reason, place_callback *callback, void *userdata);
+void ownership_bury(const char *id, const char *reason, ownership_callback *callback,
+                    void *userdata);

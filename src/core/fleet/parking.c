@@ -33,33 +33,34 @@ static bool is_stored(const struct session *session) {
     return *session->stored_as && !session->sandbox;
 }
 
-json_t *session_likeness(const struct session *session) {
-    json_t *likeness = json_copy(session->needs) ?: isolation_needs();
-    json_object_set_new(likeness, "tier", json_string(tenant_tier(session->tenant)));
-    return likeness;
+json_t *session_host_class(const struct session *session) {
+    json_t *host_class = json_copy(session->needs) ?: host_class_needed();
+    json_object_set_new(host_class, "tier", json_string(tenant_tier(session->tenant)));
+    return host_class;
 }
 
-/* A place with an earlier epoch comes from a backup of etcd. */
-void session_heed_place(struct session *session) {
-    const json_t *place = place_of(session->id);
-    if (place_is_elsewhere(session->id) && json_get_integer(place, "epoch") >= epoch_of(session))
-        session_let_go(session, json_get_string(place, "host"));
+/* An ownership with an earlier epoch comes from a backup of etcd. */
+void session_heed_ownership(struct session *session) {
+    const json_t *ownership = ownership_of(session->id);
+    if (ownership_is_elsewhere(session->id) &&
+        json_get_integer(ownership, "epoch") >= epoch_of(session))
+        session_let_go(session, json_get_string(ownership, "host"));
 }
 
-bool session_place_is_right(const struct session *session) {
-    const json_t *place = place_of(session->id);
-    if (!place)
+bool session_ownership_is_right(const struct session *session) {
+    const json_t *ownership = ownership_of(session->id);
+    if (!ownership)
         return !is_stored(session) && epoch_of(session) == 0;
-    return !place_is_elsewhere(session->id) && !json_object_get(place, "ended") &&
-           json_get_bool(place, "parked") == is_stored(session) &&
+    return !ownership_is_elsewhere(session->id) && !json_object_get(ownership, "ended") &&
+           json_get_bool(ownership, "parked") == is_stored(session) &&
            (session->travel.is_parked || !is_stored(session));
 }
 
 bool session_lives_anywhere(const char *id) {
     struct failure unused;
     return session_lives(id) ||
-           (fleet_is_on() && (!places_are_known() || membership_check(&unused) < 0 ||
-                              (place_of(id) && !json_object_get(place_of(id), "ended"))));
+           (fleet_is_on() && (!ownerships_are_known() || membership_check(&unused) < 0 ||
+                              (ownership_of(id) && !json_object_get(ownership_of(id), "ended"))));
 }
 
 static void finish(struct parking *parking, const struct failure *cause) {
@@ -78,7 +79,7 @@ static void finish(struct parking *parking, const struct failure *cause) {
 static bool goes_on(struct parking *parking, const struct failure *failure) {
     struct failure gone;
     fail(&gone, -ESHUTDOWN, "it is no longer on this host");
-    session_heed_place(parking->session);
+    session_heed_ownership(parking->session);
     if (!failure && session_is_live(parking->session) && membership_check(&gone) == 0)
         return true;
     finish(parking, failure ?: &gone);
@@ -99,14 +100,15 @@ static void swap(struct parking *parking) {
     const struct session *session = parking->session;
     if (!goes_on(parking, NULL))
         return;
-    json_t *place = json_pack("{s:s, s:I, s:s, s:b}", "host", membership_name(), "epoch",
-                              (json_int_t)epoch_of(session), "tenant", session_tenant_name(session),
-                              "parked", parking->parks);
+    json_t *ownership = json_pack("{s:s, s:I, s:s, s:b}", "host", membership_name(), "epoch",
+                                  (json_int_t)epoch_of(session), "tenant",
+                                  session_tenant_name(session), "parked", parking->parks);
     if (parking->parks)
-        json_object_update_new(place, json_pack("{s:o, s:I}", "like", session_likeness(session),
-                                                "expires_us", (json_int_t)session->expires));
-    place_swap(session->id, json_get_integer(place_of(session->id), "revision"), place,
-               parking->record, on_swapped, parking);
+        json_object_update_new(ownership,
+                               json_pack("{s:o, s:I}", "like", session_host_class(session),
+                                         "expires_us", (json_int_t)session->expires));
+    ownership_swap(session->id, json_get_integer(ownership_of(session->id), "revision"), ownership,
+                   parking->record, on_swapped, parking);
 }
 
 static void on_exported(void *userdata, json_t *row, const struct failure *failure) {
@@ -149,13 +151,13 @@ static void begin(struct session *session, bool parks, control_callback *callbac
 }
 
 void session_park(struct session *session, control_callback *callback, void *userdata) {
-    if (!fleet_is_on() || session_place_is_right(session))
+    if (!fleet_is_on() || session_ownership_is_right(session))
         callback(userdata, NULL);
     else
         begin(session, is_stored(session), callback, userdata);
 }
 
-/* It swaps even a place that is not parked, since a write that was given up may still land. */
+/* It swaps even an ownership that is not parked, since a write that was given up may still land. */
 void session_unpark(struct session *session, control_callback *callback, void *userdata) {
     if (fleet_is_on())
         begin(session, false, callback, userdata);

@@ -23,11 +23,11 @@ struct wish {
     uint64_t count; /* zero for a recall */
     /* Whether a write, or a recall, has begun since it came. */
     bool is_asked, is_recalled;
-    share_callback *callback;
+    quota_lease_callback *callback;
     void *userdata;
 };
 
-struct share {
+struct quota_lease {
     struct link link, wishes;
     struct tenant *tenant;
     struct timer timer;
@@ -50,28 +50,29 @@ static uint64_t less(uint64_t whole, uint64_t part) {
     return whole - MIN(whole, part);
 }
 
-static struct share *share_of(struct tenant *tenant) {
-    if (tenant->share)
-        return tenant->share;
-    struct share *share = tenant->share = NEW(struct share);
-    *share = (struct share){.tenant = tenant_ref(tenant), .holders = json_array()};
-    list_init(&share->wishes);
-    list_append(&all, &share->link);
-    return share;
+static struct quota_lease *quota_lease_of(struct tenant *tenant) {
+    if (tenant->quota_lease)
+        return tenant->quota_lease;
+    struct quota_lease *quota_lease = tenant->quota_lease = NEW(struct quota_lease);
+    *quota_lease = (struct quota_lease){.tenant = tenant_ref(tenant), .holders = json_array()};
+    list_init(&quota_lease->wishes);
+    list_append(&all, &quota_lease->link);
+    return quota_lease;
 }
 
-static void drop(struct share *share) {
-    list_remove(&share->link);
-    timer_stop(&share->timer);
-    share->tenant->share = NULL;
-    tenant_unref(share->tenant);
-    json_decref(share->holders);
-    free(share);
+static void drop(struct quota_lease *quota_lease) {
+    list_remove(&quota_lease->link);
+    timer_stop(&quota_lease->timer);
+    quota_lease->tenant->quota_lease = NULL;
+    tenant_unref(quota_lease->tenant);
+    json_decref(quota_lease->holders);
+    free(quota_lease);
 }
 
-static bool covers(const struct share *share, uint64_t count) {
-    return share->limit <= tenant_max_concurrent(share->tenant) && membership_is_in_grace() &&
-           tenant_sessions(share->tenant) + count <= share->granted;
+static bool covers(const struct quota_lease *quota_lease, uint64_t count) {
+    return quota_lease->limit <= tenant_max_concurrent(quota_lease->tenant) &&
+           membership_is_in_grace() &&
+           tenant_sessions(quota_lease->tenant) + count <= quota_lease->granted;
 }
 
 static void answer(struct wish *wish, const struct failure *failure) {
@@ -80,29 +81,29 @@ static void answer(struct wish *wish, const struct failure *failure) {
     free(wish);
 }
 
-static void refuse_all(struct share *share, const struct failure *cause) {
+static void refuse_all(struct quota_lease *quota_lease, const struct failure *cause) {
     struct failure failure;
     fail(&failure, -EBUSY, "this host's share of the tenant's sessions cannot grow: %.400s",
          cause->text);
-    LIST_FOR_EACH (struct wish, wish, &share->wishes, link)
+    LIST_FOR_EACH (struct wish, wish, &quota_lease->wishes, link)
         answer(wish, &failure);
 }
 
 static void on_recalled(void *userdata, json_t *answers) {
-    struct share *share = userdata;
-    share->is_recalling = false;
-    share->recall_due = monotonic_now() + json_object_size(answers) * RECALL_REST;
-    timer_start(&share->timer, 0, review);
+    struct quota_lease *quota_lease = userdata;
+    quota_lease->is_recalling = false;
+    quota_lease->recall_due = monotonic_now() + json_object_size(answers) * RECALL_REST;
+    timer_start(&quota_lease->timer, 0, review);
 }
 
-static void recall(struct share *share) {
-    AUTO_JSON json_t *question = json_pack("{s:s}", "tenant", share->tenant->name);
-    LIST_FOR_EACH (struct wish, wish, &share->wishes, link) {
+static void recall(struct quota_lease *quota_lease) {
+    AUTO_JSON json_t *question = json_pack("{s:s}", "tenant", quota_lease->tenant->name);
+    LIST_FOR_EACH (struct wish, wish, &quota_lease->wishes, link) {
         wish->is_recalled = true;
         wish->is_asked = false;
     }
-    share->is_recalling = true;
-    peers_ask(share->holders, "recall", question, on_recalled, share);
+    quota_lease->is_recalling = true;
+    peers_ask(quota_lease->holders, "recall", question, on_recalled, quota_lease);
 }
 
 static void sweep_if_lost(const json_t *entry, const char *host, const struct member *member) {
@@ -113,15 +114,16 @@ static void sweep_if_lost(const json_t *entry, const char *host, const struct me
                   ONE(etcd_delete(key)), NULL, NULL, NULL);
 }
 
-/* A lost host's share counts again if it has been written since, for then the host is back. */
-static void take_entry(struct share *share, const json_t *entry) {
+/* A lost host's quota lease counts again if it has been written since, for then the host is back.
+ */
+static void take_entry(struct quota_lease *quota_lease, const json_t *entry) {
     const char *host = strrchr(json_get_string(entry, "key"), '/') + 1;
     const struct member *member = member_find(host);
     uint64_t count = 0;
     parse_number(json_get_string(entry, "value"), 10, &count);
     if (equal(host, membership_name())) {
-        share->written = count;
-        share->revision = json_get_integer(entry, "modified");
+        quota_lease->written = count;
+        quota_lease->revision = json_get_integer(entry, "modified");
         return;
     }
     bool is_void = member && member->state == MEMBER_LOST &&
@@ -129,93 +131,96 @@ static void take_entry(struct share *share, const json_t *entry) {
     if (is_void || !member)
         sweep_if_lost(entry, host, member);
     if (!is_void) {
-        share->others += count;
-        json_array_append_new(share->holders, json_string(host));
+        quota_lease->others += count;
+        json_array_append_new(quota_lease->holders, json_string(host));
     }
 }
 
-static void judge_wishes(struct share *share) {
+static void judge_wishes(struct quota_lease *quota_lease) {
     struct failure over;
     fail(&over, -EDQUOT, "the tenant %s is at its limit of %lu sessions in the fleet; delete one",
-         share->tenant->name, share->limit);
-    LIST_FOR_EACH (struct wish, wish, &share->wishes, link) {
-        if (wish->count ? covers(share, wish->count) : wish->is_asked)
+         quota_lease->tenant->name, quota_lease->limit);
+    LIST_FOR_EACH (struct wish, wish, &quota_lease->wishes, link) {
+        if (wish->count ? covers(quota_lease, wish->count) : wish->is_asked)
             answer(wish, NULL);
-        else if (wish->is_asked && (wish->is_recalled || json_array_size(share->holders) == 0))
+        else if (wish->is_asked &&
+                 (wish->is_recalled || json_array_size(quota_lease->holders) == 0))
             answer(wish, &over);
     }
 }
 
 static void on_written(void *userdata, json_t *reply, const struct failure *failure) {
-    struct share *share = userdata;
-    share->is_busy = false;
+    struct quota_lease *quota_lease = userdata;
+    quota_lease->is_busy = false;
     if (failure) {
-        share->term = 0;
-        refuse_all(share, failure);
+        quota_lease->term = 0;
+        refuse_all(quota_lease, failure);
         return;
     }
     AUTO_JSON json_t *entries = etcd_entries(reply, json_get_bool(reply, "succeeded"), FOLDER);
-    int64_t expected = share->revision;
-    share->others = share->written = share->revision = 0;
-    json_array_clear(share->holders);
+    int64_t expected = quota_lease->revision;
+    quota_lease->others = quota_lease->written = quota_lease->revision = 0;
+    json_array_clear(quota_lease->holders);
     for (size_t i = 0; i < json_array_size(entries); i++)
-        take_entry(share, json_array_get(entries, i));
+        take_entry(quota_lease, json_array_get(entries, i));
     if (json_get_bool(reply, "succeeded")) {
-        share->limit = tenant_max_concurrent(share->tenant);
-        share->granted = MIN(
-            share->writing, MAX(less(share->limit, share->others), tenant_sessions(share->tenant)));
-        judge_wishes(share);
-    } else if (share->revision == expected) {
+        quota_lease->limit = tenant_max_concurrent(quota_lease->tenant);
+        quota_lease->granted =
+            MIN(quota_lease->writing, MAX(less(quota_lease->limit, quota_lease->others),
+                                          tenant_sessions(quota_lease->tenant)));
+        judge_wishes(quota_lease);
+    } else if (quota_lease->revision == expected) {
         struct failure lost;
         fail(&lost, -EBUSY, "the fleet has found this host lost");
-        share->term = 0;
-        refuse_all(share, &lost);
+        quota_lease->term = 0;
+        refuse_all(quota_lease, &lost);
         return;
     } else {
-        share->term = 0;
+        quota_lease->term = 0;
     }
-    timer_start(&share->timer, 0, review);
+    timer_start(&quota_lease->timer, 0, review);
 }
 
 /* The condition keeps a write that was given up from landing after a later one. */
-static void write_share(struct share *share, uint64_t count) {
-    AUTO_FREE char *folder = format_string(FOLDER "%ld/", share->tenant->number),
+static void write_quota_lease(struct quota_lease *quota_lease, uint64_t count) {
+    AUTO_FREE char *folder = format_string(FOLDER "%ld/", quota_lease->tenant->number),
                    *key = format_string("%s%s", folder, membership_name()),
                    *value = format_string("%lu", count);
-    LIST_FOR_EACH (struct wish, wish, &share->wishes, link)
+    LIST_FOR_EACH (struct wish, wish, &quota_lease->wishes, link)
         wish->is_asked = true;
-    share->granted = MIN(share->granted, count);
-    share->writing = count;
-    share->term = membership_term();
-    share->is_busy = true;
-    etcd_transact(TWO(membership_condition(), etcd_if_modified_at(key, share->revision)),
+    quota_lease->granted = MIN(quota_lease->granted, count);
+    quota_lease->writing = count;
+    quota_lease->term = membership_term();
+    quota_lease->is_busy = true;
+    etcd_transact(TWO(membership_condition(), etcd_if_modified_at(key, quota_lease->revision)),
                   TWO(count ? etcd_put(key, value, 0) : etcd_delete(key), etcd_get(folder)),
-                  ONE(etcd_get(folder)), on_written, share);
+                  ONE(etcd_get(folder)), on_written, quota_lease);
 }
 
-static uint64_t spare_for(const struct share *share, uint64_t needed) {
+static uint64_t spare_for(const struct quota_lease *quota_lease, uint64_t needed) {
     uint64_t now = monotonic_now();
-    if (now < share->spare_due || share->tenant->is_leaving || !share->last_wish ||
-        (needed == 0 && now - share->last_wish > IDLE_LIFETIME))
+    if (now < quota_lease->spare_due || quota_lease->tenant->is_leaving ||
+        !quota_lease->last_wish || (needed == 0 && now - quota_lease->last_wish > IDLE_LIFETIME))
         return 0;
-    return MIN(less(tenant_max_concurrent(share->tenant), share->others + needed) /
+    return MIN(less(tenant_max_concurrent(quota_lease->tenant), quota_lease->others + needed) /
                    (SPARE_PART * members_count()),
                SPARE_MAX);
 }
 
 static void review(struct timer *timer) {
-    struct share *share = CONTAINER_OF(timer, struct share, timer);
+    struct quota_lease *quota_lease = CONTAINER_OF(timer, struct quota_lease, timer);
     struct failure failure;
-    if (share->is_busy)
+    if (quota_lease->is_busy)
         return;
     if (membership_check(&failure) < 0) {
-        refuse_all(share, &failure);
+        refuse_all(quota_lease, &failure);
         return;
     }
-    bool is_current = share->term == membership_term(), is_recalled = false, must_recall = false;
-    uint64_t held = tenant_sessions(share->tenant), needed = held;
-    LIST_FOR_EACH (struct wish, wish, &share->wishes, link) {
-        if (wish->count && covers(share, wish->count)) {
+    bool is_current = quota_lease->term == membership_term(), is_recalled = false,
+         must_recall = false;
+    uint64_t held = tenant_sessions(quota_lease->tenant), needed = held;
+    LIST_FOR_EACH (struct wish, wish, &quota_lease->wishes, link) {
+        if (wish->count && covers(quota_lease, wish->count)) {
             answer(wish, NULL);
             timer_start(timer, 0, review);
             return;
@@ -223,59 +228,62 @@ static void review(struct timer *timer) {
         bool was_short = wish->count && wish->is_asked && is_current;
         is_recalled |= !wish->count;
         must_recall |= was_short;
-        needed += was_short || share->is_recalling ? 0 : wish->count;
+        needed += was_short || quota_lease->is_recalling ? 0 : wish->count;
     }
-    uint64_t spare = spare_for(share, needed), now = monotonic_now();
+    uint64_t spare = spare_for(quota_lease, needed), now = monotonic_now();
     if (needed > held || is_recalled || !is_current ||
-        share->limit != tenant_max_concurrent(share->tenant) || share->written > held + 2 * spare ||
-        share->granted < held + spare / 2)
-        write_share(share, needed + spare);
-    else if (must_recall && !share->is_recalling && now >= share->recall_due)
-        recall(share);
-    else if (must_recall && !share->is_recalling)
-        timer_start(timer, share->recall_due - now, review);
-    else if (share->written == 0 && list_is_empty(&share->wishes) && !share->is_recalling &&
-             now >= share->recall_due + REVIEW_PERIOD)
-        drop(share);
+        quota_lease->limit != tenant_max_concurrent(quota_lease->tenant) ||
+        quota_lease->written > held + 2 * spare || quota_lease->granted < held + spare / 2)
+        write_quota_lease(quota_lease, needed + spare);
+    else if (must_recall && !quota_lease->is_recalling && now >= quota_lease->recall_due)
+        recall(quota_lease);
+    else if (must_recall && !quota_lease->is_recalling)
+        timer_start(timer, quota_lease->recall_due - now, review);
+    else if (quota_lease->written == 0 && list_is_empty(&quota_lease->wishes) &&
+             !quota_lease->is_recalling && now >= quota_lease->recall_due + REVIEW_PERIOD)
+        drop(quota_lease);
 }
 
-static void add_wish(struct share *share, uint64_t count, share_callback *callback,
-                     void *userdata) {
+static void add_wish(struct quota_lease *quota_lease, uint64_t count,
+                     quota_lease_callback *callback, void *userdata) {
     struct wish *wish = NEW(struct wish);
     *wish = (struct wish){.count = count, .callback = callback, .userdata = userdata};
-    list_append(&share->wishes, &wish->link);
+    list_append(&quota_lease->wishes, &wish->link);
 }
 
-void share_obtain(struct tenant *tenant, uint64_t count, share_callback *callback, void *userdata) {
-    struct share *share = share_of(tenant);
-    share->last_wish = monotonic_now();
-    timer_start(&share->timer, 0, review);
-    if (covers(share, count))
+void quota_lease_obtain(struct tenant *tenant, uint64_t count, quota_lease_callback *callback,
+                        void *userdata) {
+    struct quota_lease *quota_lease = quota_lease_of(tenant);
+    quota_lease->last_wish = monotonic_now();
+    timer_start(&quota_lease->timer, 0, review);
+    if (covers(quota_lease, count))
         callback(userdata, NULL);
     else
-        add_wish(share, count, callback, userdata);
+        add_wish(quota_lease, count, callback, userdata);
 }
 
-void share_note_release(const struct tenant *tenant) {
-    if (tenant->share)
-        timer_start(&tenant->share->timer, 0, review);
+void quota_lease_note_release(const struct tenant *tenant) {
+    if (tenant->quota_lease)
+        timer_start(&tenant->quota_lease->timer, 0, review);
 }
 
-void share_recall(const struct tenant *tenant, share_callback *callback, void *userdata) {
-    struct share *share = tenant ? tenant->share : NULL;
-    if (share)
-        share->spare_due = monotonic_now() + REVIEW_PERIOD;
-    if (!share || (!share->is_busy && share->term && share->written <= tenant_sessions(tenant))) {
+void quota_lease_recall(const struct tenant *tenant, quota_lease_callback *callback,
+                        void *userdata) {
+    struct quota_lease *quota_lease = tenant ? tenant->quota_lease : NULL;
+    if (quota_lease)
+        quota_lease->spare_due = monotonic_now() + REVIEW_PERIOD;
+    if (!quota_lease || (!quota_lease->is_busy && quota_lease->term &&
+                         quota_lease->written <= tenant_sessions(tenant))) {
         callback(userdata, NULL);
         return;
     }
-    add_wish(share, 0, callback, userdata);
-    timer_start(&share->timer, 0, review);
+    add_wish(quota_lease, 0, callback, userdata);
+    timer_start(&quota_lease->timer, 0, review);
 }
 
-void shares_give_up(void) {
-    LIST_FOR_EACH (struct share, share, &all, link)
-        share->granted = 0;
+void quota_leases_give_up(void) {
+    LIST_FOR_EACH (struct quota_lease, quota_lease, &all, link)
+        quota_lease->granted = 0;
 }
 
 static struct tenant *tenant_with_number(int64_t number) {
@@ -285,7 +293,7 @@ static struct tenant *tenant_with_number(int64_t number) {
     return NULL;
 }
 
-/* An earlier run may have left shares that no session needs. */
+/* An earlier run may have left quota leases that no session needs. */
 static void on_surveyed(void *unused, json_t *reply, const struct failure *failure) {
     AUTO_JSON json_t *entries = etcd_entries(reply, 0, FOLDER);
     surveyed_term = failure ? 0 : surveyed_term;
@@ -296,7 +304,7 @@ static void on_surveyed(void *unused, json_t *reply, const struct failure *failu
             continue;
         struct tenant *tenant = tenant_with_number(strtoll(key + strlen(FOLDER), NULL, 10));
         if (tenant)
-            share_of(tenant);
+            quota_lease_of(tenant);
         else
             etcd_transact(ONE(etcd_if_modified_at(key, json_get_integer(entry, "modified"))),
                           ONE(etcd_delete(key)), NULL, NULL, NULL);
@@ -311,12 +319,12 @@ static void review_all(struct timer *unused) {
         etcd_transact(NULL, ONE(etcd_get(FOLDER)), NULL, on_surveyed, NULL);
         LIST_FOR_EACH (struct tenant, tenant, tenants_all(), link)
             if (tenant_sessions(tenant) > 0)
-                share_of(tenant);
+                quota_lease_of(tenant);
     }
-    LIST_FOR_EACH (struct share, share, &all, link)
-        review(&share->timer);
+    LIST_FOR_EACH (struct quota_lease, quota_lease, &all, link)
+        review(&quota_lease->timer);
 }
 
-void shares_start(void) {
+void quota_leases_start(void) {
     review_all(NULL);
 }

@@ -27,7 +27,7 @@ static json_t *busy; /* ids, as keys */
 static struct timer timer;
 
 static void review_soon(struct timer *unused) {
-    places_review();
+    ownerships_review();
 }
 
 static struct mending *begin(const char *id) {
@@ -56,14 +56,14 @@ static void park(struct errand *errand) {
 }
 
 static void review_session(struct session *session) {
-    session_heed_place(session);
+    session_heed_ownership(session);
     if (session_is_live(session) && list_is_empty(&session->errands) &&
-        !session_place_is_right(session) && may_begin(session->id))
+        !session_ownership_is_right(session) && may_begin(session->id))
         errand_queue(&begin(session->id)->errand, session, park);
 }
 
 static void bury(struct mending *mending, enum end_reason reason) {
-    place_bury(mending->id, end_reason_names[reason], finish, mending);
+    ownership_bury(mending->id, end_reason_names[reason], finish, mending);
 }
 
 static void on_taken(void *mending, const struct failure *failure) {
@@ -74,70 +74,72 @@ static void on_taken(void *mending, const struct failure *failure) {
 }
 
 static void take(struct mending *mending) {
-    session_take(mending->id, json_get_integer(place_of(mending->id), "revision"), false, on_taken,
-                 mending);
+    session_take(mending->id, json_get_integer(ownership_of(mending->id), "revision"), false,
+                 on_taken, mending);
 }
 
-/* Of a place that names this host, which has no such live session. */
+/* Of an ownership that names this host, which has no such live session. */
 static void on_found(void *userdata, struct session *ended, const struct failure *failure) {
     struct mending *mending = userdata;
-    const json_t *place = place_of(mending->id);
-    if (failure || !place || place_is_elsewhere(mending->id) || session_lives(mending->id) ||
-        session_is_arriving(mending->id))
+    const json_t *ownership = ownership_of(mending->id);
+    if (failure || !ownership || ownership_is_elsewhere(mending->id) ||
+        session_lives(mending->id) || session_is_arriving(mending->id))
         finish(mending, failure);
-    else if (ended || !json_get_bool(place, "parked"))
+    else if (ended || !json_get_bool(ownership, "parked"))
         bury(mending, ended ? ended->reason : END_HOST_LOST);
     else
         take(mending);
 }
 
-/* Without a place, the host that an id names answers for it. */
-static bool can_go(const char *id, const json_t *place, bool is_ours) {
+/* Without an ownership, the host that an id names answers for it. */
+static bool can_go(const char *id, const json_t *ownership, bool is_ours) {
     const char *rest = after_prefix(id, membership_name());
     return (is_ours && rest && rest == strrchr(id, '-')) ||
-           (cautious_now() > json_get_integer(place, "ended_us") + RETENTION &&
+           (cautious_now() > json_get_integer(ownership, "ended_us") + RETENTION &&
             membership_is_in_charge(id, NULL));
 }
 
-static void review_orphan(const char *id, const json_t *place) {
-    bool is_parked = json_get_bool(place, "parked");
-    json_t *likeness = json_object_get(place, "like");
-    if (is_parked && member_in_charge(id, likeness)) {
-        if (membership_is_in_charge(id, likeness))
+static void review_orphan(const char *id, const json_t *ownership) {
+    bool is_parked = json_get_bool(ownership, "parked");
+    json_t *host_class = json_object_get(ownership, "like");
+    if (is_parked && member_in_charge(id, host_class)) {
+        if (membership_is_in_charge(id, host_class))
             take(begin(id));
-    } else if ((!is_parked || cautious_now() > (uint64_t)json_get_integer(place, "expires_us")) &&
+    } else if ((!is_parked ||
+                cautious_now() > (uint64_t)json_get_integer(ownership, "expires_us")) &&
                membership_is_in_charge(id, NULL)) {
         bury(begin(id), is_parked ? END_TIMEOUT : END_HOST_LOST);
     }
 }
 
-static void review_place(const char *id, const json_t *place) {
-    const char *host = json_get_string(place, "host");
+static void review_ownership(const char *id, const json_t *ownership) {
+    const char *host = json_get_string(ownership, "host");
     bool is_ours = equal(host, membership_name());
     if (!may_begin(id) || session_lives(id) || session_is_arriving(id))
         return;
-    if (json_object_get(place, "ended")) {
-        if (can_go(id, place, is_ours))
-            place_swap(id, json_get_integer(place, "revision"), NULL, NULL, finish, begin(id));
+    if (json_object_get(ownership, "ended")) {
+        if (can_go(id, ownership, is_ours))
+            ownership_swap(id, json_get_integer(ownership, "revision"), NULL, NULL, finish,
+                           begin(id));
     } else if (is_ours) {
         session_find(id, on_found, begin(id));
     } else if (!member_find(host) || member_find(host)->state == MEMBER_LOST) {
-        review_orphan(id, place);
+        review_orphan(id, ownership);
     }
 }
 
-void places_review(void) {
+void ownerships_review(void) {
     struct failure unused;
     const char *id;
-    json_t *place;
+    json_t *ownership;
     busy = busy ?: json_object();
     if (membership_check(&unused) < 0 || !mirrors_are_loaded() || !catalog_is_followed() ||
         admission_is_stopped())
         return;
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
         review_session(session);
-    if (!places_have_settled())
+    if (!ownerships_have_settled())
         return;
-    json_object_foreach (places_all(), id, place)
-        review_place(id, place);
+    json_object_foreach (ownerships_all(), id, ownership)
+        review_ownership(id, ownership);
 }

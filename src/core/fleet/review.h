@@ -1,5 +1,5 @@
-/* Whatever a crash, a lost host or a silent etcd has left between the sessions and their places is
- * put right here, a few at a time. */
+/* Whatever a crash, a lost host or a silent etcd has left between the sessions and their ownerships
+ * is put right here, a few at a time. */
 #pragma once
 
-void places_review(void);
+void ownerships_review(void);

@@ -10,87 +10,87 @@
 /* So that any JSON library keeps an id whole. */
 #define ID_BITS 52
 
-struct parcel {
+struct artifact {
     struct link link;
     uint64_t id, holds;
     struct image *image;
 };
 
-static struct link parcels = LIST_INITIALIZER(parcels);
+static struct link artifacts = LIST_INITIALIZER(artifacts);
 
-struct parcel_path parcel_path(uint64_t id) {
-    struct parcel_path path;
-    snprintf(path.text, sizeof path.text, PARCELS_DIR "/%lu", id);
+struct artifact_path artifact_path(uint64_t id) {
+    struct artifact_path path;
+    snprintf(path.text, sizeof path.text, ARTIFACTS_DIR "/%lu", id);
     return path;
 }
 
-struct parcel_name parcel_name(uint64_t id) {
-    struct parcel_name name;
+struct artifact_name artifact_name(uint64_t id) {
+    struct artifact_name name;
     snprintf(name.text, sizeof name.text, "%lu", id);
     return name;
 }
 
-json_t *parcels_held(void) {
+json_t *artifacts_held(void) {
     json_t *names = json_object();
-    LIST_FOR_EACH (struct parcel, parcel, &parcels, link)
-        json_object_set_new(names, parcel_name(parcel->id).text, json_integer(0));
+    LIST_FOR_EACH (struct artifact, artifact, &artifacts, link)
+        json_object_set_new(names, artifact_name(artifact->id).text, json_integer(0));
     return names;
 }
 
-static struct parcel *find(uint64_t id) {
-    LIST_FOR_EACH (struct parcel, parcel, &parcels, link)
-        if (parcel->id == id)
-            return parcel;
+static struct artifact *find(uint64_t id) {
+    LIST_FOR_EACH (struct artifact, artifact, &artifacts, link)
+        if (artifact->id == id)
+            return artifact;
     return NULL;
 }
 
-uint64_t parcel_new(void) {
+uint64_t artifact_new(void) {
     uint64_t id;
     random_bytes(&id, sizeof id);
     id = id >> (64 - ID_BITS) | 1;
-    parcel_hold(id);
+    artifact_hold(id);
     return id;
 }
 
-void parcel_hold(uint64_t id) {
-    struct parcel *parcel = id ? find(id) : NULL;
-    if (id && !parcel) {
-        parcel = NEW(struct parcel);
-        parcel->id = id;
-        list_append(&parcels, &parcel->link);
+void artifact_hold(uint64_t id) {
+    struct artifact *artifact = id ? find(id) : NULL;
+    if (id && !artifact) {
+        artifact = NEW(struct artifact);
+        artifact->id = id;
+        list_append(&artifacts, &artifact->link);
     }
-    if (parcel)
-        parcel->holds++;
+    if (artifact)
+        artifact->holds++;
 }
 
-bool parcel_is_in_use(uint64_t id) {
-    const struct parcel *parcel = find(id);
-    return parcel && parcel->holds > 1;
+bool artifact_is_in_use(uint64_t id) {
+    const struct artifact *artifact = find(id);
+    return artifact && artifact->holds > 1;
 }
 
 /* What is left is swept at the next start. */
 static void on_removed(void *userdata, int error, int unused) {
 }
 
-void parcel_remove_files(uint64_t id) {
-    launcher_ask(&(struct launcher_request){LAUNCHER_REMOVE_PARCEL, .parcel = id}, -1, on_removed,
-                 NULL);
+void artifact_remove_files(uint64_t id) {
+    launcher_ask(&(struct launcher_request){LAUNCHER_REMOVE_ARTIFACT, .artifact = id}, -1,
+                 on_removed, NULL);
 }
 
-void parcel_release(uint64_t id) {
-    struct parcel *parcel = id ? find(id) : NULL;
-    if (!parcel || --parcel->holds > 0)
+void artifact_release(uint64_t id) {
+    struct artifact *artifact = id ? find(id) : NULL;
+    if (!artifact || --artifact->holds > 0)
         return;
-    if (parcel->image)
-        image_close(parcel->image);
-    parcel_remove_files(id);
-    list_remove(&parcel->link);
-    free(parcel);
+    if (artifact->image)
+        image_close(artifact->image);
+    artifact_remove_files(id);
+    list_remove(&artifact->link);
+    free(artifact);
 }
 
-void parcel_release_image(struct image *image) {
+void artifact_release_image(struct image *image) {
     find(image->id)->image = image;
-    parcel_release(image->id);
+    artifact_release(image->id);
 }
 
 static void for_each_of(const json_t *settings, void (*visit)(uint64_t id)) {
@@ -100,18 +100,18 @@ static void for_each_of(const json_t *settings, void (*visit)(uint64_t id)) {
         visit(json_get_integer(json_array_get(volumes, i), "id"));
 }
 
-void parcels_hold_for(const json_t *settings) {
-    for_each_of(settings, parcel_hold);
+void artifacts_hold_for(const json_t *settings) {
+    for_each_of(settings, artifact_hold);
 }
 
-void parcels_release_for(const json_t *settings) {
-    for_each_of(settings, parcel_release);
+void artifacts_release_for(const json_t *settings) {
+    for_each_of(settings, artifact_release);
 }
 
-void parcels_sweep(void) {
-    AUTO_CLOSEDIR DIR *folder = opendir(PARCELS_DIR);
+void artifacts_sweep(void) {
+    AUTO_CLOSEDIR DIR *folder = opendir(ARTIFACTS_DIR);
     uint64_t id;
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
         if (parse_number(entry->d_name, 10, &id) && !find(id))
-            parcel_remove_files(id);
+            artifact_remove_files(id);
 }

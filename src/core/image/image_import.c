@@ -13,7 +13,7 @@
 #include "lib/text.h"
 #include "mayfly/importer_protocol.h"
 
-struct arrival {
+struct pending_import {
     struct link link;
     char *reference, *actor;
     uint64_t id;
@@ -24,21 +24,21 @@ struct arrival {
     void *userdata;
 };
 
-static struct link arrivals = LIST_INITIALIZER(arrivals);
+static struct link pending_imports = LIST_INITIALIZER(pending_imports);
 
-static void free_arrival(void *userdata, json_t *rows, const struct failure *failure) {
-    AUTO_FREE struct arrival *arrival = userdata;
-    struct image *image = image_named(arrival->reference);
-    if (failure && image && image->id == arrival->id)
+static void free_pending_import(void *userdata, json_t *rows, const struct failure *failure) {
+    AUTO_FREE struct pending_import *pending_import = userdata;
+    struct image *image = image_named(pending_import->reference);
+    if (failure && image && image->id == pending_import->id)
         image_mark_failed(image, failure->text);
-    list_remove(&arrival->link);
-    parcel_release(arrival->id);
-    close_fd(&arrival->input);
-    close_fd(&arrival->upload);
-    json_decref(arrival->order);
-    json_decref(arrival->manifest);
-    free(arrival->reference);
-    free(arrival->actor);
+    list_remove(&pending_import->link);
+    artifact_release(pending_import->id);
+    close_fd(&pending_import->input);
+    close_fd(&pending_import->upload);
+    json_decref(pending_import->order);
+    json_decref(pending_import->manifest);
+    free(pending_import->reference);
+    free(pending_import->actor);
 }
 
 static json_t *strings_of(json_t *object) {
@@ -67,91 +67,94 @@ static void take_answer(json_t *manifest, const json_t *answer) {
             json_string("it seems to hold secrets. Take them out, or waive its findings"));
 }
 
-/* NULL, having freed the arrival, if it has been deleted. */
-static const struct image *image_of(struct arrival *arrival) {
-    const struct image *image = image_named(arrival->reference);
-    if (image && image->id == arrival->id)
+/* NULL, having freed the pending import, if it has been deleted. */
+static const struct image *image_of(struct pending_import *pending_import) {
+    const struct image *image = image_named(pending_import->reference);
+    if (image && image->id == pending_import->id)
         return image;
-    free_arrival(arrival, NULL, NULL);
+    free_pending_import(pending_import, NULL, NULL);
     return NULL;
 }
 
-static void on_shipped(void *userdata, const struct failure *failure) {
-    struct arrival *arrival = userdata;
-    const struct image *image = image_of(arrival);
+static void on_uploaded(void *userdata, const struct failure *failure) {
+    struct pending_import *pending_import = userdata;
+    const struct image *image = image_of(pending_import);
     if (!image)
         return;
-    json_t *manifest = json_copy(failure ? image->manifest : arrival->manifest);
+    json_t *manifest = json_copy(failure ? image->manifest : pending_import->manifest);
     if (failure) {
         json_object_set_new(manifest, "error", json_repaired_string(failure->text));
-        parcel_remove_files(arrival->id);
+        artifact_remove_files(pending_import->id);
     }
     image_update(image, manifest,
                  json_object_get(manifest, "error") ? "image.failed" : "image.imported",
-                 arrival->actor, free_arrival, arrival);
+                 pending_import->actor, free_pending_import, pending_import);
 }
 
 static void on_imported(void *userdata, json_t *answer, const struct failure *failure) {
-    struct arrival *arrival = userdata;
-    arrival->import = NULL;
-    const struct image *image = image_of(arrival);
+    struct pending_import *pending_import = userdata;
+    pending_import->import = NULL;
+    const struct image *image = image_of(pending_import);
     if (image && failure) {
-        on_shipped(arrival, failure);
+        on_uploaded(pending_import, failure);
     } else if (image) {
-        arrival->manifest = json_copy(image->manifest);
-        take_answer(arrival->manifest, answer);
-        cargo_ship(arrival->id, json_get_string(arrival->manifest, "digest"), on_shipped, arrival);
+        pending_import->manifest = json_copy(image->manifest);
+        take_answer(pending_import->manifest, answer);
+        replication_upload(pending_import->id, json_get_string(pending_import->manifest, "digest"),
+                           on_uploaded, pending_import);
     }
 }
 
 static void on_recorded(void *userdata, json_t *rows, const struct failure *failure) {
-    struct arrival *arrival = userdata;
-    arrival->callback(arrival->userdata, rows, failure);
-    arrival->callback = NULL;
+    struct pending_import *pending_import = userdata;
+    pending_import->callback(pending_import->userdata, rows, failure);
+    pending_import->callback = NULL;
     if (failure)
-        free_arrival(arrival, NULL, NULL);
+        free_pending_import(pending_import, NULL, NULL);
     else
-        arrival->import = import_begin(arrival->id, json_incref(arrival->order),
-                                       take_fd(&arrival->input), on_imported, arrival);
+        pending_import->import =
+            import_begin(pending_import->id, json_incref(pending_import->order),
+                         take_fd(&pending_import->input), on_imported, pending_import);
 }
 
 /* It takes the place of one that has failed. */
 void image_import(const struct image_order *order, query_callback *callback, void *userdata) {
-    struct arrival *arrival = NEW(struct arrival);
+    struct pending_import *pending_import = NEW(struct pending_import);
     int ends[2] = {order->input, -1};
     if (order->awaits_upload)
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
-    *arrival = (struct arrival){.reference = copy_string(order->reference),
-                                .actor = copy_string(order->actor),
-                                .id = parcel_new(),
-                                .order = order->order,
-                                .input = ends[0],
-                                .upload = ends[1],
-                                .callback = callback,
-                                .userdata = userdata};
-    list_append(&arrivals, &arrival->link);
+    *pending_import = (struct pending_import){.reference = copy_string(order->reference),
+                                              .actor = copy_string(order->actor),
+                                              .id = artifact_new(),
+                                              .order = order->order,
+                                              .input = ends[0],
+                                              .upload = ends[1],
+                                              .callback = callback,
+                                              .userdata = userdata};
+    list_append(&pending_imports, &pending_import->link);
     json_object_update_new(order->manifest, json_pack("{s:i, s:I}", "format", IMAGE_FORMAT_VERSION,
                                                       "created", (json_int_t)wall_now()));
 
     if (shared_is_on())
         json_object_set_new(order->manifest, "host", json_string(isolation_settings()->host));
-    shared_put(CHANGES({&images_table, order->reference, image_row(arrival->id, order->manifest)},
-                       image_ranking(order->reference, false, NULL)),
-               image_entry("image.importing", order->actor, order->reference, order->manifest),
-               on_recorded, arrival);
+    shared_put(
+        CHANGES({&images_table, order->reference, image_row(pending_import->id, order->manifest)},
+                image_ranking(order->reference, false, NULL)),
+        image_entry("image.importing", order->actor, order->reference, order->manifest),
+        on_recorded, pending_import);
 }
 
-bool image_is_arriving(uint64_t id) {
-    LIST_FOR_EACH (struct arrival, arrival, &arrivals, link)
-        if (arrival->id == id)
+bool image_is_importing(uint64_t id) {
+    LIST_FOR_EACH (struct pending_import, pending_import, &pending_imports, link)
+        if (pending_import->id == id)
             return true;
     return false;
 }
 
-void images_own_up(void) {
+void images_record_interrupted(void) {
     const struct image *image;
     for (size_t i = 0; (image = image_at(i)); i++) {
-        if (image->digest || image_is_arriving(image->id) ||
+        if (image->digest || image_is_importing(image->id) ||
             !equal(json_get_string(image->manifest, "host"), isolation_settings()->host))
             continue;
         AUTO_JSON json_t *row = shared_get(&images_table, image->reference);
@@ -167,25 +170,25 @@ void images_own_up(void) {
 
 bool image_is_taken(const char *reference) {
     const struct image *image = image_named(reference);
-    LIST_FOR_EACH (struct arrival, arrival, &arrivals, link)
-        if (equal(arrival->reference, reference) && arrival->callback)
+    LIST_FOR_EACH (struct pending_import, pending_import, &pending_imports, link)
+        if (equal(pending_import->reference, reference) && pending_import->callback)
             return true;
     return image && !equal(image_state(image), "failed");
 }
 
-static struct arrival *arrival_of(uint64_t id) {
-    LIST_FOR_EACH (struct arrival, arrival, &arrivals, link)
-        if (arrival->id == id && arrival->import)
-            return arrival;
+static struct pending_import *pending_import_of(uint64_t id) {
+    LIST_FOR_EACH (struct pending_import, pending_import, &pending_imports, link)
+        if (pending_import->id == id && pending_import->import)
+            return pending_import;
     return NULL;
 }
 
 int image_take_upload(const struct image *image) {
-    struct arrival *arrival = arrival_of(image->id);
-    return arrival ? take_fd(&arrival->upload) : -1;
+    struct pending_import *pending_import = pending_import_of(image->id);
+    return pending_import ? take_fd(&pending_import->upload) : -1;
 }
 
 void image_cancel_import(uint64_t id, const char *why) {
-    if (arrival_of(id))
-        import_cancel(arrival_of(id)->import, why);
+    if (pending_import_of(id))
+        import_cancel(pending_import_of(id)->import, why);
 }

@@ -1,4 +1,4 @@
-/* An image's way in: put on record, imported, shipped to a fleet's store, and ready. */
+/* An image's way in: put on record, imported, uploaded to a fleet's store, and ready. */
 #pragma once
 
 #include "core/db/shared.h"
@@ -14,7 +14,7 @@ struct image_order {
 
 /* Takes the order's JSON and its input. Calls back once the import is on record and has begun. */
 void image_import(const struct image_order *order, query_callback *callback, void *userdata);
-bool image_is_arriving(uint64_t id);
+bool image_is_importing(uint64_t id);
 bool image_is_taken(const char *reference);
 /* The socket to write its archive to, once; or -1. */
 int image_take_upload(const struct image *image);
@@ -22,4 +22,4 @@ int image_take_upload(const struct image *image);
 void image_cancel_import(uint64_t id, const char *why);
 
 /* In a fleet: puts on record that this host's imports have failed, if a stop has cut them short. */
-void images_own_up(void);
+void images_record_interrupted(void);

@@ -38,8 +38,8 @@ static void adopt_manifest(struct image *image, json_t *manifest) {
     struct failure failure;
     const char *digest = json_get_string(manifest, "digest");
     bool is_whole =
-        digest && cargo_expect(image->id, digest) && !json_object_get(manifest, "error");
-    if (image_adopt(image, manifest, is_whole ? parcel_path(image->id).text : NULL, &failure) < 0)
+        digest && replication_expect(image->id, digest) && !json_object_get(manifest, "error");
+    if (image_adopt(image, manifest, is_whole ? artifact_path(image->id).text : NULL, &failure) < 0)
         image_mark_failed(image, failure.text);
     else if (is_whole && isolation_needs_trees() && !image->has_tree)
         image_mark_failed(image, "it was imported for KVM. Import it again");
@@ -60,7 +60,7 @@ static void adopt_image(const json_t *row) {
     uint64_t id = json_get_integer(row, "id");
     struct image *image = image_named(reference);
     if (!image || image->id != id)
-        parcel_hold(id);
+        artifact_hold(id);
     if (image && image->id != id) {
         log_warning("the imported image %s is hidden by a built-in one", reference);
         return;
@@ -84,7 +84,7 @@ static void adopt_rows(json_t *rows) {
         } else if (image && image->id) {
             image_remove(image);
             isolation_forget_image(image);
-            parcel_release_image(image);
+            artifact_release_image(image);
         }
     }
     if (on_changed)
@@ -247,7 +247,7 @@ static bool is_long_unused(uint64_t last_used) {
 void images_add_uses(json_t *uses) {
     for (size_t i = 0; image_at(i); i++)
         if (image_at(i)->id)
-            json_object_set_new(uses, parcel_name(image_at(i)->id).text,
+            json_object_set_new(uses, artifact_name(image_at(i)->id).text,
                                 json_integer((json_int_t)image_at(i)->last_used));
 }
 
@@ -256,7 +256,7 @@ void images_collect_unused(const json_t *uses) {
         if (image_at(i)->id && !image_is_current(image_at(i)) &&
             is_long_unused(
                 MAX(image_at(i)->last_used,
-                    (uint64_t)json_get_integer(uses, parcel_name(image_at(i)->id).text))))
+                    (uint64_t)json_get_integer(uses, artifact_name(image_at(i)->id).text))))
             image_delete(image_at(i), ACTOR_SYSTEM, NULL, NULL);
 }
 
@@ -267,10 +267,11 @@ void images_collect(void) {
     for (size_t i = 0; (image = image_at(i)); i++) {
         if (!image->id)
             continue;
-        if (!image->digest && !image_is_arriving(image->id) &&
+        if (!image->digest && !image_is_importing(image->id) &&
             json_object_get(image->manifest, "error"))
-            parcel_remove_files(image->id);
-        if (image_is_current(image) || image_is_arriving(image->id) || parcel_is_in_use(image->id))
+            artifact_remove_files(image->id);
+        if (image_is_current(image) || image_is_importing(image->id) ||
+            artifact_is_in_use(image->id))
             image->last_used = wall_now();
         if (has_lost_its_tenant(image) || (!shared_is_on() && is_long_unused(image->last_used)))
             image_delete(image, ACTOR_SYSTEM, NULL, NULL);

@@ -99,7 +99,7 @@ static void review(struct timer *timer) {
 static void on_spawned(void *userdata, int error, int unused) {
 }
 
-struct import *import_begin(uint64_t parcel, json_t *order, int input, import_callback *callback,
+struct import *import_begin(uint64_t artifact, json_t *order, int input, import_callback *callback,
                             void *userdata) {
     static const struct channel_handler handler = {on_answer, on_lost, PACKET_BYTES_MAX};
     struct import *import = NEW(struct import);
@@ -107,7 +107,7 @@ struct import *import_begin(uint64_t parcel, json_t *order, int input, import_ca
                               .callback = callback, .userdata = userdata};
     count++;
     const struct launcher_request request = {
-        LAUNCHER_SPAWN_IMPORTER, import->sandbox->slot, .parcel = parcel,
+        LAUNCHER_SPAWN_IMPORTER, import->sandbox->slot, .artifact = artifact,
         .needs_network = equal(json_get_string(order, "form"), "registry")};
     int ends[2] = {-1, -1};
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0)

@@ -1,4 +1,4 @@
-/* Having a jailed importer make a parcel. */
+/* Having a jailed importer make an artifact. */
 #pragma once
 
 #include "lib/failure.h"
@@ -20,7 +20,7 @@ size_t imports_count(void);
 
 /* Takes the order and `input`, which may be -1. The order's "bytes_max" is lowered to fit the disk.
  */
-struct import *import_begin(uint64_t parcel, json_t *order, int input, import_callback *callback,
+struct import *import_begin(uint64_t artifact, json_t *order, int input, import_callback *callback,
                             void *userdata);
 /* Its callback follows, with this as the cause. */
 void import_cancel(struct import *import, const char *why);

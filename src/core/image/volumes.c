@@ -44,11 +44,11 @@ static void adopt_rows(json_t *rows) {
         struct key key = key_of(json_get_integer(row, "tenant"));
         json_object_update_missing_new(volumes, json_pack("{s:{}}", key.text));
         json_t *own = json_object_get(volumes, key.text);
-        parcel_hold(json_get_integer(row, "id"));
-        parcel_release(json_get_integer(json_object_get(own, name), "id"));
+        artifact_hold(json_get_integer(row, "id"));
+        artifact_release(json_get_integer(json_object_get(own, name), "id"));
         if (json_object_get(row, "id")) {
             json_object_set(own, name, row);
-            cargo_expect(json_get_integer(row, "id"), NULL);
+            replication_expect(json_get_integer(row, "id"), NULL);
         } else {
             json_object_del(own, name);
         }

@@ -11,7 +11,7 @@ struct capture {
     unsigned references;
 
     /* Under KVM: its state, and its layers over a base. */
-    struct digest_text origin; /* empty if it has no base */
+    struct digest_text base_id; /* empty if it has no base */
     int state;
     int layers[LAYERS_MAX];
     unsigned layer_count;

@@ -34,7 +34,7 @@ static json_t *list_features(const struct cpu_features *features) {
     return list;
 }
 
-json_t *isolation_offers(void) {
+json_t *host_class_offered(void) {
     const struct cpu_features own = features_of_this_cpu();
     bool is_kvm = equal(isolation_name(), "kvm");
     return json_pack("{s:s, s:o, s:o}", "isolation", isolation_name(), "cpu", name_cpu(),
@@ -54,7 +54,7 @@ static json_t *find_needs(void) {
                      list_features(&given));
 }
 
-json_t *isolation_needs(void) {
+json_t *host_class_needed(void) {
     static json_t *needs;
     needs = needs ?: find_needs();
     return json_copy(needs);

@@ -4,6 +4,6 @@
 
 #include "lib/json.h"
 
-json_t *isolation_offers(void);
+json_t *host_class_offered(void);
 /* For a guest that starts here. */
-json_t *isolation_needs(void);
+json_t *host_class_needed(void);

@@ -37,7 +37,7 @@ void image_close(struct image *image) {
     close_fd(&image->fd);
 }
 
-/* An importer has written a parcel, so a link or a pipe in it must not lead anywhere. */
+/* An importer has written an artifact, so a link or a pipe in it must not lead anywhere. */
 static int open_files(struct image *image, const char *folder, struct failure *failure) {
     AUTO_CLOSE int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct stat status;

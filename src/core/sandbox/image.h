@@ -1,6 +1,6 @@
 /* The images that sessions may use. A built-in one is a folder NAME@VERSION in images_dir, with
  * image.json, and root.squashfs for KVM or the same unpacked, as root/, for gVisor; these are
- * opened once, at start-up. An imported one has the same in a parcel, and its manifest in the
+ * opened once, at start-up. An imported one has the same in an artifact, and its manifest in the
  * database.
  *
  * An image is never freed, since pools and starts that are under way point to it. */
@@ -18,7 +18,7 @@ struct image {
     char *reference; /* NAME@VERSION */
     char *name;
     const char *version;
-    uint64_t id;   /* of its parcel; zero if it is built in */
+    uint64_t id;   /* of its artifact; zero if it is built in */
     bool is_ready; /* to be used: neither importing, failed nor removed */
     /* A name alone means the version with the highest, and among those the newest. */
     int64_t rank;

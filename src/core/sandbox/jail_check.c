@@ -81,7 +81,7 @@ static bool has_own_network(const struct process *process, const struct process 
 static const struct {
     const char *name, *holds, *is_broken;
     bool (*test)(const struct process *process, const struct process *core);
-} walls[] = {
+} properties[] = {
     {"uid", "its own", "has a uid of the host's", has_own_uid},
     {"privileges", "none, and none to gain", "has privileges", has_no_privileges},
     {"system calls", "filtered", "has no filter", has_filter},
@@ -94,7 +94,7 @@ void jail_check(int slot, struct findings *findings) {
     AUTO_FREE char *list = sandbox_cgroup_file(slot, CONTROLLER_MEMORY, "cgroup.procs");
     AUTO_BUFFER struct buffer pids = {0};
     struct process core = {0};
-    const char *culprits[ARRAY_SIZE(walls)] = {0};
+    const char *culprits[ARRAY_SIZE(properties)] = {0};
     unsigned seen = 0;
     char *rest = read_file(list, FILE_BYTES_MAX, &pids) == 0 && read_process("self", &core)
                      ? pids.data
@@ -104,8 +104,8 @@ void jail_check(int slot, struct findings *findings) {
         /* Without memory, it has just ended, or is a thread that KVM keeps for the machine. */
         bool is_there = read_process(pid, &process) && *field_of(&process, "VmSize");
         seen += is_there;
-        for (size_t i = 0; is_there && i < ARRAY_SIZE(walls); i++)
-            culprits[i] = walls[i].test(&process, &core) ? culprits[i] : pid;
+        for (size_t i = 0; is_there && i < ARRAY_SIZE(properties); i++)
+            culprits[i] = properties[i].test(&process, &core) ? culprits[i] : pid;
         free_process(&process);
     }
     free_process(&core);
@@ -113,11 +113,11 @@ void jail_check(int slot, struct findings *findings) {
     if (!seen)
         finding(findings, VERDICT_FAILURE, "processes",
                 "none of those in %s can be read. Mount /proc without hidepid", list);
-    for (size_t i = 0; seen && i < ARRAY_SIZE(walls); i++) {
+    for (size_t i = 0; seen && i < ARRAY_SIZE(properties); i++) {
         if (culprits[i])
-            finding(findings, VERDICT_FAILURE, walls[i].name, "process %s %s. " REPORT, culprits[i],
-                    walls[i].is_broken);
+            finding(findings, VERDICT_FAILURE, properties[i].name, "process %s %s. " REPORT,
+                    culprits[i], properties[i].is_broken);
         else
-            finding(findings, VERDICT_OK, walls[i].name, "%s", walls[i].holds);
+            finding(findings, VERDICT_OK, properties[i].name, "%s", properties[i].holds);
     }
 }

@@ -123,7 +123,7 @@ static void on_prepared(struct job *job) {
         .file_bytes = launch->file_bytes,
         .image_device = launch->shape.image->folder_device,
         .image_inode = launch->shape.image->folder_inode,
-        .parcel = launch->shape.image->id,
+        .artifact = launch->shape.image->id,
         .processes = launch->shape.processes,
         .checkpoint = launch->shape.capture ? launch->shape.capture->folder : 0,
         .runsc_release = launch->runsc_release,

@@ -168,7 +168,7 @@ void sandboxes_sweep(void) {
     for (int slot; (slot = slot_claim_any()) >= 0;)
         sandbox_destroy(allocate_sandbox(slot), 0, NULL, NULL);
     folders_remove_all_but(adopted);
-    origins_collect(true);
+    base_cache_collect(true);
     json_decref(adopted);
     adopted = NULL;
 }

@@ -77,27 +77,27 @@ static void convict(struct session *session, enum detector detector, json_t *evi
         session_end(session, END_ABUSE, json_incref(finding));
 }
 
-static void convict_of_mining(struct session *session, const char *sign, const char *source) {
+static void convict_of_mining(struct session *session, const char *signature, const char *source) {
     convict(session, DETECTOR_MINING,
             json_pack("{s:I, s:s, s:s}", "busy_s",
-                      (json_int_t)(session->suspicion.busy_time / SECOND), "sign", sign, "seen_in",
-                      source));
+                      (json_int_t)(session->suspicion.busy_time / SECOND), "sign", signature,
+                      "seen_in", source));
 }
 
-static const char *sign_of_process(const json_t *process) {
-    return sign_of_program(json_get_string(process, "name") ?: "")
-               ?: sign_of_program(json_get_string(process, "program") ?: "")
-               ?: sign_of_hash(json_get_string(process, "sha256") ?: "")
-               ?: sign_in_arguments(json_object_get(process, "arguments"));
+static const char *signature_of_process(const json_t *process) {
+    return signature_of_program(json_get_string(process, "name") ?: "")
+               ?: signature_of_program(json_get_string(process, "program") ?: "")
+               ?: signature_of_hash(json_get_string(process, "sha256") ?: "")
+               ?: signature_in_arguments(json_object_get(process, "arguments"));
 }
 
 static void on_busiest(void *userdata, json_t *reply, const struct failure *failure) {
     struct session *session = userdata;
-    const char *sign = NULL;
-    for (size_t i = 0; i < PROCESSES_INSPECTED_MAX && !sign; i++)
-        sign = sign_of_process(json_array_get(json_object_get(reply, "items"), i));
-    if (sign && is_looking(session, DETECTOR_MINING))
-        convict_of_mining(session, sign, "process");
+    const char *signature = NULL;
+    for (size_t i = 0; i < PROCESSES_INSPECTED_MAX && !signature; i++)
+        signature = signature_of_process(json_array_get(json_object_get(reply, "items"), i));
+    if (signature && is_looking(session, DETECTOR_MINING))
+        convict_of_mining(session, signature, "process");
     session_unref(session);
 }
 
@@ -115,15 +115,15 @@ static void look_for_mining(struct session *session, uint64_t cpu_time, uint64_t
     if (suspicion->busy_time < duration)
         return;
 
-    const char *in_command = ledger_sign(&session->ledger);
+    const char *in_command = open_execs_signature(&session->open_execs);
     if (in_command) {
         convict_of_mining(session, in_command, "command");
-    } else if (*suspicion->sign) {
-        convict_of_mining(session, suspicion->sign, suspicion->sign_source);
+    } else if (*suspicion->signature) {
+        convict_of_mining(session, suspicion->signature, suspicion->signature_source);
     } else if (monotonic_now() - suspicion->last_inspection >= INSPECTION_PERIOD) {
         suspicion->last_inspection = monotonic_now();
         agent_inquire(session->sandbox,
-                      json_pack("{s:s, s:b}", "op", "busiest", "hashes", signs_have_hashes()),
+                      json_pack("{s:s, s:b}", "op", "busiest", "hashes", signatures_have_hashes()),
                       on_busiest, session_ref(session));
     }
 }
@@ -167,9 +167,9 @@ void abuse_note_probe(struct session *session, const char *destination) {
                           "last", destination));
 }
 
-void abuse_note_sharing(struct session *session, const char *sign) {
+void abuse_note_sharing(struct session *session, const char *signature) {
     if (is_looking(session, DETECTOR_SHARING))
-        convict(session, DETECTOR_SHARING, json_pack("{s:s}", "sign", sign));
+        convict(session, DETECTOR_SHARING, json_pack("{s:s}", "sign", signature));
 }
 
 /* Returns by how much the total has grown. */
@@ -214,9 +214,9 @@ void abuse_note_sample(struct session *session, uint64_t interval, bool host_is_
     }
 }
 
-void abuse_note_sign(struct session *session, const char *sign, const char *source) {
-    snprintf(session->suspicion.sign, sizeof session->suspicion.sign, "%s", sign);
-    session->suspicion.sign_source = source;
+void abuse_note_signature(struct session *session, const char *signature, const char *source) {
+    snprintf(session->suspicion.signature, sizeof session->suspicion.signature, "%s", signature);
+    session->suspicion.signature_source = source;
 }
 
 /* Such a session meets its limit once, so it is the tenant's sessions that count together. */

@@ -20,8 +20,8 @@ extern const char *const detector_names[DETECTOR_COUNT];
 struct suspicion {
     uint64_t cpu_time, host_hits, guest_hits; /* at the last sample */
     uint64_t busy_time, last_inspection;
-    char sign[256]; /* of mining, that the host has seen; or empty */
-    const char *sign_source;
+    char signature[256]; /* of mining, that the host has seen; or empty */
+    const char *signature_source;
     struct streak hits, probes;
     json_t *probed; /* the destinations of that streak, as keys; or NULL */
     bool has_news;  /* an exec has ended since the guest was last asked about its limits */
@@ -37,10 +37,10 @@ void abuse_note_adoption(struct session *session);
 /* After each measure of a live session. */
 void abuse_note_sample(struct session *session, uint64_t interval, bool host_is_saturated);
 /* `source` is a literal that says where the host saw it. */
-void abuse_note_sign(struct session *session, const char *sign, const char *source);
+void abuse_note_signature(struct session *session, const char *signature, const char *source);
 /* A connection was refused, or found nobody there. */
 void abuse_note_probe(struct session *session, const char *destination);
 /* The guest wants a file-sharing host that its list does not name. */
-void abuse_note_sharing(struct session *session, const char *sign);
+void abuse_note_sharing(struct session *session, const char *signature);
 /* The session's sandbox has died of a limit. */
 void abuse_note_fatal_hit(struct session *session);

@@ -160,7 +160,7 @@ int admission_check(const struct tenant *tenant, const struct resources *wanted,
 }
 
 /* Others may have filled the host during the wait. */
-static void on_share(void *userdata, const struct failure *refusal) {
+static void on_quota_lease(void *userdata, const struct failure *refusal) {
     AUTO_FREE struct asking *asking = userdata;
     struct failure failure;
     if (!refusal && check(asking->tenant, &asking->wanted, asking->ignores_drain, &failure) < 0)
@@ -179,7 +179,7 @@ void admission_ask(struct tenant *tenant, const struct resources *wanted, bool i
     }
     struct asking *asking = NEW(struct asking);
     *asking = (struct asking){tenant_ref(tenant), *wanted, ignores_drain, callback, userdata};
-    share_obtain(tenant, wanted->of[RESOURCE_SESSIONS], on_share, asking);
+    quota_lease_obtain(tenant, wanted->of[RESOURCE_SESSIONS], on_quota_lease, asking);
 }
 
 uint64_t admission_room(const struct resources *each) {
@@ -203,7 +203,7 @@ void admission_release(struct tenant *tenant, const struct resources *resources)
         committed.of[each] -= resources->of[each];
         tenant->held.of[each] -= resources->of[each];
     }
-    share_note_release(tenant);
+    quota_lease_note_release(tenant);
 }
 
 void admission_stop(void) {

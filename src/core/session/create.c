@@ -54,7 +54,7 @@ static void finish(struct creation *creation, enum creation_outcome outcome,
     creation->callback(creation->userdata, &(struct creation_result){outcome, creation->session,
                                                                      creation->stage, failure});
     session_unref(creation->session);
-    parcels_release_for(creation->plan.settings);
+    artifacts_release_for(creation->plan.settings);
     session_plan_free(&creation->plan);
     free(creation);
 }
@@ -67,7 +67,7 @@ static struct session *make_session(struct creation *creation) {
                                      path_names[creation->sandbox->path]));
     json_object_del(settings, "moves");
     struct session *session = session_new(creation->sandbox->id, json_incref(settings));
-    session->needs = json_incref(creation->plan.needs) ?: isolation_needs();
+    session->needs = json_incref(creation->plan.needs) ?: host_class_needed();
     session->created = wall_now();
     session->expires = session->created + json_get_duration(settings, "timeout_s");
     session->usage = creation->usage;
@@ -339,7 +339,7 @@ void session_create(const struct session_plan *plan, creation_callback *callback
                                   .began = monotonic_now(),
                                   .callback = callback,
                                   .userdata = userdata};
-    parcels_hold_for(plan->settings);
+    artifacts_hold_for(plan->settings);
     image_note_use(plan->shape.image);
     admission_ask(plan->tenant, &creation->resources, false, on_admitted, creation);
 }

@@ -53,7 +53,8 @@ void shelf_put(struct session *session, bool was_busy) {
         .session = session_ref(session),
         .bytes = session->activity.memory_bytes,
         .was_busy = was_busy,
-        .must_wake = was_busy || (session->state != SESSION_PAUSED && session->ledger.count > 0),
+        .must_wake =
+            was_busy || (session->state != SESSION_PAUSED && session->open_execs.count > 0),
     };
     storing_count++;
     storing_bytes += place->bytes;

@@ -12,7 +12,7 @@
 
 struct session;
 
-struct ledger {
+struct open_execs {
     struct link execs;
     size_t count;
     struct agent_call *call;
@@ -25,31 +25,31 @@ struct ledger {
 
 struct exec_opening {
     const char *id, *actor;
-    uint64_t timeout; /* zero: none */
-    const char *sign; /* of mining, in its command; or NULL */
-    json_t *details;  /* for the audit; the reference is taken */
+    uint64_t timeout;      /* zero: none */
+    const char *signature; /* of mining, in its command; or NULL */
+    json_t *details;       /* for the audit; the reference is taken */
 };
 
-void ledger_init(struct ledger *ledger);
-void ledger_free(struct ledger *ledger);
-/* From [id, actor, started, deadline, sign] arrays. A review must follow. `now`
+void open_execs_init(struct open_execs *open_execs);
+void open_execs_free(struct open_execs *open_execs);
+/* From [id, actor, started, deadline, signature] arrays. A review must follow. `now`
  * is on the wall clock: for a paused session, when it was paused. */
-void ledger_load(struct ledger *ledger, const json_t *rows, uint64_t now);
-void ledger_review(struct ledger *ledger);
+void open_execs_load(struct open_execs *open_execs, const json_t *rows, uint64_t now);
+void open_execs_review(struct open_execs *open_execs);
 
 /* The exec may start once this has succeeded, and the caller follows it. May call back at once. */
-void ledger_open(struct ledger *ledger, const struct exec_opening *opening,
-                 query_callback *callback, void *userdata);
+void open_execs_add(struct open_execs *open_execs, const struct exec_opening *opening,
+                    query_callback *callback, void *userdata);
 /* These two do nothing if the exec is not open. */
-void ledger_unfollow(struct ledger *ledger, const char *id);
-void ledger_close(struct ledger *ledger, const char *id, const json_t *exit);
+void open_execs_unfollow(struct open_execs *open_execs, const char *id);
+void open_execs_close(struct open_execs *open_execs, const char *id, const json_t *exit);
 /* While the guest stands still, so do the deadlines. */
-void ledger_hold(struct ledger *ledger, uint64_t since_wall);
-void ledger_release(struct ledger *ledger);
+void open_execs_stop_clock(struct open_execs *open_execs, uint64_t since_wall);
+void open_execs_start_clock(struct open_execs *open_execs);
 
 /* That of any open exec, or NULL. */
-const char *ledger_sign(const struct ledger *ledger);
+const char *open_execs_signature(const struct open_execs *open_execs);
 
 /* For a session's end: the first at once, and the second with its record. */
-void ledger_stop(struct ledger *ledger);
-void ledger_record_ends(const struct session *session, struct transaction *transaction);
+void open_execs_stop(struct open_execs *open_execs);
+void open_execs_record_ends(const struct session *session, struct transaction *transaction);

@@ -96,7 +96,7 @@ void session_pack(struct session *session, struct sandbox *sandbox, int archive,
                                 sandbox->still_since != 0,
                                 .callback = callback,
                                 .userdata = userdata};
-    ledger_hold(&session->ledger, wall_now());
+    open_execs_stop_clock(&session->open_execs, wall_now());
     if (packing->was_still)
         sandbox_resume(sandbox, NULL, freeze, packing);
     else

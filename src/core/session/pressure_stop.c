@@ -40,7 +40,7 @@ static void on_stopped(void *userdata, const struct failure *failure) {
 }
 
 static void begin(struct errand *errand) {
-    ledger_hold(&errand->session->ledger, wall_now());
+    open_execs_stop_clock(&errand->session->open_execs, wall_now());
     sandbox_pause(errand->session->sandbox, on_stopped, CONTAINER_OF(errand, struct hold, errand));
 }
 

@@ -47,7 +47,7 @@ static void on_thawed(void *userdata, json_t *reply, const struct failure *failu
     struct steps *steps = userdata;
     if (!goes_on(steps, failure))
         return;
-    ledger_release(&steps->session->ledger);
+    open_execs_start_clock(&steps->session->open_execs);
     finish(steps);
 }
 
@@ -93,7 +93,7 @@ static void on_frozen(void *userdata, json_t *reply, const struct failure *failu
 static void still(struct steps *steps) {
     if (!goes_on(steps, NULL))
         return;
-    ledger_hold(&steps->session->ledger, wall_now());
+    open_execs_stop_clock(&steps->session->open_execs, wall_now());
     agent_inquire(steps->session->sandbox, json_pack("{s:s}", "op", "freeze"), on_frozen, steps);
 }
 

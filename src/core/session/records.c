@@ -235,7 +235,7 @@ static void adopt(struct session *session, struct tenant *tenant, struct sandbox
         record_state(session);
     }
     if (session->state == SESSION_PAUSED)
-        ledger_hold(&session->ledger, session->paused_at);
+        open_execs_stop_clock(&session->open_execs, session->paused_at);
     fill_in_size(session);
     session_activate(session, tenant, sandbox);
     /* Schema 6 has only the time at which it expires to tell that by. */
@@ -248,7 +248,7 @@ static void adopt(struct session *session, struct tenant *tenant, struct sandbox
     pager_adopt(tenant->name, sandbox);
     session_settle_adopted(session);
     network_adopt(session);
-    ledger_review(&session->ledger);
+    open_execs_review(&session->open_execs);
 }
 
 static void recover(const json_t *row) {
@@ -260,8 +260,8 @@ static void recover(const json_t *row) {
                                                   json_get_string(session->settings, "isolation"))
                                   : NULL;
     AUTO_JSON json_t *execs = json_get_parsed(row, "execs");
-    ledger_load(&session->ledger, execs,
-                session->state == SESSION_PAUSED ? session->paused_at : wall_now());
+    open_execs_load(&session->open_execs, execs,
+                    session->state == SESSION_PAUSED ? session->paused_at : wall_now());
     if (sandbox || (tenant && *session->stored_as))
         adopt(session, tenant, sandbox, row);
     else

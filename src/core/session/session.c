@@ -81,7 +81,7 @@ struct session *session_new(const char *id, json_t *settings) {
     session->references = 1;
     session->settings = settings;
     list_init(&session->end_waiters);
-    ledger_init(&session->ledger);
+    open_execs_init(&session->open_execs);
     list_init(&session->errands);
     list_init(&session->network.broker.calls);
     memcpy(session->ended_by, ACTOR_SYSTEM, sizeof ACTOR_SYSTEM);
@@ -97,7 +97,7 @@ struct session *session_ref(struct session *session) {
 void session_unref(struct session *session) {
     if (!session || --session->references > 0)
         return;
-    ledger_free(&session->ledger);
+    open_execs_free(&session->open_execs);
     usage_history_free(&session->history);
     traffic_free(&session->network.traffic);
     json_decref(session->network.secrets);
@@ -260,7 +260,7 @@ void session_activate(struct session *session, struct tenant *tenant, struct san
     if (is_paused)
         held.of[RESOURCE_SESSIONS] = held.of[RESOURCE_VCPUS] = 0;
     session_hold(session, &held);
-    parcels_hold_for(session->settings);
+    artifacts_hold_for(session->settings);
     session->last_request = session->usage_stored_at = monotonic_now();
     session->suspicion.cpu_time = session->usage.cpu_time;
     session_restart_timers(session);
@@ -330,11 +330,11 @@ static query_callback on_end_recorded;
 static void write_end(struct timer *timer) {
     struct session *session = CONTAINER_OF(timer, struct session, expiry_timer);
     struct transaction *transaction = transaction_new();
-    tallies_flush(session->id);
+    audit_flush_coalesced(session->id);
     if (session->travel.has_left) {
         record_departure(session, transaction);
     } else {
-        ledger_record_ends(session, transaction);
+        open_execs_record_ends(session, transaction);
         traffic_add_records(session, transaction);
         record_end(session, transaction);
     }
@@ -408,7 +408,7 @@ static void note_end(struct session *session, enum end_reason reason) {
     session->ended = wall_now();
     if (session->travel.has_left)
         return;
-    place_end(session->id, end_reason_names[reason]);
+    ownership_end(session->id, end_reason_names[reason]);
     log_info("session %s ended: %s", session->id, end_reason_names[reason]);
     metric_add(METRIC_SESSIONS_ENDED, 1, "reason=\"%s\"", end_reason_names[reason]);
 }
@@ -423,13 +423,13 @@ void session_end(struct session *session, enum end_reason reason, json_t *detail
     list_remove(&session->link);
     live_count--;
     admission_release(session->tenant, &session->resources);
-    parcels_release_for(session->settings);
+    artifacts_release_for(session->settings);
     tenant_unref(session->tenant);
     session->tenant = NULL;
     timer_stop(&session->expiry_timer);
     timer_stop(&session->idle_timer);
     timer_stop(&session->storing_timer);
-    ledger_stop(&session->ledger);
+    open_execs_stop(&session->open_execs);
     network_stop(session, on_network_stopped, session);
     if (session->sandbox)
         sandbox_abandon(session->sandbox);

@@ -86,7 +86,7 @@ struct session {
     struct usage_history history;
     uint64_t unstorable_until; /* for want of memory */
     struct travel travel;
-    struct ledger ledger;
+    struct open_execs open_execs;
     struct suspicion suspicion;
     struct network network;
     struct errand birth; /* the first, which lasts until it is on record and thawed */

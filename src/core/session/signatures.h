@@ -1,24 +1,24 @@
-/* Signs of abuse: miners' names and hashes, their pools, and file-sharing hosts. Each search gives
- * the entry that matched, which lasts until the next reload; or NULL. */
+/* Signatures of abuse: miners' names and hashes, their pools, and file-sharing hosts. Each search
+ * gives the entry that matched, which lasts until the next reload; or NULL. */
 #pragma once
 
 #include "lib/failure.h"
 #include "lib/json.h"
 
-/* The built-in signs, and those in the file at `path`, if that is not empty. NULL on failure. This
- * blocks. */
-json_t *signs_read(const char *path, struct failure *failure);
+/* The built-in signatures, and those in the file at `path`, if that is not empty. NULL on failure.
+ * This blocks. */
+json_t *signatures_read(const char *path, struct failure *failure);
 /* Takes the reference. */
-void signs_adopt(json_t *signs);
+void signatures_adopt(json_t *signatures);
 
-bool signs_have_hashes(void);
-const char *sign_of_hash(const char *sha256);
+bool signatures_have_hashes(void);
+const char *signature_of_hash(const char *sha256);
 /* The host, or a domain above it, is a pool. */
-const char *sign_of_host(const char *host);
+const char *signature_of_host(const char *host);
 /* The same, for a place where anyone can leave a file. */
-const char *sign_of_sharing(const char *host);
-const char *sign_of_program(const char *path);
+const char *signature_of_sharing(const char *host);
+const char *signature_of_program(const char *path);
 /* A miner as the program or its script, or a pool's address among the arguments. */
-const char *sign_in_arguments(const json_t *arguments);
+const char *signature_in_arguments(const json_t *arguments);
 /* The same, for each simple command near the start of a shell's line. */
-const char *sign_in_command(const char *command);
+const char *signature_in_command(const char *command);

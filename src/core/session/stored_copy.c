@@ -16,7 +16,7 @@ int shape_for_revival(const json_t *settings, const struct image *image, struct 
     if (!equal(json_get_string(settings, "isolation"), isolation_name()))
         return fail(failure, -ENOEXEC, "it needs isolation = %s, and this host uses %s",
                     json_get_string(settings, "isolation"), isolation_name());
-    if (cargo_require(settings, failure) < 0)
+    if (replication_require(settings, failure) < 0)
         return failure->error;
     if (!image || !image->is_ready ||
         !equal(image->digest, json_get_string(settings, "image_digest")))
@@ -24,7 +24,8 @@ int shape_for_revival(const json_t *settings, const struct image *image, struct 
                     "it needs the image %s with the digest %s, which this host does not have",
                     json_get_string(settings, "image"), json_get_string(settings, "image_digest"));
     for (size_t i = 0; i < json_array_size(volumes); i++)
-        if (access(parcel_path(json_get_integer(json_array_get(volumes, i), "id")).text, F_OK) < 0)
+        if (access(artifact_path(json_get_integer(json_array_get(volumes, i), "id")).text, F_OK) <
+            0)
             return fail(failure, -ENOEXEC, "it needs the volume %s, which is on another host",
                         json_get_string(json_array_get(volumes, i), "name"));
     *ret_shape =
@@ -47,11 +48,11 @@ static const struct image *find_image(struct stored_copy *copy) {
     uint64_t id = json_get_integer(settings, "image_id");
     if (!id || (listed && listed->id == id))
         return listed;
-    AUTO_FREE char *path = format_string("%s/root.squashfs", parcel_path(id).text);
+    AUTO_FREE char *path = format_string("%s/root.squashfs", artifact_path(id).text);
     struct stat status = {0};
     int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    bool is_open =
-        isolation_needs_trees() ? access(parcel_path(id).text, F_OK) == 0 : fstat(fd, &status) == 0;
+    bool is_open = isolation_needs_trees() ? access(artifact_path(id).text, F_OK) == 0
+                                           : fstat(fd, &status) == 0;
     copy->deleted_image = (struct image){.id = id,
                                          .is_ready = is_open,
                                          .digest = json_get_string(settings, "image_digest"),

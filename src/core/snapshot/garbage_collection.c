@@ -43,7 +43,7 @@ static bool (*session_lives)(const char *id);
 
 static void review(struct timer *unused);
 
-void upkeep_configure(bool (*lives)(const char *session_id)) {
+void gc_configure(bool (*lives)(const char *session_id)) {
     session_lives = lives;
 }
 
@@ -51,7 +51,7 @@ static void plan_review(void) {
     timer_start(&timer, 0, review);
 }
 
-void upkeep_plan(const char *name, uint64_t time) {
+void gc_schedule(const char *name, uint64_t time) {
     struct owner *found = NULL;
     LIST_FOR_EACH (struct owner, owner, &owners, link)
         found = equal(owner->name, name) ? owner : found;
@@ -64,7 +64,7 @@ void upkeep_plan(const char *name, uint64_t time) {
     plan_review();
 }
 
-void upkeep_survey(void) {
+void gc_scan_owners(void) {
     survey_due = 0;
     plan_review();
 }
@@ -96,7 +96,7 @@ static void on_surveyed(struct job *job) {
     else if (work.rewrapped > 0)
         log_info("every key is under the current master key, and the others can go");
     for (size_t i = 0; i < json_array_size(names); i++)
-        upkeep_plan(json_string_value(json_array_get(names, i)), 0);
+        gc_schedule(json_string_value(json_array_get(names, i)), 0);
     survey_due = MIN(survey_due, cautious_now() + (work.result == 0 ? HOUR : RETRY_PERIOD));
     work.is_running = false;
     plan_review();

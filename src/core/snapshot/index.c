@@ -15,11 +15,11 @@ static void for_each_summary(json_t *rows, void (*visit)(const json_t *summary))
 }
 
 static void on_added(json_t *rows) {
-    for_each_summary(rows, parcels_hold_for);
+    for_each_summary(rows, artifacts_hold_for);
 }
 
 static void on_removed(json_t *rows) {
-    for_each_summary(rows, parcels_release_for);
+    for_each_summary(rows, artifacts_release_for);
 }
 
 int index_load(struct failure *failure) {
@@ -70,7 +70,7 @@ const struct shared_table snapshots_table = {"snapshots", apply};
 
 /* The collector has removed the others, and cannot read when these expire. */
 static void remove_damaged(const json_t *summary) {
-    parcels_release_for(summary);
+    artifacts_release_for(summary);
     store_remove(json_get_string(summary, "tenant"), SNAPSHOTS_FOLDER,
                  json_get_string(summary, "id"), NULL, NULL);
 }

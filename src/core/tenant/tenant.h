@@ -48,7 +48,7 @@ struct tenant {
     bool is_leaving;
 
     struct resources held;              /* by its sessions, live or starting */
-    struct share *share;                /* of its limit, in a fleet */
+    struct quota_lease *quota_lease;    /* of its limit, in a fleet */
     uint64_t paused;                    /* sessions, which `held` does not count as such */
     atomic_uint_least64_t stored_bytes; /* in the store; any thread may add to it */
     uint64_t body_bytes;                /* being read */

@@ -1,7 +1,7 @@
 /* One of the guest's TCP connections, and the upstream one that it is joined to.
  *
- * Both sockets are edge-triggered. Any event lets the passage's present stage take steps until it
- * makes no more progress, so a stage never says what it waits for. */
+ * Both sockets are edge-triggered. Any event lets the connection's present stage take steps until
+ * it makes no more progress, so a stage never says what it waits for. */
 #pragma once
 
 #include <openssl/ssl.h>
@@ -13,11 +13,11 @@
 #include "lib/poller.h"
 #include "lib/rules.h"
 
-struct passage;
+struct connection;
 
 struct side {
     struct watch watch;
-    struct passage *passage;
+    struct connection *connection;
     SSL *tls; /* or NULL */
     struct buffer input, output;
     bool has_ended; /* nothing more will come from it */
@@ -29,9 +29,9 @@ struct side {
 };
 
 /* Returns whether it made progress. */
-typedef bool passage_stage(struct passage *passage);
+typedef bool connection_stage(struct connection *connection);
 
-struct passage {
+struct connection {
     struct link link;
     char host[HOST_CHARS_MAX + 1];
     unsigned port;
@@ -39,8 +39,8 @@ struct passage {
     struct side guest, upstream;
     struct meter *meter;
 
-    passage_stage *stage; /* NULL while the core is being asked */
-    uint64_t wake_at;     /* if not zero, the stage runs then too */
+    connection_stage *stage; /* NULL while the core is being asked */
+    uint64_t wake_at;        /* if not zero, the stage runs then too */
     bool has_more, is_over;
 
     struct sniffer sniffer; /* of the bytes that have been passed on */
@@ -50,24 +50,24 @@ struct passage {
     struct exchange *exchange;
 };
 
-void passages_listen(int listener);
+void connections_listen(int listener);
 /* Resets those to that destination. */
-void passages_close(const char *host, unsigned port);
-void passages_close_within(const json_t *ranges);
+void connections_close(const char *host, unsigned port);
+void connections_close_within(const json_t *ranges);
 /* Runs the stages that are due. Returns when it must next be called, or UINT64_MAX. */
-uint64_t passages_advance(void);
+uint64_t connections_advance(void);
 
 /* These end the present stage, and return true, which is progress. */
-bool passage_enter(struct passage *passage, passage_stage *stage);
-bool passage_finish(struct passage *passage);
-bool passage_reset(struct passage *passage);
+bool connection_enter(struct connection *connection, connection_stage *stage);
+bool connection_finish(struct connection *connection);
+bool connection_reset(struct connection *connection);
 
 /* Starts the stage's wait, if that has not begun. */
-bool passage_has_waited(struct passage *passage, uint64_t patience);
+bool connection_has_waited(struct connection *connection, uint64_t patience);
 /* Tells the core of a refusal that is the gateway's own. */
-void passage_report(const struct passage *passage, const char *reason);
-/* How much may be moved now. If a limit is all that stops it, the passage is reset. */
-size_t passage_room(struct passage *passage, enum direction direction);
+void connection_report(const struct connection *connection, const char *reason);
+/* How much may be moved now. If a limit is all that stops it, the connection is reset. */
+size_t connection_room(struct connection *connection, enum direction direction);
 
 /* Both return whether they made progress, and count what goes to or comes from upstream. */
 bool side_read(struct side *side);

@@ -39,7 +39,7 @@ static json_t *configure(const json_t *order) {
     authority_seed(json_get_string(order, "authority"));
     meters_limit(json_object_get(order, "limits"));
     meters_report_all();
-    passages_close_within(json_object_get(order, "blocked"));
+    connections_close_within(json_object_get(order, "blocked"));
     bool gives_certificate = json_get_bool(order, "wants_certificate") || authority_exists();
     secrets_keep_only(json_object_get(order, "secrets"));
     return json_pack("{s:i, s:s*}", "protocol", GATEWAY_PROTOCOL_VERSION, "certificate",
@@ -60,7 +60,7 @@ static json_t *on_order(const json_t *order, int given) {
     else if (equal(name, "report_names"))
         names_report_all();
     else if (equal(name, "close"))
-        passages_close(json_get_string(order, "host"), json_get_integer(order, "port"));
+        connections_close(json_get_string(order, "host"), json_get_integer(order, "port"));
     else if (equal(name, "limit") || equal(name, "finish"))
         meters_limit(json_object_get(order, "limits"));
     if (equal(name, "finish"))
@@ -85,12 +85,12 @@ int main(void) {
     confine(calls);
     core_listen(GATEWAY_CONTROL_FD, &handlers);
     resolver_start(GATEWAY_DNS_FD);
-    passages_listen(GATEWAY_TCP_FD);
+    connections_listen(GATEWAY_TCP_FD);
 
     for (;;) {
-        uint64_t next_for_passages = passages_advance();
+        uint64_t next_for_connections = connections_advance();
         uint64_t next_for_meters = meters_report(false);
-        poller_wait(milliseconds_until(MIN(next_for_passages, next_for_meters)));
+        poller_wait(milliseconds_until(MIN(next_for_connections, next_for_meters)));
         poller_dispatch();
     }
 }

@@ -1,12 +1,13 @@
-/* The first stages of a passage: finding out what the guest speaks, and saying no in that protocol.
+/* The first stages of a connection: finding out what the guest speaks, and saying no in that
+ * protocol.
  */
 #pragma once
 
 #include "jailed/gateway/connection.h"
 
 /* Once there is an upstream connection. Nothing of the guest's reaches it under another's name. */
-passage_stage opening_inspect;
+connection_stage opening_inspect;
 /* Before anything has been read. Returns true. */
-bool opening_refuse(struct passage *passage, unsigned status, const char *why);
+bool opening_refuse(struct connection *connection, unsigned status, const char *why);
 /* Sends the guest's output, and closes once the guest has had time to read it. */
-passage_stage opening_take_leave;
+connection_stage opening_take_leave;

@@ -16,7 +16,7 @@
 
 struct lookup {
     struct dns_query query;
-    struct passage *passage; /* if it came over TCP; or else: */
+    struct connection *connection; /* if it came over TCP; or else: */
     struct sockaddr_in guest;
     /* The address that was asked, which must be the one to answer. */
     union {
@@ -32,16 +32,16 @@ static void answer(struct lookup *lookup, struct dns_answer answer) {
     AUTO_BUFFER struct buffer packet = {0};
     if (answer.outcome == DNS_FOUND && lookup->query.type == ns_t_a)
         answer.address = names_address_of(lookup->query.name);
-    answer.is_over_tcp = lookup->passage != NULL;
+    answer.is_over_tcp = lookup->connection != NULL;
     dns_append_answer(&packet, &lookup->query, &answer);
     struct msghdr message = {
         &lookup->guest,   sizeof lookup->guest,  &(struct iovec){packet.data, packet.size}, 1,
         &lookup->arrival, sizeof lookup->arrival};
-    if (lookup->passage) {
-        struct buffer *output = &lookup->passage->guest.output;
+    if (lookup->connection) {
+        struct buffer *output = &lookup->connection->guest.output;
         buffer_append(output, &(uint16_t){htons(packet.size)}, NS_INT16SZ);
         buffer_append(output, packet.data, packet.size);
-        passage_enter(lookup->passage, resolver_serve);
+        connection_enter(lookup->connection, resolver_serve);
     } else {
         sendmsg(server.fd, &message, 0);
     }
@@ -92,26 +92,26 @@ static void on_query(struct watch *watch, uint32_t events) {
 }
 
 /* One query at a time, each after its size. */
-bool resolver_serve(struct passage *passage) {
-    struct side *guest = &passage->guest;
+bool resolver_serve(struct connection *connection) {
+    struct side *guest = &connection->guest;
     const uint8_t *input = (const uint8_t *)guest->input.data;
     size_t size = guest->input.size >= NS_INT16SZ ? input[0] << 8 | input[1] : 0;
-    if (passage_has_waited(passage, TCP_PATIENCE))
-        return passage_finish(passage);
+    if (connection_has_waited(connection, TCP_PATIENCE))
+        return connection_finish(connection);
     if (guest->output.size > 0)
         return side_write(guest);
     if (guest->input.size < NS_INT16SZ + size)
-        return guest->has_ended ? passage_finish(passage) : side_read(guest);
+        return guest->has_ended ? connection_finish(connection) : side_read(guest);
 
     struct dns_query query;
     if (!dns_parse(input + NS_INT16SZ, size, &query))
-        return passage_reset(passage);
+        return connection_reset(connection);
     buffer_consume(&guest->input, NS_INT16SZ + size);
     struct lookup *lookup = NEW(struct lookup);
-    *lookup = (struct lookup){query, passage};
-    passage_enter(passage, NULL);
+    *lookup = (struct lookup){query, connection};
+    connection_enter(connection, NULL);
     look_up(lookup);
-    return passage->stage != NULL;
+    return connection->stage != NULL;
 }
 
 void resolver_start(int socket) {

@@ -5,4 +5,4 @@
 
 void resolver_start(int socket);
 /* For a connection to it. */
-passage_stage resolver_serve;
+connection_stage resolver_serve;

@@ -22,19 +22,19 @@ static ssize_t transfer(struct side *side, char *data, size_t size, bool is_writ
 }
 
 static bool is_upstream(const struct side *side) {
-    return side == &side->passage->upstream;
+    return side == &side->connection->upstream;
 }
 
 bool side_read(struct side *side) {
     size_t room = is_upstream(side) && !side->has_ended
-                      ? MIN(passage_room(side->passage, INWARDS), READ_BYTES)
+                      ? MIN(connection_room(side->connection, INWARDS), READ_BYTES)
                       : READ_BYTES;
     if (side->has_ended || room == 0)
         return false;
     ssize_t count = transfer(side, buffer_reserve(&side->input, room), room, false);
     side->input.size += MAX(count, 0);
     if (count > 0 && is_upstream(side))
-        meter_add(side->passage->meter, INWARDS, count);
+        meter_add(side->connection->meter, INWARDS, count);
     /* A quiet connection should cost little memory. */
     if (side->input.size == 0)
         buffer_free(&side->input);
@@ -48,7 +48,7 @@ bool side_read(struct side *side) {
 bool side_write(struct side *side) {
     if (side->output.size == 0)
         return false;
-    size_t room = is_upstream(side) ? passage_room(side->passage, OUTWARDS) : SIZE_MAX;
+    size_t room = is_upstream(side) ? connection_room(side->connection, OUTWARDS) : SIZE_MAX;
     if (room == 0)
         return false;
     ssize_t count = side->is_deaf
@@ -58,7 +58,7 @@ bool side_write(struct side *side) {
     if (count == -EAGAIN)
         return false;
     if (count > 0 && is_upstream(side))
-        meter_add(side->passage->meter, OUTWARDS, count);
+        meter_add(side->connection->meter, OUTWARDS, count);
     side->is_deaf = count <= 0;
     buffer_consume(&side->output, side->is_deaf ? side->output.size : (size_t)count);
     if (side->output.size == 0)

@@ -27,16 +27,16 @@ static void return_pipe(struct side *side) {
     side->piped = 0;
 }
 
-static bool fill(struct passage *passage, enum direction direction, struct side *from,
+static bool fill(struct connection *connection, enum direction direction, struct side *from,
                  struct side *to) {
-    size_t room = MIN(passage_room(passage, direction), PIPE_BYTES);
+    size_t room = MIN(connection_room(connection, direction), PIPE_BYTES);
     if (room == 0 || !borrow_pipe(to))
-        return passage_reset(passage);
+        return connection_reset(connection);
     ssize_t count = splice(from->watch.fd, NULL, to->pipe[1], NULL, room, SPLICE_FLAGS);
     bool must_wait = count < 0 && errno == EAGAIN;
     if (count > 0) {
         to->piped = count;
-        meter_add(passage->meter, direction, count);
+        meter_add(connection->meter, direction, count);
         return true;
     }
     return_pipe(to);
@@ -56,9 +56,9 @@ static bool drain(struct side *to) {
     return true;
 }
 
-bool tunnel_flow(struct passage *passage, enum direction direction) {
-    struct side *from = direction == OUTWARDS ? &passage->guest : &passage->upstream;
-    struct side *to = direction == OUTWARDS ? &passage->upstream : &passage->guest;
+bool tunnel_flow(struct connection *connection, enum direction direction) {
+    struct side *from = direction == OUTWARDS ? &connection->guest : &connection->upstream;
+    struct side *to = direction == OUTWARDS ? &connection->upstream : &connection->guest;
     if (from->input.size > 0) {
         buffer_append(&to->output, from->input.data, from->input.size);
         buffer_free(&from->input);
@@ -69,22 +69,22 @@ bool tunnel_flow(struct passage *passage, enum direction direction) {
         return drain(to);
     /* What a deaf side had to say is still passed on, and then the other learns of it. */
     if (from->is_broken || (from->is_deaf && from->has_ended))
-        return passage_reset(passage);
+        return connection_reset(connection);
     if (from->has_ended && !to->is_shut) {
         meters_report(true);
         side_shut(to);
         return true;
     }
-    if (from->has_ended || to->is_deaf || !fill(passage, direction, from, to))
+    if (from->has_ended || to->is_deaf || !fill(connection, direction, from, to))
         return false;
     if (to->piped > 0)
         drain(to);
     return true;
 }
 
-bool tunnel_run(struct passage *passage) {
-    bool has_progressed = tunnel_flow(passage, INWARDS);
-    has_progressed |= !passage->is_over && tunnel_flow(passage, OUTWARDS);
-    return passage->guest.is_shut && passage->upstream.is_shut ? passage_finish(passage)
-                                                               : has_progressed;
+bool tunnel_run(struct connection *connection) {
+    bool has_progressed = tunnel_flow(connection, INWARDS);
+    has_progressed |= !connection->is_over && tunnel_flow(connection, OUTWARDS);
+    return connection->guest.is_shut && connection->upstream.is_shut ? connection_finish(connection)
+                                                                     : has_progressed;
 }

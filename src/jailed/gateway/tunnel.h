@@ -4,6 +4,6 @@
 #include "jailed/gateway/connection.h"
 
 /* Both ways, until both have ended. What the sides have in their buffers goes first. */
-passage_stage tunnel_run;
+connection_stage tunnel_run;
 /* One way. Returns whether it made progress. */
-bool tunnel_flow(struct passage *passage, enum direction direction);
+bool tunnel_flow(struct connection *connection, enum direction direction);

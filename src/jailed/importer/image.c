@@ -122,7 +122,8 @@ int import_image(const json_t *order, int input, json_t *answer, struct failure 
     json_object_update_recursive(answer, json_object_get(order, "settings"));
     if (json_dumpb(answer, NULL, 0, JSON_COMPACT) > ENV_BYTES_MAX)
         return fail(failure, -EFBIG, "its environment is over 32 KiB");
-    if (furnish(json_get_string(answer, "user"), json_get_string(answer, "cwd"), failure) < 0)
+    if (rootfs_prepare(json_get_string(answer, "user"), json_get_string(answer, "cwd"), failure) <
+        0)
         return failure->error;
 
     json_t *findings = json_array();

@@ -1,6 +1,6 @@
-/* mayfly-importer: turns an image or a volume, which is hostile, into a parcel.
+/* mayfly-importer: turns an image or a volume, which is hostile, into an artifact.
  *
- * It runs in a jail, as root of a user namespace, and can write nowhere but in its parcel. It
+ * It runs in a jail, as root of a user namespace, and can write nowhere but in its artifact. It
  * serves one order and exits, so it frees little. */
 #include <fcntl.h>
 #include <locale.h>

@@ -21,7 +21,7 @@ static int provide_folder(const char *path, mode_t mode, const struct account *o
                   : 0;
 }
 
-static int furnish_within(const char *user, const char *cwd, struct failure *failure) {
+static int prepare_within(const char *user, const char *cwd, struct failure *failure) {
     static const char *const folders[] = {"/dev", "/etc", "/proc", "/run", "/sys"};
     static const char *const own_files[] = {"/etc/hostname", "/etc/hosts", "/etc/machine-id",
                                             "/etc/resolv.conf"};
@@ -39,12 +39,12 @@ static int furnish_within(const char *user, const char *cwd, struct failure *fai
 }
 
 /* From within, so that its links mean what they will mean to a guest. */
-int furnish(const char *user, const char *cwd, struct failure *failure) {
-    AUTO_CLOSE int jail = open("/", O_PATH | O_CLOEXEC), parcel = open(".", O_PATH | O_CLOEXEC);
+int rootfs_prepare(const char *user, const char *cwd, struct failure *failure) {
+    AUTO_CLOSE int jail = open("/", O_PATH | O_CLOEXEC), artifact = open(".", O_PATH | O_CLOEXEC);
     if (chroot(ROOT) < 0 || chdir("/") < 0)
         return fail_errno(failure, "cannot enter it");
-    int result = furnish_within(user, cwd, failure);
-    return fchdir(jail) < 0 || chroot(".") < 0 || fchdir(parcel) < 0
+    int result = prepare_within(user, cwd, failure);
+    return fchdir(jail) < 0 || chroot(".") < 0 || fchdir(artifact) < 0
                ? fail_errno(failure, "cannot leave it")
                : result;
 }

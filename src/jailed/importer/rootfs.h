@@ -4,4 +4,4 @@
 
 /* Gives an unpacked image what a guest needs of it, and takes out what belonged to the machine
  * that it came from. Fails if it has no such user. */
-int furnish(const char *user, const char *cwd, struct failure *failure);
+int rootfs_prepare(const char *user, const char *cwd, struct failure *failure);

@@ -1,4 +1,5 @@
-/* The steps that images and volumes share. All work in the parcel, which is the working folder. */
+/* The steps that images and volumes share. All work in the artifact, which is the working folder.
+ */
 #pragma once
 
 #include <stdbool.h>

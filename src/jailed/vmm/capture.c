@@ -72,16 +72,17 @@ static void add_pages(struct batch *batch, uint64_t first, uint64_t count, uint8
 int capture_send(int socket, const struct guest_memory *memory, const struct disk *disk,
                  bool is_whole) {
     struct batch batch = {.socket = socket};
-    for (uint64_t block = 0, count; block < disk->dirt->count; block += count)
-        if (dirt_run(disk->dirt, is_whole, block, &count) == PAGE_WRITTEN)
+    for (uint64_t block = 0, count; block < disk->dirty->count; block += count)
+        if (dirty_bitmap_run(disk->dirty, is_whole, block, &count) == PAGE_WRITTEN)
             add_blocks(&batch, disk, block * LAYER_PAGE, (block + count) * LAYER_PAGE);
 
-    for (uint64_t page = 0, count; page < memory->dirt.count; page += count) {
-        enum page_fate fate = dirt_run(&memory->dirt, is_whole, page, &count);
+    for (uint64_t page = 0, count; page < memory->dirty.count; page += count) {
+        enum page_fate fate = dirty_bitmap_run(&memory->dirty, is_whole, page, &count);
         if (fate == PAGE_WRITTEN)
-            add_pages(&batch, disk->dirt->count + page, count, memory->mapping + page * LAYER_PAGE);
+            add_pages(&batch, disk->dirty->count + page, count,
+                      memory->mapping + page * LAYER_PAGE);
         else if (fate == PAGE_ZEROED)
-            add(&batch, disk->dirt->count + page, count, NULL);
+            add(&batch, disk->dirty->count + page, count, NULL);
     }
     add(&batch, 0, 0, NULL);
     flush(&batch);

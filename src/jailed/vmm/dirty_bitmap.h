@@ -9,17 +9,18 @@ struct marks {
     uint64_t *written, *zeroed;
 };
 
-struct dirt {
+struct dirty_bitmap {
     uint64_t count;
     struct marks recent; /* since the last layer */
     struct marks sealed; /* in any layer */
 };
 
-int dirt_init(struct dirt *dirt, uint64_t count);
+int dirty_bitmap_init(struct dirty_bitmap *dirty, uint64_t count);
 /* `marks` is one of its two. */
-void dirt_note_zeroed(struct dirt *dirt, const struct marks *marks, uint64_t first, uint64_t count);
+void dirty_bitmap_note_zeroed(struct dirty_bitmap *dirty, const struct marks *marks, uint64_t first,
+                              uint64_t count);
 /* What is recent has become a layer. */
-void dirt_seal(struct dirt *dirt);
+void dirty_bitmap_seal(struct dirty_bitmap *dirty);
 
 enum page_fate {
     PAGE_UNCHANGED,
@@ -28,5 +29,5 @@ enum page_fate {
 };
 
 /* That of page `first`, and how many pages from there on share it. */
-enum page_fate dirt_run(const struct dirt *dirt, bool is_whole, uint64_t first,
-                        uint64_t *ret_count);
+enum page_fate dirty_bitmap_run(const struct dirty_bitmap *dirty, bool is_whole, uint64_t first,
+                                uint64_t *ret_count);

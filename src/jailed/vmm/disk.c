@@ -41,8 +41,8 @@ unsigned disk_locate(const struct disk *disk, uint64_t offset, uint64_t size, ui
 }
 
 void disk_mark_written(struct disk *disk, uint64_t offset, uint64_t size) {
-    if (disk->dirt)
-        bitmap_cover(disk->dirt->recent.written, offset, size, VMM_DISK_BLOCK);
+    if (disk->dirty)
+        bitmap_cover(disk->dirty->recent.written, offset, size, VMM_DISK_BLOCK);
     if (disk->layer_count > 1)
         bitmap_cover(disk->present[disk->layer_count - 1], offset, size, VMM_DISK_BLOCK);
 }

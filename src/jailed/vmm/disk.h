@@ -18,7 +18,7 @@ struct disk {
     int fds[DISK_LAYERS_MAX];
     /* For each layer but the bottom one, which has every block: a bit per block that it has. */
     uint64_t *present[DISK_LAYERS_MAX];
-    struct dirt *dirt; /* of its blocks, if it can be captured */
+    struct dirty_bitmap *dirty; /* of its blocks, if it can be captured */
 };
 
 /* Lays a file on top. Above the bottom layer, it has no block until `present` says so. */

@@ -38,21 +38,21 @@ static int place_pages(uint8_t *start, const struct extent *extent, int fd) {
 
 static int apply_extent(struct guest_memory *memory, struct disk *disk, unsigned index,
                         const struct extent *extent, int (*make_lazy)(void *start, uint64_t size)) {
-    uint64_t blocks = disk->dirt->count, end = (uint64_t)extent->first + extent->count;
+    uint64_t blocks = disk->dirty->count, end = (uint64_t)extent->first + extent->count;
     if (end <= blocks && extent->kind == EXTENT_DATA) {
         bitmap_fill(disk->present[index], extent->first, extent->count, true);
-        bitmap_fill(disk->dirt->sealed.written, extent->first, extent->count, true);
+        bitmap_fill(disk->dirty->sealed.written, extent->first, extent->count, true);
         return 0;
     }
-    if (extent->first < blocks || end > blocks + memory->dirt.count || extent->kind > EXTENT_LAZY)
+    if (extent->first < blocks || end > blocks + memory->dirty.count || extent->kind > EXTENT_LAZY)
         return -EBADMSG;
 
     uint64_t page = extent->first - blocks;
     uint8_t *start = memory->mapping + page * LAYER_PAGE;
     if (extent->kind == EXTENT_ZERO)
-        dirt_note_zeroed(&memory->dirt, &memory->dirt.sealed, page, extent->count);
+        dirty_bitmap_note_zeroed(&memory->dirty, &memory->dirty.sealed, page, extent->count);
     else
-        bitmap_fill(memory->dirt.sealed.written, page, extent->count, true);
+        bitmap_fill(memory->dirty.sealed.written, page, extent->count, true);
     return place_pages(start, extent, disk->fds[index])
                ?: extent->kind == EXTENT_LAZY ? make_lazy(start, extent->count * LAYER_PAGE)
                                               : 0;

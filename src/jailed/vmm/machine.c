@@ -23,7 +23,7 @@ static struct vm vm;
 static struct shape shape;
 static struct memory_layer base;
 static struct disk disk;
-static struct dirt disk_dirt;
+static struct dirty_bitmap disk_dirty_bitmap;
 static bool savable, is_paused;
 static uint64_t paused_at;
 
@@ -52,13 +52,13 @@ static void note_formatted_blocks(int fd) {
     for (off_t start, end = 0; (start = lseek(fd, end, SEEK_DATA)) >= 0;) {
         end = MIN(lseek(fd, start, SEEK_HOLE), (off_t)disk.size);
         must_call(end > start ? 0 : -1, "reading the disk");
-        bitmap_cover(disk_dirt.recent.written, start, end - start, VMM_DISK_BLOCK);
+        bitmap_cover(disk_dirty_bitmap.recent.written, start, end - start, VMM_DISK_BLOCK);
     }
 }
 
 static void create_disk(const struct vmm_request *request, const int *fds) {
-    disk = (struct disk){.size = shape.disk_bytes, .writable = true, .dirt = &disk_dirt};
-    must(dirt_init(&disk_dirt, disk.size / VMM_DISK_BLOCK), "adding the disk");
+    disk = (struct disk){.size = shape.disk_bytes, .writable = true, .dirty = &disk_dirty_bitmap};
+    must(dirty_bitmap_init(&disk_dirty_bitmap, disk.size / VMM_DISK_BLOCK), "adding the disk");
     if (request->operation == VMM_RESTORE)
         must(disk_push_layer(&disk, fds[VMM_FD_BASE_DISK]), "adding the base disk");
     else
@@ -165,7 +165,7 @@ static void collect_dirty_pages(void) {
         struct kvm_dirty_log query = {.slot = i, .dirty_bitmap = log};
         MUST_IOCTL(vm.fd, KVM_GET_DIRTY_LOG, &query);
         uint64_t *written =
-            vm.memory.dirt.recent.written + BITMAP_WORDS(region->offset / GUEST_PAGE);
+            vm.memory.dirty.recent.written + BITMAP_WORDS(region->offset / GUEST_PAGE);
         for (uint64_t word = 0; word < BITMAP_WORDS(region->size / GUEST_PAGE); word++)
             if (log[word])
                 written[word] |= log[word];
@@ -200,8 +200,8 @@ void machine_resume(bool is_sealed) {
     if (!is_paused)
         return;
     if (is_sealed) {
-        dirt_seal(&vm.memory.dirt);
-        dirt_seal(&disk_dirt);
+        dirty_bitmap_seal(&vm.memory.dirty);
+        dirty_bitmap_seal(&disk_dirty_bitmap);
     }
     is_paused = false;
     arch_set_clock_back(&vm, paused_at);

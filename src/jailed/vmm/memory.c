@@ -30,7 +30,7 @@ int guest_memory_init(struct guest_memory *memory, uint64_t size, uint64_t hole_
         .regions = {{0, 0, low}, {hole_end, low, size - low}},
         .region_count = size > low ? 2 : 1,
     };
-    return dirt_init(&memory->dirt, size / GUEST_PAGE);
+    return dirty_bitmap_init(&memory->dirty, size / GUEST_PAGE);
 }
 
 void guest_memory_populate(struct guest_memory *memory, uint64_t offset, uint64_t size) {
@@ -49,7 +49,7 @@ void *guest_memory_at(struct guest_memory *memory, uint64_t address, uint64_t si
             continue;
         uint64_t offset = region->offset + (address - region->address);
         if (access == MEMORY_WRITE)
-            bitmap_cover(memory->dirt.recent.written, offset, size, GUEST_PAGE);
+            bitmap_cover(memory->dirty.recent.written, offset, size, GUEST_PAGE);
         return memory->mapping + offset;
     }
     return NULL;
@@ -79,6 +79,7 @@ int guest_memory_discard(struct guest_memory *memory, uint64_t offset, uint64_t 
     if (mmap(memory->mapping + offset, size, PROT_READ | PROT_WRITE, LAZY_ANONYMOUS | MAP_FIXED, -1,
              0) == MAP_FAILED)
         return -errno;
-    dirt_note_zeroed(&memory->dirt, &memory->dirt.recent, offset / GUEST_PAGE, size / GUEST_PAGE);
+    dirty_bitmap_note_zeroed(&memory->dirty, &memory->dirty.recent, offset / GUEST_PAGE,
+                             size / GUEST_PAGE);
     return 0;
 }

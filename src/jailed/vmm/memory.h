@@ -24,7 +24,7 @@ struct guest_memory {
     unsigned region_count;
     /* A bit for each page of the mapping. The VMM's own writes, which KVM's dirty log misses, are
      * there at once. */
-    struct dirt dirt;
+    struct dirty_bitmap dirty;
 };
 
 enum memory_access {

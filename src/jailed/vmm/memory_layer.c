@@ -8,7 +8,7 @@
 
 static bool holds_data(const struct guest_memory *memory, uint64_t offset) {
     static const uint8_t zeros[GUEST_PAGE];
-    return bitmap_get(memory->dirt.recent.written, offset / GUEST_PAGE) &&
+    return bitmap_get(memory->dirty.recent.written, offset / GUEST_PAGE) &&
            memcmp(memory->mapping + offset, zeros, GUEST_PAGE) != 0;
 }
 

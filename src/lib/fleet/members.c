@@ -106,10 +106,10 @@ static bool has_all(const json_t *offered, const json_t *wanted) {
     return found == json_array_size(wanted);
 }
 
-bool member_is_like(const struct member *member, json_t *likeness) {
+bool member_has_class(const struct member *member, json_t *host_class) {
     const char *name;
     json_t *value;
-    json_object_foreach (likeness, name, value) {
+    json_object_foreach (host_class, name, value) {
         const json_t *own = json_object_get(member->record, name);
         if (!(json_is_array(value) ? has_all(own, value) : json_equal(own, value)))
             return false;
@@ -118,11 +118,11 @@ bool member_is_like(const struct member *member, json_t *likeness) {
 }
 
 /* A report may be old, so one that had no room is still worth a try. */
-const struct member *member_choose(json_t *likeness, const json_t *spared) {
+const struct member *member_choose(json_t *host_class, const json_t *spared) {
     const struct member *chosen = NULL;
     uint64_t total = 0, chance;
     LIST_FOR_EACH (struct member, member, &all, link) {
-        if (!json_get_bool(member->report, "open") || !member_is_like(member, likeness) ||
+        if (!json_get_bool(member->report, "open") || !member_has_class(member, host_class) ||
             json_lists(spared, member->name))
             continue;
         uint64_t weight =
@@ -134,21 +134,21 @@ const struct member *member_choose(json_t *likeness, const json_t *spared) {
     return chosen;
 }
 
-bool members_include(json_t *likeness) {
+bool members_include(json_t *host_class) {
     LIST_FOR_EACH (struct member, member, &all, link)
-        if (member->state != MEMBER_LOST && member_is_like(member, likeness))
+        if (member->state != MEMBER_LOST && member_has_class(member, host_class))
             return true;
     return false;
 }
 
 /* Rendezvous hashing, so that one host's coming or going changes few choices. */
-const struct member *member_in_charge(const char *subject, json_t *likeness) {
+const struct member *member_in_charge(const char *subject, json_t *host_class) {
     const struct member *chosen = NULL;
     struct digest best = {0};
     LIST_FOR_EACH (struct member, member, &all, link) {
         AUTO_FREE char *pair = format_string("%s %s", member->name, subject);
         struct digest score = digest_of_string(pair);
-        if (member->state == MEMBER_LIVE && member_is_like(member, likeness) &&
+        if (member->state == MEMBER_LIVE && member_has_class(member, host_class) &&
             memcmp(&score, &best, sizeof best) > 0) {
             chosen = member;
             best = score;

@@ -41,12 +41,12 @@ size_t members_count(void);
 json_t *member_describe(const struct member *member);
 
 /* One that takes sessions, by chance and in proportion to its room; or NULL. Its record has all the
- * members of `likeness`, an array with at least its items, and `spared` does not list it. */
-const struct member *member_choose(json_t *likeness, const json_t *spared);
-bool member_is_like(const struct member *member, json_t *likeness);
+ * members of `host_class`, an array with at least its items, and `spared` does not list it. */
+const struct member *member_choose(json_t *host_class, const json_t *spared);
+bool member_has_class(const struct member *member, json_t *host_class);
 
 /* Among those that are not lost. */
-bool members_include(json_t *likeness);
-/* The live one with that likeness that sees to a subject, by a choice that all hosts make alike; or
- * NULL. */
-const struct member *member_in_charge(const char *subject, json_t *likeness);
+bool members_include(json_t *host_class);
+/* The live one with that host class that sees to a subject, by a choice that all hosts make alike;
+ * or NULL. */
+const struct member *member_in_charge(const char *subject, json_t *host_class);

@@ -18,7 +18,7 @@ static const struct cgroup_limits importer_limits = {
 
 static uid_t first_uid;
 static char *path;
-static int parcels = -1, program = -1, host_mounts = -1;
+static int artifacts = -1, program = -1, host_mounts = -1;
 static struct stat identity;
 
 struct name {
@@ -32,19 +32,19 @@ static struct name name_of(uint64_t id) {
 }
 
 /* The core owns the state folder, and could put another folder in this one's place. */
-int parcels_prepare(const struct launcher_settings *settings) {
+int artifacts_prepare(const struct launcher_settings *settings) {
     first_uid = settings->first_uid;
-    path = format_string("%s/" PARCELS_DIR, settings->state_dir);
+    path = format_string("%s/" ARTIFACTS_DIR, settings->state_dir);
     mkdir(path, 0755);
-    parcels = open(path, FOLDER);
-    if (parcels < 0 || fstat(parcels, &identity) < 0 || (errno = EPERM, identity.st_uid != 0))
+    artifacts = open(path, FOLDER);
+    if (artifacts < 0 || fstat(artifacts, &identity) < 0 || (errno = EPERM, identity.st_uid != 0))
         return log_errno("%s must be a folder of root's", path);
     host_mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     program = open_helper(settings, "mayfly-importer");
     return MIN(program, 0);
 }
 
-int parcel_open(uint64_t id) {
+int artifact_open(uint64_t id) {
     struct stat status;
     AUTO_CLOSE int here = open(path, FOLDER);
     if (here < 0 || fstat(here, &status) < 0)
@@ -56,10 +56,10 @@ int parcel_open(uint64_t id) {
 }
 
 /* With this folder as its root, no link that an importer has made can lead it astray. */
-int parcel_remove(uint64_t id) {
+int artifact_remove(uint64_t id) {
     pid_t child = fork();
     if (child == 0) {
-        bool is_confined = fchdir(parcels) == 0 && chroot(".") == 0 &&
+        bool is_confined = fchdir(artifacts) == 0 && chroot(".") == 0 &&
                            close_range(LAUNCHER_SOCKET_FD, ~0u, 0) == 0;
         _exit(is_confined && remove_tree(name_of(id).text) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
     }
@@ -84,9 +84,9 @@ static int enter(const struct launcher_request *request, struct failure *failure
     if (setns(host_mounts, CLONE_NEWNS) < 0 || unshare(CLONE_NEWNS) < 0 ||
         mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return fail_errno(failure, "cannot copy the host's mounts");
-    AUTO_CLOSE int parcel = parcel_open(request->parcel);
+    AUTO_CLOSE int artifact = artifact_open(request->artifact);
     AUTO_CLOSE int tree =
-        open_tree(parcel, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+        open_tree(artifact, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     if (tree < 0 ||
         mount("jail", "/proc", "tmpfs", MS_NOSUID | MS_NODEV, "size=64k,mode=755") < 0 ||
         chdir("/proc") < 0 || !mount_new("proc", "proc", INERT, NULL) ||
@@ -106,8 +106,8 @@ int importer_spawn(const struct launcher_request *request, int socket) {
         "mayfly-importer", program, {socket}, 1, request->needs_network ? 0 : CLONE_NEWNET, enter};
     struct failure failure = {.error = -EIO};
     int result = cgroup_create(request->slot, &importer_limits)
-                     ?: mkdirat(parcels, name_of(request->parcel).text, 0711) < 0 ? -errno
-                                                                                  : 0;
+                     ?: mkdirat(artifacts, name_of(request->artifact).text, 0711) < 0 ? -errno
+                                                                                      : 0;
     result = result < 0 ? fail_because(&failure, result, "cannot make its cgroup and its folder")
                         : jail_start(&inmate, request, &failure);
     if (result < 0)

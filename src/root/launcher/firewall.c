@@ -9,11 +9,11 @@
 /* After netinet/in.h, with which it would clash. */
 #include <linux/netfilter.h>
 
-/* After any translation of addresses, so that the wall sees where a packet really goes. */
+/* After any translation of addresses, so that the firewall sees where a packet really goes. */
 #define LATE_PRIORITY 100
 
 /* It tracks no connection, so a guest cannot fill the table that all namespaces share. */
-int wall_around_guest(void) {
+int firewall_for_guest(void) {
     struct range guest;
     range_parse(GUEST_ADDRESS, &guest);
     struct ruleset set;
@@ -36,8 +36,9 @@ int wall_around_guest(void) {
     return ruleset_commit(&set);
 }
 
-static void add_holes(struct ruleset *set, const struct wall_hole holes[static WALL_HOLES_MAX]) {
-    for (const struct wall_hole *hole = holes; hole < holes + WALL_HOLES_MAX && hole->port;
+static void add_holes(struct ruleset *set,
+                      const struct firewall_hole holes[static FIREWALL_HOLES_MAX]) {
+    for (const struct firewall_hole *hole = holes; hole < holes + FIREWALL_HOLES_MAX && hole->port;
          hole++) {
         struct range range = {.bits = 8 * sizeof range.start};
         memcpy(&range.start, hole->address, sizeof range.start);
@@ -50,7 +51,7 @@ static void add_holes(struct ruleset *set, const struct wall_hole holes[static W
     }
 }
 
-int wall_around_connector(uid_t uid, const struct wall_hole holes[static WALL_HOLES_MAX]) {
+int firewall_for_connector(uid_t uid, const struct firewall_hole holes[static FIREWALL_HOLES_MAX]) {
     char table[32];
     snprintf(table, sizeof table, "mayfly_%u", uid);
     struct ruleset set;

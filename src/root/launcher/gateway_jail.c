@@ -74,7 +74,7 @@ static int fetch_spare_end(uint32_t slot) {
 
 /* Every address is local here, so that the gateway can answer as any, and none is forwarded. */
 static int build_link(uint32_t slot, int *ret_tap, struct failure *failure) {
-    int result = wall_around_guest();
+    int result = firewall_for_guest();
     if (result < 0)
         return fail_because(
             failure, result,

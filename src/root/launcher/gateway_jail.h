@@ -1,5 +1,5 @@
 /* A gateway's jail: a VMM's, but for its network namespace, which has loopback, the guest's link
- * and the first wall. It lies in its sandbox's cgroup, and so ends with it. */
+ * and the first firewall. It lies in its sandbox's cgroup, and so ends with it. */
 #pragma once
 
 #include "root/launcher/jail.h"

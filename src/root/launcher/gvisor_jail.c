@@ -44,9 +44,9 @@ static struct cgroup_limits limits_for(const struct launcher_request *request) {
 
 /* The core names an image by its folder's numbers, so it cannot name anything else. */
 static int enter_image_folder(const struct launcher_request *request) {
-    if (request->parcel) {
-        AUTO_CLOSE int parcel = parcel_open(request->parcel);
-        return fchdir(parcel);
+    if (request->artifact) {
+        AUTO_CLOSE int artifact = artifact_open(request->artifact);
+        return fchdir(artifact);
     }
     AUTO_CLOSEDIR DIR *images = opendir(settings.images_dir);
     for (const struct dirent *entry; images && (entry = readdir(images));) {
@@ -87,10 +87,10 @@ static bool bind_files(const struct launcher_request *request) {
            bind_path(sidecars, JAIL_SIDECARS, MS_RDONLY);
 }
 
-/* An importer has written a parcel, so a link in it must not lead anywhere. */
-static int clone_root(int folder, bool is_parcel) {
+/* An importer has written an artifact, so a link in it must not lead anywhere. */
+static int clone_root(int folder, bool is_artifact) {
     AUTO_CLOSE int root =
-        openat(folder, "root", O_PATH | O_DIRECTORY | O_CLOEXEC | (is_parcel ? O_NOFOLLOW : 0));
+        openat(folder, "root", O_PATH | O_DIRECTORY | O_CLOEXEC | (is_artifact ? O_NOFOLLOW : 0));
     return root < 0 ? -1 : open_tree(root, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 }
 
@@ -98,7 +98,8 @@ static bool mount_volumes(const struct launcher_request *request, int namespace)
     for (unsigned i = 0; i < VMM_VOLUMES_MAX && request->volumes[i]; i++) {
         char target[32];
         snprintf(target, sizeof target, JAIL_VOLUME_PREFIX "%u", i);
-        AUTO_CLOSE int parcel = parcel_open(request->volumes[i]), tree = clone_root(parcel, true);
+        AUTO_CLOSE int artifact = artifact_open(request->volumes[i]),
+                       tree = clone_root(artifact, true);
         if (tree < 0 ||
             !mount_mapped(tree, target, namespace, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID))
             return false;
@@ -175,7 +176,7 @@ static bool show_memory(const struct launcher_request *request) {
 static int enter(const struct launcher_request *request, struct failure *failure) {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 || enter_image_folder(request) < 0)
         return fail_errno(failure, "cannot find the image");
-    AUTO_CLOSE int image = clone_root(AT_FDCWD, request->parcel);
+    AUTO_CLOSE int image = clone_root(AT_FDCWD, request->artifact);
     /* The new root is built over a folder that is sure to exist, and holds nothing that it needs.
      */
     if (image < 0 ||

@@ -64,17 +64,18 @@ static int spawn_gateway(const struct launcher_request *request, const struct me
     return result;
 }
 
-static int build_wall(const struct launcher_request *request, const struct message_fds *files) {
-    return wall_around_connector(first_uid + SERVICE_UID_OFFSET + SERVICE_CONNECTOR,
-                                 request->holes);
+static int build_firewall(const struct launcher_request *request, const struct message_fds *files) {
+    return firewall_for_connector(first_uid + SERVICE_UID_OFFSET + SERVICE_CONNECTOR,
+                                  request->holes);
 }
 
 static int spawn_importer(const struct launcher_request *request, const struct message_fds *files) {
     return files->count == 1 ? importer_spawn(request, files->fds[0]) : -EINVAL;
 }
 
-static int remove_parcel(const struct launcher_request *request, const struct message_fds *files) {
-    return parcel_remove(request->parcel);
+static int remove_artifact(const struct launcher_request *request,
+                           const struct message_fds *files) {
+    return artifact_remove(request->artifact);
 }
 
 static int freeze(const struct launcher_request *request, const struct message_fds *files) {
@@ -101,9 +102,9 @@ static int (*const handlers[LAUNCHER_OPERATION_COUNT])(const struct launcher_req
     [LAUNCHER_KILL] = kill_slot,
     [LAUNCHER_LIMIT_DISK] = limit_disk,
     [LAUNCHER_SPAWN_GATEWAY] = spawn_gateway,
-    [LAUNCHER_BUILD_WALL] = build_wall,
+    [LAUNCHER_BUILD_FIREWALL] = build_firewall,
     [LAUNCHER_SPAWN_IMPORTER] = spawn_importer,
-    [LAUNCHER_REMOVE_PARCEL] = remove_parcel,
+    [LAUNCHER_REMOVE_ARTIFACT] = remove_artifact,
     [LAUNCHER_FREEZE] = freeze,
     [LAUNCHER_THAW] = freeze,
     [LAUNCHER_LIMIT_MEMORY] = limit_memory,
@@ -183,7 +184,7 @@ int main(int argc, char **argv) {
 
     struct message_fds services = {0};
     if (signals < 0 || cgroups_open(argv[2], unenforced) < 0 ||
-        services_start(&settings, &services) < 0 || parcels_prepare(&settings) < 0 ||
+        services_start(&settings, &services) < 0 || artifacts_prepare(&settings) < 0 ||
         gateways_prepare(&settings, kind == &vmm_jail) < 0 || jail_prepare(kind, &settings) < 0 ||
         cgroups_for_each(report_found) < 0)
         return EXIT_FAILURE;

@@ -39,10 +39,11 @@ bool mark_is_alive(const char *name) {
            (!equal(strsep(&rest, "."), objects_user()) || equal(strsep(&rest, "."), run));
 }
 
-struct object_name realm_name(const struct realm *realm, const char *folder, const char *name) {
+struct object_name chunk_store_path(const struct chunk_store *chunk_store, const char *folder,
+                                    const char *name) {
     struct object_name whole;
-    snprintf(whole.text, sizeof whole.text, "tenants/%s/%s/%.20s%s%.120s", realm->owner,
-             realm->key.id, folder, name ? "/" : "", name ?: "");
+    snprintf(whole.text, sizeof whole.text, "tenants/%s/%s/%.20s%s%.120s", chunk_store->owner,
+             chunk_store->key.id, folder, name ? "/" : "", name ?: "");
     return whole;
 }
 
@@ -70,113 +71,121 @@ static void note_if_alive(void *names, const char *name, uint64_t size) {
         json_array_append_new(names, size > 0 ? json_string(name) : json_null());
 }
 
-static int read_announcements(struct realm *realm, struct failure *failure) {
+static int read_announcements(struct chunk_store *chunk_store, struct failure *failure) {
     AUTO_JSON json_t *names = json_array();
-    int result =
-        objects()->list(realm_name(realm, DOOMED_FOLDER, NULL).text, note_if_alive, names, failure);
+    int result = objects()->list(chunk_store_path(chunk_store, DOOMED_FOLDER, NULL).text,
+                                 note_if_alive, names, failure);
     for (size_t i = 0; i < json_array_size(names) && (result == 0 || result == -ENOENT); i++)
         result = json_is_null(json_array_get(names, i))
                      ? fail(failure, -ENOSPC, "the store is full, and room is being made")
-                     : realm_get(realm, DOOMED_FOLDER, json_string_value(json_array_get(names, i)),
-                                 DOOMED_BYTES_MAX, &realm->doomed, failure);
-    chunk_set_sort(&realm->doomed);
+                     : chunk_store_get(chunk_store, DOOMED_FOLDER,
+                                       json_string_value(json_array_get(names, i)),
+                                       DOOMED_BYTES_MAX, &chunk_store->doomed, failure);
+    chunk_set_sort(&chunk_store->doomed);
     return result == -ENOENT ? 0 : result;
 }
 
-int realm_enter(struct realm *realm, const char *owner, enum realm_use use,
-                struct failure *failure) {
-    snprintf(realm->owner, sizeof realm->owner, "%s", owner);
-    realm->entered = wall_now();
-    int result = (use == REALM_WRITE ? key_find_or_make : key_find)(owner, &realm->key, failure);
-    if (result < 0 || use == REALM_LOOK)
+int chunk_store_open(struct chunk_store *chunk_store, const char *owner, enum chunk_store_use use,
+                     struct failure *failure) {
+    snprintf(chunk_store->owner, sizeof chunk_store->owner, "%s", owner);
+    chunk_store->entered = wall_now();
+    int result =
+        (use == CHUNK_STORE_WRITE ? key_find_or_make : key_find)(owner, &chunk_store->key, failure);
+    if (result < 0 || use == CHUNK_STORE_LOOK)
         return result;
-    realm->mark = realm_name(realm, MARKS_FOLDER, mark_new().text);
-    result = objects()->put(realm->mark.text, &(struct buffer){0}, PUT_BULK, failure);
+    chunk_store->mark = chunk_store_path(chunk_store, MARKS_FOLDER, mark_new().text);
+    result = objects()->put(chunk_store->mark.text, &(struct buffer){0}, PUT_BULK, failure);
     /* A store that is full, or only to be read, can still be restored from. */
-    return use == REALM_READ ? 0 : result ?: read_announcements(realm, failure);
+    return use == CHUNK_STORE_READ ? 0 : result ?: read_announcements(chunk_store, failure);
 }
 
-void realm_leave(struct realm *realm) {
+void chunk_store_close(struct chunk_store *chunk_store) {
     struct failure unused;
-    if (*realm->mark.text)
-        objects()->remove(realm->mark.text, &unused);
-    buffer_free(&realm->doomed);
+    if (*chunk_store->mark.text)
+        objects()->remove(chunk_store->mark.text, &unused);
+    buffer_free(&chunk_store->doomed);
 }
 
-int realm_put(const struct realm *realm, const char *folder, const char *name,
-              const struct buffer *data, struct failure *failure) {
-    if (wall_now() > realm->entered + MARK_LIFETIME / 2)
+int chunk_store_put(const struct chunk_store *chunk_store, const char *folder, const char *name,
+                    const struct buffer *data, struct failure *failure) {
+    if (wall_now() > chunk_store->entered + MARK_LIFETIME / 2)
         return fail(failure, -EHOSTUNREACH, "the store has taken too long");
     AUTO_BUFFER struct buffer sealed = {0};
-    struct object_name whole = realm_name(realm, folder, name);
-    envelope_seal(&realm->key, whole.text, data->data, data->size, &sealed);
+    struct object_name whole = chunk_store_path(chunk_store, folder, name);
+    envelope_seal(&chunk_store->key, whole.text, data->data, data->size, &sealed);
     store_bytes_written += sealed.size;
     return objects()->put(whole.text, &sealed, PUT_REPLACE, failure);
 }
 
-int realm_get(const struct realm *realm, const char *folder, const char *name, size_t most,
-              struct buffer *data, struct failure *failure) {
+int chunk_store_get(const struct chunk_store *chunk_store, const char *folder, const char *name,
+                    size_t most, struct buffer *data, struct failure *failure) {
     AUTO_BUFFER struct buffer sealed = {0};
-    struct object_name whole = realm_name(realm, folder, name);
+    struct object_name whole = chunk_store_path(chunk_store, folder, name);
     int result = objects()->get(whole.text, envelope_size_for(most), &sealed, failure);
     store_bytes_read += sealed.size;
     if (result == -EFBIG)
         return fail(failure, -EBADMSG, "%s is corrupt: it is too large", whole.text);
-    result = result ?: envelope_open(&realm->key, whole.text, &sealed, most, data, failure);
+    result = result ?: envelope_open(&chunk_store->key, whole.text, &sealed, most, data, failure);
     return result == -ENOKEY ? failure->error = -EBADMSG : result;
 }
 
-int realm_charge(const struct realm *realm, uint64_t bytes, struct failure *failure) {
-    if (!realm->stored || atomic_fetch_add(realm->stored, bytes) + bytes <= realm->quota)
+int chunk_store_charge(const struct chunk_store *chunk_store, uint64_t bytes,
+                       struct failure *failure) {
+    if (!chunk_store->stored ||
+        atomic_fetch_add(chunk_store->stored, bytes) + bytes <= chunk_store->quota)
         return 0;
-    *realm->stored -= bytes;
+    *chunk_store->stored -= bytes;
     return fail(
         failure, -EDQUOT,
         "the tenant %s has used its %lu bytes of storage (snapshot_bytes); delete some snapshots",
-        realm->owner, realm->quota);
+        chunk_store->owner, chunk_store->quota);
 }
 
 /* Keyed, so that a name tells nothing of what is in it. */
-static struct digest choose_id(const struct realm *realm, const void *data, size_t size) {
+static struct digest choose_id(const struct chunk_store *chunk_store, const void *data,
+                               size_t size) {
     for (uint32_t attempt = 0;; attempt++) {
         struct hasher hasher;
-        hasher_begin(&hasher, &realm->key.secret);
+        hasher_begin(&hasher, &chunk_store->key.secret);
         hasher_add_string(&hasher, "chunk");
         hasher_add(&hasher, &attempt, sizeof attempt);
         hasher_add(&hasher, data, size);
         struct digest id = hasher_end(&hasher);
-        if (!chunk_set_has(&realm->doomed, &id))
+        if (!chunk_set_has(&chunk_store->doomed, &id))
             return id;
     }
 }
 
-int chunk_put(struct realm *realm, const void *data, size_t size, struct digest *ret_id,
+int chunk_put(struct chunk_store *chunk_store, const void *data, size_t size, struct digest *ret_id,
               struct failure *failure) {
-    *ret_id = choose_id(realm, data, size);
-    struct object_name name = realm_name(realm, CHUNKS_FOLDER, format_digest(*ret_id).text);
+    *ret_id = choose_id(chunk_store, data, size);
+    struct object_name name =
+        chunk_store_path(chunk_store, CHUNKS_FOLDER, format_digest(*ret_id).text);
     int64_t known = objects()->measure(name.text, failure);
     if (known >= 0)
-        realm->bytes += known;
+        chunk_store->bytes += known;
     if (known != -ENOENT)
         return known < 0 ? (int)known : 0;
 
     AUTO_BUFFER struct buffer sealed = {0};
-    envelope_seal(&realm->key, name.text, data, size, &sealed);
-    if (realm_charge(realm, sealed.size, failure) < 0)
+    envelope_seal(&chunk_store->key, name.text, data, size, &sealed);
+    if (chunk_store_charge(chunk_store, sealed.size, failure) < 0)
         return failure->error;
-    realm->bytes += sealed.size;
-    realm->added_bytes += sealed.size;
+    chunk_store->bytes += sealed.size;
+    chunk_store->added_bytes += sealed.size;
     store_bytes_written += sealed.size;
     return objects()->put(name.text, &sealed, PUT_BULK, failure);
 }
 
-int chunk_get(const struct realm *realm, const struct digest *id, size_t size, struct buffer *data,
-              struct failure *failure) {
+int chunk_get(const struct chunk_store *chunk_store, const struct digest *id, size_t size,
+              struct buffer *data, struct failure *failure) {
     struct digest_text name = format_digest(*id);
     size_t before = data->size;
-    int result = realm_get(realm, CHUNKS_FOLDER, name.text, CHUNK_BYTES_MAX, data, failure);
+    int result =
+        chunk_store_get(chunk_store, CHUNKS_FOLDER, name.text, CHUNK_BYTES_MAX, data, failure);
     if (result == -ENOENT || (result == 0 && data->size - before != size))
-        return fail(failure, -EBADMSG, "%s is %s", realm_name(realm, CHUNKS_FOLDER, name.text).text,
+        return fail(failure, -EBADMSG, "%s is %s",
+                    chunk_store_path(chunk_store, CHUNKS_FOLDER, name.text).text,
                     result < 0 ? "missing" : "corrupt: it has another size");
     return result;
 }

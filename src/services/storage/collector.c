@@ -15,7 +15,7 @@ struct chunk_entry {
     uint64_t size;
 };
 
-/* What a realm has, and what of it is needed. */
+/* What a chunk store has, and what of it is needed. */
 struct survey {
     struct buffer chunks; /* entries */
     struct buffer needed; /* a set */
@@ -23,7 +23,7 @@ struct survey {
 };
 
 struct removal {
-    const struct realm *realm;
+    const struct chunk_store *chunk_store;
     const char *folder;
     const json_t *names;
 };
@@ -32,9 +32,11 @@ static void note_name(void *names, const char *name, uint64_t size) {
     json_array_append_new(names, json_string(name));
 }
 
-static json_t *names_in(const struct realm *realm, const char *folder, struct failure *failure) {
+static json_t *names_in(const struct chunk_store *chunk_store, const char *folder,
+                        struct failure *failure) {
     AUTO_JSON json_t *names = json_array();
-    return objects()->list(realm_name(realm, folder, NULL).text, note_name, names, failure) < 0
+    return objects()->list(chunk_store_path(chunk_store, folder, NULL).text, note_name, names,
+                           failure) < 0
                ? NULL
                : json_incref(names);
 }
@@ -46,32 +48,37 @@ static const char *name_at(const json_t *names, size_t index) {
 static int remove_one(void *userdata, size_t index, struct failure *failure) {
     const struct removal *removal = userdata;
     return objects()->remove(
-        realm_name(removal->realm, removal->folder, name_at(removal->names, index)).text, failure);
+        chunk_store_path(removal->chunk_store, removal->folder, name_at(removal->names, index))
+            .text,
+        failure);
 }
 
-static int remove_all(const struct realm *realm, const char *folder, const json_t *names,
-                      struct failure *failure) {
+static int remove_all(const struct chunk_store *chunk_store, const char *folder,
+                      const json_t *names, struct failure *failure) {
     return parallel_run(json_array_size(names), objects()->threads, remove_one,
-                        &(struct removal){realm, folder, names}, failure);
+                        &(struct removal){chunk_store, folder, names}, failure);
 }
 
 /* Removes those of a folder that are dead, and gives the others; NULL on failure. */
-static json_t *living_in(const struct realm *realm, const char *folder, struct failure *failure) {
-    AUTO_JSON json_t *names = names_in(realm, folder, failure), *living = json_array(),
+static json_t *living_in(const struct chunk_store *chunk_store, const char *folder,
+                         struct failure *failure) {
+    AUTO_JSON json_t *names = names_in(chunk_store, folder, failure), *living = json_array(),
                      *dead = json_array();
     for (size_t i = 0; i < json_array_size(names); i++)
         json_array_append(mark_is_alive(name_at(names, i)) ? living : dead,
                           json_array_get(names, i));
-    return !names || remove_all(realm, folder, dead, failure) < 0 ? NULL : json_incref(living);
+    return !names || remove_all(chunk_store, folder, dead, failure) < 0 ? NULL
+                                                                        : json_incref(living);
 }
 
-static int read_manifest(const struct realm *realm, const char *folder, const char *name,
-                         struct sweep *sweep, struct survey *survey, struct failure *failure) {
+static int read_manifest(const struct chunk_store *chunk_store, const char *folder,
+                         const char *name, struct sweep *sweep, struct survey *survey,
+                         struct failure *failure) {
     AUTO_MANIFEST struct manifest manifest = {0};
-    int result = manifest_get(realm, folder, name, &manifest, failure);
+    int result = manifest_get(chunk_store, folder, name, &manifest, failure);
     bool is_snapshot = equal(folder, SNAPSHOTS_FOLDER);
     if (result == -EBADMSG || result == -ENOEXEC) {
-        log_warning("no chunk of %s is removed while this is there: %s", realm->owner,
+        log_warning("no chunk of %s is removed while this is there: %s", chunk_store->owner,
                     failure->text);
         survey->is_unsure = true;
         return is_snapshot ? json_object_set_new(sweep->snapshots, name, json_null()) : 0;
@@ -80,7 +87,7 @@ static int read_manifest(const struct realm *realm, const char *folder, const ch
         return result == -ENOENT ? 0 : result;
     uint64_t expires = json_get_integer(manifest.header, "expires_us");
     if (expires <= cautious_now())
-        return objects()->remove(realm_name(realm, folder, name).text, failure);
+        return objects()->remove(chunk_store_path(chunk_store, folder, name).text, failure);
 
     sweep->bytes += manifest_cost(&manifest);
     sweep->next_expiry = MIN(sweep->next_expiry, expires);
@@ -108,20 +115,22 @@ static void note_chunk(void *chunks, const char *name, uint64_t size) {
 }
 
 /* A manifest that is gone must stay so through a power cut, before its chunks go. */
-static int take_survey(const struct realm *realm, struct sweep *sweep, struct survey *survey,
-                       struct failure *failure) {
+static int take_survey(const struct chunk_store *chunk_store, struct sweep *sweep,
+                       struct survey *survey, struct failure *failure) {
     static const char *const folders[] = {SNAPSHOTS_FOLDER, PAUSED_FOLDER};
     json_object_clear(sweep->snapshots);
     sweep->bytes = 0;
-    if (objects()->list(realm_name(realm, CHUNKS_FOLDER, NULL).text, note_chunk, &survey->chunks,
-                        failure) < 0)
+    if (objects()->list(chunk_store_path(chunk_store, CHUNKS_FOLDER, NULL).text, note_chunk,
+                        &survey->chunks, failure) < 0)
         return failure->error;
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-        AUTO_JSON json_t *names = names_in(realm, folders[i], failure);
+        AUTO_JSON json_t *names = names_in(chunk_store, folders[i], failure);
         for (size_t each = 0; each < json_array_size(names); each++)
-            if (read_manifest(realm, folders[i], name_at(names, each), sweep, survey, failure) < 0)
+            if (read_manifest(chunk_store, folders[i], name_at(names, each), sweep, survey,
+                              failure) < 0)
                 return failure->error;
-        if (!names || objects()->flush(realm_name(realm, folders[i], NULL).text, failure) < 0)
+        if (!names ||
+            objects()->flush(chunk_store_path(chunk_store, folders[i], NULL).text, failure) < 0)
             return failure->error;
     }
     chunk_set_sort(&survey->needed);
@@ -130,11 +139,11 @@ static int take_survey(const struct realm *realm, struct sweep *sweep, struct su
 
 /* Counts the bytes that stay. Without an announcement, it finds what to doom; with one, it removes
  * what is still of no use. */
-static int judge_chunks(const struct realm *realm, struct sweep *sweep, bool removes,
+static int judge_chunks(const struct chunk_store *chunk_store, struct sweep *sweep, bool removes,
                         struct failure *failure) {
     struct survey survey = {0};
     AUTO_JSON json_t *names = json_array();
-    int result = take_survey(realm, sweep, &survey, failure);
+    int result = take_survey(chunk_store, sweep, &survey, failure);
     const struct chunk_entry *chunks = (const struct chunk_entry *)survey.chunks.data;
     for (size_t i = 0; result == 0 && i < survey.chunks.size / sizeof *chunks; i++) {
         bool is_needed = survey.is_unsure || chunk_set_has(&survey.needed, &chunks[i].id);
@@ -147,7 +156,7 @@ static int judge_chunks(const struct realm *realm, struct sweep *sweep, bool rem
     }
     buffer_free(&survey.chunks);
     buffer_free(&survey.needed);
-    return result ?: remove_all(realm, CHUNKS_FOLDER, names, failure);
+    return result ?: remove_all(chunk_store, CHUNKS_FOLDER, names, failure);
 }
 
 static void forget_announcement(struct sweep *sweep) {
@@ -157,29 +166,33 @@ static void forget_announcement(struct sweep *sweep) {
     sweep->marks = NULL;
 }
 
-static int announce(const struct realm *realm, struct sweep *sweep, struct failure *failure) {
-    AUTO_JSON json_t *others = living_in(realm, DOOMED_FOLDER, failure),
-                     *marks = others ? living_in(realm, MARKS_FOLDER, failure) : NULL;
-    if (!marks || judge_chunks(realm, sweep, false, failure) < 0)
+static int announce(const struct chunk_store *chunk_store, struct sweep *sweep,
+                    struct failure *failure) {
+    AUTO_JSON json_t *others = living_in(chunk_store, DOOMED_FOLDER, failure),
+                     *marks = others ? living_in(chunk_store, MARKS_FOLDER, failure) : NULL;
+    if (!marks || judge_chunks(chunk_store, sweep, false, failure) < 0)
         return failure->error;
     if (sweep->doomed.size == 0)
         return 0;
     chunk_set_sort(&sweep->doomed);
     sweep->announcement = mark_new();
     sweep->announced = wall_now();
-    int result = realm_put(realm, DOOMED_FOLDER, sweep->announcement.text, &sweep->doomed, failure);
+    int result = chunk_store_put(chunk_store, DOOMED_FOLDER, sweep->announcement.text,
+                                 &sweep->doomed, failure);
     if (result == -ENOSPC)
-        result = objects()->put(realm_name(realm, DOOMED_FOLDER, sweep->announcement.text).text,
-                                &(struct buffer){0}, PUT_BULK, failure);
+        result = objects()->put(
+            chunk_store_path(chunk_store, DOOMED_FOLDER, sweep->announcement.text).text,
+            &(struct buffer){0}, PUT_BULK, failure);
     if (result < 0)
         return result;
-    sweep->marks = living_in(realm, MARKS_FOLDER, failure);
+    sweep->marks = living_in(chunk_store, MARKS_FOLDER, failure);
     return sweep->marks ? 0 : failure->error;
 }
 
 /* Returns 1 while one of the marks that it waits for is there. */
-static int conclude(const struct realm *realm, struct sweep *sweep, struct failure *failure) {
-    AUTO_JSON json_t *marks = living_in(realm, MARKS_FOLDER, failure);
+static int conclude(const struct chunk_store *chunk_store, struct sweep *sweep,
+                    struct failure *failure) {
+    AUTO_JSON json_t *marks = living_in(chunk_store, MARKS_FOLDER, failure);
     if (!marks)
         return failure->error;
     if (wall_now() > sweep->announced + MARK_LIFETIME / 2)
@@ -187,34 +200,35 @@ static int conclude(const struct realm *realm, struct sweep *sweep, struct failu
     for (size_t i = 0; i < json_array_size(marks); i++)
         if (json_lists(sweep->marks, name_at(marks, i)))
             return 1;
-    return judge_chunks(realm, sweep, true, failure);
+    return judge_chunks(chunk_store, sweep, true, failure);
 }
 
 int sweep_run(struct sweep *sweep, const char *owner, struct failure *failure) {
-    struct realm realm = {0};
+    struct chunk_store chunk_store = {0};
     json_decref(sweep->snapshots);
     json_decref(sweep->paused);
     sweep->snapshots = json_object();
     sweep->paused = json_object();
     sweep->next_expiry = UINT64_MAX;
-    int result = realm_enter(&realm, owner, REALM_LOOK, failure);
+    int result = chunk_store_open(&chunk_store, owner, CHUNK_STORE_LOOK, failure);
     if (result == -ENOENT) {
         forget_announcement(sweep);
         sweep->bytes = 0;
         return 0;
     }
     if (result == 0 && !*sweep->announcement.text)
-        result = announce(&realm, sweep, failure);
+        result = announce(&chunk_store, sweep, failure);
     if (result == 0 && *sweep->announcement.text)
-        result = conclude(&realm, sweep, failure);
+        result = conclude(&chunk_store, sweep, failure);
     if (result <= 0) {
         struct failure unused;
         if (*sweep->announcement.text)
-            objects()->remove(realm_name(&realm, DOOMED_FOLDER, sweep->announcement.text).text,
-                              &unused);
+            objects()->remove(
+                chunk_store_path(&chunk_store, DOOMED_FOLDER, sweep->announcement.text).text,
+                &unused);
         forget_announcement(sweep);
     }
-    realm_leave(&realm);
+    chunk_store_close(&chunk_store);
     return MIN(result, 0);
 }
 
@@ -225,23 +239,23 @@ void sweep_free(struct sweep *sweep) {
 }
 
 /* Returns 1 while someone may still be writing there. */
-static int remove_realm(const char *note, struct failure *failure) {
+static int remove_chunk_store(const char *note, struct failure *failure) {
     static const char *const folders[] = {SNAPSHOTS_FOLDER, PAUSED_FOLDER, CHUNKS_FOLDER,
                                           DOOMED_FOLDER};
     const char *id = strrchr(note, '.');
-    struct realm realm = {0};
+    struct chunk_store chunk_store = {0};
     if (!id)
         return 0;
-    snprintf(realm.owner, sizeof realm.owner, "%.*s", (int)(id - note), note);
-    snprintf(realm.key.id, sizeof realm.key.id, "%s", id + 1);
-    AUTO_JSON json_t *marks = key_shred(realm.owner, realm.key.id, failure) < 0
+    snprintf(chunk_store.owner, sizeof chunk_store.owner, "%.*s", (int)(id - note), note);
+    snprintf(chunk_store.key.id, sizeof chunk_store.key.id, "%s", id + 1);
+    AUTO_JSON json_t *marks = key_shred(chunk_store.owner, chunk_store.key.id, failure) < 0
                                   ? NULL
-                                  : living_in(&realm, MARKS_FOLDER, failure);
+                                  : living_in(&chunk_store, MARKS_FOLDER, failure);
     if (!marks)
         return failure->error;
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-        AUTO_JSON json_t *names = names_in(&realm, folders[i], failure);
-        if (!names || remove_all(&realm, folders[i], names, failure) < 0)
+        AUTO_JSON json_t *names = names_in(&chunk_store, folders[i], failure);
+        if (!names || remove_all(&chunk_store, folders[i], names, failure) < 0)
             return failure->error;
     }
     AUTO_FREE char *name = format_string(SHREDDED_FOLDER "/%s", note);
@@ -252,6 +266,6 @@ int shredded_collect(struct failure *failure) {
     AUTO_JSON json_t *notes = json_array();
     int result = objects()->list(SHREDDED_FOLDER, note_name, notes, failure), waiting = 0;
     for (size_t i = 0; i < json_array_size(notes) && result >= 0; i++)
-        waiting += result = remove_realm(name_at(notes, i), failure);
+        waiting += result = remove_chunk_store(name_at(notes, i), failure);
     return result < 0 ? result : waiting;
 }

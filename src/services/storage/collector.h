@@ -1,5 +1,5 @@
-/* Removing from the store what has expired, and what nothing needs: realm.h says why that is safe
- * beside other users. It may stop at any point and loses nothing. Every call blocks. */
+/* Removing from the store what has expired, and what nothing needs: chunk store.h says why that is
+ * safe beside other users. It may stop at any point and loses nothing. Every call blocks. */
 #pragma once
 
 #include "lib/json.h"

@@ -1,6 +1,6 @@
 /* Each owner's key, which lies in the store under the master key. An owner is a tenant, BASES_OWNER
- * or CARGO_OWNER. None is kept in memory, so a deletion by any daemon counts at once. Every call
- * blocks. */
+ * or ARTIFACTS_OWNER. None is kept in memory, so a deletion by any daemon counts at once. Every
+ * call blocks. */
 #pragma once
 
 #include <stdbool.h>

@@ -21,7 +21,7 @@ size_t manifest_seek(const struct manifest *manifest, enum part part, uint64_t o
     return low;
 }
 
-int manifest_put(const struct realm *realm, const char *folder, const char *name,
+int manifest_put(const struct chunk_store *chunk_store, const char *folder, const char *name,
                  const struct manifest *manifest, struct failure *failure) {
     AUTO_BUFFER struct buffer data = {0};
     json_append(&data, manifest->header);
@@ -29,8 +29,8 @@ int manifest_put(const struct realm *realm, const char *folder, const char *name
     buffer_append(&data, manifest->pieces.data, manifest->pieces.size);
     if (data.size > MANIFEST_BYTES_MAX)
         return fail(failure, -EFBIG, "the snapshot has too many pieces");
-    return realm_charge(realm, manifest_cost(manifest), failure) ?: objects()->flush(realm_name(realm, CHUNKS_FOLDER, NULL).text, failure)
-               ?: realm_put(realm, folder, name, &data, failure);
+    return chunk_store_charge(chunk_store, manifest_cost(manifest), failure) ?: objects()->flush(chunk_store_path(chunk_store, CHUNKS_FOLDER, NULL).text, failure)
+               ?: chunk_store_put(chunk_store, folder, name, &data, failure);
 }
 
 /* Pieces are in order, and a stream's have no gap. `last` is the one before, or NULL. */
@@ -45,10 +45,10 @@ static bool is_sound(const struct piece *piece, const struct piece *last) {
            piece->size == __builtin_popcountl(piece->pages) * (SPAN_BYTES / SPAN_PAGES);
 }
 
-int manifest_get(const struct realm *realm, const char *folder, const char *name,
+int manifest_get(const struct chunk_store *chunk_store, const char *folder, const char *name,
                  struct manifest *manifest, struct failure *failure) {
     AUTO_BUFFER struct buffer data = {0};
-    if (realm_get(realm, folder, name, MANIFEST_BYTES_MAX, &data, failure) < 0)
+    if (chunk_store_get(chunk_store, folder, name, MANIFEST_BYTES_MAX, &data, failure) < 0)
         return failure->error;
     size_t header_size = strnlen(data.data, data.size);
     manifest->header = json_loadb(data.data, header_size, 0, NULL);
@@ -60,7 +60,7 @@ int manifest_get(const struct realm *realm, const char *folder, const char *name
             is_sound(manifest_piece(manifest, i), i > 0 ? manifest_piece(manifest, i - 1) : NULL);
     return is_good ? 0
                    : fail(failure, -EBADMSG, "%s is corrupt: it is no manifest",
-                          realm_name(realm, folder, name).text);
+                          chunk_store_path(chunk_store, folder, name).text);
 }
 
 void manifest_free(struct manifest *manifest) {

@@ -49,9 +49,9 @@ static inline uint64_t manifest_cost(const struct manifest *manifest) {
 /* The index of the first piece that is not before this place. */
 size_t manifest_seek(const struct manifest *manifest, enum part part, uint64_t offset);
 
-int manifest_put(const struct realm *realm, const char *folder, const char *name,
+int manifest_put(const struct chunk_store *chunk_store, const char *folder, const char *name,
                  const struct manifest *manifest, struct failure *failure);
-int manifest_get(const struct realm *realm, const char *folder, const char *name,
+int manifest_get(const struct chunk_store *chunk_store, const char *folder, const char *name,
                  struct manifest *manifest, struct failure *failure);
 void manifest_free(struct manifest *manifest);
 #define AUTO_MANIFEST __attribute__((cleanup(manifest_free)))

@@ -83,8 +83,8 @@ static int place_span(const struct pager *pager, uint64_t offset, const uint8_t 
 static int fetch_span(const struct pager *pager, const struct piece *piece, uint8_t *span,
                       struct failure *failure) {
     int result;
-    while ((result = span_assemble(&pager->stored->realm, piece, pager->base, span, failure)) ==
-           -EHOSTUNREACH) {
+    while ((result = span_assemble(&pager->stored->chunk_store, piece, pager->base, span,
+                                   failure)) == -EHOSTUNREACH) {
         failure->error = 0;
         struct pollfd waits[] = {{pager->lender, POLLIN}, {pager->stop, POLLIN}};
         if (poll(waits, ARRAY_SIZE(waits), RETRY_MS) > 0)
@@ -159,11 +159,11 @@ static int serve(void *userdata, size_t thread, struct failure *failure) {
 /* A VMM that dies first is no failure of ours. */
 static int borrow(struct pager *pager, struct failure *failure) {
     const json_t *header = pager->stored->manifest.header;
-    const char *origin = json_get_string(header, "origin");
-    pager->base = *origin ? origin_open(origin, SNAPSHOT_MEMORY) : -1;
+    const char *base_id = json_get_string(header, "origin");
+    pager->base = *base_id ? base_cache_open(base_id, BASE_MEMORY) : -1;
     pager->stop = eventfd(0, EFD_CLOEXEC);
     pager->lender = folder_connect(pager->id, PAGER_SOCKET, SOCK_SEQPACKET);
-    if ((*origin && pager->base < 0) || pager->stop < 0 || pager->lender < 0)
+    if ((*base_id && pager->base < 0) || pager->stop < 0 || pager->lender < 0)
         return fail(failure, -EIO, "cannot reach the guest's memory, or its base");
 
     struct pager_greeting greeting;

@@ -14,7 +14,7 @@
 struct saving {
     struct job job;
     struct save_order order;
-    struct realm realm;
+    struct chunk_store chunk_store;
     struct manifest manifest;
     struct failure failure;
     save_callback *callback;
@@ -37,7 +37,7 @@ static int store_checkpoint(struct saving *saving, struct failure *failure) {
                                   (json_int_t)capture->runsc_release));
     int result = 0;
     for (enum checkpoint_file file = 0; file < CHECKPOINT_FILE_COUNT && result == 0; file++)
-        result = stream_store(&saving->realm, &saving->manifest, PART_CHECKPOINT + file,
+        result = stream_store(&saving->chunk_store, &saving->manifest, PART_CHECKPOINT + file,
                               capture->checkpoint[file], failure);
     return result;
 }
@@ -47,57 +47,57 @@ static int store_capture(struct saving *saving, struct failure *failure) {
     if (capture->runsc_release)
         return store_checkpoint(saving, failure);
     const struct layer_shape *shape = &saving->order.shape;
-    const char *origin = capture->origin.text;
+    const char *base_id = capture->base_id.text;
     json_t *header = saving->manifest.header;
     struct object_name base = {0};
-    if (*origin &&
-        base_store(origin, shape, json_get_integer(header, "expires_us"), &base, failure) < 0)
+    if (*base_id &&
+        base_store(base_id, shape, json_get_integer(header, "expires_us"), &base, failure) < 0)
         return failure->error;
-    json_object_update_new(header, json_pack("{s:s, s:s, s:I, s:I}", "origin", origin, "base",
+    json_object_update_new(header, json_pack("{s:s, s:s, s:I, s:I}", "origin", base_id, "base",
                                              base.text, "disk_bytes", (json_int_t)shape->disk_bytes,
                                              "memory_bytes", (json_int_t)shape->memory_bytes));
 
-    AUTO_CLOSE int disk = *origin ? origin_open(origin, SNAPSHOT_DISK) : -1,
-                   memory = *origin ? origin_open(origin, SNAPSHOT_MEMORY) : -1;
-    if (*origin && (disk < 0 || memory < 0))
+    AUTO_CLOSE int disk = *base_id ? base_cache_open(base_id, BASE_DISK) : -1,
+                   memory = *base_id ? base_cache_open(base_id, BASE_MEMORY) : -1;
+    if (*base_id && (disk < 0 || memory < 0))
         return fail(failure, -EIO, "the session's base is gone from this host");
     AUTO_BUFFER struct buffer extents = {0};
     int layer = capture->layers[0];
     return layer_read_extents(layer, shape, &extents, failure)
-        ?: stream_store(&saving->realm, &saving->manifest, PART_STATE, capture->state, failure)
-        ?: spans_store(&saving->realm, &saving->manifest, &(struct region){PART_DISK, layer, 0, shape->disk_bytes, disk}, &extents, failure)
-        ?: spans_store(&saving->realm, &saving->manifest, &(struct region){PART_MEMORY, layer, shape->disk_bytes, shape->memory_bytes, memory}, &extents, failure);
+        ?: stream_store(&saving->chunk_store, &saving->manifest, PART_STATE, capture->state, failure)
+        ?: spans_store(&saving->chunk_store, &saving->manifest, &(struct region){PART_DISK, layer, 0, shape->disk_bytes, disk}, &extents, failure)
+        ?: spans_store(&saving->chunk_store, &saving->manifest, &(struct region){PART_MEMORY, layer, shape->disk_bytes, shape->memory_bytes, memory}, &extents, failure);
 }
 
 static int store_all(struct saving *saving, struct failure *failure) {
     const struct save_order *order = &saving->order;
-    struct realm *realm = &saving->realm;
-    if (realm_enter(realm, order->tenant->name, REALM_WRITE, failure) < 0 ||
-        (order->capture
-             ? store_capture(saving, failure)
-             : stream_store(realm, &saving->manifest, PART_ARCHIVE, order->archive, failure)) < 0)
+    struct chunk_store *chunk_store = &saving->chunk_store;
+    if (chunk_store_open(chunk_store, order->tenant->name, CHUNK_STORE_WRITE, failure) < 0 ||
+        (order->capture ? store_capture(saving, failure)
+                        : stream_store(chunk_store, &saving->manifest, PART_ARCHIVE, order->archive,
+                                       failure)) < 0)
         return failure->error;
     json_object_update_new(json_object_get(order->header, "summary"),
-                           json_pack("{s:I, s:I}", "bytes", (json_int_t)realm->bytes, "added_bytes",
-                                     (json_int_t)realm->added_bytes));
-    if (manifest_put(realm, order->folder, order->name, &saving->manifest, failure) == 0)
+                           json_pack("{s:I, s:I}", "bytes", (json_int_t)chunk_store->bytes,
+                                     "added_bytes", (json_int_t)chunk_store->added_bytes));
+    if (manifest_put(chunk_store, order->folder, order->name, &saving->manifest, failure) == 0)
         return 0;
     /* It may have arrived all the same. */
     struct failure unused;
-    objects()->remove(realm_name(realm, order->folder, order->name).text, &unused);
+    objects()->remove(chunk_store_path(chunk_store, order->folder, order->name).text, &unused);
     return failure->error;
 }
 
 static void save(struct job *job) {
     struct saving *saving = CONTAINER_OF(job, struct saving, job);
     saving->failure.error = store_all(saving, &saving->failure);
-    realm_leave(&saving->realm);
+    chunk_store_close(&saving->chunk_store);
 }
 
 static void on_saved(struct job *job) {
     AUTO_FREE struct saving *saving = CONTAINER_OF(job, struct saving, job);
     bool failed = saving->failure.error != 0;
-    upkeep_plan(saving->order.tenant->name,
+    gc_schedule(saving->order.tenant->name,
                 failed ? 0 : json_get_integer(saving->manifest.header, "expires_us"));
     saving->callback(saving->userdata, failed ? NULL : saving->manifest.header,
                      failed ? &saving->failure : NULL);
@@ -114,19 +114,19 @@ void store_save(const struct save_order *order, save_callback *callback, void *u
     json_object_set_new(saving->manifest.header, "user", json_string(objects_user()));
     if (shared_is_on())
         json_object_set_new(saving->manifest.header, "number", shared_number());
-    saving->realm.stored = &tenant_ref(order->tenant)->stored_bytes;
-    saving->realm.quota = tenant_snapshot_bytes(order->tenant);
+    saving->chunk_store.stored = &tenant_ref(order->tenant)->stored_bytes;
+    saving->chunk_store.quota = tenant_snapshot_bytes(order->tenant);
     saving->callback = callback;
     saving->userdata = userdata;
     submit_lone_job(&saving->job, save, on_saved);
 }
 
 static int remove_manifest(const struct removal *removal, struct failure *failure) {
-    struct realm realm = {0};
-    int result = realm_enter(&realm, removal->tenant, REALM_LOOK, failure)
-        ?: objects()->remove(realm_name(&realm, removal->folder, removal->name).text, failure)
-        ?: objects()->flush(realm_name(&realm, removal->folder, NULL).text, failure);
-    realm_leave(&realm);
+    struct chunk_store chunk_store = {0};
+    int result = chunk_store_open(&chunk_store, removal->tenant, CHUNK_STORE_LOOK, failure)
+        ?: objects()->remove(chunk_store_path(&chunk_store, removal->folder, removal->name).text, failure)
+        ?: objects()->flush(chunk_store_path(&chunk_store, removal->folder, NULL).text, failure);
+    chunk_store_close(&chunk_store);
     return result == -ENOENT ? 0 : result;
 }
 
@@ -139,9 +139,9 @@ static void remove_it(struct job *job) {
 static void on_removed(struct job *job) {
     AUTO_FREE struct removal *removal = CONTAINER_OF(job, struct removal, job);
     const struct failure *failure = removal->failure.error ? &removal->failure : NULL;
-    upkeep_plan(removal->tenant, 0);
+    gc_schedule(removal->tenant, 0);
     if (!removal->folder)
-        upkeep_survey();
+        gc_scan_owners();
     if (removal->callback)
         removal->callback(removal->userdata, failure);
     else if (failure)

@@ -12,7 +12,7 @@
 #include "services/storage/objects.h"
 
 struct transfer {
-    struct realm *realm;
+    struct chunk_store *chunk_store;
     const struct region *region;
     struct piece *pieces;
 };
@@ -60,8 +60,9 @@ static int store_span(void *userdata, size_t index, struct failure *failure) {
             piece->size += LAYER_PAGE;
         }
     }
-    return piece->size == 0 ? 0
-                            : chunk_put(transfer->realm, own, piece->size, &piece->chunk, failure);
+    return piece->size == 0
+               ? 0
+               : chunk_put(transfer->chunk_store, own, piece->size, &piece->chunk, failure);
 }
 
 static void note_extent(struct buffer *pieces, const struct region *region,
@@ -79,15 +80,16 @@ static void note_extent(struct buffer *pieces, const struct region *region,
     }
 }
 
-int spans_store(struct realm *realm, struct manifest *manifest, const struct region *region,
-                const struct buffer *extents, struct failure *failure) {
+int spans_store(struct chunk_store *chunk_store, struct manifest *manifest,
+                const struct region *region, const struct buffer *extents,
+                struct failure *failure) {
     AUTO_BUFFER struct buffer pieces = {0};
     const struct extent *all = (const struct extent *)extents->data;
     for (size_t i = 0; i < extents->size / sizeof *all; i++)
         if (all[i].first * LAYER_PAGE - region->start < region->size)
             note_extent(&pieces, region, &all[i]);
 
-    struct transfer transfer = {realm, region, (struct piece *)pieces.data};
+    struct transfer transfer = {chunk_store, region, (struct piece *)pieces.data};
     size_t count = pieces.size / sizeof(struct piece);
     if (parallel_run(count, objects()->threads, store_span, &transfer, failure) < 0)
         return failure->error;
@@ -97,12 +99,12 @@ int spans_store(struct realm *realm, struct manifest *manifest, const struct reg
     return 0;
 }
 
-int span_assemble(const struct realm *realm, const struct piece *piece, int base,
+int span_assemble(const struct chunk_store *chunk_store, const struct piece *piece, int base,
                   uint8_t span[static SPAN_BYTES], struct failure *failure) {
     AUTO_BUFFER struct buffer data = {0};
     memset(span, 0, SPAN_BYTES);
     if (read_span(~(piece->pages | piece->zeros) ? base : -1, span, piece->offset, failure) < 0 ||
-        (piece->size > 0 && chunk_get(realm, &piece->chunk, piece->size, &data, failure) < 0))
+        (piece->size > 0 && chunk_get(chunk_store, &piece->chunk, piece->size, &data, failure) < 0))
         return failure->error;
     for (uint64_t i = 0, taken = 0; i < SPAN_PAGES; i++) {
         if (data.data && piece->pages & bit(i))
@@ -119,7 +121,7 @@ static int fetch_span(void *userdata, size_t index, struct failure *failure) {
     AUTO_FREE uint8_t *span = allocate(SPAN_BYTES);
     if (piece->offset >= transfer->region->size)
         return fail(failure, -EBADMSG, "the snapshot is corrupt: it has pages past its end");
-    if (span_assemble(transfer->realm, piece, -1, span, failure) < 0)
+    if (span_assemble(transfer->chunk_store, piece, -1, span, failure) < 0)
         return failure->error;
     int result = disk_check_room(transfer->region->fd);
     for (uint64_t start = 0, end = 0; start < SPAN_PAGES && result == 0; start = ++end) {
@@ -132,11 +134,12 @@ static int fetch_span(void *userdata, size_t index, struct failure *failure) {
     return result < 0 ? fail_because(failure, result, "cannot unpack the snapshot") : 0;
 }
 
-int spans_fetch(const struct realm *realm, const struct manifest *manifest,
+int spans_fetch(const struct chunk_store *chunk_store, const struct manifest *manifest,
                 const struct region *region, struct failure *failure) {
     size_t first = manifest_seek(manifest, region->part, 0),
            end = manifest_seek(manifest, region->part + 1, 0);
-    struct transfer transfer = {(struct realm *)realm, region, manifest_piece(manifest, first)};
+    struct transfer transfer = {(struct chunk_store *)chunk_store, region,
+                                manifest_piece(manifest, first)};
     return parallel_run(end - first, objects()->threads, fetch_span, &transfer, failure);
 }
 

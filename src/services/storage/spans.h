@@ -15,10 +15,10 @@ struct region {
 
 /* Appends the pieces for those of the extents that lie in the region. They count from the start of
  * the file, in rising order. */
-int spans_store(struct realm *realm, struct manifest *manifest, const struct region *region,
-                const struct buffer *extents, struct failure *failure);
+int spans_store(struct chunk_store *chunk_store, struct manifest *manifest,
+                const struct region *region, const struct buffer *extents, struct failure *failure);
 /* Writes the pages that have data. */
-int spans_fetch(const struct realm *realm, const struct manifest *manifest,
+int spans_fetch(const struct chunk_store *chunk_store, const struct manifest *manifest,
                 const struct region *region, struct failure *failure);
 
 /* Appends the extents that a layer needs for the part. Lazy ones are whole spans. */
@@ -26,5 +26,5 @@ void spans_list_extents(const struct manifest *manifest, const struct region *re
                         struct buffer *extents);
 
 /* The whole span, with the base's pages where it has none of its own. */
-int span_assemble(const struct realm *realm, const struct piece *piece, int base,
+int span_assemble(const struct chunk_store *chunk_store, const struct piece *piece, int base,
                   uint8_t span[static SPAN_BYTES], struct failure *failure);

@@ -32,8 +32,8 @@ static void submit(struct stored *stored, void (*run)(struct job *job), control_
 static void read_manifest(struct job *job) {
     struct stored *stored = stored_of(job);
     struct failure *failure = &stored->failure;
-    int result = realm_enter(&stored->realm, stored->tenant, REALM_READ, failure)
-                     ?: manifest_get(&stored->realm, stored->folder, stored->name,
+    int result = chunk_store_open(&stored->chunk_store, stored->tenant, CHUNK_STORE_READ, failure)
+                     ?: manifest_get(&stored->chunk_store, stored->folder, stored->name,
                                      &stored->manifest, failure);
     failure->error = result;
     if (result == -ENOENT ||
@@ -61,7 +61,7 @@ struct stored *stored_ref(struct stored *stored) {
 
 static void leave(struct job *job) {
     close_fd(&stored_of(job)->archive);
-    realm_leave(&stored_of(job)->realm);
+    chunk_store_close(&stored_of(job)->chunk_store);
 }
 
 static void on_left(struct job *job) {
@@ -91,8 +91,8 @@ static int fetch_layer(const struct stored *stored, int layer, const struct laye
     AUTO_BUFFER struct buffer extents = {0};
     spans_list_extents(&stored->manifest, &disk, false, &extents);
     spans_list_extents(&stored->manifest, &memory, stored->is_lazy, &extents);
-    return spans_fetch(&stored->realm, &stored->manifest, &disk, failure)
-        ?: (stored->is_lazy ? 0 : spans_fetch(&stored->realm, &stored->manifest, &memory, failure))
+    return spans_fetch(&stored->chunk_store, &stored->manifest, &disk, failure)
+        ?: (stored->is_lazy ? 0 : spans_fetch(&stored->chunk_store, &stored->manifest, &memory, failure))
         ?: layer_finish(layer, shape, &extents, failure);
 }
 
@@ -105,8 +105,8 @@ static int fetch_checkpoint(struct stored *stored, const json_t *about, struct f
         AUTO_CLOSE int fd = capture_create_file(capture, file);
         if (fd < 0)
             return fail_because(failure, fd, "cannot unpack the snapshot");
-        if (stream_fetch(&stored->realm, &stored->manifest, PART_CHECKPOINT + file, fd, failure) <
-            0)
+        if (stream_fetch(&stored->chunk_store, &stored->manifest, PART_CHECKPOINT + file, fd,
+                         failure) < 0)
             return failure->error;
     }
     return 0;
@@ -119,12 +119,12 @@ static int fetch_capture(struct stored *stored, struct failure *failure) {
     const struct layer_shape shape = {json_get_integer(header, "disk_bytes"),
                                       json_get_integer(header, "memory_bytes")};
     struct capture *capture = stored->capture = capture_new();
-    snprintf(capture->origin.text, sizeof capture->origin.text, "%s",
+    snprintf(capture->base_id.text, sizeof capture->base_id.text, "%s",
              json_get_string(header, "origin"));
-    if (!has_only(capture->origin.text, LOWER_CASE_AND_DIGITS))
+    if (!has_only(capture->base_id.text, LOWER_CASE_AND_DIGITS))
         return fail(failure, -EBADMSG, "the snapshot is corrupt: it names no base");
-    if (*capture->origin.text &&
-        base_fetch(capture->origin.text, json_get_string(header, "base"), &shape, failure) < 0)
+    if (*capture->base_id.text &&
+        base_fetch(capture->base_id.text, json_get_string(header, "base"), &shape, failure) < 0)
         return failure->error;
 
     capture->serve_lazily = stored->is_lazy ? pager_start : NULL;
@@ -133,7 +133,8 @@ static int fetch_capture(struct stored *stored, struct failure *failure) {
     capture->layers[capture->layer_count++] = -1;
     AUTO_CLOSE int layer = draft_create(&capture->layers[0]);
     if (capture->state >= 0 && layer >= 0 &&
-        (stream_fetch(&stored->realm, &stored->manifest, PART_STATE, capture->state, failure) < 0 ||
+        (stream_fetch(&stored->chunk_store, &stored->manifest, PART_STATE, capture->state,
+                      failure) < 0 ||
          fetch_layer(stored, layer, &shape, failure) < 0))
         return failure->error;
     int result = MIN(MIN(capture->state, layer), 0) ?: capture_state_seal(capture->state);
@@ -144,8 +145,8 @@ static int fetch_archive(struct stored *stored, struct failure *failure) {
     stored->archive = draft_create(NULL);
     return stored->archive < 0
                ? fail_because(failure, stored->archive, "cannot unpack the snapshot")
-               : stream_fetch(&stored->realm, &stored->manifest, PART_ARCHIVE, stored->archive,
-                              failure);
+               : stream_fetch(&stored->chunk_store, &stored->manifest, PART_ARCHIVE,
+                              stored->archive, failure);
 }
 
 static void fetch(struct job *job) {

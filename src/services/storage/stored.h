@@ -9,7 +9,7 @@ struct stored {
     unsigned references;
     char *tenant, *name;
     const char *folder;
-    struct realm realm;
+    struct chunk_store chunk_store;
     struct manifest manifest;
     bool is_spent; /* it is removed once nothing reads it */
 

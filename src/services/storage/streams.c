@@ -15,7 +15,7 @@
 #define CUT_BITS 17
 
 struct transfer {
-    struct realm *realm;
+    struct chunk_store *chunk_store;
     struct piece *pieces;
     int fd;
 };
@@ -52,10 +52,10 @@ static int store_piece(void *userdata, size_t index, struct failure *failure) {
     AUTO_FREE char *data = allocate(piece->size);
     int result = read_all_at(transfer->fd, data, piece->size, piece->offset);
     return result < 0 ? fail_because(failure, result, "cannot read the snapshot's draft")
-                      : chunk_put(transfer->realm, data, piece->size, &piece->chunk, failure);
+                      : chunk_put(transfer->chunk_store, data, piece->size, &piece->chunk, failure);
 }
 
-int stream_store(struct realm *realm, struct manifest *manifest, enum part part, int fd,
+int stream_store(struct chunk_store *chunk_store, struct manifest *manifest, enum part part, int fd,
                  struct failure *failure) {
     AUTO_BUFFER struct buffer window = {0};
     size_t first = manifest_count(manifest);
@@ -68,13 +68,13 @@ int stream_store(struct realm *realm, struct manifest *manifest, enum part part,
         window.size += count;
         if (window.size == 0)
             break;
-        struct piece piece = {part, stream_cut(&realm->key, (uint8_t *)window.data, window.size),
-                              offset};
+        struct piece piece = {
+            part, stream_cut(&chunk_store->key, (uint8_t *)window.data, window.size), offset};
         buffer_append(&manifest->pieces, &piece, sizeof piece);
         buffer_consume(&window, piece.size);
         offset += piece.size;
     }
-    struct transfer transfer = {realm, manifest_piece(manifest, first), fd};
+    struct transfer transfer = {chunk_store, manifest_piece(manifest, first), fd};
     return parallel_run(manifest_count(manifest) - first, objects()->threads, store_piece,
                         &transfer, failure);
 }
@@ -83,16 +83,17 @@ static int fetch_piece(void *userdata, size_t index, struct failure *failure) {
     const struct transfer *transfer = userdata;
     const struct piece *piece = &transfer->pieces[index];
     AUTO_BUFFER struct buffer data = {0};
-    if (chunk_get(transfer->realm, &piece->chunk, piece->size, &data, failure) < 0)
+    if (chunk_get(transfer->chunk_store, &piece->chunk, piece->size, &data, failure) < 0)
         return failure->error;
     int result = (piece->part == PART_STATE ? 0 : disk_check_room(transfer->fd))
                      ?: write_all_at(transfer->fd, data.data, data.size, piece->offset);
     return result < 0 ? fail_because(failure, result, "cannot unpack the snapshot") : 0;
 }
 
-int stream_fetch(const struct realm *realm, const struct manifest *manifest, enum part part, int fd,
-                 struct failure *failure) {
+int stream_fetch(const struct chunk_store *chunk_store, const struct manifest *manifest,
+                 enum part part, int fd, struct failure *failure) {
     size_t first = manifest_seek(manifest, part, 0), end = manifest_seek(manifest, part + 1, 0);
-    struct transfer transfer = {(struct realm *)realm, manifest_piece(manifest, first), fd};
+    struct transfer transfer = {(struct chunk_store *)chunk_store, manifest_piece(manifest, first),
+                                fd};
     return parallel_run(end - first, objects()->threads, fetch_piece, &transfer, failure);
 }

@@ -9,7 +9,7 @@
 size_t stream_cut(const struct store_key *key, const uint8_t *data, size_t size);
 
 /* Appends its pieces. */
-int stream_store(struct realm *realm, struct manifest *manifest, enum part part, int fd,
+int stream_store(struct chunk_store *chunk_store, struct manifest *manifest, enum part part, int fd,
                  struct failure *failure);
-int stream_fetch(const struct realm *realm, const struct manifest *manifest, enum part part, int fd,
-                 struct failure *failure);
+int stream_fetch(const struct chunk_store *chunk_store, const struct manifest *manifest,
+                 enum part part, int fd, struct failure *failure);

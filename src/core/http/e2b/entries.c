@@ -5,13 +5,13 @@
 #include "lib/cleanup.h"
 
 struct listing {
-    struct conduit conduit;
+    struct agent_stream agent_stream;
     bool has_entry;
 };
 
 static bool on_frame(void *userdata, const struct frame *frame) {
     struct listing *listing = userdata;
-    struct request *request = listing->conduit.request;
+    struct request *request = listing->agent_stream.request;
     AUTO_BUFFER struct buffer text = {0};
     AUTO_JSON json_t *told = frame->kind == FRAME_DATA ? frame_json(frame) : NULL;
     if (frame->kind == FRAME_HEARTBEAT)
@@ -31,14 +31,14 @@ static bool on_frame(void *userdata, const struct frame *frame) {
     } else {
         return false;
     }
-    conduit_write(&listing->conduit, text.data, text.size);
+    agent_stream_write(&listing->agent_stream, text.data, text.size);
     if (frame->kind == FRAME_END)
-        conduit_end(&listing->conduit, true);
+        agent_stream_end(&listing->agent_stream, true);
     return true;
 }
 
 void e2b_stream_entries(struct request *request, json_t *operation) {
-    static const struct agent_handler handler = {on_frame, conduit_fail,
-                                                 .outlasts_pause = conduit_outlasts_pause};
-    conduit_open(&NEW(struct listing)->conduit, request, operation, &handler);
+    static const struct agent_handler handler = {on_frame, agent_stream_fail,
+                                                 .outlasts_pause = agent_stream_outlasts_pause};
+    agent_stream_open(&NEW(struct listing)->agent_stream, request, operation, &handler);
 }

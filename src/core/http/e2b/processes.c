@@ -223,7 +223,7 @@ void e2b_append_process_opening(struct request *request, struct buffer *text) {
                      json_pack("{s:O}", "pid", json_object_get(request->notes, "pid")));
 }
 
-static void feed(struct request *request, const char *base64, bool closes) {
+static void body_pump(struct request *request, const char *base64, bool closes) {
     AUTO_BUFFER struct buffer bytes = {0};
     if (!append_unbase64(&bytes, base64)) {
         refuse(request, INVALID_REQUEST, "\"input\" must be in base64");
@@ -238,7 +238,7 @@ static void feed(struct request *request, const char *base64, bool closes) {
 
 static void send_input(struct request *request, const json_t *process) {
     const json_t *input = json_object_get(request->body, "input");
-    feed(request, json_get_string(input, "stdin") ?: json_get_string(input, "pty") ?: "", false);
+    body_pump(request, json_get_string(input, "stdin") ?: json_get_string(input, "pty") ?: "", false);
 }
 
 void e2b_send_input(struct request *request) {
@@ -246,7 +246,7 @@ void e2b_send_input(struct request *request) {
 }
 
 static void close_input(struct request *request, const json_t *process) {
-    feed(request, "", true);
+    body_pump(request, "", true);
 }
 
 void e2b_close_input(struct request *request) {

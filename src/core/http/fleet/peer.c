@@ -51,14 +51,14 @@ static void answer_news(struct request *request) {
 }
 
 static void answer_recall(struct request *request) {
-    share_recall(tenant_find(text_of(request, "tenant")), reply_outcome, request);
+    quota_lease_recall(tenant_find(text_of(request, "tenant")), reply_outcome, request);
 }
 
 static void answer_key(struct request *request) {
     idempotency_look_up(text_of(request, "tenant"), text_of(request, "key"), reply_row, request);
 }
 
-static void answer_parcels(struct request *request) {
+static void answer_artifacts(struct request *request) {
     reply_json(request, 200, collection_answer());
 }
 
@@ -75,7 +75,7 @@ static void answer_take(struct request *request) {
 #define CALL(subject) \
     { "POST", "/fleet/" #subject, answer_##subject, .access = ACCESS_PUBLIC }
 static const struct route calls[] = {CALL(ping),   CALL(catalog), CALL(news),
-                                     CALL(recall), CALL(key),     CALL(parcels),
+                                     CALL(recall), CALL(key),     CALL(artifacts),
                                      CALL(usage),  CALL(take),    CALL(freshness)};
 
 static void on_body(struct request *request, const char *data, size_t size) {

@@ -46,14 +46,14 @@ static void pass_on(struct request *request, const struct member *host) {
         relay_request(request, host);
 }
 
-static void answer_for_lost(struct request *request, const json_t *place) {
-    const char *tenant = json_get_string(place, "tenant");
+static void answer_for_lost(struct request *request, const json_t *ownership) {
+    const char *tenant = json_get_string(ownership, "tenant");
     if (tenant && !token_tenant(request->token, tenant))
         refuse(request, NOT_FOUND, "there is no session \"%.80s\"", request->parameters[0]);
     else if (request->route->session == ANY_SESSION && equal(request->method, "DELETE"))
         reply_empty(request, 204);
     else
-        reply_problem(request, problem_ended_for(json_get_string(place, "ended")
+        reply_problem(request, problem_ended_for(json_get_string(ownership, "ended")
                                                      ?: end_reason_names[END_HOST_LOST],
                                                  NULL));
 }
@@ -93,13 +93,13 @@ static void route_to_session(struct wait wait) {
     /* After a restart, this host may have a stale copy of one that another has taken from the
      * store. */
     if (session && session_is_live(session) && !session->sandbox && *session->stored_as &&
-        !places_are_known()) {
+        !ownerships_are_known()) {
         refuse(request, FLEET_UNAVAILABLE,
                "this host does not yet know whether it still has the session");
         return;
     }
     if (session)
-        session_heed_place(session);
+        session_heed_ownership(session);
     if (session && !session->travel.has_left) {
         if (session_is_live(session) && wakes(request) &&
             token_tenant(request->token, session_tenant_name(session)))
@@ -110,17 +110,17 @@ static void route_to_session(struct wait wait) {
             wait.serve_here(request);
         return;
     }
-    AUTO_FREE char *name = place_host(id);
+    AUTO_FREE char *name = ownership_host(id);
     const struct member *host = member_find(name);
     bool is_ours = equal(name, membership_name());
     if (!is_ours && host && host->state != MEMBER_LOST)
         pass_on(request, host);
-    else if (json_get_bool(place_of(id), "parked"))
+    else if (json_get_bool(ownership_of(id), "parked"))
         wait_for_move(wait, ARRIVAL_PATIENCE);
-    else if (is_ours || !places_are_known() || (!host && !place_of(id)))
+    else if (is_ours || !ownerships_are_known() || (!host && !ownership_of(id)))
         wait.serve_here(request);
     else if (act_for(request, NULL))
-        answer_for_lost(request, place_of(id));
+        answer_for_lost(request, ownership_of(id));
 }
 
 static void look_again(struct timer *timer) {
@@ -159,8 +159,8 @@ bool pass_on_for_tier(struct request *request) {
     const struct tenant *tenant = token_tenant(request->token, json_get_string(request->body, "tenant") ?: json_string_value(json_array_get(names, 0)) ?: DEFAULT_TENANT);
     if (!tenant || equal(tenant_tier(tenant), fleet_settings()->tier))
         return false;
-    AUTO_JSON json_t *likeness = json_pack("{s:s}", "tier", tenant_tier(tenant));
-    const struct member *host = member_choose(likeness, NULL);
+    AUTO_JSON json_t *host_class = json_pack("{s:s}", "tier", tenant_tier(tenant));
+    const struct member *host = member_choose(host_class, NULL);
     if (host)
         pass_on(request, host);
     else
@@ -171,8 +171,8 @@ bool pass_on_for_tier(struct request *request) {
 }
 
 bool refuse_if_elsewhere(struct request *request) {
-    if (fleet_is_on() &&
-        (!places_are_known() || !members_are_known() || place_is_elsewhere(request->parameters[0])))
+    if (fleet_is_on() && (!ownerships_are_known() || !members_are_known() ||
+                          ownership_is_elsewhere(request->parameters[0])))
         refuse(request, FLEET_UNAVAILABLE,
                "this host does not have the session, and another may; ask again");
     return request_is_answered(request);

@@ -46,7 +46,7 @@ static size_t give_body(char *room, size_t one, size_t capacity, void *userdata)
     return size;
 }
 
-static void feed(struct relay *relay) {
+static void body_pump(struct relay *relay) {
     if (!relay->is_starved)
         return;
     relay->is_starved = false;
@@ -57,13 +57,13 @@ static void on_body(struct request *request, const char *data, size_t size) {
     struct relay *relay = request->state;
     buffer_append(&relay->body, data, size);
     request_hold(request, relay->body.size >= BACKLOG_MAX);
-    feed(relay);
+    body_pump(relay);
 }
 
 static void on_body_end(struct request *request) {
     struct relay *relay = request->state;
     relay->body_has_ended = true;
-    feed(relay);
+    body_pump(relay);
 }
 
 static void on_done(struct http *http, const struct failure *failure) {

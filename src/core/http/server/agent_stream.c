@@ -6,44 +6,45 @@
 #include "core/http/server/problem.h"
 
 static void on_drained(struct request *request) {
-    struct conduit *conduit = request->state;
-    if (conduit->call)
-        agent_call_pause(conduit->call, false);
+    struct agent_stream *agent_stream = request->state;
+    if (agent_stream->call)
+        agent_call_pause(agent_stream->call, false);
 }
 
 static void on_closed(struct request *request) {
-    struct conduit *conduit = request->state;
-    agent_call_close(&conduit->call);
-    free(conduit);
+    struct agent_stream *agent_stream = request->state;
+    agent_call_close(&agent_stream->call);
+    free(agent_stream);
 }
 
-void conduit_open(struct conduit *conduit, struct request *request, json_t *operation,
-                  const struct agent_handler *handler) {
+void agent_stream_open(struct agent_stream *agent_stream, struct request *request,
+                       json_t *operation, const struct agent_handler *handler) {
     static const struct request_hooks hooks = {.drained = on_drained, .closed = on_closed};
-    conduit->request = request;
-    conduit->call = agent_call_open(request->session->sandbox, operation, handler, conduit);
-    request_hook(request, &hooks, conduit);
+    agent_stream->request = request;
+    agent_stream->call =
+        agent_call_open(request->session->sandbox, operation, handler, agent_stream);
+    request_hook(request, &hooks, agent_stream);
 }
 
-void conduit_write(struct conduit *conduit, const void *data, size_t size) {
-    agent_call_pause(conduit->call, !stream_write(conduit->request, data, size));
+void agent_stream_write(struct agent_stream *agent_stream, const void *data, size_t size) {
+    agent_call_pause(agent_stream->call, !stream_write(agent_stream->request, data, size));
 }
 
-void conduit_end(struct conduit *conduit, bool is_whole) {
-    agent_call_close(&conduit->call);
-    stream_end(conduit->request, is_whole);
+void agent_stream_end(struct agent_stream *agent_stream, bool is_whole) {
+    agent_call_close(&agent_stream->call);
+    stream_end(agent_stream->request, is_whole);
 }
 
-bool conduit_outlasts_pause(void *userdata) {
-    const struct request *request = ((struct conduit *)userdata)->request;
+bool agent_stream_outlasts_pause(void *userdata) {
+    const struct request *request = ((struct agent_stream *)userdata)->request;
     return request_is_answered(request) || dialect_of(request) != &own_dialect;
 }
 
-void conduit_fail(void *userdata, const struct failure *failure) {
-    struct conduit *conduit = userdata;
-    conduit->call = NULL;
-    if (request_is_answered(conduit->request))
-        stream_end(conduit->request, false);
+void agent_stream_fail(void *userdata, const struct failure *failure) {
+    struct agent_stream *agent_stream = userdata;
+    agent_stream->call = NULL;
+    if (request_is_answered(agent_stream->request))
+        stream_end(agent_stream->request, false);
     else
-        reply_problem(conduit->request, problem_from_guest(conduit->request, failure));
+        reply_problem(agent_stream->request, problem_from_guest(agent_stream->request, failure));
 }

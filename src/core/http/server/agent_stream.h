@@ -5,17 +5,17 @@
 #include "core/sandbox/agent_call.h"
 
 /* The first member of an allocation that the request then owns, and that the handler is given. */
-struct conduit {
+struct agent_stream {
     struct request *request;
     struct agent_call *call;
 };
 
 /* Takes `operation`. */
-void conduit_open(struct conduit *conduit, struct request *request, json_t *operation,
-                  const struct agent_handler *handler);
-void conduit_write(struct conduit *conduit, const void *data, size_t size);
-void conduit_end(struct conduit *conduit, bool is_whole);
+void agent_stream_open(struct agent_stream *agent_stream, struct request *request,
+                       json_t *operation, const struct agent_handler *handler);
+void agent_stream_write(struct agent_stream *agent_stream, const void *data, size_t size);
+void agent_stream_end(struct agent_stream *agent_stream, bool is_whole);
 /* For a handler's `outlasts_pause`: a reply that has begun does. */
-bool conduit_outlasts_pause(void *conduit);
+bool agent_stream_outlasts_pause(void *agent_stream);
 /* For a handler's `failed`: sends the problem, or breaks a reply that has begun. */
-void conduit_fail(void *conduit, const struct failure *failure);
+void agent_stream_fail(void *agent_stream, const struct failure *failure);

@@ -3,7 +3,7 @@
 
 #include "core/http/server/request.h"
 
-struct feed_hooks {
+struct body_pump_hooks {
     /* Optional: the socket has taken all, or will take no more. */
     void (*fed)(struct request *request);
     /* The last call: the request is going. If it was cut short, the reader is about to find an end
@@ -12,5 +12,5 @@ struct feed_hooks {
 };
 
 /* Takes the socket, and closes it at the end. What it will not take is dropped. */
-void feed_begin(struct request *request, int socket, const struct feed_hooks *hooks,
-                void *userdata);
+void body_pump_begin(struct request *request, int socket, const struct body_pump_hooks *hooks,
+                     void *userdata);

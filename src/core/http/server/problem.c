@@ -196,7 +196,7 @@ json_t *problem_from_errand(const struct request *request, const struct failure 
 void note_denial(const struct request *request, const char *reason, const char *tenant) {
     const struct route *route = request->route;
     metric_add(METRIC_DENIALS, 1, "reason=\"%s\"", reason);
-    tally_add((struct audit_entry){
+    audit_coalesce((struct audit_entry){
         "denied", request->token ? request->token->id : "anonymous", tenant,
         request->session ? request->session->id : NULL,
         json_pack("{s:s, s:o*}", "reason", reason, "route",

@@ -64,7 +64,7 @@ static void resume(struct exchange *exchange) {
         return;
     exchange->suspended = false;
     MHD_resume_connection(exchange->connection);
-    lane_wake(exchange->connection);
+    shard_wake(exchange->connection);
 }
 
 const char *request_header(const struct request *request, const char *name) {
@@ -274,7 +274,7 @@ void reply_upgrade(struct request *request, const char *protocol) {
 
 void request_end_upgrade(struct request *request) {
     MHD_upgrade_action(exchange_of(request)->upgrade, MHD_UPGRADE_ACTION_CLOSE);
-    lane_wake(exchange_of(request)->connection);
+    shard_wake(exchange_of(request)->connection);
 }
 
 bool stream_write(struct request *request, const void *data, size_t size) {
@@ -362,7 +362,7 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
         request_hook(&exchange->request, NULL, NULL);
         handlers->begin(&exchange->request, path);
         if (exchange->request.token && !exchange->response)
-            lane_note_work(connection, true);
+            shard_note_work(connection, true);
     }
 
     if (exchange->phase == READING_HEADERS)
@@ -398,7 +398,7 @@ static void on_request_end(void *unused, struct MHD_Connection *connection, void
     log_request(exchange, code == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     request_hook(request, NULL, NULL);
     if (request->token)
-        lane_note_work(connection, false);
+        shard_note_work(connection, false);
     handlers->end(request, exchange->status, code == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     for (size_t i = 0; i < ROUTE_PARAMETERS_MAX; i++)
         free(request->parameters[i]);
@@ -439,5 +439,5 @@ static struct MHD_Daemon *make_daemon(const struct MHD_OptionItem *options) {
 int server_start(int listener, unsigned max_connections, const struct request_handlers *given,
                  struct failure *failure) {
     handlers = given;
-    return lanes_start(listener, max_connections, make_daemon, failure);
+    return shards_start(listener, max_connections, make_daemon, failure);
 }

@@ -7,14 +7,14 @@
 #include "lib/list.h"
 #include "lib/loop.h"
 
-#define CONNECTIONS_PER_LANE 32
+#define CONNECTIONS_PER_SHARD 32
 #define ACCEPTS_AT_ONCE 16
 /* When the host is short of descriptors or memory. */
 #define REST (100 * MILLISECOND)
 /* A connection that has been idle for less is not closed to make room. */
 #define GRACE SECOND
 
-struct lane {
+struct shard {
     struct link link;
     struct MHD_Daemon *daemon;
     struct timer timer;
@@ -23,29 +23,29 @@ struct lane {
 
 struct caller {
     struct link link;
-    struct lane *lane;
+    struct shard *shard;
     int socket;
     uint64_t idle_since;
 };
 
-static struct link lanes = LIST_INITIALIZER(lanes), idlers = LIST_INITIALIZER(idlers);
+static struct link shards = LIST_INITIALIZER(shards), idlers = LIST_INITIALIZER(idlers);
 static daemon_maker *make_daemon;
 static sd_event_source *door;
 static struct timer rest;
 static unsigned connections, connections_max;
 
 static void run(struct timer *timer) {
-    struct lane *lane = CONTAINER_OF(timer, struct lane, timer);
+    struct shard *shard = CONTAINER_OF(timer, struct shard, timer);
     timer_stop(timer);
-    MHD_run(lane->daemon);
+    MHD_run(shard->daemon);
     MHD_UNSIGNED_LONG_LONG milliseconds;
     /* If the timer runs again, a connection was resumed meanwhile. */
-    if (!timer_is_running(timer) && MHD_get_timeout(lane->daemon, &milliseconds) == MHD_YES)
+    if (!timer_is_running(timer) && MHD_get_timeout(shard->daemon, &milliseconds) == MHD_YES)
         timer_start(timer, milliseconds * MILLISECOND, run);
 }
 
-static int on_ready(sd_event_source *source, int fd, uint32_t events, void *lane) {
-    run(&((struct lane *)lane)->timer);
+static int on_ready(sd_event_source *source, int fd, uint32_t events, void *shard) {
+    run(&((struct shard *)shard)->timer);
     return 0;
 }
 
@@ -53,8 +53,8 @@ static struct caller *caller_on(struct MHD_Connection *connection) {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
-void lane_wake(struct MHD_Connection *connection) {
-    timer_start(&caller_on(connection)->lane->timer, 0, run);
+void shard_wake(struct MHD_Connection *connection) {
+    timer_start(&caller_on(connection)->shard->timer, 0, run);
 }
 
 static void note_idle(struct caller *caller) {
@@ -62,7 +62,7 @@ static void note_idle(struct caller *caller) {
     list_append(&idlers, &caller->link);
 }
 
-void lane_note_work(struct MHD_Connection *connection, bool has_work) {
+void shard_note_work(struct MHD_Connection *connection, bool has_work) {
     list_remove(&caller_on(connection)->link);
     if (!has_work)
         note_idle(caller_on(connection));
@@ -86,13 +86,13 @@ static void make_room(void) {
 
 static void on_connection(void *userdata, struct MHD_Connection *connection, void **context,
                           enum MHD_ConnectionNotificationCode code) {
-    struct lane *lane = userdata;
+    struct shard *shard = userdata;
     bool has_started = code == MHD_CONNECTION_NOTIFY_STARTED;
     struct caller *caller = *context = has_started ? NEW(struct caller) : *context;
-    lane->connections += has_started ? 1 : -1;
+    shard->connections += has_started ? 1 : -1;
     connections += has_started ? 1 : -1;
     if (has_started) {
-        caller->lane = lane;
+        caller->shard = shard;
         caller->socket =
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
         note_idle(caller);
@@ -103,30 +103,30 @@ static void on_connection(void *userdata, struct MHD_Connection *connection, voi
     open_door(NULL);
 }
 
-static struct lane *add_lane(void) {
-    struct lane *lane = NEW(struct lane);
+static struct shard *add_shard(void) {
+    struct shard *shard = NEW(struct shard);
     const struct MHD_OptionItem options[] = {
-        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, lane}, {MHD_OPTION_END}};
-    lane->daemon = make_daemon(options);
-    if (lane->daemon &&
+        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, shard}, {MHD_OPTION_END}};
+    shard->daemon = make_daemon(options);
+    if (shard->daemon &&
         sd_event_add_io(loop(), NULL,
-                        MHD_get_daemon_info(lane->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
-                        EPOLLIN, on_ready, lane) >= 0) {
-        list_append(&lanes, &lane->link);
-        return lane;
+                        MHD_get_daemon_info(shard->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
+                        EPOLLIN, on_ready, shard) >= 0) {
+        list_append(&shards, &shard->link);
+        return shard;
     }
-    if (lane->daemon)
-        MHD_stop_daemon(lane->daemon);
-    free(lane);
+    if (shard->daemon)
+        MHD_stop_daemon(shard->daemon);
+    free(shard);
     return NULL;
 }
 
-static struct lane *lane_with_room(void) {
-    struct lane *emptiest = LIST_FIRST(&lanes, struct lane, link);
-    LIST_FOR_EACH (struct lane, lane, &lanes, link)
-        if (lane->connections < emptiest->connections)
-            emptiest = lane;
-    return emptiest->connections < CONNECTIONS_PER_LANE ? emptiest : add_lane() ?: emptiest;
+static struct shard *shard_with_room(void) {
+    struct shard *emptiest = LIST_FIRST(&shards, struct shard, link);
+    LIST_FOR_EACH (struct shard, shard, &shards, link)
+        if (shard->connections < emptiest->connections)
+            emptiest = shard;
+    return emptiest->connections < CONNECTIONS_PER_SHARD ? emptiest : add_shard() ?: emptiest;
 }
 
 static int on_callers(sd_event_source *source, int listener, uint32_t events, void *unused) {
@@ -142,19 +142,19 @@ static int on_callers(sd_event_source *source, int listener, uint32_t events, vo
                 make_room();
             break;
         }
-        struct lane *lane = lane_with_room();
+        struct shard *shard = shard_with_room();
         /* It closes one that it cannot take. */
-        MHD_add_connection(lane->daemon, fd, (struct sockaddr *)&address, size);
-        timer_start(&lane->timer, 0, run);
+        MHD_add_connection(shard->daemon, fd, (struct sockaddr *)&address, size);
+        timer_start(&shard->timer, 0, run);
     }
     return 0;
 }
 
-int lanes_start(int listener, unsigned max_connections, daemon_maker *make,
-                struct failure *failure) {
+int shards_start(int listener, unsigned max_connections, daemon_maker *make,
+                 struct failure *failure) {
     make_daemon = make;
     connections_max = max_connections;
-    if (!add_lane())
+    if (!add_shard())
         return fail(failure, -EIO, "cannot start the HTTP server");
     int result = sd_event_add_io(loop(), &door, listener, EPOLLIN, on_callers, NULL);
     return result < 0 ? fail_because(failure, result, "cannot watch for connections") : 0;

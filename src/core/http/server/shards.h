@@ -10,9 +10,9 @@
 /* Starts a daemon on epoll, with no thread or listener, and with `options` among its own. */
 typedef struct MHD_Daemon *daemon_maker(const struct MHD_OptionItem *options);
 
-int lanes_start(int listener, unsigned max_connections, daemon_maker *make,
-                struct failure *failure);
+int shards_start(int listener, unsigned max_connections, daemon_maker *make,
+                 struct failure *failure);
 /* Without a thread of its own, a daemon does not wake itself when a connection has work again. */
-void lane_wake(struct MHD_Connection *connection);
+void shard_wake(struct MHD_Connection *connection);
 /* When no more can be taken, the connection that has been without work for longest makes room. */
-void lane_note_work(struct MHD_Connection *connection, bool has_work);
+void shard_note_work(struct MHD_Connection *connection, bool has_work);

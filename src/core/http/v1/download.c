@@ -12,7 +12,7 @@
 #define BYTES "application/octet-stream"
 
 struct download {
-    struct conduit conduit;
+    struct agent_stream agent_stream;
     bool wants_range;
     uint64_t left; /* to come, once the stream has begun */
 };
@@ -44,7 +44,7 @@ static bool reply_listing(struct request *request, const json_t *reply) {
 }
 
 static bool reply_file_bytes(struct download *download, const json_t *reply) {
-    struct request *request = download->conduit.request;
+    struct request *request = download->agent_stream.request;
     int64_t size = json_get_integer(reply, "size"), start = json_get_integer(reply, "start");
     int64_t length = json_get_integer(reply, "length");
     if (start < 0 || length < 0 || length > size || start > size - length)
@@ -52,7 +52,7 @@ static bool reply_file_bytes(struct download *download, const json_t *reply) {
 
     AUTO_FREE char *range = NULL;
     if (download->wants_range && length == 0) {
-        agent_call_close(&download->conduit.call);
+        agent_call_close(&download->agent_stream.call);
         refuse(request, RANGE_NOT_SATISFIABLE, "the file has only %ld bytes", size);
         range = format_string("bytes */%ld", size);
     } else {
@@ -78,16 +78,16 @@ static bool on_reply(struct download *download, const struct frame *frame) {
         return reply_file_bytes(download, reply);
     if (equal(type, "tar") || equal(type, "stream")) {
         download->left = SIZE_UNKNOWN;
-        reply_stream(download->conduit.request, 200,
+        reply_stream(download->agent_stream.request, 200,
                      equal(type, "tar") ? "application/x-tar" : BYTES, SIZE_UNKNOWN);
         return true;
     }
 
     if (equal(type, "removed"))
-        reply_empty(download->conduit.request, 204);
-    else if (!equal(type, "listing") || !reply_listing(download->conduit.request, reply))
+        reply_empty(download->agent_stream.request, 204);
+    else if (!equal(type, "listing") || !reply_listing(download->agent_stream.request, reply))
         return false;
-    agent_call_close(&download->conduit.call);
+    agent_call_close(&download->agent_stream.call);
     return true;
 }
 
@@ -95,26 +95,27 @@ static bool on_frame(void *userdata, const struct frame *frame) {
     struct download *download = userdata;
     if (frame->kind == FRAME_HEARTBEAT)
         return true;
-    if (!request_is_answered(download->conduit.request))
+    if (!request_is_answered(download->agent_stream.request))
         return frame->kind == FRAME_REPLY && on_reply(download, frame);
 
     if (frame->kind == FRAME_END) {
-        conduit_end(&download->conduit, download->left == 0 || download->left == SIZE_UNKNOWN);
+        agent_stream_end(&download->agent_stream,
+                         download->left == 0 || download->left == SIZE_UNKNOWN);
         return true;
     }
     if (frame->kind != FRAME_DATA || frame->size > download->left)
         return false;
     if (download->left != SIZE_UNKNOWN)
         download->left -= frame->size;
-    transfer_count(download->conduit.request, frame->data, frame->size);
-    conduit_write(&download->conduit, frame->data, frame->size);
+    transfer_count(download->agent_stream.request, frame->data, frame->size);
+    agent_stream_write(&download->agent_stream, frame->data, frame->size);
     return true;
 }
 
 void download_from_agent(struct request *request, json_t *operation) {
-    static const struct agent_handler handler = {on_frame, conduit_fail,
-                                                 .outlasts_pause = conduit_outlasts_pause};
+    static const struct agent_handler handler = {on_frame, agent_stream_fail,
+                                                 .outlasts_pause = agent_stream_outlasts_pause};
     struct download *download = NEW(struct download);
     download->wants_range = json_object_get(operation, "start") != NULL;
-    conduit_open(&download->conduit, request, operation, &handler);
+    agent_stream_open(&download->agent_stream, request, operation, &handler);
 }

@@ -140,7 +140,8 @@ static bool on_frame(void *userdata, const struct frame *frame) {
         if (!exec_decode(&relay->decoder, frame, &event))
             return false;
         if (event.kind == FRAME_EXIT)
-            ledger_close(&relay->request->session->ledger, relay->decoder.exec_id, event.data);
+            open_execs_close(&relay->request->session->open_execs, relay->decoder.exec_id,
+                             event.data);
         agent_call_pause(relay->call, !deliver(relay, &event));
     }
     if (frame->kind == FRAME_END || relay->decoder.has_exited)
@@ -160,7 +161,7 @@ static void end_with_session(struct relay *relay) {
 static void follow_to_new_host(struct relay *relay) {
     struct request *request = relay->request;
     const struct member *host =
-        member_find(json_get_string(place_of(request->session->id), "host") ?: "");
+        member_find(json_get_string(ownership_of(request->session->id), "host") ?: "");
     AUTO_FREE char *position =
         format_string("%s:%lu:%d", relay->decoder.exec_id, relay->decoder.sequence,
                       json_get_bool(request->notes, "has_terminal"));
@@ -275,7 +276,7 @@ static void on_closed(struct request *request) {
     if (relay->format->stops_with_client && !relay->decoder.has_exited && relay->has_begun)
         interrupt(relay);
     if (relay->has_started_it)
-        ledger_unfollow(&request->session->ledger, relay->decoder.exec_id);
+        open_execs_unfollow(&request->session->open_execs, relay->decoder.exec_id);
     free(relay);
 }
 

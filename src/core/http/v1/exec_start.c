@@ -129,7 +129,8 @@ static void on_awake(void *userdata, const struct failure *failure) {
     struct pending_exec *pending = userdata;
     struct request *request = pending->request;
     if (failure || !session_is_live(request->session)) {
-        ledger_unfollow(&request->session->ledger, json_get_string(pending->operation, "id"));
+        open_execs_unfollow(&request->session->open_execs,
+                            json_get_string(pending->operation, "id"));
         give_up(pending, problem_from_errand(request, failure));
         return;
     }
@@ -167,18 +168,18 @@ static json_t *describe_for_audit(const struct request *request) {
                      "background", json_get_bool(body, "background"), "request_id", request->id);
 }
 
-static void open_in_ledger(struct pending_exec *pending) {
+static void record_start(struct pending_exec *pending) {
     const struct request *request = pending->request;
     const char *command = json_get_string(request->body, "command");
     const struct exec_opening opening = {
         json_get_string(pending->operation, "id"),
         request->token->id,
         json_get_integer(pending->operation, "timeout_ms") * MILLISECOND,
-        command ? sign_in_command(command)
-                : sign_in_arguments(json_object_get(request->body, "argv")),
+        command ? signature_in_command(command)
+                : signature_in_arguments(json_object_get(request->body, "argv")),
         describe_for_audit(request),
     };
-    ledger_open(&request->session->ledger, &opening, on_audited, pending);
+    open_execs_add(&request->session->open_execs, &opening, on_audited, pending);
 }
 
 /* A repeat is on record already. It is sent no command, so a guest that lies here runs nothing. */
@@ -189,7 +190,7 @@ static void on_looked_up(void *userdata, json_t *reply, const struct failure *fa
         give_up(pending, failure ? problem_from_call(request, failure, NOT_BEGUN, "")
                                  : problem_session_ended(request->session));
     } else if (failure) {
-        open_in_ledger(pending);
+        record_start(pending);
     } else {
         json_t *first = pending->operation;
         pending->operation =
@@ -215,7 +216,7 @@ static void start(struct request *request, struct key_claim *claim, json_t *firs
                             json_object_get(pending->operation, "id"), "wait_ms", 0),
                   0, on_looked_up, pending);
     else
-        open_in_ledger(pending);
+        record_start(pending);
 }
 
 /* Leaves the effective values in the body. */
@@ -235,7 +236,7 @@ void start_exec_with(struct request *request, double usual_timeout_s, double usu
     json_t *problem =
         flaw ? problem_new(INVALID_REQUEST, "%s", flaw)
              : apply_policy(request->tenant, request->body, usual_timeout_s, usual_output_bytes);
-    if (!problem && request->session->ledger.count >= OPEN_EXECS_MAX)
+    if (!problem && request->session->open_execs.count >= OPEN_EXECS_MAX)
         problem = problem_new(RATE_LIMITED, "this session has %d execs running", OPEN_EXECS_MAX);
     if (problem)
         reply_problem(request, problem);

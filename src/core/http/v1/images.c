@@ -195,11 +195,12 @@ static void on_closed(void *id, bool was_cut_short) {
 }
 
 void put_image_archive(struct request *request) {
-    static const struct feed_hooks hooks = {on_fed, on_closed};
+    static const struct body_pump_hooks hooks = {on_fed, on_closed};
     const struct image *image = find_or_refuse(request);
     int socket = image ? image_take_upload(image) : -1;
     if (socket >= 0)
-        feed_begin(request, socket, &hooks, memcpy(NEW(uint64_t), &image->id, sizeof image->id));
+        body_pump_begin(request, socket, &hooks,
+                        memcpy(NEW(uint64_t), &image->id, sizeof image->id));
     else if (image)
         refuse(request, INVALID_STATE, "%s is not waiting for an upload%s%s", image->reference,
                json_object_get(image->manifest, "error") ? ": " : "",
@@ -219,8 +220,8 @@ void publish_image(struct request *request) {
     AUTO_FREE char *zone = query_string(request, "zone")
                                ? lower_case(copy_string(query_string(request, "zone")))
                                : NULL;
-    AUTO_JSON json_t *likeness = json_pack("{s:s*}", "zone", zone);
-    if (image && zone && !members_include(likeness))
+    AUTO_JSON json_t *host_class = json_pack("{s:s*}", "zone", zone);
+    if (image && zone && !members_include(host_class))
         refuse(request, INVALID_REQUEST, "\"zone\": no host of a fleet is in \"%.80s\"", zone);
     else if (image && !strchr(request->parameters[0], '@') && image_name_is_shared(image))
         refuse(request, INVALID_REQUEST, "several tenants have a %s, so name the version",

@@ -78,7 +78,7 @@ static void gauge_pools(void) {
 static void gauge_fleet(void) {
     struct failure unused;
     metric_add(METRIC_FLEET_IN_TOUCH, membership_check(&unused) == 0, NO_LABELS);
-    metric_add(METRIC_FLEET_STAGING, (double)cargo_count(), NO_LABELS);
+    metric_add(METRIC_FLEET_STAGING, (double)replication_count(), NO_LABELS);
     for (enum member_state state = 0; state < MEMBER_STATE_COUNT; state++) {
         unsigned count = 0;
         LIST_FOR_EACH (struct member, member, members_all(), link)

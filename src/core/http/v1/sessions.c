@@ -96,7 +96,7 @@ static json_t *describe_row_and_load(const json_t *row) {
                         json_pack("{s:i, s:I, s:I, s:I}", "cpu_percent", (int)(100 * now.cpus),
                                   "memory_bytes", (json_int_t)now.memory_bytes, "disk_bytes",
                                   (json_int_t)now.disk_bytes, "execs",
-                                  (json_int_t)session->ledger.count));
+                                  (json_int_t)session->open_execs.count));
     return description;
 }
 

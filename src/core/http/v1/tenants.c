@@ -172,7 +172,7 @@ void get_tenant(struct request *request) {
 
 static void on_created(void *request, json_t *rows, const struct failure *failure) {
     /* Another daemon may have stored some under that name. */
-    upkeep_plan(((struct request *)request)->parameters[0], 0);
+    gc_schedule(((struct request *)request)->parameters[0], 0);
     reply_tenant(request, 201, failure);
 }
 

@@ -84,7 +84,7 @@ void transfer_begin(struct request *request, const char *kind, json_t *operation
     }
     struct transfer *transfer = request->transfer = NEW(struct transfer);
     *transfer = (struct transfer){request, operation, then, .is_waiting = true};
-    transfer->is_hashed = signs_have_hashes() && equal(kind, "file.upload");
+    transfer->is_hashed = signatures_have_hashes() && equal(kind, "file.upload");
     if (transfer->is_hashed)
         hasher_begin(&transfer->hasher, NULL);
 
@@ -120,11 +120,11 @@ void transfer_end(struct request *request, unsigned status, bool is_whole) {
         return;
     request->transfer = NULL;
     transfer->request = NULL;
-    const char *sign = transfer->is_hashed
-                           ? sign_of_hash(format_digest(hasher_end(&transfer->hasher)).text)
-                           : NULL;
-    if (sign)
-        abuse_note_sign(request->session, sign, "upload");
+    const char *signature =
+        transfer->is_hashed ? signature_of_hash(format_digest(hasher_end(&transfer->hasher)).text)
+                            : NULL;
+    if (signature)
+        abuse_note_signature(request->session, signature, "upload");
     /* Its first record may still be on its way, and is then ahead of this one. */
     if (transfer->has_begun || transfer->is_waiting) {
         json_t *result = describe_result(request, transfer);

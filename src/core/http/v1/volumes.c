@@ -83,7 +83,7 @@ static void finish(void *userdata, json_t *rows, const struct failure *failure) 
         reply_json(request, 201, describe(volume));
     else if (request)
         refuse(request, INVALID_STATE, "the volume has been deleted already");
-    parcel_release(putting->id);
+    artifact_release(putting->id);
     putting->tenant->is_putting_volume = false;
     tenant_unref(putting->tenant);
     putting->is_over = true;
@@ -108,7 +108,7 @@ static void on_imported(void *userdata, json_t *answer, const struct failure *fa
     if (failure || !putting->request)
         finish(putting, NULL, failure);
     else
-        cargo_ship(putting->id, NULL, on_shipped, putting);
+        replication_upload(putting->id, NULL, on_shipped, putting);
 }
 
 static void on_closed(void *userdata, bool was_cut_short) {
@@ -143,7 +143,7 @@ static json_t *check_put(const struct request *request, const struct tenant *ten
 }
 
 void put_volume(struct request *request) {
-    static const struct feed_hooks hooks = {.closed = on_closed};
+    static const struct body_pump_hooks hooks = {.closed = on_closed};
     const char *name = lower_case(request->parameters[1]);
     struct tenant *tenant = choose_tenant(request, request->parameters[0]);
     if (!tenant || !spend_audit(request))
@@ -155,13 +155,13 @@ void put_volume(struct request *request) {
         return;
     }
     struct putting *putting = NEW(struct putting);
-    *putting = (struct putting){request, tenant_ref(tenant), .id = parcel_new()};
+    *putting = (struct putting){request, tenant_ref(tenant), .id = artifact_new()};
     tenant->is_putting_volume = true;
     json_t *order =
         json_pack("{s:s, s:I}", "kind", "volume", "bytes_max",
                   (json_int_t)MIN(volumes_room(tenant, name), (int64_t)VMM_VOLUME_BYTES_MAX));
     putting->import = import_begin(putting->id, order, ends[0], on_imported, putting);
-    feed_begin(request, ends[1], &hooks, putting);
+    body_pump_begin(request, ends[1], &hooks, putting);
 }
 
 /* The guest's own mounts, and the agent's, lie in these. */
@@ -223,6 +223,6 @@ json_t *plan_volumes(const struct tenant *tenant, const json_t *wanted, json_t *
     for (size_t i = 0; i < json_array_size(wanted) && !problem; i++)
         problem = plan_volume(tenant, json_array_get(wanted, i), volumes);
     struct failure failure;
-    return !problem && cargo_require(settings, &failure) < 0 ? problem_from_store(&failure)
-                                                             : problem;
+    return !problem && replication_require(settings, &failure) < 0 ? problem_from_store(&failure)
+                                                                   : problem;
 }

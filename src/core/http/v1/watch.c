@@ -8,7 +8,7 @@
 #include "lib/text.h"
 
 struct watching {
-    struct conduit conduit;
+    struct agent_stream agent_stream;
     uint64_t sequence;
 };
 
@@ -22,7 +22,7 @@ static bool is_change(const json_t *change) {
 
 static bool on_frame(void *userdata, const struct frame *frame) {
     struct watching *watching = userdata;
-    struct request *request = watching->conduit.request;
+    struct request *request = watching->agent_stream.request;
     const struct event_format *format = dialect_of(request)->events;
     bool has_begun = request_is_answered(request);
     AUTO_BUFFER struct buffer text = {0};
@@ -38,14 +38,14 @@ static bool on_frame(void *userdata, const struct frame *frame) {
     } else {
         return false;
     }
-    conduit_write(&watching->conduit, text.data, text.size);
+    agent_stream_write(&watching->agent_stream, text.data, text.size);
     return true;
 }
 
 static void on_failed(void *userdata, const struct failure *failure) {
     struct watching *watching = userdata;
-    struct request *request = watching->conduit.request;
-    watching->conduit.call = NULL;
+    struct request *request = watching->agent_stream.request;
+    watching->agent_stream.call = NULL;
     AUTO_JSON json_t *problem = problem_from_guest(request, failure);
     if (!request_is_answered(request)) {
         reply_problem(request, json_incref(problem));
@@ -59,6 +59,6 @@ static void on_failed(void *userdata, const struct failure *failure) {
 
 void watch_through_agent(struct request *request, json_t *operation) {
     static const struct agent_handler handler = {on_frame, on_failed,
-                                                 .outlasts_pause = conduit_outlasts_pause};
-    conduit_open(&NEW(struct watching)->conduit, request, operation, &handler);
+                                                 .outlasts_pause = agent_stream_outlasts_pause};
+    agent_stream_open(&NEW(struct watching)->agent_stream, request, operation, &handler);
 }

@@ -40,12 +40,12 @@ static void on_restored(void *userdata, struct sandbox *sandbox, const struct fa
     attempt->callback(attempt->userdata, sandbox, failure);
 }
 
-static void on_base(void *userdata, const struct snapshot *snapshot,
+static void on_base(void *userdata, const struct base_files *base_files,
                     const struct base_lease *lease) {
     struct attempt *attempt = userdata;
-    if (snapshot) {
+    if (base_files) {
         attempt->lease = *lease;
-        vm_restore(&attempt->shape, snapshot, on_restored, attempt);
+        vm_restore(&attempt->shape, base_files, on_restored, attempt);
     } else {
         vm_boot(&attempt->shape, false, attempt->callback, attempt->userdata);
         free(attempt);

@@ -33,7 +33,7 @@ struct base {
     struct digest inputs;
 
     enum base_state state;
-    struct snapshot snapshot;
+    struct base_files base_files;
     unsigned generation, failures;
     uint64_t rest_until;
     struct link waiters;
@@ -65,13 +65,13 @@ int bases_start(struct failure *failure) {
     if (mkdir(BASES, 0700) < 0 && errno != EEXIST)
         return fail_errno(failure, "cannot make the folder for base snapshots");
     remove_bases_of_lost_images();
-    return snapshots_load_key(KEY_FILE, failure);
+    return base_files_load_key(KEY_FILE, failure);
 }
 
 static void serve(struct base *base, bool waited_for_boot, base_callback *callback,
                   void *userdata) {
     struct base_lease lease = {base, base->generation, waited_for_boot};
-    callback(userdata, base->state == BASE_READY ? &base->snapshot : NULL, &lease);
+    callback(userdata, base->state == BASE_READY ? &base->base_files : NULL, &lease);
 }
 
 static void remove_files(struct job *job) {
@@ -86,7 +86,7 @@ static void forget_if_orphaned(struct base *base) {
     if (base->shape.image->is_ready || (base->state != BASE_READY && base->state != BASE_RESTING))
         return;
     if (base->state == BASE_READY)
-        snapshot_close(&base->snapshot);
+        base_files_close(&base->base_files);
     base->state = BASE_FORGOTTEN;
     base->generation++;
     list_remove(&base->link);
@@ -110,7 +110,7 @@ static void settle(struct base *base, enum base_state state) {
     forget_if_orphaned(base);
 }
 
-static void on_built(void *userdata, const struct snapshot *snapshot,
+static void on_built(void *userdata, const struct base_files *base_files,
                      const struct failure *failure) {
     struct base *base = userdata;
     if (failure) {
@@ -119,7 +119,7 @@ static void on_built(void *userdata, const struct snapshot *snapshot,
         return;
     }
     log_info("built %s", base->folder);
-    base->snapshot = *snapshot;
+    base->base_files = *base_files;
     settle(base, BASE_READY);
 }
 
@@ -130,9 +130,9 @@ static void build(struct base *base) {
 
 static void open_base(struct job *job) {
     struct base *base = CONTAINER_OF(job, struct base, job);
-    base->open_result = snapshot_open(base->folder, &base->inputs, &base->snapshot);
+    base->open_result = base_files_open(base->folder, &base->inputs, &base->base_files);
     if (base->open_result == 0)
-        origin_keep(base->snapshot.origin.text, base->folder);
+        base_cache_add(base->base_files.base_id.text, base->folder);
 }
 
 static void on_opened(struct job *job) {
@@ -203,7 +203,7 @@ void base_report(const struct base_lease *lease, const struct failure *failure) 
         return;
     }
     log_warning("%s is refused, and will be rebuilt: %s", base->folder, failure->text);
-    snapshot_close(&base->snapshot);
+    base_files_close(&base->base_files);
     base->generation++;
     if (++base->failures < FAILURES_BEFORE_REST)
         build(base);

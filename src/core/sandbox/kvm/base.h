@@ -11,8 +11,8 @@ struct base_lease {
     bool waited_for_boot;
 };
 
-/* `snapshot` is NULL if none can be had for now, and lasts for the call. */
-typedef void base_callback(void *userdata, const struct snapshot *snapshot,
+/* `base_files` is NULL if none can be had for now, and lasts for the call. */
+typedef void base_callback(void *userdata, const struct base_files *base_files,
                            const struct base_lease *lease);
 
 int bases_start(struct failure *failure);

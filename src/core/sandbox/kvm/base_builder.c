@@ -24,14 +24,14 @@ struct build {
     struct job job;
     struct sandbox *sandbox;
     struct message_fds files;
-    struct snapshot snapshot;
+    struct base_files base_files;
     struct failure failure;
 };
 
 static void on_sealed(struct job *job) {
     struct build *build = CONTAINER_OF(job, struct build, job);
     bool failed = build->failure.error != 0;
-    build->callback(build->userdata, failed ? NULL : &build->snapshot,
+    build->callback(build->userdata, failed ? NULL : &build->base_files,
                     failed ? &build->failure : NULL);
     free(build);
 }
@@ -39,14 +39,15 @@ static void on_sealed(struct job *job) {
 /* The seal is written last, so a folder that was left half made is never opened. */
 static void seal(struct job *job) {
     struct build *build = CONTAINER_OF(job, struct build, job);
-    int result =
-        build->failure.error ? 0 : snapshot_seal(build->folder, build->inputs, &build->snapshot);
+    int result = build->failure.error
+                     ? 0
+                     : base_files_seal(build->folder, build->inputs, &build->base_files);
     if (result < 0)
         fail_because(&build->failure, result, "cannot seal it");
     if (build->failure.error)
         remove_tree(build->folder);
     else
-        origin_keep(build->snapshot.origin.text, build->folder);
+        base_cache_add(build->base_files.base_id.text, build->folder);
 }
 
 static void on_vmm_gone(void *userdata) {
@@ -72,8 +73,8 @@ static void on_files_made(struct job *job) {
         control_ask(build->sandbox, &request, &build->files, end_vmm, build);
 }
 
-static bool add_file(struct build *build, enum snapshot_file file) {
-    AUTO_FREE char *path = snapshot_path(build->folder, file);
+static bool add_file(struct build *build, enum base_file file) {
+    AUTO_FREE char *path = base_file_path(build->folder, file);
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     build->files.fds[build->files.count++] = fd;
     return fd >= 0;
@@ -81,11 +82,11 @@ static bool add_file(struct build *build, enum snapshot_file file) {
 
 static void make_files(struct job *job) {
     struct build *build = CONTAINER_OF(job, struct build, job);
-    AUTO_FREE char *disk = snapshot_path(build->folder, SNAPSHOT_DISK);
+    AUTO_FREE char *disk = base_file_path(build->folder, BASE_DISK);
     /* Sandboxes that run from the old files keep them open. */
     remove_tree(build->folder);
-    if (mkdir(build->folder, 0700) < 0 || !add_file(build, SNAPSHOT_STATE) ||
-        !add_file(build, SNAPSHOT_MEMORY) ||
+    if (mkdir(build->folder, 0700) < 0 || !add_file(build, BASE_STATE) ||
+        !add_file(build, BASE_MEMORY) ||
         link(folder_path(build->sandbox->id, DISK_FILE).text, disk) < 0)
         fail_errno(&build->failure, "cannot make its files");
 }

@@ -6,7 +6,7 @@
 #include "core/sandbox/sandbox.h"
 
 /* The snapshot is the callee's. */
-typedef void build_callback(void *userdata, const struct snapshot *snapshot,
+typedef void build_callback(void *userdata, const struct base_files *base_files,
                             const struct failure *failure);
 
 /* Replaces `folder`. The first three arguments last until the callback. */

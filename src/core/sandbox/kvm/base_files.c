@@ -17,7 +17,7 @@ struct seal {
 static const struct seal blank_seal = {.magic = "mayfly seal", .version = SEAL_FORMAT_VERSION};
 static struct digest key;
 
-int snapshots_load_key(const char *path, struct failure *failure) {
+int base_files_load_key(const char *path, struct failure *failure) {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0 && read_all_at(fd, &key, sizeof key, 0) == 0)
         return 0;
@@ -27,52 +27,51 @@ int snapshots_load_key(const char *path, struct failure *failure) {
     return result < 0 ? fail_because(failure, result, "cannot write %s", path) : 0;
 }
 
-char *snapshot_path(const char *folder, enum snapshot_file file) {
+char *base_file_path(const char *folder, enum base_file file) {
     static const char *const names[] = {"state", "memory", "disk"};
     return format_string("%s/%s", folder, names[file]);
 }
 
 /* Reading the files here also charges their pages to the daemon's cgroup, not to a session's. */
-static int open_and_sign(const char *folder, struct seal *seal, struct snapshot *snapshot) {
+static int open_and_sign(const char *folder, struct seal *seal, struct base_files *base_files) {
     struct hasher hasher;
     hasher_begin(&hasher, &key);
     hasher_add(&hasher, seal, offsetof(struct seal, signature));
 
     int result = 0;
-    for (int i = 0; i < SNAPSHOT_FILE_COUNT; i++) {
-        AUTO_FREE char *path = snapshot_path(folder, i);
+    for (int i = 0; i < BASE_FILE_COUNT; i++) {
+        AUTO_FREE char *path = base_file_path(folder, i);
         struct stat status = {0};
-        snapshot->fds[i] = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-        if (snapshot->fds[i] < 0 || fstat(snapshot->fds[i], &status) < 0)
+        base_files->fds[i] = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+        if (base_files->fds[i] < 0 || fstat(base_files->fds[i], &status) < 0)
             result = errno == ENOENT ? -EBADMSG : -errno;
-        snapshot->modified[i] = status.st_mtim;
+        base_files->modified[i] = status.st_mtim;
         if (result == 0)
-            result = hasher_add_file(&hasher, snapshot->fds[i]);
+            result = hasher_add_file(&hasher, base_files->fds[i]);
     }
     seal->signature = hasher_end(&hasher);
-    snapshot->origin = format_digest(seal->signature);
+    base_files->base_id = format_digest(seal->signature);
     return result;
 }
 
-static int hand_out(struct snapshot *snapshot, int result, struct snapshot *ret_snapshot) {
+static int hand_out(struct base_files *base_files, int result, struct base_files *ret_files) {
     if (result < 0)
-        snapshot_close(snapshot);
+        base_files_close(base_files);
     else
-        *ret_snapshot = *snapshot;
+        *ret_files = *base_files;
     return result;
 }
 
-int snapshot_seal(const char *folder, const struct digest *inputs, struct snapshot *ret_snapshot) {
+int base_files_seal(const char *folder, const struct digest *inputs, struct base_files *ret_files) {
     AUTO_FREE char *path = format_string("%s/seal", folder);
     struct seal seal = blank_seal;
     seal.inputs = *inputs;
-    struct snapshot snapshot;
-    int result = open_and_sign(folder, &seal, &snapshot);
-    return hand_out(&snapshot, result ?: replace_file(path, &seal, sizeof seal, 0600),
-                    ret_snapshot);
+    struct base_files base_files;
+    int result = open_and_sign(folder, &seal, &base_files);
+    return hand_out(&base_files, result ?: replace_file(path, &seal, sizeof seal, 0600), ret_files);
 }
 
-int snapshot_open(const char *folder, const struct digest *inputs, struct snapshot *ret_snapshot) {
+int base_files_open(const char *folder, const struct digest *inputs, struct base_files *ret_files) {
     AUTO_FREE char *path = format_string("%s/seal", folder);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
@@ -85,32 +84,32 @@ int snapshot_open(const char *folder, const struct digest *inputs, struct snapsh
         return -ESTALE;
 
     struct seal actual = stored;
-    struct snapshot snapshot;
-    int result = open_and_sign(folder, &actual, &snapshot);
+    struct base_files base_files;
+    int result = open_and_sign(folder, &actual, &base_files);
     if (result == 0 && !digest_equal(&actual.signature, &stored.signature))
         result = -EBADMSG;
-    return hand_out(&snapshot, result, ret_snapshot);
+    return hand_out(&base_files, result, ret_files);
 }
 
-bool snapshot_is_unchanged(const struct snapshot *snapshot) {
-    for (int i = 0; i < SNAPSHOT_FILE_COUNT; i++) {
+bool base_files_are_unchanged(const struct base_files *base_files) {
+    for (int i = 0; i < BASE_FILE_COUNT; i++) {
         struct stat status;
-        if (fstat(snapshot->fds[i], &status) < 0 ||
-            status.st_mtim.tv_sec != snapshot->modified[i].tv_sec ||
-            status.st_mtim.tv_nsec != snapshot->modified[i].tv_nsec)
+        if (fstat(base_files->fds[i], &status) < 0 ||
+            status.st_mtim.tv_sec != base_files->modified[i].tv_sec ||
+            status.st_mtim.tv_nsec != base_files->modified[i].tv_nsec)
             return false;
     }
     return true;
 }
 
-struct snapshot snapshot_duplicate(const struct snapshot *snapshot) {
-    struct snapshot copy = *snapshot;
-    for (int i = 0; i < SNAPSHOT_FILE_COUNT; i++)
-        copy.fds[i] = fcntl(snapshot->fds[i], F_DUPFD_CLOEXEC, 0);
+struct base_files base_files_duplicate(const struct base_files *base_files) {
+    struct base_files copy = *base_files;
+    for (int i = 0; i < BASE_FILE_COUNT; i++)
+        copy.fds[i] = fcntl(base_files->fds[i], F_DUPFD_CLOEXEC, 0);
     return copy;
 }
 
-void snapshot_close(struct snapshot *snapshot) {
-    for (int i = 0; i < SNAPSHOT_FILE_COUNT; i++)
-        close_fd(&snapshot->fds[i]);
+void base_files_close(struct base_files *base_files) {
+    for (int i = 0; i < BASE_FILE_COUNT; i++)
+        close_fd(&base_files->fds[i]);
 }

@@ -12,30 +12,30 @@
 
 #define SEAL_FORMAT_VERSION 1
 
-enum snapshot_file {
-    SNAPSHOT_STATE,
-    SNAPSHOT_MEMORY,
-    SNAPSHOT_DISK,
-    SNAPSHOT_FILE_COUNT,
+enum base_file {
+    BASE_STATE,
+    BASE_MEMORY,
+    BASE_DISK,
+    BASE_FILE_COUNT,
 };
 
-struct snapshot {
-    int fds[SNAPSHOT_FILE_COUNT]; /* read-only */
-    struct timespec modified[SNAPSHOT_FILE_COUNT];
-    struct digest_text origin; /* its seal's signature, which no other has */
+struct base_files {
+    int fds[BASE_FILE_COUNT]; /* read-only */
+    struct timespec modified[BASE_FILE_COUNT];
+    struct digest_text base_id; /* its seal's signature, which no other has */
 };
 
 /* Reads the key, or makes it. */
-int snapshots_load_key(const char *path, struct failure *failure);
+int base_files_load_key(const char *path, struct failure *failure);
 
 /* A path to free. */
-char *snapshot_path(const char *folder, enum snapshot_file file);
+char *base_file_path(const char *folder, enum base_file file);
 
 /* Both give the snapshot, open. Opening fails with -ENOENT if there is none, -ESTALE if it was made
  * from other inputs, and -EBADMSG if it is damaged. */
-int snapshot_seal(const char *folder, const struct digest *inputs, struct snapshot *ret_snapshot);
-int snapshot_open(const char *folder, const struct digest *inputs, struct snapshot *ret_snapshot);
+int base_files_seal(const char *folder, const struct digest *inputs, struct base_files *ret_files);
+int base_files_open(const char *folder, const struct digest *inputs, struct base_files *ret_files);
 
-bool snapshot_is_unchanged(const struct snapshot *snapshot);
-struct snapshot snapshot_duplicate(const struct snapshot *snapshot);
-void snapshot_close(struct snapshot *snapshot);
+bool base_files_are_unchanged(const struct base_files *base_files);
+struct base_files base_files_duplicate(const struct base_files *base_files);
+void base_files_close(struct base_files *base_files);

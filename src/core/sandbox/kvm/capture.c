@@ -25,7 +25,7 @@ struct taking {
 static void receive(struct job *job) {
     struct taking *taking = CONTAINER_OF(job, struct taking, job);
     struct capture *capture = taking->capture;
-    capture->origin = origin_of(taking->id);
+    capture->base_id = base_id_of(taking->id);
     capture->layers[capture->layer_count] = -1;
     AUTO_CLOSE int layer = draft_create(&capture->layers[capture->layer_count++]);
     int result = layer < 0 ? layer : capture_state_seal(capture->state);

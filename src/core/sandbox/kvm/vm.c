@@ -24,7 +24,7 @@ struct vm_start {
     struct launch launch;
     enum vmm_operation operation;
     uint32_t flags;
-    struct snapshot snapshot;
+    struct base_files base_files;
     sandbox_callback *callback;
     void *userdata;
 };
@@ -82,10 +82,10 @@ static int prepare(struct launch *launch, struct failure *failure) {
     struct vm_start *start = CONTAINER_OF(launch, struct vm_start, launch);
     const char *id = launch->sandbox->id;
     bool is_boot = start->operation == VMM_BOOT;
-    if (!is_boot && !snapshot_is_unchanged(&start->snapshot))
+    if (!is_boot && !base_files_are_unchanged(&start->base_files))
         return fail(failure, -ESTALE, "the base snapshot's files have changed");
 
-    int result = is_boot ? 0 : origin_note_use(start->snapshot.origin.text, id);
+    int result = is_boot ? 0 : base_cache_note_use(start->base_files.base_id.text, id);
     if (result < 0)
         return fail_because(failure, result, "cannot note the sandbox's base");
     return make_disk(launch, failure)
@@ -109,9 +109,9 @@ static void describe(struct launch *launch, struct vmm_request *request,
         launch->sandbox->stage = STAGE_RESTORE;
         launch->sandbox->path = START_RESTORE;
         launch->sandbox->is_clone = true;
-        files->fds[VMM_FD_BASE_STATE] = start->snapshot.fds[SNAPSHOT_STATE];
-        files->fds[VMM_FD_BASE_MEMORY] = start->snapshot.fds[SNAPSHOT_MEMORY];
-        files->fds[VMM_FD_BASE_DISK] = start->snapshot.fds[SNAPSHOT_DISK];
+        files->fds[VMM_FD_BASE_STATE] = start->base_files.fds[BASE_STATE];
+        files->fds[VMM_FD_BASE_MEMORY] = start->base_files.fds[BASE_MEMORY];
+        files->fds[VMM_FD_BASE_DISK] = start->base_files.fds[BASE_DISK];
         files->count = VMM_FD_RESTORE_COUNT;
     }
 }
@@ -119,7 +119,7 @@ static void describe(struct launch *launch, struct vmm_request *request,
 static void on_finished(struct launch *launch, const struct failure *failure) {
     struct vm_start *start = CONTAINER_OF(launch, struct vm_start, launch);
     if (start->operation == VMM_RESTORE && !launch->shape.capture)
-        snapshot_close(&start->snapshot);
+        base_files_close(&start->base_files);
     start->callback(start->userdata, launch->sandbox, failure);
     free(start);
 }
@@ -147,16 +147,16 @@ void vm_boot(const struct shape *shape, bool savable, sandbox_callback *callback
     launch_begin(&start->launch);
 }
 
-void vm_restore(const struct shape *shape, const struct snapshot *snapshot,
+void vm_restore(const struct shape *shape, const struct base_files *base_files,
                 sandbox_callback *callback, void *userdata) {
     struct vm_start *start = new_start(shape, VMM_RESTORE, callback, userdata);
-    start->snapshot = snapshot_duplicate(snapshot);
+    start->base_files = base_files_duplicate(base_files);
     launch_begin(&start->launch);
 }
 
 int vm_open_volume(const json_t *volume) {
     AUTO_FREE char *path =
-        format_string(PARCELS_DIR "/%ld/root.squashfs", json_get_integer(volume, "id"));
+        format_string(ARTIFACTS_DIR "/%ld/root.squashfs", json_get_integer(volume, "id"));
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     return fd < 0 || fcntl(fd, F_SETFL, 0) < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC)
                                                : take_fd(&fd);
@@ -167,9 +167,9 @@ static int duplicate(int fd) {
 }
 
 /* A guest that started cold has no base. Its first layer has all, and can stand in for one. */
-static int open_base_file(const struct capture *capture, enum snapshot_file file) {
-    return *capture->origin.text ? origin_open(capture->origin.text, file)
-                                 : duplicate(capture->layers[0]);
+static int open_base_file(const struct capture *capture, enum base_file file) {
+    return *capture->base_id.text ? base_cache_open(capture->base_id.text, file)
+                                  : duplicate(capture->layers[0]);
 }
 
 /* The files are added in the protocol's order. */
@@ -180,8 +180,8 @@ static int prepare_revival(struct launch *launch, struct failure *failure) {
     if (make_disk(launch, failure) < 0)
         return failure->error;
     add_file(launch, duplicate(capture->state));
-    add_file(launch, open_base_file(capture, SNAPSHOT_MEMORY));
-    add_file(launch, open_base_file(capture, SNAPSHOT_DISK));
+    add_file(launch, open_base_file(capture, BASE_MEMORY));
+    add_file(launch, open_base_file(capture, BASE_DISK));
     for (unsigned i = 0; i < capture->layer_count; i++)
         add_file(launch, duplicate(capture->layers[i]));
     for (size_t i = 0; i < MIN(json_array_size(launch->shape.volumes), VMM_VOLUMES_MAX); i++)
@@ -189,7 +189,7 @@ static int prepare_revival(struct launch *launch, struct failure *failure) {
     if (capture->serve_lazily)
         add_file(launch, folder_listen(id, PAGER_SOCKET, SOCK_SEQPACKET));
 
-    bool is_good = !*capture->origin.text || origin_note_use(capture->origin.text, id) == 0;
+    bool is_good = !*capture->base_id.text || base_cache_note_use(capture->base_id.text, id) == 0;
     for (size_t i = 0; i < launch->own_files.count; i++)
         is_good &= launch->own_files.fds[i] >= 0;
     return is_good ? 0 : fail(failure, -EIO, "cannot open the snapshot's files");

@@ -14,7 +14,7 @@ const struct digest *vm_platform(void);
 
 void vm_boot(const struct shape *shape, bool savable, sandbox_callback *callback, void *userdata);
 /* Fails with -ESTALE if the snapshot's files have changed since they were authenticated. */
-void vm_restore(const struct shape *shape, const struct snapshot *snapshot,
+void vm_restore(const struct shape *shape, const struct base_files *base_files,
                 sandbox_callback *callback, void *userdata);
 /* From the shape's capture, which lasts until the callback. */
 void vm_revive(const struct shape *shape, sandbox_callback *callback, void *userdata);

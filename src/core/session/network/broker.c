@@ -87,8 +87,9 @@ static char *path_of(const struct call *call) {
 
 static void refuse(const struct call *call, unsigned status, const char *reason, const char *why) {
     channel_send(call->channel, json_pack("{s:i, s:s}", "status", status, "refusal", why), NULL);
-    tally_add(session_entry(call->session, "broker.denied", ACTOR_GUEST,
-                            json_pack("{s:s, s:O*}", "reason", reason, "scope", call->scope_name)));
+    audit_coalesce(
+        session_entry(call->session, "broker.denied", ACTOR_GUEST,
+                      json_pack("{s:s, s:O*}", "reason", reason, "scope", call->scope_name)));
 }
 
 /* NULL, having refused. */

@@ -59,11 +59,11 @@ static void refuse(struct session *session, json_int_t id, const char *host, uns
         abuse_note_probe(session, destination.text);
 }
 
-static void note_signs(struct session *session, const char *host) {
-    if (sign_of_host(host))
-        abuse_note_sign(session, sign_of_host(host), "network");
-    if (sign_of_sharing(host) && !session_names_host(session, host, ANY_PORT))
-        abuse_note_sharing(session, sign_of_sharing(host));
+static void note_signatures(struct session *session, const char *host) {
+    if (signature_of_host(host))
+        abuse_note_signature(session, signature_of_host(host), "network");
+    if (signature_of_sharing(host) && !session_names_host(session, host, ANY_PORT))
+        abuse_note_sharing(session, signature_of_sharing(host));
 }
 
 static void begin(struct attempt planned);
@@ -92,7 +92,7 @@ void answer_lookup(struct session *session, const json_t *question, const char *
     else
         channel_send(session->network.gateway,
                      json_pack("{s:I}", "id", json_get_integer(question, "id")), NULL);
-    note_signs(session, host);
+    note_signatures(session, host);
 }
 
 static void finish(struct attempt *attempt) {
@@ -157,7 +157,7 @@ static void on_looked_up(void *userdata, json_t *reply, int given) {
     finish(attempt);
 }
 
-static void on_walled(void *userdata, const struct failure *failure) {
+static void on_firewall(void *userdata, const struct failure *failure) {
     struct attempt *attempt = userdata;
     if (!goes_on(attempt, failure || !connector ? "unwalled" : NULL, NULL))
         return;
@@ -172,7 +172,7 @@ static void on_walled(void *userdata, const struct failure *failure) {
         channel_ask(connector,
                     json_pack("{s:s, s:i, s:O, s:o*}", "host", attempt->host, "port", attempt->port,
                               "blocked", blocklist_ranges(), "addresses",
-                              is_exempt ? wall_addresses_of(attempt->host) : NULL),
+                              is_exempt ? firewall_addresses_of(attempt->host) : NULL),
                     NULL, DIAL_PATIENCE, on_dialled, attempt);
 }
 
@@ -191,7 +191,7 @@ static void on_audited(void *userdata, json_t *rows, const struct failure *failu
                  NULL))
         return;
     traffic_note_allowed(&attempt->session->network.traffic, attempt->host, attempt->port, NULL);
-    wall_require(on_walled, attempt);
+    firewall_require(on_firewall, attempt);
 }
 
 /* Even the query for the name leaves the host, so the record comes before it. */
@@ -200,7 +200,7 @@ static void on_turn(struct timer *timer) {
     if (!goes_on(attempt, is_one_too_many(attempt) ? "destination-limit" : NULL, NULL))
         return;
     if (traffic_is_allowed(&attempt->session->network.traffic, attempt->host, attempt->port))
-        wall_require(on_walled, attempt);
+        firewall_require(on_firewall, attempt);
     else
         audit_record(session_entry(attempt->session, "egress.allowed", ACTOR_GUEST,
                                    json_pack("{s:s, s:s}", "destination",

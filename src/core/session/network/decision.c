@@ -71,7 +71,7 @@ bool session_names_host(const struct session *session, const char *host, unsigne
 const struct objection *decide_for_all(const char *host, unsigned port) {
     struct address address;
     bool is_exempt = host_rules_match(egress_files()->exempt, host, port);
-    if (sign_of_host(host))
+    if (signature_of_host(host))
         return objection_named("mining-pool");
     if (blocklist_blocks(host))
         return objection_named("blocked");

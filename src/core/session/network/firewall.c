@@ -32,20 +32,20 @@ struct building {
 
 static struct link waiters = LIST_INITIALIZER(waiters);
 static struct timer timer;
-static json_t *addresses; /* by exempt host; NULL while no wall stands */
+static json_t *addresses; /* by exempt host; NULL while no firewall stands */
 static bool is_building, is_stale;
 
-json_t *wall_addresses_of(const char *host) {
+json_t *firewall_addresses_of(const char *host) {
     return json_incref(json_object_get(addresses, host)) ?: json_array();
 }
 
 static void add_hole(struct building *building, const char *text, unsigned port,
                      unsigned protocol) {
     struct address address;
-    if (building->hole_count == WALL_HOLES_MAX || !address_parse(text, &address))
+    if (building->hole_count == FIREWALL_HOLES_MAX || !address_parse(text, &address))
         return;
-    struct wall_hole *hole = &building->request.holes[building->hole_count++];
-    *hole = (struct wall_hole){.port = port, .protocol = protocol};
+    struct firewall_hole *hole = &building->request.holes[building->hole_count++];
+    *hole = (struct firewall_hole){.port = port, .protocol = protocol};
     memcpy(hole->address, &address, sizeof address);
 }
 
@@ -109,7 +109,7 @@ static void on_built(void *userdata, int error, int unused) {
                  "this needs nf_tables and nft_fib_inet; cannot build the host's wall");
     if (error < 0)
         log_error("%s", failure.text);
-    if (building->hole_count == WALL_HOLES_MAX)
+    if (building->hole_count == FIREWALL_HOLES_MAX)
         log_warning("[egress] exempt: these hosts have more addresses than the wall has holes");
     json_decref(addresses);
     addresses = error < 0 ? NULL : json_incref(building->addresses);
@@ -137,13 +137,14 @@ static void build(struct timer *unused) {
     is_building = true;
     is_stale = false;
     struct building *building = NEW(struct building);
-    building->request.operation = LAUNCHER_BUILD_WALL;
+    building->request.operation = LAUNCHER_BUILD_FIREWALL;
     building->rules = json_deep_copy(egress_files()->exempt);
     building->addresses = json_deep_copy(addresses) ?: json_object();
     submit_long_job(&building->job, find_holes, on_holes_found);
 }
 
-void wall_require(void (*callback)(void *userdata, const struct failure *failure), void *userdata) {
+void firewall_require(void (*callback)(void *userdata, const struct failure *failure),
+                      void *userdata) {
     if (addresses) {
         callback(userdata, NULL);
         return;
@@ -154,7 +155,7 @@ void wall_require(void (*callback)(void *userdata, const struct failure *failure
     build(NULL);
 }
 
-void wall_review(void) {
+void firewall_review(void) {
     is_stale = true;
     if (addresses)
         build(NULL);

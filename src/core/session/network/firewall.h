@@ -1,13 +1,15 @@
-/* The host's wall around the connector. It goes up when a session first needs it, and is then built
- * again each minute, with the addresses that the resolvers and the exempt hosts have by then. */
+/* The host's firewall around the connector. It goes up when a session first needs it, and is then
+ * built again each minute, with the addresses that the resolvers and the exempt hosts have by then.
+ */
 #pragma once
 
 #include "lib/failure.h"
 #include "lib/json.h"
 
 /* May call back at once. */
-void wall_require(void (*callback)(void *userdata, const struct failure *failure), void *userdata);
+void firewall_require(void (*callback)(void *userdata, const struct failure *failure),
+                      void *userdata);
 /* After a reload. */
-void wall_review(void);
+void firewall_review(void);
 /* The addresses at which an exempt host has its holes, as an array. */
-json_t *wall_addresses_of(const char *host);
+json_t *firewall_addresses_of(const char *host);

@@ -75,7 +75,7 @@ static void on_request(void *userdata, json_t *packet) {
     unsigned port = json_get_integer(packet, "port") & UINT16_MAX;
     if (equal(name, "used") && secret &&
         json_object_get(json_object_get(session->settings, "secrets"), secret))
-        tally_add_many(
+        audit_coalesce_many(
             session_entry(session, "secret.used", ACTOR_GUEST, json_pack("{s:s}", "name", secret)),
             json_get_integer(packet, "count") & INT32_MAX ?: 1);
     if (!host_is_plain(host))
@@ -312,7 +312,7 @@ static void on_gateway(void *userdata, int given, const struct failure *failure)
     configure(application->session, on_configured, application);
 }
 
-static void on_walled(void *userdata, const struct failure *failure) {
+static void on_firewall(void *userdata, const struct failure *failure) {
     struct application *application = userdata;
     if (goes_on(application, failure))
         gateway_start(application->session->sandbox, on_gateway, application);
@@ -324,7 +324,7 @@ void network_apply(struct session *session, network_callback *callback, void *us
     if (session->network.gateway)
         configure(session, on_configured, application);
     else if (session_allow_list(session) || session->network.has_link)
-        wall_require(on_walled, application);
+        firewall_require(on_firewall, application);
     else
         tell_guest(application, NULL);
 }

@@ -14,7 +14,7 @@
 #define SYSTEM_ROOTS_MAX (4 * MIB)
 #define OWN_ROOTS_MAX (64 * KIB)
 /* Each may take two ports at a few addresses, and the resolvers need some holes too. */
-#define EXEMPT_MAX (WALL_HOLES_MAX / 4)
+#define EXEMPT_MAX (FIREWALL_HOLES_MAX / 4)
 
 static const struct egress_settings *current;
 static struct egress_files current_files;

@@ -214,7 +214,7 @@ int block_init(struct block *block, const struct disk *disk) {
                              (disk->writable ? 0 : 1 << VIRTIO_BLK_F_RO);
 
     int result = open_ring(block);
-    for (unsigned i = 0; i < disk->layer_count && !disk->dirt; i++)
+    for (unsigned i = 0; i < disk->layer_count && !disk->dirty; i++)
         close_fd(&block->disk.fds[i]);
     if (result < 0)
         return result;
