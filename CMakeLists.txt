@@ -50,7 +50,8 @@ endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS src/lib/*.c)
 add_library(base STATIC ${sources})
-add_folder_library(core src/core src/lib/config src/lib/fleet src/services/storage)
+add_folder_library(core src/core src/lib/config src/lib/fleet)
+add_folder_library(storage src/services/storage)
 add_folder_library(launcher src/root/launcher)
 add_folder_library(jailed src/jailed/common)
 add_folder_library(vmm src/jailed/vmm)
@@ -65,6 +66,8 @@ add_folder_library(agent guest-agent)
 target_link_libraries(core base PkgConfig::gnutls PkgConfig::inih PkgConfig::jansson PkgConfig::libcrypto
                       PkgConfig::libmicrohttpd PkgConfig::libsystemd PkgConfig::sqlite3
                       PkgConfig::libcurl PkgConfig::libseccomp PkgConfig::libzstd m)
+target_link_libraries(storage base PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libcurl
+                      PkgConfig::libseccomp PkgConfig::libzstd)
 target_link_libraries(launcher base PkgConfig::libmnl PkgConfig::libnftnl)
 target_link_libraries(egress base ${jansson_STATIC_LIBRARIES} ${libseccomp_STATIC_LIBRARIES}
                       ${libssl_STATIC_LIBRARIES})
@@ -127,6 +130,7 @@ add_program(mayfly-steer libexec/mayfly src/services/steer/main.c steer)
 add_program(mayfly-launcher libexec/mayfly src/root/launcher/main.c launcher)
 add_program(mayfly-connector libexec/mayfly src/services/connector/main.c "egress;PkgConfig::libcares")
 add_program(mayfly-broker libexec/mayfly src/services/broker/main.c "egress;PkgConfig::libcurl")
+add_program(mayfly-storage libexec/mayfly src/services/storage/main.c storage)
 add_program(mayfly-importer libexec/mayfly src/jailed/importer/main.c importer)
 # These run where there is no C library: in an empty root, and in any image.
 add_program(mayfly-vmm libexec/mayfly src/jailed/vmm/main.c vmm)

@@ -52,6 +52,9 @@ enum launcher_operation {
     LAUNCHER_LIMIT_MEMORY,
     /* The reply carries an empty file system of that size for a gVisor jail, mounted nowhere. */
     LAUNCHER_MAKE_SPOOL,
+    /* Runs mke2fs on the file that it carries, under the slot's uid. The reply carries a socket, on
+     * which a struct failure follows. Its error is zero after a success. */
+    LAUNCHER_FORMAT_DISK,
     LAUNCHER_OPERATION_COUNT,
 
     /* Messages that the launcher sends unasked. */

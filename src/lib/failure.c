@@ -24,3 +24,8 @@ int fail_because(struct failure *failure, int error, const char *format, ...) {
     va_end(arguments);
     return fail(failure, error, "%s: %s", text, strerrordesc_np(-error) ?: "Unknown error");
 }
+
+int fail_within(struct failure *failure, const char *prefix) {
+    const struct failure cause = *failure;
+    return fail(failure, cause.error, "%s: %.400s", prefix, cause.text);
+}

@@ -16,4 +16,7 @@ int fail(struct failure *failure, int error, const char *format, ...) PRINTF_LIK
 /* The same, with the meaning of `error` after the text. */
 int fail_because(struct failure *failure, int error, const char *format, ...) PRINTF_LIKE(3, 4);
 
+/* Puts "PREFIX: " before its text. Returns its error. */
+int fail_within(struct failure *failure, const char *prefix);
+
 #define fail_errno(failure, ...) fail_because(failure, -errno, __VA_ARGS__)

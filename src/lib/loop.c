@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/log.h"
+#include "lib/task.h"
 
 static sd_event *event_loop;
 
@@ -13,6 +14,16 @@ int loop_init(void) {
 
 sd_event *loop(void) {
     return event_loop;
+}
+
+int loop_run(void) {
+    int code = -EIO;
+    do
+        tasks_run();
+    while (sd_event_get_state(event_loop) != SD_EVENT_FINISHED &&
+           sd_event_run(event_loop, UINT64_MAX) >= 0);
+    sd_event_get_exit_code(event_loop, &code);
+    return code;
 }
 
 static int on_deferred(sd_event_source *source, void *userdata) {

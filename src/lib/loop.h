@@ -8,6 +8,8 @@
 
 int loop_init(void);
 sd_event *loop(void);
+/* Until sd_event_exit, whose code it returns. */
+int loop_run(void);
 
 /* A zeroed timer is stopped. Its callback finds its owner with CONTAINER_OF. */
 struct timer {

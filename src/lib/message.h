@@ -20,3 +20,4 @@ int message_send(int socket, const void *message, size_t size, const struct mess
 int message_receive(int socket, void *message, size_t size, struct message_fds *ret_fds);
 
 void message_fds_close(struct message_fds *fds);
+#define AUTO_FDS __attribute__((cleanup(message_fds_close)))

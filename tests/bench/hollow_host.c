@@ -1,14 +1,19 @@
 /* A member of a fleet that has the daemon's own admission, keys, catalog and server, and no guests.
  * For each JSON order on its input it admits sessions for a while, and prints how long each took.
  */
+#include <math.h>
+#include <signal.h>
+
 #include "core/daemon/config.h"
 #include "core/daemon/privileges.h"
 #include "core/daemon/reload.h"
 #include "core/db/audit.h"
+#include "core/db/connection.h"
 #include "core/db/idempotency.h"
 #include "core/db/switches.h"
 #include "core/db/vault.h"
 #include "core/fleet/catalog.h"
+#include "core/fleet/host.h"
 #include "core/fleet/idempotency.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/ownership.h"
@@ -18,6 +23,7 @@
 #include "core/image/images.h"
 #include "core/image/volumes.h"
 #include "core/session/admission.h"
+#include "core/storage/service.h"
 #include "core/tenant/secret.h"
 #include "core/tenant/token.h"
 #include "lib/allocate.h"
@@ -28,11 +34,7 @@
 #include "lib/loop.h"
 #include "lib/text.h"
 #include "lib/workers.h"
-#include "services/storage/objects.h"
 #include "tests/bench/meter.h"
-
-#include <math.h>
-#include <signal.h>
 
 #define WAITING_MAX 100
 #define CONNECTIONS_MAX 512
@@ -98,10 +100,12 @@ static void on_recorded(void *userdata, json_t *rows, const struct failure *fail
     finish(create);
 }
 
-static void on_admitted(void *userdata, const struct failure *failure) {
+WAITS static void admit(void *userdata) {
     struct create *create = userdata;
-    if (failure) {
-        refuse(create, failure);
+    AUTO_RESERVATION struct reservation reservation = {0};
+    struct failure failure;
+    if (admission_reserve(&reservation, create->tenant, &each, false, &failure) < 0) {
+        refuse(create, &failure);
         return;
     }
     AUTO_JSON json_t *result = json_object();
@@ -119,7 +123,7 @@ static void on_claimed(void *userdata, struct key_claim *claim, json_t *result,
     if (failure)
         refuse(create, failure);
     else
-        admission_ask(create->tenant, &each, false, on_admitted, create);
+        task_start(admit, create);
 }
 
 /* The Nth is a 1/N as busy as the first, or nearly so. */
@@ -194,7 +198,7 @@ static void join(const struct failure *loading) {
     if (loading || listener < 0 ||
         server_start(listener, CONNECTIONS_MAX, &route_handlers, &failure) < 0)
         leave(loading ?: &failure);
-    json_t *record = json_pack("{s:s, s:s}", "id", objects_user(), "url", config.fleet.url);
+    json_t *record = json_pack("{s:s, s:s}", "id", storage_user(), "url", config.fleet.url);
     membership_start(&(struct membership){config.isolation.host, record, report, give_up});
     members_start(NULL);
     ownerships_start();
@@ -216,14 +220,15 @@ int main(int argc, char **argv) {
     srand48((long)number_argument(argv[2]));
     named_files_adopt(&config, &files);
     sessions_configure(&config.sessions);
-    if (loop_init() < 0 || shared_workers_start() < 0 ||
-        database_open(DATABASE_FILE, &failure) < 0 || catalog_load(&failure) < 0 ||
+    if (storage_open(&config.store, getuid(), getgid(), &failure) < 0 || loop_init() < 0 ||
+        shared_workers_start() < 0 || database_open(DATABASE_FILE, &failure) < 0 ||
+        host_load_fleet(&failure) < 0 ||
         audit_start(&config.audit, tenant_charge_audit, &failure) < 0 ||
         tenants_load(&config.tenants, &failure) < 0 ||
         library_load(&config.library, ignore, &failure) < 0 || volumes_load(&failure) < 0 ||
-        objects_start(&failure) < 0 || vault_open("secrets.key", &failure) < 0 ||
+        storage_start(&failure) < 0 || vault_open("secrets.key", &failure) < 0 ||
         secrets_load(&config.egress.secrets_dir, ignore_tenant, &failure) < 0)
         leave(&failure);
     tokens_load("admin.token", join);
-    return sd_event_loop(loop());
+    return loop_run();
 }

@@ -91,16 +91,17 @@ def cgroup_of(session, controller):
     return f"/sys/fs/cgroup{paths['']}"
 
 
-def census(api, sandboxes):
+def resource_counts(api, sandboxes):
     """Counts of descriptors, processes, cgroups and files, once only that many sandboxes exist."""
     daemon = api.daemon
     daemon.wait_for_pools()
     eventually(lambda: host_report(api)["capacity"]["sandboxes"] == sandboxes, "the clean-up")
     counts = daemon.host.run(
         f"""
-        launcher=$(pgrep -P {daemon.pid})
+        launcher=$(pgrep -P {daemon.pid} mayfly-launcher)
+        storage=$(pgrep -P {daemon.pid} mayfly-storage)
         ls /proc/{daemon.pid}/fd | wc -l
-        ls /proc/$launcher/fd | wc -l
+        ls /proc/$launcher/fd /proc/$storage/{{fd,task}} | wc -l
         pgrep -P $launcher | wc -l
         find {daemon.own_cgroups} -type d 2>/dev/null | wc -l
         find {daemon.state_dir} | wc -l
@@ -110,9 +111,11 @@ def census(api, sandboxes):
     return [int(count) for count in counts.split()]
 
 
-def await_census(api, sandboxes, before):
+def await_resource_counts(api, sandboxes, before):
     """The connection that asked about the pool may still be closing."""
-    eventually(lambda: all(map(operator.le, census(api, sandboxes), before)), f"at most {before}")
+    eventually(
+        lambda: all(map(operator.le, resource_counts(api, sandboxes), before)), f"at most {before}"
+    )
 
 
 def status_of(host, pid):

@@ -233,14 +233,14 @@ def test_a_repeated_exec_attaches_to_the_first(session):
 
 
 def test_many_execs_leave_nothing_behind_in_the_guest(session):
-    census = "ls /proc/1/fd | wc -l; ls /sys/fs/cgroup/* | grep -c exec; ps -eo stat | grep -c Z"
-    before = session.exec(command=census, user="root")["stdout"]
+    inventory = "ls /proc/1/fd | wc -l; ls /sys/fs/cgroup/* | grep -c exec; ps -eo stat | grep -c Z"
+    before = session.exec(command=inventory, user="root")["stdout"]
 
     for path in [session.start(argv=["sleep", "0.5"]) for _ in range(30)]:
         session.wait(path)
 
     eventually(
-        lambda: session.exec(command=census, user="root")["stdout"] == before, "a tidy guest"
+        lambda: session.exec(command=inventory, user="root")["stdout"] == before, "a tidy guest"
     )
 
 

@@ -5,7 +5,15 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from inspection import await_census, census, cgroup_of, eventually, host_report, init_of, status_of
+from inspection import (
+    await_resource_counts,
+    resource_counts,
+    cgroup_of,
+    eventually,
+    host_report,
+    init_of,
+    status_of,
+)
 
 SERVER = """
 import http.server, random, threading, pandas as pd
@@ -69,7 +77,7 @@ def test_generators_that_were_in_use_are_reseeded(api, language):
 def test_forks_of_forks_go_deeper_than_the_stack_of_layers(own_daemon):
     api = own_daemon("[pool]\nmax = 0\n")
     api.create().delete()
-    before, session = census(api, 0), api.create()
+    before, session = resource_counts(api, 0), api.create()
     session.shell("head -c 3M /dev/urandom | tee on-disk > /dev/shm/in-memory")
     digest = session.shell("md5sum < on-disk")
 
@@ -85,7 +93,7 @@ def test_forks_of_forks_go_deeper_than_the_stack_of_layers(own_daemon):
     check = f"{FLUSH}; md5sum < on-disk; md5sum < /dev/shm/in-memory; cat log /dev/shm/log | xargs"
     assert session.shell(check, user="root") == digest * 2 + "0 1 2 3 4 5 6 7 0 1 2 3 4 5 6 7\n"
     session.delete()
-    await_census(api, 0, before)
+    await_resource_counts(api, 0, before)
 
 
 def test_all_children_are_made_or_none(own_daemon):

@@ -9,8 +9,8 @@ from datetime import datetime
 import pytest
 from harness.shell import Failure
 from inspection import (
-    await_census,
-    census,
+    await_resource_counts,
+    resource_counts,
     eventually,
     jail_inits,
     small_disk,
@@ -53,10 +53,12 @@ def all_works(api, session):
 def test_no_descriptors_left(own_daemon, host, process):
     api = own_daemon(NO_POOL)
     daemon, refusals = api.daemon, []
-    pid = daemon.pid if process == "core" else int(host.run(f"pgrep -P {daemon.pid}"))
+    pid = (
+        daemon.pid if process == "core" else int(host.run(f"pgrep -P {daemon.pid} mayfly-launcher"))
+    )
     with under_load(api):
         session = api.create()
-        before = census(api, 2)
+        before = resource_counts(api, 2)
         for spare in 2, 3, 4, 6:
             held = len(host.run(f"ls /proc/{pid}/fd").split())
             limit(host, pid, f"nofile={held + spare - (process == 'launcher')}")
@@ -66,7 +68,7 @@ def test_no_descriptors_left(own_daemon, host, process):
         assert any("Too many open files" in reply.json["detail"] for reply in refusals)
         eventually(lambda: all_works(api, session), "all to work again")
         # The database and the store have made their files by now.
-        await_census(api, 2, [before[0] + 4, *before[1:4], 10**6, before[5]])
+        await_resource_counts(api, 2, [before[0] + 4, *before[1:4], 10**6, before[5]])
 
 
 def test_files_that_could_not_be_removed_go_later(own_daemon, host):

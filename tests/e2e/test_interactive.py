@@ -96,11 +96,11 @@ def test_a_terminals_output_is_whole_and_its_input_can_end(api):
 def test_100_terminals_leave_no_zombie_and_no_descriptor(api, repeats):
     session = api.create(image="shell")
 
-    def census():
+    def inventory():
         counts = "ls /proc/1/fd /dev/pts | wc -l; ps -eo stat | grep -c Z"
         return session.exec(command=counts, user="root")["stdout"]
 
-    before = census()
+    before = inventory()
     for number in range(repeats(100)):
         if number % 10:
             assert session.exec(argv=["tty"], pty={})["stdout"].startswith("/dev/pts/")
@@ -108,7 +108,7 @@ def test_100_terminals_leave_no_zombie_and_no_descriptor(api, repeats):
             path = session.start(command="cat & cat", pty={})
             session.call("POST", f"{path}/signal", {"signal": "KILL"}).expect(204)
 
-    eventually(lambda: census() == before, "a tidy guest")
+    eventually(lambda: inventory() == before, "a tidy guest")
 
 
 def open_tunnel(session, port, early=b""):

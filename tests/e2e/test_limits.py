@@ -5,7 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import artifacts
-from inspection import await_census, census, cgroup_of, eventually, eventually_ended
+from inspection import (
+    await_resource_counts,
+    resource_counts,
+    cgroup_of,
+    eventually,
+    eventually_ended,
+)
 
 MIB = 1 << 20
 NO_POOL = "[pool]\nmax = 0\nbase_snapshots = off\n"
@@ -85,7 +91,7 @@ def test_the_hosts_cgroup_has_each_limit(session, host, isolation):
 @pytest.mark.heavy
 def test_100_sessions_of_which_50_run_at_once_leave_nothing(own_daemon, repeats):
     api = own_daemon("[guest]\nanswer_timeout_s = 120\n[pool]\nmax = 1\n")
-    before = census(api, 1)
+    before = resource_counts(api, 1)
 
     with ThreadPoolExecutor(4) as threads:
         sessions = list(threads.map(lambda _: api.create(), range(repeats(50))))
@@ -111,7 +117,7 @@ def test_100_sessions_of_which_50_run_at_once_leave_nothing(own_daemon, repeats)
 
         list(threads.map(live_briefly, range(repeats(50))))
 
-    await_census(api, 1, before)
+    await_resource_counts(api, 1, before)
 
 
 @pytest.mark.kvm

@@ -8,7 +8,13 @@ import struct
 
 import pytest
 from harness import internet
-from inspection import await_census, census, eventually, eventually_ended, gateway_of
+from inspection import (
+    await_resource_counts,
+    resource_counts,
+    eventually,
+    eventually_ended,
+    gateway_of,
+)
 from servers import BANNER
 
 MIB = 1 << 20
@@ -224,7 +230,7 @@ def test_an_admin_can_block_a_host_or_cut_all_egress_at_once(own_daemon, servers
 @pytest.mark.heavy
 def test_with_the_daemon_dead_nothing_new_gets_out(own_daemon, servers, host):
     api = own_daemon("[pool]\nmax = 1\n")
-    before, tenant = census(api, 1), api.networked_tenant()
+    before, tenant = resource_counts(api, 1), api.networked_tenant()
     session, offline = tenant.allowing("site.test", "site.test:7000"), api.create()
     # The server's banner sets it off, which comes only once the daemon has gone.
     attempt = "until curl -s http://site.test/hello | grep daemon; do sleep 0.1; done"
@@ -257,7 +263,7 @@ def test_with_the_daemon_dead_nothing_new_gets_out(own_daemon, servers, host):
     # Under gVisor it has been through the store, which keeps its tenant's key and folders.
     eventually(lambda: api.call("GET", tenant.path).json["stored_bytes"] == 0, "the collection")
     in_store = int(host.run(f"find {api.daemon.state_dir}/snapshots -mindepth 1 | wc -l"))
-    await_census(api, 1, [before[0] + 1, *before[1:4], before[4] + in_store, before[5]])
+    await_resource_counts(api, 1, [before[0] + 1, *before[1:4], before[4] + in_store, before[5]])
 
 
 @pytest.mark.core

@@ -5,7 +5,7 @@ import socket
 import threading
 
 import pytest
-from inspection import await_census, census, peak_memory_kib, reset_peak_memory
+from inspection import await_resource_counts, resource_counts, peak_memory_kib, reset_peak_memory
 from load_invariants import under_load
 
 pytestmark = pytest.mark.core
@@ -49,7 +49,7 @@ def test_clients_that_never_read_or_never_finish(own_daemon):
     with under_load(api):
         session = api.create()
         session.shell("truncate -s 1G large")
-        before, memory = census(api, 2), reset_peak_memory(api.daemon)
+        before, memory = resource_counts(api, 2), reset_peak_memory(api.daemon)
         unfinished = {"Content-Length": "1000000"}
         requests = [
             ("POST", "/exec", {"argv": ["yes"], "max_output_bytes": 1 << 30}),
@@ -66,4 +66,4 @@ def test_clients_that_never_read_or_never_finish(own_daemon):
         for client in clients:
             client.close()
         session.shell("pkill yes; test ! -e part")
-        await_census(api, 2, [before[0] + 4, *before[1:]])
+        await_resource_counts(api, 2, [before[0] + 4, *before[1:]])

@@ -4,7 +4,7 @@ import hashlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from inspection import census, eventually, status_of
+from inspection import resource_counts, eventually, status_of
 
 pytestmark = pytest.mark.soak
 
@@ -34,21 +34,21 @@ def use_session(api, number):
 def test_memory_and_descriptors_stay_flat(own_daemon, host, isolation):
     admin = own_daemon("[pool]\nmax = 0\n")
     api, daemon, each = admin.networked_tenant(), admin.daemon, SESSIONS[isolation] // ROUNDS
-    launcher = int(host.run(f"pgrep -P {daemon.pid}"))
+    launcher = int(host.run(f"pgrep -P {daemon.pid} mayfly-launcher"))
     readings = []
     for first in range(0, SESSIONS[isolation], each):
         with ThreadPoolExecutor(3) as threads:
             list(threads.map(lambda number: use_session(api, number), range(first, first + each)))
         memory = [int(status_of(host, pid)["RssAnon"][0]) for pid in (daemon.pid, launcher)]
-        readings.append((memory, census(admin, 0)))
+        readings.append((memory, resource_counts(admin, 0)))
         print(
-            f"{first + each} sessions: KiB of memory, and the census: {readings[-1]}",
+            f"{first + each} sessions: KiB of memory, and the counts: {readings[-1]}",
             flush=True,
         )
 
     memory, counts = readings[FIRST_ROUND_COMPARED - 1]
     assert all(last - first < GROWTH_KIB_MAX for first, last in zip(memory, readings[-1][0]))
-    eventually(lambda: all(map(int.__le__, census(admin, 0), counts)), f"at most {counts}")
+    eventually(lambda: all(map(int.__le__, resource_counts(admin, 0), counts)), f"at most {counts}")
 
 
 @pytest.mark.kvm

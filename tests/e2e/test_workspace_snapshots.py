@@ -26,7 +26,7 @@ rm -r /etc/terminfo && ln -s /tmp /etc/terminfo && rm /etc/motd && mkdir /etc/mo
 mv /usr/share/base-files /usr/share/moved
 touch -d '2001-02-03 04:05:06.789' random deep
 """
-CENSUS = r"""
+INVENTORY = r"""
 cd /
 find workspace tmp/kept etc/{bash.bashrc,issue,skel,terminfo,motd} usr/share/moved \
     \( -type d -printf '%p %m %U %G\n' \) -o \( -type l -printf '%p %l\n' \) \
@@ -40,13 +40,13 @@ ls -d etc/debian_version usr/share/{git-core,base-files} 2>&1
 def changed_session(api, **fields):
     session = api.create(image="shell", **fields)
     session.shell(CHANGES, user="root")
-    return session, session.shell(CENSUS, user="root")
+    return session, session.shell(INVENTORY, user="root")
 
 
 @pytest.mark.core
 def test_a_session_from_a_snapshot_has_the_same_files_at_any_size(api):
     tenant = api.tenant()
-    session, census = changed_session(tenant, labels={"turn": "1"})
+    session, inventory = changed_session(tenant, labels={"turn": "1"})
     name = session.shell("hostname")
 
     snapshot = session.snapshot()
@@ -55,15 +55,15 @@ def test_a_session_from_a_snapshot_has_the_same_files_at_any_size(api):
     session.delete()
     copy = tenant.create(snapshot=snapshot["id"].upper(), size="tiny")
 
-    assert copy.shell(CENSUS, user="root") == census
-    assert census.count("No such file") == 3 and census.endswith("linked\n")
+    assert copy.shell(INVENTORY, user="root") == inventory
+    assert inventory.count("No such file") == 3 and inventory.endswith("linked\n")
     assert copy.shell("cat /etc/hostname") == copy.shell("hostname") != name
     assert (copy.created["image"], copy.created["size"]) == (session.created["image"], "tiny")
     assert (snapshot["kind"], snapshot["labels"]) == ("workspace", {"turn": "1"})
     assert 300_000 < snapshot["bytes"] < 1_000_000
     assert session.audit(kind="snapshot.created")[0]["snapshot"] == snapshot["id"]
     assert copy.audit(kind="session.created")[0]["snapshot"] == snapshot["id"]
-    assert tenant.create(snapshot=copy.snapshot()["id"]).shell(CENSUS, user="root") == census
+    assert tenant.create(snapshot=copy.snapshot()["id"]).shell(INVENTORY, user="root") == inventory
 
 
 @pytest.mark.core
@@ -89,10 +89,10 @@ def test_one_made_on_either_isolation_opens_on_the_other(own_daemon, host, tmp_p
     with LocalHost() as here, Daemon(here, artifacts.build_for("gvisor"), overlay) as daemon:
         gvisor = Api(daemon)
         for maker, opener in (kvm, gvisor), (gvisor, kvm):
-            session, census = changed_session(maker)
+            session, inventory = changed_session(maker)
             copy = opener.create(snapshot=session.snapshot()["id"])
             assert copy.created["isolation"] != session.created["isolation"]
-            assert copy.shell(CENSUS, user="root") == census
+            assert copy.shell(INVENTORY, user="root") == inventory
             full = session.snapshot(kind="full")["id"]
             refused = opener.call("POST", "/v1/sessions", {"snapshot": full})
             refused.expect_problem(501, "not-supported", "this full snapshot needs")

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "core/sandbox/kvm/layers.h"
+#include "lib/envelope.h"
 #include "lib/io.h"
-#include "services/storage/envelope.h"
 #include "services/storage/objects.h"
 #include "services/storage/s3.h"
 #include "services/storage/settings.h"

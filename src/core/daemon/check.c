@@ -2,13 +2,15 @@
 
 #include <fcntl.h>
 #include <libgen.h>
+#include <stdlib.h>
 #include <sys/statvfs.h>
 #include <sys/sysinfo.h>
 
 #include "core/daemon/privileges.h"
 #include "core/daemon/reload.h"
+#include "core/sandbox/isolation.h"
 #include "core/sandbox/requirements.h"
-#include "lib/cleanup.h"
+#include "core/storage/service.h"
 #include "lib/io.h"
 #include "lib/log.h"
 #include "lib/text.h"
@@ -45,7 +47,8 @@ static void check_config(const struct config *config, struct findings *findings)
     struct failure failure;
     struct named_files files = {0};
     if (core_user_find(config, &user, &failure) < 0 ||
-        named_files_read(config, &files, &failure) < 0)
+        named_files_read(config, &files, &failure) < 0 ||
+        storage_check(&config->store, &failure) < 0)
         finding(findings, VERDICT_FAILURE, "config", "%s", failure.text);
     else
         finding(findings, VERDICT_OK, "config", "it is valid, and the core will have uid %u",
@@ -125,6 +128,9 @@ static void check_settings(const struct config *config, struct findings *finding
                        findings);
     check_kernel_limit("fs.file-max", "/proc/sys/fs/file-max", sessions * FILES_PER_SESSION,
                        findings);
+    /* A task's stack is two mappings, and each request or session may have one. */
+    check_kernel_limit("vm.max_map_count", "/proc/sys/vm/max_map_count",
+                       4 * (config->max_connections + sessions), findings);
     check_sharing(findings);
     check_listener(config, findings);
     check_disk(config->isolation.state_dir, findings);

@@ -3,12 +3,10 @@
 
 #include <stdio.h>
 
-#include "core/db/audit.h"
 #include "core/image/images.h"
 #include "core/session/network/settings.h"
-#include "core/tenant/tenant.h"
+#include "core/storage/settings.h"
 #include "lib/fleet/settings.h"
-#include "services/storage/settings.h"
 
 struct config {
     char *listen, *user;

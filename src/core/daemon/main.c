@@ -6,44 +6,49 @@
 #include <systemd/sd-daemon.h>
 
 #include "core/daemon/check.h"
-#include "core/daemon/filter.h"
 #include "core/daemon/privileges.h"
 #include "core/daemon/reload.h"
 #include "core/db/audit_coalescing.h"
+#include "core/db/connection.h"
 #include "core/db/idempotency.h"
 #include "core/db/journal.h"
 #include "core/db/switches.h"
 #include "core/db/vault.h"
 #include "core/fleet/audit_export.h"
-#include "core/fleet/catalog.h"
 #include "core/fleet/collection.h"
 #include "core/fleet/host.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/parking.h"
 #include "core/http/routes.h"
+#include "core/http/server/tls.h"
 #include "core/http/v1/checks.h"
 #include "core/http/v1/transfer.h"
 #include "core/image/artifacts.h"
 #include "core/image/importer.h"
 #include "core/image/volumes.h"
-#include "core/sandbox/folder.h"
-#include "core/sandbox/kvm/base_cache.h"
+#include "core/sandbox/isolation.h"
+#include "core/session/admission.h"
+#include "core/session/adopt.h"
+#include "core/session/events.h"
 #include "core/session/monitor.h"
 #include "core/session/network/blocklist.h"
+#include "core/session/network/broker.h"
 #include "core/session/network/connect.h"
+#include "core/session/network/network.h"
 #include "core/session/operation.h"
 #include "core/session/pause.h"
 #include "core/session/pool.h"
 #include "core/session/records.h"
 #include "core/snapshot/garbage_collection.h"
 #include "core/snapshot/index.h"
+#include "core/storage/service.h"
 #include "core/tenant/secret.h"
 #include "lib/cleanup.h"
+#include "lib/disk_reserve.h"
 #include "lib/log.h"
 #include "lib/program.h"
+#include "lib/syscall_filter.h"
 #include "lib/text.h"
-#include "lib/workers.h"
-#include "services/storage/objects.h"
 
 #define DEFAULT_CONFIG "/etc/mayfly/mayfly.conf"
 #define VAULT_KEY "secrets.key"
@@ -68,33 +73,28 @@ static struct config config;
 static int listener;
 static uint64_t stop_deadline;
 
-static void remove_old_files(struct job *job) {
-    consoles_forget_old();
-    base_cache_collect(false);
+static int remove_old_files(void *unused, struct failure *failure) {
+    isolation_collect_files();
+    return 0;
 }
 
-static void keep_house(struct timer *timer);
-
-static void plan_housekeeping(struct job *job) {
-    static struct timer timer;
-    timer_start(&timer, HOUSEKEEPING_PERIOD, keep_house);
-}
-
-static void keep_house(struct timer *timer) {
-    static struct job job;
-    records_forget_old();
-    idempotency_forget_old();
-    audit_prune();
-    images_collect();
-    volumes_collect();
-    collection_run();
-    submit_long_job(&job, remove_old_files, plan_housekeeping);
+WAITS static void keep_house(void *unused) {
+    do {
+        records_forget_old();
+        idempotency_forget_old();
+        audit_prune();
+        images_collect();
+        volumes_collect();
+        collection_run();
+        task_offload(submit_long_job, remove_old_files, NULL, IGNORED);
+    } while (task_sleep(HOUSEKEEPING_PERIOD, IGNORED) == 0);
 }
 
 /* Sessions outlive the daemon. Whatever is not a session's goes first. */
 static void stop_when_tidy(struct timer *timer) {
     /* Their clients are told how to go on, which takes a few turns of the loop. */
-    if (errands_count() == 0 && monotonic_now() < stop_deadline && sessions_interrupt_requests()) {
+    if (operations_count() == 0 && monotonic_now() < stop_deadline &&
+        sessions_interrupt_requests()) {
         timer_start(timer, LAST_WORDS, stop_when_tidy);
         return;
     }
@@ -102,7 +102,7 @@ static void stop_when_tidy(struct timer *timer) {
     size_t needed = imports_count();
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
         needed += session->sandbox != NULL;
-    if ((sandboxes_count() == needed && errands_count() == 0 && database_is_idle() &&
+    if ((sandboxes_count() == needed && operations_count() == 0 && database_is_idle() &&
          journal_is_idle() && (!fleet_is_on() || audit_export_finish())) ||
         monotonic_now() >= stop_deadline) {
         log_info("stopped; %zu sessions live on", sessions_live_count());
@@ -119,7 +119,7 @@ static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo
     sd_notify(false, "STOPPING=1");
     admission_stop();
     membership_report();
-    sessions_put_away_paused();
+    sessions_store_paused();
     pools_review();
     stop_when_tidy(&timer);
     return 0;
@@ -145,7 +145,7 @@ static int watch_signals(struct failure *failure) {
 
 static void on_tokens_loaded(const struct failure *loading) {
     struct failure failure = loading ? *loading : (struct failure){0};
-    if (loading || transfers_recover(&failure) < 0 || records_recover(&failure) < 0 ||
+    if (loading || transfers_recover(&failure) < 0 || sessions_recover(&failure) < 0 ||
         monitor_start(&failure) < 0 || (fleet_is_on() && host_join_fleet(&failure) < 0) ||
         server_start(listener, config.max_connections, &route_handlers, &failure) < 0) {
         log_error("%s", failure.text);
@@ -154,15 +154,15 @@ static void on_tokens_loaded(const struct failure *loading) {
     }
     artifacts_sweep();
     pools_configure();
-    keep_house(NULL);
+    task_start(keep_house, NULL);
     gc_scan_owners();
-    bool fell_back = equal(config.isolation.kind, "auto") && !equal(isolation_name(), "kvm");
+    bool fell_back = equal(config.isolation.kind, "auto") && !equal(isolation->name, "kvm");
     log_message(fell_back ? LEVEL_WARNING : LEVEL_INFO, "sessions use %s isolation, since %s",
-                isolation_name(), isolation_reason());
+                isolation->name, isolation_reason());
     log_info("mayfly " MAYFLY_VERSION " listens on %s%s", config.listen,
              tls_is_on() ? ", with TLS" : "");
     sd_notifyf(false, "READY=1\nSTATUS=Serving on %s, with %s isolation", config.listen,
-               isolation_name());
+               isolation->name);
 }
 
 static int start_as_root(struct failure *failure) {
@@ -172,7 +172,9 @@ static int start_as_root(struct failure *failure) {
         named_files_read(&config, &files, failure) < 0 || require_host(&config, failure) < 0 ||
         enter_state_dir(config.isolation.state_dir, &user, failure) < 0 ||
         images_load(config.isolation.images_dir, failure) < 0 ||
-        config_check_images(&config, failure) < 0 || isolation_open(&config.isolation, failure) < 0)
+        config_check_images(&config, failure) < 0 ||
+        isolation_open(&config.isolation, failure) < 0 ||
+        storage_open(&config.store, user.uid, user.gid, failure) < 0)
         return failure->error;
     named_files_adopt(&config, &files);
     listener = listen_on(config.listen, failure);
@@ -210,23 +212,25 @@ static int start_as_core(struct failure *failure) {
         return fail_errno(failure, "state_dir: let the user %s through every folder above %s",
                           config.user, config.isolation.state_dir);
     if (require_database(failure) < 0 || database_open(DATABASE_FILE, failure) < 0 ||
-        (fleet_is_on() && catalog_load(failure) < 0) ||
+        (fleet_is_on() && host_load_fleet(failure) < 0) ||
         audit_start(&config.audit, tenant_charge_audit, failure) < 0 ||
         switches_load(failure) < 0 || tenants_load(&config.tenants, failure) < 0 ||
         library_load(&config.library, pools_configure, failure) < 0 || volumes_load(failure) < 0 ||
-        index_load(failure) < 0 || objects_start(failure) < 0 || isolation_start(failure) < 0)
+        index_load(failure) < 0 || storage_start(failure) < 0 || isolation_start(failure) < 0)
         return failure->error;
     if (vault_open(VAULT_KEY, failure) < 0 || blocklist_load(failure) < 0 ||
         secrets_load(&config.egress.secrets_dir, networks_renew_secrets, failure) < 0)
         return failure->error;
     sessions_configure(&config.sessions);
     disk_set_reserve(&config.sessions.reserved_disk_bytes);
+    storage_counters()->reserved_disk_bytes = config.sessions.reserved_disk_bytes;
     gc_configure(session_lives_anywhere);
+    session_events_start();
     imports_configure(admission_spare_disk);
     checks_configure(check_settings);
     connector_start();
     broker_start();
-    if (filter_install(equal(isolation_name(), "kvm"), failure) < 0)
+    if (syscall_filter_install("accept4 listen ", (const unsigned[]){0}, failure) < 0)
         return failure->error;
     /* Under systemd's watchdog, a loop that hangs gets the daemon restarted. */
     sd_event_set_watchdog(loop(), true);
@@ -298,5 +302,5 @@ int main(int argc, char **argv) {
         leave(&failure);
     /* Workers may be in the middle of a job, so no exit handler may pull a library from under them.
      */
-    _exit(sd_event_loop(loop()) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+    _exit(loop_run() == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }

@@ -2,22 +2,20 @@
 
 #include <systemd/sd-daemon.h>
 
+#include "core/http/server/tls.h"
 #include "core/session/network/firewall.h"
 #include "core/session/network/network.h"
 #include "core/session/pool.h"
 #include "core/session/signatures.h"
 #include "core/snapshot/garbage_collection.h"
+#include "core/storage/service.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/log.h"
-#include "lib/workers.h"
 
 struct reloading {
-    struct job job;
-    struct config *config;
     struct config fresh;
     struct named_files files;
-    struct failure failure;
 };
 
 static json_t *paths;
@@ -38,8 +36,7 @@ int named_files_read(const struct config *config, struct named_files *files,
     if (*config->tls_key &&
         !(files->tls = tls_read(config->tls_certificate, config->tls_key, failure)))
         return failure->error;
-    if (store_secrets_read(&config->store, &files->store, failure) < 0)
-        return failure->error;
+
     if (*config->fleet.etcd &&
         (!*config->store.master_key || !(*config->store.s3_url || *config->store.dir)))
         return fail(failure, -EINVAL,
@@ -55,7 +52,7 @@ void named_files_adopt(const struct config *config, struct named_files *files) {
     if (files->tls)
         tls_adopt(files->tls);
     signatures_adopt(files->signatures);
-    store_adopt(&config->store, &files->store);
+
     egress_adopt(&config->egress, &files->egress);
     fleet_adopt(&config->fleet, &files->fleet);
     *files = (struct named_files){0};
@@ -69,75 +66,81 @@ void named_files_free(struct named_files *files) {
     *files = (struct named_files){0};
 }
 
-static void apply(struct reloading *reloading) {
-    AUTO_JSON json_t *waiting = config_changes(reloading->config, &reloading->fresh, false);
+static int read_all(void *userdata, struct failure *failure) {
+    struct reloading *reloading = userdata;
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        if (config_read(&reloading->fresh, json_string_value(json_array_get(paths, i)), failure) <
+            0)
+            return failure->error;
+    return config_check(&reloading->fresh, failure)
+               ?: named_files_read(&reloading->fresh, &reloading->files, failure);
+}
+
+static int check_change(const struct config *config, const struct config *fresh,
+                        struct failure *failure) {
+    const char *key = tls_is_on() != (*fresh->tls_key != '\0')          ? "[tls]"
+                      : !*fresh->store.s3_url != !*config->store.s3_url ? "[snapshots] s3_url"
+                      : fleet_is_on() != (*fresh->fleet.etcd != '\0')   ? "[fleet] etcd"
+                                                                        : NULL;
+    return key ? fail(failure, -EINVAL, "%s: turning it on or off takes a restart", key)
+               : config_check_images(fresh, failure);
+}
+
+static void apply(struct config *config, struct reloading *reloading) {
+    AUTO_JSON json_t *waiting = config_changes(config, &reloading->fresh, false);
     const char *name;
     json_t *value;
     json_object_foreach (waiting, name, value)
         log_warning("%s has changed, and takes effect at the next start", name);
-    config_reload(reloading->config, &reloading->fresh);
-    named_files_adopt(reloading->config, &reloading->files);
+    config_reload(config, &reloading->fresh);
+    named_files_adopt(config, &reloading->files);
+    storage_counters()->reserved_disk_bytes = config->sessions.reserved_disk_bytes;
     firewall_review();
     networks_review(NULL);
     pools_configure();
     audit_prune();
     images_collect();
     gc_scan_owners();
-    log_info("the config is reloaded");
 }
 
-static void finish(void *userdata, json_t *rows, const struct failure *failure) {
-    AUTO_FREE struct reloading *reloading = userdata;
-    if (failure)
-        log_error("the config stays as it was: %s", failure->text);
-    else
-        apply(reloading);
-    named_files_free(&reloading->files);
-    config_free(&reloading->fresh);
-    sd_notify(false, "READY=1");
-    is_reloading = false;
-    if (is_asked_again)
-        reload(reloading->config);
+WAITS static int reload_once(struct config *config, struct reloading *reloading,
+                             struct failure *failure) {
+    AUTO_CLOSE int keys = -1;
+    if (task_offload(submit_short_job, read_all, reloading, failure) < 0 ||
+        check_change(config, &reloading->fresh, failure) < 0 ||
+        storage_read_keys(&reloading->fresh.store, &keys, failure) < 0)
+        return failure->error;
+    struct transaction *transaction = transaction_new();
+    json_t *changes = config_changes(config, &reloading->fresh, true);
+    audit_add(transaction, (struct audit_entry){"host.reloaded", ACTOR_SYSTEM,
+                                                .details = json_pack("{s:o}", "changes", changes)});
+    if (transaction_commit_and_wait(transaction, NULL, failure) < 0)
+        return failure->error;
+    storage_adopt_keys(keys);
+    apply(config, reloading);
+    return 0;
 }
 
-static void on_read(struct job *job) {
-    struct reloading *reloading = CONTAINER_OF(job, struct reloading, job);
-    struct failure *failure = &reloading->failure;
-    if (!failure->error && tls_is_on() != (reloading->files.tls != NULL))
-        fail(failure, -EINVAL, "[tls]: turning it on or off takes a restart");
-    if (!failure->error && !*reloading->fresh.store.s3_url != !*reloading->config->store.s3_url)
-        fail(failure, -EINVAL, "[snapshots] s3_url: turning it on or off takes a restart");
-    if (!failure->error && fleet_is_on() != (*reloading->fresh.fleet.etcd != '\0'))
-        fail(failure, -EINVAL, "[fleet] etcd: turning it on or off takes a restart");
-    if (failure->error || config_check_images(&reloading->fresh, failure) < 0) {
-        finish(reloading, NULL, failure);
-        return;
+WAITS static void run(void *config) {
+    for (is_reloading = true; is_asked_again;) {
+        AUTO_FREE struct reloading *reloading = NEW(struct reloading);
+        struct failure failure;
+        is_asked_again = false;
+        sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%lu", monotonic_now());
+        config_init(&reloading->fresh);
+        if (reload_once(config, reloading, &failure) < 0)
+            log_error("the config stays as it was: %s", failure.text);
+        else
+            log_info("the config is reloaded");
+        named_files_free(&reloading->files);
+        config_free(&reloading->fresh);
+        sd_notify(false, "READY=1");
     }
-    json_t *changes = config_changes(reloading->config, &reloading->fresh, true);
-    audit_record((struct audit_entry){"host.reloaded", ACTOR_SYSTEM,
-                                      .details = json_pack("{s:o}", "changes", changes)},
-                 finish, reloading);
-}
-
-static void read_all(struct job *job) {
-    struct reloading *reloading = CONTAINER_OF(job, struct reloading, job);
-    for (size_t i = 0; i < json_array_size(paths); i++)
-        if (config_read(&reloading->fresh, json_string_value(json_array_get(paths, i)),
-                        &reloading->failure) < 0)
-            return;
-    if (config_check(&reloading->fresh, &reloading->failure) == 0 &&
-        named_files_read(&reloading->fresh, &reloading->files, &reloading->failure) == 0)
-        store_add_own_key(&reloading->files.store, false, &reloading->failure);
+    is_reloading = false;
 }
 
 void reload(struct config *config) {
-    is_asked_again = is_reloading;
-    if (is_reloading)
-        return;
-    is_reloading = true;
-    sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%lu", monotonic_now());
-    struct reloading *reloading = NEW(struct reloading);
-    reloading->config = config;
-    config_init(&reloading->fresh);
-    submit_short_job(&reloading->job, read_all, on_read);
+    is_asked_again = true;
+    if (!is_reloading)
+        task_start(run, config);
 }

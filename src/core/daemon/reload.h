@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/daemon/config.h"
-#include "core/http/server/tls.h"
 
 /* Reads one more file over `config`, and remembers it for reloads. */
 int config_add_file(struct config *config, const char *path, struct failure *failure);
@@ -12,7 +11,7 @@ struct named_files {
     struct tls_identity *tls; /* or NULL */
     json_t *signatures;
     struct egress_files egress;
-    struct store_secrets store;
+
     struct fleet_files fleet;
 };
 

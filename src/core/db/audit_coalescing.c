@@ -1,6 +1,7 @@
 #include "core/db/audit_coalescing.h"
 
 #include "lib/cleanup.h"
+#include "lib/json.h"
 #include "lib/loop.h"
 
 #define NO_SESSION ""

@@ -1,8 +1,6 @@
 #include "core/db/connection.h"
 
-#include "core/db/database.h"
 #include "core/db/migrations.h"
-#include "lib/cleanup.h"
 #include "mayfly/audit_chain.h"
 
 #define BUSY_TIMEOUT_MS 5000

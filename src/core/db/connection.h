@@ -6,6 +6,7 @@
 #include "lib/failure.h"
 #include "lib/json.h"
 
+#define DATABASE_FILE "mayfly.db"
 #define STATEMENTS_MAX 128
 
 struct database_connection {

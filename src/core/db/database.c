@@ -1,13 +1,15 @@
 #include "core/db/database.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "core/db/connection.h"
 #include "lib/allocate.h"
-#include "lib/cleanup.h"
 #include "lib/clock.h"
 #include "lib/log.h"
 #include "lib/metrics.h"
 #include "lib/text.h"
-#include "lib/workers.h"
+#include "lib/wait.h"
 
 #define FAILING_FOR (5 * SECOND)
 
@@ -275,4 +277,11 @@ int database_open(const char *path, struct failure *failure) {
     return open_on_thread(&writer, path, &writing_thread, failure)
                ?: open_on_thread(&finder.connection, path, &finder.thread, failure)
                ?: open_on_thread(&searcher.connection, path, &searcher.thread, failure);
+}
+
+int transaction_commit_and_wait(struct transaction *transaction, json_t **ret_rows,
+                                struct failure *failure) {
+    struct future done = {0};
+    transaction_commit(transaction, future_set_json, &done);
+    return future_await(&done, ret_rows, failure);
 }

@@ -6,10 +6,10 @@
  * are durable. */
 #pragma once
 
-#include "lib/failure.h"
-#include "lib/json.h"
+#include <jansson.h>
+#include <stdbool.h>
 
-#define DATABASE_FILE "mayfly.db"
+#include "lib/task.h"
 
 struct transaction;
 
@@ -34,6 +34,9 @@ void transaction_add_watched(struct transaction *transaction, const char *sql, j
 /* All of it takes effect, or none. Without a callback, a failure is logged. */
 void transaction_commit(struct transaction *transaction, query_callback *callback, void *userdata);
 
+/* `ret_rows` may be NULL. */
+WAITS int transaction_commit_and_wait(struct transaction *transaction, json_t **ret_rows,
+                                      struct failure *failure);
 /* In place of its commit: none of it takes effect, and the callback hears of that failure. */
 void transaction_refuse(struct transaction *transaction, const struct failure *failure,
                         query_callback *callback, void *userdata);

@@ -3,6 +3,7 @@
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/clock.h"
+#include "lib/json.h"
 #include "lib/list.h"
 #include "lib/text.h"
 

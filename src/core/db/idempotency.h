@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/db/database.h"
+#include "lib/clock.h"
 #include "lib/digest.h"
 
 #define KEY_LIFETIME DAY

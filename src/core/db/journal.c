@@ -2,6 +2,13 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <systemd/sd-journal.h>
+
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/log.h"
+#include "lib/workers.h"
+
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 

@@ -1,9 +1,10 @@
 #include "core/db/shared.h"
 
+#include <stdlib.h>
+
 #include "lib/allocate.h"
-#include "lib/cleanup.h"
 #include "lib/clock.h"
-#include "lib/text.h"
+#include "lib/wait.h"
 
 static const struct sharing *sharing;
 
@@ -45,11 +46,12 @@ void shared_put(const struct shared_change *changes, struct audit_entry entry,
         json_decref(changes->row);
 }
 
-void shared_tell(const struct shared_change *change, query_callback *callback, void *userdata) {
-    if (sharing)
-        sharing->tell(change, callback, userdata);
-    else
-        callback(userdata, NULL, NULL);
+void shared_tell(const struct shared_change *change) {
+    struct future told = {0};
+    if (sharing) {
+        sharing->tell(change, future_set_json, &told);
+        future_await(&told, NULL, IGNORED);
+    }
     json_decref(change->row);
 }
 

@@ -49,8 +49,8 @@ void shared_put(const struct shared_change *changes, struct audit_entry entry,
 #define CHANGES(...) ((const struct shared_change[]){__VA_ARGS__, {0}})
 
 /* For what this host has done already, and the others would find in the store by themselves. It
- * cannot fail, and may call back at once. */
-void shared_tell(const struct shared_change *change, query_callback *callback, void *userdata);
+ * cannot fail. */
+WAITS void shared_tell(const struct shared_change *change);
 
 /* For tables that are per tenant: a key to free, and a key's parts as [number, name]. */
 char *shared_key(int64_t tenant, const char *name);

@@ -1,6 +1,7 @@
 #include "core/db/switches.h"
 
 #include "core/db/audit.h"
+#include "lib/json.h"
 #include "lib/text.h"
 
 static const char *const names[SWITCH_COUNT] = {

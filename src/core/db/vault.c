@@ -3,15 +3,15 @@
 #include <openssl/evp.h>
 #include <string.h>
 
+#include "lib/aes_gcm.h"
 #include "lib/base64.h"
-#include "lib/cleanup.h"
 #include "lib/io.h"
 
 #define SEALED_FORMAT_VERSION 1
 
 /* In base64, this is followed by the encrypted JSON. */
 struct envelope {
-    uint8_t version, nonce[12], tag[16];
+    uint8_t version, nonce[GCM_NONCE_BYTES], tag[GCM_TAG_BYTES];
 };
 
 static uint8_t key[32];
@@ -33,23 +33,8 @@ int vault_open(const char *path, struct failure *failure) {
     return result < 0 ? fail_because(failure, result, "cannot write %s", path) : 0;
 }
 
-/* In place. */
-static bool transform(struct envelope *envelope, uint8_t *data, size_t size, const char *owner,
-                      bool seals) {
-    EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
-    int count;
-    bool good =
-        cipher &&
-        EVP_CipherInit_ex2(cipher, EVP_aes_256_gcm(), key, envelope->nonce, seals, NULL) &&
-        EVP_CipherUpdate(cipher, NULL, &count, (const uint8_t *)owner, (int)strlen(owner)) &&
-        EVP_CipherUpdate(cipher, data, &count, data, (int)size) &&
-        (seals ||
-         EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_SET_TAG, sizeof envelope->tag, envelope->tag)) &&
-        EVP_CipherFinal_ex(cipher, data + size, &count) &&
-        (!seals ||
-         EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_GET_TAG, sizeof envelope->tag, envelope->tag));
-    EVP_CIPHER_CTX_free(cipher);
-    return good;
+static struct gcm gcm_for(struct envelope *envelope, const char *owner) {
+    return (struct gcm){key, envelope->nonce, owner, strlen(owner), envelope->tag};
 }
 
 json_t *vault_seal(const json_t *secret, const char *owner) {
@@ -58,8 +43,8 @@ json_t *vault_seal(const json_t *secret, const char *owner) {
     json_append(&bytes, secret);
     struct envelope *envelope = (struct envelope *)bytes.data;
     random_bytes(envelope->nonce, sizeof envelope->nonce);
-    if (!transform(envelope, (uint8_t *)(envelope + 1), bytes.size - sizeof *envelope, owner, true))
-        abort();
+    const struct gcm gcm = gcm_for(envelope, owner);
+    gcm_seal(&gcm, envelope + 1, bytes.size - sizeof *envelope);
     append_base64(&text, bytes.data, bytes.size);
     return json_string(text.data);
 }
@@ -70,8 +55,9 @@ json_t *vault_unseal(const char *sealed, const char *owner) {
         return NULL;
     struct envelope *envelope = (struct envelope *)bytes.data;
     size_t size = bytes.size - sizeof *envelope;
+    const struct gcm gcm = gcm_for(envelope, owner);
     return envelope->version == SEALED_FORMAT_VERSION &&
-                   transform(envelope, (uint8_t *)(envelope + 1), size, owner, false)
+                   gcm_open(&gcm, envelope + 1, envelope + 1, size)
                ? json_loadb((const char *)(envelope + 1), size, 0, NULL)
                : NULL;
 }

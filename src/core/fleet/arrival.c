@@ -4,33 +4,14 @@
 #include "core/fleet/ownership.h"
 #include "core/image/replication.h"
 #include "core/session/admission.h"
-#include "core/session/pause.h"
+#include "core/session/adopt.h"
 #include "core/session/records.h"
 #include "core/session/resume.h"
-#include "lib/allocate.h"
 #include "lib/cleanup.h"
-#include "lib/clock.h"
-#include "lib/fleet/members.h"
 #include "lib/log.h"
 #include "lib/metrics.h"
-#include "lib/text.h"
 
-#define WAKING_RETRY_PERIOD (2 * SECOND)
-
-/* The steps follow each other from the bottom of this file to its top. */
-struct arrival {
-    char *id, *from;
-    int64_t revision, epoch;
-    bool must_fit;
-    json_t *row;
-    control_callback *callback;
-    void *userdata;
-};
-
-struct alarm {
-    struct timer timer;
-    struct session *session;
-};
+#define RESUME_RETRY_PERIOD (2 * SECOND)
 
 static json_t *arriving; /* as keys */
 
@@ -38,107 +19,69 @@ bool session_is_arriving(const char *id) {
     return json_object_get(arriving, id) != NULL;
 }
 
-static void ring(struct timer *timer);
-
 /* Its tenant may be at its limit for a while, or the host full. Any request tries as well. */
-static void on_woken(void *userdata, const struct failure *failure) {
-    struct alarm *alarm = userdata;
-    if (failure && (failure->error == -EAGAIN || failure->error == -EUSERS ||
-                    failure->error == -EHOSTUNREACH)) {
-        timer_start(&alarm->timer, WAKING_RETRY_PERIOD, ring);
-        return;
+WAITS static void resume_when_possible(void *userdata) {
+    AUTO_SESSION struct session *session = session_ref(userdata);
+    struct failure failure;
+    while (session_is_evicted(session) && !session->migration.is_leaving) {
+        int result = session_resume(session, ACTOR_SYSTEM, &failure);
+        if (result != -EAGAIN && result != -EUSERS && result != -EHOSTUNREACH) {
+            if (result < 0 && session_is_live(session))
+                log_warning("session %s has arrived, but does not wake: %s", session->id,
+                            failure.text);
+            return;
+        }
+        task_sleep(RESUME_RETRY_PERIOD, IGNORED);
     }
-    if (failure && session_is_live(alarm->session))
-        log_warning("session %s has arrived, but does not wake: %s", alarm->session->id,
-                    failure->text);
-    timer_stop(&alarm->timer);
-    session_unref(alarm->session);
-    free(alarm);
 }
 
-static void ring(struct timer *timer) {
-    struct alarm *alarm = CONTAINER_OF(timer, struct alarm, timer);
-    if (session_is_shelved(alarm->session) && !alarm->session->travel.is_leaving)
-        session_resume(alarm->session, ACTOR_SYSTEM, on_woken, alarm);
-    else
-        on_woken(alarm, NULL);
-}
-
-static void finish(void *userdata, const struct failure *failure) {
-    AUTO_FREE struct arrival *arrival = userdata;
-    json_object_del(arriving, arrival->id);
-    arrival->callback(arrival->userdata, failure);
-    json_decref(arrival->row);
-    free(arrival->from);
-    free(arrival->id);
-}
-
-static void on_imported(void *userdata, json_t *rows, const struct failure *failure) {
-    struct arrival *arrival = userdata;
-    struct session *session = session_in_memory(arrival->id);
-    if (session) {
-        struct alarm *alarm = NEW(struct alarm);
-        metric_add(METRIC_SESSIONS_MOVED, 1, "direction=\"%s\"", "in");
-        alarm->session = session_ref(session);
-        ring(&alarm->timer);
-    }
-    finish(arrival, failure);
+static int check_fit(const json_t *row, const struct tenant *tenant, struct failure *failure) {
+    AUTO_SESSION struct session *session = record_to_session(row);
+    const struct resources needs = session_needs(session);
+    if (replication_require(session->settings, failure) < 0 ||
+        admission_check(NULL, &needs, failure) < 0)
+        return failure->error;
+    return admission_check_host(tenant, &needs, failure);
 }
 
 /* It stays parked, so that after a crash here it is simply taken again. */
-static void on_swapped(void *userdata, const struct failure *failure) {
-    struct arrival *arrival = userdata;
-    if (failure)
-        finish(arrival, failure);
-    else
-        record_import(arrival->row, arrival->from, arrival->epoch, on_imported, arrival);
-}
+WAITS static int take(const char *id, int64_t revision, bool must_fit, struct failure *failure) {
+    struct future read = {0}, swapped = {0};
+    AUTO_JSON json_t *record = NULL, *rows = NULL;
+    ownership_read_record(id, future_set_json, &read);
+    if (future_await(&read, &record, failure) < 0)
+        return failure->error;
+    const json_t *ownership = ownership_of(id);
+    json_t *row = json_object_get(record, "row");
+    const struct tenant *tenant = tenant_find(json_get_string(row, "tenant"));
+    if (json_get_integer(ownership, "revision") != revision || !json_get_bool(ownership, "parked"))
+        return fail(failure, -ESTALE, "the session's place in the fleet has changed meanwhile");
+    if (!tenant || tenant->number != json_get_integer(record, "tenant_number"))
+        return fail(failure, -ENOENT, "this host does not know the session's tenant");
+    if (must_fit && check_fit(row, tenant, failure) < 0)
+        return failure->error;
 
-static int check_fit(const struct arrival *arrival, const struct tenant *tenant,
-                     struct failure *failure) {
-    struct session *session = record_to_session(arrival->row);
-    const struct resources needs = session_needs(session);
-    int result = replication_require(session->settings, failure) ?: admission_check(NULL, &needs, failure)
-?: admission_check_host(tenant, &needs, failure);
-    session_unref(session);
-    return result;
-}
-
-static void on_read(void *userdata, json_t *record, const struct failure *lost) {
-    struct arrival *arrival = userdata;
-    const json_t *ownership = ownership_of(arrival->id);
-    arrival->row = json_incref(json_object_get(record, "row"));
-    const struct tenant *tenant = tenant_find(json_get_string(arrival->row, "tenant"));
-    struct failure failure = lost ? *lost : (struct failure){0};
-    if (!lost && (json_get_integer(ownership, "revision") != arrival->revision ||
-                  !json_get_bool(ownership, "parked")))
-        fail(&failure, -ESTALE, "the session's place in the fleet has changed meanwhile");
-    else if (!lost && (!tenant || tenant->number != json_get_integer(record, "tenant_number")))
-        fail(&failure, -ENOENT, "this host does not know the session's tenant");
-    if (failure.error || (arrival->must_fit && check_fit(arrival, tenant, &failure) < 0)) {
-        finish(arrival, &failure);
-        return;
-    }
+    AUTO_FREE char *from = ownership_host(id);
+    json_int_t epoch = json_get_integer(ownership, "epoch") + ownership_is_elsewhere(id);
     json_t *ours = json_deep_copy(ownership);
-    arrival->from = ownership_host(arrival->id);
-    arrival->epoch = json_get_integer(ownership, "epoch") + ownership_is_elsewhere(arrival->id);
-    json_object_update_new(ours, json_pack("{s:s, s:I}", "host", membership_name(), "epoch",
-                                           (json_int_t)arrival->epoch));
-    ownership_swap(arrival->id, arrival->revision, ours, NULL, on_swapped, arrival);
+    json_object_update_new(ours,
+                           json_pack("{s:s, s:I}", "host", membership_name(), "epoch", epoch));
+    ownership_swap(id, revision, ours, NULL, future_set, &swapped);
+    if (future_await(&swapped, NULL, failure) < 0 ||
+        record_import(row, from, epoch, &rows, failure) < 0)
+        return failure->error;
+    session_recover(json_array_get(rows, 0));
+    metric_add(METRIC_SESSIONS_MOVED, 1, "direction=\"%s\"", "in");
+    task_start(resume_when_possible, session_in_memory(id));
+    return 0;
 }
 
-void session_take(const char *id, int64_t revision, bool must_fit, control_callback *callback,
-                  void *userdata) {
-    if (session_is_arriving(id) || session_lives(id)) {
-        struct failure failure;
-        fail(&failure, -EBUSY, "this host is still busy with that session");
-        callback(userdata, &failure);
-        return;
-    }
-    struct arrival *arrival = NEW(struct arrival);
-    *arrival = (struct arrival){copy_string(id), .revision = revision, .must_fit = must_fit,
-                                .callback = callback, .userdata = userdata};
+int session_take(const char *id, int64_t revision, bool must_fit, struct failure *failure) {
+    if (session_is_arriving(id) || session_in_memory(id))
+        return fail(failure, -EBUSY, "this host is still busy with that session");
     arriving = arriving ?: json_object();
     json_object_set_new(arriving, id, json_true());
-    ownership_read_record(id, on_read, arrival);
+    int result = take(id, revision, must_fit, failure);
+    json_object_del(arriving, id);
+    return result;
 }

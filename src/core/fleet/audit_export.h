@@ -2,8 +2,9 @@
  * the records from the number FIRST on, one to a line, as the API shows them. */
 #pragma once
 
-#include "lib/failure.h"
 #include <stdbool.h>
+
+#include "lib/failure.h"
 
 /* At start-up. */
 int audit_export_start(struct failure *failure);

@@ -1,15 +1,13 @@
 #include "core/fleet/collection.h"
 
+#include <sys/param.h>
+
 #include "core/fleet/catalog.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/peers.h"
 #include "core/image/artifacts.h"
 #include "core/image/images.h"
 #include "core/image/replication.h"
-#include "lib/allocate.h"
-#include "lib/cleanup.h"
-#include "lib/text.h"
-#include <sys/param.h>
 
 /* As keys. An artifact goes only if two rounds in a row find it unheld, since it may be in transit.
  */
@@ -42,14 +40,15 @@ static void on_answered(void *userdata, json_t *answers) {
     images_collect_unused(uses);
 }
 
-static void on_listed(json_t *ids) {
+WAITS static void ask_all(void *unused) {
+    json_t *ids = replication_list();
     if (ids)
-        peers_ask(NULL, "parcels", NULL, on_answered, json_incref(ids));
+        peers_ask(NULL, "parcels", NULL, on_answered, ids);
 }
 
 void collection_run(void) {
     struct failure unused;
     if (catalog_is_followed() && membership_check(&unused) == 0 &&
         membership_is_in_charge("parcels", NULL))
-        replication_list(on_listed);
+        task_start(ask_all, NULL);
 }

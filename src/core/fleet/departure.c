@@ -5,15 +5,12 @@
 #include "core/fleet/ownership.h"
 #include "core/fleet/parking.h"
 #include "core/fleet/peers.h"
+#include "core/sandbox/lifecycle.h"
 #include "core/session/admission.h"
+#include "core/session/operation.h"
 #include "core/session/pause.h"
 #include "core/session/resume.h"
-#include "lib/allocate.h"
-#include "lib/cleanup.h"
-#include "lib/clock.h"
-#include "lib/fleet/members.h"
 #include "lib/log.h"
-#include "lib/text.h"
 
 #define AT_ONCE 4
 #define HOSTS_TRIED_MAX 3
@@ -22,43 +19,9 @@
 /* For this long, a drain passes over sessions that have a request open. */
 #define REQUEST_PATIENCE MINUTE
 
-/* The steps follow each other from the middle of this file to its top. */
-struct departure {
-    struct errand errand;
-    struct session *session;
-    bool was_awake;
-    json_t *tried; /* names of hosts */
-    struct failure failure;
-};
-
 static size_t count;
 static uint64_t drain_began;
 static struct timer timer;
-
-static void review_soon(struct timer *unused) {
-    departures_review();
-}
-
-static void finish(void *userdata, const struct failure *unused) {
-    AUTO_FREE struct departure *departure = userdata;
-    departure->session->travel.is_leaving = false;
-    departure->session->travel.rests_until = monotonic_now() + REST_AFTER_FAILURE;
-    errand_end(&departure->errand);
-    session_unref(departure->session);
-    json_decref(departure->tried);
-    count--;
-    timer_start(&timer, 0, review_soon);
-}
-
-static void stay(struct departure *departure) {
-    struct session *session = departure->session;
-    if (session_is_live(session))
-        log_warning("session %s stays on this host: %s", session->id, departure->failure.text);
-    if (departure->was_awake && session_is_shelved(session))
-        session_wake(session, ACTOR_SYSTEM, finish, departure);
-    else
-        finish(departure, NULL);
-}
 
 static const struct member *choose_host(const struct session *session, const json_t *tried) {
     AUTO_JSON json_t *host_class = session_host_class(session),
@@ -67,73 +30,79 @@ static const struct member *choose_host(const struct session *session, const jso
     return member_choose(host_class, spared);
 }
 
-static void offer(void *userdata, const struct failure *failure);
-
-static void on_ownership_read(void *userdata, json_t *record, const struct failure *unused) {
-    struct departure *departure = userdata;
-    session_heed_ownership(departure->session);
-    offer(departure, NULL);
-}
-
-/* Only etcd can say whose it is now. */
-static void on_answered(void *userdata, json_t *reply, const struct failure *failure) {
-    struct departure *departure = userdata;
-    if (failure)
-        departure->failure = *failure;
-    ownership_read_record(departure->session->id, on_ownership_read, departure);
-}
-
-static void offer(void *userdata, const struct failure *failure) {
-    struct departure *departure = userdata;
-    const struct session *session = departure->session;
-    bool can_go = !failure && session_is_live(session) && session->travel.is_parked &&
-                  json_array_size(departure->tried) < HOSTS_TRIED_MAX;
-    const struct member *host = can_go ? choose_host(session, departure->tried) : NULL;
-    if (!host) {
-        departure->failure = failure ? *failure : departure->failure;
-        stay(departure);
-        return;
-    }
+/* Whatever the host answers, only etcd can say whose the session is afterwards. */
+WAITS static void offer(struct session *session, const struct member *host,
+                        struct failure *failure) {
+    struct future answer = {0}, read = {0};
     AUTO_JSON json_t *question =
         json_pack("{s:s, s:O*, s:b}", "id", session->id, "revision",
                   json_object_get(ownership_of(session->id), "revision"), "must_fit",
-                  !switch_is_on(SWITCH_DRAIN) || session_is_shelved(session));
-    json_array_append_new(departure->tried, json_string(host->name));
-    peer_ask(host, "take", question, TAKING_PATIENCE, on_answered, departure);
+                  !switch_is_on(SWITCH_DRAIN) || session_is_evicted(session));
+    peer_ask(host, "take", question, TAKING_PATIENCE, future_set_json, &answer);
+    future_await(&answer, NULL, failure);
+    ownership_read_record(session->id, future_set_json, &read);
+    future_await(&read, NULL, IGNORED);
+    session_heed_ownership(session);
 }
 
-static void park(struct errand *errand) {
-    session_park(errand->session, offer, CONTAINER_OF(errand, struct departure, errand));
+/* A session that another host takes has ended here, which cancels this. */
+WAITS static void hand_over(struct session *session, struct failure *failure) {
+    AUTO_JSON json_t *tried = json_array();
+    if (session_publish(session, failure) < 0)
+        return;
+    for (const struct member *host; session->residence == RESIDES_PARKED && !task_is_cancelled() &&
+                                    json_array_size(tried) < HOSTS_TRIED_MAX &&
+                                    (host = choose_host(session, tried));) {
+        json_array_append_new(tried, json_string(host->name));
+        offer(session, host, failure);
+    }
 }
 
-static void on_stored(void *userdata, const struct failure *failure) {
-    struct departure *departure = userdata;
-    fail(&departure->failure, -EAGAIN, "%s", failure ? failure->text : "no other host takes it");
-    errand_queue(&departure->errand, departure->session, park);
+static void review_soon(struct timer *unused) {
+    departures_review();
+}
+
+WAITS static void depart(void *userdata) {
+    AUTO_SESSION struct session *session = session_ref(userdata);
+    struct operation operation;
+    struct failure failure;
+    bool was_awake = !session_is_paused(session);
+    session->migration.is_leaving = true;
+    count++;
+
+    if (session_evict(session, "drain", &failure) == 0)
+        fail(&failure, -EAGAIN, "no other host takes it");
+    if (operation_begin(&operation, session, OPERATION_MIGRATE, &failure) == 0)
+        hand_over(session, &failure);
+    if (!task_is_cancelled())
+        log_warning("session %s stays on this host: %s", session->id, failure.text);
+    if (was_awake && session_is_evicted(session))
+        session_resume_held(session, ACTOR_SYSTEM, IGNORED);
+
+    session->migration.is_leaving = false;
+    session->migration.rests_until = monotonic_now() + REST_AFTER_FAILURE;
+    operation_end(&operation);
+    count--;
+    timer_start(&timer, 0, review_soon);
 }
 
 static void leave(struct session *session) {
-    struct failure unused;
-    if (session->travel.is_leaving || monotonic_now() < session->travel.rests_until ||
-        (session->sandbox && !sandbox_can_capture(session->sandbox)) ||
-        membership_check(&unused) < 0 || !choose_host(session, NULL))
-        return;
-    struct departure *departure = NEW(struct departure);
-    *departure = (struct departure){.session = session_ref(session),
-                                    .was_awake = session->state != SESSION_PAUSED,
-                                    .tried = json_array()};
-    session->travel.is_leaving = true;
-    count++;
-    session_shelve(session, "drain", on_stored, departure);
+    if (!session->migration.is_leaving && monotonic_now() >= session->migration.rests_until &&
+        (!session->sandbox || sandbox_can_capture(session->sandbox)) &&
+        membership_check(IGNORED) == 0 && choose_host(session, NULL))
+        task_start(depart, session);
 }
 
 void session_leave_if_crowded(struct session *session) {
     const struct resources needs = session_needs(session);
-    struct failure unused;
-    if (session->state == SESSION_PAUSED && list_is_empty(&session->errands) &&
+    if (session_is_paused(session) && !session->operation &&
         (switch_is_on(SWITCH_DRAIN) ||
-         (!session->sandbox && admission_check_host(session->tenant, &needs, &unused) < 0)))
+         (!session->sandbox && admission_check_host(session->tenant, &needs, IGNORED) < 0)))
         leave(session);
+}
+
+static bool is_being_created(const struct session *session) {
+    return session->operation && session->operation->kind == OPERATION_CREATE;
 }
 
 void departures_review(void) {
@@ -142,7 +111,7 @@ void departures_review(void) {
         return;
     bool is_patient = monotonic_now() - drain_began < REQUEST_PATIENCE;
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
-        if (count < AT_ONCE && !session->birth.link.next &&
+        if (count < AT_ONCE && !is_being_created(session) &&
             !(is_patient && session->requests_open > 0))
             leave(session);
 }

@@ -3,19 +3,16 @@
 #include "core/db/database.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/peers.h"
+#include "core/storage/service.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/clock.h"
-#include "lib/digest.h"
 #include "lib/fleet/settings.h"
 #include "lib/log.h"
 #include "lib/text.h"
-#include "lib/workers.h"
-#include "services/storage/objects.h"
 
 /* A note is named TIME.DIGEST: when a host took up the catalog with that mark. */
-#define NOTES_FOLDER "catalog/1"
-#define NOTE_CAPACITY 96
+
 #define RETRY_PERIOD (2 * SECOND)
 #define CHECKS_PER_GRACE 5
 
@@ -23,16 +20,6 @@ enum purpose {
     TO_LEAVE_NOTE,
     TO_CONFIRM,
     TO_BOOTSTRAP,
-};
-
-/* A visit to the store's notes. */
-struct visit {
-    struct job job;
-    enum purpose purpose;
-    char own[NOTE_CAPACITY], latest[NOTE_CAPACITY];
-    json_t *earlier;
-    uint64_t began;
-    struct failure failure;
 };
 
 static struct digest_text digest;                /* of the mark; empty while there is none */
@@ -68,63 +55,53 @@ static void confirm(bool is_news) {
                    NULL, NULL);
 }
 
-static void on_note(void *userdata, const char *name, uint64_t size) {
-    struct visit *visit = userdata;
-    if (strcmp(name, visit->latest) > 0)
-        snprintf(visit->latest, sizeof visit->latest, "%s", name);
-    if (strcmp(name, visit->own) < 0)
-        json_array_append_new(visit->earlier, json_string(name));
-}
-
-static void visit_store(struct job *job) {
-    struct visit *visit = CONTAINER_OF(job, struct visit, job);
-    struct failure *failure = &visit->failure;
-    AUTO_FREE char *own = format_string(NOTES_FOLDER "/%s", visit->own);
-    if (objects()->list(NOTES_FOLDER, on_note, visit, failure) < 0 ||
-        visit->purpose != TO_LEAVE_NOTE || strcmp(visit->latest, visit->own) >= 0 ||
-        objects()->put(own, &(struct buffer){0}, PUT_REPLACE, failure) < 0)
-        return;
-    for (size_t i = 0; i < json_array_size(visit->earlier); i++) {
-        AUTO_FREE char *name =
-            format_string(NOTES_FOLDER "/%s", json_string_value(json_array_get(visit->earlier, i)));
-        objects()->remove(name, &(struct failure){0});
-    }
-}
-
-static void on_visited(struct job *job) {
-    AUTO_FREE struct visit *visit = CONTAINER_OF(job, struct visit, job);
-    bool is_whole = !visit->failure.error && strstr(visit->own, digest.text);
-    is_visiting = false;
-    visited_at = visit->failure.error || visit->purpose != TO_LEAVE_NOTE ? monotonic_now() : 0;
-    json_decref(visit->earlier);
-    bool has_no_later =
-        is_whole && (strcmp(visit->latest, visit->own) <= 0 || strstr(visit->latest, digest.text));
-    if (visit->purpose == TO_LEAVE_NOTE) {
-        is_noted = is_whole;
-        noted_as_of = visit->failure.error ? UINT64_MAX : visit->began;
-        on_noted();
-    }
-    if (visit->purpose == TO_CONFIRM && has_no_later)
-        confirm(false);
-    if (visit->purpose != TO_BOOTSTRAP)
-        return;
-    is_latest = has_no_later;
-    if (!is_latest && !has_warned)
+static void warn_of_no_bootstrap(const char *why) {
+    if (!has_warned)
         log_warning("etcd has no catalog, and this host does not put its own there: %s",
-                    is_whole ? "another host has had a later one. If that host is gone for good, "
-                               "remove " NOTES_FOLDER "/ from the store, and revoke tokens again"
-                             : visit->failure.text);
-    has_warned = !is_latest;
+                    why
+                        ?: "another host has had a later one. If that host is gone for good, "
+                           "remove " CATALOG_NOTES_FOLDER
+                           "/ from the store, and revoke tokens again");
+}
+
+/* A note is named for when its catalog was taken up, so the latest sorts last. */
+WAITS static void visit_notes(void *userdata) {
+    enum purpose purpose = *(enum purpose *)userdata;
+    uint64_t began = monotonic_now();
+    AUTO_FREE char *own = format_string("%020lu.%s", taken_up, digest.text);
+    AUTO_JSON json_t *reply = NULL;
+    struct failure failure = {0};
+    is_visiting = true;
+    int result = storage_call(NULL,
+                              json_pack("{s:s, s:s*}", "op", "visit_notes", "name",
+                                        purpose == TO_LEAVE_NOTE ? own : NULL),
+                              NULL, &reply, &failure);
+    is_visiting = false;
+    visited_at = result < 0 || purpose != TO_LEAVE_NOTE ? monotonic_now() : 0;
+
+    const char *latest = "", *name;
+    for (size_t i = 0;
+         (name = json_string_value(json_array_get(json_object_get(reply, "names"), i))); i++)
+        latest = strcmp(name, latest) > 0 ? name : latest;
+    bool is_whole = result == 0 && strstr(own, digest.text);
+    bool has_no_later = is_whole && (strcmp(latest, own) <= 0 || strstr(latest, digest.text));
+    if (purpose == TO_LEAVE_NOTE) {
+        is_noted = is_whole;
+        noted_as_of = result < 0 ? UINT64_MAX : began;
+        on_noted();
+    } else if (purpose == TO_CONFIRM && has_no_later) {
+        confirm(false);
+    } else if (purpose == TO_BOOTSTRAP) {
+        is_latest = has_no_later;
+        if (!is_latest)
+            warn_of_no_bootstrap(is_whole ? NULL : failure.text);
+        has_warned = !is_latest;
+    }
 }
 
 static void visit_soon(enum purpose purpose) {
-    if (is_visiting || (visited_at && monotonic_now() < visited_at + RETRY_PERIOD))
-        return;
-    struct visit *visit = NEW(struct visit);
-    *visit = (struct visit){.purpose = purpose, .earlier = json_array(), .began = monotonic_now()};
-    snprintf(visit->own, sizeof visit->own, "%020lu.%s", taken_up, digest.text);
-    is_visiting = true;
-    submit_lone_job(&visit->job, visit_store, on_visited);
+    if (!is_visiting && (!visited_at || monotonic_now() >= visited_at + RETRY_PERIOD))
+        task_start(visit_notes, &purpose);
 }
 
 bool freshness_has_noted(uint64_t moment) {

@@ -1,6 +1,5 @@
 #include "core/fleet/host.h"
 
-#include "core/db/idempotency.h"
 #include "core/db/switches.h"
 #include "core/db/vault.h"
 #include "core/fleet/audit_export.h"
@@ -9,6 +8,7 @@
 #include "core/fleet/idempotency.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/ownership.h"
+#include "core/fleet/parking.h"
 #include "core/fleet/quota_leases.h"
 #include "core/fleet/review.h"
 #include "core/image/image_import.h"
@@ -17,24 +17,19 @@
 #include "core/image/volumes.h"
 #include "core/sandbox/host_class.h"
 #include "core/session/admission.h"
+#include "core/session/fleet_interface.h"
+#include "core/session/network/network.h"
 #include "core/session/pool.h"
-#include "core/session/session.h"
-#include "core/session/settings.h"
-#include "lib/allocate.h"
-#include "lib/cleanup.h"
-#include "lib/clock.h"
+#include "core/storage/service.h"
 #include "lib/fleet/members.h"
 #include "lib/fleet/settings.h"
-#include "lib/log.h"
-#include "lib/text.h"
-#include "services/storage/objects.h"
 
 #define REVIEW_PERIOD SECOND
 
 json_t *host_record(void) {
     const struct fleet_settings *settings = fleet_settings();
     json_t *record =
-        json_pack("{s:s, s:s, s:s, s:s, s:s}", "id", objects_user(), "url", settings->url, "zone",
+        json_pack("{s:s, s:s, s:s, s:s, s:s}", "id", storage_user(), "url", settings->url, "zone",
                   settings->zone, "tier", settings->tier, "version", MAYFLY_VERSION);
     json_object_update_new(record, host_class_offered());
     return record;
@@ -89,6 +84,22 @@ static void review(struct timer *timer) {
     timer_start(timer, REVIEW_PERIOD, review);
     ownerships_review();
     departures_review();
+}
+
+static int check(struct failure *failure) {
+    if (membership_is_in_grace() && catalog_is_followed())
+        return 0;
+    return membership_check(failure) < 0
+               ? failure->error = -EBUSY
+               : fail(failure, -EBUSY, "this host has not yet read the fleet's catalog");
+}
+
+int host_load_fleet(struct failure *failure) {
+    static const struct fleet_interface interface = {
+        check,           quota_lease_obtain, quota_lease_note_release,
+        session_publish, session_unpark,     ownership_end};
+    fleet = &interface;
+    return catalog_load(failure);
 }
 
 int host_join_fleet(struct failure *failure) {

@@ -4,7 +4,9 @@
 #include "lib/failure.h"
 #include "lib/json.h"
 
-/* At start-up, once the tables are loaded and the sessions recovered. It joins in the background.
+/* At start-up, before the tables are loaded. */
+int host_load_fleet(struct failure *failure);
+/* Once the tables are loaded and the sessions recovered. It joins in the background.
  */
 int host_join_fleet(struct failure *failure);
 /* What the fleet is told of it: what lasts, and what changes. */

@@ -1,14 +1,14 @@
-/* Keeping a session's ownership in the fleet in step with it; see core/fleet/ownership.h. */
+/* Keeping a session's ownership record in step with it; see core/fleet/ownership.h. */
 #pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
 
 #include "core/session/session.h"
 
-/* Both are within an errand, do nothing without a fleet, and may call back at once. */
-/* Makes the session's ownership say what is so: if it is stored, that any like host may take it. */
-void session_park(struct session *session, control_callback *callback, void *userdata);
-/* Before a stored one runs. Fails with -EAGAIN unless it is certain that no other host has it. */
-void session_unpark(struct session *session, control_callback *callback, void *userdata);
-
+/* These two are as in core/session/fleet_interface.h. A session that is in the store is parked. */
+WAITS int session_publish(struct session *session, struct failure *failure);
+WAITS int session_unpark(struct session *session, struct failure *failure);
 /* Whether the first has nothing to do. */
 bool session_ownership_is_right(const struct session *session);
 /* Lets it go, if its ownership shows that another host has taken it. */

@@ -1,5 +1,7 @@
 #include "core/fleet/quota_leases.h"
 
+#include <sys/param.h>
+
 #include "core/fleet/membership.h"
 #include "core/fleet/peers.h"
 #include "lib/allocate.h"
@@ -7,7 +9,6 @@
 #include "lib/clock.h"
 #include "lib/loop.h"
 #include "lib/text.h"
-#include <sys/param.h>
 
 #define FOLDER "shares/"
 #define SPARE_MAX 16

@@ -6,21 +6,21 @@
 #include "core/fleet/ownership.h"
 #include "core/fleet/parking.h"
 #include "core/session/admission.h"
+#include "core/session/operation.h"
+#include "core/session/records.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
-#include "lib/clock.h"
 #include "lib/fleet/members.h"
 #include "lib/fleet/mirror.h"
-#include "lib/log.h"
 #include "lib/text.h"
 
 #define AT_ONCE 16
 /* As long as an ended session is remembered. */
 #define RETENTION (7 * DAY)
 
-struct mending {
-    struct errand errand;
-    char *id;
+struct repair {
+    const char *id;
+    int (*run)(const char *id, struct failure *failure);
 };
 
 static json_t *busy; /* ids, as keys */
@@ -30,68 +30,75 @@ static void review_soon(struct timer *unused) {
     ownerships_review();
 }
 
-static struct mending *begin(const char *id) {
-    struct mending *mending = NEW(struct mending);
-    mending->id = copy_string(id);
+/* One that succeeds may have cleared the way for the next. */
+WAITS static void run_repair(void *userdata) {
+    struct repair repair = *(struct repair *)userdata;
+    AUTO_FREE char *id = copy_string(repair.id);
     json_object_set_new(busy, id, json_true());
-    return mending;
-}
-
-static void finish(void *userdata, const struct failure *failure) {
-    AUTO_FREE struct mending *mending = userdata;
-    if (mending->errand.session)
-        errand_end(&mending->errand);
-    json_object_del(busy, mending->id);
-    free(mending->id);
-    if (!failure && json_object_size(busy) == 0)
+    int result = repair.run(id, IGNORED);
+    json_object_del(busy, id);
+    if (result == 0 && json_object_size(busy) == 0)
         timer_start(&timer, 0, review_soon);
 }
 
-static bool may_begin(const char *id) {
-    return json_object_size(busy) < AT_ONCE && !json_object_get(busy, id);
+static void start_repair(const char *id, int (*run)(const char *id, struct failure *failure)) {
+    if (json_object_size(busy) < AT_ONCE && !json_object_get(busy, id))
+        task_start(run_repair, &(struct repair){id, run});
 }
 
-static void park(struct errand *errand) {
-    session_park(errand->session, finish, CONTAINER_OF(errand, struct mending, errand));
+WAITS static int publish(const char *id, struct failure *failure) {
+    AUTO_OPERATION struct operation operation;
+    return operation_begin(&operation, session_in_memory(id), OPERATION_MIGRATE, failure)
+               ?: session_publish(operation.session, failure);
 }
 
 static void review_session(struct session *session) {
     session_heed_ownership(session);
-    if (session_is_live(session) && list_is_empty(&session->errands) &&
-        !session_ownership_is_right(session) && may_begin(session->id))
-        errand_queue(&begin(session->id)->errand, session, park);
+    if (session_is_live(session) && !session->operation && !session_ownership_is_right(session))
+        start_repair(session->id, publish);
 }
 
-static void bury(struct mending *mending, enum end_reason reason) {
-    ownership_bury(mending->id, end_reason_names[reason], finish, mending);
+WAITS static int mark_ended(const char *id, const char *reason, struct failure *failure) {
+    struct future done = {0};
+    ownership_bury(id, reason, future_set, &done);
+    return future_await(&done, NULL, failure);
 }
 
-static void on_taken(void *mending, const struct failure *failure) {
-    if (failure && failure->error == -ENOENT)
-        bury(mending, END_DELETED);
-    else
-        finish(mending, failure);
+WAITS static int take(const char *id, struct failure *failure) {
+    int result = session_take(id, json_get_integer(ownership_of(id), "revision"), false, failure);
+    return result == -ENOENT ? mark_ended(id, end_reason_names[END_DELETED], failure) : result;
 }
 
-static void take(struct mending *mending) {
-    session_take(mending->id, json_get_integer(ownership_of(mending->id), "revision"), false,
-                 on_taken, mending);
+/* Its record names this host, which has no such live session. */
+WAITS static int account_for_own(const char *id, struct failure *failure) {
+    AUTO_JSON json_t *rows = NULL;
+    struct future found = {0};
+    record_find_ended(id, future_set_json, &found);
+    if (future_await(&found, &rows, failure) < 0)
+        return failure->error;
+    const json_t *ownership = ownership_of(id);
+    const char *reason = json_get_string(json_array_get(rows, 0), "reason");
+    if (!ownership || ownership_is_elsewhere(id) || session_in_memory(id) ||
+        session_is_arriving(id))
+        return 0;
+    return reason || !json_get_bool(ownership, "parked")
+               ? mark_ended(id, reason ?: end_reason_names[END_HOST_LOST], failure)
+               : take(id, failure);
 }
 
-/* Of an ownership that names this host, which has no such live session. */
-static void on_found(void *userdata, struct session *ended, const struct failure *failure) {
-    struct mending *mending = userdata;
-    const json_t *ownership = ownership_of(mending->id);
-    if (failure || !ownership || ownership_is_elsewhere(mending->id) ||
-        session_lives(mending->id) || session_is_arriving(mending->id))
-        finish(mending, failure);
-    else if (ended || !json_get_bool(ownership, "parked"))
-        bury(mending, ended ? ended->reason : END_HOST_LOST);
-    else
-        take(mending);
+WAITS static int give_up(const char *id, struct failure *failure) {
+    bool is_parked = json_get_bool(ownership_of(id), "parked");
+    return mark_ended(id, end_reason_names[is_parked ? END_TIMEOUT : END_HOST_LOST], failure);
 }
 
-/* Without an ownership, the host that an id names answers for it. */
+WAITS static int remove_record(const char *id, struct failure *failure) {
+    struct future done = {0};
+    ownership_swap(id, json_get_integer(ownership_of(id), "revision"), NULL, NULL, future_set,
+                   &done);
+    return future_await(&done, NULL, failure);
+}
+
+/* Without a record, the host that an id names answers for it. */
 static bool can_go(const char *id, const json_t *ownership, bool is_ours) {
     const char *rest = after_prefix(id, membership_name());
     return (is_ours && rest && rest == strrchr(id, '-')) ||
@@ -104,25 +111,24 @@ static void review_orphan(const char *id, const json_t *ownership) {
     json_t *host_class = json_object_get(ownership, "like");
     if (is_parked && member_in_charge(id, host_class)) {
         if (membership_is_in_charge(id, host_class))
-            take(begin(id));
+            start_repair(id, take);
     } else if ((!is_parked ||
                 cautious_now() > (uint64_t)json_get_integer(ownership, "expires_us")) &&
                membership_is_in_charge(id, NULL)) {
-        bury(begin(id), is_parked ? END_TIMEOUT : END_HOST_LOST);
+        start_repair(id, give_up);
     }
 }
 
 static void review_ownership(const char *id, const json_t *ownership) {
     const char *host = json_get_string(ownership, "host");
     bool is_ours = equal(host, membership_name());
-    if (!may_begin(id) || session_lives(id) || session_is_arriving(id))
+    if (session_in_memory(id) || session_is_arriving(id))
         return;
     if (json_object_get(ownership, "ended")) {
         if (can_go(id, ownership, is_ours))
-            ownership_swap(id, json_get_integer(ownership, "revision"), NULL, NULL, finish,
-                           begin(id));
+            start_repair(id, remove_record);
     } else if (is_ours) {
-        session_find(id, on_found, begin(id));
+        start_repair(id, account_for_own);
     } else if (!member_find(host) || member_find(host)->state == MEMBER_LOST) {
         review_orphan(id, ownership);
     }

@@ -6,8 +6,8 @@
 #include "core/http/fleet/routing.h"
 #include "core/http/proxy/relay.h"
 #include "core/http/server/auth.h"
+#include "core/http/server/awake.h"
 #include "core/http/server/body.h"
-#include "core/http/server/dialect.h"
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
 #include "core/http/server/url.h"
@@ -23,6 +23,7 @@
 #include "core/http/v1/metrics.h"
 #include "core/http/v1/network_plan.h"
 #include "core/http/v1/openapi.h"
+#include "core/http/v1/own_dialect.h"
 #include "core/http/v1/ports.h"
 #include "core/http/v1/secrets.h"
 #include "core/http/v1/sessions.h"
@@ -31,9 +32,8 @@
 #include "core/http/v1/tokens.h"
 #include "core/http/v1/transfer.h"
 #include "core/http/v1/volumes.h"
-#include "core/session/resume.h"
+#include "core/session/records.h"
 #include "lib/allocate.h"
-#include "lib/cleanup.h"
 #include "lib/metrics.h"
 #include "lib/text.h"
 
@@ -142,27 +142,23 @@ static const struct route *const tables[] = {routes, e2b_routes};
         for (const struct route *(each) = tables[table]; (each)->method; (each)++)
 
 static void handle(struct request *request) {
-    const struct event_format *events = dialect_of(request)->events;
+    const struct event_format *events = request->dialect->events;
     if (events && !events->paused && request_header(request, PICK_UP_HEADER))
         pick_up_exec(request);
     else
         request->route->handle(request);
 }
 
-static void on_resumed(void *userdata, const struct failure *failure) {
-    struct request *request = userdata;
-    if (failure || !session_is_live(request->session))
-        reply_problem(request, problem_from_errand(request, failure));
+WAITS static void resume_and_handle(void *request) {
+    json_t *problem = require_awake(request);
+    if (problem)
+        reply_problem(request, problem);
     else
         handle(request);
 }
 
-static void on_session(void *userdata, struct session *session, const struct failure *failure) {
-    struct request *request = userdata;
-    if (failure) {
-        reply_problem(request, problem_from_host(failure));
-        return;
-    }
+/* `session` is NULL if there is none. */
+static void serve_session(struct request *request, struct session *session) {
     struct tenant *tenant =
         session ? token_tenant(request->token, session_tenant_name(session)) : NULL;
     if (!act_for(request, tenant))
@@ -182,19 +178,32 @@ static void on_session(void *userdata, struct session *session, const struct fai
         return;
     if (request->route->session >= LIVE_SESSION && !session_is_live(session))
         reply_problem(request, problem_session_ended(session));
-    else if (request->route->session >= LIVE_SESSION && session->state == SESSION_PAUSED &&
+    else if (request->route->session >= LIVE_SESSION && session_is_paused(session) &&
              session->sandbox && session->sandbox->starved_since)
         refuse(request, STORE_UNAVAILABLE,
                "the session is paused until the store gives the rest of its memory");
-    else if (request->route->session != AWAKE_SESSION || session->state != SESSION_PAUSED)
+    else if (request->route->session != AWAKE_SESSION || !session_is_paused(session))
         handle(request);
     else if (spend_audit(request))
-        session_resume(session, request->token->id, on_resumed, request);
+        task_start(resume_and_handle, request);
+}
+
+static void on_ended_session(void *request, json_t *rows, const struct failure *failure) {
+    AUTO_SESSION struct session *session =
+        json_array_size(rows) > 0 ? record_to_session(json_array_get(rows, 0)) : NULL;
+    if (failure)
+        reply_problem(request, problem_from_host(failure));
+    else
+        serve_session(request, session);
 }
 
 static void find_session(struct request *request) {
-    if (request->route->session != NO_SESSION)
-        session_find(request->parameters[0], on_session, request);
+    bool needs_session = request->route->session != NO_SESSION;
+    struct session *session = needs_session ? session_in_memory(request->parameters[0]) : NULL;
+    if (session)
+        serve_session(request, session);
+    else if (needs_session)
+        record_find_ended(request->parameters[0], on_ended_session, request);
     else if (pass_on_for_tier(request) || gather(request))
         return;
     else if (!request->token || request->route->names_tenant || act_for(request, NULL))
@@ -202,7 +211,7 @@ static void find_session(struct request *request) {
 }
 
 static bool decode_parameters(struct request *request, const struct url_match *match) {
-    const char *header = dialect_of(request)->session_header;
+    const char *header = request->dialect->session_header;
     char **parameters = request->parameters;
     if (header)
         *parameters++ = copy_string(request_header(request, header) ?: "");
@@ -261,12 +270,14 @@ static void serve_here(struct request *request) {
 }
 
 static void begin_request(struct request *request, const char *path) {
+    request->dialect = &own_dialect;
     if (peer_take_request(request))
         return;
     /* The server leaves out the body of a reply to HEAD. */
     const char *method = equal(request->method, "HEAD") ? "GET" : request->method;
     struct url_match match = {0};
     const struct route *route = request->route = find_route(method, path, &match);
+    request->dialect = route && route->dialect ? route->dialect : &own_dialect;
     bool is_public = route && route->access == ACCESS_PUBLIC;
     if (!is_public && !authenticate(request))
         return;

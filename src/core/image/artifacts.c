@@ -69,12 +69,9 @@ bool artifact_is_in_use(uint64_t id) {
 }
 
 /* What is left is swept at the next start. */
-static void on_removed(void *userdata, int error, int unused) {
-}
-
 void artifact_remove_files(uint64_t id) {
-    launcher_ask(&(struct launcher_request){LAUNCHER_REMOVE_ARTIFACT, .artifact = id}, -1,
-                 on_removed, NULL);
+    launcher_ask(&(struct launcher_request){LAUNCHER_REMOVE_ARTIFACT, .artifact = id}, -1, NULL,
+                 NULL);
 }
 
 void artifact_release(uint64_t id) {

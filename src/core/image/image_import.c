@@ -7,39 +7,29 @@
 #include "core/image/images.h"
 #include "core/image/importer.h"
 #include "core/image/replication.h"
-#include "core/sandbox/sandbox.h"
+#include "core/sandbox/settings.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
+#include "lib/wait.h"
 #include "mayfly/importer_protocol.h"
 
 struct pending_import {
     struct link link;
-    char *reference, *actor;
+    char *reference;
     uint64_t id;
-    json_t *order, *manifest;
-    int input, upload;
+    int upload;
+    bool is_on_record;
     struct import *import;
+};
+
+struct start {
+    const struct image_order *order;
     query_callback *callback;
     void *userdata;
 };
 
 static struct link pending_imports = LIST_INITIALIZER(pending_imports);
-
-static void free_pending_import(void *userdata, json_t *rows, const struct failure *failure) {
-    AUTO_FREE struct pending_import *pending_import = userdata;
-    struct image *image = image_named(pending_import->reference);
-    if (failure && image && image->id == pending_import->id)
-        image_mark_failed(image, failure->text);
-    list_remove(&pending_import->link);
-    artifact_release(pending_import->id);
-    close_fd(&pending_import->input);
-    close_fd(&pending_import->upload);
-    json_decref(pending_import->order);
-    json_decref(pending_import->manifest);
-    free(pending_import->reference);
-    free(pending_import->actor);
-}
 
 static json_t *strings_of(json_t *object) {
     json_t *strings = json_object(), *value;
@@ -67,81 +57,86 @@ static void take_answer(json_t *manifest, const json_t *answer) {
             json_string("it seems to hold secrets. Take them out, or waive its findings"));
 }
 
-/* NULL, having freed the pending import, if it has been deleted. */
-static const struct image *image_of(struct pending_import *pending_import) {
-    const struct image *image = image_named(pending_import->reference);
-    if (image && image->id == pending_import->id)
-        return image;
-    free_pending_import(pending_import, NULL, NULL);
-    return NULL;
-}
-
-static void on_uploaded(void *userdata, const struct failure *failure) {
-    struct pending_import *pending_import = userdata;
-    const struct image *image = image_of(pending_import);
-    if (!image)
-        return;
-    json_t *manifest = json_copy(failure ? image->manifest : pending_import->manifest);
-    if (failure) {
-        json_object_set_new(manifest, "error", json_repaired_string(failure->text));
-        artifact_remove_files(pending_import->id);
-    }
-    image_update(image, manifest,
-                 json_object_get(manifest, "error") ? "image.failed" : "image.imported",
-                 pending_import->actor, free_pending_import, pending_import);
-}
-
-static void on_imported(void *userdata, json_t *answer, const struct failure *failure) {
-    struct pending_import *pending_import = userdata;
-    pending_import->import = NULL;
-    const struct image *image = image_of(pending_import);
-    if (image && failure) {
-        on_uploaded(pending_import, failure);
-    } else if (image) {
-        pending_import->manifest = json_copy(image->manifest);
-        take_answer(pending_import->manifest, answer);
-        replication_upload(pending_import->id, json_get_string(pending_import->manifest, "digest"),
-                           on_uploaded, pending_import);
-    }
-}
-
-static void on_recorded(void *userdata, json_t *rows, const struct failure *failure) {
-    struct pending_import *pending_import = userdata;
-    pending_import->callback(pending_import->userdata, rows, failure);
-    pending_import->callback = NULL;
-    if (failure)
-        free_pending_import(pending_import, NULL, NULL);
-    else
-        pending_import->import =
-            import_begin(pending_import->id, json_incref(pending_import->order),
-                         take_fd(&pending_import->input), on_imported, pending_import);
+/* NULL if it has been deleted. */
+static struct image *image_of(const struct pending_import *pending) {
+    struct image *image = image_named(pending->reference);
+    return image && image->id == pending->id ? image : NULL;
 }
 
 /* It takes the place of one that has failed. */
-void image_import(const struct image_order *order, query_callback *callback, void *userdata) {
-    struct pending_import *pending_import = NEW(struct pending_import);
-    int ends[2] = {order->input, -1};
-    if (order->awaits_upload)
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
-    *pending_import = (struct pending_import){.reference = copy_string(order->reference),
-                                              .actor = copy_string(order->actor),
-                                              .id = artifact_new(),
-                                              .order = order->order,
-                                              .input = ends[0],
-                                              .upload = ends[1],
-                                              .callback = callback,
-                                              .userdata = userdata};
-    list_append(&pending_imports, &pending_import->link);
+WAITS static int record_start(const struct pending_import *pending, const struct image_order *order,
+                              struct failure *failure) {
+    struct future done = {0};
     json_object_update_new(order->manifest, json_pack("{s:i, s:I}", "format", IMAGE_FORMAT_VERSION,
                                                       "created", (json_int_t)wall_now()));
-
     if (shared_is_on())
         json_object_set_new(order->manifest, "host", json_string(isolation_settings()->host));
-    shared_put(
-        CHANGES({&images_table, order->reference, image_row(pending_import->id, order->manifest)},
-                image_ranking(order->reference, false, NULL)),
-        image_entry("image.importing", order->actor, order->reference, order->manifest),
-        on_recorded, pending_import);
+    shared_put(CHANGES({&images_table, order->reference, image_row(pending->id, order->manifest)},
+                       image_ranking(order->reference, false, NULL)),
+               image_entry("image.importing", order->actor, order->reference, order->manifest),
+               future_set_json, &done);
+    return future_await(&done, NULL, failure);
+}
+
+/* Gives its manifest as it is to be, or NULL if it has been deleted. */
+WAITS static json_t *run_importer(struct pending_import *pending, json_t *order, int input) {
+    AUTO_JSON json_t *answer = NULL, *manifest = NULL;
+    struct future done = {0};
+    struct failure failure;
+    pending->import = import_begin(pending->id, order, input, future_set_json, &done);
+    int result = future_await(&done, &answer, &failure);
+    pending->import = NULL;
+    if (result == 0 && image_of(pending)) {
+        manifest = json_copy(image_of(pending)->manifest);
+        take_answer(manifest, answer);
+        result = replication_upload(pending->id, json_get_string(manifest, "digest"), &failure);
+    }
+    if (!image_of(pending) || result == 0)
+        return image_of(pending) ? json_incref(manifest) : NULL;
+    json_t *failed = json_copy(image_of(pending)->manifest);
+    json_object_set_new(failed, "error", json_repaired_string(failure.text));
+    artifact_remove_files(pending->id);
+    return failed;
+}
+
+WAITS static void record_outcome(const struct pending_import *pending, json_t *manifest,
+                                 const char *actor) {
+    struct future done = {0};
+    struct failure failure;
+    image_update(image_of(pending), manifest,
+                 json_object_get(manifest, "error") ? "image.failed" : "image.imported", actor,
+                 future_set_json, &done);
+    if (future_await(&done, NULL, &failure) < 0 && image_of(pending))
+        image_mark_failed(image_of(pending), failure.text);
+}
+
+WAITS static void import(void *userdata) {
+    const struct start start = *(struct start *)userdata;
+    AUTO_FREE char *actor = copy_string(start.order->actor),
+                   *reference = copy_string(start.order->reference);
+    AUTO_JSON json_t *order = start.order->order;
+    int ends[2] = {start.order->input, -1};
+    if (start.order->awaits_upload)
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+    AUTO_CLOSE int input = ends[0];
+    struct pending_import pending = {
+        .reference = reference, .id = artifact_new(), .upload = ends[1]};
+    struct failure failure;
+    list_append(&pending_imports, &pending.link);
+
+    pending.is_on_record = record_start(&pending, start.order, &failure) == 0;
+    start.callback(start.userdata, NULL, pending.is_on_record ? NULL : &failure);
+    json_t *manifest =
+        pending.is_on_record ? run_importer(&pending, json_incref(order), take_fd(&input)) : NULL;
+    if (manifest)
+        record_outcome(&pending, manifest, actor);
+    list_remove(&pending.link);
+    artifact_release(pending.id);
+    close_fd(&pending.upload);
+}
+
+void image_import(const struct image_order *order, query_callback *callback, void *userdata) {
+    task_start(import, &(struct start){order, callback, userdata});
 }
 
 bool image_is_importing(uint64_t id) {
@@ -171,7 +166,7 @@ void images_record_interrupted(void) {
 bool image_is_taken(const char *reference) {
     const struct image *image = image_named(reference);
     LIST_FOR_EACH (struct pending_import, pending_import, &pending_imports, link)
-        if (equal(pending_import->reference, reference) && pending_import->callback)
+        if (equal(pending_import->reference, reference) && !pending_import->is_on_record)
             return true;
     return image && !equal(image_state(image), "failed");
 }

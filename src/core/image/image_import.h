@@ -1,7 +1,7 @@
 /* An image's way in: put on record, imported, uploaded to a fleet's store, and ready. */
 #pragma once
 
-#include "core/db/shared.h"
+#include "core/db/database.h"
 #include "core/sandbox/image.h"
 
 struct image_order {

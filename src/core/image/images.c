@@ -1,13 +1,10 @@
 #include "core/image/images.h"
 
-#include "core/db/audit.h"
 #include "core/image/artifacts.h"
 #include "core/image/image_import.h"
 #include "core/image/image_rows.h"
 #include "core/image/replication.h"
-#include "core/sandbox/sandbox.h"
-#include "lib/allocate.h"
-#include "lib/cleanup.h"
+#include "core/sandbox/isolation.h"
 #include "lib/log.h"
 #include "lib/text.h"
 
@@ -41,7 +38,7 @@ static void adopt_manifest(struct image *image, json_t *manifest) {
         digest && replication_expect(image->id, digest) && !json_object_get(manifest, "error");
     if (image_adopt(image, manifest, is_whole ? artifact_path(image->id).text : NULL, &failure) < 0)
         image_mark_failed(image, failure.text);
-    else if (is_whole && isolation_needs_trees() && !image->has_tree)
+    else if (is_whole && isolation->needs_unpacked_images && !image->has_tree)
         image_mark_failed(image, "it was imported for KVM. Import it again");
 }
 

@@ -3,11 +3,12 @@
 #include <sys/socket.h>
 
 #include "core/db/shared.h"
-#include "core/sandbox/backend.h"
 #include "core/sandbox/channel.h"
+#include "core/sandbox/lifecycle.h"
 #include "core/sandbox/slots.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/packet.h"
 #include "lib/text.h"
 
 #define REVIEW_PERIOD SECOND
@@ -43,8 +44,9 @@ int imports_check_room(struct failure *failure) {
     return spare_disk() > 0 ? 0 : fail(failure, -ENOSPC, "the host's disk is full");
 }
 
-static void on_gone(void *userdata) {
+WAITS static void finish(void *userdata) {
     AUTO_FREE struct import *import = userdata;
+    sandbox_destroy_and_wait(import->sandbox, DESTROY_FULLY);
     AUTO_JSON json_t *answer = import->answer;
     count--;
     import->callback(import->userdata, import->failure.error ? NULL : answer,
@@ -56,7 +58,7 @@ static void end(struct import *import) {
     import->is_ending = true;
     timer_stop(&import->timer);
     channel_close(&import->channel);
-    sandbox_destroy(import->sandbox, DESTROY_AND_WAIT, on_gone, import);
+    task_start(finish, import);
 }
 
 static void end_with(struct import *import, int error, const char *why) {
@@ -95,29 +97,27 @@ static void review(struct timer *timer) {
         timer_start(timer, REVIEW_PERIOD, review);
 }
 
-/* A failure shows as the loss of the socket. */
-static void on_spawned(void *userdata, int error, int unused) {
-}
-
 struct import *import_begin(uint64_t artifact, json_t *order, int input, import_callback *callback,
                             void *userdata) {
     static const struct channel_handler handler = {on_answer, on_lost, PACKET_BYTES_MAX};
     struct import *import = NEW(struct import);
-    *import = (struct import){sandbox_new(), .deadline = monotonic_now() + TIME_MAX,
+    *import = (struct import){sandbox_new(slot_take()), .deadline = monotonic_now() + TIME_MAX,
                               .callback = callback, .userdata = userdata};
     count++;
     const struct launcher_request request = {
         LAUNCHER_SPAWN_IMPORTER, import->sandbox->slot, .artifact = artifact,
         .needs_network = equal(json_get_string(order, "form"), "registry")};
     int ends[2] = {-1, -1};
+    /* A failure shows as the loss of the socket. */
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0)
-        launcher_ask(&request, ends[1], on_spawned, NULL);
+        launcher_ask(&request, ends[1], NULL, NULL);
 
     int64_t most =
         json_object_get(order, "bytes_max") ? json_get_integer(order, "bytes_max") : INT64_MAX;
-    json_object_update_new(
-        order, json_pack("{s:b, s:b, s:I}", "wants_tree", isolation_needs_trees(), "travels",
-                         shared_is_on(), "bytes_max", (json_int_t)MAX(MIN(most, spare_disk()), 0)));
+    json_object_update_new(order,
+                           json_pack("{s:b, s:b, s:I}", "wants_tree",
+                                     isolation->needs_unpacked_images, "travels", shared_is_on(),
+                                     "bytes_max", (json_int_t)MAX(MIN(most, spare_disk()), 0)));
     import->channel = channel_open(ends[0], &handler, import);
     channel_send(import->channel, order, &(struct message_fds){{input}, input >= 0});
     timer_start(&import->timer, REVIEW_PERIOD, review);

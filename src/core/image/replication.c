@@ -1,20 +1,20 @@
 #include "core/image/replication.h"
 
-#include "core/db/shared.h"
-#include "core/image/artifacts.h"
-#include "core/image/importer.h"
-#include "lib/allocate.h"
-#include "lib/cleanup.h"
-#include "lib/clock.h"
-#include "lib/log.h"
-#include "lib/loop.h"
-#include "lib/text.h"
-#include "services/storage/objects.h"
-#include "services/storage/saving.h"
-#include "services/storage/stored.h"
 #include <fcntl.h>
 #include <sys/param.h>
 #include <unistd.h>
+
+#include "core/db/shared.h"
+#include "core/image/artifacts.h"
+#include "core/image/importer.h"
+#include "core/sandbox/folder.h"
+#include "core/storage/service.h"
+#include "core/storage/snapshots.h"
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/log.h"
+#include "lib/loop.h"
+#include "lib/wait.h"
 
 #define RETRY_PERIOD_MAX (5 * MINUTE)
 /* How long an artifact is still tried for, though nothing holds it, after a request has needed it.
@@ -27,14 +27,6 @@ struct replica {
     uint64_t id, due, rest, wished;
     char *digest;
     bool has_arrived;
-    struct stored *stored;
-};
-
-struct upload {
-    int file;
-    struct artifact_name name;
-    control_callback *callback;
-    void *userdata;
 };
 
 static struct link replicas = LIST_INITIALIZER(replicas);
@@ -54,39 +46,19 @@ static bool is_here(uint64_t id) {
 }
 
 /* No quota applies: images are an admin's, and volumes have their own. */
-static struct tenant *owner(void) {
-    static struct tenant only = {ARTIFACTS_OWNER, .references = 1};
-    only.policy = only.policy ?: json_pack("{s:I}", "snapshot_bytes", (json_int_t)INT64_MAX);
-    return &only;
-}
-
-static void on_uploaded(void *userdata, json_t *header, const struct failure *failure) {
-    AUTO_FREE struct upload *upload = userdata;
-    close_fd(&upload->file);
-    upload->callback(upload->userdata, failure);
-}
-
-void replication_upload(uint64_t id, const char *digest, control_callback *callback,
-                        void *userdata) {
-    if (!shared_is_on()) {
-        callback(userdata, NULL);
-        return;
-    }
+int replication_upload(uint64_t id, const char *digest, struct failure *failure) {
+    if (!shared_is_on())
+        return 0;
     AUTO_FREE char *path = format_string("%s/root.squashfs", artifact_path(id).text);
-    struct upload *upload = NEW(struct upload);
-    struct failure failure;
-    *upload = (struct upload){open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC),
-                              artifact_name(id), callback, userdata};
-    if (upload->file < 0) {
-        fail_errno(&failure, "it has no SquashFS file to ship. Put it again");
-        on_uploaded(upload, NULL, &failure);
-        return;
-    }
-    store_save(&(struct save_order){owner(), SNAPSHOTS_FOLDER, upload->name.text,
-                                    json_pack("{s:I, s:s*}", "expires_us",
-                                              (json_int_t)INT64_MAX / 2, "digest", digest),
-                                    .archive = upload->file},
-               on_uploaded, upload);
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0)
+        return fail_errno(failure, "it has no SquashFS file to upload. Put it again");
+    const struct artifact_name name = artifact_name(id);
+    AUTO_JSON json_t *header =
+        json_pack("{s:I, s:s*}", "expires_us", (json_int_t)INT64_MAX / 2, "digest", digest);
+    return storage_save_archive(
+        &(struct save_order){ARTIFACTS_OWNER, SNAPSHOTS_FOLDER, name.text, INT64_MAX, header}, file,
+        failure);
 }
 
 static void review(struct timer *unused);
@@ -98,62 +70,50 @@ static void drop(struct replica *replica) {
     free(replica);
 }
 
-static void finish(void *userdata, const struct failure *failure) {
+/* The store has vouched for each chunk. The importer checks the whole against the catalog. */
+WAITS static int download(struct replica *replica, struct stored *stored, struct failure *failure) {
+    /* The launcher does not say when it has done. */
+    if (has_file(replica->id, ".")) {
+        artifact_remove_files(replica->id);
+        return fail(failure, -EBUSY, "what an earlier try left is being removed first");
+    }
+    AUTO_CLOSE int archive = draft_create(NULL);
+    if (stored_fetch_stream(stored, PART_ARCHIVE, archive, failure) < 0 ||
+        imports_check_room(failure) < 0)
+        return failure->error;
+    struct future imported = {0};
+    const char *digest = replica->digest ?: json_get_string(stored->header, "digest");
+    import_begin(replica->id, json_pack("{s:s, s:s*}", "kind", "copy", "digest", digest),
+                 take_fd(&archive), future_set_json, &imported);
+    if (future_await(&imported, NULL, failure) < 0) {
+        artifact_remove_files(replica->id);
+        return failure->error;
+    }
+    replica->has_arrived = true;
+    on_staged(replica->id);
+    return 0;
+}
+
+WAITS static void synchronize(void *userdata) {
     struct replica *replica = userdata;
-    stored_unref(replica->stored);
-    replica->stored = NULL;
+    AUTO_STORED struct stored *stored = NULL;
+    struct failure failure;
+    int result = stored_open(ARTIFACTS_OWNER, SNAPSHOTS_FOLDER, artifact_name(replica->id).text,
+                             &stored, &failure);
+    if (replica->has_arrived && result == -ENOENT)
+        result = replication_upload(replica->id, replica->digest, &failure);
+    else if (!replica->has_arrived && result == 0)
+        result = download(replica, stored, &failure);
     is_busy = false;
     timer_start(&timer, 0, review);
-    if (!failure) {
+    if (result == 0) {
         drop(replica);
         return;
     }
-    log_warning("the parcel %lu cannot be %s: %s", replica->id,
-                replica->has_arrived ? "shipped" : "staged", failure->text);
+    log_warning("the artifact %lu cannot be %s: %s", replica->id,
+                replica->has_arrived ? "uploaded" : "staged", failure.text);
     replica->rest = MIN(2 * replica->rest + SECOND, RETRY_PERIOD_MAX);
     replica->due = monotonic_now() + replica->rest;
-}
-
-static void on_imported(void *userdata, json_t *answer, const struct failure *failure) {
-    struct replica *replica = userdata;
-    if (failure) {
-        artifact_remove_files(replica->id);
-    } else {
-        replica->has_arrived = true;
-        on_staged(replica->id);
-    }
-    finish(replica, failure);
-}
-
-/* The store has vouched for each chunk. The importer checks the whole against the catalog. */
-static void on_fetched(void *userdata, const struct failure *lost) {
-    struct replica *replica = userdata;
-    struct failure failure;
-    if (lost || imports_check_room(&failure) < 0) {
-        finish(replica, lost ?: &failure);
-        return;
-    }
-    const char *digest =
-        replica->digest ?: json_get_string(replica->stored->manifest.header, "digest");
-    import_begin(replica->id, json_pack("{s:s, s:s*}", "kind", "copy", "digest", digest),
-                 take_fd(&replica->stored->archive), on_imported, replica);
-}
-
-static void on_opened(void *userdata, const struct failure *failure) {
-    struct replica *replica = userdata;
-    if (replica->has_arrived && failure && failure->error == -ENOENT) {
-        replication_upload(replica->id, replica->digest, finish, replica);
-    } else if (replica->has_arrived || failure) {
-        finish(replica, failure);
-    } else if (has_file(replica->id, ".")) {
-        /* The launcher does not say when it has done. */
-        struct failure remains;
-        artifact_remove_files(replica->id);
-        fail(&remains, -EBUSY, "what an earlier try left is being removed first");
-        finish(replica, &remains);
-    } else {
-        stored_fetch(replica->stored, false, on_fetched, replica);
-    }
 }
 
 static void review(struct timer *unused) {
@@ -170,8 +130,7 @@ static void review(struct timer *unused) {
     }
     is_busy = first && first->due <= now;
     if (is_busy)
-        first->stored = stored_open(ARTIFACTS_OWNER, SNAPSHOTS_FOLDER,
-                                    artifact_name(first->id).text, on_opened, first);
+        task_start(synchronize, first);
     else if (first)
         timer_start(&timer, first->due - now, review);
 }
@@ -231,40 +190,13 @@ void replication_start(void (*staged)(uint64_t id)) {
     timer_start(&timer, 0, review);
 }
 
-struct listing {
-    struct job job;
-    json_t *ids;
-    int result;
-    void (*callback)(json_t *ids);
-};
-
-static void note_id(void *ids, const char *name, uint64_t size) {
-    json_array_append_new(ids, json_string(name));
-}
-
-static void list(struct job *job) {
-    struct listing *listing = CONTAINER_OF(job, struct listing, job);
-    struct chunk_store chunk_store = {0};
-    struct failure unused;
-    listing->result =
-        chunk_store_open(&chunk_store, ARTIFACTS_OWNER, CHUNK_STORE_LOOK, &unused)
-            ?: objects()->list(chunk_store_path(&chunk_store, SNAPSHOTS_FOLDER, NULL).text, note_id,
-                               listing->ids, &unused);
-    chunk_store_close(&chunk_store);
-}
-
-static void on_listed(struct job *job) {
-    AUTO_FREE struct listing *listing = CONTAINER_OF(job, struct listing, job);
-    listing->callback(listing->result < 0 ? NULL : listing->ids);
-    json_decref(listing->ids);
-}
-
-void replication_list(void (*callback)(json_t *ids)) {
-    struct listing *listing = NEW(struct listing);
-    *listing = (struct listing){.ids = json_array(), .callback = callback};
-    submit_lone_job(&listing->job, list, on_listed);
+json_t *replication_list(void) {
+    AUTO_JSON json_t *reply = NULL;
+    storage_call(NULL, json_pack("{s:s, s:s}", "op", "list", "owner", ARTIFACTS_OWNER), NULL,
+                 &reply, IGNORED);
+    return json_incref(json_object_get(reply, "names"));
 }
 
 void replication_remove(const char *id) {
-    store_remove(ARTIFACTS_OWNER, SNAPSHOTS_FOLDER, id, NULL, NULL);
+    storage_discard(ARTIFACTS_OWNER, SNAPSHOTS_FOLDER, id);
 }

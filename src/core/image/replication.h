@@ -4,16 +4,18 @@
  */
 #pragma once
 
-#include "core/sandbox/sandbox.h"
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "lib/task.h"
 
 #define ARTIFACTS_OWNER "_parcels"
 
 /* `staged` hears of each artifact that has arrived. */
 void replication_start(void (*staged)(uint64_t id));
 
-/* `digest` is an image's, and NULL for a volume. May call back at once. */
-void replication_upload(uint64_t id, const char *digest, control_callback *callback,
-                        void *userdata);
+/* `digest` is an image's, and NULL for a volume. */
+WAITS int replication_upload(uint64_t id, const char *digest, struct failure *failure);
 /* For an artifact that is on record as whole: stages it, or uploads it if the store lacks it.
  * Returns whether it is here. */
 bool replication_expect(uint64_t id, const char *digest);
@@ -24,5 +26,5 @@ int replication_require(const json_t *settings, struct failure *failure);
 size_t replication_count(void);
 
 /* The ids of all in the store, as an array of strings; or NULL. */
-void replication_list(void (*callback)(json_t *ids));
+WAITS json_t *replication_list(void);
 void replication_remove(const char *id);

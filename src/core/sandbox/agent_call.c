@@ -3,10 +3,10 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "core/sandbox/backend.h"
 #include "core/sandbox/folder.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/wait.h"
 
 #define READ_BYTES (128 * KIB)
 /* For the core's own calls. Each reading counts as some bytes more. */
@@ -104,7 +104,7 @@ static void on_timer(struct timer *timer) {
     uint64_t due = MIN((call->paused ? now : call->last_heard) + call->patience, call->deadline);
     if (call->doom.error)
         fail_call(call, &call->doom);
-    else if (call->sandbox->still_since || call->sandbox->starved_since ||
+    else if (call->sandbox->paused_since || call->sandbox->starved_since ||
              call->sandbox->is_being_packed)
         wait_for_resume(call);
     else if (now >= due)
@@ -213,10 +213,10 @@ static void connect_to_agent(struct agent_call *call) {
 struct agent_call *agent_call_open(struct sandbox *sandbox, json_t *request,
                                    const struct agent_handler *handler, void *userdata) {
     static struct sandbox none = {.calls = LIST_INITIALIZER(none.calls),
-                                  .backend = &kvm_backend,
+
                                   .is_dead = true,
                                   .takes_no_calls = true,
-                                  .last_words = SANDBOX_PUT_AWAY};
+                                  .last_words = SANDBOX_STORED};
     sandbox = sandbox ?: &none;
     struct agent_call *call = NEW(struct agent_call);
     *call = (struct agent_call){.sandbox = sandbox,
@@ -227,7 +227,7 @@ struct agent_call *agent_call_open(struct sandbox *sandbox, json_t *request,
                                 .last_heard = monotonic_now(),
                                 .deadline = UINT64_MAX};
     list_append(&sandbox->calls, &call->link);
-    buffer_printf(&call->output, "%s", sandbox->backend->greeting);
+    buffer_printf(&call->output, "%s", sandbox->backend ? sandbox->backend->greeting : "");
     frame_append_json(&call->output, FRAME_REQUEST, request);
     json_decref(request);
     agent_call_set_patience(call, isolation_settings()->answer_timeout_s * SECOND);
@@ -358,4 +358,18 @@ void agent_inquire(struct sandbox *sandbox, json_t *request, agent_callback *cal
                    void *userdata) {
     static const struct agent_handler handler = {on_answer, on_no_answer, .is_own = true};
     ask(sandbox, request, &handler, 0, callback, userdata);
+}
+
+int agent_ask_and_wait(struct sandbox *sandbox, json_t *request, uint64_t limit, json_t **ret_reply,
+                       struct failure *failure) {
+    struct future done = {0};
+    agent_ask(sandbox, request, limit, future_set_json, &done);
+    return future_await(&done, ret_reply, failure);
+}
+
+int agent_inquire_and_wait(struct sandbox *sandbox, json_t *request, json_t **ret_reply,
+                           struct failure *failure) {
+    struct future done = {0};
+    agent_inquire(sandbox, request, future_set_json, &done);
+    return future_await(&done, ret_reply, failure);
 }

@@ -8,6 +8,7 @@
 
 #include "core/sandbox/sandbox.h"
 #include "lib/frame.h"
+#include "lib/task.h"
 
 #define AGENT_CALLS_MAX 256
 
@@ -54,6 +55,12 @@ void agent_ask(struct sandbox *sandbox, json_t *request, uint64_t limit, agent_c
 /* The same, for a question that is the core's own. */
 void agent_inquire(struct sandbox *sandbox, json_t *request, agent_callback *callback,
                    void *userdata);
+
+/* Both, for a task. `ret_reply` may be NULL. */
+WAITS int agent_ask_and_wait(struct sandbox *sandbox, json_t *request, uint64_t limit,
+                             json_t **ret_reply, struct failure *failure);
+WAITS int agent_inquire_and_wait(struct sandbox *sandbox, json_t *request, json_t **ret_reply,
+                                 struct failure *failure);
 
 /* Whether a caller's call has sent all, and has no answer yet. */
 bool agent_calls_are_due(const struct sandbox *sandbox);

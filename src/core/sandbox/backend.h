@@ -1,30 +1,51 @@
-/* What a kind of isolation provides, and what the shared code offers it. */
+/* What a kind of isolation provides. */
 #pragma once
 
-#include "core/sandbox/capture.h"
-#include "core/sandbox/control.h"
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "lib/failure.h"
+
+struct capture;
+struct image;
+struct sandbox;
+struct save_order;
+struct shape;
+struct stored;
 
 struct backend {
     const char *name;
-    int (*open)(struct failure *failure);  /* as root; optional */
+    int (*open)(struct failure *failure); /* as root */
+
+    /* These wait. Each is described with the function that calls it. */
+    int (*start_sandbox)(const struct shape *shape, struct sandbox **ret_sandbox,
+                         struct failure *failure);
+    int (*limit_disk)(struct sandbox *sandbox, struct failure *failure);
+    int (*pause)(struct sandbox *sandbox, struct failure *failure);
+    int (*resume)(struct sandbox *sandbox, bool is_sealed, struct failure *failure);
+    int (*capture)(struct sandbox *sandbox, bool is_whole, struct capture **ret_capture,
+                   struct failure *failure);
+    int (*save_capture)(const struct capture *capture, const struct save_order *order,
+                        struct failure *failure);
+    int (*fetch_capture)(struct stored *stored, bool starts, struct capture **ret_capture,
+                         struct failure *failure);
+    /* Optional. Without it, volumes are part of a shape. */
+    int (*attach_volumes)(struct sandbox *sandbox, json_t *volumes, struct failure *failure);
+
+    /* A member that only the headers of its own stored captures have. */
+    const char *header_key;
+    void (*adopt)(struct sandbox *sandbox, const char *tenant);
+
+    /* The rest are optional. */
     int (*start)(struct failure *failure); /* as the core's user */
-    void (*start_sandbox)(const struct shape *shape, sandbox_callback *callback, void *userdata);
-    /* Puts sandbox->disk_rate into effect. */
-    void (*limit_disk)(struct sandbox *sandbox, control_callback *callback, void *userdata);
-    void (*pause)(struct sandbox *sandbox, control_callback *callback, void *userdata);
-    void (*resume)(struct sandbox *sandbox, bool is_sealed, control_callback *callback,
-                   void *userdata);
-    void (*capture)(struct sandbox *sandbox, const struct layer_shape *shape, bool is_whole,
-                    capture_callback *callback, void *userdata);
-    /* The rest are optional. Without the first, volumes are part of a shape. */
-    void (*attach_volumes)(struct sandbox *sandbox, json_t *volumes, control_callback *callback,
-                           void *userdata);
+    bool (*can_capture)(const struct sandbox *sandbox);
+    void (*forget)(struct sandbox *sandbox); /* once it is destroyed */
     void (*forget_image)(const struct image *image);
-    void (*adopt)(struct sandbox *sandbox);
-    void (*forget)(struct sandbox *sandbox); /* just before it is freed */
+    void (*collect_files)(bool is_start); /* this blocks */
     void (*note_memory)(struct sandbox *sandbox, bool is_short);
     /* For a back end whose pause stops the gateway too. */
     void (*thaw_gateway)(struct sandbox *sandbox);
+
     /* What to send first on a new connection to the sandbox's agent socket. */
     const char *greeting;
     bool fixes_process_limit, needs_unpacked_images;
@@ -33,8 +54,5 @@ struct backend {
     bool has_mounted_disk;
 };
 
-extern const struct backend kvm_backend, gvisor_backend;
-
-/* With a new id, and a slot if one is free. */
-struct sandbox *sandbox_new(void);
-void sandbox_died(struct sandbox *sandbox, const char *why);
+/* The one that new sandboxes get. One that was adopted may have the other. */
+extern const struct backend *isolation;

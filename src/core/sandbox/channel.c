@@ -6,6 +6,8 @@
 #include "lib/bucket.h"
 #include "lib/cleanup.h"
 #include "lib/loop.h"
+#include "lib/packet.h"
+#include "lib/wait.h"
 
 /* A peer that lets more than this pile up is not reading. */
 #define BACKLOG_MAX 8192
@@ -175,4 +177,9 @@ void channel_ask(struct channel *channel, json_t *packet, const struct message_f
     timer_start(&question->timer, channel->is_lost ? 0 : patience, on_no_reply);
     json_object_set_new(packet, "id", json_integer(question->id));
     channel_send(channel, packet, fds);
+}
+
+void future_set_reply(void *future, json_t *reply, int socket) {
+    close_fd(&socket);
+    future_set_json(future, reply, NULL);
 }

@@ -3,7 +3,10 @@
  * its "id". */
 #pragma once
 
-#include "lib/packet.h"
+#include <jansson.h>
+#include <stdint.h>
+
+#include "lib/message.h"
 
 struct channel;
 
@@ -33,3 +36,6 @@ void channel_lift_ration(struct channel *channel);
 void channel_send(struct channel *channel, json_t *packet, const struct message_fds *fds);
 void channel_ask(struct channel *channel, json_t *packet, const struct message_fds *fds,
                  uint64_t patience, reply_callback *callback, void *userdata);
+
+/* For a reply_callback: sets a future to the reply, or to no value if none came. */
+reply_callback future_set_reply;

@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "core/sandbox/backend.h"
+#include "core/sandbox/agent_call.h"
 #include "core/sandbox/folder.h"
 #include "core/sandbox/usage.h"
 #include "lib/allocate.h"
@@ -15,29 +15,43 @@ struct control {
     int fd;
     sd_event_source *source;
     struct timer timer;
-    control_callback *callback;
-    void *userdata;
+    struct future *answer; /* while a request is open */
 };
 
-/* The callback may destroy the sandbox, and with it `control`. */
-static void answer(struct control *control, const struct failure *failure) {
-    control_callback *callback = control->callback;
-    control->callback = NULL;
-    timer_stop(&control->timer);
-    callback(control->userdata, failure);
+void sandbox_died(struct sandbox *sandbox, const char *why) {
+    if (sandbox->is_dead)
+        return;
+    sandbox->is_dead = true;
+    snprintf(sandbox->last_words, sizeof sandbox->last_words, "%s", why);
+    if (sandbox->on_death)
+        sandbox->on_death(sandbox);
+    agent_calls_abort(sandbox);
 }
 
+static int fail_as_dead(const struct sandbox *sandbox, struct failure *failure) {
+    return fail(failure, sandbox->death_error ?: -ESHUTDOWN, "%s", sandbox->last_words);
+}
+
+static void answer(struct control *control, const struct failure *failure) {
+    timer_stop(&control->timer);
+    if (control->answer)
+        future_set(control->answer, failure);
+    control->answer = NULL;
+}
+
+static void fail_request(struct control *control) {
+    struct failure failure;
+    fail_as_dead(control->sandbox, &failure);
+    answer(control, &failure);
+}
+
+/* Its owner may destroy it at once, and with it `control`. */
 static void lose(struct control *control, const char *why) {
+    struct sandbox *sandbox = control->sandbox;
     control->source = sd_event_source_disable_unref(control->source);
-    /* One that has a request open is not destroyed within this call, so `control` outlives it. */
-    bool is_awaited = control->callback != NULL;
-    sandbox_died(control->sandbox, why);
-    if (is_awaited) {
-        struct failure failure;
-        fail(&failure, control->sandbox->death_error ?: -ESHUTDOWN, "%s",
-             control->sandbox->last_words);
-        answer(control, &failure);
-    }
+    sandbox_died(sandbox, why);
+    if (sandbox->control)
+        fail_request(control);
 }
 
 static int on_report(sd_event_source *source, int fd, uint32_t events, void *userdata) {
@@ -62,7 +76,7 @@ static int on_report(sd_event_source *source, int fd, uint32_t events, void *use
     else if ((report.kind == VMM_SHORT_OF_MEMORY || report.kind == VMM_RELIEVED) &&
              control->sandbox->backend->note_memory)
         control->sandbox->backend->note_memory(control->sandbox, report.kind != VMM_RELIEVED);
-    else if (report.kind == VMM_DONE && control->callback)
+    else if (report.kind == VMM_DONE && control->answer)
         answer(control, NULL);
     else
         lose(control, "the sandbox broke the protocol");
@@ -87,12 +101,8 @@ void control_release(struct sandbox *sandbox) {
         return;
     sd_event_source_disable_unref(control->source);
     close_fd(&control->fd);
-    timer_stop(&control->timer);
     sandbox->control = NULL;
-    struct failure failure;
-    fail(&failure, -ESHUTDOWN, "%s", sandbox->last_words);
-    if (control->callback)
-        answer(control, &failure);
+    fail_request(control);
     free(control);
 }
 
@@ -114,13 +124,16 @@ static void on_timeout(struct timer *timer) {
         lose(control, "the sandbox does not answer");
 }
 
-void control_ask(struct sandbox *sandbox, const struct vmm_request *request,
-                 const struct message_fds *files, control_callback *callback, void *userdata) {
+int control_ask(struct sandbox *sandbox, struct vmm_request request,
+                const struct message_fds *files, struct failure *failure) {
     struct control *control = sandbox->control;
-    control->callback = callback;
-    control->userdata = userdata;
-    bool sent =
-        !sandbox->is_dead && message_send(control->fd, request, sizeof *request, files) == 0;
+    struct future done = {0};
+    if (sandbox->is_dead)
+        return fail_as_dead(sandbox, failure);
+    request.version = VMM_PROTOCOL_VERSION;
+    control->answer = &done;
+    bool sent = message_send(control->fd, &request, sizeof request, files) == 0;
     timer_start(&control->timer, sent ? isolation_settings()->start_timeout_s * SECOND : 0,
                 on_timeout);
+    return future_await(&done, NULL, failure);
 }

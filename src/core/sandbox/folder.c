@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
-#include <sys/vfs.h>
 
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
@@ -69,20 +68,6 @@ int folder_remove(const char *id) {
     if (result < 0 && result != -ENOENT)
         log_error("cannot remove the files of %s: %s", id, strerror(-result));
     return result;
-}
-
-static const uint64_t *reserve;
-
-void disk_set_reserve(const uint64_t *bytes) {
-    reserve = bytes;
-}
-
-int disk_check_room(int fd) {
-    struct statfs disk;
-    return reserve && fstatfs(fd, &disk) == 0 &&
-                   disk.f_bavail * disk.f_bsize < __atomic_load_n(reserve, __ATOMIC_RELAXED)
-               ? -ENOSPC
-               : 0;
 }
 
 int draft_create(int *ret_read_only) {

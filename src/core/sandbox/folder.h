@@ -2,8 +2,10 @@
  * working folder: that keeps socket paths short. Only connecting is fit for the loop. */
 #pragma once
 
+#include <jansson.h>
+
+#include "lib/buffer.h"
 #include "lib/failure.h"
-#include "lib/json.h"
 
 #define SANDBOXES "sandboxes"
 #define AGENT_SOCKET "agent.sock"
@@ -24,10 +26,6 @@ struct folder_path folder_path(const char *id, const char *name);
 struct folder_path mounted_disk_path(int slot);
 int folder_create(const char *id);
 int folder_remove(const char *id);
-
-/* `bytes` points to the setting. Any thread may then ask whether a file has eaten into it. */
-void disk_set_reserve(const uint64_t *bytes);
-int disk_check_room(int fd);
 
 /* A file with no name, so that no crash leaves it behind. `ret_read_only` may be NULL. */
 int draft_create(int *ret_read_only);

@@ -1,10 +1,10 @@
 #include "core/sandbox/headroom.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "core/sandbox/sandbox.h"
-#include "lib/cleanup.h"
+#include "core/sandbox/settings.h"
 #include "lib/host.h"
 #include "lib/io.h"
 

@@ -2,8 +2,9 @@
 
 #include <cpuid.h>
 
+#include "core/sandbox/backend.h"
 #include "core/sandbox/gvisor/runsc.h"
-#include "core/sandbox/sandbox.h"
+#include "core/sandbox/settings.h"
 #include "lib/cpu_features.h"
 #include "lib/digest.h"
 #include "lib/text.h"
@@ -36,22 +37,21 @@ static json_t *list_features(const struct cpu_features *features) {
 
 json_t *host_class_offered(void) {
     const struct cpu_features own = features_of_this_cpu();
-    bool is_kvm = equal(isolation_name(), "kvm");
-    return json_pack("{s:s, s:o, s:o}", "isolation", isolation_name(), "cpu", name_cpu(),
+    bool is_kvm = equal(isolation->name, "kvm");
+    return json_pack("{s:s, s:o, s:o}", "isolation", isolation->name, "cpu", name_cpu(),
                      is_kvm ? "features" : "runsc",
                      is_kvm ? list_features(&own) : runsc_releases(isolation_settings()->runsc));
 }
 
 /* A guest of gVisor's sees the host's own CPU, whatever the template. */
 static json_t *find_needs(void) {
-    if (!equal(isolation_name(), "kvm"))
-        return json_pack("{s:s, s:o, s:[I]}", "isolation", isolation_name(), "cpu", name_cpu(),
+    if (!equal(isolation->name, "kvm"))
+        return json_pack("{s:s, s:o, s:[I]}", "isolation", isolation->name, "cpu", name_cpu(),
                          "runsc", (json_int_t)runsc_installed);
     const struct cpu_features own = features_of_this_cpu(),
                               given = features_for_boot(
                                   cpu_template_named(isolation_settings()->cpu), &own);
-    return json_pack("{s:s, s:o}", "isolation", isolation_name(), "features",
-                     list_features(&given));
+    return json_pack("{s:s, s:o}", "isolation", isolation->name, "features", list_features(&given));
 }
 
 json_t *host_class_needed(void) {

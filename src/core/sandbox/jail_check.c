@@ -54,13 +54,13 @@ static bool has_own_uid(const struct process *process, const struct process *cor
 /* runsc has capabilities, but in a user namespace of its own. */
 static bool has_no_privileges(const struct process *process, const struct process *core) {
     return *field_of(process, "NoNewPrivs") == '1' &&
-           (equal(isolation_name(), "gvisor") || !strtoull(field_of(process, "CapPrm"), NULL, 16));
+           (equal(isolation->name, "gvisor") || !strtoull(field_of(process, "CapPrm"), NULL, 16));
 }
 
 /* Under gVisor, those that the guest talks to. The keeper and runsc's command only start them. */
 static bool has_filter(const struct process *process, const struct process *core) {
     return *field_of(process, "Seccomp") == '2' ||
-           (equal(isolation_name(), "gvisor") && count_pids(process) == count_pids(core) + 1);
+           (equal(isolation->name, "gvisor") && count_pids(process) == count_pids(core) + 1);
 }
 
 static bool has_own_pids(const struct process *process, const struct process *core) {

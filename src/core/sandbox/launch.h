@@ -2,32 +2,31 @@
  * start the guest, and repair the guest so that it is unique. */
 #pragma once
 
-#include "core/sandbox/control.h"
-#include "lib/workers.h"
-#include "mayfly/launcher_protocol.h"
+#include "core/sandbox/sandbox.h"
+#include "lib/message.h"
+#include "lib/task.h"
 
-/* Embedded in the back end's own record of the start. */
+/* The first member of the back end's own record of the start. */
 struct launch {
     /* Set by the back end. */
-    struct shape shape;
-    uint64_t file_bytes;
-    /* Optional. On a worker, once the folder exists: may add to `own_files`. */
-    int (*prepare)(struct launch *launch, struct failure *failure);
-    /* Once the jail stands: completes the request that starts the guest. */
-    void (*describe)(struct launch *launch, struct vmm_request *request, struct message_fds *files);
-    /* The end, with launch->sandbox to keep or destroy. */
-    void (*finished)(struct launch *launch, const struct failure *failure);
-    uint64_t runsc_release; /* as the launcher takes it */
-    uint64_t patience;      /* for the guest's first answer, beyond the usual */
-    uint64_t clock_lag;     /* how far behind the guest's clock is set */
+    const struct shape *shape;
+    /* On a worker, once the folder exists. It may add to `own_files`. */
+    int (*prepare)(void *launch, struct failure *failure);
+    /* Once the jail stands: completes the request that starts the guest. It may wait. */
+    int (*describe)(struct launch *launch, struct vmm_request *request, struct message_fds *files,
+                    struct failure *failure);
+    uint64_t checkpoint, runsc_release; /* as the launcher takes them */
+    uint64_t patience;                  /* for the guest's first answer, beyond the usual */
+    uint64_t clock_lag;                 /* how far behind the guest's clock is set */
+    uint64_t file_bytes;                /* if more than its disk */
 
     struct sandbox *sandbox;
-    struct link link;
-    bool has_turn;
-    struct job job;
     int control_listener;
     struct message_fds own_files; /* the agent's listener, the console, and then the back end's */
-    struct failure failure;
 };
 
-void launch_begin(struct launch *launch);
+/* As sandbox_start. */
+WAITS int launch_sandbox(struct launch *launch, struct sandbox **ret_sandbox,
+                         struct failure *failure);
+/* Any more wait, in the order in which they came. */
+unsigned sandbox_starts_at_once(void);

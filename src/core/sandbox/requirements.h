@@ -3,7 +3,8 @@
 #pragma once
 
 #include "core/sandbox/findings.h"
-#include "core/sandbox/sandbox.h"
+#include "core/sandbox/settings.h"
+#include "lib/failure.h"
 
 /* "kvm" or "gvisor", and why. */
 const char *isolation_choose(const struct isolation_settings *settings, struct failure *ret_reason);

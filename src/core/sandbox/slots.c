@@ -7,6 +7,7 @@
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/log.h"
+#include "lib/loop.h"
 #include "lib/message.h"
 #include "lib/program.h"
 
@@ -18,8 +19,12 @@ enum slot_use {
 
 struct slot {
     enum slot_use use;
-    void (*freed)(void *userdata);
-    void *userdata;
+    struct future *freed;
+};
+
+struct answer {
+    struct future done;
+    int error, fd;
 };
 
 struct queued_request {
@@ -36,7 +41,7 @@ static struct message_fds services;
 static int launcher = -1;
 static sd_event_source *source;
 
-int slots_open(const char *isolation, const struct isolation_settings *settings,
+int slots_open(const char *backend, const struct isolation_settings *settings,
                struct failure *failure) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -48,7 +53,7 @@ int slots_open(const char *isolation, const struct isolation_settings *settings,
     AUTO_FREE char *first_uid = format_string("%lu", settings->first_uid);
     AUTO_FREE char *unenforced = format_string("%lu", settings->unenforced);
     const char *argv[] = {program,
-                          isolation,
+                          backend,
                           settings->cgroup,
                           first_uid,
                           unenforced,
@@ -100,15 +105,16 @@ static int on_launcher(sd_event_source *unused, int fd, uint32_t events, void *u
     }
 
     if (reply.operation == LAUNCHER_FREED) {
-        slots[reply.slot].freed(slots[reply.slot].userdata);
+        future_set(slots[reply.slot].freed, NULL);
         return 0;
     }
     if (reply.operation == LAUNCHER_KILL && reply.error < 0)
         log_error("cannot kill the sandbox in slot %u: %s", reply.slot, strerror(-reply.error));
     AUTO_FREE struct queued_request *asked = LIST_FIRST(&unanswered, struct queued_request, link);
     list_remove(&asked->link);
-    asked->callback(asked->userdata, files.were_lost ? -EMFILE : reply.error,
-                    files.count > 0 ? files.fds[0] : -1);
+    if (asked->callback)
+        asked->callback(asked->userdata, files.were_lost ? -EMFILE : reply.error,
+                        files.count > 0 ? files.fds[0] : -1);
     return 0;
 }
 
@@ -164,9 +170,25 @@ void launcher_ask(const struct launcher_request *request, int listener, launcher
     send_queued();
 }
 
-void slot_kill(int slot, launcher_callback *killed, void (*freed)(void *userdata), void *userdata) {
+static void on_answer(void *userdata, int error, int fd) {
+    struct answer *answer = userdata;
+    answer->error = error;
+    answer->fd = fd;
+    future_set(&answer->done, NULL);
+}
+
+int launcher_ask_and_wait(const struct launcher_request *request, int fd, int *ret_fd,
+                          const char *trouble, struct failure *failure) {
+    struct answer answer = {0};
+    launcher_ask(request, fd, on_answer, &answer);
+    int result = future_await(&answer.done, NULL, failure);
+    if (ret_fd)
+        *ret_fd = answer.fd;
+    return result ?: answer.error < 0 ? fail_because(failure, answer.error, "%s", trouble) : 0;
+}
+
+int slot_kill(int slot, struct future *freed) {
     slots[slot].freed = freed;
-    slots[slot].userdata = userdata;
-    launcher_ask(&(struct launcher_request){.operation = LAUNCHER_KILL, .slot = slot}, -1, killed,
-                 userdata);
+    return launcher_ask_and_wait(&(struct launcher_request){LAUNCHER_KILL, slot}, -1, NULL, "",
+                                 IGNORED);
 }

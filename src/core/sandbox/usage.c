@@ -4,12 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "core/sandbox/backend.h"
 #include "core/sandbox/folder.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
-#include "lib/workers.h"
 
 #define STAT_BLOCK 512
 
@@ -27,13 +25,6 @@ static const struct counter
     kills = {CONTROLLER_MEMORY,
              {{"memory.oom_control", "oom_kill"}, {"memory.events", "oom_kill"}}},
     refused_forks = {CONTROLLER_PIDS, {{"pids.events", "max"}, {"pids.events", "max"}}};
-
-struct measuring {
-    struct job job;
-    struct probe probe;
-    usage_callback *callback;
-    void *userdata;
-};
 
 static struct cgroup_layout layout;
 
@@ -82,18 +73,25 @@ void probe_read(struct probe *probe) {
 }
 
 static void measure(struct job *job) {
-    probe_read(&CONTAINER_OF(job, struct measuring, job)->probe);
+    probe_read(&CONTAINER_OF(job, struct measurement, job)->probe);
 }
 
 static void on_measured(struct job *job) {
-    AUTO_FREE struct measuring *measuring = CONTAINER_OF(job, struct measuring, job);
-    measuring->callback(measuring->userdata, &measuring->probe.usage);
+    future_set(&CONTAINER_OF(job, struct measurement, job)->done, NULL);
 }
 
-void sandbox_measure(const struct sandbox *sandbox, usage_callback *callback, void *userdata) {
-    struct measuring *measuring = NEW(struct measuring);
-    *measuring = (struct measuring){.probe = probe_for(sandbox, &(struct usage){0}),
-                                    .callback = callback,
-                                    .userdata = userdata};
-    submit_short_job(&measuring->job, measure, on_measured);
+void measurement_start(struct measurement *measurement, const struct sandbox *sandbox) {
+    *measurement = (struct measurement){.probe = probe_for(sandbox, &(struct usage){0})};
+    submit_short_job(&measurement->job, measure, on_measured);
+}
+
+struct usage measurement_await(struct measurement *measurement) {
+    future_await(&measurement->done, NULL, IGNORED);
+    return measurement->probe.usage;
+}
+
+struct usage sandbox_measure(const struct sandbox *sandbox) {
+    struct measurement measurement;
+    measurement_start(&measurement, sandbox);
+    return measurement_await(&measurement);
 }

@@ -3,6 +3,7 @@
 
 #include "core/sandbox/sandbox.h"
 #include "lib/host.h"
+#include "lib/wait.h"
 
 struct usage {
     uint64_t cpu_time, memory_bytes, peak_memory_bytes;
@@ -32,5 +33,14 @@ struct probe probe_for(const struct sandbox *sandbox, const struct usage *last);
 void probe_read(struct probe *probe);
 
 /* Both steps, by way of a worker. */
-typedef void usage_callback(void *userdata, const struct usage *usage);
-void sandbox_measure(const struct sandbox *sandbox, usage_callback *callback, void *userdata);
+WAITS struct usage sandbox_measure(const struct sandbox *sandbox);
+
+/* The same, for a task that has something to do meanwhile. */
+struct measurement {
+    struct job job;
+    struct probe probe;
+    struct future done;
+};
+
+void measurement_start(struct measurement *measurement, const struct sandbox *sandbox);
+WAITS struct usage measurement_await(struct measurement *measurement);

@@ -5,13 +5,12 @@
 #include <sys/socket.h>
 
 #include "core/sandbox/agent_call.h"
-#include "core/sandbox/backend.h"
+#include "core/sandbox/control.h"
 #include "core/sandbox/folder.h"
-#include "lib/allocate.h"
 #include "lib/cleanup.h"
-#include "lib/frame.h"
+#include "lib/disk_reserve.h"
 #include "lib/io.h"
-#include "lib/workers.h"
+#include "lib/wait.h"
 
 /* However busy the agent seems, a transfer has this long, and a second for each of these. */
 #define PATIENCE (30 * MINUTE)
@@ -19,15 +18,11 @@
 
 /* Bytes go from `source` to the agent, and from the agent to `sink`. Either may be -1. */
 struct transfer {
-    struct job job;
-    struct sandbox *sandbox; /* for an unpacking */
-    int agent, source, sink, list;
+    int source, sink, agent;
     uint64_t room, moved, patience;
     struct buffer input, output;
     bool has_sent_all, is_done, has_software;
     struct failure failure;
-    control_callback *callback;
-    void *userdata;
 };
 
 static int take_frame(struct transfer *transfer, const struct frame *frame) {
@@ -73,8 +68,8 @@ static int read_source(struct transfer *transfer) {
     return 0;
 }
 
-static void converse(struct job *job) {
-    struct transfer *transfer = CONTAINER_OF(job, struct transfer, job);
+static int converse(void *userdata, struct failure *failure) {
+    struct transfer *transfer = userdata;
     uint64_t began = monotonic_now();
     while (!transfer->is_done && !transfer->failure.error) {
         bool wants_more = transfer->output.size == 0 && !transfer->has_sent_all;
@@ -95,73 +90,49 @@ static void converse(struct job *job) {
         /* If it has hung up, its reason may still be there to read. */
         buffer_write(&transfer->output, transfer->agent);
     }
+    *failure = transfer->failure;
+    return failure->error;
 }
 
-static void finish(void *userdata, json_t *reply, const struct failure *failure) {
-    AUTO_FREE struct transfer *transfer = userdata;
-    close_fd(&transfer->agent);
-    close_fd(&transfer->list);
-    buffer_free(&transfer->input);
-    buffer_free(&transfer->output);
-    transfer->callback(transfer->userdata, failure);
-}
-
-static void on_conversed(struct job *job) {
-    struct transfer *transfer = CONTAINER_OF(job, struct transfer, job);
-    if (transfer->sandbox && transfer->has_software)
-        agent_ask(transfer->sandbox, json_pack("{s:s}", "op", "end_context"), 0, finish, transfer);
-    else
-        finish(transfer, NULL, transfer->failure.error ? &transfer->failure : NULL);
-}
-
-static struct transfer *new_transfer(const struct sandbox *sandbox, const char *operation,
-                                     control_callback *callback, void *userdata) {
-    struct transfer *transfer = NEW(struct transfer);
-    *transfer = (struct transfer){.agent = folder_connect(sandbox->id, AGENT_SOCKET, SOCK_STREAM),
-                                  .source = -1,
-                                  .sink = -1,
-                                  .list = -1,
-                                  .patience = isolation_settings()->answer_timeout_s * SECOND,
-                                  .callback = callback,
-                                  .userdata = userdata};
-    if (transfer->agent < 0)
-        fail(&transfer->failure, -ETIMEDOUT, "the guest takes no connection");
+WAITS static int carry_out(struct transfer *transfer, const struct sandbox *sandbox,
+                           const char *operation, struct failure *failure) {
+    AUTO_CLOSE int agent = transfer->agent = folder_connect(sandbox->id, AGENT_SOCKET, SOCK_STREAM);
+    if (agent < 0)
+        return fail(failure, -ETIMEDOUT, "the guest takes no connection");
     AUTO_JSON json_t *request = json_pack("{s:s}", "op", operation);
     buffer_printf(&transfer->output, "%s", sandbox->backend->greeting);
     frame_append_json(&transfer->output, FRAME_REQUEST, request);
-    return transfer;
+    transfer->patience = isolation_settings()->answer_timeout_s * SECOND;
+    int result = task_offload(submit_lone_job, converse, transfer, failure);
+    buffer_free(&transfer->input);
+    buffer_free(&transfer->output);
+    return result;
 }
 
-static void begin(void *userdata, const struct failure *failure) {
-    struct transfer *transfer = userdata;
-    if (failure)
-        transfer->failure = *failure;
-    submit_lone_job(&transfer->job, converse, on_conversed);
+/* Returns a pipe, on which the keeper lists them. */
+WAITS static int list_changes(struct sandbox *sandbox, struct failure *failure) {
+    AUTO_FDS struct message_fds ends = {{-1, -1}, 2};
+    if (pipe2(ends.fds, O_CLOEXEC) < 0)
+        return fail_errno(failure, "cannot make a pipe");
+    return control_ask(sandbox, (struct vmm_request){.operation = VMM_LIST_CHANGES},
+                       &(struct message_fds){{ends.fds[1]}, 1}, failure)
+               ?: take_fd(&ends.fds[0]);
 }
 
-void workspace_pack(struct sandbox *sandbox, int archive, uint64_t room, control_callback *callback,
-                    void *userdata) {
-    struct transfer *transfer = new_transfer(sandbox, "pack", callback, userdata);
-    transfer->sink = archive;
-    transfer->room = room;
-    int ends[2];
-    if (sandbox->backend->has_mounted_disk && pipe2(ends, O_CLOEXEC) < 0)
-        fail_errno(&transfer->failure, "cannot make a pipe");
-    if (!sandbox->backend->has_mounted_disk || transfer->failure.error) {
-        begin(transfer, NULL);
-        return;
-    }
-    transfer->source = transfer->list = ends[0];
-    control_ask(sandbox, &(struct vmm_request){VMM_PROTOCOL_VERSION, VMM_LIST_CHANGES},
-                &(struct message_fds){{ends[1]}, 1}, begin, transfer);
-    close(ends[1]);
+int workspace_pack(struct sandbox *sandbox, int archive, uint64_t room, struct failure *failure) {
+    AUTO_CLOSE int list = -1;
+    if (sandbox->backend->has_mounted_disk && (list = list_changes(sandbox, failure)) < 0)
+        return failure->error;
+    return carry_out(&(struct transfer){list, archive, .room = room}, sandbox, "pack", failure);
 }
 
-void workspace_unpack(struct sandbox *sandbox, int archive, control_callback *callback,
-                      void *userdata) {
-    struct transfer *transfer = new_transfer(sandbox, "unpack", callback, userdata);
-    transfer->sandbox = sandbox;
-    transfer->source = archive;
+/* Interpreters that were started ahead would not see software that it has brought. */
+int workspace_unpack(struct sandbox *sandbox, int archive, struct failure *failure) {
+    struct transfer transfer = {archive, -1};
     lseek(archive, 0, SEEK_SET);
-    begin(transfer, NULL);
+    int result = carry_out(&transfer, sandbox, "unpack", failure);
+    return result < 0 || !transfer.has_software
+               ? result
+               : agent_ask_and_wait(sandbox, json_pack("{s:s}", "op", "end_context"), 0, NULL,
+                                    failure);
 }

@@ -1,7 +1,9 @@
 #include "core/session/abuse.h"
 
+#include <stdio.h>
+
 #include "core/sandbox/agent_call.h"
-#include "core/session/session.h"
+#include "core/session/open_execs.h"
 #include "core/session/signatures.h"
 #include "lib/log.h"
 #include "lib/metrics.h"
@@ -51,7 +53,8 @@ static bool action_is(const struct session *session, enum detector detector, con
 /* A session is reported once for each detector. */
 static bool is_looking(const struct session *session, enum detector detector) {
     return session_is_live(session) && !action_is(session, detector, "off") &&
-           (action_is(session, detector, "kill") || !session->suspicion.is_reported[detector]);
+           (action_is(session, detector, "kill") ||
+            !(session->suspicion.reported & 1u << detector));
 }
 
 /* Takes the reference to `evidence`. The end's record has it too, in case this one is lost. */
@@ -60,7 +63,7 @@ static void convict(struct session *session, enum detector detector, json_t *evi
     bool kills = action_is(session, detector, "kill");
     AUTO_JSON json_t *finding = json_pack("{s:s, s:s, s:o}", "detector", name, "action",
                                           kills ? "kill" : "report", "evidence", evidence);
-    session->suspicion.is_reported[detector] = true;
+    session->suspicion.reported |= 1u << detector;
     log_warning("session %s of %s is %s for %s", session->id, session->tenant->name,
                 kills ? "killed" : "reported", name);
     metric_add(kills ? METRIC_ABUSE_KILLS : METRIC_ABUSE_REPORTS, 1, "detector=\"%s\"", name);

@@ -2,9 +2,7 @@
  * the case against its own session, and never takes from it. */
 #pragma once
 
-#include "core/tenant/tenant.h"
-
-struct session;
+#include "core/session/session.h"
 
 enum detector {
     DETECTOR_MINING,
@@ -15,19 +13,6 @@ enum detector {
 };
 
 extern const char *const detector_names[DETECTOR_COUNT];
-
-/* What the detectors remember of a session. */
-struct suspicion {
-    uint64_t cpu_time, host_hits, guest_hits; /* at the last sample */
-    uint64_t busy_time, last_inspection;
-    char signature[256]; /* of mining, that the host has seen; or empty */
-    const char *signature_source;
-    struct streak hits, probes;
-    json_t *probed; /* the destinations of that streak, as keys; or NULL */
-    bool has_news;  /* an exec has ended since the guest was last asked about its limits */
-    bool is_asking;
-    bool is_reported[DETECTOR_COUNT];
-};
 
 /* The tenant's "abuse", with the defaults for what it leaves out. */
 json_t *abuse_policy(const struct tenant *tenant);

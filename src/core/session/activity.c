@@ -4,7 +4,7 @@
 #define GROWTH_MIN (256 * KIB)
 
 void activity_note(struct activity *activity, uint64_t now, const struct usage *usage,
-                   bool has_errand) {
+                   bool has_operation) {
     bool is_growing = usage->memory_bytes >= activity->low_bytes + GROWTH_MIN;
     bool is_busy = usage->cpu_time - activity->cpu_time > (now - activity->sampled_at) / BUSY_PART;
     *activity = (struct activity){
@@ -13,9 +13,9 @@ void activity_note(struct activity *activity, uint64_t now, const struct usage *
         .memory_bytes = usage->memory_bytes,
         .busy_at = is_busy || is_growing ? now : activity->busy_at,
         .grew_at = is_growing ? now : activity->grew_at,
-        .held_at = activity->held_at,
+        .stopped_at = activity->stopped_at,
         .low_bytes =
             is_growing ? usage->memory_bytes : MIN(activity->low_bytes, usage->memory_bytes),
-        .growths_in_errand = has_errand ? activity->growths_in_errand + is_growing : 0,
+        .growths_in_operation = has_operation ? activity->growths_in_operation + is_growing : 0,
     };
 }

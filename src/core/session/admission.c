@@ -5,24 +5,23 @@
 #include <sys/sysinfo.h>
 
 #include "core/db/switches.h"
-#include "core/fleet/catalog.h"
-#include "core/fleet/membership.h"
-#include "core/fleet/quota_leases.h"
-#include "lib/allocate.h"
-#include "lib/cleanup.h"
-#include "lib/fleet/settings.h"
+#include "core/session/fleet_interface.h"
+#include "core/session/settings.h"
 #include "lib/text.h"
+#include "lib/wait.h"
 
 const char *const resource_names[RESOURCE_COUNT] = {"sessions", "vcpus", "memory_bytes",
                                                     "disk_bytes"};
 
 struct asking {
+    struct reservation *reservation;
     struct tenant *tenant;
-    struct resources wanted;
+    const struct resources *wanted;
     bool ignores_drain;
-    admission_callback *callback;
-    void *userdata;
+    struct future done;
 };
+
+const struct fleet_interface *fleet;
 
 static struct resources committed;
 static struct headroom recent; /* the nearer it is to running out, the more often it is measured */
@@ -130,17 +129,9 @@ int admission_check_host(const struct tenant *tenant, const struct resources *wa
                : 0;
 }
 
-static int check_fleet(struct failure *failure) {
-    if (!fleet_is_on() || (membership_is_in_grace() && catalog_is_followed()))
-        return 0;
-    return membership_check(failure) < 0
-               ? failure->error = -EBUSY
-               : fail(failure, -EBUSY, "this host has not yet read the fleet's catalog");
-}
-
 static int check(const struct tenant *tenant, const struct resources *wanted, bool ignores_drain,
                  struct failure *failure) {
-    if (check_fleet(failure) < 0)
+    if (fleet && fleet->check(failure) < 0)
         return failure->error;
     if (is_stopping || (switch_is_on(SWITCH_DRAIN) && !ignores_drain))
         return fail(failure, -EBUSY,
@@ -159,27 +150,42 @@ int admission_check(const struct tenant *tenant, const struct resources *wanted,
     return check(tenant, wanted, false, failure);
 }
 
-/* Others may have filled the host during the wait. */
-static void on_quota_lease(void *userdata, const struct failure *refusal) {
-    AUTO_FREE struct asking *asking = userdata;
-    struct failure failure;
-    if (!refusal && check(asking->tenant, &asking->wanted, asking->ignores_drain, &failure) < 0)
-        refusal = &failure;
-    asking->callback(asking->userdata, refusal);
-    tenant_unref(asking->tenant);
+void reservation_take(struct reservation *reservation, struct tenant *tenant,
+                      const struct resources *resources) {
+    *reservation = (struct reservation){tenant_ref(tenant), *resources};
+    admission_take(tenant, resources);
 }
 
-void admission_ask(struct tenant *tenant, const struct resources *wanted, bool ignores_drain,
-                   admission_callback *callback, void *userdata) {
+void reservation_release(struct reservation *reservation) {
+    if (reservation->tenant)
+        admission_release(reservation->tenant, &reservation->resources);
+    tenant_unref(reservation->tenant);
+    reservation->tenant = NULL;
+}
+
+/* Others may have filled the host during the wait. */
+static void on_quota_leased(void *userdata, const struct failure *refusal) {
+    struct asking *asking = userdata;
     struct failure failure;
-    int result = check(tenant, wanted, ignores_drain, &failure);
-    if (result < 0 || !fleet_is_on() || wanted->of[RESOURCE_SESSIONS] == 0) {
-        callback(userdata, result < 0 ? &failure : NULL);
-        return;
+    if (!refusal && check(asking->tenant, asking->wanted, asking->ignores_drain, &failure) < 0)
+        refusal = &failure;
+    if (!refusal)
+        reservation_take(asking->reservation, asking->tenant, asking->wanted);
+    tenant_unref(asking->tenant);
+    future_set(&asking->done, refusal);
+}
+
+int admission_reserve(struct reservation *reservation, struct tenant *tenant,
+                      const struct resources *wanted, bool ignores_drain, struct failure *failure) {
+    if (check(tenant, wanted, ignores_drain, failure) < 0)
+        return failure->error;
+    if (!fleet || wanted->of[RESOURCE_SESSIONS] == 0) {
+        reservation_take(reservation, tenant, wanted);
+        return 0;
     }
-    struct asking *asking = NEW(struct asking);
-    *asking = (struct asking){tenant_ref(tenant), *wanted, ignores_drain, callback, userdata};
-    quota_lease_obtain(tenant, wanted->of[RESOURCE_SESSIONS], on_quota_lease, asking);
+    struct asking asking = {reservation, tenant_ref(tenant), wanted, ignores_drain};
+    fleet->lease_quota(tenant, wanted->of[RESOURCE_SESSIONS], on_quota_leased, &asking);
+    return future_await(&asking.done, NULL, failure);
 }
 
 uint64_t admission_room(const struct resources *each) {
@@ -203,7 +209,8 @@ void admission_release(struct tenant *tenant, const struct resources *resources)
         committed.of[each] -= resources->of[each];
         tenant->held.of[each] -= resources->of[each];
     }
-    quota_lease_note_release(tenant);
+    if (fleet)
+        fleet->note_release(tenant);
 }
 
 void admission_stop(void) {

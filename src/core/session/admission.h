@@ -3,7 +3,6 @@
 #pragma once
 
 #include "core/sandbox/headroom.h"
-#include "core/session/settings.h"
 #include "core/tenant/tenant.h"
 
 extern const char *const resource_names[RESOURCE_COUNT];
@@ -27,11 +26,23 @@ int admission_check(const struct tenant *tenant, const struct resources *wanted,
 int admission_check_host(const struct tenant *tenant, const struct resources *wanted,
                          struct failure *failure);
 
-typedef void admission_callback(void *userdata, const struct failure *failure);
-/* The same check, and in a fleet also that of the tenant's sessions on all hosts. It may call back
- * at once. The callback must take what it has asked for before it returns. */
-void admission_ask(struct tenant *tenant, const struct resources *wanted, bool ignores_drain,
-                   admission_callback *callback, void *userdata);
+/* Room that is kept for something which is not a live session yet. It starts zeroed. */
+struct reservation {
+    struct tenant *tenant;
+    struct resources resources;
+};
+
+/* After the same check, and in a fleet also that of the tenant's sessions on all hosts. Release it
+ * after a failure too. */
+WAITS int admission_reserve(struct reservation *reservation, struct tenant *tenant,
+                            const struct resources *wanted, bool ignores_drain,
+                            struct failure *failure);
+/* With no check. */
+void reservation_take(struct reservation *reservation, struct tenant *tenant,
+                      const struct resources *resources);
+void reservation_release(struct reservation *reservation);
+#define AUTO_RESERVATION __attribute__((cleanup(reservation_release)))
+
 /* How many more such sessions fit. */
 uint64_t admission_room(const struct resources *each);
 void admission_take(struct tenant *tenant, const struct resources *resources);

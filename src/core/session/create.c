@@ -1,354 +1,268 @@
 #include "core/session/create.h"
 
+#include "core/db/idempotency.h"
 #include "core/image/artifacts.h"
 #include "core/image/images.h"
 #include "core/sandbox/agent_call.h"
+#include "core/sandbox/folder.h"
 #include "core/sandbox/host_class.h"
+#include "core/sandbox/isolation.h"
+#include "core/sandbox/lifecycle.h"
 #include "core/sandbox/workspace.h"
+#include "core/session/activation.h"
+#include "core/session/description.h"
+#include "core/session/network/network.h"
 #include "core/session/pool.h"
 #include "core/session/quiesce.h"
 #include "core/session/records.h"
 #include "core/session/start_queue.h"
-#include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/log.h"
 #include "lib/metrics.h"
-#include "services/storage/stored.h"
 
 /* A pool member may have died unnoticed, and is then passed over. */
 #define DEAD_MEMBERS_MAX 3
 
-/* The steps follow each other from the bottom of this file to its top. */
-struct creation {
-    struct session_plan plan;
-    struct resources resources;
-    struct turn turn;
-    uint64_t began;
-    unsigned dead_members, steps_to_assign;
-    struct sandbox *sandbox;
-    int slot;
-    struct usage usage;
-    struct session *session;
-    const char *stage;
-    bool is_refused;
-    struct failure failure;
-    creation_callback *callback;
-    void *userdata;
-};
-
 static const char *const path_names[] = {
     [START_COLD] = "cold", [START_RESTORE] = "restore", [START_POOL] = "pool"};
 
-void session_plan_free(struct session_plan *plan) {
-    json_decref(plan->settings);
-    json_decref(plan->assignment);
-    json_decref(plan->secrets);
-    json_decref(plan->network);
-}
+/* A sandbox on its way to being a session's. */
+struct candidate {
+    struct sandbox *sandbox;
+    int archive; /* of a workspace snapshot; or -1 */
+    struct usage usage;
+};
 
-static void finish(struct creation *creation, enum creation_outcome outcome,
-                   const struct failure *failure) {
-    bool is_handed_over = outcome == CREATED && creation->plan.is_one_of_many;
-    if (creation->session && creation->session->birth.session && !is_handed_over)
-        errand_end(&creation->session->birth);
-    creation->callback(creation->userdata, &(struct creation_result){outcome, creation->session,
-                                                                     creation->stage, failure});
+void creation_release(struct creation *creation) {
+    operation_end(&creation->operation);
+    reservation_release(&creation->reservation);
     session_unref(creation->session);
-    artifacts_release_for(creation->plan.settings);
-    session_plan_free(&creation->plan);
-    free(creation);
+    stored_release(&creation->plan.source);
+    json_decref(creation->plan.settings);
+    json_decref(creation->plan.assignment);
+    json_decref(creation->plan.secrets);
+    json_decref(creation->plan.network);
 }
 
-static struct session *make_session(struct creation *creation) {
-    json_t *settings = creation->plan.settings;
-    json_object_update_new(settings,
+enum creation_outcome admission_outcome(const struct failure *failure) {
+    return failure->error == -EDQUOT ? CREATE_OVER_QUOTA : CREATE_NO_CAPACITY;
+}
+
+WAITS static int fetch_source(struct stored *source, struct capture **ret_capture, int *ret_archive,
+                              struct failure *failure) {
+    return stored_is_full(source) ? capture_fetch(source, true, ret_capture, failure)
+                                  : stored_fetch_stream(source, PART_ARCHIVE,
+                                                        *ret_archive = draft_create(NULL), failure);
+}
+
+WAITS static int obtain_sandbox(const struct session_plan *plan, struct sandbox **ret_sandbox,
+                                struct failure *failure) {
+    *ret_sandbox = pool_claim(&plan->shape);
+    pools_make_room();
+    if (*ret_sandbox)
+        return 0;
+    start_queue_enter(plan->tenant);
+    /* The pool may have filled during the wait. */
+    *ret_sandbox = pool_claim(&plan->shape);
+    int result = *ret_sandbox ? 0 : pool_start_sandbox(&plan->shape, ret_sandbox, failure);
+    start_queue_leave(plan->tenant);
+    return result;
+}
+
+/* The clock is set again here: the repair's time was read before a boot that may have been long,
+ * and a pool member drifts while it waits. What it has used so far is not the tenant's. */
+WAITS static int tell_agent(const struct session_plan *plan, struct candidate *candidate,
+                            struct failure *failure) {
+    struct future answer = {0};
+    struct measurement measurement;
+    json_t *request = json_pack("{s:s, s:I}", "op", "assign", "time_us", (json_int_t)wall_now());
+    json_object_update(request, plan->assignment);
+    agent_ask(candidate->sandbox, request, 0, future_set_json, &answer);
+    measurement_start(&measurement, candidate->sandbox);
+    int result = future_await(&answer, NULL, failure);
+    candidate->usage = measurement_await(&measurement);
+    return result
+               ?: candidate->sandbox->is_dead
+                  ? fail(failure, -ESHUTDOWN, "%s", candidate->sandbox->last_words)
+                  : 0;
+}
+
+WAITS static enum creation_outcome assign(const struct session_plan *plan,
+                                          struct candidate *candidate, struct failure *failure) {
+    struct sandbox *sandbox = candidate->sandbox;
+    sandbox->stage = "assign";
+    int result = sandbox_limit_disk(sandbox, &plan->disk_rate, failure);
+    if (result == 0 && candidate->archive >= 0) {
+        result = workspace_unpack(sandbox, candidate->archive, failure);
+        if (result == -ENOSPC || result == -EBUSY)
+            return CREATE_REFUSED;
+    }
+    result = result
+                 ?: sandbox_attach_volumes(sandbox, json_object_get(plan->assignment, "volumes"),
+                                           failure);
+    result = result ?: tell_agent(plan, candidate, failure);
+    return result == 0 ? CREATED : result == -EINVAL ? CREATE_INVALID : CREATE_START_FAILED;
+}
+
+/* The candidate has a sandbox in any case. */
+WAITS static enum creation_outcome obtain_assigned(const struct session_plan *plan,
+                                                   struct candidate *candidate,
+                                                   struct failure *failure) {
+    for (unsigned dead = 0;; dead++) {
+        enum creation_outcome outcome = obtain_sandbox(plan, &candidate->sandbox, failure) < 0
+                                            ? CREATE_START_FAILED
+                                            : assign(plan, candidate, failure);
+        struct sandbox *sandbox = candidate->sandbox;
+        if (outcome != CREATED && sandbox->death_error) {
+            failure->error = sandbox->death_error;
+            return CREATE_REFUSED;
+        }
+        if (outcome != CREATE_START_FAILED || sandbox->path != START_POOL ||
+            dead == DEAD_MEMBERS_MAX)
+            return outcome;
+        log_warning("pool member %s is passed over: %s", sandbox->id, failure->text);
+        sandbox_destroy(sandbox, 0, NULL);
+    }
+}
+
+static struct session *make_session(const struct session_plan *plan,
+                                    const struct candidate *candidate) {
+    json_object_update_new(plan->settings,
                            json_pack("{s:s, s:s, s:{s:s}}", "host", isolation_settings()->host,
-                                     "isolation", isolation_name(), "start", "path",
-                                     path_names[creation->sandbox->path]));
-    json_object_del(settings, "moves");
-    struct session *session = session_new(creation->sandbox->id, json_incref(settings));
-    session->needs = json_incref(creation->plan.needs) ?: host_class_needed();
+                                     "isolation", isolation->name, "start", "path",
+                                     path_names[candidate->sandbox->path]));
+    json_object_del(plan->settings, "moves");
+    struct session *session = session_new(candidate->sandbox->id, json_incref(plan->settings));
+    session->host_class = json_incref(plan->host_class) ?: host_class_needed();
     session->created = wall_now();
-    session->expires = session->created + json_get_duration(settings, "timeout_s");
-    session->usage = creation->usage;
-    session->cpu_before = creation->usage.cpu_time;
-    session->network.secrets = json_incref(creation->plan.secrets);
-    network_load(session, creation->plan.network);
-    session->largest_output_limit = creation->plan.shape.capture ? UINT64_MAX : 0;
-    session->end_needs_record = false;
-    creation->slot = creation->sandbox->slot;
-    return creation->session = session;
+    session->expires = session->created + json_get_duration(plan->settings, "timeout_s");
+    session->usage = candidate->usage;
+    session->cpu_before = candidate->usage.cpu_time;
+    session->network.secrets = json_incref(plan->secrets);
+    network_load(&session->network, plan->network);
+    session->largest_output_limit = plan->shape.capture ? UINT64_MAX : 0;
+    return session;
 }
 
-static void note_duration(struct creation *creation) {
+static void note_duration(const struct creation *creation) {
     const uint64_t hundredths = (monotonic_now() - creation->began) / 10;
     json_object_set_new(json_object_get(creation->session->settings, "start"), "ms",
                         json_real((double)hundredths / 100));
 }
 
-static struct transaction *begin_record(struct creation *creation) {
+/* The session goes on record as crashed, so that its console can be asked for. */
+WAITS static void record_failure(struct creation *creation, const char *stage) {
+    struct session *session = creation->session;
+    creation->outcome = CREATE_START_FAILED;
+    creation->stage = stage;
+    log_error("session %s failed to start: %s: %s", session->id, stage, creation->failure.text);
+    metric_add(METRIC_START_FAILURES, 1, NO_LABELS);
     note_duration(creation);
     struct transaction *transaction = transaction_new();
-    record_creation(creation->session, creation->slot, creation->plan.actor, transaction);
-    return transaction;
+    record_creation(session, creation->slot, creation->plan.actor, transaction);
+    record_end(session, transaction);
+    transaction_commit_and_wait(transaction, NULL, IGNORED);
 }
 
-static void on_failure_recorded(void *userdata, json_t *rows, const struct failure *failure) {
-    struct creation *creation = userdata;
-    finish(creation, CREATE_START_FAILED, &creation->failure);
+WAITS static void give_up(struct creation *creation, const struct candidate *candidate) {
+    const char *stage = candidate->sandbox->stage;
+    bool has_crashed = creation->outcome == CREATE_START_FAILED;
+    reservation_release(&creation->reservation);
+    if (has_crashed) {
+        creation->session = make_session(&creation->plan, candidate);
+        creation->session->state = SESSION_TERMINATED;
+        creation->session->reason = END_CRASHED;
+        creation->session->ended = wall_now();
+    }
+    sandbox_destroy(candidate->sandbox, has_crashed ? DESTROY_KEEP_CONSOLE : 0, NULL);
+    if (has_crashed)
+        record_failure(creation, stage);
 }
 
-/* The session goes on record as crashed, so that its console can be asked for. */
-static void record_failure(struct creation *creation, const char *stage) {
-    creation->stage = stage;
-    log_error("session %s failed to start: %s: %s", creation->session->id, stage,
-              creation->failure.text);
-    metric_add(METRIC_START_FAILURES, 1, NO_LABELS);
-    struct transaction *transaction = begin_record(creation);
-    record_end(creation->session, transaction);
-    transaction_commit(transaction, on_failure_recorded, creation);
-}
+void session_prepare(struct creation *creation) {
+    struct session_plan *plan = &creation->plan;
+    struct failure *failure = &creation->failure;
+    AUTO_CAPTURE struct capture *capture = NULL;
+    AUTO_CLOSE int archive = -1;
+    creation->began = creation->began ?: monotonic_now();
+    pool_note_arrival(&plan->shape);
+    if (plan->source && fetch_source(plan->source, &capture, &archive, failure) < 0) {
+        creation->outcome = CREATE_REFUSED;
+        return;
+    }
+    plan->shape.capture = capture ?: plan->shape.capture;
 
-static void fail_start(struct creation *creation) {
-    struct session *session = make_session(creation);
-    session->state = SESSION_TERMINATED;
-    session->reason = END_CRASHED;
-    session->ended = wall_now();
-    record_failure(creation, creation->sandbox->stage);
-    sandbox_destroy(creation->sandbox, DESTROY_KEEP_CONSOLE, NULL, NULL);
-}
+    struct candidate candidate = {.archive = archive};
+    creation->outcome = obtain_assigned(plan, &candidate, failure);
+    creation->slot = candidate.sandbox->slot;
+    if (creation->outcome != CREATED) {
+        give_up(creation, &candidate);
+        return;
+    }
 
-static void refuse(struct creation *creation) {
-    sandbox_destroy(creation->sandbox, 0, NULL, NULL);
-    finish(creation, CREATE_REFUSED, &creation->failure);
-}
-
-/* If that has failed, so will its first request. */
-static void on_thawed(void *creation, const struct failure *failure) {
-    finish(creation, CREATED, NULL);
+    struct session *session = creation->session = make_session(plan, &candidate);
+    session_activate(session, plan->tenant, candidate.sandbox);
+    reservation_release(&creation->reservation);
+    if (operation_begin(&creation->operation, session, OPERATION_CREATE, failure) < 0 ||
+        network_apply(session, failure) < 0) {
+        session_end(session, END_CRASHED, NULL);
+        record_failure(creation, "network");
+    }
+    note_duration(creation);
 }
 
 /* A session that is not on record is in no audit and could not be adopted, so it does not live. */
-static void on_recorded(void *userdata, json_t *rows, const struct failure *failure) {
-    struct creation *creation = userdata;
-    const json_t *start = json_object_get(creation->session->settings, "start");
-    if (failure) {
-        creation->session->end_needs_record = false;
-        session_end(creation->session, END_DELETED, NULL);
-    } else {
-        metric_observe(METRIC_START_SECONDS, monotonic_now() - creation->began, "path=\"%s\"",
-                       json_get_string(start, "path"));
-    }
-    if (!failure && creation->plan.shape.capture)
-        session_thaw(creation->session, on_thawed, creation);
-    else
-        finish(creation, failure ? CREATE_NOT_RECORDED : CREATED, failure);
-}
-
-static void on_network(void *userdata, const struct failure *failure) {
-    struct creation *creation = userdata;
+WAITS static int record(struct creation *creation) {
     struct session *session = creation->session;
-    if (failure) {
-        creation->failure = *failure;
-        session_end(session, END_CRASHED, NULL);
-        record_failure(creation, "network");
-        return;
-    }
-    if (creation->plan.is_one_of_many) {
-        note_duration(creation);
-        finish(creation, CREATED, NULL);
-        return;
-    }
-    struct transaction *transaction = begin_record(creation);
+    struct transaction *transaction = transaction_new();
+    session_move(session, SESSION_ASSIGNED);
+    record_creation(session, creation->slot, creation->plan.actor, transaction);
     if (creation->plan.claim) {
         AUTO_JSON json_t *description = session_describe(session);
         idempotency_record(creation->plan.claim, description, transaction);
     }
-    session->end_needs_record = true;
-    transaction_commit(transaction, on_recorded, creation);
-}
-
-static void await_birth(struct errand *errand) {
-}
-
-static void activate(struct creation *creation) {
-    session_activate(make_session(creation), creation->plan.tenant, creation->sandbox);
-    errand_queue(&creation->session->birth, creation->session, await_birth);
-    network_apply(creation->session, on_network, creation);
-}
-
-static void obtain_sandbox(struct creation *creation);
-
-static void finish_assigning(struct creation *creation) {
-    struct sandbox *sandbox = creation->sandbox;
-    if (--creation->steps_to_assign > 0)
-        return;
-    if (!creation->failure.error && sandbox->is_dead)
-        fail(&creation->failure, -ESHUTDOWN, "%s", sandbox->last_words);
-
-    int error = creation->failure.error;
-    if (error && error != -EINVAL && !creation->is_refused && sandbox->path == START_POOL &&
-        ++creation->dead_members <= DEAD_MEMBERS_MAX) {
-        log_warning("pool member %s is passed over: %s", sandbox->id, creation->failure.text);
-        sandbox_destroy(sandbox, 0, NULL, NULL);
-        obtain_sandbox(creation);
-        return;
+    /* If it ends from here on, it has been made all the same. */
+    operation_detach(&creation->operation);
+    if (transaction_commit_and_wait(transaction, NULL, &creation->failure) < 0) {
+        creation->outcome = CREATE_NOT_RECORDED;
+        session_move(session, SESSION_STARTING);
+        session_end(session, END_DELETED, NULL);
+        return creation->failure.error;
     }
-    /* A live session holds its own place. */
-    admission_release(creation->plan.tenant, &creation->resources);
-    if (!error) {
-        activate(creation);
-    } else if (creation->is_refused || sandbox->death_error) {
-        creation->failure.error = sandbox->death_error ?: error;
-        refuse(creation);
-    } else if (error == -EINVAL) {
-        sandbox_destroy(sandbox, 0, NULL, NULL);
-        finish(creation, CREATE_INVALID, &creation->failure);
-    } else {
-        fail_start(creation);
-    }
+    metric_observe(METRIC_START_SECONDS, monotonic_now() - creation->began, "path=\"%s\"",
+                   json_get_string(json_object_get(session->settings, "start"), "path"));
+    return 0;
 }
 
-static void on_assigned(void *userdata, json_t *reply, const struct failure *failure) {
-    struct creation *creation = userdata;
-    if (failure)
-        creation->failure = *failure;
-    finish_assigning(creation);
-}
-
-static void on_measured(void *userdata, const struct usage *usage) {
-    struct creation *creation = userdata;
-    creation->usage = *usage;
-    finish_assigning(creation);
-}
-
-/* The clock is set again here: the repair's time was read before a boot that may have been long,
- * and a pool member drifts while it waits. What it has used so far is not the tenant's. */
-static void on_volumes_attached(void *userdata, struct sandbox *sandbox,
-                                const struct failure *failure) {
-    struct creation *creation = userdata;
-    if (failure) {
-        on_assigned(creation, NULL, failure);
-        return;
-    }
-    json_t *request = json_pack("{s:s, s:I}", "op", "assign", "time_us", (json_int_t)wall_now());
-    json_object_update(request, creation->plan.assignment);
-    agent_ask(sandbox, request, 0, on_assigned, creation);
-    creation->steps_to_assign++;
-    sandbox_measure(sandbox, on_measured, creation);
-}
-
-static void on_unpacked(void *userdata, const struct failure *failure) {
-    struct creation *creation = userdata;
-    creation->is_refused = failure && (failure->error == -ENOSPC || failure->error == -EBUSY);
-    if (failure)
-        on_assigned(creation, NULL, failure);
-    else
-        sandbox_attach_volumes(creation->sandbox,
-                               json_object_get(creation->plan.assignment, "volumes"),
-                               on_volumes_attached, creation);
-}
-
-static void on_disk_limited(void *userdata, struct sandbox *sandbox,
-                            const struct failure *failure) {
-    struct creation *creation = userdata;
-    const struct stored *source = creation->plan.source;
-    if (!failure && source && source->archive >= 0)
-        workspace_unpack(sandbox, source->archive, on_unpacked, creation);
-    else
-        on_unpacked(creation, failure);
-}
-
-static void assign(struct creation *creation, struct sandbox *sandbox) {
-    creation->sandbox = sandbox;
-    creation->failure.error = 0;
-    creation->steps_to_assign = 1;
-    sandbox->stage = "assign";
-    sandbox_limit_disk(sandbox, &creation->plan.disk_rate, on_disk_limited, creation);
-}
-
-static void on_started(void *userdata, struct sandbox *sandbox, const struct failure *failure) {
-    struct creation *creation = userdata;
-    turn_end(&creation->turn);
-    if (!failure) {
-        assign(creation, sandbox);
-        return;
-    }
-    admission_release(creation->plan.tenant, &creation->resources);
-    creation->sandbox = sandbox;
-    creation->failure = *failure;
-    creation->failure.error = sandbox->death_error ?: failure->error;
-    (sandbox->death_error ? refuse : fail_start)(creation);
-}
-
-/* The pool may have filled during the wait. */
-static void on_turn(struct turn *turn) {
-    struct creation *creation = CONTAINER_OF(turn, struct creation, turn);
-    struct sandbox *member = pool_claim(&creation->plan.shape);
-    if (member)
-        on_started(creation, member, NULL);
-    else
-        pool_start_sandbox(&creation->plan.shape, on_started, creation);
-}
-
-static void obtain_sandbox(struct creation *creation) {
-    struct sandbox *member = pool_claim(&creation->plan.shape);
-    pools_make_room();
-    creation->turn = (struct turn){.tenant = creation->plan.tenant, .begin = on_turn};
-    if (member)
-        assign(creation, member);
-    else
-        turn_wait(&creation->turn);
-}
-
-static void on_fetched(void *userdata, const struct failure *failure) {
-    struct creation *creation = userdata;
-    if (failure) {
-        admission_release(creation->plan.tenant, &creation->resources);
-        finish(creation, CREATE_REFUSED, failure);
-        return;
-    }
-    creation->plan.shape.capture = creation->plan.source->capture;
-    obtain_sandbox(creation);
-}
-
-static struct resources needs_of(const struct shape *shape) {
-    return resources_of(shape->vcpus, shape->memory_bytes, shape->disk_bytes);
-}
-
-static void on_admitted(void *userdata, const struct failure *failure) {
-    struct creation *creation = userdata;
+void session_create(struct creation *creation) {
     const struct session_plan *plan = &creation->plan;
-    if (failure) {
-        finish(creation, failure->error == -EDQUOT ? CREATE_OVER_QUOTA : CREATE_NO_CAPACITY,
-               failure);
-        return;
-    }
-    admission_take(plan->tenant, &creation->resources);
-    pool_note_arrival(&plan->shape);
-    if (plan->source)
-        stored_fetch(plan->source, true, on_fetched, creation);
-    else
-        obtain_sandbox(creation);
-}
-
-void session_create(const struct session_plan *plan, creation_callback *callback, void *userdata) {
-    struct creation *creation = NEW(struct creation);
-    *creation = (struct creation){.plan = *plan,
-                                  .resources = needs_of(&plan->shape),
-                                  .began = monotonic_now(),
-                                  .callback = callback,
-                                  .userdata = userdata};
+    const struct resources needs =
+        resources_of(plan->shape.vcpus, plan->shape.memory_bytes, plan->shape.disk_bytes);
+    creation->began = monotonic_now();
     artifacts_hold_for(plan->settings);
     image_note_use(plan->shape.image);
-    admission_ask(plan->tenant, &creation->resources, false, on_admitted, creation);
+
+    if (admission_reserve(&creation->reservation, plan->tenant, &needs, false, &creation->failure) <
+        0)
+        creation->outcome = admission_outcome(&creation->failure);
+    else
+        session_prepare(creation);
+    /* If the thaw fails, so will its first request. */
+    if (creation->outcome == CREATED && record(creation) == 0 && plan->source &&
+        stored_is_full(plan->source)) {
+        task_bind(&creation->session->cancellation);
+        session_thaw(creation->session, IGNORED);
+        task_bind(NULL);
+    }
+    operation_end(&creation->operation);
+    artifacts_release_for(plan->settings);
 }
 
 int sessions_check_ready(struct failure *failure) {
     const struct session_settings *settings = session_settings();
     struct shape shape =
         shape_of(image_find(settings->default_image), size_find(settings, settings->default_size));
-    struct resources needs = needs_of(&shape);
+    struct resources needs = resources_of(shape.vcpus, shape.memory_bytes, shape.disk_bytes);
     if (admission_check(NULL, &needs, failure) < 0)
         return failure->error;
     if (database_is_failing())

@@ -1,9 +1,10 @@
-/* Making a session: admit it, obtain a sandbox, tell the agent whose it is, give it its
- * network, and record it. */
+/* Making a session: admit it, obtain a sandbox, tell the agent whose it is, give it its network,
+ * and record it. */
 #pragma once
 
-#include "core/db/idempotency.h"
-#include "core/session/session.h"
+#include "core/session/admission.h"
+#include "core/session/operation.h"
+#include "core/storage/snapshots.h"
 
 struct session_plan {
     struct tenant *tenant;
@@ -18,12 +19,8 @@ struct session_plan {
     /* For one that starts from a snapshot, or from its shape's capture. */
     struct stored *source; /* or NULL */
     json_t *network;       /* as network_describe gives it */
-    json_t *needs;         /* of a host; lent */
-    bool is_one_of_many;   /* the caller records it, thaws it, and ends its birth */
+    json_t *host_class;    /* lent */
 };
-
-/* Its JSON. */
-void session_plan_free(struct session_plan *plan);
 
 enum creation_outcome {
     CREATED,
@@ -35,17 +32,31 @@ enum creation_outcome {
     CREATE_REFUSED, /* for its snapshot, with a failure as the store has them */
 };
 
-struct creation_result {
+/* It starts with only its plan. */
+struct creation {
+    struct session_plan plan;
     enum creation_outcome outcome;
+    struct failure failure;
+    const char *stage; /* at which the start has failed */
     struct session *session;
-    const char *stage;
-    const struct failure *failure;
+
+    struct reservation reservation;
+    struct operation operation;
+    uint64_t began;
+    int slot;
 };
 
-typedef void creation_callback(void *userdata, const struct creation_result *result);
+/* With the plan's JSON and its source. */
+void creation_release(struct creation *creation);
+#define AUTO_CREATION __attribute__((cleanup(creation_release)))
 
-/* Takes the plan's JSON. The rest of it lasts until the callback, which may come at once. */
-void session_create(const struct session_plan *plan, creation_callback *callback, void *userdata);
+WAITS void session_create(struct creation *creation);
+
+/* For a fork: its first steps, for one that has its reservation. After a success the session has
+ * its network, but is frozen and not on record, and its operation is open. */
+WAITS void session_prepare(struct creation *creation);
+/* From the failure of a reservation. */
+enum creation_outcome admission_outcome(const struct failure *failure);
 
 /* Zero if a create that names nothing would be admitted and can be expected to start. */
 int sessions_check_ready(struct failure *failure);

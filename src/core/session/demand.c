@@ -1,6 +1,7 @@
 #include "core/session/demand.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 #include "lib/clock.h"
 

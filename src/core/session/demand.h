@@ -2,7 +2,7 @@
  * takes to replace one, with room for bursts. */
 #pragma once
 
-#include "lib/macros.h"
+#include <stdint.h>
 
 struct demand {
     double rate; /* arrivals a second, as of `updated` */

@@ -1,120 +1,123 @@
 #include "core/session/eviction.h"
 
+#include <stdlib.h>
+
+#include "core/sandbox/lifecycle.h"
 #include "core/session/pause.h"
 #include "core/session/resume.h"
 #include "lib/allocate.h"
-#include "lib/cleanup.h"
 #include "lib/log.h"
 #include "lib/metrics.h"
 
 #define REST_AFTER_FAILURE MINUTE
 
-struct place {
+struct evicted {
     struct link link;
     struct session *session;
     uint64_t bytes;
-    bool was_busy, must_wake;
+    bool was_busy;
 };
 
-/* The first are woken before any of the second. */
+/* The first are resumed before any of the second. */
 static struct link busy = LIST_INITIALIZER(busy), others = LIST_INITIALIZER(others);
 static size_t storing_count;
 static uint64_t storing_bytes, rest_until;
-static bool is_waking;
+static bool is_resuming;
 
-static void free_place(struct place *place) {
-    session_unref(place->session);
-    free(place);
+static void drop(struct evicted *evicted) {
+    list_remove(&evicted->link);
+    session_unref(evicted->session);
+    free(evicted);
 }
 
-bool shelf_can_take(const struct session *session) {
+static void enqueue(struct evicted *evicted) {
+    list_append(evicted->was_busy ? &busy : &others, &evicted->link);
+}
+
+bool eviction_is_possible(const struct session *session) {
     return sandbox_can_capture(session->sandbox) && monotonic_now() >= session->unstorable_until;
 }
 
-static void on_stored(void *userdata, const struct failure *failure) {
-    struct place *place = userdata;
-    struct session *session = place->session;
-    storing_count--;
-    storing_bytes -= place->bytes;
-    session->unstorable_until = failure ? monotonic_now() + REST_AFTER_FAILURE : 0;
-    if (failure && session_is_live(session))
-        log_warning("memory is short, but %s cannot be stored: %s", session->id, failure->text);
-    if (!failure)
-        metric_add(METRIC_PRESSURE_STEPS, 1, "step=\"%s\"", "stored");
-    if (place->must_wake)
-        list_append(place->was_busy ? &busy : &others, &place->link);
-    else
-        free_place(place);
-}
-
-void shelf_put(struct session *session, bool was_busy) {
-    struct place *place = NEW(struct place);
-    *place = (struct place){
-        .session = session_ref(session),
-        .bytes = session->activity.memory_bytes,
-        .was_busy = was_busy,
-        .must_wake =
-            was_busy || (session->state != SESSION_PAUSED && session->open_execs.count > 0),
-    };
+WAITS static void evict(void *userdata) {
+    struct evicted *evicted = userdata;
+    struct session *session = evicted->session;
+    struct failure failure;
+    bool has_work =
+        evicted->was_busy || (!session_is_paused(session) && session->open_execs.count > 0);
     storing_count++;
-    storing_bytes += place->bytes;
+    storing_bytes += evicted->bytes;
     session->unstorable_until = UINT64_MAX;
-    session_shelve(session, "memory", on_stored, place);
+    int result = session_evict(session, "memory", &failure);
+    storing_count--;
+    storing_bytes -= evicted->bytes;
+    session->unstorable_until = result < 0 ? monotonic_now() + REST_AFTER_FAILURE : 0;
+    if (result == 0)
+        metric_add(METRIC_PRESSURE_STEPS, 1, "step=\"%s\"", "stored");
+    else if (session_is_live(session))
+        log_warning("memory is short, but %s cannot be stored: %s", session->id, failure.text);
+    (has_work ? enqueue : drop)(evicted);
 }
 
-bool shelf_has_stranded(const struct session *session) {
-    LIST_FOR_EACH (struct place, place, &busy, link)
-        if (place->session == session)
-            return session_is_shelved(session);
+void eviction_begin(struct session *session, bool was_busy) {
+    struct evicted *evicted = NEW(struct evicted);
+    *evicted = (struct evicted){.session = session_ref(session),
+                                .bytes = session->activity.memory_bytes,
+                                .was_busy = was_busy};
+    task_start(evict, evicted);
+}
+
+bool eviction_has_stranded(const struct session *session) {
+    LIST_FOR_EACH (struct evicted, evicted, &busy, link)
+        if (evicted->session == session)
+            return session_is_evicted(session);
     return false;
 }
 
-size_t shelf_storing_count(void) {
+size_t evictions_under_way(void) {
     return storing_count;
 }
 
-uint64_t shelf_bytes_on_their_way(void) {
+uint64_t eviction_bytes_under_way(void) {
     return storing_bytes;
 }
 
-/* Some have since been woken, paused for good, or ended. */
-static struct place *first_in(struct link *queue) {
-    LIST_FOR_EACH (struct place, place, queue, link) {
-        if (session_is_shelved(place->session))
-            return place;
-        list_remove(&place->link);
-        free_place(place);
+/* Some have since been resumed, paused for good, or ended. */
+static struct evicted *first_in(struct link *queue) {
+    LIST_FOR_EACH (struct evicted, evicted, queue, link) {
+        if (session_is_evicted(evicted->session))
+            return evicted;
+        drop(evicted);
     }
     return NULL;
 }
 
-static uint64_t needs_of(const struct place *place) {
-    return place && !place->session->sandbox ? place->bytes : 0;
+static uint64_t needs_of(const struct evicted *evicted) {
+    return evicted && !evicted->session->sandbox ? evicted->bytes : 0;
 }
 
-uint64_t shelf_bytes_wanted(void) {
+uint64_t eviction_bytes_wanted(void) {
     return needs_of(first_in(&busy));
 }
 
 /* After a failure, such as by its tenant's quota, the others get their turns first. */
-static void on_woken(void *userdata, const struct failure *failure) {
-    struct place *place = userdata;
-    is_waking = false;
-    rest_until = failure ? monotonic_now() + SECOND : 0;
-    list_append(place->was_busy ? &busy : &others, &place->link);
-    if (!failure)
-        place->session->activity.busy_at = monotonic_now();
+WAITS static void resume(void *userdata) {
+    struct evicted *evicted = userdata;
+    is_resuming = true;
+    list_remove(&evicted->link);
+    int result = session_resume(evicted->session, ACTOR_SYSTEM, IGNORED);
+    is_resuming = false;
+    rest_until = result < 0 ? monotonic_now() + SECOND : 0;
+    if (result == 0)
+        evicted->session->activity.busy_at = monotonic_now();
+    enqueue(evicted);
 }
 
 /* One that was idle would be the next to go again, so it waits for twice the room. */
-void shelf_wake_next(const struct headroom *room) {
-    struct place *place = first_in(&busy) ?: first_in(&others);
-    if (!place || is_waking || storing_count > 0 || monotonic_now() < rest_until)
+void eviction_resume_next(const struct headroom *room) {
+    struct evicted *evicted = first_in(&busy) ?: first_in(&others);
+    if (!evicted || is_resuming || storing_count > 0 || monotonic_now() < rest_until)
         return;
-    int64_t margin = room->total / SHORT_PART * (place->was_busy ? 1 : 2);
-    if (room->spare < MIN(margin + (int64_t)needs_of(place), room->total - margin))
-        return;
-    is_waking = true;
-    list_remove(&place->link);
-    session_resume(place->session, ACTOR_SYSTEM, on_woken, place);
+    int64_t margin = room->total / SHORT_PART * (evicted->was_busy ? 1 : 2);
+    if (room->spare >= MIN(margin + (int64_t)needs_of(evicted), room->total - margin))
+        task_start(resume, evicted);
 }

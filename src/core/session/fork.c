@@ -1,196 +1,137 @@
 #include "core/session/fork.h"
 
-#include "core/session/admission.h"
+#include "core/db/idempotency.h"
+#include "core/image/artifacts.h"
+#include "core/image/images.h"
+#include "core/session/delete.h"
+#include "core/session/description.h"
 #include "core/session/quiesce.h"
 #include "core/session/records.h"
-#include "lib/allocate.h"
-#include "lib/cleanup.h"
 
-/* The steps follow each other from the bottom of this file to its top. */
-struct forking {
-    struct session *parent;
-    struct session_plan *plans;
-    size_t count, waiting;
-    struct resources each;
-    struct key_claim *claim;
-    struct capture *capture;
-    struct session *children[FORK_COUNT_MAX];
-    size_t born;
-    json_t *descriptions;
-    struct creation_result result; /* of the first that failed */
-    struct failure failure;
-    fork_callback *callback;
-    void *userdata;
-};
-
-static void note_failure(struct forking *forking, struct creation_result result) {
-    if (forking->result.outcome != CREATED)
-        return;
-    forking->failure = *result.failure;
-    result.failure = &forking->failure;
-    result.session = result.session ? session_ref(result.session) : NULL;
-    forking->result = result;
+/* All at once, so that a fork never takes room that it cannot use. */
+WAITS static int reserve(struct session *parent, struct creation *children, size_t count,
+                         struct failure *failure) {
+    AUTO_RESERVATION struct reservation whole = {0};
+    const struct resources each = session_needs(parent);
+    struct resources all;
+    for (enum resource which = 0; which < RESOURCE_COUNT; which++)
+        all.of[which] = count * each.of[which];
+    if (admission_reserve(&whole, parent->tenant, &all, false, failure) < 0)
+        return failure->error;
+    for (size_t i = 0; i < count; i++)
+        reservation_take(&children[i].reservation, parent->tenant, &each);
+    return 0;
 }
 
-/* Only its own guest has kept it frozen, so the audit has it all the same. */
-static void undo(const struct forking *forking, struct session *child) {
-    if (session_is_live(child) && forking->result.outcome != CREATE_NOT_RECORDED) {
-        struct transaction *transaction = transaction_new();
-        record_creation(child, child->sandbox->slot, forking->plans[0].actor, transaction);
-        transaction_commit(transaction, NULL, NULL);
-        child->end_needs_record = true;
-    }
-    session_end(child, END_DELETED, json_pack("{s:s}", "cause", "its fork has failed"));
+WAITS static void prepare_child(void *children, size_t index) {
+    struct creation *child = (struct creation *)children + index;
+    artifacts_hold_for(child->plan.settings);
+    image_note_use(child->plan.shape.image);
+    session_prepare(child);
+    operation_detach(&child->operation);
+    artifacts_release_for(child->plan.settings);
 }
 
-static void answer_if_last(void *userdata) {
-    struct forking *forking = userdata;
-    bool failed = forking->result.outcome != CREATED;
-    if (--forking->waiting > 0)
-        return;
-    forking->callback(forking->userdata, failed ? NULL : forking->descriptions, &forking->result);
-    session_unref(forking->result.session);
-    json_decref(forking->descriptions);
-    capture_unref(forking->capture);
-    free(forking->plans);
-    free(forking);
-}
-
-/* Lists come from the database, so a failure is told only once the children's ends are in it. */
-static void finish(struct forking *forking) {
-    bool failed = forking->result.outcome != CREATED;
-    forking->waiting = 1;
-    for (size_t i = 0; i < forking->born; i++) {
-        struct session *child = forking->children[i];
-        if (failed)
-            undo(forking, child);
-        errand_end(&child->birth);
-        if (failed) {
-            forking->waiting++;
-            session_await_end(child, answer_if_last, forking);
+static const struct creation *first_failed(struct creation *children, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (children[i].outcome != CREATED)
+            return &children[i];
+    for (size_t i = 0; i < count; i++) {
+        if (!session_is_live(children[i].session)) {
+            fail(&children[i].failure, -EIO, "a child ended before the others had started");
+            children[i].outcome = CREATE_REFUSED;
+            return &children[i];
         }
-        session_unref(child);
     }
-    answer_if_last(forking);
+    return NULL;
+}
+
+static void add_record(const struct creation *child, struct transaction *transaction) {
+    session_move(child->session, SESSION_RUNNING);
+    record_creation(child->session, child->slot, child->plan.actor, transaction);
+}
+
+WAITS static int record(const struct session *parent, struct creation *children, size_t count,
+                        struct key_claim *claim, json_t *descriptions, struct failure *failure) {
+    json_t *ids = json_array();
+    struct transaction *transaction = transaction_new();
+    for (size_t i = 0; i < count; i++) {
+        add_record(&children[i], transaction);
+        json_array_append_new(json_object_get(descriptions, "items"),
+                              session_describe(children[i].session));
+        json_array_append_new(ids, json_string(children[i].session->id));
+    }
+    audit_add(transaction, session_entry(parent, "session.forked", children->plan.actor,
+                                         json_pack("{s:o}", "children", ids)));
+    if (claim)
+        idempotency_record(claim, descriptions, transaction);
+    int result = transaction_commit_and_wait(transaction, NULL, failure);
+    for (size_t i = 0; result < 0 && i < count; i++)
+        session_move(children[i].session, SESSION_STARTING);
+    return result;
+}
+
+/* Only its own guest has kept a child frozen, so the audit has it all the same. Lists come from the
+ * database, so the failure is told only once the children's ends are in it. */
+WAITS static void undo(struct creation *children, size_t count, bool can_record) {
+    for (struct creation *child = children; child < children + count; child++) {
+        if (!child->session || !session_is_live(child->session))
+            continue;
+        if (can_record) {
+            struct transaction *transaction = transaction_new();
+            add_record(child, transaction);
+            transaction_commit(transaction, NULL, NULL);
+        }
+        session_end(child->session, END_DELETED,
+                    json_pack("{s:s}", "cause", "its fork has failed"));
+    }
+    for (size_t i = 0; i < count; i++)
+        if (children[i].session)
+            session_await_end(children[i].session);
 }
 
 /* One that fails from here on has been made, and fails as any session may. */
-static void on_thawed(void *userdata, const struct failure *failure) {
-    struct forking *forking = userdata;
-    if (--forking->waiting == 0)
-        finish(forking);
+WAITS static void thaw_child(void *children, size_t index) {
+    struct session *child = ((struct creation *)children)[index].session;
+    task_bind(&child->cancellation);
+    session_thaw(child, IGNORED);
 }
 
-static void on_recorded(void *userdata, json_t *rows, const struct failure *failure) {
-    struct forking *forking = userdata;
-    if (failure)
-        note_failure(forking, (struct creation_result){CREATE_NOT_RECORDED, .failure = failure});
-    forking->waiting = 1;
-    for (size_t i = 0; i < forking->born; i++) {
-        forking->children[i]->end_needs_record = !failure;
-        forking->waiting += !failure;
-        if (!failure)
-            session_thaw(forking->children[i], on_thawed, forking);
+const struct creation *session_fork(struct operation *operation, struct creation *children,
+                                    size_t count, struct key_claim *claim,
+                                    json_t **ret_descriptions) {
+    struct session *parent = operation->session;
+    struct failure *failure = &children->failure;
+    if (reserve(parent, children, count, failure) < 0) {
+        children->outcome = task_is_cancelled() ? CREATE_REFUSED : admission_outcome(failure);
+        return children;
     }
-    on_thawed(forking, NULL);
-}
 
-static void record_all(struct forking *forking) {
-    const char *actor = forking->plans[0].actor;
-    json_t *items = json_array(), *ids = json_array();
-    struct transaction *transaction = transaction_new();
-    for (size_t i = 0; i < forking->born; i++) {
-        struct session *child = forking->children[i];
-        session_move(child, SESSION_RUNNING);
-        record_creation(child, child->sandbox->slot, actor, transaction);
-        child->end_needs_record = true;
-        json_array_append_new(items, session_describe(child));
-        json_array_append_new(ids, json_string(child->id));
+    AUTO_CAPTURE struct capture *capture = NULL;
+    session_note_snapshotting(parent, true);
+    int result = session_capture(parent, false, &capture, failure);
+    session_note_snapshotting(parent, false);
+    if (result < 0) {
+        children->outcome = CREATE_REFUSED;
+        return children;
     }
-    forking->descriptions = json_pack("{s:o}", "items", items);
-    audit_add(transaction, session_entry(forking->parent, "session.forked", actor,
-                                         json_pack("{s:o}", "children", ids)));
-    if (forking->claim)
-        idempotency_record(forking->claim, forking->descriptions, transaction);
-    transaction_commit(transaction, on_recorded, forking);
-}
 
-static void on_created(void *userdata, const struct creation_result *result) {
-    struct forking *forking = userdata;
-    if (result->outcome == CREATED)
-        forking->children[forking->born++] = session_ref(result->session);
-    else
-        note_failure(forking, *result);
-    if (--forking->waiting > 0)
-        return;
-
-    struct failure died;
-    fail(&died, -EIO, "a child ended before the others had started");
-    for (size_t i = 0; i < forking->born; i++)
-        if (!session_is_live(forking->children[i]))
-            note_failure(forking, (struct creation_result){CREATE_REFUSED, .failure = &died});
-    if (forking->result.outcome == CREATED)
-        record_all(forking);
-    else
-        finish(forking);
-}
-
-/* Each create takes up the place that was kept for it. */
-static void on_captured(void *userdata, struct capture *capture, const struct failure *failure) {
-    struct forking *forking = userdata;
-    size_t count = forking->waiting = forking->count;
-    forking->capture = capture;
-    session_note_snapshotting(forking->parent, false);
-    if (failure)
-        note_failure(forking, (struct creation_result){CREATE_REFUSED, .failure = failure});
-    for (size_t i = 0; i < count; i++) {
-        struct session_plan *plan = &forking->plans[i];
-        admission_release(plan->tenant, &forking->each);
-        plan->shape.capture = capture;
-        plan->is_one_of_many = true;
-        if (failure)
-            session_plan_free(plan);
-        else
-            session_create(plan, on_created, forking);
+    /* From here on, it no longer matters whether the parent lives. */
+    operation_detach(operation);
+    for (size_t i = 0; i < count; i++)
+        children[i].plan.shape.capture = capture;
+    tasks_for_each(count, prepare_child, children);
+    const struct creation *failed = first_failed(children, count);
+    AUTO_JSON json_t *descriptions = json_pack("{s:[]}", "items");
+    if (!failed && record(parent, children, count, claim, descriptions, failure) < 0) {
+        children->outcome = CREATE_NOT_RECORDED;
+        failed = children;
     }
-    if (failure)
-        finish(forking);
-}
-
-static struct resources needs_of_all(const struct forking *forking) {
-    struct resources all;
-    for (enum resource each = 0; each < RESOURCE_COUNT; each++)
-        all.of[each] = forking->count * forking->each.of[each];
-    return all;
-}
-
-static void on_admitted(void *userdata, const struct failure *failure) {
-    struct forking *forking = userdata;
-    const struct resources all = needs_of_all(forking);
-    if (!failure) {
-        admission_take(forking->plans[0].tenant, &all);
-        session_note_snapshotting(forking->parent, true);
-        session_capture(forking->parent, false, on_captured, forking);
-        return;
+    if (failed) {
+        undo(children, count, failed->outcome != CREATE_NOT_RECORDED);
+        return failed;
     }
-    for (size_t i = 0; i < forking->count; i++)
-        session_plan_free(&forking->plans[i]);
-    note_failure(forking, (struct creation_result){failure->error == -EDQUOT ? CREATE_OVER_QUOTA
-                                                                             : CREATE_NO_CAPACITY,
-                                                   .failure = failure});
-    finish(forking);
-}
-
-void session_fork(struct session *parent, struct session_plan *plans, size_t count,
-                  struct key_claim *claim, fork_callback *callback, void *userdata) {
-    struct forking *forking = NEW(struct forking);
-    *forking = (struct forking){parent,
-                                plans,
-                                count,
-                                .each = session_needs(parent),
-                                .claim = claim,
-                                .callback = callback,
-                                .userdata = userdata};
-    const struct resources all = needs_of_all(forking);
-    admission_ask(parent->tenant, &all, false, on_admitted, forking);
+    tasks_for_each(count, thaw_child, children);
+    *ret_descriptions = json_incref(descriptions);
+    return NULL;
 }

@@ -5,9 +5,8 @@
 
 #define FORK_COUNT_MAX 256
 
-/* `children` is their descriptions, as {"items": […]}. With NULL, `result` says what went wrong. */
-typedef void fork_callback(void *userdata, json_t *children, const struct creation_result *result);
-
-/* Within an errand. Takes each plan's JSON, and the array. May call back at once. */
-void session_fork(struct session *parent, struct session_plan *plans, size_t count,
-                  struct key_claim *claim, fork_callback *callback, void *userdata);
+/* Within an operation on the parent. Each of `children` has its plan. Returns one that says what
+ * went wrong, or NULL; and then gives their descriptions, as {"items": […]}. */
+WAITS const struct creation *session_fork(struct operation *parent, struct creation *children,
+                                          size_t count, struct key_claim *claim,
+                                          json_t **ret_descriptions);

@@ -1,12 +1,15 @@
 #include "core/session/monitor.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "core/session/abuse.h"
+#include "core/session/admission.h"
 #include "core/session/pressure.h"
 #include "core/session/records.h"
+#include "core/session/settings.h"
 #include "core/session/usage_sampler.h"
-#include "lib/cleanup.h"
 #include "lib/io.h"
 
 #define PERIOD (2 * SECOND)
@@ -21,7 +24,6 @@ struct host_ticks {
     uint64_t all, idle;
 };
 
-static struct timer timer;
 static struct host_ticks ticks, earlier_ticks;
 static uint64_t sampled_at, earlier_sampled_at;
 
@@ -47,8 +49,8 @@ static void note_host(void) {
 }
 
 /* To a VMM a pause is only a request, which one that has been taken over may ignore. */
-static void judge_still(struct session *session, uint64_t cpu_time) {
-    bool is_restless = cpu_time > PERIOD / RESTLESS_PART && list_is_empty(&session->errands);
+static void judge_paused(struct session *session, uint64_t cpu_time) {
+    bool is_restless = cpu_time > PERIOD / RESTLESS_PART && !session->operation;
     session->restless_samples = is_restless ? session->restless_samples + 1 : 0;
     if (session->restless_samples == RESTLESS_SAMPLES_MAX)
         session_end_for_quota(session, "it went on running while it was paused");
@@ -65,9 +67,7 @@ static void judge(struct session *session) {
         session->usage.cpu_time != session->cpu_time_stored) {
         session->usage_stored_at = sampled_at;
         session->cpu_time_stored = session->usage.cpu_time;
-        struct transaction *transaction = transaction_new();
-        record_usage(session, transaction);
-        transaction_commit(transaction, NULL, NULL);
+        record_usage_alone(session);
     }
     uint64_t idle = ticks.idle - earlier_ticks.idle, all = ticks.all - earlier_ticks.all;
     abuse_note_sample(session, sampled_at - earlier_sampled_at,
@@ -82,14 +82,12 @@ static void guard_disk(struct session *largest_growing) {
         session_end_for_quota(largest_growing, "the host's disk is nearly full");
 }
 
-static void take_samples(struct timer *unused);
-
-static void on_measured(struct census *census) {
+WAITS static void review(void) {
+    AUTO_SAMPLES struct samples samples = samples_take();
     note_host();
     struct session *largest_growing = NULL;
     uint64_t disk_taken = 0;
-    for (struct sample *sample = census->samples; sample < census->samples + census->count;
-         sample++) {
+    for (struct sample *sample = samples.items; sample < samples.items + samples.count; sample++) {
         struct session *session = sample->session;
         uint64_t disk = sample->probe.usage.disk_bytes;
         if (!session_is_live(session))
@@ -100,26 +98,25 @@ static void on_measured(struct census *census) {
         disk_taken += session->disk_sampled = disk;
         uint64_t before = session->usage.cpu_time;
         session_note_usage(session, &sample->probe.usage);
-        if (session->sandbox->still_since)
-            judge_still(session, session->usage.cpu_time - before);
+        if (session->sandbox->paused_since)
+            judge_paused(session, session->usage.cpu_time - before);
         else
             judge(session);
     }
     admission_note_disk_taken(disk_taken);
     guard_disk(largest_growing);
-    timer_start(&timer, PERIOD, take_samples);
 }
 
-static void take_samples(struct timer *unused) {
-    static struct census census;
-    census_take(&census, on_measured);
+WAITS static void run(void *unused) {
+    while (task_sleep(PERIOD, IGNORED) == 0)
+        review();
 }
 
 int monitor_start(struct failure *failure) {
-    if (census_start(failure) < 0)
+    if (usage_sampler_start(failure) < 0)
         return failure->error;
     note_host();
-    timer_start(&timer, PERIOD, take_samples);
+    task_start(run, NULL);
     pressure_start();
     return 0;
 }

@@ -1,9 +1,9 @@
 #include "core/session/open_execs.h"
 
+#include <stdlib.h>
+
 #include "core/sandbox/agent_call.h"
-#include "core/session/session.h"
 #include "lib/allocate.h"
-#include "lib/cleanup.h"
 #include "lib/metrics.h"
 #include "lib/text.h"
 
@@ -63,10 +63,6 @@ static void drop(struct open_exec *exec) {
     free(exec);
 }
 
-void open_execs_init(struct open_execs *open_execs) {
-    list_init(&open_execs->execs);
-}
-
 void open_execs_free(struct open_execs *open_execs) {
     LIST_FOR_EACH (struct open_exec, exec, &open_execs->execs, link)
         drop(exec);
@@ -99,7 +95,7 @@ static void on_review_timer(struct timer *timer) {
 }
 
 static void review_after(struct open_execs *open_execs, uint64_t delay) {
-    if (!open_execs->is_stopped)
+    if (session_is_live(session_of(open_execs)))
         timer_start(&open_execs->timer, delay, on_review_timer);
 }
 
@@ -185,7 +181,8 @@ static json_t *outcome_of(const json_t *exit) {
 }
 
 static void close_exec(struct open_exec *exec, const json_t *exit) {
-    if (!exec || exec->outcome || exec->is_being_written || exec->open_execs->is_stopped)
+    if (!exec || exec->outcome || exec->is_being_written ||
+        !session_is_live(session_of(exec->open_execs)))
         return;
     exec->outcome = outcome_of(exit);
     if (exit)
@@ -253,7 +250,7 @@ void open_execs_review(struct open_execs *open_execs) {
     uint64_t now = monotonic_now(), next = UINT64_MAX;
     uint64_t grace = GRACE_ANSWERS * isolation_settings()->answer_timeout_s * SECOND;
     bool must_ask = false;
-    if (open_execs->is_stopped || open_execs->held_since)
+    if (!session_is_live(session_of(open_execs)) || open_execs->stopped_since)
         return;
     /* A guest that waits for its memory cannot keep to a deadline. */
     const struct sandbox *sandbox = session_of(open_execs)->sandbox;
@@ -288,31 +285,31 @@ void open_execs_review(struct open_execs *open_execs) {
 }
 
 void open_execs_stop_clock(struct open_execs *open_execs, uint64_t since_wall) {
-    if (open_execs->held_since)
+    if (open_execs->stopped_since)
         return;
-    open_execs->held_since = monotonic_now();
-    open_execs->held_since_wall = since_wall;
+    open_execs->stopped_since = monotonic_now();
+    open_execs->stopped_since_wall = since_wall;
     agent_call_close(&open_execs->call);
 }
 
 void open_execs_start_clock(struct open_execs *open_execs) {
-    if (!open_execs->held_since)
+    if (!open_execs->stopped_since)
         return;
     LIST_FOR_EACH (struct open_exec, exec, &open_execs->execs, link)
         exec->deadline +=
-            exec->deadline == UINT64_MAX ? 0 : monotonic_now() - open_execs->held_since;
+            exec->deadline == UINT64_MAX ? 0 : monotonic_now() - open_execs->stopped_since;
     if (open_execs->count > 0)
         database_query("UPDATE open_execs SET deadline = deadline + max(?2, 0) WHERE session = ?1 "
                        "AND deadline > 0",
                        json_pack("[s, I]", session_of(open_execs)->id,
-                                 (json_int_t)(wall_now() - open_execs->held_since_wall)),
+                                 (json_int_t)(wall_now() - open_execs->stopped_since_wall)),
                        NULL, NULL);
-    open_execs->held_since = 0;
+    open_execs->stopped_since = 0;
     open_execs_review(open_execs);
 }
 
 void open_execs_stop(struct open_execs *open_execs) {
-    open_execs->is_stopped = true;
+
     agent_call_close(&open_execs->call);
     timer_stop(&open_execs->timer);
 }

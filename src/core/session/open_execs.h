@@ -1,27 +1,12 @@
 /* A session's open execs: those whose start is in the audit, and whose exit is not yet.
  *
- * A request that follows an exec reports its exit. For the others, the ledger keeps one call to the
- * agent open. The agent enforces an exec's timeout; if it does not, the ledger ends the session. */
+ * A request that follows an exec reports its exit. For the others, the core keeps one call to the
+ * agent open. The agent enforces an exec's timeout; if it does not, the core ends the session. */
 #pragma once
 
-#include "core/db/audit.h"
-#include "lib/list.h"
-#include "lib/loop.h"
+#include "core/session/session.h"
 
 #define OPEN_EXECS_MAX 10000
-
-struct session;
-
-struct open_execs {
-    struct link execs;
-    size_t count;
-    struct agent_call *call;
-    size_t asked; /* how many execs that call is about */
-    uint64_t rests_until;
-    struct timer timer;
-    bool is_stopped;
-    uint64_t held_since, held_since_wall; /* zero unless it is held */
-};
 
 struct exec_opening {
     const char *id, *actor;
@@ -30,8 +15,6 @@ struct exec_opening {
     json_t *details;       /* for the audit; the reference is taken */
 };
 
-void open_execs_init(struct open_execs *open_execs);
-void open_execs_free(struct open_execs *open_execs);
 /* From [id, actor, started, deadline, signature] arrays. A review must follow. `now`
  * is on the wall clock: for a paused session, when it was paused. */
 void open_execs_load(struct open_execs *open_execs, const json_t *rows, uint64_t now);
@@ -50,6 +33,8 @@ void open_execs_start_clock(struct open_execs *open_execs);
 /* That of any open exec, or NULL. */
 const char *open_execs_signature(const struct open_execs *open_execs);
 
-/* For a session's end: the first at once, and the second with its record. */
+/* For a session's end: the first at once, the second with its record, and the third after that. */
 void open_execs_stop(struct open_execs *open_execs);
 void open_execs_record_ends(const struct session *session, struct transaction *transaction);
+
+void open_execs_free(struct open_execs *open_execs);

@@ -1,41 +1,49 @@
 #include "core/session/operation.h"
 
-#include "core/session/session.h"
-
 static size_t count;
 
-void errand_queue(struct errand *errand, struct session *session,
-                  void (*begin)(struct errand *errand)) {
-    bool is_first = list_is_empty(&session->errands);
-    errand->session = session_ref(session);
-    errand->begin = begin;
-    list_append(&session->errands, &errand->link);
+int operation_begin(struct operation *operation, struct session *session, enum operation_kind kind,
+                    struct failure *failure) {
+    *operation = (struct operation){kind, session_ref(session), task_current()};
     count++;
-    if (is_first)
-        begin(errand);
+    task_bind(&session->cancellation);
+    if (!session->operation) {
+        session->operation = operation;
+        return task_check(failure);
+    }
+    list_append(&session->waiting_operations, &operation->link);
+    return future_await(&operation->turn, NULL, failure);
 }
 
-static void on_turn(struct timer *timer) {
-    struct errand *errand = CONTAINER_OF(timer, struct errand, timer);
-    errand->begin(errand);
+void operation_detach(struct operation *operation) {
+    if (operation->task)
+        task_bind(NULL);
+    operation->task = NULL;
 }
 
-void errand_end(struct errand *errand) {
-    list_remove(&errand->link);
+void operation_end(struct operation *operation) {
+    struct session *session = operation->session;
+    if (!session)
+        return;
+    operation_detach(operation);
+    operation->session = NULL;
     count--;
-    struct errand *next = LIST_FIRST(&errand->session->errands, struct errand, link);
-    if (next)
-        timer_start(&next->timer, 0, on_turn);
-    session_unref(errand->session);
+    struct operation *next = session->operation =
+        LIST_FIRST(&session->waiting_operations, struct operation, link);
+    if (next) {
+        list_remove(&next->link);
+        future_set(&next->turn, NULL);
+    }
+    session_unref(session);
 }
 
-bool errands_will_wake(const struct session *session) {
-    LIST_FOR_EACH (struct errand, errand, &session->errands, link)
-        if (errand->wakes)
+bool operations_will_resume(const struct session *session) {
+    LIST_FOR_EACH (struct operation, operation, &session->waiting_operations, link)
+        if (operation->kind == OPERATION_RESUME || operation->kind == OPERATION_FORK)
             return true;
     return false;
 }
 
-size_t errands_count(void) {
+size_t operations_count(void) {
     return count;
 }

@@ -1,11 +1,15 @@
 #include "core/session/pool.h"
 
+#include <string.h>
+
+#include "core/sandbox/launch.h"
+#include "core/sandbox/lifecycle.h"
+#include "core/sandbox/warm_up.h"
 #include "core/session/admission.h"
 #include "core/session/demand.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/log.h"
-#include "lib/text.h"
 
 /* After a claim, the new session's first command gets the CPU before the refill does. */
 #define REFILL_DELAY (50 * MILLISECOND)
@@ -28,13 +32,6 @@ struct member {
     struct link link;
     struct pool *pool;
     struct sandbox *sandbox;
-    uint64_t started;
-};
-
-struct order {
-    struct pool *pool;
-    sandbox_callback *callback;
-    void *userdata;
 };
 
 static struct link pools = LIST_INITIALIZER(pools);
@@ -95,61 +92,53 @@ static struct sandbox *take_member(struct member *member) {
 }
 
 static void destroy_oldest_member(struct pool *pool) {
-    sandbox_destroy(take_member(LIST_FIRST(&pool->members, struct member, link)), 0, NULL, NULL);
+    sandbox_destroy(take_member(LIST_FIRST(&pool->members, struct member, link)), 0, NULL);
 }
 
 static void on_member_death(struct sandbox *sandbox) {
     log_warning("pool member %s died: %s", sandbox->id, sandbox->last_words);
-    sandbox_destroy(take_member(sandbox->owner), 0, NULL, NULL);
+    sandbox_destroy(take_member(sandbox->owner), 0, NULL);
     timer_start(&review_timer, REFILL_DELAY, review);
 }
 
-static void on_member_ready(void *userdata, struct sandbox *sandbox,
-                            const struct failure *failure) {
-    struct member *member = userdata;
-    struct pool *pool = member->pool;
-    pool->refilling--;
-    refills--;
-    pool->is_healthy = !failure;
-    if (failure) {
-        log_error("cannot fill the pool of %s: %s: %s", pool->shape.image->reference,
-                  sandbox->stage, failure->text);
-        pool->rest_until = monotonic_now() + REST_AFTER_FAILURE;
-        pooled_memory -= pool->shape.memory_bytes;
-        sandbox_destroy(sandbox, 0, NULL, NULL);
-        free(member);
-    } else {
-        /* A start that waited for a boot says nothing of the next. */
-        if (sandbox->path != START_COLD || pool->demand.rate > 0)
-            demand_note_refill(&pool->demand, monotonic_now() - member->started);
-        member->sandbox = sandbox;
-        sandbox->path = START_POOL;
-        sandbox->owner = member;
-        sandbox->on_death = on_member_death;
-        list_append(&pool->members, &member->link);
-        pool->ready++;
-    }
-    review(&review_timer);
+static void add_member(struct pool *pool, struct sandbox *sandbox) {
+    struct member *member = NEW(struct member);
+    *member = (struct member){.pool = pool, .sandbox = sandbox};
+    sandbox->path = START_POOL;
+    sandbox->owner = member;
+    sandbox->on_death = on_member_death;
+    list_append(&pool->members, &member->link);
+    pool->ready++;
 }
 
 /* A first command costs mostly page faults. Running one now takes them all ahead of time: the
  * host's, the copies on write, and those in the guest's second-level page tables. */
-static void on_member_started(void *userdata, struct sandbox *sandbox,
-                              const struct failure *failure) {
-    const struct member *member = userdata;
-    if (failure)
-        on_member_ready(userdata, sandbox, failure);
-    else
-        sandbox_warm_up(sandbox, member->pool->shape.image, "true", on_member_ready, userdata);
-}
-
-static void refill(struct pool *pool) {
-    struct member *member = NEW(struct member);
-    *member = (struct member){.pool = pool, .started = monotonic_now()};
+WAITS static void refill(void *userdata) {
+    struct pool *pool = userdata;
+    struct sandbox *sandbox;
+    struct failure failure;
+    uint64_t began = monotonic_now();
     pool->refilling++;
     refills++;
     pooled_memory += pool->shape.memory_bytes;
-    sandbox_start(&pool->shape, on_member_started, member);
+    int result = sandbox_start(&pool->shape, &sandbox, &failure)
+                     ?: sandbox_warm_up(sandbox, pool->shape.image, "true", &failure);
+    pool->refilling--;
+    refills--;
+    pool->is_healthy = result == 0;
+    if (result < 0) {
+        log_error("cannot fill the pool of %s: %s: %s", pool->shape.image->reference,
+                  sandbox->stage, failure.text);
+        pool->rest_until = monotonic_now() + REST_AFTER_FAILURE;
+        pooled_memory -= pool->shape.memory_bytes;
+        sandbox_destroy(sandbox, 0, NULL);
+    } else {
+        /* A start that waited for a boot says nothing of the next. */
+        if (sandbox->path != START_COLD || pool->demand.rate > 0)
+            demand_note_refill(&pool->demand, monotonic_now() - began);
+        add_member(pool, sandbox);
+    }
+    review(&review_timer);
 }
 
 /* Of the pools that are short, the one with the fewest members. */
@@ -183,20 +172,12 @@ static void review(struct timer *timer) {
             destroy_oldest_member(pool);
     int most = MAX((int)sandbox_starts_at_once() / STARTS_PER_REFILL, 1);
     for (struct pool *pool; refills < most && (pool = neediest());)
-        refill(pool);
+        task_start(refill, pool);
     timer_start(timer, REVIEW_PERIOD, review);
 }
 
 void pools_review(void) {
     review(&review_timer);
-}
-
-static void on_order_started(void *userdata, struct sandbox *sandbox,
-                             const struct failure *failure) {
-    AUTO_FREE struct order *order = userdata;
-    order->pool->is_healthy |= !failure;
-    timer_start(&review_timer, REFILL_DELAY, review);
-    order->callback(order->userdata, sandbox, failure);
 }
 
 void pool_note_arrival(const struct shape *shape) {
@@ -214,14 +195,15 @@ struct sandbox *pool_claim(const struct shape *shape) {
     return sandbox;
 }
 
-void pool_start_sandbox(const struct shape *shape, sandbox_callback *callback, void *userdata) {
-    if (!may_have_pool(shape)) {
-        sandbox_start(shape, callback, userdata);
-        return;
+int pool_start_sandbox(const struct shape *shape, struct sandbox **ret_sandbox,
+                       struct failure *failure) {
+    struct pool *pool = may_have_pool(shape) ? pool_for(shape) : NULL;
+    int result = sandbox_start(shape, ret_sandbox, failure);
+    if (pool) {
+        pool->is_healthy |= result == 0;
+        timer_start(&review_timer, REFILL_DELAY, review);
     }
-    struct order *order = NEW(struct order);
-    *order = (struct order){pool_for(shape), callback, userdata};
-    sandbox_start(shape, on_order_started, order);
+    return result;
 }
 
 static void keep_warm(struct shape shape) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "core/session/settings.h"
+#include "lib/task.h"
 
 int pools_check(const struct session_settings *settings, struct failure *failure);
 /* At start-up, after a reload, and when the images change, with settings that were checked. */
@@ -17,7 +18,8 @@ void pool_note_arrival(const struct shape *shape);
 /* A member, or NULL. */
 struct sandbox *pool_claim(const struct shape *shape);
 /* For want of a member. */
-void pool_start_sandbox(const struct shape *shape, sandbox_callback *callback, void *userdata);
+WAITS int pool_start_sandbox(const struct shape *shape, struct sandbox **ret_sandbox,
+                             struct failure *failure);
 
 /* Whether the pool's latest start worked; or, for one that is not kept warm, none has failed. */
 bool pool_is_healthy(const struct shape *shape);

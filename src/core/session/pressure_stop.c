@@ -1,87 +1,67 @@
 #include "core/session/pressure_stop.h"
 
-#include <stdlib.h>
-
+#include "core/sandbox/lifecycle.h"
+#include "core/session/open_execs.h"
+#include "core/session/operation.h"
 #include "core/session/quiesce.h"
-#include "lib/allocate.h"
 #include "lib/metrics.h"
 
-struct hold {
-    struct errand errand;
+struct stop {
+    struct operation operation;
     struct link link;
-    bool is_pending, is_released;
+    struct future ended;
 };
 
-static struct link holds = LIST_INITIALIZER(holds);
+static struct link stops = LIST_INITIALIZER(stops);
 static size_t count, pending;
 
-static void on_going(void *userdata, const struct failure *failure) {
-    struct hold *hold = userdata;
-    errand_end(&hold->errand);
-    free(hold);
-}
-
-static void release(struct hold *hold) {
-    struct session *session = hold->errand.session;
-    hold->is_released = true;
-    if (hold->is_pending)
-        return;
-    list_remove(&hold->link);
-    count--;
-    session_stir(session, on_going, hold);
-}
-
-static void on_stopped(void *userdata, const struct failure *failure) {
-    struct hold *hold = userdata;
-    hold->is_pending = false;
-    pending--;
-    if (hold->is_released)
-        release(hold);
-}
-
-static void begin(struct errand *errand) {
-    open_execs_stop_clock(&errand->session->open_execs, wall_now());
-    sandbox_pause(errand->session->sandbox, on_stopped, CONTAINER_OF(errand, struct hold, errand));
-}
-
-void hold_begin(struct session *session) {
-    if (!session_is_live(session) || session->state == SESSION_PAUSED ||
-        !list_is_empty(&session->errands))
-        return;
-    struct hold *hold = NEW(struct hold);
-    hold->is_pending = true;
-    list_append(&holds, &hold->link);
+WAITS static void run(void *userdata) {
+    struct session *session = userdata;
+    struct stop stop = {0};
+    operation_begin(&stop.operation, session, OPERATION_PRESSURE_STOP, IGNORED);
+    list_append(&stops, &stop.link);
     count++;
-    session->activity.held_at = monotonic_now();
-    pending++;
+    session->activity.stopped_at = monotonic_now();
     metric_add(METRIC_PRESSURE_STEPS, 1, "step=\"%s\"", "held");
-    errand_queue(&hold->errand, session, begin);
+
+    pending++;
+    open_execs_stop_clock(&session->open_execs, wall_now());
+    sandbox_pause(session->sandbox, IGNORED);
+    pending--;
+    future_await(&stop.ended, NULL, IGNORED);
+    count--;
+    session_unquiesce(session, IGNORED);
+    operation_end(&stop.operation);
 }
 
-static struct hold *hold_of(const struct session *session) {
-    struct errand *errand = LIST_FIRST(&session->errands, struct errand, link);
-    struct hold *hold =
-        errand && errand->begin == begin ? CONTAINER_OF(errand, struct hold, errand) : NULL;
-    return hold && !hold->is_released ? hold : NULL;
+void pressure_stop_begin(struct session *session) {
+    if (session_is_live(session) && !session_is_paused(session) && !session->operation)
+        task_start(run, session);
 }
 
-bool session_is_held(const struct session *session) {
-    return hold_of(session) != NULL;
+static struct stop *stop_of(const struct session *session) {
+    return CONTAINER_OF(session->operation, struct stop, operation);
 }
 
-void hold_release(struct session *session) {
-    release(hold_of(session));
+bool pressure_stop_holds(const struct session *session) {
+    return session->operation && session->operation->kind == OPERATION_PRESSURE_STOP &&
+           !stop_of(session)->ended.is_set;
 }
 
-void holds_release_all(void) {
-    LIST_FOR_EACH (struct hold, hold, &holds, link)
-        release(hold);
+void pressure_stop_end(struct session *session) {
+    list_remove(&stop_of(session)->link);
+    future_set(&stop_of(session)->ended, NULL);
 }
 
-size_t holds_count(void) {
+void pressure_stops_end_all(void) {
+    LIST_FOR_EACH (struct stop, stop, &stops, link)
+        pressure_stop_end(stop->operation.session);
+}
+
+size_t pressure_stops_count(void) {
     return count;
 }
 
-bool holds_are_pending(void) {
+bool pressure_stops_are_pending(void) {
     return pending > 0;
 }

@@ -1,121 +1,85 @@
 #include "core/session/quiesce.h"
 
 #include "core/sandbox/agent_call.h"
-#include "lib/allocate.h"
-#include "lib/cleanup.h"
+#include "core/sandbox/lifecycle.h"
+#include "core/sandbox/workspace.h"
+#include "core/session/open_execs.h"
 
-/* A failure is kept while the guest is set going again. */
-struct steps {
-    struct session *session;
-    bool is_whole;
-    struct capture *capture;
-    struct failure failure;
-    control_callback *callback;
-    capture_callback *captured;
-    void *userdata;
-};
-
-static struct steps *steps_new(struct steps steps) {
-    struct steps *kept = NEW(struct steps);
-    *kept = steps;
-    return kept;
+WAITS static int freeze(struct session *session, struct failure *failure) {
+    open_execs_stop_clock(&session->open_execs, wall_now());
+    return agent_inquire_and_wait(session->sandbox, json_pack("{s:s}", "op", "freeze"), NULL,
+                                  failure);
 }
 
-static void finish(struct steps *steps) {
-    const struct failure *failure = steps->failure.error ? &steps->failure : NULL;
-    if (failure)
-        capture_unref(steps->capture);
-    if (steps->captured)
-        steps->captured(steps->userdata, failure ? NULL : steps->capture, failure);
-    else
-        steps->callback(steps->userdata, failure);
-    free(steps);
+WAITS static int thaw(struct sandbox *sandbox, struct failure *failure) {
+    json_t *request = json_pack("{s:s, s:I}", "op", "thaw", "time_us", (json_int_t)wall_now());
+    return agent_inquire_and_wait(sandbox, request, NULL, failure);
 }
 
-/* Returns false, having finished, if the session has ended. */
-static bool goes_on(struct steps *steps, const struct failure *failure) {
-    if (failure && !steps->failure.error)
-        steps->failure = *failure;
-    if (session_is_live(steps->session))
-        return true;
-    fail(&steps->failure, -ESHUTDOWN, "the session has ended");
-    finish(steps);
-    return false;
+int session_thaw(struct session *session, struct failure *failure) {
+    if (task_check(failure) < 0 || thaw(session->sandbox, failure) < 0)
+        return failure->error;
+    open_execs_start_clock(&session->open_execs);
+    return 0;
 }
 
-static void on_thawed(void *userdata, json_t *reply, const struct failure *failure) {
-    struct steps *steps = userdata;
-    if (!goes_on(steps, failure))
-        return;
-    open_execs_start_clock(&steps->session->open_execs);
-    finish(steps);
+/* If the guest is not paused after all, it can still be thawed. */
+WAITS static int let_run(struct session *session, struct capture *sealed, struct failure *failure) {
+    int result = task_check(failure) ?: sandbox_resume(session->sandbox, sealed, failure);
+    int thawed = session_thaw(session, result < 0 ? IGNORED : failure);
+    return result ?: thawed;
 }
 
-static void thaw(void *userdata, const struct failure *failure) {
-    struct steps *steps = userdata;
-    if (goes_on(steps, failure))
-        agent_inquire(steps->session->sandbox,
-                      json_pack("{s:s, s:I}", "op", "thaw", "time_us", (json_int_t)wall_now()),
-                      on_thawed, steps);
+int session_unquiesce(struct session *session, struct failure *failure) {
+    return let_run(session, NULL, failure);
 }
 
-static void stir(struct steps *steps, const struct failure *failure) {
-    if (goes_on(steps, failure))
-        sandbox_resume(steps->session->sandbox, steps->is_whole ? NULL : steps->capture, thaw,
-                       steps);
+int session_quiesce(struct session *session, struct failure *failure) {
+    freeze(session, IGNORED);
+    int result = task_check(failure) ?: sandbox_pause(session->sandbox, failure);
+    if (result < 0)
+        session_unquiesce(session, IGNORED);
+    return result;
 }
 
-static void on_captured(void *userdata, struct capture *capture, const struct failure *failure) {
-    struct steps *steps = userdata;
-    steps->capture = capture;
-    stir(steps, failure);
+int session_capture(struct session *session, bool is_whole, struct capture **ret_capture,
+                    struct failure *failure) {
+    int result = freeze(session, failure);
+    result = result ?: sandbox_pause(session->sandbox, failure);
+    result = result ?: sandbox_capture(session->sandbox, is_whole, ret_capture, failure);
+    if (result == 0)
+        return let_run(session, is_whole ? NULL : *ret_capture, failure);
+    session_unquiesce(session, IGNORED);
+    return result;
 }
 
-static void on_paused(void *userdata, const struct failure *failure) {
-    struct steps *steps = userdata;
-    const struct layer_shape shape = session_layer_shape(steps->session);
-    if (failure || !session_is_live(steps->session))
-        stir(steps, failure);
-    else if (steps->captured)
-        sandbox_capture(steps->session->sandbox, &shape, steps->is_whole, on_captured, steps);
-    else
-        finish(steps);
+/* The agent in a guest that release 0.1.0 has started packs nothing until it is thawed. */
+WAITS static int freeze_for_packing(struct sandbox *sandbox, struct failure *failure) {
+    AUTO_JSON json_t *reply = NULL;
+    json_t *request = json_pack("{s:s, s:b}", "op", "freeze", "settles", true);
+    if (agent_inquire_and_wait(sandbox, request, &reply, failure) < 0)
+        return failure->error;
+    return json_get_bool(reply, "packs_frozen") ? 0 : thaw(sandbox, failure);
 }
 
-static void on_frozen(void *userdata, json_t *reply, const struct failure *failure) {
-    struct steps *steps = userdata;
-    if (failure && steps->captured)
-        thaw(steps, failure);
-    else if (goes_on(steps, NULL))
-        sandbox_pause(steps->session->sandbox, on_paused, steps);
-}
-
-static void still(struct steps *steps) {
-    if (!goes_on(steps, NULL))
-        return;
-    open_execs_stop_clock(&steps->session->open_execs, wall_now());
-    agent_inquire(steps->session->sandbox, json_pack("{s:s}", "op", "freeze"), on_frozen, steps);
-}
-
-void session_still(struct session *session, control_callback *callback, void *userdata) {
-    still(steps_new((struct steps){session, .callback = callback, .userdata = userdata}));
-}
-
-void session_stir(struct session *session, control_callback *callback, void *userdata) {
-    stir(steps_new((struct steps){session, .callback = callback, .userdata = userdata}), NULL);
-}
-
-void session_thaw(struct session *session, control_callback *callback, void *userdata) {
-    thaw(steps_new((struct steps){session, .callback = callback, .userdata = userdata}), NULL);
-}
-
-void session_capture(struct session *session, bool is_whole, capture_callback *callback,
-                     void *userdata) {
-    still(steps_new(
-        (struct steps){session, .is_whole = is_whole, .captured = callback, .userdata = userdata}));
-}
-
-struct layer_shape session_layer_shape(const struct session *session) {
-    return (struct layer_shape){session_limit(session, "disk_bytes") / MIB * MIB,
-                                json_get_integer(session->settings, "memory_bytes")};
+int session_pack(struct session *session, struct sandbox *sandbox, int archive, uint64_t room,
+                 struct failure *failure) {
+    uint64_t began = monotonic_now();
+    bool was_paused = sandbox->paused_since != 0;
+    open_execs_stop_clock(&session->open_execs, wall_now());
+    int result = (was_paused ? sandbox_resume(sandbox, NULL, failure) : 0)
+                     ?: freeze_for_packing(sandbox, failure);
+    if (result == 0) {
+        sandbox->is_being_packed = true;
+        result = workspace_pack(sandbox, archive, room, failure);
+    }
+    if (task_check(failure) < 0)
+        return failure->error;
+    sandbox->is_being_packed = false;
+    agent_calls_postpone(sandbox, monotonic_now() - began);
+    if (sandbox != session->sandbox)
+        return result;
+    int restored =
+        (was_paused ? session_quiesce : session_thaw)(session, result < 0 ? IGNORED : failure);
+    return result ?: restored;
 }

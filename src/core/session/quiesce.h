@@ -1,19 +1,21 @@
-/* Stopping a session's guest and letting it go on, within an errand. The agent freezes the user's
- * processes first and thaws them last, so that a copy is repaired before any of them runs. Each
- * call fails if the session ends meanwhile, and may call back at once. */
+/* Stopping a session's guest and letting it go on, within an operation. The agent freezes the
+ * user's processes first and thaws them last, so that a copy is repaired before any of them runs.
+ */
 #pragma once
 
-#include "core/sandbox/capture.h"
 #include "core/session/session.h"
 
 /* It stops even a guest whose agent does not answer. After a failure, the guest runs. */
-void session_still(struct session *session, control_callback *callback, void *userdata);
-void session_stir(struct session *session, control_callback *callback, void *userdata);
+WAITS int session_quiesce(struct session *session, struct failure *failure);
+WAITS int session_unquiesce(struct session *session, struct failure *failure);
 /* The last step of that alone, for a copy. */
-void session_thaw(struct session *session, control_callback *callback, void *userdata);
+WAITS int session_thaw(struct session *session, struct failure *failure);
 
-/* Both steps, with a capture between them. One that is not whole is for a fork. */
-void session_capture(struct session *session, bool is_whole, capture_callback *callback,
-                     void *userdata);
-
-struct layer_shape session_layer_shape(const struct session *session);
+/* Of one that runs. A capture that is not whole is for a fork. It may give one after a failure too.
+ */
+WAITS int session_capture(struct session *session, bool is_whole, struct capture **ret_capture,
+                          struct failure *failure);
+/* Packs its files as they are at one moment. `sandbox` is its own, or a copy. A paused one stays
+ * frozen throughout. */
+WAITS int session_pack(struct session *session, struct sandbox *sandbox, int archive, uint64_t room,
+                       struct failure *failure);

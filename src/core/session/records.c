@@ -1,33 +1,18 @@
 #include "core/session/records.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "core/db/vault.h"
-#include "core/session/pause.h"
-#include "lib/allocate.h"
-#include "lib/cleanup.h"
+#include "core/session/description.h"
 #include "lib/io.h"
-#include "lib/log.h"
 #include "lib/text.h"
-#include "services/storage/pager.h"
 
 #define RETENTION (7 * DAY)
 
 #define WHOLE_ROWS                                                                         \
     "SELECT *, (SELECT json_group_array(json_array(e.id, actor, started, deadline, sign))" \
     " FROM open_execs AS e WHERE session = sessions.id) AS execs FROM sessions"
-
-/* Of a session's row, from or to another host. */
-struct passage {
-    struct session *session;
-    query_callback *callback;
-    void *userdata;
-};
-
-struct lookup {
-    session_callback *callback;
-    void *userdata;
-};
 
 static char host_boot[64];
 
@@ -62,11 +47,11 @@ void record_creation(const struct session *session, int slot, const char *actor,
                     " expires, usage, secrets, authority, needs)"
                     " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     json_pack("[s, s, s, O, i, s, I, I, o, o, o, O?]", session->id,
-                              session_state_names[session->state], session_tenant_name(session),
+                              session_states[session->state].name, session_tenant_name(session),
                               session->settings, slot, host_boot, (json_int_t)session->created,
                               (json_int_t)session->expires, stored_usage(session),
                               sealed_secrets(session, session->network.secrets),
-                              sealed_secrets(session, authority), session->needs));
+                              sealed_secrets(session, authority), session->host_class));
 
     static const char *const told[] = {
         "image",   "image_digest", "volumes",       "size",   "isolation", "timeout_s", "limits",
@@ -84,7 +69,7 @@ void record_end(const struct session *session, struct transaction *transaction) 
         transaction,
         "UPDATE sessions SET state = ?2, reason = ?3, ended = ?4, usage = ?5, secrets = NULL,"
         " authority = NULL, cause = ?6 WHERE id = ?1",
-        json_pack("[s, s, s, I, o, s?]", session->id, session_state_names[SESSION_TERMINATED],
+        json_pack("[s, s, s, I, o, s?]", session->id, session_states[SESSION_TERMINATED].name,
                   reason, (json_int_t)session->ended, stored_usage(session),
                   session_end_cause(session)));
     json_t *details =
@@ -139,13 +124,39 @@ void record_resume(const struct session *session, int slot, uint64_t expires, co
 
 void record_state(const struct session *session) {
     database_query("UPDATE sessions SET state = ?2 WHERE id = ?1",
-                   json_pack("[s, s]", session->id, session_state_names[session->state]), NULL,
+                   json_pack("[s, s]", session->id, session_states[session->state].name), NULL,
                    NULL);
 }
 
 void record_usage(const struct session *session, struct transaction *transaction) {
     transaction_add(transaction, "UPDATE sessions SET usage = ?2 WHERE id = ?1",
                     json_pack("[s, o]", session->id, stored_usage(session)));
+}
+
+void record_usage_alone(const struct session *session) {
+    if (!session_is_live(session))
+        return;
+    struct transaction *transaction = transaction_new();
+    record_usage(session, transaction);
+    transaction_commit(transaction, NULL, NULL);
+}
+
+void session_note_exec(struct session *session) {
+    session->has_run = true;
+    if (session->state != SESSION_ASSIGNED)
+        return;
+    session_move(session, SESSION_RUNNING);
+    record_state(session);
+}
+
+void session_note_snapshotting(struct session *session, bool is_snapshotting) {
+    if (!session_is_live(session) || session_is_paused(session))
+        return;
+    session->has_run |= session->state == SESSION_RUNNING;
+    session_move(session, is_snapshotting    ? SESSION_SNAPSHOTTING
+                          : session->has_run ? SESSION_RUNNING
+                                             : SESSION_ASSIGNED);
+    record_state(session);
 }
 
 static int index_of(const char *name, const char *const *names, int count, int fallback) {
@@ -158,11 +169,11 @@ static int index_of(const char *name, const char *const *names, int count, int f
 struct session *record_to_session(const json_t *row) {
     struct session *session =
         session_new(json_get_string(row, "id"), json_get_parsed(row, "settings") ?: json_object());
-    session->state = index_of(json_get_string(row, "state"), session_state_names,
-                              SESSION_STATE_COUNT, SESSION_TERMINATED);
+    enum session_state state = session_state_named(json_get_string(row, "state") ?: "");
+    session->state = state == SESSION_STATE_COUNT ? SESSION_TERMINATED : state;
     session->reason =
         index_of(json_get_string(row, "reason"), end_reason_names, END_REASON_COUNT, END_CRASHED);
-    session->needs = json_get_parsed(row, "needs");
+    session->host_class = json_get_parsed(row, "needs");
     session->created = json_get_integer(row, "created");
     session->expires = json_get_integer(row, "expires");
     session->ended = json_get_integer(row, "ended");
@@ -172,24 +183,15 @@ struct session *record_to_session(const json_t *row) {
     session->end_details = json_pack("{s:s}", "cause", json_get_string(row, "cause"));
     snprintf(session->stored_as, sizeof session->stored_as, "%s",
              json_get_string(row, "stored_as") ?: "");
+    session->residence = *session->stored_as ? RESIDES_IN_STORE : RESIDES_IN_MEMORY;
     load_usage(session, row);
     return session;
 }
 
-static void on_found(void *userdata, json_t *rows, const struct failure *failure) {
-    AUTO_FREE struct lookup *lookup = userdata;
-    const json_t *row = json_array_get(rows, 0);
-    struct session *session = row ? record_to_session(row) : NULL;
-    lookup->callback(lookup->userdata, session, failure);
-    session_unref(session);
-}
-
-void record_find_ended(const char *id, session_callback *callback, void *userdata) {
-    struct lookup *lookup = NEW(struct lookup);
-    *lookup = (struct lookup){callback, userdata};
+void record_find_ended(const char *id, query_callback *callback, void *userdata) {
     database_look_up("SELECT * FROM sessions WHERE id = ? AND ended > ?",
-                     json_pack("[s, I]", id, (json_int_t)(wall_now() - RETENTION)), on_found,
-                     lookup);
+                     json_pack("[s, I]", id, (json_int_t)(wall_now() - RETENTION)), callback,
+                     userdata);
 }
 
 #define LIST_SQL(condition)                                                                   \
@@ -201,7 +203,7 @@ void record_find_ended(const char *id, session_callback *callback, void *userdat
     " AND (?5 IS NULL OR tenant IN (SELECT value FROM json_each(?5))) ORDER BY number LIMIT ?4"
 
 void records_list(const struct record_filter *filter, query_callback *callback, void *userdata) {
-    bool wants_ended = equal(filter->state, session_state_names[SESSION_TERMINATED]);
+    bool wants_ended = equal(filter->state, session_states[SESSION_TERMINATED].name);
     database_search(json_string_value(json_array_get(filter->tenants, 0)),
                     wants_ended ? LIST_SQL("state = ?1")
                                 : LIST_SQL("ended IS NULL AND state = coalesce(?1, state)"),
@@ -210,75 +212,20 @@ void records_list(const struct record_filter *filter, query_callback *callback, 
                     callback, userdata);
 }
 
-/* Schema 1 did not store them. */
-static void fill_in_size(struct session *session) {
-    const struct size *size =
-        size_find(session_settings(), json_get_string(session->settings, "size"));
-    if (size)
-        json_object_update_missing_new(session->settings,
-                                       json_pack("{s:I, s:I}", "vcpus", (json_int_t)size->vcpus,
-                                                 "memory_bytes", (json_int_t)size->memory_bytes));
-}
-
-static void load_secrets(struct session *session, const json_t *row) {
+void record_load_secrets(struct session *session, const json_t *row) {
     AUTO_JSON json_t *authority = vault_unseal(json_get_string(row, "authority"), session->id);
     session->network.secrets = vault_unseal(json_get_string(row, "secrets"), session->id);
-    network_set_authority(session, json_get_string(authority, "seed"));
+    network_set_authority(&session->network, json_get_string(authority, "seed"));
 }
 
-static void adopt(struct session *session, struct tenant *tenant, struct sandbox *sandbox,
-                  const json_t *row) {
-    log_info("session %s is adopted", session->id);
-    session->largest_output_limit = UINT64_MAX; /* not known */
-    if (session->state == SESSION_SNAPSHOTTING) {
-        session->state = SESSION_RUNNING;
-        record_state(session);
-    }
-    if (session->state == SESSION_PAUSED)
-        open_execs_stop_clock(&session->open_execs, session->paused_at);
-    fill_in_size(session);
-    session_activate(session, tenant, sandbox);
-    /* Schema 6 has only the time at which it expires to tell that by. */
-    if (!json_get_string(row, "paused_by") && session->expires < session_end_of_pause(session))
-        session->paused_by = PAUSED_BY_HOST;
-    load_secrets(session, row);
-    abuse_note_adoption(session);
-    if (!sandbox)
-        return;
-    pager_adopt(tenant->name, sandbox);
-    session_settle_adopted(session);
-    network_adopt(session);
-    open_execs_review(&session->open_execs);
-}
-
-static void recover(const json_t *row) {
-    struct session *session = record_to_session(row);
-    struct tenant *tenant = tenant_find(session_tenant_name(session));
-    bool same_boot = equal(json_get_string(row, "host_boot"), host_boot);
-    struct sandbox *sandbox = same_boot && tenant && !*session->stored_as
-                                  ? sandbox_adopt(session->id, (int)json_get_integer(row, "slot"),
-                                                  json_get_string(session->settings, "isolation"))
-                                  : NULL;
-    AUTO_JSON json_t *execs = json_get_parsed(row, "execs");
-    open_execs_load(&session->open_execs, execs,
-                    session->state == SESSION_PAUSED ? session->paused_at : wall_now());
-    if (sandbox || (tenant && *session->stored_as))
-        adopt(session, tenant, sandbox, row);
-    else
-        session_bury(session, same_boot ? END_CRASHED : END_HOST_LOST);
-    session_unref(session);
-}
-
-int records_recover(struct failure *failure) {
+json_t *records_read_live(struct failure *failure) {
     read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", host_boot, sizeof host_boot);
     host_boot[strcspn(host_boot, "\n")] = '\0';
-    AUTO_JSON json_t *rows = database_query_now(WHOLE_ROWS " WHERE ended IS NULL", NULL, failure);
-    if (!rows)
-        return failure->error;
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        recover(json_array_get(rows, i));
-    sandboxes_sweep();
-    return 0;
+    return database_query_now(WHOLE_ROWS " WHERE ended IS NULL", NULL, failure);
+}
+
+bool record_is_of_this_boot(const json_t *row) {
+    return equal(json_get_string(row, "host_boot"), host_boot);
 }
 
 static void add_removal(const char *id, struct transaction *transaction) {
@@ -292,38 +239,22 @@ void record_departure(const struct session *session, struct transaction *transac
                                          json_incref(session->end_details)));
 }
 
-static struct passage *new_passage(struct session *session, query_callback *callback,
-                                   void *userdata) {
-    struct passage *passage = NEW(struct passage);
-    *passage = (struct passage){session, callback, userdata};
-    return passage;
+int record_export(const struct session *session, json_t **ret_row, struct failure *failure) {
+    AUTO_JSON json_t *rows = NULL;
+    struct transaction *transaction = transaction_new();
+    transaction_add(transaction, WHOLE_ROWS " WHERE id = ?", json_pack("[s]", session->id));
+    if (transaction_commit_and_wait(transaction, &rows, failure) < 0)
+        return failure->error;
+    json_t *row = *ret_row = json_incref(json_array_get(rows, 0));
+    json_object_set(row, "secrets", session->network.secrets ?: json_null());
+    json_object_set_new(row, "authority",
+                        json_pack("{s:s}", "seed", session->network.authority.text));
+    return 0;
 }
 
-static void on_exported(void *userdata, json_t *rows, const struct failure *failure) {
-    AUTO_FREE struct passage *passage = userdata;
-    const struct network *network = &passage->session->network;
-    json_t *row = json_array_get(rows, 0);
-    json_object_set(row, "secrets", network->secrets ?: json_null());
-    json_object_set_new(row, "authority", json_pack("{s:s}", "seed", network->authority.text));
-    passage->callback(passage->userdata, row, failure);
-}
-
-void record_export(struct session *session, query_callback *callback, void *userdata) {
-    database_query(WHOLE_ROWS " WHERE id = ?", json_pack("[s]", session->id), on_exported,
-                   new_passage(session, callback, userdata));
-}
-
-static void on_imported(void *userdata, json_t *rows, const struct failure *failure) {
-    AUTO_FREE struct passage *passage = userdata;
-    if (json_array_size(rows) > 0)
-        recover(json_array_get(rows, 0));
-    session_unref(passage->session);
-    passage->callback(passage->userdata, NULL, failure);
-}
-
-void record_import(json_t *exported, const char *from, int64_t moves, query_callback *callback,
-                   void *userdata) {
-    struct session *session = record_to_session(exported);
+int record_import(json_t *exported, const char *from, int64_t moves, json_t **ret_rows,
+                  struct failure *failure) {
+    AUTO_SESSION struct session *session = record_to_session(exported);
     const json_t *secrets = json_object_get(exported, "secrets");
     json_object_update_new(
         session->settings,
@@ -340,8 +271,8 @@ void record_import(json_t *exported, const char *from, int64_t moves, query_call
                               stored_usage(session),
                               sealed_secrets(session, json_is_object(secrets) ? secrets : NULL),
                               sealed_secrets(session, json_object_get(exported, "authority")),
-                              (json_int_t)session->paused_at, session->stored_as, session->needs,
-                              json_get_string(exported, "paused_by")));
+                              (json_int_t)session->paused_at, session->stored_as,
+                              session->host_class, json_get_string(exported, "paused_by")));
     transaction_add(transaction,
                     "INSERT INTO open_execs SELECT ?, value ->> 0, value ->> 1, value ->> 2, value "
                     "->> 3, value ->> 4 FROM json_each(?)",
@@ -349,7 +280,7 @@ void record_import(json_t *exported, const char *from, int64_t moves, query_call
     audit_add(transaction, session_entry(session, "session.arrived", ACTOR_SYSTEM,
                                          json_pack("{s:s}", "from", from)));
     transaction_add(transaction, WHOLE_ROWS " WHERE id = ?", json_pack("[s]", session->id));
-    transaction_commit(transaction, on_imported, new_passage(session, callback, userdata));
+    return transaction_commit_and_wait(transaction, ret_rows, failure);
 }
 
 void records_forget_old(void) {

@@ -21,16 +21,23 @@ void record_resume(const struct session *session, int slot, uint64_t expires, co
 void record_departure(const struct session *session, struct transaction *transaction);
 
 /* For another host: all that there is of a stored session, with its secrets in the clear. */
-void record_export(struct session *session, query_callback *callback, void *userdata);
-/* Puts such a one on record as this host's, and makes it live. */
-void record_import(json_t *exported, const char *from, int64_t moves, query_callback *callback,
-                   void *userdata);
+WAITS int record_export(const struct session *session, json_t **ret_row, struct failure *failure);
+/* Puts such a one on record as this host's. Gives its whole row, in an array. */
+WAITS int record_import(json_t *exported, const char *from, int64_t moves, json_t **ret_rows,
+                        struct failure *failure);
 
 /* These store what is not audited. */
 void record_state(const struct session *session);
 void record_usage(const struct session *session, struct transaction *transaction);
 
-void record_find_ended(const char *id, session_callback *callback, void *userdata);
+/* In a transaction of its own, unless the session has ended. */
+void record_usage_alone(const struct session *session);
+
+/* The two moves that are stored but not audited. A paused session stays paused. */
+void session_note_exec(struct session *session);
+void session_note_snapshotting(struct session *session, bool is_snapshotting);
+
+void record_find_ended(const char *id, query_callback *callback, void *userdata);
 
 struct record_filter {
     json_t *tenants;   /* an array of names; NULL: any */
@@ -43,7 +50,9 @@ struct record_filter {
 void records_list(const struct record_filter *filter, query_callback *callback, void *userdata);
 struct session *record_to_session(const json_t *row);
 
-/* At start-up: adopts the sessions whose sandboxes still run or that are in the store, ends the
- * others, and destroys every sandbox that is no session's. This blocks. */
-int records_recover(struct failure *failure);
+void record_load_secrets(struct session *session, const json_t *row);
+bool record_is_of_this_boot(const json_t *row);
+
+/* At start-up: the whole rows of those that had not ended, or NULL. This blocks. */
+json_t *records_read_live(struct failure *failure);
 void records_forget_old(void);

@@ -24,6 +24,6 @@ struct shape shape_of(const struct image *image, const struct size *size) {
                           size->vcpus,
                           size->memory_bytes,
                           size->disk_bytes,
-                          isolation_fixes_process_limit() ? size->processes : 0,
+                          isolation->fixes_process_limit ? size->processes : 0,
                           .disk_rate = size->disk_rate};
 }

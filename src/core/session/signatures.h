@@ -2,8 +2,10 @@
  * gives the entry that matched, which lasts until the next reload; or NULL. */
 #pragma once
 
+#include <jansson.h>
+#include <stdbool.h>
+
 #include "lib/failure.h"
-#include "lib/json.h"
 
 /* The built-in signatures, and those in the file at `path`, if that is not empty. NULL on failure.
  * This blocks. */

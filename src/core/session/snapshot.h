@@ -1,7 +1,6 @@
 /* Taking a snapshot of a session. */
 #pragma once
 
-#include "core/db/idempotency.h"
 #include "core/session/session.h"
 
 struct snapshot_order {
@@ -9,12 +8,9 @@ struct snapshot_order {
     bool is_full;
     uint64_t lifetime;
     struct key_claim *claim; /* recorded along with it; or NULL */
-    const char *name;        /* which lasts until the callback; or NULL */
+    const char *name;        /* or NULL */
 };
 
-/* `summary` is the snapshot as the API shows it, or NULL with a failure. */
-typedef void snapshot_callback(void *userdata, json_t *summary, const struct failure *failure);
-
-/* Takes its turn, and leaves a paused session paused. */
-void session_snapshot(struct session *session, const struct snapshot_order *order,
-                      snapshot_callback *callback, void *userdata);
+/* It leaves a paused session paused. Gives the snapshot as the API shows it. */
+WAITS int session_snapshot(struct session *session, const struct snapshot_order *order,
+                           json_t **ret_summary, struct failure *failure);

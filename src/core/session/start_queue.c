@@ -1,37 +1,44 @@
 #include "core/session/start_queue.h"
 
-#include "core/sandbox/sandbox.h"
+#include "core/sandbox/launch.h"
+#include "lib/wait.h"
+
+struct entry {
+    struct link link;
+    struct tenant *tenant;
+    struct future admitted;
+};
 
 static struct link waiting = LIST_INITIALIZER(waiting);
-static struct timer timer;
 static unsigned under_way;
 
-static struct turn *next_turn(void) {
-    struct turn *best = NULL;
-    LIST_FOR_EACH (struct turn, turn, &waiting, link)
-        if (!best || turn->tenant->starts < best->tenant->starts)
-            best = turn;
+static struct entry *next_entry(void) {
+    struct entry *best = NULL;
+    LIST_FOR_EACH (struct entry, entry, &waiting, link)
+        if (!best || entry->tenant->starts < best->tenant->starts)
+            best = entry;
     return best && (best->tenant->starts == 0 || under_way < sandbox_starts_at_once()) ? best
                                                                                        : NULL;
 }
 
-static void give_turns(struct timer *unused) {
-    for (struct turn *turn; (turn = next_turn());) {
-        list_remove(&turn->link);
+static void admit_next(void) {
+    for (struct entry *entry; (entry = next_entry());) {
+        list_remove(&entry->link);
         under_way++;
-        turn->tenant->starts++;
-        turn->begin(turn);
+        entry->tenant->starts++;
+        future_set(&entry->admitted, NULL);
     }
 }
 
-void turn_wait(struct turn *turn) {
-    list_append(&waiting, &turn->link);
-    give_turns(NULL);
+void start_queue_enter(struct tenant *tenant) {
+    struct entry entry = {.tenant = tenant};
+    list_append(&waiting, &entry.link);
+    admit_next();
+    future_await(&entry.admitted, NULL, IGNORED);
 }
 
-void turn_end(struct turn *turn) {
+void start_queue_leave(struct tenant *tenant) {
     under_way--;
-    turn->tenant->starts--;
-    if (!list_is_empty(&waiting))
-        timer_start(&timer, 0, give_turns);
+    tenant->starts--;
+    admit_next();
 }

@@ -4,12 +4,5 @@
 
 #include "core/tenant/tenant.h"
 
-struct turn {
-    struct link link;
-    struct tenant *tenant;
-    void (*begin)(struct turn *turn);
-};
-
-/* May call `begin` at once. */
-void turn_wait(struct turn *turn);
-void turn_end(struct turn *turn);
+WAITS void start_queue_enter(struct tenant *tenant);
+void start_queue_leave(struct tenant *tenant);

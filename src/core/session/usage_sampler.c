@@ -2,27 +2,36 @@
 
 #include <stdlib.h>
 
-#include "core/session/session.h"
 #include "lib/allocate.h"
 
 static struct workers *worker;
 
-int census_start(struct failure *failure) {
+int usage_sampler_start(struct failure *failure) {
     int result = workers_start(1, &worker);
     return result < 0 ? fail_because(failure, result, "cannot start the monitor's thread") : 0;
 }
 
-static void measure(struct job *job) {
-    const struct census *census = CONTAINER_OF(job, struct census, job);
-    for (size_t i = 0; i < census->count; i++)
-        probe_read(&census->samples[i].probe);
+static void submit(struct job *job, void (*run)(struct job *job), void (*done)(struct job *job)) {
+    workers_submit(worker, job, run, done);
 }
 
-static void on_measured(struct job *job) {
-    struct census *census = CONTAINER_OF(job, struct census, job);
-    size_t taken = census->count;
-    census->count = 0;
-    for (struct sample *sample = census->samples; sample < census->samples + taken; sample++) {
+static int measure(void *userdata, struct failure *unused) {
+    const struct samples *samples = userdata;
+    for (size_t i = 0; i < samples->count; i++)
+        probe_read(&samples->items[i].probe);
+    return 0;
+}
+
+struct samples samples_take(void) {
+    struct samples all = {allocate((sessions_live_count() + 1) * sizeof(struct sample))},
+                   kept = all;
+    LIST_FOR_EACH (struct session, session, sessions_live(), link)
+        if (session->sandbox)
+            all.items[all.count++] =
+                (struct sample){session_ref(session), probe_for(session->sandbox, &session->usage)};
+    task_offload(submit, measure, &all, IGNORED);
+
+    for (const struct sample *sample = all.items; sample < all.items + all.count; sample++) {
         struct session *session = sample->session;
         if (!session_is_live(session) || !session->sandbox ||
             session->sandbox->slot != sample->probe.slot) {
@@ -30,21 +39,14 @@ static void on_measured(struct job *job) {
             continue;
         }
         activity_note(&session->activity, monotonic_now(), &sample->probe.usage,
-                      !list_is_empty(&session->errands));
-        census->samples[census->count++] = *sample;
+                      session->operation != NULL);
+        kept.items[kept.count++] = *sample;
     }
-    census->done(census);
-    while (census->count > 0)
-        session_unref(census->samples[--census->count].session);
-    free(census->samples);
+    return kept;
 }
 
-void census_take(struct census *census, void (*done)(struct census *census)) {
-    *census = (struct census){
-        .samples = allocate((sessions_live_count() + 1) * sizeof *census->samples), .done = done};
-    LIST_FOR_EACH (struct session, session, sessions_live(), link)
-        if (session->sandbox)
-            census->samples[census->count++] =
-                (struct sample){session_ref(session), probe_for(session->sandbox, &session->usage)};
-    workers_submit(worker, &census->job, measure, on_measured);
+void samples_free(struct samples *samples) {
+    while (samples->count > 0)
+        session_unref(samples->items[--samples->count].session);
+    free(samples->items);
 }

@@ -1,24 +1,20 @@
-/* One measuring of every live session that has a sandbox, on a thread of its own. */
+/* Measuring every live session that has a sandbox, on a thread of its own. */
 #pragma once
 
-#include "core/sandbox/usage.h"
-#include "lib/workers.h"
-
-struct session;
+#include "core/session/session.h"
 
 struct sample {
     struct session *session;
     struct probe probe;
 };
 
-struct census {
-    struct job job;
-    struct sample *samples;
+struct samples {
+    struct sample *items;
     size_t count;
-    void (*done)(struct census *census);
 };
 
-int census_start(struct failure *failure);
-/* For the length of the call, `done` gets those that still have the sandbox that was measured.
- * Their activity is up to date by then. */
-void census_take(struct census *census, void (*done)(struct census *census));
+int usage_sampler_start(struct failure *failure);
+/* Gives those that still have the sandbox that was measured. Their activity is up to date. */
+WAITS struct samples samples_take(void);
+void samples_free(struct samples *samples);
+#define AUTO_SAMPLES __attribute__((cleanup(samples_free)))

@@ -1,177 +1,154 @@
 #include "core/snapshot/garbage_collection.h"
 
+#include <stdlib.h>
+
 #include "core/snapshot/index.h"
+#include "core/storage/service.h"
+#include "core/storage/snapshots.h"
 #include "lib/allocate.h"
-#include "lib/cleanup.h"
-#include "lib/list.h"
+#include "lib/json.h"
 #include "lib/log.h"
 #include "lib/loop.h"
 #include "lib/text.h"
-#include "lib/workers.h"
-#include "services/storage/collector.h"
-#include "services/storage/objects.h"
-#include "services/storage/saving.h"
 
 #define RETRY_PERIOD MINUTE
 #define REST_MIN SECOND
 /* After a round, its owner rests this many times as long as it took. */
 #define REST_FACTOR 10
 
-struct owner {
+struct plan {
     struct link link;
-    char *name;
+    char *owner;
     uint64_t due, rest_until; /* wall clock */
-    struct sweep sweep;
+    bool is_half_done;        /* its last round waits for the store's other users */
 };
 
-/* One job at a time: a round for an owner, or with none the survey. */
-static struct {
-    struct job job;
-    bool is_running;
-    struct owner *owner;
-    uint64_t began, counted;
-    json_t *names;
-    unsigned rewrapped;
-    int result;
-    struct failure failure;
-} work;
-
-static struct link owners = LIST_INITIALIZER(owners);
+static struct link plans = LIST_INITIALIZER(plans);
 static struct timer timer;
-static uint64_t survey_due;
+static uint64_t scan_due;
+static bool is_running;
 static bool (*session_lives)(const char *id);
 
 static void review(struct timer *unused);
 
-void gc_configure(bool (*lives)(const char *session_id)) {
-    session_lives = lives;
-}
-
-static void plan_review(void) {
+void gc_schedule(const char *owner, uint64_t time) {
+    struct plan *found = NULL;
+    LIST_FOR_EACH (struct plan, plan, &plans, link)
+        found = equal(plan->owner, owner) ? plan : found;
+    if (!found) {
+        found = NEW(struct plan);
+        *found = (struct plan){.owner = copy_string(owner), .due = UINT64_MAX};
+        list_append(&plans, &found->link);
+    }
+    found->due = MIN(found->due, time);
     timer_start(&timer, 0, review);
 }
 
-void gc_schedule(const char *name, uint64_t time) {
-    struct owner *found = NULL;
-    LIST_FOR_EACH (struct owner, owner, &owners, link)
-        found = equal(owner->name, name) ? owner : found;
-    if (!found) {
-        found = NEW(struct owner);
-        *found = (struct owner){.name = copy_string(name), .due = UINT64_MAX};
-        list_append(&owners, &found->link);
-    }
-    found->due = MIN(found->due, time);
-    plan_review();
-}
-
 void gc_scan_owners(void) {
-    survey_due = 0;
-    plan_review();
+    scan_due = 0;
+    timer_start(&timer, 0, review);
 }
 
-static void note_name(void *names, const char *name, uint64_t size) {
-    json_array_append_new(names, json_string(name));
+static void note_garbage(const char *owner, uint64_t time) {
+    if (owner)
+        gc_schedule(owner, time);
+    else
+        gc_scan_owners();
 }
 
-static void survey(struct job *job) {
-    work.names = json_array();
-    work.rewrapped = 0;
-    work.result = objects()->list(KEYS_FOLDER, note_name, work.names, &work.failure)
-                      ?: shredded_collect(&work.failure);
-    for (size_t i = 0; i < json_array_size(work.names); i++) {
-        struct failure failure;
-        int result = key_rewrap(json_string_value(json_array_get(work.names, i)), &failure);
-        work.rewrapped += result > 0;
-        if (result < 0 && result != -ENOENT) {
-            work.result = result;
-            work.failure = failure;
-        }
-    }
+static void note_size(const char *owner, uint64_t bytes) {
+    struct tenant *tenant = tenant_find(owner);
+    if (tenant)
+        tenant->stored_bytes = bytes;
 }
 
-static void on_surveyed(struct job *job) {
-    AUTO_JSON json_t *names = work.names;
-    if (work.result < 0)
-        log_warning("the store's keys are not all in order: %s", work.failure.text);
-    else if (work.rewrapped > 0)
+void gc_configure(bool (*lives)(const char *session_id)) {
+    static const struct storage_observer observer = {note_garbage, note_size};
+    session_lives = lives;
+    storage_observe(&observer);
+}
+
+WAITS static void scan_owners(void) {
+    AUTO_JSON json_t *reply = NULL;
+    struct failure failure;
+    scan_due = UINT64_MAX;
+    int result =
+        storage_call(NULL, json_pack("{s:s}", "op", "scan_owners"), NULL, &reply, &failure);
+    const char *trouble = result < 0 ? failure.text : json_get_string(reply, "trouble");
+    const json_t *names = json_object_get(reply, "names");
+    if (trouble)
+        log_warning("the store's keys are not all in order: %s", trouble);
+    else if (json_get_integer(reply, "rewrapped") > 0)
         log_info("every key is under the current master key, and the others can go");
     for (size_t i = 0; i < json_array_size(names); i++)
         gc_schedule(json_string_value(json_array_get(names, i)), 0);
-    survey_due = MIN(survey_due, cautious_now() + (work.result == 0 ? HOUR : RETRY_PERIOD));
-    work.is_running = false;
-    plan_review();
-}
-
-static void sweep(struct job *job) {
-    work.result = sweep_run(&work.owner->sweep, work.owner->name, &work.failure);
+    scan_due =
+        MIN(scan_due, cautious_now() + (json_get_bool(reply, "is_done") ? HOUR : RETRY_PERIOD));
 }
 
 /* A crash, or a store that was down, has left them. */
-static void remove_ended_sessions(const struct owner *owner) {
+static void remove_ended_sessions(const char *owner, json_t *paused) {
     const char *name;
     json_t *id;
-    json_object_foreach (owner->sweep.paused, name, id)
+    json_object_foreach (paused, name, id)
         if (!session_lives(json_string_value(id)))
-            store_remove(owner->name, PAUSED_FOLDER, name, NULL, NULL);
+            storage_discard(owner, PAUSED_FOLDER, name);
 }
 
-/* What was stored during the round still counts. */
-static void on_swept(struct job *job) {
-    struct owner *owner = work.owner;
-    struct tenant *tenant = tenant_find(owner->name);
-    uint64_t now = cautious_now(), next = owner->sweep.next_expiry;
-    if (work.result < 0) {
-        log_warning("cannot collect the snapshots of %s: %s", owner->name, work.failure.text);
-        next = now + RETRY_PERIOD;
-    } else if (*owner->sweep.announcement.text) {
-        next = now;
-    } else if (tenant) {
-        tenant->stored_bytes += owner->sweep.bytes - MIN(work.counted, tenant->stored_bytes);
-        index_reconcile(tenant->name, owner->sweep.snapshots);
-    }
-    owner->due = MIN(owner->due, next);
-    owner->rest_until = now + MAX(REST_FACTOR * (MAX(now, work.began) - work.began), REST_MIN);
-    json_object_clear(owner->sweep.snapshots);
-    remove_ended_sessions(owner);
-    work.is_running = false;
-    plan_review();
-}
-
-static void begin_sweep(struct owner *owner) {
-    const struct tenant *tenant = tenant_find(owner->name);
+WAITS static void sweep(struct plan *plan) {
+    AUTO_JSON json_t *reply = NULL;
+    struct failure failure;
+    uint64_t began = cautious_now();
     /* A round that only finishes the last has not looked for anything new. */
-    owner->due = *owner->sweep.announcement.text ? cautious_now() : UINT64_MAX;
-    work.owner = owner;
-    work.began = cautious_now();
-    work.counted = tenant ? tenant->stored_bytes : 0;
+    plan->due = plan->is_half_done ? began : UINT64_MAX;
     index_note_sweep();
-    submit_lone_job(&work.job, sweep, on_swept);
+    int result = storage_call(NULL, json_pack("{s:s, s:s}", "op", "sweep", "owner", plan->owner),
+                              NULL, &reply, &failure);
+    uint64_t now = cautious_now(), next = json_get_integer(reply, "next_expiry");
+    plan->is_half_done = result == 0 && !json_get_bool(reply, "is_done");
+    if (result < 0) {
+        log_warning("cannot collect the snapshots of %s: %s", plan->owner, failure.text);
+        next = now + RETRY_PERIOD;
+    } else if (plan->is_half_done) {
+        next = now;
+    } else if (tenant_find(plan->owner)) {
+        note_size(plan->owner, json_get_integer(reply, "owner_bytes"));
+        index_reconcile(plan->owner, json_object_get(reply, "snapshots"));
+    }
+    plan->due = MIN(plan->due, next == INT64_MAX ? UINT64_MAX : next);
+    plan->rest_until = now + MAX(REST_FACTOR * (MAX(now, began) - began), REST_MIN);
+    remove_ended_sessions(plan->owner, json_object_get(reply, "paused"));
+}
+
+/* One at a time: a round for an owner, or with NULL the scan. */
+WAITS static void run(void *plan) {
+    is_running = true;
+    if (plan)
+        sweep(plan);
+    else
+        scan_owners();
+    is_running = false;
+    timer_start(&timer, 0, review);
 }
 
 static void review(struct timer *unused) {
-    if (work.is_running)
+    if (is_running)
         return;
-    struct owner *first = NULL;
-    uint64_t now = cautious_now(), next = survey_due;
-    LIST_FOR_EACH (struct owner, owner, &owners, link) {
-        uint64_t due = MAX(owner->due, owner->rest_until);
-        if (owner->due == UINT64_MAX && owner->rest_until < now) {
-            list_remove(&owner->link);
-            sweep_free(&owner->sweep);
-            free(owner->name);
-            free(owner);
+    struct plan *first = NULL;
+    uint64_t now = cautious_now(), next = scan_due;
+    LIST_FOR_EACH (struct plan, plan, &plans, link) {
+        uint64_t due = MAX(plan->due, plan->rest_until);
+        if (plan->due == UINT64_MAX && plan->rest_until < now) {
+            list_remove(&plan->link);
+            free(plan->owner);
+            free(plan);
         } else if (due < next) {
-            first = owner;
+            first = plan;
             next = due;
         }
     }
-    work.is_running = next <= now;
-    if (!work.is_running) {
+    if (next <= now)
+        task_start(run, first);
+    else
         timer_start(&timer, MIN(next - now, HOUR), review);
-    } else if (first) {
-        begin_sweep(first);
-    } else {
-        survey_due = UINT64_MAX;
-        submit_lone_job(&work.job, survey, on_surveyed);
-    }
 }

@@ -1,8 +1,8 @@
 #include "core/snapshot/index.h"
 
 #include "core/image/artifacts.h"
+#include "core/storage/snapshots.h"
 #include "lib/text.h"
-#include "services/storage/saving.h"
 
 /* As keys. */
 static json_t *changed_ids;
@@ -71,8 +71,8 @@ const struct shared_table snapshots_table = {"snapshots", apply};
 /* The collector has removed the others, and cannot read when these expire. */
 static void remove_damaged(const json_t *summary) {
     artifacts_release_for(summary);
-    store_remove(json_get_string(summary, "tenant"), SNAPSHOTS_FOLDER,
-                 json_get_string(summary, "id"), NULL, NULL);
+    storage_discard(json_get_string(summary, "tenant"), SNAPSHOTS_FOLDER,
+                    json_get_string(summary, "id"));
 }
 
 static void on_expired(json_t *rows) {

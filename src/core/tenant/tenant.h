@@ -1,8 +1,6 @@
 /* Tenants and their policies. All are in memory, and change there only once the database has. */
 #pragma once
 
-#include <stdatomic.h>
-
 #include "core/db/database.h"
 #include "core/db/shared.h"
 #include "lib/bucket.h"
@@ -47,11 +45,11 @@ struct tenant {
     json_t *secrets; /* by name */
     bool is_leaving;
 
-    struct resources held;              /* by its sessions, live or starting */
-    struct quota_lease *quota_lease;    /* of its limit, in a fleet */
-    uint64_t paused;                    /* sessions, which `held` does not count as such */
-    atomic_uint_least64_t stored_bytes; /* in the store; any thread may add to it */
-    uint64_t body_bytes;                /* being read */
+    struct resources held;           /* by its sessions, live or starting */
+    struct quota_lease *quota_lease; /* of its limit, in a fleet */
+    uint64_t paused;                 /* sessions, which `held` does not count as such */
+    uint64_t stored_bytes;           /* as mayfly-storage last said */
+    uint64_t body_bytes;             /* being read */
     unsigned starts, requests_open;
     bool is_putting_volume;
     struct bucket requests, audit_bytes;

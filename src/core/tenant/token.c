@@ -7,6 +7,7 @@
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
+#include "lib/json.h"
 #include "lib/log.h"
 #include "lib/text.h"
 

@@ -5,9 +5,9 @@
 #include "lib/allocate.h"
 #include "lib/base64.h"
 #include "lib/cleanup.h"
+#include "lib/envelope.h"
 #include "lib/io.h"
 #include "lib/text.h"
-#include "services/storage/envelope.h"
 
 #define FILE_BYTES_MAX MIB
 #define VALUE_BYTES_MAX (16 * MIB)

@@ -17,6 +17,7 @@
 #include "root/launcher/artifacts.h"
 #include "root/launcher/cgroups.h"
 #include "root/launcher/firewall.h"
+#include "root/launcher/formatter.h"
 #include "root/launcher/gateway_jail.h"
 #include "root/launcher/gvisor_disk.h"
 #include "root/launcher/services.h"
@@ -96,6 +97,13 @@ static int make_spool(const struct launcher_request *request, const struct messa
     return MIN(spool, 0);
 }
 
+static int format(const struct launcher_request *request, const struct message_fds *files) {
+    int report =
+        files->count == 1 ? formatter_spawn(files->fds[0], first_uid + request->slot) : -EINVAL;
+    enclosures = (struct message_fds){{report}, report >= 0};
+    return MIN(report, 0);
+}
+
 static int (*const handlers[LAUNCHER_OPERATION_COUNT])(const struct launcher_request *,
                                                        const struct message_fds *) = {
     [LAUNCHER_SPAWN] = spawn,
@@ -109,6 +117,7 @@ static int (*const handlers[LAUNCHER_OPERATION_COUNT])(const struct launcher_req
     [LAUNCHER_THAW] = freeze,
     [LAUNCHER_LIMIT_MEMORY] = limit_memory,
     [LAUNCHER_MAKE_SPOOL] = make_spool,
+    [LAUNCHER_FORMAT_DISK] = format,
 };
 
 static void serve_request(void) {

@@ -1,13 +1,13 @@
 #include "services/steer/haproxy.h"
 
-#include "lib/allocate.h"
-#include "lib/cleanup.h"
-#include "lib/text.h"
-
 #include <stdarg.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/un.h>
+
+#include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/text.h"
 
 #define PATIENCE_S 2
 

@@ -1,5 +1,7 @@
 /* mayfly-steer: runs beside each HAProxy, and tells it which hosts there are and how much room they
  * have. */
+#include <signal.h>
+
 #include "core/daemon/config.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
@@ -9,8 +11,6 @@
 #include "lib/loop.h"
 #include "lib/text.h"
 #include "services/steer/servers.h"
-
-#include <signal.h>
 
 #define PERIOD SECOND
 #define EXIT_USAGE 2

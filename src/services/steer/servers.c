@@ -1,5 +1,9 @@
 #include "services/steer/servers.h"
 
+#include <arpa/inet.h>
+#include <curl/curl.h>
+#include <netdb.h>
+
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/clock.h"
@@ -8,10 +12,6 @@
 #include "lib/log.h"
 #include "lib/text.h"
 #include "services/steer/haproxy.h"
-
-#include <arpa/inet.h>
-#include <curl/curl.h>
-#include <netdb.h>
 
 #define WEIGHT_MAX 256
 #define CA_NAME "mayfly-hosts"

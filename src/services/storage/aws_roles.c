@@ -9,8 +9,8 @@
 #include "lib/io.h"
 #include "lib/json.h"
 #include "lib/text.h"
+#include "services/storage/objects.h"
 #include "services/storage/s3_xml.h"
-#include "services/storage/settings.h"
 
 #define REPLY_BYTES_MAX (64 * KIB)
 #define CONNECT_PATIENCE_S 2L
@@ -63,8 +63,8 @@ static int ask(const struct question *question, struct buffer *reply, struct fai
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_PATIENCE_S);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT, PATIENCE_S);
-    if (*store_settings()->s3_ca_file)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, store_settings()->s3_ca_file);
+    if (*store_location.s3_ca_file)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, store_location.s3_ca_file);
     if (question->form)
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, question->form);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, question->method);
@@ -126,7 +126,7 @@ int aws_assume_web_identity(struct credentials *ret_credentials, struct failure 
     query_add(&form, "RoleArn", aws_variable("AWS_ROLE_ARN"));
     query_add(&form, "RoleSessionName", aws_variable("AWS_ROLE_SESSION_NAME") ?: "mayfly");
     query_add(&form, "WebIdentityToken", token.data);
-    const char *region = aws_variable("AWS_REGION") ?: store_settings()->s3_region;
+    const char *region = aws_variable("AWS_REGION") ?: store_location.s3_region;
     AUTO_FREE char *usual = format_string("https://sts.%s.amazonaws.com%s/", region,
                                           after_prefix(region, "cn-") ? ".cn" : "");
     const char *url = aws_variable("AWS_ENDPOINT_URL_STS") ?: aws_variable("AWS_ENDPOINT_URL");

@@ -1,7 +1,12 @@
 /* Temporary credentials from AWS's services, at the addresses that its own variables give. */
 #pragma once
 
-#include "services/storage/credentials.h"
+#include "lib/failure.h"
+
+struct credentials {
+    char access_key[129], secret_key[129], session_token[8192];
+    uint64_t expires; /* wall clock; zero if that is not known */
+};
 
 /* NULL if it is unset or empty. */
 const char *aws_variable(const char *name);

@@ -6,11 +6,13 @@
 #include "lib/cleanup.h"
 #include "lib/json.h"
 #include "lib/text.h"
+#include "services/storage/keys.h"
 #include "services/storage/objects.h"
 
 #define DOOMED_BYTES_MAX (256 * MIB)
 
-atomic_uint_least64_t store_bytes_read, store_bytes_written;
+static struct storage_counters own_counters;
+struct storage_counters *store_counters = &own_counters;
 
 static pthread_once_t run_is_named = PTHREAD_ONCE_INIT;
 static char run[9];
@@ -103,6 +105,7 @@ void chunk_store_close(struct chunk_store *chunk_store) {
     struct failure unused;
     if (*chunk_store->mark.text)
         objects()->remove(chunk_store->mark.text, &unused);
+    *chunk_store->mark.text = '\0';
     buffer_free(&chunk_store->doomed);
 }
 
@@ -113,7 +116,7 @@ int chunk_store_put(const struct chunk_store *chunk_store, const char *folder, c
     AUTO_BUFFER struct buffer sealed = {0};
     struct object_name whole = chunk_store_path(chunk_store, folder, name);
     envelope_seal(&chunk_store->key, whole.text, data->data, data->size, &sealed);
-    store_bytes_written += sealed.size;
+    store_counters->bytes_written += sealed.size;
     return objects()->put(whole.text, &sealed, PUT_REPLACE, failure);
 }
 
@@ -122,7 +125,7 @@ int chunk_store_get(const struct chunk_store *chunk_store, const char *folder, c
     AUTO_BUFFER struct buffer sealed = {0};
     struct object_name whole = chunk_store_path(chunk_store, folder, name);
     int result = objects()->get(whole.text, envelope_size_for(most), &sealed, failure);
-    store_bytes_read += sealed.size;
+    store_counters->bytes_read += sealed.size;
     if (result == -EFBIG)
         return fail(failure, -EBADMSG, "%s is corrupt: it is too large", whole.text);
     result = result ?: envelope_open(&chunk_store->key, whole.text, &sealed, most, data, failure);
@@ -173,7 +176,7 @@ int chunk_put(struct chunk_store *chunk_store, const void *data, size_t size, st
         return failure->error;
     chunk_store->bytes += sealed.size;
     chunk_store->added_bytes += sealed.size;
-    store_bytes_written += sealed.size;
+    store_counters->bytes_written += sealed.size;
     return objects()->put(name.text, &sealed, PUT_BULK, failure);
 }
 

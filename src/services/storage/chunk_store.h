@@ -11,16 +11,14 @@
 #include <stdbool.h>
 
 #include "lib/clock.h"
-#include "lib/macros.h"
-#include "services/storage/keys.h"
+#include "lib/envelope.h"
+#include "mayfly/storage_protocol.h"
 
 #define CHUNK_BYTES_MAX MIB
 /* Of a mark or an announcement whose daemon has vanished. Its maker gives up after half of it. */
 #define MARK_LIFETIME DAY
 
-/* The folders of a chunk store. */
-#define SNAPSHOTS_FOLDER "snapshots"
-#define PAUSED_FOLDER "paused"
+/* The folders of a chunk store, beside those of its manifests. */
 #define CHUNKS_FOLDER "chunks"
 #define MARKS_FOLDER "marks"
 #define DOOMED_FOLDER "doomed"
@@ -83,5 +81,4 @@ struct object_name mark_new(void);
 /* False if it is too old, or an earlier run of this daemon left it. */
 bool mark_is_alive(const char *name);
 
-/* Of all objects, since the start. */
-extern atomic_uint_least64_t store_bytes_read, store_bytes_written;
+extern struct storage_counters *store_counters;

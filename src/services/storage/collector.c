@@ -7,6 +7,7 @@
 #include "lib/log.h"
 #include "lib/parallel.h"
 #include "lib/text.h"
+#include "services/storage/keys.h"
 #include "services/storage/manifest.h"
 #include "services/storage/objects.h"
 
@@ -28,17 +29,9 @@ struct removal {
     const json_t *names;
 };
 
-static void note_name(void *names, const char *name, uint64_t size) {
-    json_array_append_new(names, json_string(name));
-}
-
 static json_t *names_in(const struct chunk_store *chunk_store, const char *folder,
                         struct failure *failure) {
-    AUTO_JSON json_t *names = json_array();
-    return objects()->list(chunk_store_path(chunk_store, folder, NULL).text, note_name, names,
-                           failure) < 0
-               ? NULL
-               : json_incref(names);
+    return objects_list(chunk_store_path(chunk_store, folder, NULL).text, failure);
 }
 
 static const char *name_at(const json_t *names, size_t index) {
@@ -263,8 +256,8 @@ static int remove_chunk_store(const char *note, struct failure *failure) {
 }
 
 int shredded_collect(struct failure *failure) {
-    AUTO_JSON json_t *notes = json_array();
-    int result = objects()->list(SHREDDED_FOLDER, note_name, notes, failure), waiting = 0;
+    AUTO_JSON json_t *notes = objects_list(SHREDDED_FOLDER, failure);
+    int result = notes ? 0 : failure->error, waiting = 0;
     for (size_t i = 0; i < json_array_size(notes) && result >= 0; i++)
         waiting += result = remove_chunk_store(name_at(notes, i), failure);
     return result < 0 ? result : waiting;

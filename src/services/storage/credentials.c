@@ -9,8 +9,6 @@
 #include "lib/io.h"
 #include "lib/log.h"
 #include "lib/text.h"
-#include "services/storage/aws_roles.h"
-#include "services/storage/settings.h"
 
 #define FILE_BYTES_MAX (64 * KIB)
 #define BLANKS " \t\r"
@@ -20,6 +18,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct credentials current;
+static char *named_file;
 static struct failure last_failure;
 static uint64_t renews_at; /* monotonic */
 
@@ -82,14 +81,18 @@ static int find_in_usual_places(struct credentials *found, struct failure *failu
     return aws_ask_instance(found, failure);
 }
 
+int credentials_use_file(const char *path, struct failure *failure) {
+    free(named_file);
+    named_file = copy_string(path);
+    return credentials_read_file(path, NULL, &current, failure);
+}
+
 /* The file may be root's alone, and is then as it was at the start. */
 static int find(struct credentials *found, struct failure *failure) {
-    AUTO_FREE struct store_secrets *secrets = NEW(struct store_secrets);
-    store_secrets(secrets);
-    if (!*secrets->credentials_file)
+    if (!named_file)
         return find_in_usual_places(found, failure);
-    *found = *current.access_key ? current : secrets->credentials;
-    credentials_read_file(secrets->credentials_file, NULL, found, failure);
+    *found = current;
+    credentials_read_file(named_file, NULL, found, failure);
     return 0;
 }
 

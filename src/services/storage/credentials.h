@@ -4,13 +4,10 @@
 
 #include <stdint.h>
 
-#include "lib/failure.h"
+#include "services/storage/aws_roles.h"
 
-struct credentials {
-    char access_key[129], secret_key[129], session_token[8192];
-    uint64_t expires; /* wall clock; zero if that is not known */
-};
-
+/* At the start, while the file may be root's alone. */
+int credentials_use_file(const char *path, struct failure *failure);
 /* Fails with -EHOSTUNREACH, as a store that does not work. */
 int credentials_get(struct credentials *ret_credentials, struct failure *failure);
 /* S3 has refused these, so their source is asked again. */

@@ -6,8 +6,8 @@
 #include "lib/cleanup.h"
 #include "lib/io.h"
 #include "lib/text.h"
+#include "services/storage/master_keys.h"
 #include "services/storage/objects.h"
-#include "services/storage/settings.h"
 
 /* Over every change to a key. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -20,12 +20,12 @@ static char *name_of(const char *owner) {
 static int unwrap(const char *owner, struct store_key *ret_key, struct failure *failure) {
     AUTO_FREE char *name = name_of(owner);
     AUTO_BUFFER struct buffer sealed = {0}, secret = {0};
-    struct store_secrets secrets;
-    store_secrets(&secrets);
+    struct master_keys masters;
+    master_keys_get(&masters);
     if (objects()->get(name, envelope_size_for(DIGEST_BYTES), &sealed, failure) < 0)
         return failure->error;
-    for (size_t i = 0; i < secrets.master_key_count; i++) {
-        struct store_key master = store_key_of(&secrets.master_keys[i]);
+    for (size_t i = 0; i < masters.count; i++) {
+        struct store_key master = store_key_of(&masters.keys[i]);
         int result = envelope_open(&master, name, &sealed, DIGEST_BYTES, &secret, failure);
         if (result == 0)
             *ret_key = store_key_of((const struct digest *)secret.data);
@@ -39,9 +39,9 @@ static int wrap(const char *owner, const struct digest *secret, enum put_mode mo
                 struct failure *failure) {
     AUTO_FREE char *name = name_of(owner);
     AUTO_BUFFER struct buffer sealed = {0};
-    struct store_secrets secrets;
-    store_secrets(&secrets);
-    struct store_key master = store_key_of(&secrets.master_keys[0]);
+    struct master_keys masters;
+    master_keys_get(&masters);
+    struct store_key master = store_key_of(&masters.keys[0]);
     envelope_seal(&master, name, secret, sizeof *secret, &sealed);
     return objects()->put(name, &sealed, mode, failure);
 }

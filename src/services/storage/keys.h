@@ -1,11 +1,11 @@
-/* Each owner's key, which lies in the store under the master key. An owner is a tenant, BASES_OWNER
- * or ARTIFACTS_OWNER. None is kept in memory, so a deletion by any daemon counts at once. Every
- * call blocks. */
+/* Each owner's key, which lies in the store under the master key. An owner is a tenant,
+ * BASES_OWNER, or one that the core names for its artifacts. None is kept in memory, so a deletion
+ * by any daemon counts at once. Every call blocks. */
 #pragma once
 
 #include <stdbool.h>
 
-#include "services/storage/envelope.h"
+#include "lib/envelope.h"
 
 /* No tenant's name begins so. */
 #define BASES_OWNER "_bases"

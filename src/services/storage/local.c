@@ -2,14 +2,13 @@
 
 #include <fcntl.h>
 #include <libgen.h>
+#include <string.h>
 #include <sys/stat.h>
 
-#include "core/sandbox/folder.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/disk_reserve.h"
 #include "lib/io.h"
-#include "lib/text.h"
-#include "services/storage/settings.h"
 
 #define DEFAULT_DIR "snapshots"
 
@@ -70,7 +69,7 @@ static int put(const char *name, const struct buffer *data, enum put_mode mode,
     AUTO_FREE char *path = path_of(name), *draft = format_string("%s/XXXXXX", drafts);
     AUTO_CLOSE int fd = mkostemp(draft, O_CLOEXEC);
     int result = fd < 0 ? -errno : write_all(fd, data->data, data->size);
-    if (result == 0 && data->size > 0 && mode == PUT_BULK && !*store_settings()->dir)
+    if (result == 0 && data->size > 0 && mode == PUT_BULK && !*store_location.dir)
         result = disk_check_room(fd);
     if (result == 0 && data->size > 0 && fdatasync(fd) < 0)
         result = -errno;
@@ -115,7 +114,7 @@ static int flush(const char *folder, struct failure *failure) {
 const struct object_store *local_start(const char *user, struct failure *failure) {
     static const struct object_store store = {get,  measure, put,         remove_object,
                                               list, flush,   .threads = 4};
-    root = *store_settings()->dir ? store_settings()->dir : DEFAULT_DIR;
+    root = *store_location.dir ? store_location.dir : DEFAULT_DIR;
     drafts = format_string("%s/drafts/%s", root, user);
     remove_tree(drafts);
     int result = make_parents(drafts) ?: mkdir(drafts, 0700) < 0 ? -errno : 0;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "lib/json.h"
 #include "services/storage/objects.h"
 
 /* Enough for the largest disk. */

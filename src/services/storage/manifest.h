@@ -2,24 +2,12 @@
  * is there whole or not at all. Every call blocks. */
 #pragma once
 
-#include "lib/json.h"
-#include "mayfly/checkpoint_format.h"
+#include <jansson.h>
+
 #include "services/storage/chunk_store.h"
 
 #define SPAN_PAGES 64
 #define SPAN_BYTES (SPAN_PAGES * 4 * KIB)
-
-enum part {
-    /* Streams: a piece has `size` bytes, at `offset`. */
-    PART_ARCHIVE,
-    PART_STATE,
-    /* Pages: a piece is the span at `offset`, and has those in `pages` one after the other. */
-    PART_DISK,
-    PART_MEMORY,
-    /* Streams again: each of a checkpoint's files. */
-    PART_CHECKPOINT,
-    PART_COUNT = PART_CHECKPOINT + CHECKPOINT_FILE_COUNT,
-};
 
 struct piece {
     uint32_t part, size;

@@ -5,6 +5,7 @@
  * does not work. */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -36,9 +37,13 @@ struct object_store {
     bool is_remote;
 };
 
-/* Once, as the core's user, in the state folder. */
-int objects_start(struct failure *failure);
+/* As the config has it. It is set once, at the start. */
+extern struct store_location { const char *dir, *s3_url, *s3_region, *s3_ca_file; } store_location;
+
+void objects_use(const struct object_store *store, const char *name);
 const struct object_store *objects(void);
+/* The names in a folder, as an array; NULL on failure. */
+json_t *objects_list(const char *folder, struct failure *failure);
 
 /* Tells this daemon from the others that share the store, and lasts across its restarts. */
 const char *objects_user(void);

@@ -8,10 +8,11 @@
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/clock.h"
+#include "lib/digest.h"
 #include "lib/io.h"
 #include "lib/text.h"
+#include "services/storage/credentials.h"
 #include "services/storage/s3_xml.h"
-#include "services/storage/settings.h"
 
 #define TRIES 5
 #define FIRST_PAUSE (100 * MILLISECOND)
@@ -97,8 +98,8 @@ static CURLcode try_once(CURL *curl, const struct credentials *credentials,
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_PATIENCE_S);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, SLOWEST_BYTES_PER_S);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, SLOW_PATIENCE_S);
-    if (*store_settings()->s3_ca_file)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, store_settings()->s3_ca_file);
+    if (*store_location.s3_ca_file)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, store_location.s3_ca_file);
     curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, signing);
     curl_easy_setopt(curl, CURLOPT_USERNAME, credentials->access_key);
     curl_easy_setopt(curl, CURLOPT_PASSWORD, credentials->secret_key);
@@ -347,12 +348,12 @@ static int flush(const char *folder, struct failure *failure) {
 const struct object_store *s3_start(struct failure *failure) {
     static const struct object_store store = {get,   measure, put,           remove_object,    list,
                                               flush, purge,   .threads = 12, .is_remote = true};
-    const char *url = store_settings()->s3_url, *name = path_in(url) + 1,
+    const char *url = store_location.s3_url, *name = path_in(url) + 1,
                *rest = name + strcspn(name, "/");
     bucket = format_string("%.*s", (int)(rest - url), url);
     rest += *rest == '/';
     key_prefix = format_string("%s%s", rest, *rest && rest[strlen(rest) - 1] != '/' ? "/" : "");
-    signing = format_string("aws:amz:%s:s3", store_settings()->s3_region);
+    signing = format_string("aws:amz:%s:s3", store_location.s3_region);
     if (curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK &&
         pthread_key_create(&handles, curl_easy_cleanup) == 0)
         return &store;

@@ -2,7 +2,6 @@
  * stored. Every call blocks. */
 #pragma once
 
-#include "mayfly/layer_format.h"
 #include "services/storage/manifest.h"
 
 /* Where a part lies in a file. */

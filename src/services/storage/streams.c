@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "core/sandbox/folder.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/disk_reserve.h"
 #include "lib/io.h"
 #include "lib/parallel.h"
 #include "services/storage/objects.h"

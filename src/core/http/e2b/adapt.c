@@ -13,19 +13,8 @@ void e2b_replace_body(struct request *request, json_t *body) {
     request->body = body;
 }
 
-void e2b_note(struct request *request, const char *name, json_t *value) {
-    request->notes = request->notes ?: json_object();
-    json_object_set_new(request->notes, name, value);
-}
-
 void e2b_reply_nothing(struct request *request, json_t *result) {
     reply_json(request, 200, json_object());
-}
-
-void e2b_reply_page(struct request *request, json_t *items, const char *next) {
-    reply_json(request, 200, items);
-    if (next)
-        reply_header(request, "X-Next-Token", next);
 }
 
 bool e2b_add_user(struct request *request, json_t *operation) {

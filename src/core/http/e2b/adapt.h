@@ -8,12 +8,9 @@
 
 /* Takes the reference to `body`, which from now on stands for the request's. */
 void e2b_replace_body(struct request *request, json_t *body);
-/* Takes the reference. */
-void e2b_note(struct request *request, const char *name, json_t *value);
+
 /* For the diverted reply of a Connect call that has nothing to say. */
 void e2b_reply_nothing(struct request *request, json_t *result);
-/* Takes the reference. `next` is NULL on the last page. */
-void e2b_reply_page(struct request *request, json_t *items, const char *next);
 
 /* Adds the "user" that the query or Basic authentication names, if any. */
 bool e2b_add_user(struct request *request, json_t *operation);

@@ -83,7 +83,7 @@ static void append_exit(struct request *request, const json_t *exit, struct buff
     bool has_failed = json_get_integer(exit, "exit_code") != 0;
     bool has_restarted = json_get_bool(exit, "context_restarted");
     if (json_object_get(exit, "terminated"))
-        e2b_note(request, "is_terminated", json_true());
+        request_note(request, "is_terminated", json_true());
     else if (has_restarted && !has_failed)
         append_line(text,
                     json_pack("{s:s, s:s}", "type", "stderr", "text",
@@ -117,7 +117,7 @@ static void append_event(struct request *request, const struct exec_event *event
         line = describe_result(event);
         break;
     case FRAME_ERROR:
-        e2b_note(request, "has_error", json_true());
+        request_note(request, "has_error", json_true());
         line = json_pack("{s:s}", "type", "error");
         json_object_update(line, event->data);
         break;

@@ -1,8 +1,9 @@
 /* E2B's code interpreter, which is our cells and contexts. */
 #pragma once
 
-#include "core/http/routes.h"
 #include "core/http/server/dialect.h"
+#include "core/http/server/fields.h"
+#include "core/http/server/route.h"
 
 extern const struct field e2b_cell_fields[], e2b_context_fields[];
 extern const struct event_format e2b_cell_events;

@@ -148,7 +148,7 @@ void e2b_list_folder(struct request *request) {
 }
 
 void e2b_watch(struct request *request) {
-    e2b_note(request, "is_watch", json_true());
+    request_note(request, "is_watch", json_true());
     begin(request, "file.watch", "watch", path_of(request),
           json_pack("{s:b, s:b}", "recursive", json_get_bool(request->body, "recursive"),
                     "describes", json_get_bool(request->body, "includeEntry")),

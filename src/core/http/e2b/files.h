@@ -1,7 +1,8 @@
 /* E2B's file calls. A relative path starts from the user's home. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/fields.h"
+#include "core/http/server/route.h"
 
 extern const struct field e2b_path_fields[], e2b_move_fields[];
 

@@ -8,6 +8,7 @@
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
 #include "core/http/server/url.h"
+#include "core/session/description.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
@@ -71,7 +72,7 @@ static bool matches(const struct session *session, const struct filter *filter) 
             return false;
     return session_is_live(session) && session->created >= filter->started_after &&
            (!*filter->states ||
-            strstr(filter->states, session->state == SESSION_PAUSED ? "paused" : "running")) &&
+            strstr(filter->states, session_is_paused(session) ? "paused" : "running")) &&
            (!filter->template || e2b_is_of_template(session, filter->template));
 }
 
@@ -93,7 +94,7 @@ static void reply_places(struct request *request, const struct place *places, si
             request, 200,
             json_pack("{s:o, s:O, s:b}", "items", items, "marks", marks, "more", count > limit));
     else
-        e2b_reply_page(request, items, count > limit ? places[limit - 1].text : NULL);
+        reply_bare_page(request, items, count > limit ? places[limit - 1].text : NULL);
 }
 
 void e2b_list(struct request *request) {

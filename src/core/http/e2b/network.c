@@ -33,7 +33,7 @@ static const struct field rule_fields[] = {{"transform", FIELD_OBJECT, .members 
 static json_t *open_network(const struct tenant *tenant) {
     json_t *usual = json_object_get(json_object_get(tenant->policy, "defaults"), "network");
     return json_deep_copy(usual)
-               ?: json_pack("{s:o}", "allow", network_widest(tenant, isolation_name()));
+               ?: json_pack("{s:o}", "allow", network_widest(tenant, isolation->name));
 }
 
 static json_t *add_allowed(json_t *hosts, const char *entry) {

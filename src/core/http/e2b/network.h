@@ -1,7 +1,8 @@
 /* E2B's network settings, as an allow-list and as secrets that the gateway injects. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/fields.h"
+#include "core/http/server/route.h"
 
 extern const struct field e2b_network_fields[];
 

@@ -7,6 +7,7 @@
 #include "core/http/v1/sessions.h"
 #include "core/http/v1/upload.h"
 #include "core/sandbox/agent_call.h"
+#include "core/session/open_execs.h"
 #include "lib/allocate.h"
 #include "lib/base64.h"
 #include "lib/cleanup.h"
@@ -91,7 +92,7 @@ void e2b_start(struct request *request) {
                   "pty", pty ? json_incref(json_object_get(pty, "size")) ?: json_object() : NULL,
                   "stdin_open", pty || !json_is_false(json_object_get(given, "stdin")), "from_home",
                   true));
-    e2b_note(request, "has_terminal", json_boolean(pty));
+    request_note(request, "has_terminal", json_boolean(pty));
     if (e2b_add_user(request, request->body))
         start_exec_with(request, MIN((double)timeout_ms / 1000, SECONDS_MAX), OUTPUT_BYTES_MAX);
 }
@@ -120,9 +121,9 @@ static void append_exit(struct request *request, const json_t *exit, struct buff
                                json_get_bool(exit, "oom_killed") ? ", out of memory" : "")
                : format_string("exit status %d", code);
     if (json_object_get(exit, "terminated"))
-        e2b_note(request, "problem", problem_session_ended(request->session));
+        request_note(request, "problem", problem_session_ended(request->session));
     else if (json_get_bool(exit, "timed_out"))
-        e2b_note(request, "problem", problem_new(GUEST_UNRESPONSIVE, "the command timed out"));
+        request_note(request, "problem", problem_new(GUEST_UNRESPONSIVE, "the command timed out"));
     else
         append_event(text, "end",
                      json_pack("{s:i, s:b, s:s, s:s*}", "exitCode", code, "exited", !signal,
@@ -208,8 +209,8 @@ static void look_up(struct request *request, void (*then)(struct request *, cons
 
 /* From the first output that no client has had. The start is long past, so it is made up. */
 static void attach(struct request *request, const json_t *process) {
-    e2b_note(request, "has_terminal", json_boolean(json_get_bool(process, "has_terminal")));
-    e2b_note(request, "pid", json_integer(json_get_integer(process, "pid") & INT32_MAX));
+    request_note(request, "has_terminal", json_boolean(json_get_bool(process, "has_terminal")));
+    request_note(request, "pid", json_integer(json_get_integer(process, "pid") & INT32_MAX));
     follow_exec(request, MAX(json_get_integer(process, "last_seen"), 1));
 }
 

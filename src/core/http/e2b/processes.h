@@ -1,8 +1,9 @@
 /* E2B's commands and terminals, which are our execs. */
 #pragma once
 
-#include "core/http/routes.h"
 #include "core/http/server/exec_events.h"
+#include "core/http/server/fields.h"
+#include "core/http/server/route.h"
 
 extern const struct field e2b_start_fields[], e2b_process_fields[];
 

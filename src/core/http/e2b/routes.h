@@ -2,6 +2,6 @@
  * result back. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/route.h"
 
 extern const struct route e2b_routes[];

@@ -6,6 +6,7 @@
 #include "core/http/e2b/snapshots.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/sessions.h"
+#include "core/session/description.h"
 #include "core/session/fork.h"
 #include "lib/text.h"
 
@@ -174,7 +175,7 @@ static void on_awake(struct request *request, json_t *session) {
 void e2b_connect(struct request *request) {
     if (!keeps_memory(request))
         return;
-    e2b_note(request, "is_resumed", json_boolean(request->session->state == SESSION_PAUSED));
+    request_note(request, "is_resumed", json_boolean(session_is_paused(request->session)));
     request_divert(request, on_awake);
     resume_session(request);
 }
@@ -191,9 +192,9 @@ void e2b_set_timeout(struct request *request) {
 }
 
 static bool refuse_if_paused(struct request *request) {
-    if (request->session->state != SESSION_PAUSED)
+    if (!session_is_paused(request->session))
         return false;
-    e2b_note(request, "was_paused", json_true());
+    request_note(request, "was_paused", json_true());
     refuse(request, INVALID_STATE, "the sandbox is paused");
     return true;
 }

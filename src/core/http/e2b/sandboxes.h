@@ -1,7 +1,8 @@
 /* E2B's sandboxes, which are our sessions. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/fields.h"
+#include "core/http/server/route.h"
 
 extern const struct field e2b_create_fields[], e2b_timing_fields[], e2b_fork_fields[];
 

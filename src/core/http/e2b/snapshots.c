@@ -7,6 +7,7 @@
 #include "core/http/v1/policy.h"
 #include "core/http/v1/sessions.h"
 #include "core/http/v1/snapshots.h"
+#include "core/sandbox/lifecycle.h"
 #include "core/snapshot/index.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
@@ -126,7 +127,7 @@ static void on_listed(struct request *request, json_t *page) {
     json_t *items = json_array();
     for (size_t i = 0; i < json_array_size(summaries); i++)
         json_array_append_new(items, describe(json_array_get(summaries, i)));
-    e2b_reply_page(request, items, json_get_string(page, "next"));
+    reply_bare_page(request, items, json_get_string(page, "next"));
 }
 
 void e2b_list_snapshots(struct request *request) {

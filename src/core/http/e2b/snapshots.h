@@ -1,7 +1,8 @@
 /* E2B's templates: each is one of our images, or a snapshot by its id or its name. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/fields.h"
+#include "core/http/server/route.h"
 
 extern const struct field e2b_snapshot_fields[];
 

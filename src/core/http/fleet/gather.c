@@ -115,7 +115,7 @@ static void reply_merged(struct gathering *gathering) {
                              has_more ? format_cursor(gathering->cursors) : NULL, "unanswered",
                              unanswered));
     else
-        e2b_reply_page(request, items, has_more ? json_string_value(last) : NULL);
+        reply_bare_page(request, items, has_more ? json_string_value(last) : NULL);
     if (names.size > 0)
         reply_header(request, "Mayfly-Unanswered", names.data);
 }

@@ -3,7 +3,7 @@
  * "more". */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/route.h"
 
 struct gathering_style {
     /* Whether items are merged by a part's "times". If not, a cursor means the same to every host.

@@ -1,5 +1,7 @@
 #include "core/http/fleet/peer.h"
 
+#include <stdlib.h>
+
 #include "core/db/idempotency.h"
 #include "core/fleet/arrival.h"
 #include "core/fleet/catalog.h"
@@ -8,12 +10,10 @@
 #include "core/fleet/membership.h"
 #include "core/fleet/peers.h"
 #include "core/fleet/quota_leases.h"
-#include "core/http/routes.h"
 #include "core/http/server/body.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/fleet_usage.h"
 #include "lib/allocate.h"
-#include "lib/cleanup.h"
 #include "lib/text.h"
 
 static void reply_outcome(void *request, const struct failure *failure) {
@@ -66,9 +66,16 @@ static void answer_usage(struct request *request) {
     reply_json(request, 200, usage_answer());
 }
 
+WAITS static void take(void *userdata) {
+    struct request *request = userdata;
+    struct failure failure;
+    int result = session_take(text_of(request, "id"), json_get_integer(request->body, "revision"),
+                              json_get_bool(request->body, "must_fit"), &failure);
+    reply_outcome(request, result < 0 ? &failure : NULL);
+}
+
 static void answer_take(struct request *request) {
-    session_take(text_of(request, "id"), json_get_integer(request->body, "revision"),
-                 json_get_bool(request->body, "must_fit"), reply_outcome, request);
+    task_start(take, request);
 }
 
 /* As public ones, they are neither logged nor counted. */

@@ -1,5 +1,7 @@
 #include "core/http/fleet/routing.h"
 
+#include <strings.h>
+
 #include "core/fleet/departure.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/ownership.h"
@@ -20,8 +22,6 @@
 #include "lib/fleet/settings.h"
 #include "lib/log.h"
 #include "lib/text.h"
-
-#include <strings.h>
 
 #define HOPS_MAX 3
 #define WAIT_POLL (20 * MILLISECOND)
@@ -100,11 +100,11 @@ static void route_to_session(struct wait wait) {
     }
     if (session)
         session_heed_ownership(session);
-    if (session && !session->travel.has_left) {
+    if (session && session->residence != RESIDES_ELSEWHERE) {
         if (session_is_live(session) && wakes(request) &&
             token_tenant(request->token, session_tenant_name(session)))
             session_leave_if_crowded(session);
-        if (session->travel.is_leaving && session_is_live(session))
+        if (session->migration.is_leaving && session_is_live(session))
             wait_for_move(wait, LEAVING_PATIENCE);
         else
             wait.serve_here(request);

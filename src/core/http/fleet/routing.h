@@ -1,7 +1,7 @@
 /* Which host serves a request. Any host takes any, so a balancer only has to guess well. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/route.h"
 
 /* Before the body is read: passes the request on, answers it, or calls `serve_here`. It first waits
  * for a session that is between two hosts. */

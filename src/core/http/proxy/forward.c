@@ -1,11 +1,11 @@
 #include "core/http/proxy/forward.h"
 
+#include <strings.h>
+
 #include "core/http/server/problem.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
-
-#include <strings.h>
 
 struct query_copy {
     const char *omitted;

@@ -1,5 +1,7 @@
 #include "core/http/proxy/relay.h"
 
+#include <strings.h>
+
 #include "core/http/e2b/envelope.h"
 #include "core/http/proxy/forward.h"
 #include "core/http/server/dialect.h"
@@ -9,8 +11,6 @@
 #include "lib/log.h"
 #include "lib/loop.h"
 #include "lib/text.h"
-
-#include <strings.h>
 
 #define BACKLOG_MAX (256 * KIB)
 
@@ -195,7 +195,7 @@ void relay_request(struct request *request, const struct member *host) {
 void relay_rest_of_stream(struct request *request, const struct member *host,
                           const char *position) {
     struct buffer body = {0};
-    if (dialect_of(request)->unwrap)
+    if (request->dialect->unwrap)
         connect_append(&body, json_object());
     start(request, host, &body, position);
 }

@@ -1,5 +1,8 @@
 #include "core/http/proxy/tunnel.h"
 
+#include <fcntl.h>
+#include <sys/socket.h>
+
 #include "core/http/proxy/forward.h"
 #include "core/http/server/problem.h"
 #include "lib/allocate.h"
@@ -8,9 +11,6 @@
 #include "lib/log.h"
 #include "lib/loop.h"
 #include "lib/text.h"
-
-#include <fcntl.h>
-#include <sys/socket.h>
 
 #define PIECE (64 * KIB)
 

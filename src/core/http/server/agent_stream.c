@@ -4,6 +4,7 @@
 
 #include "core/http/server/dialect.h"
 #include "core/http/server/problem.h"
+#include "core/http/server/route.h"
 
 static void on_drained(struct request *request) {
     struct agent_stream *agent_stream = request->state;
@@ -37,7 +38,7 @@ void agent_stream_end(struct agent_stream *agent_stream, bool is_whole) {
 
 bool agent_stream_outlasts_pause(void *userdata) {
     const struct request *request = ((struct agent_stream *)userdata)->request;
-    return request_is_answered(request) || dialect_of(request) != &own_dialect;
+    return request_is_answered(request) || request->route->dialect;
 }
 
 void agent_stream_fail(void *userdata, const struct failure *failure) {

@@ -1,10 +1,10 @@
 #include "core/http/server/auth.h"
 
 #include "core/fleet/freshness.h"
-#include "core/http/routes.h"
 #include "core/http/server/dialect.h"
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
+#include "core/http/server/route.h"
 #include "lib/text.h"
 
 #define REVIEW_PERIOD SECOND
@@ -58,7 +58,7 @@ const char *accept_token(struct token *token, struct token **ret_token) {
 }
 
 bool authenticate(struct request *request) {
-    const char *flaw = dialect_of(request)->find_token(request, &request->token);
+    const char *flaw = request->dialect->find_token(request, &request->token);
     if (flaw) {
         refuse(request, UNAUTHORIZED, "%s", flaw);
         return false;

@@ -2,9 +2,10 @@
 
 #include <string.h>
 
-#include "core/http/routes.h"
 #include "core/http/server/dialect.h"
+#include "core/http/server/fields.h"
 #include "core/http/server/problem.h"
+#include "core/http/server/route.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/workers.h"
@@ -71,7 +72,7 @@ static void parse(struct job *job) {
     struct reading *reading = CONTAINER_OF(job, struct reading, job);
     struct request *request = reading->request;
     struct buffer text = reading->text;
-    if (dialect_of(request)->unwrap && dialect_of(request)->unwrap(&text, &reading->failure) < 0)
+    if (request->dialect->unwrap && request->dialect->unwrap(&text, &reading->failure) < 0)
         return;
     request->body = body_parse(text.data, text.size, &reading->failure);
     request->is_body_blank = request->body && json_object_size(request->body) == 0 &&

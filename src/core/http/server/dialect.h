@@ -4,6 +4,7 @@
 
 #include "core/http/server/exec_events.h"
 #include "core/http/server/request.h"
+#include "core/session/description.h"
 
 /* How the events of an exec or of a watch are written. Each appends to `text`. */
 struct event_format {
@@ -36,7 +37,3 @@ struct dialect {
     int (*unwrap)(struct buffer *body, struct failure *failure);
     const struct event_format *events;
 };
-
-extern const struct dialect own_dialect;
-
-const struct dialect *dialect_of(const struct request *request);

@@ -1,6 +1,7 @@
 #include "core/http/server/exec_events.h"
 
 #include <signal.h>
+#include <stdio.h>
 
 #include "lib/base64.h"
 #include "lib/clock.h"

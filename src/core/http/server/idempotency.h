@@ -7,7 +7,7 @@
 /* With a claim, or with the first request's result, or with neither if there is no key. */
 typedef void keyed_handler(struct request *request, struct key_claim *claim, json_t *result);
 
-/* Waits for the key's turn and calls `then`; or refuses. */
+/* Starts a task that waits for the key's turn and calls `then`; or refuses. */
 void key_take(struct request *request, keyed_handler *then);
 
 /* Stands for the key, the route, the session and the body together. */

@@ -5,8 +5,8 @@
 #include <stdarg.h>
 
 #include "core/db/audit_coalescing.h"
-#include "core/http/routes.h"
 #include "core/http/server/dialect.h"
+#include "core/http/server/route.h"
 #include "lib/log.h"
 #include "lib/metrics.h"
 #include "lib/text.h"
@@ -67,7 +67,7 @@ json_t *problem_ended_for(const char *reason, const char *cause) {
 }
 
 json_t *problem_session_ended(const struct session *session) {
-    return session->travel.has_left
+    return session->residence == RESIDES_ELSEWHERE
                ? problem_new(FLEET_UNAVAILABLE,
                              "the session has just moved to another host; ask again")
                : problem_ended_for(end_reason_names[session->reason], session_end_cause(session));
@@ -134,7 +134,7 @@ static json_t *problem_interrupted(const struct session *session, enum progress 
         [BEGUN] = "after the request had begun",
         [PERHAPS_BEGUN] = "before the guest had answered, so the request may have begun",
     };
-    bool is_paused = session->state == SESSION_PAUSED;
+    bool is_paused = session_is_paused(session);
     json_t *problem = problem_new(
         INTERRUPTED, "%s %s; %s", is_paused ? "the session was paused" : "the daemon stopped",
         moments[progress], progress == NOT_BEGUN ? "send it again" : advice);
@@ -188,7 +188,7 @@ json_t *problem_from_store(const struct failure *failure) {
     }
 }
 
-json_t *problem_from_errand(const struct request *request, const struct failure *failure) {
+json_t *problem_from_operation(const struct request *request, const struct failure *failure) {
     return session_is_live(request->session) ? problem_from_store(failure)
                                              : problem_session_ended(request->session);
 }
@@ -219,7 +219,7 @@ void reply_problem(struct request *request, json_t *problem) {
     unsigned status = json_get_integer(problem, "status");
     note_if_denial(request, problem);
     request_divert(request, NULL);
-    dialect_of(request)->send_problem(request, problem);
+    request->dialect->send_problem(request, problem);
     if (status == MHD_HTTP_UNAUTHORIZED)
         reply_header(request, "WWW-Authenticate", "Bearer");
     if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)

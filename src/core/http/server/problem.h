@@ -51,7 +51,7 @@ json_t *problem_from_call(const struct request *request, const struct failure *f
 json_t *problem_from_store(const struct failure *failure);
 /* For a failure of a pause, a resume, a snapshot or a fork. That may be NULL if the session has
  * ended. */
-json_t *problem_from_errand(const struct request *request, const struct failure *failure);
+json_t *problem_from_operation(const struct request *request, const struct failure *failure);
 json_t *problem_session_ended(const struct session *session);
 json_t *problem_ended_for(const char *reason, const char *cause);
 bool problem_is(const json_t *problem, enum problem kind);

@@ -1,7 +1,7 @@
 #include "core/http/server/query.h"
 
-#include "core/http/routes.h"
 #include "core/http/server/problem.h"
+#include "core/http/server/route.h"
 #include "core/http/server/url.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
@@ -122,4 +122,10 @@ void reply_page(struct request *request, const json_t *rows,
     if (count < json_array_size(rows))
         next = json_sprintf("%ld", json_get_integer(json_array_get(rows, count - 1), "number"));
     reply_json(request, 200, json_pack("{s:o, s:o?}", "items", items, "next", next));
+}
+
+void reply_bare_page(struct request *request, json_t *items, const char *next) {
+    reply_json(request, 200, items);
+    if (next)
+        reply_header(request, "X-Next-Token", next);
 }

@@ -27,3 +27,6 @@ bool query_page(struct request *request, struct page *ret_page);
 /* Answers with the rows that were fetched for the request's page. */
 void reply_page(struct request *request, const json_t *rows,
                 json_t *(*describe)(const json_t *row));
+
+/* As E2B pages: the array alone, with `next`, or NULL on the last, in a header. Takes `items`. */
+void reply_bare_page(struct request *request, json_t *items, const char *next);

@@ -12,7 +12,9 @@
 #define ROUTE_PARAMETERS_MAX 2
 #define SIZE_UNKNOWN UINT64_MAX
 
+struct dialect;
 struct request;
+struct route;
 
 /* Every member is optional. */
 struct request_hooks {
@@ -29,6 +31,7 @@ struct request {
     const char *method, *path; /* as they were sent */
     bool is_part;              /* of a list that a host of the fleet gathers */
     const struct route *route;
+    const struct dialect *dialect;          /* its route's, or our own */
     char *parameters[ROUTE_PARAMETERS_MAX]; /* from the path, decoded */
     json_t *query;                          /* each name's values, decoded, in an array */
     json_t *body;
@@ -64,6 +67,9 @@ void request_visit_query(struct request *request,
 struct MHD_Connection *request_connection(const struct request *request);
 /* An object of the headers whose names begin so, by the rest of the name in lower case. */
 json_t *request_headers_after(const struct request *request, const char *prefix);
+
+/* Adds to its `notes`. Takes the reference. */
+void request_note(struct request *request, const char *name, json_t *value);
 
 /* Ends the present hooks, if any, and sets new ones. */
 void request_hook(struct request *request, const struct request_hooks *hooks, void *state);

@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-#include "core/http/routes.h"
+#include "core/http/server/route.h"
 #include "core/http/server/shards.h"
 #include "core/http/server/tls.h"
 #include "lib/allocate.h"
@@ -440,4 +440,9 @@ int server_start(int listener, unsigned max_connections, const struct request_ha
                  struct failure *failure) {
     handlers = given;
     return shards_start(listener, max_connections, make_daemon, failure);
+}
+
+void request_note(struct request *request, const char *name, json_t *value) {
+    request->notes = request->notes ?: json_object();
+    json_object_set_new(request->notes, name, value);
 }

@@ -1,7 +1,7 @@
 /* What `mayfly doctor` asks of the host itself. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/route.h"
 
 /* `check_settings` gives a new array of findings. */
 void checks_configure(json_t *(*check_settings)(void));

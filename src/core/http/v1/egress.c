@@ -4,6 +4,7 @@
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
 #include "core/session/network/blocklist.h"
+#include "core/session/network/network.h"
 #include "lib/text.h"
 
 static void on_changed(void *request, json_t *rows, const struct failure *failure) {

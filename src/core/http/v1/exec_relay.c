@@ -5,6 +5,8 @@
 #include "core/http/server/dialect.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/exec_report.h"
+#include "core/session/open_execs.h"
+#include "core/session/records.h"
 #include "core/session/resume.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
@@ -174,11 +176,11 @@ static void follow_to_new_host(struct relay *relay) {
 static void pick_up(struct timer *timer) {
     struct relay *relay = CONTAINER_OF(timer, struct relay, pick_up);
     const struct session *session = relay->request->session;
-    if (session->travel.has_left) {
+    if (session->residence == RESIDES_ELSEWHERE) {
         follow_to_new_host(relay);
     } else if (!session_is_live(session)) {
         end_with_session(relay);
-    } else if (session->state == SESSION_PAUSED) {
+    } else if (session_is_paused(session)) {
         timer_start(timer, PICK_UP_POLL, pick_up);
         on_heartbeat(relay);
     } else {
@@ -191,14 +193,11 @@ static void pick_up(struct timer *timer) {
     }
 }
 
-static void on_resumed(void *actor, const struct failure *failure) {
-    free(actor);
-}
-
-/* As a client that attaches again would. */
-static void resume_for_client(const struct request *request) {
-    char *actor = copy_string(request->token->id);
-    session_resume(request->session, actor, on_resumed, actor);
+/* As a client that attaches again would. The request may end meanwhile. */
+WAITS static void resume_for_client(void *userdata) {
+    const struct request *request = userdata;
+    AUTO_FREE char *actor = copy_string(request->token->id);
+    session_resume(request->session, actor, IGNORED);
 }
 
 static bool outlasts_pause(void *userdata) {
@@ -211,7 +210,7 @@ static bool outlasts_pause(void *userdata) {
         relay->format->paused(relay->request, relay->decoder.sequence, &text);
     else if (relay->format->stops_with_client &&
              relay->request->session->paused_by == PAUSED_BY_TIMEOUT)
-        resume_for_client(relay->request);
+        task_start(resume_for_client, relay->request);
     send_text(relay, text.data, text.size);
     return true;
 }
@@ -243,11 +242,11 @@ static void on_failed(void *userdata, const struct failure *failure) {
         reply_problem(relay->request, problem_of_exec(relay, failure));
     } else if (!session_is_live(session)) {
         end_with_session(relay);
-    } else if (session->state == SESSION_PAUSED && !relay->format->paused) {
+    } else if (session_is_paused(session) && !relay->format->paused) {
         relay->paused_at = relay->paused_at ?: monotonic_now();
         timer_start(&relay->pick_up, PICK_UP_POLL, pick_up);
         if (session->pause_stores && session->paused_by == PAUSED_BY_CALLER)
-            resume_for_client(relay->request);
+            task_start(resume_for_client, relay->request);
     } else {
         end(relay, problem_of_exec(relay, failure));
     }
@@ -286,7 +285,7 @@ struct agent_call *exec_relay(struct request *request, const struct relay_plan *
     *relay = (struct relay){.request = request,
                             .form = plan->form,
                             .claim = plan->claim,
-                            .format = dialect_of(request)->events};
+                            .format = request->dialect->events};
     relay->has_started_it = equal(json_get_string(plan->operation, "op"), "exec");
     exec_decoder_init(&relay->decoder, json_get_string(plan->operation, "id"), plan->output_limit);
     relay->decoder.sequence = plan->seen;

@@ -1,16 +1,16 @@
 #include <math.h>
 
 #include "core/http/server/auth.h"
+#include "core/http/server/awake.h"
 #include "core/http/server/exec_events.h"
+#include "core/http/server/fields.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/exec_relay.h"
 #include "core/http/v1/execs.h"
 #include "core/http/v1/policy.h"
 #include "core/http/v1/sessions.h"
-#include "core/session/resume.h"
+#include "core/session/open_execs.h"
 #include "core/session/signatures.h"
-#include "lib/allocate.h"
-#include "lib/cleanup.h"
 #include "lib/text.h"
 
 #define TIMEOUT_DEFAULT_S 120
@@ -33,12 +33,6 @@ const struct field exec_fields[] = {
     {"artifacts", FIELD_BOOLEAN},
     {"pty", FIELD_OBJECT, .members = terminal_fields},
     {0},
-};
-
-struct pending_exec {
-    struct request *request;
-    struct key_claim *claim;
-    json_t *operation;
 };
 
 static const char *find_language(const json_t *body) {
@@ -118,38 +112,6 @@ static void relay(struct request *request, struct key_claim *claim, json_t *oper
     json_object_clear(request->body);
 }
 
-static void give_up(struct pending_exec *pending, json_t *problem) {
-    json_decref(pending->operation);
-    idempotency_release(pending->claim);
-    reply_problem(pending->request, problem);
-    free(pending);
-}
-
-static void on_awake(void *userdata, const struct failure *failure) {
-    struct pending_exec *pending = userdata;
-    struct request *request = pending->request;
-    if (failure || !session_is_live(request->session)) {
-        open_execs_unfollow(&request->session->open_execs,
-                            json_get_string(pending->operation, "id"));
-        give_up(pending, problem_from_errand(request, failure));
-        return;
-    }
-    relay(request, pending->claim, pending->operation);
-    free(pending);
-}
-
-/* A pause may have begun while the record was written. */
-static void on_audited(void *userdata, json_t *rows, const struct failure *failure) {
-    struct pending_exec *pending = userdata;
-    struct request *request = pending->request;
-    if (failure)
-        give_up(pending, problem_from_host(failure));
-    else if (request->session->state == SESSION_PAUSED)
-        session_resume(request->session, request->token->id, on_awake, pending);
-    else
-        on_awake(pending, NULL);
-}
-
 /* Of the command or the code; or of the arguments, with a NUL between each two. */
 static json_t *describe_for_audit(const struct request *request) {
     const json_t *body = request->body, *argv = json_object_get(body, "argv");
@@ -168,55 +130,63 @@ static json_t *describe_for_audit(const struct request *request) {
                      "background", json_get_bool(body, "background"), "request_id", request->id);
 }
 
-static void record_start(struct pending_exec *pending) {
-    const struct request *request = pending->request;
+WAITS static int record_start(const struct request *request, const json_t *operation,
+                              struct failure *failure) {
     const char *command = json_get_string(request->body, "command");
     const struct exec_opening opening = {
-        json_get_string(pending->operation, "id"),
+        json_get_string(operation, "id"),
         request->token->id,
-        json_get_integer(pending->operation, "timeout_ms") * MILLISECOND,
+        json_get_integer(operation, "timeout_ms") * MILLISECOND,
         command ? signature_in_command(command)
                 : signature_in_arguments(json_object_get(request->body, "argv")),
         describe_for_audit(request),
     };
-    open_execs_add(&request->session->open_execs, &opening, on_audited, pending);
+    struct future recorded = {0};
+    open_execs_add(&request->session->open_execs, &opening, future_set_json, &recorded);
+    return future_await(&recorded, NULL, failure);
 }
 
-/* A repeat is on record already. It is sent no command, so a guest that lies here runs nothing. */
-static void on_looked_up(void *userdata, json_t *reply, const struct failure *failure) {
-    struct pending_exec *pending = userdata;
-    struct request *request = pending->request;
-    if (!session_is_live(request->session) || (failure && failure->error != -ENOENT)) {
-        give_up(pending, failure ? problem_from_call(request, failure, NOT_BEGUN, "")
-                                 : problem_session_ended(request->session));
-    } else if (failure) {
-        record_start(pending);
-    } else {
-        json_t *first = pending->operation;
-        pending->operation =
-            json_pack("{s:s, s:O, s:O*}", "op", "attach", "id", json_object_get(first, "id"),
-                      "max_output_bytes", json_object_get(first, "max_output_bytes"));
-        json_decref(first);
-        on_audited(pending, NULL, NULL);
-    }
-}
-
-/* Only the guest is sure to know a key: the database may have lost it with the last daemon, and a
- * session takes none with it to another host. */
-static void start(struct request *request, struct key_claim *claim, json_t *first_result) {
+/* Returns a problem, or NULL. Only the guest is sure to know a key: the database may have lost it
+ * with the last daemon, and a session takes none with it to another host. A repeat is on record
+ * already. It is sent no command, so a guest that lies here runs nothing. */
+WAITS static json_t *prepare(struct request *request, bool has_key, json_t **operation) {
     struct session *session = request->session;
-    struct pending_exec *pending = NEW(struct pending_exec);
-    *pending =
-        (struct pending_exec){request, claim, make_operation(request, claim || first_result)};
+    json_t *first = *operation, *id = json_object_get(first, "id");
+    struct failure failure;
+    int found = has_key && session_is_live(session)
+                    ? agent_ask_and_wait(
+                          session->sandbox,
+                          json_pack("{s:s, s:O, s:i}", "op", "attach", "id", id, "wait_ms", 0), 0,
+                          NULL, &failure)
+                    : -ENOENT;
     if (!session_is_live(session))
-        give_up(pending, problem_session_ended(session));
-    else if (claim || first_result)
-        agent_ask(session->sandbox,
-                  json_pack("{s:s, s:O, s:i}", "op", "attach", "id",
-                            json_object_get(pending->operation, "id"), "wait_ms", 0),
-                  0, on_looked_up, pending);
-    else
-        record_start(pending);
+        return problem_session_ended(session);
+    if (found < 0 && found != -ENOENT)
+        return problem_from_call(request, &failure, NOT_BEGUN, "");
+    if (found < 0 && record_start(request, first, &failure) < 0)
+        return problem_from_host(&failure);
+    if (found == 0) {
+        *operation = json_pack("{s:s, s:O, s:O*}", "op", "attach", "id", id, "max_output_bytes",
+                               json_object_get(first, "max_output_bytes"));
+        json_decref(first);
+    }
+    /* A pause may have begun meanwhile. */
+    json_t *problem = require_awake(request);
+    if (problem)
+        open_execs_unfollow(&session->open_execs, json_string_value(id));
+    return problem;
+}
+
+WAITS static void start(struct request *request, struct key_claim *claim, json_t *first_result) {
+    json_t *operation = make_operation(request, claim || first_result);
+    json_t *problem = prepare(request, claim || first_result, &operation);
+    if (!problem) {
+        relay(request, claim, operation);
+        return;
+    }
+    json_decref(operation);
+    idempotency_release(claim);
+    reply_problem(request, problem);
 }
 
 /* Leaves the effective values in the body. */

@@ -2,7 +2,6 @@
 
 #include <signal.h>
 
-#include "core/http/e2b/adapt.h"
 #include "core/http/proxy/relay.h"
 #include "core/http/server/exec_events.h"
 #include "core/http/server/problem.h"
@@ -57,7 +56,7 @@ void pick_up_exec(struct request *request) {
         refuse(request, INVALID_REQUEST, PICK_UP_HEADER " is for the hosts of a fleet");
         return;
     }
-    e2b_note(request, "has_terminal", json_boolean(equal(rest, "1")));
+    request_note(request, "has_terminal", json_boolean(equal(rest, "1")));
     exec_relay(request, &(struct relay_plan){RELAY_EVENTS,
                                              json_pack("{s:s, s:s, s:I}", "op", "attach", "id", id,
                                                        "after", (json_int_t)seen),

@@ -1,7 +1,8 @@
 /* The routes about execs. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/fields.h"
+#include "core/http/server/route.h"
 
 /* Room for a large "stdin". More than this goes through the stdin route. */
 #define EXEC_BODY_MAX (64 * MIB)

@@ -1,7 +1,7 @@
 /* How many sessions a tenant has, on all hosts. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/route.h"
 #include "core/tenant/tenant.h"
 
 /* Asks the other hosts, if there are any, and then calls `then`. May call it at once. */

@@ -1,8 +1,11 @@
 #include "core/http/v1/host.h"
 
+#include <stdio.h>
+
 #include "core/db/switches.h"
 #include "core/fleet/membership.h"
 #include "core/http/server/problem.h"
+#include "core/sandbox/isolation.h"
 #include "core/session/create.h"
 #include "core/session/pool.h"
 #include "lib/text.h"
@@ -37,7 +40,7 @@ void get_host(struct request *request) {
     reply_json(request, 200,
                json_pack("{s:s, s:s, s:s, s:s, s:{s:s, s:i}, s:b, s:b, s:o, s:o}", "host",
                          isolation_settings()->host, "time", format_exact_time(wall_now()).text,
-                         "isolation", isolation_name(), "isolation_reason", isolation_reason(),
+                         "isolation", isolation->name, "isolation_reason", isolation_reason(),
                          "versions", "mayfly", MAYFLY_VERSION, "agent_protocol",
                          AGENT_PROTOCOL_VERSION, "draining", switch_is_on(SWITCH_DRAIN),
                          "egress_cut", switch_is_on(SWITCH_EGRESS_CUT), "capacity",

@@ -1,6 +1,6 @@
 /* The fleet's roll. A host without a fleet lists itself. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/route.h"
 
 route_handler list_hosts, forget_host;

@@ -6,7 +6,6 @@
 #include "core/http/v1/session_plan.h"
 #include "core/session/stored_copy.h"
 #include "lib/text.h"
-#include "services/storage/stored.h"
 
 static void copy_missing(json_t *to, const json_t *from, const char *const *names) {
     for (; *names; names++)
@@ -34,7 +33,7 @@ static json_t *plan_revival(json_t *wanted, const json_t *old, struct session_pl
     struct failure failure;
     struct shape shape;
     AUTO_JSON json_t *env = json_copy(json_object_get(wanted, "env")) ?: json_object();
-    if (shape_for_revival(old, image_named(json_get_string(old, "image")), &shape, &failure) < 0)
+    if (shape_for_restore(old, image_named(json_get_string(old, "image")), &shape, &failure) < 0)
         return problem_from_store(&failure);
     json_object_set_new(wanted, "volumes", json_array());
     json_t *problem = session_plan_make(wanted, plan);
@@ -84,9 +83,9 @@ static const char *find_conflict(const json_t *body, const json_t *old) {
 static json_t *plan_from_full(json_t *wanted, const json_t *header, struct session_plan *plan) {
     const json_t *old = json_object_get(header, "settings");
     const char *made_under = json_get_string(old, "isolation");
-    if (!equal(made_under, isolation_name()))
+    if (!equal(made_under, isolation->name))
         return problem_new(NOT_SUPPORTED, "this full snapshot needs %s, and this host uses %s",
-                           equal(made_under, "kvm") ? "KVM" : "gVisor", isolation_name());
+                           equal(made_under, "kvm") ? "KVM" : "gVisor", isolation->name);
     if (find_conflict(wanted, old))
         return problem_new(INVALID_REQUEST,
                            "\"%s\": a full snapshot keeps its image, size, disk, process limit and "
@@ -95,7 +94,7 @@ static json_t *plan_from_full(json_t *wanted, const json_t *header, struct sessi
     json_object_del(wanted, "image");
     copy_missing(wanted, old, (const char *const[]){"image", "size", "user", "cwd", NULL});
     copy_missing(member_object(wanted, "limits"), json_object_get(old, "limits"), machine_limits);
-    plan->needs = json_object_get(header, "needs");
+    plan->host_class = json_object_get(header, "needs");
     json_t *problem = plan_revival(wanted, old, plan);
     plan->network = problem ? NULL : json_incref((json_t *)header);
     return problem;
@@ -113,7 +112,7 @@ static json_t *plan_from_workspace(json_t *wanted, const json_t *old, struct ses
 }
 
 json_t *plan_from_snapshot(json_t *body, struct session_plan *plan) {
-    const json_t *header = plan->source->manifest.header;
+    const json_t *header = plan->source->header;
     AUTO_JSON json_t *wanted = json_deep_copy(body);
     json_t *problem = stored_is_full(plan->source)
                           ? plan_from_full(wanted, header, plan)
@@ -147,11 +146,11 @@ json_t *plan_from_parent(const struct session *parent, json_t *body, struct sess
     AUTO_JSON json_t *wanted = json_deep_copy(body);
     copy_missing(wanted, parent->settings, inherited);
     json_object_set_new(wanted, "secrets", secrets_of(parent));
-    plan->needs = parent->needs;
+    plan->host_class = parent->host_class;
     json_t *problem = plan_revival(wanted, parent->settings, plan);
     if (problem)
         return problem;
-    plan->network = network_describe(parent);
+    plan->network = network_describe(&parent->network);
     json_object_set_new(plan->settings, "parent", json_string(parent->id));
     return NULL;
 }

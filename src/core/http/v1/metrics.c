@@ -3,12 +3,14 @@
 #include "core/db/switches.h"
 #include "core/fleet/membership.h"
 #include "core/image/replication.h"
+#include "core/sandbox/lifecycle.h"
+#include "core/session/abuse.h"
 #include "core/session/admission.h"
 #include "core/session/pool.h"
+#include "core/storage/service.h"
 #include "lib/fleet/members.h"
 #include "lib/fleet/settings.h"
 #include "lib/metrics.h"
-#include "services/storage/chunk_store.h"
 
 /* An alert on a counter's rise needs to have seen it at zero. */
 static void show_rare_counters(void) {
@@ -32,7 +34,7 @@ static void gauge_host(void) {
         metric_add(METRIC_COMMITTED, (double)admission_committed()->of[i], "resource=\"%s\"",
                    resource_names[i]);
     }
-    metric_add(METRIC_INFO, 1, "version=\"%s\",isolation=\"%s\"", MAYFLY_VERSION, isolation_name());
+    metric_add(METRIC_INFO, 1, "version=\"%s\",isolation=\"%s\"", MAYFLY_VERSION, isolation->name);
     metric_add(METRIC_DRAINING, switch_is_on(SWITCH_DRAIN), NO_LABELS);
     metric_add(METRIC_EGRESS_CUT, switch_is_on(SWITCH_EGRESS_CUT), NO_LABELS);
     metric_add(METRIC_MEMORY_SPARE,
@@ -57,8 +59,10 @@ static void gauge_sessions(void) {
     metric_add(METRIC_SESSIONS, (double)sessions_live_count(), NO_LABELS);
     metric_add(METRIC_PAUSED_SESSIONS, (double)paused, NO_LABELS);
     metric_add(METRIC_STORED_BYTES, (double)stored, NO_LABELS);
-    metric_add(METRIC_STORE_BYTES, (double)store_bytes_read, "direction=\"%s\"", "read");
-    metric_add(METRIC_STORE_BYTES, (double)store_bytes_written, "direction=\"%s\"", "written");
+    metric_add(METRIC_STORE_BYTES, (double)storage_counters()->bytes_read, "direction=\"%s\"",
+               "read");
+    metric_add(METRIC_STORE_BYTES, (double)storage_counters()->bytes_written, "direction=\"%s\"",
+               "written");
     metric_add(METRIC_SESSION_MEMORY, (double)memory, NO_LABELS);
     metric_add(METRIC_TENANTS_FLAGGED, (double)flagged, NO_LABELS);
 }

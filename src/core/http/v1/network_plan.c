@@ -8,6 +8,7 @@
 #include "core/tenant/secret.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/rules.h"
 #include "lib/text.h"
 #include "mayfly/egress_protocol.h"
 
@@ -46,14 +47,14 @@ json_t *make_rules_plain(json_t *object, const char *name, const char *path) {
                : NULL;
 }
 
-static json_t *check_rule(const struct tenant *tenant, const char *isolation, const char *rule) {
+static json_t *check_rule(const struct tenant *tenant, const char *kind, const char *rule) {
     char host[HOST_CHARS_MAX + 1];
     unsigned port = host_rule_split(rule, host);
     const struct objection *objection = decide_for_all(host, port);
     if (objection)
         return problem_new(EGRESS_NOT_ALLOWED, "\"network.allow\": %s is refused: %s", rule,
                            objection->why);
-    if (tenant_allows_rule(tenant, isolation, rule))
+    if (tenant_allows_rule(tenant, kind, rule))
         return NULL;
     return problem_new(
         EGRESS_NOT_ALLOWED, "\"network.allow\": %s is not within network.%s of the tenant %s", rule,
@@ -61,7 +62,7 @@ static json_t *check_rule(const struct tenant *tenant, const char *isolation, co
 }
 
 /* A list alone says which mode is meant. */
-json_t *plan_network(const struct tenant *tenant, const char *isolation, json_t *wanted,
+json_t *plan_network(const struct tenant *tenant, const char *kind, json_t *wanted,
                      json_t *settings) {
     bool has_rules = json_array_size(json_object_get(wanted, "allow")) > 0;
     const char *mode = json_get_string(wanted, "mode") ?: has_rules ? "allow_list" : "none";
@@ -77,18 +78,18 @@ json_t *plan_network(const struct tenant *tenant, const char *isolation, json_t 
     json_t *problem = make_rules_plain(network, "allow", "network.allow");
     const json_t *rules = json_object_get(network, "allow");
     for (size_t i = 0; i < json_array_size(rules) && !problem; i++)
-        problem = check_rule(tenant, isolation, json_string_value(json_array_get(rules, i)));
+        problem = check_rule(tenant, kind, json_string_value(json_array_get(rules, i)));
     return problem;
 }
 
-json_t *network_widest(const struct tenant *tenant, const char *isolation) {
+json_t *network_widest(const struct tenant *tenant, const char *kind) {
     static const char *const lists[] = {"allow", "gvisor_allow"};
     json_t *widest = json_array();
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
         const json_t *rules = json_object_get(json_object_get(tenant->policy, "network"), lists[i]);
         for (size_t j = 0; j < json_array_size(rules); j++) {
             const char *rule = json_string_value(json_array_get(rules, j));
-            AUTO_JSON json_t *problem = check_rule(tenant, isolation, rule);
+            AUTO_JSON json_t *problem = check_rule(tenant, kind, rule);
             if (!problem && !host_rules_cover(widest, rule))
                 json_array_append_new(widest, json_string(rule));
         }

@@ -16,10 +16,10 @@ json_t *make_secret_plain(const char *name, json_t *secret);
 json_t *check_secret_name(const char *name);
 
 /* Each sets its own member of `settings`, from `wanted`, which may be NULL. */
-json_t *plan_network(const struct tenant *tenant, const char *isolation, json_t *wanted,
+json_t *plan_network(const struct tenant *tenant, const char *kind, json_t *wanted,
                      json_t *settings);
 /* All that a session of the tenant may ask for, as an allow-list. */
-json_t *network_widest(const struct tenant *tenant, const char *isolation);
+json_t *network_widest(const struct tenant *tenant, const char *kind);
 json_t *plan_scopes(const struct tenant *tenant, const json_t *wanted, json_t *settings);
 /* Changes `shown`, as the session has them in its settings, and `own`, with the values. */
 json_t *plan_secrets(const struct tenant *tenant, json_t *wanted, const json_t *env, json_t *shown,

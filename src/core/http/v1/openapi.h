@@ -1,5 +1,5 @@
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/route.h"
 
 route_handler get_openapi;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/http/server/request.h"
+#include "core/session/settings.h"
 
 bool tenant_has_image(const struct tenant *tenant, const struct image *image);
 /* `name` may be NULL, for the default or else the tenant's first. */

@@ -1,6 +1,6 @@
 /* The route that tunnels to a port on a guest's loopback. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/route.h"
 
 route_handler open_port;

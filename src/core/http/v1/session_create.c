@@ -4,17 +4,11 @@
 #include "core/http/v1/inheritance.h"
 #include "core/http/v1/session_plan.h"
 #include "core/http/v1/sessions.h"
+#include "core/session/description.h"
 #include "core/snapshot/index.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
-#include "services/storage/stored.h"
-
-struct pending_create {
-    struct request *request;
-    struct key_claim *claim;
-    struct stored *source;
-};
 
 static void reply_created(struct request *request, json_t *description) {
     AUTO_FREE char *location = format_string("/v1/sessions/%s", json_get_string(description, "id"));
@@ -22,8 +16,8 @@ static void reply_created(struct request *request, json_t *description) {
     reply_header(request, "Location", location);
 }
 
-json_t *problem_from_creation(const struct creation_result *result) {
-    const char *text = result->failure->text;
+json_t *problem_from_creation(const struct creation *result) {
+    const char *text = result->failure.text;
     switch (result->outcome) {
     case CREATE_OVER_QUOTA:
         return problem_new(TOO_MANY_SESSIONS, "%s", text);
@@ -38,86 +32,65 @@ json_t *problem_from_creation(const struct creation_result *result) {
         return problem;
     }
     case CREATE_REFUSED:
-        return problem_from_store(result->failure);
+        return problem_from_store(&result->failure);
     default:
-        return problem_from_host(result->failure);
+        return problem_from_host(&result->failure);
     }
 }
 
-static void release(struct pending_create *pending) {
-    idempotency_release(pending->claim);
-    stored_unref(pending->source);
-    free(pending);
-}
-
-static void on_created(void *userdata, const struct creation_result *result) {
-    struct request *request = ((struct pending_create *)userdata)->request;
-    if (result->outcome == CREATED) {
-        request->session = result->session;
-        session_begin_request(result->session);
-        reply_created(request, session_describe(result->session));
-    } else {
-        reply_problem(request, problem_from_creation(result));
+/* By its id or by its name. */
+WAITS static int open_snapshot(const struct tenant *tenant, const char *given,
+                               struct stored **ret_source, struct failure *failure) {
+    AUTO_FREE char *folded = lower_case(copy_string(given));
+    AUTO_JSON json_t *rows = NULL;
+    const char *id = folded;
+    if (!snapshot_is_id(id)) {
+        struct future found = {0};
+        index_find_named(tenant->name, given, future_set_json, &found);
+        if (future_await(&found, &rows, failure) < 0)
+            return failure->error;
+        id = json_get_string(json_array_get(rows, 0), "id");
     }
-    release(userdata);
+    return id ? stored_open(tenant->name, SNAPSHOTS_FOLDER, id, ret_source, failure)
+              : fail(failure, -ENOENT, "\"snapshot\": the tenant %s has no \"%.80s\"", tenant->name,
+                     given);
 }
 
-static void plan_and_create(void *userdata, const struct failure *failure) {
-    struct pending_create *pending = userdata;
-    struct request *request = pending->request;
-    struct session_plan plan = {request->tenant, request->token->id, .claim = pending->claim,
-                                .source = pending->source};
+/* Returns a problem, or NULL. */
+WAITS static json_t *make_plan(json_t *body, struct session_plan *plan) {
+    struct failure failure;
+    json_object_set(
+        body, "snapshot",
+        json_object_get(body, "snapshot")
+            ?: json_object_get(json_object_get(plan->tenant->policy, "defaults"), "snapshot"));
+    const char *snapshot = json_get_string(body, "snapshot");
+    int result = snapshot ? open_snapshot(plan->tenant, snapshot, &plan->source, &failure) : 0;
     /* It may have been deleted while the request waited. */
-    json_t *problem = plan.tenant->is_leaving
-                          ? problem_new(NOT_FOUND, "the tenant has been deleted")
-                      : failure     ? problem_from_store(failure)
-                      : plan.source ? plan_from_snapshot(request->body, &plan)
-                                    : session_plan_make(request->body, &plan);
-    if (problem) {
-        reply_problem(request, problem);
-        release(pending);
-    } else {
-        session_create(&plan, on_created, pending);
-    }
+    if (plan->tenant->is_leaving)
+        return problem_new(NOT_FOUND, "the tenant has been deleted");
+    if (result < 0)
+        return problem_from_store(&failure);
+    return snapshot ? plan_from_snapshot(body, plan) : session_plan_make(body, plan);
 }
 
-static void open_snapshot(struct pending_create *pending, const char *id) {
-    pending->source =
-        stored_open(pending->request->tenant->name, SNAPSHOTS_FOLDER, id, plan_and_create, pending);
-}
-
-static void on_named(void *userdata, json_t *rows, const struct failure *failure) {
-    struct pending_create *pending = userdata;
-    const struct request *request = pending->request;
-    const char *id = json_get_string(json_array_get(rows, 0), "id");
-    struct failure unknown;
-    fail(&unknown, -ENOENT, "\"snapshot\": the tenant %s has no \"%.80s\"", request->tenant->name,
-         json_get_string(request->body, "snapshot"));
-    if (id)
-        open_snapshot(pending, id);
-    else
-        plan_and_create(pending, failure ?: &unknown);
-}
-
-static void create(struct request *request, struct key_claim *claim, json_t *first_result) {
+WAITS static void create(struct request *request, struct key_claim *claim, json_t *first_result) {
     if (first_result) {
         reply_created(request, json_incref(first_result));
         return;
     }
-    struct pending_create *pending = NEW(struct pending_create);
-    *pending = (struct pending_create){request, claim};
-    json_object_set(
-        request->body, "snapshot",
-        json_object_get(request->body, "snapshot")
-            ?: json_object_get(json_object_get(request->tenant->policy, "defaults"), "snapshot"));
-    const char *given = json_get_string(request->body, "snapshot");
-    AUTO_FREE char *id = lower_case(copy_string(given ?: ""));
-    if (!given)
-        plan_and_create(pending, NULL);
-    else if (snapshot_is_id(id))
-        open_snapshot(pending, id);
-    else
-        index_find_named(request->tenant->name, given, on_named, pending);
+    AUTO_CREATION struct creation creation = {
+        {request->tenant, request->token->id, .claim = claim}};
+    json_t *problem = make_plan(request->body, &creation.plan);
+    if (!problem)
+        session_create(&creation);
+    idempotency_release(claim);
+    if (problem || creation.outcome != CREATED) {
+        reply_problem(request, problem ?: problem_from_creation(&creation));
+        return;
+    }
+    request->session = creation.session;
+    session_begin_request(creation.session);
+    reply_created(request, session_describe(creation.session));
 }
 
 void create_session(struct request *request) {

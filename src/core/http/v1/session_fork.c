@@ -1,12 +1,13 @@
 #include "core/http/server/auth.h"
+#include "core/http/server/fields.h"
 #include "core/http/server/idempotency.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/inheritance.h"
 #include "core/http/v1/sessions.h"
 #include "core/session/fork.h"
-#include "core/session/operation.h"
 #include "core/session/resume.h"
 #include "lib/allocate.h"
+#include "lib/cleanup.h"
 
 const struct field fork_fields[] = {
     {"count", FIELD_INTEGER, 1, FORK_COUNT_MAX},
@@ -15,72 +16,42 @@ const struct field fork_fields[] = {
     {0},
 };
 
-struct pending_fork {
-    struct errand errand;
-    struct request *request;
-    struct key_claim *claim;
-};
-
-/* Takes the reference to either. */
-static void finish(struct pending_fork *pending, json_t *children, json_t *problem) {
-    idempotency_release(pending->claim);
-    if (problem)
-        reply_problem(pending->request, problem);
-    else
-        reply_json(pending->request, 201, children);
-    errand_end(&pending->errand);
-    free(pending);
-}
-
-static void on_forked(void *userdata, json_t *children, const struct creation_result *result) {
-    struct pending_fork *pending = userdata;
-    if (children)
-        finish(pending, json_incref(children), NULL);
-    else
-        finish(pending, NULL,
-               result->outcome == CREATE_REFUSED
-                   ? problem_from_errand(pending->request, result->failure)
-                   : problem_from_creation(result));
-}
-
-static void on_awake(void *userdata, const struct failure *failure) {
-    struct pending_fork *pending = userdata;
-    struct request *request = pending->request;
+/* Returns a problem, or NULL. */
+WAITS static json_t *fork_children(struct request *request, struct creation *children, size_t count,
+                                   struct key_claim *claim, json_t **ret_descriptions) {
     struct session *parent = request->session;
-    if (failure || !session_is_live(parent)) {
-        finish(pending, NULL, problem_from_errand(request, failure));
-        return;
+    AUTO_OPERATION struct operation operation;
+    struct failure failure;
+    if (operation_begin(&operation, parent, OPERATION_FORK, &failure) < 0 ||
+        session_resume_held(parent, request->token->id, &failure) < 0)
+        return problem_from_operation(request, &failure);
+    for (size_t i = 0; i < count; i++) {
+        children[i].plan = (struct session_plan){request->tenant, request->token->id};
+        json_t *problem = plan_from_parent(parent, request->body, &children[i].plan);
+        if (problem)
+            return problem;
     }
+    const struct creation *failed =
+        session_fork(&operation, children, count, claim, ret_descriptions);
+    if (!failed)
+        return NULL;
+    return failed->outcome == CREATE_REFUSED ? problem_from_operation(request, &failed->failure)
+                                             : problem_from_creation(failed);
+}
+
+WAITS static void on_key(struct request *request, struct key_claim *claim, json_t *first_result) {
     size_t count = json_get_integer(request->body, "count") ?: 1;
-    struct session_plan *plans = allocate(count * sizeof *plans);
-    json_t *problem = NULL;
-    for (size_t i = 0; i < count && !problem; i++) {
-        plans[i] = (struct session_plan){request->tenant, request->token->id};
-        problem = plan_from_parent(parent, request->body, &plans[i]);
-    }
-    if (!problem) {
-        session_fork(parent, plans, count, pending->claim, on_forked, pending);
-        return;
-    }
+    AUTO_FREE struct creation *children = allocate(count * sizeof *children);
+    json_t *descriptions = json_incref(first_result);
+    json_t *problem =
+        first_result ? NULL : fork_children(request, children, count, claim, &descriptions);
+    idempotency_release(claim);
     for (size_t i = 0; i < count; i++)
-        session_plan_free(&plans[i]);
-    free(plans);
-    finish(pending, NULL, problem);
-}
-
-static void begin(struct errand *errand) {
-    struct pending_fork *pending = CONTAINER_OF(errand, struct pending_fork, errand);
-    session_wake(errand->session, pending->request->token->id, on_awake, pending);
-}
-
-static void on_key(struct request *request, struct key_claim *claim, json_t *first_result) {
-    if (first_result) {
-        reply_json(request, 201, json_incref(first_result));
-        return;
-    }
-    struct pending_fork *pending = NEW(struct pending_fork);
-    *pending = (struct pending_fork){{.wakes = true}, request, claim};
-    errand_queue(&pending->errand, request->session, begin);
+        creation_release(&children[i]);
+    if (problem)
+        reply_problem(request, problem);
+    else
+        reply_json(request, 201, descriptions);
 }
 
 void fork_session(struct request *request) {

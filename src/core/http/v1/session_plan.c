@@ -58,9 +58,9 @@ static json_t *with_defaults(json_t *body, const struct tenant *tenant) {
 }
 
 static json_t *check_support(const struct tenant *tenant) {
-    if (json_get_bool(tenant->policy, "require_kvm") && !equal(isolation_name(), "kvm"))
+    if (json_get_bool(tenant->policy, "require_kvm") && !equal(isolation->name, "kvm"))
         return problem_new(NOT_SUPPORTED, "the tenant %s has require_kvm, and this host uses %s",
-                           tenant->name, isolation_name());
+                           tenant->name, isolation->name);
     return NULL;
 }
 
@@ -135,7 +135,7 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
     problem = policy_apply_timeout(tenant, 0, wanted, settings)
                   ?: policy_apply_idle_timeout(tenant, wanted, settings) ?: policy_apply(tenant, &pause, wanted, settings)
                   ?: policy_apply_limits(tenant, size, json_object_get(wanted, "limits"), limits)
- ?: plan_network(tenant, isolation_name(), json_object_get(wanted, "network"), settings)
+ ?: plan_network(tenant, isolation->name, json_object_get(wanted, "network"), settings)
  ?: plan_volumes(tenant, json_object_get(wanted, "volumes"), settings)
  ?: plan_scopes(tenant, json_object_get(wanted, "broker_scopes"), settings)
  ?: plan_secrets(tenant, json_object_get(wanted, "secrets"), json_object_get(wanted, "env"), shown, own);
@@ -146,7 +146,7 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
     json_object_update(env, json_object_get(wanted, "env"));
     plan->shape = choose_shape(tenant, image, size, limits);
     json_t *volumes = json_object_get(settings, "volumes");
-    if (json_array_size(volumes) > 0 && isolation_fixes_volumes()) {
+    if (json_array_size(volumes) > 0 && !isolation->attach_volumes) {
         plan->shape.volumes = volumes;
         plan->shape.is_one_off = true;
     }

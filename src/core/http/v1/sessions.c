@@ -1,35 +1,30 @@
 #include "core/http/v1/sessions.h"
 
+#include <string.h>
+
 #include "core/http/server/auth.h"
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
 #include "core/sandbox/folder.h"
+#include "core/sandbox/lifecycle.h"
+#include "core/session/delete.h"
+#include "core/session/description.h"
 #include "core/session/pause.h"
 #include "core/session/records.h"
 #include "core/session/resume.h"
-#include "lib/allocate.h"
-#include "lib/cleanup.h"
-#include "lib/text.h"
-#include "lib/workers.h"
-
-struct console_reading {
-    struct job job;
-    struct request *request;
-    struct buffer text;
-    int result;
-};
 
 void get_session(struct request *request) {
     reply_json(request, 200, session_describe(request->session));
 }
 
-static void on_ended(void *request) {
+WAITS static void run_delete(void *userdata) {
+    struct request *request = userdata;
+    session_delete(request->session, request->token->id);
     reply_empty(request, 204);
 }
 
 void delete_session(struct request *request) {
-    session_delete(request->session, request->token->id);
-    session_await_end(request->session, on_ended, request);
+    task_start(run_delete, request);
 }
 
 const struct field pause_fields[] = {{"store", FIELD_BOOLEAN}, {0}};
@@ -45,37 +40,51 @@ bool require_capture(struct request *request, const char *what) {
     return false;
 }
 
-static void on_moved(void *userdata, const struct failure *failure) {
-    struct request *request = userdata;
-    if (failure || !session_is_live(request->session))
-        reply_problem(request, problem_from_errand(request, failure));
+static void reply_moved(struct request *request, int result, const struct failure *failure) {
+    if (result < 0 || !session_is_live(request->session))
+        reply_problem(request, problem_from_operation(request, failure));
     else
         get_session(request);
 }
 
+WAITS static void run_pause(void *userdata) {
+    struct request *request = userdata;
+    const struct pause_order order = {PAUSED_BY_CALLER, request->token->id,
+                                      .stores = json_get_bool(request->body, "store")};
+    struct failure failure;
+    if ((!order.stores || require_capture(request, "\"store\"")) && spend_audit(request))
+        reply_moved(request, session_pause(request->session, &order, &failure), &failure);
+}
+
 void pause_session(struct request *request) {
-    bool stores = json_get_bool(request->body, "store");
-    if ((!stores || require_capture(request, "\"store\"")) && spend_audit(request))
-        session_pause(request->session, request->token->id, stores, on_moved, request);
+    task_start(run_pause, request);
+}
+
+WAITS static void run_resume(void *userdata) {
+    struct request *request = userdata;
+    struct failure failure;
+    if (spend_audit(request))
+        reply_moved(request, session_resume(request->session, request->token->id, &failure),
+                    &failure);
 }
 
 void resume_session(struct request *request) {
-    if (spend_audit(request))
-        session_resume(request->session, request->token->id, on_moved, request);
+    task_start(run_resume, request);
 }
 
-static void on_measured(void *userdata, const struct usage *usage) {
+WAITS static void run_measure(void *userdata) {
     struct request *request = userdata;
-    if (usage && session_is_live(request->session) && request->session->sandbox)
-        session_note_usage(request->session, usage);
-    reply_json(request, 200, session_describe_usage(request->session));
+    struct session *session = request->session;
+    if (session_is_live(session) && session->sandbox) {
+        const struct usage usage = sandbox_measure(session->sandbox);
+        if (session_is_live(session) && session->sandbox)
+            session_note_usage(session, &usage);
+    }
+    reply_json(request, 200, session_describe_usage(session));
 }
 
 void get_usage(struct request *request) {
-    if (session_is_live(request->session) && request->session->sandbox)
-        sandbox_measure(request->session->sandbox, on_measured, request);
-    else
-        on_measured(request, NULL);
+    task_start(run_measure, request);
 }
 
 static json_t *describe_row(const json_t *row) {
@@ -110,9 +119,8 @@ static void on_listed(void *request, json_t *rows, const struct failure *failure
 
 static bool read_state(struct request *request, struct record_filter *filter) {
     const char *state = query_string(request, "state");
-    for (size_t i = 0; state && i < SESSION_STATE_COUNT; i++)
-        if (strcasecmp(state, session_state_names[i]) == 0)
-            filter->state = session_state_names[i];
+    if (state && session_state_named(state) < SESSION_STATE_COUNT)
+        filter->state = session_states[session_state_named(state)].name;
     if (state && !filter->state)
         refuse(request, INVALID_REQUEST,
                "\"state\" must be a session's state, such as assigned, running or terminated");
@@ -150,25 +158,30 @@ void list_sessions(struct request *request) {
     records_list(&filter, on_listed, request);
 }
 
-static void read_console(struct job *job) {
-    struct console_reading *reading = CONTAINER_OF(job, struct console_reading, job);
-    reading->result = console_read(reading->request->session->id, &reading->text);
+struct console_reading {
+    const char *id;
+    struct buffer *text;
+};
+
+static int read_console(void *userdata, struct failure *unused) {
+    const struct console_reading *reading = userdata;
+    return console_read(reading->id, reading->text);
 }
 
-static void on_console_read(struct job *job) {
-    AUTO_FREE struct console_reading *reading = CONTAINER_OF(job, struct console_reading, job);
-    const struct session *session = reading->request->session;
+WAITS static void run_console(void *userdata) {
+    struct request *request = userdata;
+    const struct session *session = request->session;
+    AUTO_BUFFER struct buffer text = {0};
+    int result = task_offload(submit_short_job, read_console,
+                              &(struct console_reading){session->id, &text}, IGNORED);
     if (!session_is_live(session) && session->reason != END_CRASHED)
-        reply_problem(reading->request, problem_session_ended(session));
-    else if (reading->result < 0)
-        refuse(reading->request, NOT_FOUND, "this session has no console: one is kept for a day");
+        reply_problem(request, problem_session_ended(session));
+    else if (result < 0)
+        refuse(request, NOT_FOUND, "this session has no console: one is kept for a day");
     else
-        reply_buffer(reading->request, 200, "text/plain; charset=utf-8", &reading->text);
-    buffer_free(&reading->text);
+        reply_buffer(request, 200, "text/plain; charset=utf-8", &text);
 }
 
 void get_console(struct request *request) {
-    struct console_reading *reading = NEW(struct console_reading);
-    reading->request = request;
-    submit_short_job(&reading->job, read_console, on_console_read);
+    task_start(run_console, request);
 }

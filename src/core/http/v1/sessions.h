@@ -1,7 +1,8 @@
 /* The routes about sessions. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/fields.h"
+#include "core/http/server/route.h"
 #include "core/session/create.h"
 
 /* Limits that a session and an exec share. Linux takes 2 MiB of arguments and environment. */
@@ -18,6 +19,6 @@ extern const struct field session_fields[], limit_fields[], change_fields[], pau
 route_handler create_session, list_sessions, get_session, change_session, delete_session, get_usage,
     get_console, pause_session, resume_session, fork_session;
 
-json_t *problem_from_creation(const struct creation_result *result);
+json_t *problem_from_creation(const struct creation *result);
 /* Returns false, having refused `what`, unless the request's session can be captured. */
 bool require_capture(struct request *request, const char *what);

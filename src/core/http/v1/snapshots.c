@@ -11,7 +11,6 @@
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
-#include "services/storage/saving.h"
 
 #define TTL_DEFAULT_S (7.0 * 24 * 3600)
 
@@ -20,11 +19,6 @@ const struct field snapshot_fields[] = {
     {"ttl_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"name", FIELD_STRING, 1, NAME_BYTES_MAX},
     {0},
-};
-
-struct pending_snapshot {
-    struct request *request;
-    struct key_claim *claim;
 };
 
 struct shredding {
@@ -39,34 +33,21 @@ static void reply_taken(struct request *request, json_t *summary) {
     reply_header(request, "Location", location);
 }
 
-static void on_taken(void *userdata, json_t *summary, const struct failure *failure) {
-    AUTO_FREE struct pending_snapshot *pending = userdata;
-    idempotency_release(pending->claim);
-    if (failure)
-        reply_problem(pending->request, problem_from_errand(pending->request, failure));
-    else
-        reply_taken(pending->request, summary);
-}
-
 static bool wants_full(const struct request *request) {
     return equal(json_get_string(request->body, "kind"), "full");
 }
 
-static void take(struct request *request, struct key_claim *claim, json_t *first_result) {
-    if (first_result) {
-        reply_taken(request, first_result);
-    } else if (!session_is_live(request->session)) {
-        idempotency_release(claim);
-        reply_problem(request, problem_session_ended(request->session));
-    } else {
-        struct pending_snapshot *pending = NEW(struct pending_snapshot);
-        *pending = (struct pending_snapshot){request, claim};
-        session_snapshot(request->session,
-                         &(struct snapshot_order){request->token->id, wants_full(request),
-                                                  json_get_duration(request->body, "ttl_s"), claim,
-                                                  json_get_string(request->body, "name")},
-                         on_taken, pending);
-    }
+WAITS static void take(struct request *request, struct key_claim *claim, json_t *first_result) {
+    const struct snapshot_order order = {request->token->id, wants_full(request),
+                                         json_get_duration(request->body, "ttl_s"), claim,
+                                         json_get_string(request->body, "name")};
+    AUTO_JSON json_t *summary = json_incref(first_result);
+    struct failure failure;
+    if (summary || session_snapshot(request->session, &order, &summary, &failure) == 0)
+        reply_taken(request, summary);
+    else
+        reply_problem(request, problem_from_operation(request, &failure));
+    idempotency_release(claim);
 }
 
 void take_snapshot(struct request *request) {
@@ -101,107 +82,87 @@ void list_snapshots(struct request *request) {
                    on_listed, request);
 }
 
-static void on_unlisted(void *userdata, json_t *rows, const struct failure *failure) {
-    struct request *request = userdata;
-    if (failure)
-        reply_done(request, rows, failure);
-    else
-        shared_tell(&(struct shared_change){&snapshots_table, request->parameters[0]}, reply_done,
-                    request);
+/* Returns a problem, or NULL. */
+WAITS static json_t *delete_snapshot(const struct request *request, const char *tenant,
+                                     const char *id) {
+    struct failure failure;
+    struct transaction *audit = transaction_new();
+    audit_add(audit, (struct audit_entry){"snapshot.deleted", request->token->id, tenant,
+                                          .details = json_pack("{s:s}", "snapshot", id)});
+    if (transaction_commit_and_wait(audit, NULL, &failure) < 0)
+        return problem_from_host(&failure);
+    if (storage_remove(tenant, SNAPSHOTS_FOLDER, id, &failure) < 0)
+        return problem_from_store(&failure);
+    struct transaction *transaction = transaction_new_durable();
+    index_remove(id, transaction);
+    if (transaction_commit_and_wait(transaction, NULL, &failure) < 0)
+        return problem_from_host(&failure);
+    shared_tell(&(struct shared_change){&snapshots_table, id});
+    return NULL;
 }
 
-static void on_removed(void *userdata, const struct failure *failure) {
+WAITS static void find_and_serve(void *userdata) {
     struct request *request = userdata;
-    if (failure) {
-        reply_problem(request, problem_from_store(failure));
+    const char *id = lower_case(request->parameters[0]);
+    AUTO_JSON json_t *rows = NULL;
+    struct future found = {0};
+    struct failure failure;
+    index_find(id, future_set_json, &found);
+    if (future_await(&found, &rows, &failure) < 0) {
+        reply_problem(request, problem_from_host(&failure));
         return;
     }
-    struct transaction *transaction = transaction_new_durable();
-    index_remove(request->parameters[0], transaction);
-    transaction_commit(transaction, on_unlisted, request);
-}
-
-static void on_deletion_audited(void *userdata, json_t *rows, const struct failure *failure) {
-    struct request *request = userdata;
-    const struct tenant *tenant = request->state;
-    if (failure)
-        reply_problem(request, problem_from_host(failure));
-    else
-        store_remove(tenant->name, SNAPSHOTS_FOLDER, request->parameters[0], on_removed, request);
-}
-
-static void release_tenant(struct request *request) {
-    tenant_unref(request->state);
-}
-
-static void on_found(void *userdata, json_t *rows, const struct failure *failure) {
-    static const struct request_hooks hooks = {.closed = release_tenant};
-    struct request *request = userdata;
     const json_t *row = json_array_get(rows, 0);
     struct tenant *tenant =
         row ? token_tenant(request->token, json_get_string(row, "tenant")) : NULL;
-    if (failure) {
-        reply_problem(request, problem_from_host(failure));
-    } else if (!act_for(request, tenant)) {
+    if (!act_for(request, tenant))
         return;
-    } else if (!tenant) {
+    if (!tenant) {
         if (row)
             note_denial(request, "other-tenant", NULL);
-        refuse(request, NOT_FOUND, "there is no snapshot \"%.80s\"", request->parameters[0]);
+        refuse(request, NOT_FOUND, "there is no snapshot \"%.80s\"", id);
     } else if (!equal(request->method, "DELETE")) {
         reply_json(request, 200, describe_row(row));
     } else {
-        request_hook(request, &hooks, tenant_ref(tenant));
-        audit_record(
-            (struct audit_entry){"snapshot.deleted", request->token->id, tenant->name,
-                                 .details = json_pack("{s:s}", "snapshot", request->parameters[0])},
-            on_deletion_audited, request);
+        json_t *problem = delete_snapshot(request, json_get_string(row, "tenant"), id);
+        if (problem)
+            reply_problem(request, problem);
+        else
+            reply_empty(request, 204);
     }
 }
 
 void serve_snapshot(struct request *request) {
-    index_find(lower_case(request->parameters[0]), on_found, request);
+    task_start(find_and_serve, request);
 }
 
-static void on_forgotten(void *userdata, json_t *rows, const struct failure *failure) {
-    AUTO_FREE struct shredding *shredding = userdata;
-    if (failure)
-        reply_problem(shredding->request, problem_from_host(failure));
-    else
-        shredding->then(shredding->request);
-    tenant_unref(shredding->tenant);
-}
-
-static void on_told(void *userdata, json_t *rows, const struct failure *failure) {
-    struct shredding *shredding = userdata;
-    struct transaction *transaction = transaction_new_durable();
-    index_remove_tenant(shredding->tenant->name, transaction);
-    transaction_commit(transaction, on_forgotten, shredding);
-}
-
-static void refuse_shredding(struct shredding *shredding, json_t *problem) {
-    reply_problem(shredding->request, problem);
-    tenant_unref(shredding->tenant);
-    free(shredding);
-}
-
-static void on_shredded(void *userdata, const struct failure *failure) {
-    struct shredding *shredding = userdata;
-    if (failure) {
-        refuse_shredding(shredding, problem_from_store(failure));
-        return;
-    }
+WAITS static json_t *shred(const struct tenant *tenant) {
+    struct failure failure;
+    if (storage_delete_key(tenant->name, &failure) < 0)
+        return problem_from_store(&failure);
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
-        if (session->tenant == shredding->tenant && !session->sandbox)
+        if (session->tenant == tenant && !session->sandbox)
             session_end(session, END_STORE_FAILED,
                         json_pack("{s:s}", "cause", "the tenant's key was deleted"));
-    shared_tell(&(struct shared_change){&snapshots_table, "",
-                                        json_pack("{s:s}", "tenant", shredding->tenant->name)},
-                on_told, shredding);
+    shared_tell(
+        &(struct shared_change){&snapshots_table, "", json_pack("{s:s}", "tenant", tenant->name)});
+    struct transaction *transaction = transaction_new_durable();
+    index_remove_tenant(tenant->name, transaction);
+    return transaction_commit_and_wait(transaction, NULL, &failure) < 0
+               ? problem_from_host(&failure)
+               : NULL;
+}
+
+WAITS static void run_shred(void *userdata) {
+    const struct shredding shredding = *(struct shredding *)userdata;
+    json_t *problem = shred(tenant_ref(shredding.tenant));
+    if (problem)
+        reply_problem(shredding.request, problem);
+    else
+        shredding.then(shredding.request);
+    tenant_unref(shredding.tenant);
 }
 
 void shred_tenant(struct request *request, struct tenant *tenant, route_handler *then) {
-    struct shredding *shredding = NEW(struct shredding);
-    *shredding = (struct shredding){request, tenant_ref(tenant), then};
-    store_shred(tenant->name, on_shredded, shredding);
+    task_start(run_shred, &(struct shredding){request, tenant, then});
 }

@@ -1,7 +1,8 @@
 /* The routes about snapshots, and about the key that they lie under. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/fields.h"
+#include "core/http/server/route.h"
 
 extern const struct field snapshot_fields[];
 route_handler take_snapshot, list_snapshots;

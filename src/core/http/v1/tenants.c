@@ -12,6 +12,8 @@
 #include "core/http/v1/snapshots.h"
 #include "core/image/images.h"
 #include "core/image/volumes.h"
+#include "core/session/abuse.h"
+#include "core/session/network/network.h"
 #include "core/snapshot/garbage_collection.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"

@@ -1,7 +1,8 @@
 /* The routes about tenants. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/fields.h"
+#include "core/http/server/route.h"
 
 extern const struct field tenant_fields[];
 

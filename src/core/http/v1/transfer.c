@@ -1,18 +1,21 @@
 #include "core/http/v1/transfer.h"
 
+#include <stdlib.h>
+
 #include "core/http/server/auth.h"
+#include "core/http/server/awake.h"
 #include "core/http/server/problem.h"
-#include "core/session/resume.h"
+#include "core/session/abuse.h"
 #include "core/session/signatures.h"
 #include "lib/allocate.h"
-#include "lib/cleanup.h"
 #include "lib/text.h"
 
 struct transfer {
     struct request *request; /* NULL if that has gone before the first record was written */
     json_t *operation;
     void (*then)(struct request *request, json_t *operation);
-    char *actor; /* while it resumes the session */
+
+    const char *kind;
     bool is_waiting, has_begun, is_hashed;
     uint64_t bytes;
     struct hasher hasher;
@@ -21,36 +24,6 @@ struct transfer {
 static void release(struct transfer *transfer) {
     json_decref(transfer->operation);
     free(transfer);
-}
-
-static void on_awake(void *userdata, const struct failure *failure) {
-    struct transfer *transfer = userdata;
-    struct request *request = transfer->request;
-    transfer->is_waiting = false;
-    free(transfer->actor);
-    if (!request)
-        release(transfer);
-    else if (request_is_answered(request))
-        return;
-    else if (failure || !session_is_live(request->session))
-        reply_problem(request, problem_from_errand(request, failure));
-    else
-        transfer->then(request, json_incref(transfer->operation));
-}
-
-/* A pause may have begun while the record was written. */
-static void on_audited(void *userdata, json_t *rows, const struct failure *failure) {
-    struct transfer *transfer = userdata;
-    struct request *request = transfer->request;
-    transfer->has_begun = !failure;
-    if (failure && request && !request_is_answered(request))
-        reply_problem(request, problem_from_host(failure));
-    if (failure || !request || request->session->state != SESSION_PAUSED) {
-        on_awake(transfer, NULL);
-        return;
-    }
-    transfer->actor = copy_string(request->token->id);
-    session_resume(request->session, transfer->actor, on_awake, transfer);
 }
 
 static json_t *describe_result(const struct request *request, const struct transfer *transfer) {
@@ -76,18 +49,9 @@ int transfers_recover(struct failure *failure) {
     return 0;
 }
 
-void transfer_begin(struct request *request, const char *kind, json_t *operation,
-                    void (*then)(struct request *request, json_t *operation)) {
-    if (!spend_audit(request)) {
-        json_decref(operation);
-        return;
-    }
-    struct transfer *transfer = request->transfer = NEW(struct transfer);
-    *transfer = (struct transfer){request, operation, then, .is_waiting = true};
-    transfer->is_hashed = signatures_have_hashes() && equal(kind, "file.upload");
-    if (transfer->is_hashed)
-        hasher_begin(&transfer->hasher, NULL);
-
+WAITS static int record_start(const struct transfer *transfer, struct failure *failure) {
+    const struct request *request = transfer->request;
+    const json_t *operation = transfer->operation;
     json_t *details = json_pack("{s:O, s:O*, s:s, s:s}", "path", json_object_get(operation, "path"),
                                 "to", json_object_get(operation, "to"), "user",
                                 json_get_string(operation, "user")
@@ -99,10 +63,46 @@ void transfer_begin(struct request *request, const char *kind, json_t *operation
                                              "tenant", session_tenant_name(request->session),
                                              "session", request->session->id));
     struct transaction *transaction = transaction_new();
-    audit_add(transaction, session_entry(request->session, kind, request->token->id, details));
+    audit_add(transaction,
+              session_entry(request->session, transfer->kind, request->token->id, details));
     transaction_add(transaction, "INSERT OR REPLACE INTO open_transfers VALUES (?, ?)",
                     json_pack("[s, o]", request->id, result));
-    transaction_commit(transaction, on_audited, transfer);
+    return transaction_commit_and_wait(transaction, NULL, failure);
+}
+
+WAITS static void run(void *userdata) {
+    struct transfer *transfer = userdata;
+    struct failure failure;
+    transfer->has_begun = record_start(transfer, &failure) == 0;
+    /* A pause may have begun while the record was written. */
+    AUTO_JSON json_t *problem = !transfer->has_begun ? problem_from_host(&failure)
+                                : transfer->request  ? require_awake_unless_gone(&transfer->request)
+                                                     : NULL;
+    struct request *request = transfer->request;
+    transfer->is_waiting = false;
+    if (!request)
+        release(transfer);
+    else if (request_is_answered(request))
+        return;
+    else if (problem)
+        reply_problem(request, json_incref(problem));
+    else
+        transfer->then(request, json_incref(transfer->operation));
+}
+
+void transfer_begin(struct request *request, const char *kind, json_t *operation,
+                    void (*then)(struct request *request, json_t *operation)) {
+    if (!spend_audit(request)) {
+        json_decref(operation);
+        return;
+    }
+    struct transfer *transfer = request->transfer = NEW(struct transfer);
+    *transfer = (struct transfer){request, operation, then, kind, .is_waiting = true};
+    transfer->is_hashed = signatures_have_hashes() && equal(kind, "file.upload");
+    if (transfer->is_hashed)
+        hasher_begin(&transfer->hasher, NULL);
+
+    task_start(run, transfer);
 }
 
 void transfer_count(struct request *request, const char *data, size_t size) {

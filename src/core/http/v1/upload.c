@@ -2,6 +2,7 @@
 
 #include "core/http/server/dialect.h"
 #include "core/http/server/problem.h"
+#include "core/http/server/route.h"
 #include "core/http/v1/transfer.h"
 #include "core/sandbox/agent_call.h"
 #include "lib/allocate.h"
@@ -47,7 +48,7 @@ static void on_failed(void *userdata, const struct failure *failure) {
 }
 
 static bool outlasts_pause(void *userdata) {
-    return dialect_of(((struct upload *)userdata)->request) != &own_dialect;
+    return ((struct upload *)userdata)->request->route->dialect;
 }
 
 static void on_drained(void *userdata) {

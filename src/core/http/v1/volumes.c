@@ -91,11 +91,13 @@ static void finish(void *userdata, json_t *rows, const struct failure *failure) 
         free(putting);
 }
 
-static void on_shipped(void *userdata, const struct failure *failure) {
+WAITS static void upload_and_record(void *userdata) {
     struct putting *putting = userdata;
+    struct failure failure;
+    int result = replication_upload(putting->id, NULL, &failure);
     const struct request *request = putting->request;
-    if (failure || !request)
-        finish(putting, NULL, failure);
+    if (result < 0 || !request)
+        finish(putting, NULL, result < 0 ? &failure : NULL);
     else
         volume_put(putting->tenant, request->parameters[1], putting->id, putting->bytes,
                    request->token->id, finish, putting);
@@ -108,7 +110,7 @@ static void on_imported(void *userdata, json_t *answer, const struct failure *fa
     if (failure || !putting->request)
         finish(putting, NULL, failure);
     else
-        replication_upload(putting->id, NULL, on_shipped, putting);
+        task_start(upload_and_record, putting);
 }
 
 static void on_closed(void *userdata, bool was_cut_short) {

@@ -1,7 +1,7 @@
 /* The routes about volumes, and the volumes that a create asks for. */
 #pragma once
 
-#include "core/http/routes.h"
+#include "core/http/server/route.h"
 
 route_handler list_volumes, get_volume, put_volume, delete_volume;
 

@@ -23,7 +23,7 @@ static bool is_change(const json_t *change) {
 static bool on_frame(void *userdata, const struct frame *frame) {
     struct watching *watching = userdata;
     struct request *request = watching->agent_stream.request;
-    const struct event_format *format = dialect_of(request)->events;
+    const struct event_format *format = request->dialect->events;
     bool has_begun = request_is_answered(request);
     AUTO_BUFFER struct buffer text = {0};
     AUTO_JSON json_t *change = frame->kind == FRAME_DATA ? frame_json(frame) : NULL;
@@ -52,7 +52,7 @@ static void on_failed(void *userdata, const struct failure *failure) {
         return;
     }
     AUTO_BUFFER struct buffer text = {0};
-    bool is_whole = dialect_of(request)->events->end(request, watching->sequence, problem, &text);
+    bool is_whole = request->dialect->events->end(request, watching->sequence, problem, &text);
     stream_write(request, text.data, text.size);
     stream_end(request, is_whole);
 }

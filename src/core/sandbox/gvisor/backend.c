@@ -1,6 +1,4 @@
-/* The gVisor back end. The launcher builds a sandbox's root, and the keeper in the jail starts
- * runsc, cold or from a checkpoint. */
-#include "core/sandbox/backend.h"
+#include "core/sandbox/gvisor/backend.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -24,15 +22,7 @@
 
 struct start {
     struct launch launch;
-    sandbox_callback *callback;
-    void *userdata;
-    char *volume_paths; /* as JSON */
-};
-
-struct errand {
-    const char *purpose;
-    control_callback *callback;
-    void *userdata;
+    const char *volume_paths; /* as JSON */
 };
 
 static int add_text(struct launch *launch, const char *text) {
@@ -42,18 +32,19 @@ static int add_text(struct launch *launch, const char *text) {
 
 static int write_facts(const struct launch *launch) {
     AUTO_CLOSE int fd = folder_create_file(launch->sandbox->id, FACTS_FILE, 0);
-    return fd < 0 ? fd
-           : dprintf(fd, "runsc %lu\nmemory %lu\n", launch->runsc_release ?: runsc_installed,
-                     launch->shape.memory_bytes) < 0
-               ? -errno
-               : 0;
+    if (fd < 0)
+        return fd;
+    return dprintf(fd, "runsc %lu\n", launch->runsc_release ?: runsc_installed) < 0 ? -errno : 0;
 }
 
-static void adopt(struct sandbox *sandbox) {
-    const struct folder_path facts = folder_path(sandbox->id, FACTS_FILE);
-    sandbox->gvisor.runsc_release = read_counter(AT_FDCWD, facts.text, "runsc");
-    sandbox->gvisor.memory_bytes = read_counter(AT_FDCWD, facts.text, "memory");
+static void adopt(struct sandbox *sandbox, const char *tenant) {
+    sandbox->gvisor.runsc_release =
+        read_counter(AT_FDCWD, folder_path(sandbox->id, FACTS_FILE).text, "runsc");
     loan_review(sandbox, false);
+}
+
+static bool can_capture(const struct sandbox *sandbox) {
+    return sandbox->gvisor.runsc_release != 0;
 }
 
 static int require_release(struct launch *launch, struct failure *failure) {
@@ -70,105 +61,93 @@ static int require_release(struct launch *launch, struct failure *failure) {
 }
 
 /* The launcher takes only numbers, so the paths go straight to the keeper. */
-static int prepare(struct launch *launch, struct failure *failure) {
-    const struct start *start = CONTAINER_OF(launch, struct start, launch);
-    int result = write_facts(launch) ?: add_text(launch, start->volume_paths);
+static int prepare(void *userdata, struct failure *failure) {
+    struct start *start = userdata;
+    int result = write_facts(&start->launch) ?: add_text(&start->launch, start->volume_paths);
     return result < 0 ? fail_because(failure, result, "cannot make the sandbox's files")
-                      : require_release(launch, failure);
+                      : require_release(&start->launch, failure);
+}
+
+static int describe(struct launch *launch, struct vmm_request *request, struct message_fds *files,
+                    struct failure *failure) {
+    launch->sandbox->gvisor.runsc_release = launch->runsc_release ?: runsc_installed;
+    return 0;
 }
 
 /* The keeper writes a checkpoint's changes at the session's own rate. */
-static void describe_restore(struct launch *launch) {
+static void plan_restore(struct launch *launch, const struct checkpoint *checkpoint) {
     struct stat status;
     for (enum checkpoint_file file = 0; file < CHECKPOINT_FILE_COUNT; file++) {
-        int fd = launch->shape.capture->checkpoint[file];
-        uint64_t bytes = fstat(fd, &status) == 0 ? status.st_size : 0;
+        uint64_t bytes = fstat(checkpoint->files[file], &status) == 0 ? status.st_size : 0;
         launch->patience += capture_patience(bytes) - capture_patience(0) +
-                            bytes / MAX(launch->shape.disk_rate.bytes_per_s, 1) * SECOND;
+                            bytes / MAX(launch->shape->disk_rate.bytes_per_s, 1) * SECOND;
     }
-    launch->sandbox->stage = "restore";
-    launch->sandbox->path = START_RESTORE;
+    launch->checkpoint = checkpoint->folder;
+    launch->runsc_release =
+        checkpoint->runsc_release == runsc_installed ? 0 : checkpoint->runsc_release;
 }
 
-static void describe(struct launch *launch, struct vmm_request *request,
-                     struct message_fds *files) {
-    struct sandbox *sandbox = launch->sandbox;
-    sandbox->gvisor.runsc_release = launch->runsc_release ?: runsc_installed;
-    sandbox->gvisor.memory_bytes = launch->shape.memory_bytes;
-    sandbox->stage = "boot";
-    request->operation = launch->shape.capture ? VMM_RESTORE : VMM_BOOT;
-    if (launch->shape.capture)
-        describe_restore(launch);
-}
-
-static void on_finished(struct launch *launch, const struct failure *failure) {
-    AUTO_FREE struct start *start = CONTAINER_OF(launch, struct start, launch);
-    free(start->volume_paths);
-    start->callback(start->userdata, launch->sandbox, failure);
-}
-
-static void start_sandbox(const struct shape *shape, sandbox_callback *callback, void *userdata) {
-    struct start *start = NEW(struct start);
-    *start = (struct start){
-        {*shape, shape->disk_bytes, prepare, describe, on_finished}, callback, userdata};
+WAITS static int start_sandbox(const struct shape *shape, struct sandbox **ret_sandbox,
+                               struct failure *failure) {
     AUTO_JSON json_t *paths = json_array();
     for (size_t i = 0; i < json_array_size(shape->volumes); i++)
         json_array_append(paths, json_object_get(json_array_get(shape->volumes, i), "path"));
-    start->volume_paths = json_to_string(paths);
-    if (shape->capture && shape->capture->runsc_release != runsc_installed)
-        start->launch.runsc_release = shape->capture->runsc_release;
-    launch_begin(&start->launch);
+    AUTO_FREE char *volume_paths = json_to_string(paths);
+    struct start start = {{shape, prepare, describe}, volume_paths};
+    if (shape->capture)
+        plan_restore(&start.launch, (const struct checkpoint *)shape->capture);
+    return launch_sandbox(&start.launch, ret_sandbox, failure);
 }
 
-static void on_answered(void *userdata, int error, int unused) {
-    AUTO_FREE struct errand *errand = userdata;
-    struct failure failure;
-    fail_because(&failure, error, "cannot %s", errand->purpose);
-    errand->callback(errand->userdata, error ? &failure : NULL);
+WAITS static int limit_disk(struct sandbox *sandbox, struct failure *failure) {
+    const struct launcher_request request = {LAUNCHER_LIMIT_DISK, sandbox->slot,
+                                             .disk_rate = sandbox->disk_rate};
+    return launcher_ask_and_wait(&request, -1, NULL, "cannot limit the disk's rate", failure);
 }
 
-static void ask(const struct sandbox *sandbox, enum launcher_operation operation,
-                struct errand errand) {
-    struct errand *kept = NEW(struct errand);
-    *kept = errand;
-    launcher_ask(
-        &(struct launcher_request){operation, sandbox->slot, .disk_rate = sandbox->disk_rate}, -1,
-        on_answered, kept);
+WAITS static int freeze(struct sandbox *sandbox, struct failure *failure) {
+    return jail_freeze(sandbox, true, failure);
 }
 
-static void limit_disk(struct sandbox *sandbox, control_callback *callback, void *userdata) {
-    ask(sandbox, LAUNCHER_LIMIT_DISK, (struct errand){"limit the disk's rate", callback, userdata});
-}
-
-static void freeze(struct sandbox *sandbox, control_callback *callback, void *userdata) {
-    ask(sandbox, LAUNCHER_FREEZE, (struct errand){"use the cgroup freezer", callback, userdata});
-}
-
-static void thaw(struct sandbox *sandbox, bool is_sealed, control_callback *callback,
-                 void *userdata) {
-    ask(sandbox, LAUNCHER_THAW, (struct errand){"use the cgroup freezer", callback, userdata});
-}
-
-static void ignore_answer(void *userdata, const struct failure *failure) {
+WAITS static int thaw(struct sandbox *sandbox, bool is_sealed, struct failure *failure) {
+    return jail_freeze(sandbox, false, failure);
 }
 
 static void thaw_gateway(struct sandbox *sandbox) {
-    thaw(sandbox, false, ignore_answer, NULL);
+    launcher_ask(&(struct launcher_request){LAUNCHER_THAW, sandbox->slot}, -1, NULL, NULL);
 }
 
-static int start(struct failure *failure) {
+WAITS static int capture(struct sandbox *sandbox, bool is_whole, struct capture **ret_capture,
+                         struct failure *failure) {
+    struct checkpoint *checkpoint = checkpoint_new(&gvisor_backend);
+    *ret_capture = &checkpoint->capture;
+    return checkpoint_take(checkpoint, sandbox, failure);
+}
+
+WAITS static int fetch_capture(struct stored *stored, bool starts, struct capture **ret_capture,
+                               struct failure *failure) {
+    struct checkpoint *checkpoint = checkpoint_new(&gvisor_backend);
+    *ret_capture = &checkpoint->capture;
+    return checkpoint_fetch(checkpoint, stored, failure);
+}
+
+static int probe_runsc(struct failure *failure) {
     return runsc_probe(isolation_settings()->runsc, &runsc_installed, failure);
 }
 
 const struct backend gvisor_backend = {
     .name = "gvisor",
-    .start = start,
+    .open = probe_runsc,
     .start_sandbox = start_sandbox,
     .limit_disk = limit_disk,
     .pause = freeze,
     .resume = thaw,
-    .capture = checkpoint_take,
+    .capture = capture,
+    .save_capture = checkpoint_save,
+    .fetch_capture = fetch_capture,
+    .header_key = CHECKPOINT_KEY,
     .adopt = adopt,
+    .can_capture = can_capture,
     .forget = loan_forget,
     .note_memory = loan_review,
     .thaw_gateway = thaw_gateway,

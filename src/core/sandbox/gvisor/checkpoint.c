@@ -1,30 +1,57 @@
-/* A paused jail is frozen, with its keeper. It is thawed for as long as the checkpoint takes, while
- * the agent keeps the guest's own processes still. The steps follow each other downward. */
 #include "core/sandbox/gvisor/checkpoint.h"
 
+#include <fcntl.h>
+#include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "core/sandbox/control.h"
-#include "core/sandbox/folder.h"
 #include "core/sandbox/slots.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/disk_reserve.h"
 #include "lib/io.h"
-#include "lib/workers.h"
 
 /* For a tar's headers, and for what gVisor says of its own state. */
 #define SLACK_BYTES (2 * GIB)
 
-struct taking {
-    struct job job;
-    struct sandbox *sandbox; /* NULL once it is abandoned */
-    struct capture *capture;
+struct receipt {
+    struct checkpoint *checkpoint;
+    int stream;
     uint64_t room, deadline;
-    int spool, stream;
-    struct failure failure;
-    capture_callback *callback;
-    void *userdata;
 };
+
+static void free_checkpoint(struct capture *capture) {
+    AUTO_FREE struct checkpoint *checkpoint = (struct checkpoint *)capture;
+    AUTO_FREE char *folder = format_string(CHECKPOINT_PREFIX "%lu", checkpoint->folder);
+    remove_tree(folder);
+    for (size_t i = 0; i < CHECKPOINT_FILE_COUNT; i++)
+        close_fd(&checkpoint->files[i]);
+}
+
+struct checkpoint *checkpoint_new(const struct backend *backend) {
+    struct checkpoint *checkpoint = NEW(struct checkpoint);
+    checkpoint->capture = (struct capture){backend, 1, free_checkpoint};
+    memset(checkpoint->files, -1, sizeof checkpoint->files);
+    return checkpoint;
+}
+
+/* Returns a descriptor to fill it by. A jail reads them under its own uid. No other can pass
+ * through the folder above. */
+static int create_file(struct checkpoint *checkpoint, enum checkpoint_file file) {
+    static const char *const names[] = CHECKPOINT_NAMES;
+    if (!checkpoint->folder)
+        random_bytes(&checkpoint->folder, sizeof checkpoint->folder);
+    AUTO_FREE char *folder = format_string(CHECKPOINT_PREFIX "%lu", checkpoint->folder);
+    AUTO_FREE char *path = format_string("%s/%s", folder, names[file]);
+    if ((mkdir(folder, 0) < 0 && errno != EEXIST) || chmod(folder, 0755) < 0)
+        return -errno;
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+    return fd < 0 || fchmod(fd, 0444) < 0 ||
+                   (checkpoint->files[file] = open(path, O_RDONLY | O_CLOEXEC)) < 0
+               ? -errno
+               : take_fd(&fd);
+}
 
 static int read_exactly(int socket, void *data, size_t size, uint64_t deadline) {
     for (size_t done = 0; done < size;) {
@@ -36,7 +63,7 @@ static int read_exactly(int socket, void *data, size_t size, uint64_t deadline) 
     return 0;
 }
 
-int checkpoint_receive(struct capture *capture, int socket, uint64_t room, uint64_t deadline,
+int checkpoint_receive(struct checkpoint *checkpoint, int socket, uint64_t room, uint64_t deadline,
                        struct failure *failure) {
     AUTO_FREE char *data = allocate(CHECKPOINT_PIECE_MAX);
     AUTO_CLOSE int file = -1;
@@ -53,7 +80,7 @@ int checkpoint_receive(struct capture *capture, int socket, uint64_t room, uint6
             return 0;
         if (piece.file == begun && begun < CHECKPOINT_FILE_COUNT) {
             close_fd(&file);
-            file = capture_create_file(capture, begun++);
+            file = create_file(checkpoint, begun++);
         }
         if (piece.file + 1 != begun || begun == 0 || piece.size == 0)
             return fail(failure, -EPROTO, "the sandbox broke the protocol");
@@ -66,87 +93,73 @@ int checkpoint_receive(struct capture *capture, int socket, uint64_t room, uint6
     }
 }
 
-static void finish(void *userdata, int error, int unused) {
-    AUTO_FREE struct taking *taking = userdata;
-    bool failed = taking->failure.error != 0;
-    if (taking->sandbox)
-        taking->sandbox->alias = NULL;
-    if (failed)
-        capture_unref(taking->capture);
-    taking->callback(taking->userdata, failed ? NULL : taking->capture,
-                     failed ? &taking->failure : NULL);
+static int receive(void *userdata, struct failure *failure) {
+    const struct receipt *receipt = userdata;
+    return checkpoint_receive(receipt->checkpoint, receipt->stream, receipt->room,
+                              receipt->deadline, failure);
 }
 
-static void ask_launcher(struct taking *taking, enum launcher_operation operation,
-                         launcher_callback *callback) {
-    const struct launcher_request request = {operation, taking->sandbox->slot,
-                                             .file_bytes = taking->room};
-    launcher_ask(&request, -1, callback, taking);
+int jail_freeze(const struct sandbox *sandbox, bool is_frozen, struct failure *failure) {
+    const struct launcher_request request = {is_frozen ? LAUNCHER_FREEZE : LAUNCHER_THAW,
+                                             sandbox->slot};
+    return launcher_ask_and_wait(&request, -1, NULL, "cannot use the cgroup freezer", failure);
 }
 
-static void freeze_again(struct job *job) {
-    struct taking *taking = CONTAINER_OF(job, struct taking, job);
-    close_fd(&taking->spool);
-    close_fd(&taking->stream);
-    if (taking->sandbox)
-        ask_launcher(taking, LAUNCHER_FREEZE, finish);
-    else
-        finish(taking, 0, -1);
+WAITS static int copy_from_keeper(struct checkpoint *checkpoint, struct sandbox *sandbox,
+                                  struct failure *failure) {
+    uint64_t bytes = sandbox->memory_bytes + sandbox->disk_bytes,
+             room = bytes + bytes / 4 + SLACK_BYTES;
+    uint64_t deadline = monotonic_now() + capture_patience(bytes);
+    AUTO_CLOSE int spool = -1, ours = -1, theirs = capture_open_stream(&ours);
+    if (theirs < 0 || sandbox->is_dead)
+        return fail_because(failure, theirs < 0 ? theirs : -ESHUTDOWN, "cannot begin a checkpoint");
+    const struct launcher_request request = {LAUNCHER_MAKE_SPOOL, sandbox->slot,
+                                             .file_bytes = room};
+    if (launcher_ask_and_wait(&request, -1, &spool, "cannot make room for a checkpoint", failure) <
+            0 ||
+        jail_freeze(sandbox, false, failure) < 0 ||
+        control_ask(sandbox, (struct vmm_request){.operation = VMM_CAPTURE},
+                    &(struct message_fds){{spool, theirs}, VMM_FD_CAPTURE_COUNT}, failure) < 0)
+        return failure->error;
+    close_fd(&spool);
+    close_fd(&theirs);
+    return task_offload(submit_lone_job, receive,
+                        &(struct receipt){checkpoint, ours, room, deadline}, failure);
 }
 
-/* Returns false, having given up, after a failure or the sandbox's end. */
-static bool goes_on(struct taking *taking, int error, const char *step) {
-    if (error < 0 || !taking->sandbox) {
-        fail_because(&taking->failure, error < 0 ? error : -ESHUTDOWN, "cannot %s", step);
-        freeze_again(&taking->job);
-        return false;
+/* A paused jail is frozen, with its keeper. It is thawed for as long as the checkpoint takes, while
+ * the agent keeps the guest's own processes frozen. */
+int checkpoint_take(struct checkpoint *checkpoint, struct sandbox *sandbox,
+                    struct failure *failure) {
+    checkpoint->runsc_release = sandbox->gvisor.runsc_release;
+    int result = copy_from_keeper(checkpoint, sandbox, failure);
+    if (!task_is_cancelled())
+        jail_freeze(sandbox, true, IGNORED);
+    return task_check(failure) ?: result;
+}
+
+int checkpoint_save(const struct capture *capture, const struct save_order *order,
+                    struct failure *failure) {
+    const struct checkpoint *checkpoint = (const struct checkpoint *)capture;
+    struct message_fds files = {.count = CHECKPOINT_FILE_COUNT};
+    memcpy(files.fds, checkpoint->files, sizeof checkpoint->files);
+    json_object_set_new(order->header, CHECKPOINT_KEY,
+                        json_pack("{s:i, s:I}", "version", CHECKPOINT_FORMAT_VERSION, "runsc",
+                                  (json_int_t)checkpoint->runsc_release));
+    return storage_save(order, PART_CHECKPOINT, PART_COUNT - 1, NULL, &files, failure);
+}
+
+int checkpoint_fetch(struct checkpoint *checkpoint, struct stored *stored,
+                     struct failure *failure) {
+    const json_t *about = json_object_get(stored->header, CHECKPOINT_KEY);
+    checkpoint->runsc_release = json_get_integer(about, "runsc");
+    if (json_get_integer(about, "version") != CHECKPOINT_FORMAT_VERSION ||
+        !checkpoint->runsc_release)
+        return fail(failure, -ENOEXEC, "its checkpoint is of a later release");
+    for (enum checkpoint_file file = 0; file < CHECKPOINT_FILE_COUNT; file++) {
+        AUTO_CLOSE int fd = create_file(checkpoint, file);
+        if (stored_fetch_stream(stored, PART_CHECKPOINT + file, fd, failure) < 0)
+            return failure->error;
     }
-    return true;
-}
-
-static void receive(struct job *job) {
-    struct taking *taking = CONTAINER_OF(job, struct taking, job);
-    checkpoint_receive(taking->capture, taking->stream, taking->room, taking->deadline,
-                       &taking->failure);
-}
-
-static void on_begun(void *userdata, const struct failure *failure) {
-    struct taking *taking = userdata;
-    if (goes_on(taking, failure ? failure->error : 0, "begin a checkpoint"))
-        submit_lone_job(&taking->job, receive, freeze_again);
-}
-
-static void on_thawed(void *userdata, int error, int unused) {
-    struct taking *taking = userdata;
-    AUTO_CLOSE int stream = capture_open_stream(&taking->stream);
-    if (!goes_on(taking, error ?: MIN(stream, 0), "begin a checkpoint"))
-        return;
-    AUTO_CLOSE int spool = take_fd(&taking->spool);
-    control_ask(taking->sandbox, &(struct vmm_request){VMM_PROTOCOL_VERSION, VMM_CAPTURE},
-                &(struct message_fds){{spool, stream}, VMM_FD_CAPTURE_COUNT}, on_begun, taking);
-}
-
-static void on_spool(void *userdata, int error, int spool) {
-    struct taking *taking = userdata;
-    taking->spool = spool;
-    if (goes_on(taking, error, "make room for a checkpoint"))
-        ask_launcher(taking, LAUNCHER_THAW, on_thawed);
-}
-
-void checkpoint_take(struct sandbox *sandbox, const struct layer_shape *shape, bool is_whole,
-                     capture_callback *callback, void *userdata) {
-    struct taking *taking = NEW(struct taking);
-    uint64_t bytes = shape->memory_bytes + shape->disk_bytes;
-    *taking = (struct taking){.sandbox = sandbox,
-                              .capture = capture_new(),
-                              .room = bytes + bytes / 4 + SLACK_BYTES,
-                              .deadline = monotonic_now() + capture_patience(bytes),
-                              .spool = -1,
-                              .stream = -1,
-                              .callback = callback,
-                              .userdata = userdata};
-    taking->capture->runsc_release = sandbox->gvisor.runsc_release;
-    sandbox->alias = &taking->sandbox;
-    if (goes_on(taking, sandbox->is_dead ? -ESHUTDOWN : 0, "begin a checkpoint"))
-        ask_launcher(taking, LAUNCHER_MAKE_SPOOL, on_spool);
+    return 0;
 }

@@ -28,22 +28,21 @@ static void on_limited(void *userdata, int error, int unused) {
 static void lend(struct sandbox *sandbox, uint64_t bytes) {
     all_lent += bytes - sandbox->gvisor.lent_bytes;
     sandbox->gvisor.lent_bytes = bytes;
-    launcher_ask(
-        &(struct launcher_request){LAUNCHER_LIMIT_MEMORY, sandbox->slot,
-                                   .memory_mib = (sandbox->gvisor.memory_bytes + bytes) / MIB},
-        -1, on_limited, sandbox);
+    launcher_ask(&(struct launcher_request){LAUNCHER_LIMIT_MEMORY, sandbox->slot,
+                                            .memory_mib = (sandbox->memory_bytes + bytes) / MIB},
+                 -1, on_limited, sandbox);
 }
 
 static void on_overdue(struct timer *timer) {
     struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, gvisor.loan_timer);
-    if (sandbox->still_since)
+    if (sandbox->paused_since)
         timer_start(timer, LOAN_TIME, on_overdue);
     else
         loan_review(sandbox, false);
 }
 
 void loan_review(struct sandbox *sandbox, bool is_short) {
-    if (sandbox->is_dead || !sandbox->gvisor.memory_bytes)
+    if (sandbox->is_dead || !sandbox->gvisor.runsc_release)
         return;
     bucket_take(&sandbox->gvisor.reports, monotonic_now(), 1, REPORTS_PER_S);
     if (bucket_wait(&sandbox->gvisor.reports, monotonic_now(), REPORTS_BURST) > 0) {

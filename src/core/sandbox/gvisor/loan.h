@@ -5,6 +5,8 @@
  * to spare, and a jail that cannot give it back in time is ended. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "core/sandbox/sandbox.h"
 
 /* With what the keeper reports; and with false, for a jail that the last core may have lent to. */

@@ -10,7 +10,7 @@
 #include "lib/cleanup.h"
 #include "lib/io.h"
 #include "lib/log.h"
-#include "lib/workers.h"
+#include "lib/wait.h"
 
 #define BASES "bases"
 #define KEY_FILE "bases.key"
@@ -33,18 +33,11 @@ struct base {
     struct digest inputs;
 
     enum base_state state;
-    struct base_files base_files;
+    struct base_files files;
     unsigned generation, failures;
     uint64_t rest_until;
-    struct link waiters;
-    struct job job;
-    int open_result;
-};
-
-struct waiter {
-    struct link link;
-    base_callback *callback;
-    void *userdata;
+    struct wait_queue waiters;
+    bool was_built; /* by this daemon */
 };
 
 static struct link bases = LIST_INITIALIZER(bases);
@@ -68,17 +61,12 @@ int bases_start(struct failure *failure) {
     return base_files_load_key(KEY_FILE, failure);
 }
 
-static void serve(struct base *base, bool waited_for_boot, base_callback *callback,
-                  void *userdata) {
-    struct base_lease lease = {base, base->generation, waited_for_boot};
-    callback(userdata, base->state == BASE_READY ? &base->base_files : NULL, &lease);
+static int remove_files(void *base, struct failure *unused) {
+    return remove_tree(((struct base *)base)->folder);
 }
 
-static void remove_files(struct job *job) {
-    remove_tree(CONTAINER_OF(job, struct base, job)->folder);
-}
-
-static void on_files_removed(struct job *job) {
+WAITS static void remove_base(void *base) {
+    task_offload(submit_long_job, remove_files, base, IGNORED);
 }
 
 /* It is never freed, since leases point to it. */
@@ -86,11 +74,11 @@ static void forget_if_orphaned(struct base *base) {
     if (base->shape.image->is_ready || (base->state != BASE_READY && base->state != BASE_RESTING))
         return;
     if (base->state == BASE_READY)
-        base_files_close(&base->base_files);
+        base_files_close(&base->files);
     base->state = BASE_FORGOTTEN;
     base->generation++;
     list_remove(&base->link);
-    submit_long_job(&base->job, remove_files, on_files_removed);
+    task_start(remove_base, base);
 }
 
 void bases_forget(const struct image *image) {
@@ -99,53 +87,44 @@ void bases_forget(const struct image *image) {
 }
 
 static void settle(struct base *base, enum base_state state) {
-    bool waited_for_boot = base->state == BASE_BUILDING;
     base->state = state;
     base->rest_until = monotonic_now() + REST;
-    LIST_FOR_EACH (struct waiter, waiter, &base->waiters, link) {
-        list_remove(&waiter->link);
-        serve(base, waited_for_boot, waiter->callback, waiter->userdata);
-        free(waiter);
-    }
+    wait_queue_wake_all(&base->waiters);
     forget_if_orphaned(base);
 }
 
-static void on_built(void *userdata, const struct base_files *base_files,
-                     const struct failure *failure) {
+WAITS static void build(void *userdata) {
     struct base *base = userdata;
-    if (failure) {
-        log_error("cannot build %s, so its sessions boot cold: %s", base->folder, failure->text);
-        settle(base, BASE_RESTING);
-        return;
-    }
-    log_info("built %s", base->folder);
-    base->base_files = *base_files;
-    settle(base, BASE_READY);
-}
-
-static void build(struct base *base) {
+    struct failure failure;
     base->state = BASE_BUILDING;
-    base_build(&base->shape, base->folder, &base->inputs, on_built, base);
+    base->was_built = true;
+    int result = base_build(&base->shape, base->folder, &base->inputs, &base->files, &failure);
+    if (result < 0)
+        log_error("cannot build %s, so its sessions boot cold: %s", base->folder, failure.text);
+    else
+        log_info("built %s", base->folder);
+    settle(base, result < 0 ? BASE_RESTING : BASE_READY);
 }
 
-static void open_base(struct job *job) {
-    struct base *base = CONTAINER_OF(job, struct base, job);
-    base->open_result = base_files_open(base->folder, &base->inputs, &base->base_files);
-    if (base->open_result == 0)
-        base_cache_add(base->base_files.base_id.text, base->folder);
+static int open_files(void *userdata, struct failure *unused) {
+    struct base *base = userdata;
+    int result = base_files_open(base->folder, &base->inputs, &base->files);
+    if (result == 0)
+        base_cache_add(base->files.base_id.text, base->folder);
+    return result;
 }
 
-static void on_opened(struct job *job) {
-    struct base *base = CONTAINER_OF(job, struct base, job);
-    if (base->open_result == 0) {
-        settle(base, BASE_READY);
-        return;
-    }
-    if (base->open_result == -ESTALE)
+WAITS static void open_or_build(void *userdata) {
+    struct base *base = userdata;
+    int result = task_offload(submit_long_job, open_files, base, IGNORED);
+    if (result == -ESTALE)
         log_info("%s is out of date, and will be rebuilt", base->folder);
-    else if (base->open_result != -ENOENT)
+    else if (result < 0 && result != -ENOENT)
         log_warning("%s is damaged, and will be rebuilt", base->folder);
-    build(base);
+    if (result < 0)
+        build(base);
+    else
+        settle(base, BASE_READY);
 }
 
 static struct digest inputs_of(const struct shape *shape) {
@@ -168,30 +147,29 @@ static struct base *base_for(const struct shape *shape) {
     LIST_FOR_EACH (struct base, base, &bases, link)
         if (shape_equal(&base->shape, shape))
             return base;
-
     struct base *base = NEW(struct base);
     base->shape = *shape;
     base->folder =
         format_string(BASES "/%s+%lu-%u-%lu-%lu", shape->image->reference, shape->image->id,
                       shape->vcpus, shape->memory_bytes / MIB, shape->disk_bytes / MIB);
     base->inputs = inputs_of(shape);
-    list_init(&base->waiters);
     list_append(&bases, &base->link);
-    submit_long_job(&base->job, open_base, on_opened);
+    task_start(open_or_build, base);
     return base;
 }
 
-void base_acquire(const struct shape *shape, base_callback *callback, void *userdata) {
+bool base_acquire(const struct shape *shape, struct base_lease *ret_lease) {
     struct base *base = base_for(shape);
     if (base->state == BASE_RESTING && monotonic_now() >= base->rest_until)
-        build(base);
-    if (base->state == BASE_READY || base->state == BASE_RESTING) {
-        serve(base, false, callback, userdata);
-        return;
-    }
-    struct waiter *waiter = NEW(struct waiter);
-    *waiter = (struct waiter){.callback = callback, .userdata = userdata};
-    list_append(&base->waiters, &waiter->link);
+        task_start(build, base);
+    bool must_wait = base->state == BASE_OPENING || base->state == BASE_BUILDING;
+    if (must_wait)
+        wait_queue_wait(&base->waiters);
+    if (base->state != BASE_READY)
+        return false;
+    *ret_lease = (struct base_lease){base, base->generation, must_wait && base->was_built,
+                                     base_files_duplicate(&base->files)};
+    return true;
 }
 
 void base_report(const struct base_lease *lease, const struct failure *failure) {
@@ -203,10 +181,10 @@ void base_report(const struct base_lease *lease, const struct failure *failure) 
         return;
     }
     log_warning("%s is refused, and will be rebuilt: %s", base->folder, failure->text);
-    base_files_close(&base->base_files);
+    base_files_close(&base->files);
     base->generation++;
     if (++base->failures < FAILURES_BEFORE_REST)
-        build(base);
+        task_start(build, base);
     else
         settle(base, BASE_RESTING);
 }

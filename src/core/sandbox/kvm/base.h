@@ -4,23 +4,21 @@
 
 #include "core/sandbox/kvm/base_files.h"
 #include "core/sandbox/sandbox.h"
+#include "lib/task.h"
+
+struct base;
 
 struct base_lease {
     struct base *base;
     unsigned generation;
     bool waited_for_boot;
+    struct base_files files; /* to close */
 };
 
-/* `base_files` is NULL if none can be had for now, and lasts for the call. */
-typedef void base_callback(void *userdata, const struct base_files *base_files,
-                           const struct base_lease *lease);
-
 int bases_start(struct failure *failure);
-
-/* May call back at once. */
-void base_acquire(const struct shape *shape, base_callback *callback, void *userdata);
+/* Returns false if none can be had for now. */
+WAITS bool base_acquire(const struct shape *shape, struct base_lease *ret_lease);
 /* Says whether a guest came up from it. One that failed is thrown away and built again. */
 void base_report(const struct base_lease *lease, const struct failure *failure);
-
 /* Removes those of an image that is gone, once none is being opened or built. */
 void bases_forget(const struct image *image);

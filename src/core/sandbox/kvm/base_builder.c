@@ -8,70 +8,18 @@
 #include "core/sandbox/folder.h"
 #include "core/sandbox/kvm/base_cache.h"
 #include "core/sandbox/kvm/vm.h"
-#include "lib/allocate.h"
+#include "core/sandbox/lifecycle.h"
+#include "core/sandbox/warm_up.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
-#include "lib/workers.h"
 
-/* The steps follow each other from the bottom of this file to its top. */
 struct build {
-    const struct shape *shape;
     const char *folder;
     const struct digest *inputs;
-    build_callback *callback;
-    void *userdata;
-
-    struct job job;
+    struct base_files *sealed;
     struct sandbox *sandbox;
     struct message_fds files;
-    struct base_files base_files;
-    struct failure failure;
 };
-
-static void on_sealed(struct job *job) {
-    struct build *build = CONTAINER_OF(job, struct build, job);
-    bool failed = build->failure.error != 0;
-    build->callback(build->userdata, failed ? NULL : &build->base_files,
-                    failed ? &build->failure : NULL);
-    free(build);
-}
-
-/* The seal is written last, so a folder that was left half made is never opened. */
-static void seal(struct job *job) {
-    struct build *build = CONTAINER_OF(job, struct build, job);
-    int result = build->failure.error
-                     ? 0
-                     : base_files_seal(build->folder, build->inputs, &build->base_files);
-    if (result < 0)
-        fail_because(&build->failure, result, "cannot seal it");
-    if (build->failure.error)
-        remove_tree(build->folder);
-    else
-        base_cache_add(build->base_files.base_id.text, build->folder);
-}
-
-static void on_vmm_gone(void *userdata) {
-    struct build *build = userdata;
-    submit_long_job(&build->job, seal, on_sealed);
-}
-
-/* The files are sealed only once the VMM, which could write to them, is gone. */
-static void end_vmm(void *userdata, const struct failure *failure) {
-    struct build *build = userdata;
-    if (failure)
-        fail(&build->failure, failure->error, "%s: %.400s", build->sandbox->stage, failure->text);
-    message_fds_close(&build->files);
-    sandbox_destroy(build->sandbox, DESTROY_AND_WAIT, on_vmm_gone, build);
-}
-
-static void on_files_made(struct job *job) {
-    struct build *build = CONTAINER_OF(job, struct build, job);
-    const struct vmm_request request = {.version = VMM_PROTOCOL_VERSION, .operation = VMM_SAVE};
-    if (build->failure.error)
-        end_vmm(build, NULL);
-    else
-        control_ask(build->sandbox, &request, &build->files, end_vmm, build);
-}
 
 static bool add_file(struct build *build, enum base_file file) {
     AUTO_FREE char *path = base_file_path(build->folder, file);
@@ -80,47 +28,58 @@ static bool add_file(struct build *build, enum base_file file) {
     return fd >= 0;
 }
 
-static void make_files(struct job *job) {
-    struct build *build = CONTAINER_OF(job, struct build, job);
+static int make_files(void *userdata, struct failure *failure) {
+    struct build *build = userdata;
     AUTO_FREE char *disk = base_file_path(build->folder, BASE_DISK);
     /* Sandboxes that run from the old files keep them open. */
     remove_tree(build->folder);
     if (mkdir(build->folder, 0700) < 0 || !add_file(build, BASE_STATE) ||
         !add_file(build, BASE_MEMORY) ||
         link(folder_path(build->sandbox->id, DISK_FILE).text, disk) < 0)
-        fail_errno(&build->failure, "cannot make its files");
+        return fail_errno(failure, "cannot make its files");
+    return 0;
 }
 
-static void on_quiet(void *userdata, json_t *reply, const struct failure *failure) {
-    struct build *build = userdata;
-    if (failure)
-        end_vmm(build, failure);
-    else
-        submit_long_job(&build->job, make_files, on_files_made);
-}
-
-static void on_warm(void *userdata, struct sandbox *sandbox, const struct failure *failure) {
-    if (failure) {
-        end_vmm(userdata, failure);
-        return;
-    }
+WAITS static int save(struct build *build, struct failure *failure) {
+    struct sandbox *sandbox = build->sandbox;
     sandbox->stage = "save";
-    agent_ask(sandbox, json_pack("{s:s}", "op", "quiesce"), 0, on_quiet, userdata);
+    int result = agent_ask_and_wait(sandbox, json_pack("{s:s}", "op", "quiesce"), 0, NULL, failure);
+    result = result ?: task_offload(submit_long_job, make_files, build, failure);
+    result = result
+                 ?: control_ask(sandbox, (struct vmm_request){.operation = VMM_SAVE}, &build->files,
+                                failure);
+    message_fds_close(&build->files);
+    return result;
 }
 
-static void on_booted(void *userdata, struct sandbox *sandbox, const struct failure *failure) {
-    struct build *build = userdata;
-    const struct image *image = build->shape->image;
-    build->sandbox = sandbox;
-    if (failure)
-        end_vmm(build, failure);
-    else
-        sandbox_warm_up(sandbox, image, image->warm_up ?: "true", on_warm, build);
+/* The seal is written last, so a folder that was left half made is never opened. */
+static int seal(void *userdata, struct failure *failure) {
+    const struct build *build = userdata;
+    int result = base_files_seal(build->folder, build->inputs, build->sealed);
+    if (result < 0)
+        return fail_because(failure, result, "cannot seal it");
+    base_cache_add(build->sealed->base_id.text, build->folder);
+    return 0;
 }
 
-void base_build(const struct shape *shape, const char *folder, const struct digest *inputs,
-                build_callback *callback, void *userdata) {
-    struct build *build = NEW(struct build);
-    *build = (struct build){shape, folder, inputs, callback, userdata};
-    vm_boot(shape, true, on_booted, build);
+static int discard(void *build, struct failure *unused) {
+    return remove_tree(((struct build *)build)->folder);
+}
+
+int base_build(const struct shape *shape, const char *folder, const struct digest *inputs,
+               struct base_files *ret_files, struct failure *failure) {
+    struct build build = {folder, inputs, ret_files};
+    int result = vm_boot(shape, true, &build.sandbox, failure);
+    result = result
+                 ?: sandbox_warm_up(build.sandbox, shape->image, shape->image->warm_up ?: "true",
+                                    failure);
+    result = result ?: save(&build, failure);
+    if (result < 0)
+        fail_within(failure, build.sandbox->stage);
+    /* The files are sealed only once the VMM, which could write to them, is gone. */
+    sandbox_destroy_and_wait(build.sandbox, DESTROY_FULLY);
+    result = result ?: task_offload(submit_long_job, seal, &build, failure);
+    if (result < 0)
+        task_offload(submit_long_job, discard, &build, IGNORED);
+    return result;
 }

@@ -4,11 +4,8 @@
 
 #include "core/sandbox/kvm/base_files.h"
 #include "core/sandbox/sandbox.h"
+#include "lib/task.h"
 
-/* The snapshot is the callee's. */
-typedef void build_callback(void *userdata, const struct base_files *base_files,
-                            const struct failure *failure);
-
-/* Replaces `folder`. The first three arguments last until the callback. */
-void base_build(const struct shape *shape, const char *folder, const struct digest *inputs,
-                build_callback *callback, void *userdata);
+/* Replaces `folder`. */
+WAITS int base_build(const struct shape *shape, const char *folder, const struct digest *inputs,
+                     struct base_files *ret_files, struct failure *failure);

@@ -1,91 +1,84 @@
 #include "core/sandbox/kvm/capture.h"
 
 #include <fcntl.h>
-#include <string.h>
+#include <sys/mman.h>
 
 #include "core/sandbox/control.h"
 #include "core/sandbox/folder.h"
 #include "core/sandbox/kvm/base_cache.h"
+#include "core/sandbox/kvm/layers.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
-#include "lib/workers.h"
+#include "lib/wait.h"
 
-struct taking {
-    struct job job;
-    char id[SANDBOX_ID_CAPACITY];
-    struct capture *capture;
-    struct layer_shape shape;
-    uint64_t deadline;
+struct receipt {
+    struct vm_capture *capture;
     int stream;
-    struct failure failure;
-    capture_callback *callback;
-    void *userdata;
+    uint64_t deadline;
 };
 
-static void receive(struct job *job) {
-    struct taking *taking = CONTAINER_OF(job, struct taking, job);
-    struct capture *capture = taking->capture;
-    capture->base_id = base_id_of(taking->id);
-    capture->layers[capture->layer_count] = -1;
-    AUTO_CLOSE int layer = draft_create(&capture->layers[capture->layer_count++]);
-    int result = layer < 0 ? layer : capture_state_seal(capture->state);
-    if (result < 0)
-        fail_because(&taking->failure, result, "cannot write the session's pages");
-    else
-        layer_receive(layer, &taking->shape, taking->stream, taking->deadline, &taking->failure);
+static void free_capture(struct capture *common) {
+    AUTO_FREE struct vm_capture *capture = (struct vm_capture *)common;
+    close_fd(&capture->state);
+    for (unsigned i = 0; i < capture->layer_count; i++)
+        close_fd(&capture->layers[i]);
+    stored_release(&capture->lazy_source);
 }
 
-static void finish(struct job *job) {
-    AUTO_FREE struct taking *taking = CONTAINER_OF(job, struct taking, job);
-    bool failed = taking->failure.error != 0;
-    close_fd(&taking->stream);
-    if (failed)
-        capture_unref(taking->capture);
-    taking->callback(taking->userdata, failed ? NULL : taking->capture,
-                     failed ? &taking->failure : NULL);
+struct vm_capture *vm_capture_new(const struct backend *backend) {
+    struct vm_capture *capture = NEW(struct vm_capture);
+    AUTO_CLOSE int fd = memfd_create("state", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    bool is_made = fd >= 0 && ftruncate(fd, VMM_STATE_BYTES_MAX) == 0 &&
+                   fcntl(fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK) == 0;
+    *capture =
+        (struct vm_capture){{backend, 1, free_capture}, .state = is_made ? take_fd(&fd) : -errno};
+    return capture;
 }
 
-static void on_state_written(void *userdata, const struct failure *failure) {
-    struct taking *taking = userdata;
-    if (failure) {
-        taking->failure = *failure;
-        finish(&taking->job);
-    } else {
-        submit_lone_job(&taking->job, receive, finish);
+int vm_capture_add_layer(struct vm_capture *capture) {
+    int *layer = &capture->layers[capture->layer_count++];
+    *layer = -1;
+    return fcntl(capture->state, F_ADD_SEALS, F_SEAL_WRITE) < 0 ? -errno : draft_create(layer);
+}
+
+static int copy_layers(struct vm_capture *capture, const struct vm_capture *below) {
+    for (; capture->layer_count < below->layer_count; capture->layer_count++) {
+        unsigned i = capture->layer_count;
+        if ((capture->layers[i] = fcntl(below->layers[i], F_DUPFD_CLOEXEC, 0)) < 0)
+            return -errno;
     }
+    return 0;
 }
 
-void vm_capture(struct sandbox *sandbox, const struct layer_shape *shape, bool is_whole,
-                capture_callback *callback, void *userdata) {
-    struct taking *taking = NEW(struct taking);
-    uint64_t patience = capture_patience(shape->disk_bytes + shape->memory_bytes);
-    *taking = (struct taking){.capture = capture_new(),
-                              .shape = *shape,
-                              .deadline = monotonic_now() + patience,
-                              .stream = -1,
-                              .callback = callback,
-                              .userdata = userdata};
-    memcpy(taking->id, sandbox->id, sizeof taking->id);
+static int receive(void *userdata, struct failure *failure) {
+    const struct receipt *receipt = userdata;
+    AUTO_CLOSE int layer = vm_capture_add_layer(receipt->capture);
+    return layer < 0 ? fail_because(failure, layer, "cannot write the session's pages")
+                     : layer_receive(layer, &receipt->capture->shape, receipt->stream,
+                                     receipt->deadline, failure);
+}
 
-    struct capture *capture = taking->capture;
-    const struct capture *below = sandbox->lineage;
+int vm_capture_take(struct sandbox *sandbox, bool is_whole, struct capture **ret_capture,
+                    struct failure *failure) {
+    struct vm_capture *capture = vm_capture_new(sandbox->backend);
+    const struct vm_capture *below = (const struct vm_capture *)sandbox->lineage;
+    uint64_t deadline =
+        monotonic_now() + capture_patience(sandbox->disk_bytes + sandbox->memory_bytes);
+    *ret_capture = &capture->capture;
+    capture->shape = (struct layer_shape){sandbox->disk_bytes, sandbox->memory_bytes};
+    capture->base_id = base_id_of(sandbox->id);
     is_whole |= !below || below->layer_count == LAYERS_MAX;
-    capture->state = capture_state_create();
-    AUTO_CLOSE int stream = capture_open_stream(&taking->stream);
-    int result = MIN(capture->state, stream);
-    for (; !is_whole && result >= 0 && capture->layer_count < below->layer_count;
-         capture->layer_count++)
-        if ((capture->layers[capture->layer_count] =
-                 fcntl(below->layers[capture->layer_count], F_DUPFD_CLOEXEC, 0)) < 0)
-            result = -errno;
-    if (result < 0) {
-        fail_because(&taking->failure, result, "cannot begin a capture");
-        finish(&taking->job);
-        return;
-    }
-    const struct vmm_request request = {VMM_PROTOCOL_VERSION, VMM_CAPTURE,
-                                        is_whole ? VMM_FLAG_WHOLE : 0};
-    control_ask(sandbox, &request,
-                &(struct message_fds){{capture->state, stream}, VMM_FD_CAPTURE_COUNT},
-                on_state_written, taking);
+
+    AUTO_CLOSE int ours = -1, theirs = capture_open_stream(&ours);
+    int result = MIN(MIN(capture->state, theirs), 0) ?: is_whole ? 0 : copy_layers(capture, below);
+    if (result < 0)
+        return fail_because(failure, result, "cannot begin a capture");
+    result = control_ask(
+        sandbox,
+        (struct vmm_request){.operation = VMM_CAPTURE, .flags = is_whole ? VMM_FLAG_WHOLE : 0},
+        &(struct message_fds){{capture->state, theirs}, VMM_FD_CAPTURE_COUNT}, failure);
+    close_fd(&theirs);
+    return result
+               ?: task_offload(submit_lone_job, receive, &(struct receipt){capture, ours, deadline},
+                               failure);
 }

@@ -3,13 +3,15 @@
 #include <cpuid.h>
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
-#include "core/sandbox/backend.h"
-#include "core/sandbox/capture.h"
 #include "core/sandbox/folder.h"
 #include "core/sandbox/kvm/base_cache.h"
+#include "core/sandbox/kvm/capture.h"
+#include "core/sandbox/kvm/pager.h"
 #include "core/sandbox/launch.h"
+#include "core/sandbox/slots.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/cpu_features.h"
@@ -22,11 +24,8 @@
 
 struct vm_start {
     struct launch launch;
-    enum vmm_operation operation;
     uint32_t flags;
-    struct base_files base_files;
-    sandbox_callback *callback;
-    void *userdata;
+    const struct base_files *base;
 };
 
 static int kernel = -1, initramfs = -1;
@@ -72,86 +71,11 @@ static int add_file(struct launch *launch, int fd) {
     return launch->own_files.fds[launch->own_files.count++] = fd;
 }
 
-static int make_disk(struct launch *launch, struct failure *failure) {
+static int make_disk(void *userdata, struct failure *failure) {
+    struct launch *launch = userdata;
     int disk = add_file(
-        launch, folder_create_file(launch->sandbox->id, DISK_FILE, launch->shape.disk_bytes));
+        launch, folder_create_file(launch->sandbox->id, DISK_FILE, launch->shape->disk_bytes));
     return disk < 0 ? fail_because(failure, disk, "cannot make the disk") : 0;
-}
-
-static int prepare(struct launch *launch, struct failure *failure) {
-    struct vm_start *start = CONTAINER_OF(launch, struct vm_start, launch);
-    const char *id = launch->sandbox->id;
-    bool is_boot = start->operation == VMM_BOOT;
-    if (!is_boot && !base_files_are_unchanged(&start->base_files))
-        return fail(failure, -ESTALE, "the base snapshot's files have changed");
-
-    int result = is_boot ? 0 : base_cache_note_use(start->base_files.base_id.text, id);
-    if (result < 0)
-        return fail_because(failure, result, "cannot note the sandbox's base");
-    return make_disk(launch, failure)
-               ?: is_boot ? format_disk(folder_path(id, DISK_FILE).text, failure)
-                          : 0;
-}
-
-static void describe(struct launch *launch, struct vmm_request *request,
-                     struct message_fds *files) {
-    const struct vm_start *start = CONTAINER_OF(launch, struct vm_start, launch);
-    request->operation = start->operation;
-    request->flags = start->flags;
-    files->fds[VMM_FD_DISK] = files->fds[files->count - 1];
-    files->fds[VMM_FD_IMAGE] = launch->shape.image->fd;
-    if (start->operation == VMM_BOOT) {
-        launch->sandbox->stage = "boot";
-        files->fds[VMM_FD_KERNEL] = kernel;
-        files->fds[VMM_FD_INITRAMFS] = initramfs;
-        files->count = VMM_FD_BOOT_COUNT;
-    } else {
-        launch->sandbox->stage = STAGE_RESTORE;
-        launch->sandbox->path = START_RESTORE;
-        launch->sandbox->is_clone = true;
-        files->fds[VMM_FD_BASE_STATE] = start->base_files.fds[BASE_STATE];
-        files->fds[VMM_FD_BASE_MEMORY] = start->base_files.fds[BASE_MEMORY];
-        files->fds[VMM_FD_BASE_DISK] = start->base_files.fds[BASE_DISK];
-        files->count = VMM_FD_RESTORE_COUNT;
-    }
-}
-
-static void on_finished(struct launch *launch, const struct failure *failure) {
-    struct vm_start *start = CONTAINER_OF(launch, struct vm_start, launch);
-    if (start->operation == VMM_RESTORE && !launch->shape.capture)
-        base_files_close(&start->base_files);
-    start->callback(start->userdata, launch->sandbox, failure);
-    free(start);
-}
-
-static struct vm_start *new_start(const struct shape *shape, enum vmm_operation operation,
-                                  sandbox_callback *callback, void *userdata) {
-    struct vm_start *start = NEW(struct vm_start);
-    *start = (struct vm_start){
-        .launch = {*shape, shape->disk_bytes, prepare, describe, on_finished},
-        .operation = operation,
-        .callback = callback,
-        .userdata = userdata,
-    };
-    return start;
-}
-
-void vm_boot(const struct shape *shape, bool savable, sandbox_callback *callback, void *userdata) {
-    struct vm_start *start = new_start(shape, VMM_BOOT, callback, userdata);
-    start->flags = cpu_template_named(isolation_settings()->cpu) << VMM_CPU_TEMPLATE_SHIFT;
-    if (savable) {
-        start->flags |= VMM_FLAG_SAVABLE;
-        start->launch.clock_lag = BASE_CLOCK_LAG;
-        start->launch.file_bytes = MAX(shape->disk_bytes, shape->memory_bytes);
-    }
-    launch_begin(&start->launch);
-}
-
-void vm_restore(const struct shape *shape, const struct base_files *base_files,
-                sandbox_callback *callback, void *userdata) {
-    struct vm_start *start = new_start(shape, VMM_RESTORE, callback, userdata);
-    start->base_files = base_files_duplicate(base_files);
-    launch_begin(&start->launch);
 }
 
 int vm_open_volume(const json_t *volume) {
@@ -166,17 +90,93 @@ static int duplicate(int fd) {
     return fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
+/* The disk is the last that was added. */
+static void put_disks_in_order(const struct launch *launch, struct message_fds *files) {
+    files->fds[VMM_FD_DISK] = files->fds[files->count - 1];
+    files->fds[VMM_FD_IMAGE] = launch->shape->image->fd;
+}
+
+/* The core runs no program, so the launcher has mke2fs run under the sandbox's uid. Nobody else can
+ * pass through the folder, so the file may be open to all. */
+WAITS static int format_by_launcher(const struct sandbox *sandbox, int disk,
+                                    struct failure *failure) {
+    static const char trouble[] = "cannot format the disk";
+    AUTO_CLOSE int report = -1;
+    if (fchmod(disk, 0666) < 0)
+        return fail_errno(failure, trouble);
+    if (launcher_ask_and_wait(&(struct launcher_request){LAUNCHER_FORMAT_DISK, sandbox->slot},
+                              duplicate(disk), &report, trouble, failure) < 0)
+        return failure->error;
+    task_await_readable(report);
+    if (message_receive(report, failure, sizeof *failure, NULL) < 0 || fchmod(disk, 0600) < 0)
+        return fail(failure, -EIO, trouble);
+    return failure->error ?: task_check(failure);
+}
+
+WAITS static int describe_boot(struct launch *launch, struct vmm_request *request,
+                               struct message_fds *files, struct failure *failure) {
+    request->flags = ((struct vm_start *)launch)->flags;
+    put_disks_in_order(launch, files);
+    files->fds[VMM_FD_KERNEL] = kernel;
+    files->fds[VMM_FD_INITRAMFS] = initramfs;
+    files->count = VMM_FD_BOOT_COUNT;
+    return format_by_launcher(launch->sandbox, files->fds[VMM_FD_DISK], failure);
+}
+
+int vm_boot(const struct shape *shape, bool is_for_base, struct sandbox **ret_sandbox,
+            struct failure *failure) {
+    struct vm_start start = {{shape, make_disk, describe_boot},
+                             cpu_template_named(isolation_settings()->cpu)
+                                 << VMM_CPU_TEMPLATE_SHIFT};
+    if (is_for_base) {
+        start.flags |= VMM_FLAG_SAVABLE;
+        start.launch.clock_lag = BASE_CLOCK_LAG;
+        start.launch.file_bytes = shape->memory_bytes;
+    }
+    return launch_sandbox(&start.launch, ret_sandbox, failure);
+}
+
+static int prepare_clone(void *userdata, struct failure *failure) {
+    struct vm_start *start = userdata;
+    if (!base_files_are_unchanged(start->base))
+        return fail(failure, -ESTALE, "the base snapshot's files have changed");
+    int result = base_cache_note_use(start->base->base_id.text, start->launch.sandbox->id);
+    return result < 0 ? fail_because(failure, result, "cannot note the sandbox's base")
+                      : make_disk(&start->launch, failure);
+}
+
+static int describe_clone(struct launch *launch, struct vmm_request *request,
+                          struct message_fds *files, struct failure *failure) {
+    const struct base_files *base = ((struct vm_start *)launch)->base;
+    launch->sandbox->is_clone = true;
+    request->operation = VMM_RESTORE;
+    put_disks_in_order(launch, files);
+    files->fds[VMM_FD_BASE_STATE] = base->fds[BASE_STATE];
+    files->fds[VMM_FD_BASE_MEMORY] = base->fds[BASE_MEMORY];
+    files->fds[VMM_FD_BASE_DISK] = base->fds[BASE_DISK];
+    files->count = VMM_FD_RESTORE_COUNT;
+    return 0;
+}
+
+int vm_restore_base(const struct shape *shape, const struct base_files *base,
+                    struct sandbox **ret_sandbox, struct failure *failure) {
+    struct vm_start start = {{shape, prepare_clone, describe_clone}, .base = base};
+    return launch_sandbox(&start.launch, ret_sandbox, failure);
+}
+
 /* A guest that started cold has no base. Its first layer has all, and can stand in for one. */
-static int open_base_file(const struct capture *capture, enum base_file file) {
+static int open_base_file(const struct vm_capture *capture, enum base_file file) {
     return *capture->base_id.text ? base_cache_open(capture->base_id.text, file)
                                   : duplicate(capture->layers[0]);
 }
 
 /* The files are added in the protocol's order. */
-static int prepare_revival(struct launch *launch, struct failure *failure) {
-    const struct capture *capture = launch->shape.capture;
+static int prepare_copy(void *userdata, struct failure *failure) {
+    struct launch *launch = userdata;
+    const struct shape *shape = launch->shape;
+    const struct vm_capture *capture = (const struct vm_capture *)shape->capture;
     const char *id = launch->sandbox->id;
-    add_file(launch, duplicate(launch->shape.image->fd));
+    add_file(launch, duplicate(shape->image->fd));
     if (make_disk(launch, failure) < 0)
         return failure->error;
     add_file(launch, duplicate(capture->state));
@@ -184,36 +184,30 @@ static int prepare_revival(struct launch *launch, struct failure *failure) {
     add_file(launch, open_base_file(capture, BASE_DISK));
     for (unsigned i = 0; i < capture->layer_count; i++)
         add_file(launch, duplicate(capture->layers[i]));
-    for (size_t i = 0; i < MIN(json_array_size(launch->shape.volumes), VMM_VOLUMES_MAX); i++)
-        add_file(launch, vm_open_volume(json_array_get(launch->shape.volumes, i)));
-    if (capture->serve_lazily)
+    for (size_t i = 0; i < MIN(json_array_size(shape->volumes), VMM_VOLUMES_MAX); i++)
+        add_file(launch, vm_open_volume(json_array_get(shape->volumes, i)));
+    if (capture->lazy_source)
         add_file(launch, folder_listen(id, PAGER_SOCKET, SOCK_SEQPACKET));
-
     bool is_good = !*capture->base_id.text || base_cache_note_use(capture->base_id.text, id) == 0;
     for (size_t i = 0; i < launch->own_files.count; i++)
         is_good &= launch->own_files.fds[i] >= 0;
     return is_good ? 0 : fail(failure, -EIO, "cannot open the snapshot's files");
 }
 
-static void describe_revival(struct launch *launch, struct vmm_request *request,
-                             struct message_fds *files) {
-    struct capture *capture = launch->shape.capture;
-    struct sandbox *sandbox = launch->sandbox;
-    request->operation = VMM_RESTORE;
-    request->flags = capture->serve_lazily ? VMM_FLAG_LAZY : 0;
+static int describe_copy(struct launch *launch, struct vmm_request *request,
+                         struct message_fds *files, struct failure *failure) {
+    struct vm_capture *capture = (struct vm_capture *)launch->shape->capture;
+    request->flags = capture->lazy_source ? VMM_FLAG_LAZY : 0;
     request->layer_count = capture->layer_count;
-    request->volume_count = json_array_size(launch->shape.volumes);
-    sandbox->stage = STAGE_RESTORE;
-    sandbox->path = START_RESTORE;
-    if (capture->serve_lazily)
-        capture->serve_lazily(capture->owner, sandbox);
-    else
-        sandbox->lineage = capture_ref(capture);
+    request->volume_count = json_array_size(launch->shape->volumes);
+    if (capture->lazy_source)
+        return pager_start(launch->sandbox, capture->lazy_source, failure);
+    launch->sandbox->lineage = capture_ref(&capture->capture);
+    return 0;
 }
 
-void vm_revive(const struct shape *shape, sandbox_callback *callback, void *userdata) {
-    struct vm_start *start = new_start(shape, VMM_RESTORE, callback, userdata);
-    start->launch.prepare = prepare_revival;
-    start->launch.describe = describe_revival;
-    launch_begin(&start->launch);
+int vm_restore_capture(const struct shape *shape, struct sandbox **ret_sandbox,
+                       struct failure *failure) {
+    return launch_sandbox(&(struct launch){shape, prepare_copy, describe_copy}, ret_sandbox,
+                          failure);
 }

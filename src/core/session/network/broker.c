@@ -7,12 +7,13 @@
 #include "core/sandbox/agent_call.h"
 #include "core/sandbox/channel.h"
 #include "core/sandbox/slots.h"
+#include "core/session/network/accounting.h"
 #include "core/session/network/decision.h"
 #include "core/session/network/settings.h"
-#include "core/session/session.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/log.h"
+#include "lib/rules.h"
 #include "lib/text.h"
 #include "mayfly/egress_protocol.h"
 
@@ -147,7 +148,7 @@ static void grant(struct call *call, const struct scope *scope) {
     if (*scope->token_url)
         json_object_update_new(packet, oauth_grant(call, scope));
     call->is_granted = true;
-    network_note_call(session, scope->name, 1, json_get_integer(call->question, "bytes"), 0);
+    traffic_note_call(session, scope->name, 1, json_get_integer(call->question, "bytes"), 0);
     channel_send(call->channel, packet, NULL);
 }
 
@@ -212,7 +213,7 @@ static void on_packet(void *userdata, json_t *packet) {
         return;
     }
     if (call->is_granted)
-        network_note_call(call->session, json_string_value(call->scope_name), 0, 0,
+        traffic_note_call(call->session, json_string_value(call->scope_name), 0, 0,
                           json_get_integer(packet, "bytes"));
     if (equal(name, "received") && call->session->network.traffic.download_bytes <
                                        session_limit(call->session, "download_bytes"))
@@ -246,7 +247,7 @@ static bool on_caller(void *userdata, const struct frame *frame) {
     if (frame->kind != FRAME_REPLY)
         return frame->kind == FRAME_HEARTBEAT;
     hand_over(session, agent_call_take_socket(&session->network.broker.waiting));
-    timer_start(&session->network.broker.timer, network_take_turn(session), on_rested);
+    timer_start(&session->network.broker.timer, traffic_take_connection(session), on_rested);
     return true;
 }
 
@@ -258,7 +259,7 @@ static void on_failed(void *userdata, const struct failure *failure) {
 
 void broker_listen(struct session *session) {
     static const struct agent_handler handler = {on_caller, on_failed, .is_own = true};
-    struct broker_desk *desk = &session->network.broker;
+    struct broker_calls *desk = &session->network.broker;
     if (session_is_live(session) && session->sandbox &&
         json_array_size(json_object_get(session->settings, "broker_scopes")) > 0 &&
         !desk->waiting && !timer_is_running(&desk->timer) && desk->call_count < CALLS_AT_ONCE_MAX)
@@ -267,7 +268,7 @@ void broker_listen(struct session *session) {
 }
 
 void broker_review(struct session *session) {
-    struct broker_desk *desk = &session->network.broker;
+    struct broker_calls *desk = &session->network.broker;
     if (!session_is_live(session)) {
         agent_call_close(&desk->waiting);
         timer_stop(&desk->timer);

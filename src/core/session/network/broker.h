@@ -2,17 +2,7 @@
  * broker, and then checks, audits and grants the call. It reads nothing of the guest's HTTP. */
 #pragma once
 
-#include "lib/list.h"
-#include "lib/loop.h"
-
 struct session;
-
-struct broker_desk {
-    struct agent_call *waiting;
-    struct timer timer;
-    struct link calls;
-    unsigned call_count;
-};
 
 void broker_start(void);
 /* Does nothing for a session without scopes, or one that waits already. */

@@ -2,24 +2,26 @@
 
 #include "core/sandbox/channel.h"
 #include "core/sandbox/slots.h"
+#include "core/session/abuse.h"
+#include "core/session/network/accounting.h"
 #include "core/session/network/blocklist.h"
 #include "core/session/network/decision.h"
 #include "core/session/network/firewall.h"
 #include "core/session/network/settings.h"
-#include "core/session/session.h"
 #include "core/session/signatures.h"
 #include "lib/address.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/log.h"
 #include "lib/packet.h"
+#include "lib/rules.h"
 #include "lib/text.h"
 #include "mayfly/egress_protocol.h"
 
 /* Longer than the connector takes to give up by itself. */
 #define DIAL_PATIENCE (40 * SECOND)
 
-/* The steps follow each other from the bottom of this file to its top. */
+/* A guest decides how many of these wait, so they are callbacks, and not tasks with stacks. */
 struct attempt {
     struct session *session;
     unsigned gateway_number;
@@ -66,7 +68,38 @@ static void note_signatures(struct session *session, const char *host) {
         abuse_note_sharing(session, signature_of_sharing(host));
 }
 
-static void begin(struct attempt planned);
+static void finish(struct attempt *attempt) {
+    attempt->session->network.attempts--;
+    session_unref(attempt->session);
+    free(attempt);
+}
+
+/* After each wait the decision is made again. Returns false, having finished, unless it stands. */
+static bool goes_on(struct attempt *attempt, const char *reason, const char *cause) {
+    struct session *session = attempt->session;
+    if (session_is_live(session) && session->network.gateway &&
+        session->network.gateway_number == attempt->gateway_number) {
+        const struct objection *objection =
+            decide(session, attempt->host, attempt->port)
+                ?: (attempt->records ? decide_for_now(session) : NULL) ?: objection_named(reason);
+        if (!objection)
+            return true;
+        refuse(session, attempt->id, attempt->host, attempt->port, objection, cause);
+    }
+    finish(attempt);
+    return false;
+}
+
+static bool is_one_too_many(const struct attempt *attempt) {
+    const struct traffic *traffic = &attempt->session->network.traffic;
+    return traffic->allowed_count >= DESTINATIONS_MAX &&
+           !traffic_is_allowed(traffic, attempt->host, attempt->port);
+}
+
+static void begin(struct attempt planned), on_turn(struct timer *timer),
+    on_firewall(void *userdata, const struct failure *failure);
+static query_callback on_audited;
+static reply_callback on_dialled, on_looked_up;
 
 /* A service's records lie under two labels, such as _mongodb._tcp, of a host that is allowed. */
 static const char *host_of_records(const struct session *session, const char *name) {
@@ -95,26 +128,71 @@ void answer_lookup(struct session *session, const json_t *question, const char *
     note_signatures(session, host);
 }
 
-static void finish(struct attempt *attempt) {
-    attempt->session->network.attempts--;
-    session_unref(attempt->session);
-    free(attempt);
+void answer_connect(struct session *session, const json_t *question, const char *host,
+                    unsigned port) {
+    struct attempt planned = {session, .id = json_get_integer(question, "id"), .port = port};
+    snprintf(planned.host, sizeof planned.host, "%s", host);
+    begin(planned);
 }
 
-/* After each wait the decision is made again. Returns false, having finished, unless it stands. */
-static bool goes_on(struct attempt *attempt, const char *reason, const char *cause) {
-    struct session *session = attempt->session;
-    if (session_is_live(session) && session->network.gateway &&
-        session->network.gateway_number == attempt->gateway_number) {
-        const struct objection *objection =
-            decide(session, attempt->host, attempt->port)
-                ?: (attempt->records ? decide_for_now(session) : NULL) ?: objection_named(reason);
-        if (!objection)
-            return true;
-        refuse(session, attempt->id, attempt->host, attempt->port, objection, cause);
-    }
-    finish(attempt);
-    return false;
+/* An honest gateway has no more attempts than connections; another's are left unanswered. */
+static void begin(struct attempt planned) {
+    struct network *network = &planned.session->network;
+    if (network->attempts >= GATEWAY_CONNECTIONS_MAX)
+        return;
+    network->attempts++;
+    struct attempt *attempt = NEW(struct attempt);
+    *attempt = planned;
+    attempt->gateway_number = network->gateway_number;
+    session_ref(attempt->session);
+    if (goes_on(attempt, NULL, NULL))
+        timer_start(&attempt->timer, traffic_take_connection(planned.session), on_turn);
+}
+
+/* Even the query for the name leaves the host, so the record comes before it. */
+static void on_turn(struct timer *timer) {
+    struct attempt *attempt = CONTAINER_OF(timer, struct attempt, timer);
+    if (!goes_on(attempt, is_one_too_many(attempt) ? "destination-limit" : NULL, NULL))
+        return;
+    if (traffic_is_allowed(&attempt->session->network.traffic, attempt->host, attempt->port))
+        firewall_require(on_firewall, attempt);
+    else
+        audit_record(session_entry(attempt->session, "egress.allowed", ACTOR_GUEST,
+                                   json_pack("{s:s, s:s}", "destination",
+                                             destination_of(attempt->host, attempt->port).text,
+                                             "host", attempt->host)),
+                     on_audited, attempt);
+}
+
+static void on_audited(void *userdata, json_t *rows, const struct failure *failure) {
+    struct attempt *attempt = userdata;
+    if (!goes_on(attempt,
+                 failure                    ? "unrecorded"
+                 : is_one_too_many(attempt) ? "destination-limit"
+                                            : NULL,
+                 NULL))
+        return;
+    traffic_note_allowed(&attempt->session->network.traffic, attempt->host, attempt->port, NULL);
+    firewall_require(on_firewall, attempt);
+}
+
+static void on_firewall(void *userdata, const struct failure *failure) {
+    struct attempt *attempt = userdata;
+    if (!goes_on(attempt, failure || !connector ? "unwalled" : NULL, NULL))
+        return;
+    bool is_exempt = host_rules_match(egress_files()->exempt, attempt->host, attempt->port);
+    if (attempt->records)
+        channel_ask(connector,
+                    json_pack("{s:s, s:s, s:O, s:b}", "host", attempt->name, "records",
+                              attempt->records, "blocked", blocklist_ranges(), "must_be_public",
+                              !session_names_host(attempt->session, attempt->host, ANY_PORT)),
+                    NULL, DIAL_PATIENCE, on_looked_up, attempt);
+    else
+        channel_ask(connector,
+                    json_pack("{s:s, s:i, s:O, s:o*}", "host", attempt->host, "port", attempt->port,
+                              "blocked", blocklist_ranges(), "addresses",
+                              is_exempt ? firewall_addresses_of(attempt->host) : NULL),
+                    NULL, DIAL_PATIENCE, on_dialled, attempt);
 }
 
 static void on_dialled(void *userdata, json_t *reply, int given) {
@@ -155,77 +233,4 @@ static void on_looked_up(void *userdata, json_t *reply, int given) {
                            json_get_bool(reply, "is_missing")),
                  NULL);
     finish(attempt);
-}
-
-static void on_firewall(void *userdata, const struct failure *failure) {
-    struct attempt *attempt = userdata;
-    if (!goes_on(attempt, failure || !connector ? "unwalled" : NULL, NULL))
-        return;
-    bool is_exempt = host_rules_match(egress_files()->exempt, attempt->host, attempt->port);
-    if (attempt->records)
-        channel_ask(connector,
-                    json_pack("{s:s, s:s, s:O, s:b}", "host", attempt->name, "records",
-                              attempt->records, "blocked", blocklist_ranges(), "must_be_public",
-                              !session_names_host(attempt->session, attempt->host, ANY_PORT)),
-                    NULL, DIAL_PATIENCE, on_looked_up, attempt);
-    else
-        channel_ask(connector,
-                    json_pack("{s:s, s:i, s:O, s:o*}", "host", attempt->host, "port", attempt->port,
-                              "blocked", blocklist_ranges(), "addresses",
-                              is_exempt ? firewall_addresses_of(attempt->host) : NULL),
-                    NULL, DIAL_PATIENCE, on_dialled, attempt);
-}
-
-static bool is_one_too_many(const struct attempt *attempt) {
-    const struct traffic *traffic = &attempt->session->network.traffic;
-    return traffic->allowed_count >= DESTINATIONS_MAX &&
-           !traffic_is_allowed(traffic, attempt->host, attempt->port);
-}
-
-static void on_audited(void *userdata, json_t *rows, const struct failure *failure) {
-    struct attempt *attempt = userdata;
-    if (!goes_on(attempt,
-                 failure                    ? "unrecorded"
-                 : is_one_too_many(attempt) ? "destination-limit"
-                                            : NULL,
-                 NULL))
-        return;
-    traffic_note_allowed(&attempt->session->network.traffic, attempt->host, attempt->port, NULL);
-    firewall_require(on_firewall, attempt);
-}
-
-/* Even the query for the name leaves the host, so the record comes before it. */
-static void on_turn(struct timer *timer) {
-    struct attempt *attempt = CONTAINER_OF(timer, struct attempt, timer);
-    if (!goes_on(attempt, is_one_too_many(attempt) ? "destination-limit" : NULL, NULL))
-        return;
-    if (traffic_is_allowed(&attempt->session->network.traffic, attempt->host, attempt->port))
-        firewall_require(on_firewall, attempt);
-    else
-        audit_record(session_entry(attempt->session, "egress.allowed", ACTOR_GUEST,
-                                   json_pack("{s:s, s:s}", "destination",
-                                             destination_of(attempt->host, attempt->port).text,
-                                             "host", attempt->host)),
-                     on_audited, attempt);
-}
-
-/* An honest gateway has no more attempts than connections; another's are left unanswered. */
-static void begin(struct attempt planned) {
-    struct network *network = &planned.session->network;
-    if (network->attempts >= GATEWAY_CONNECTIONS_MAX)
-        return;
-    network->attempts++;
-    struct attempt *attempt = NEW(struct attempt);
-    *attempt = planned;
-    attempt->gateway_number = network->gateway_number;
-    session_ref(attempt->session);
-    if (goes_on(attempt, NULL, NULL))
-        timer_start(&attempt->timer, network_take_turn(planned.session), on_turn);
-}
-
-void answer_connect(struct session *session, const json_t *question, const char *host,
-                    unsigned port) {
-    struct attempt planned = {session, .id = json_get_integer(question, "id"), .port = port};
-    snprintf(planned.host, sizeof planned.host, "%s", host);
-    begin(planned);
 }

@@ -2,7 +2,7 @@
  * decided, waits for the session's rate, is audited if it is the first, and is then dialled. */
 #pragma once
 
-#include "lib/json.h"
+#include <jansson.h>
 
 struct session;
 

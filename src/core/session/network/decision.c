@@ -6,6 +6,7 @@
 #include "core/session/session.h"
 #include "core/session/signatures.h"
 #include "lib/address.h"
+#include "lib/rules.h"
 #include "lib/text.h"
 
 #define PROBE .is_probe = true
@@ -52,9 +53,8 @@ static const json_t *tenant_list(const struct tenant *tenant, const char *name) 
     return json_object_get(json_object_get(tenant->policy, "network"), name);
 }
 
-bool tenant_allows_rule(const struct tenant *tenant, const char *isolation, const char *rule) {
-    const json_t *stricter =
-        equal(isolation, "gvisor") ? tenant_list(tenant, "gvisor_allow") : NULL;
+bool tenant_allows_rule(const struct tenant *tenant, const char *kind, const char *rule) {
+    const json_t *stricter = equal(kind, "gvisor") ? tenant_list(tenant, "gvisor_allow") : NULL;
     return host_rules_cover(tenant_list(tenant, "allow"), rule) &&
            (!stricter || host_rules_cover(stricter, rule));
 }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "core/tenant/tenant.h"
-#include "lib/rules.h"
 
 struct session;
 
@@ -28,6 +27,6 @@ const struct objection *decide_for_all(const char *host, unsigned port);
 /* The session's rules; NULL if it has no network. */
 json_t *session_allow_list(const struct session *session);
 /* Whether the rule lies within the tenant's, for a session under that isolation. */
-bool tenant_allows_rule(const struct tenant *tenant, const char *isolation, const char *rule);
+bool tenant_allows_rule(const struct tenant *tenant, const char *kind, const char *rule);
 /* Whether the session's list has the host other than by a lone *. */
 bool session_names_host(const struct session *session, const char *host, unsigned port);

@@ -1,17 +1,17 @@
 #include "core/session/network/firewall.h"
 
 #include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
 
 #include "core/sandbox/slots.h"
 #include "core/session/network/settings.h"
 #include "lib/address.h"
 #include "lib/allocate.h"
-#include "lib/cleanup.h"
 #include "lib/io.h"
 #include "lib/log.h"
 #include "lib/rules.h"
-#include "lib/text.h"
-#include "lib/workers.h"
 #include "mayfly/guest_link.h"
 
 #define RESOLVERS_MAX 3
@@ -24,7 +24,6 @@ struct waiter {
 };
 
 struct building {
-    struct job job;
     json_t *rules, *addresses;
     struct launcher_request request;
     size_t hole_count;
@@ -81,8 +80,8 @@ static void resolve(json_t *known, const char *host) {
 }
 
 /* The core resolves these itself, so that the connector cannot choose its own holes. */
-static void find_holes(struct job *job) {
-    struct building *building = CONTAINER_OF(job, struct building, job);
+static int find_holes(void *userdata, struct failure *unused) {
+    struct building *building = userdata;
     add_resolvers(building);
     for (size_t i = 0; i < json_array_size(building->rules); i++) {
         char host[HOST_CHARS_MAX + 1];
@@ -98,49 +97,42 @@ static void find_holes(struct job *job) {
                          IPPROTO_TCP);
         }
     }
+    return 0;
 }
 
-static void build(struct timer *unused);
+static void build_soon(struct timer *unused);
 
-static void on_built(void *userdata, int error, int unused) {
-    AUTO_FREE struct building *building = userdata;
+WAITS static void build(void *unused) {
+    AUTO_JSON json_t *rules = json_deep_copy(egress_files()->exempt),
+                     *found = json_deep_copy(addresses) ?: json_object();
+    struct building building = {rules, found, {LAUNCHER_BUILD_FIREWALL}};
     struct failure failure;
-    fail_because(&failure, error,
-                 "this needs nf_tables and nft_fib_inet; cannot build the host's wall");
-    if (error < 0)
+    is_building = true;
+    is_stale = false;
+    task_offload(submit_long_job, find_holes, &building, IGNORED);
+    int result = launcher_ask_and_wait(
+        &building.request, -1, NULL,
+        "this needs nf_tables and nft_fib_inet; cannot build the host's firewall", &failure);
+    if (result < 0)
         log_error("%s", failure.text);
-    if (building->hole_count == FIREWALL_HOLES_MAX)
-        log_warning("[egress] exempt: these hosts have more addresses than the wall has holes");
+    if (building.hole_count == FIREWALL_HOLES_MAX)
+        log_warning("[egress] exempt: these hosts have more addresses than the firewall has holes");
     json_decref(addresses);
-    addresses = error < 0 ? NULL : json_incref(building->addresses);
-    json_decref(building->addresses);
-    json_decref(building->rules);
+    addresses = result < 0 ? NULL : json_incref(found);
     is_building = false;
-    timer_start(&timer, is_stale ? 0 : MINUTE, build);
+    timer_start(&timer, is_stale ? 0 : MINUTE, build_soon);
 
     struct link ready = LIST_INITIALIZER(ready);
     list_move_all(&ready, &waiters);
     LIST_FOR_EACH (struct waiter, waiter, &ready, link) {
-        waiter->callback(waiter->userdata, error < 0 ? &failure : NULL);
+        waiter->callback(waiter->userdata, result < 0 ? &failure : NULL);
         free(waiter);
     }
 }
 
-static void on_holes_found(struct job *job) {
-    struct building *building = CONTAINER_OF(job, struct building, job);
-    launcher_ask(&building->request, -1, on_built, building);
-}
-
-static void build(struct timer *unused) {
-    if (is_building)
-        return;
-    is_building = true;
-    is_stale = false;
-    struct building *building = NEW(struct building);
-    building->request.operation = LAUNCHER_BUILD_FIREWALL;
-    building->rules = json_deep_copy(egress_files()->exempt);
-    building->addresses = json_deep_copy(addresses) ?: json_object();
-    submit_long_job(&building->job, find_holes, on_holes_found);
+static void build_soon(struct timer *unused) {
+    if (!is_building)
+        task_start(build, NULL);
 }
 
 void firewall_require(void (*callback)(void *userdata, const struct failure *failure),
@@ -152,11 +144,11 @@ void firewall_require(void (*callback)(void *userdata, const struct failure *fai
     struct waiter *waiter = NEW(struct waiter);
     *waiter = (struct waiter){.callback = callback, .userdata = userdata};
     list_append(&waiters, &waiter->link);
-    build(NULL);
+    build_soon(NULL);
 }
 
 void firewall_review(void) {
     is_stale = true;
     if (addresses)
-        build(NULL);
+        build_soon(NULL);
 }

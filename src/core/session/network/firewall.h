@@ -3,8 +3,9 @@
  */
 #pragma once
 
+#include <jansson.h>
+
 #include "lib/failure.h"
-#include "lib/json.h"
 
 /* May call back at once. */
 void firewall_require(void (*callback)(void *userdata, const struct failure *failure),

@@ -1,9 +1,11 @@
 #include "core/session/network/guest.h"
 
+#include <string.h>
+
 #include "core/session/network/decision.h"
 #include "core/session/network/settings.h"
 #include "core/session/session.h"
-#include "lib/text.h"
+#include "lib/rules.h"
 #include "mayfly/guest_link.h"
 
 /* A mirror that the session's list leaves out would only get in its way. Gives its host. */

@@ -1,7 +1,7 @@
 /* What a guest must be told in order to use its network with no settings of its user's. */
 #pragma once
 
-#include "lib/json.h"
+#include <jansson.h>
 
 struct session;
 

@@ -6,18 +6,19 @@
 #include "core/sandbox/agent_call.h"
 #include "core/sandbox/channel.h"
 #include "core/sandbox/gateway.h"
+#include "core/sandbox/lifecycle.h"
+#include "core/session/network/accounting.h"
 #include "core/session/network/blocklist.h"
+#include "core/session/network/broker.h"
 #include "core/session/network/connect.h"
 #include "core/session/network/decision.h"
 #include "core/session/network/firewall.h"
 #include "core/session/network/guest.h"
-#include "core/session/network/repair.h"
 #include "core/session/network/settings.h"
-#include "core/session/session.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
-#include "lib/io.h"
 #include "lib/log.h"
+#include "lib/rules.h"
 #include "lib/text.h"
 #include "mayfly/egress_protocol.h"
 #include "mayfly/guest_link.h"
@@ -27,27 +28,6 @@
 /* A guest may have found a way to kill its gateway. */
 #define REPAIRS_MAX 5
 #define LAST_REPORT_PATIENCE SECOND
-
-/* Its steps follow each other from network_apply upwards. */
-struct application {
-    struct session *session;
-    network_callback *callback;
-    void *userdata;
-    json_t *request; /* to the agent, until it has been repeated */
-};
-
-struct stopping {
-    struct session *session;
-    void (*callback)(void *userdata);
-    void *userdata;
-};
-
-uint64_t network_take_turn(struct session *session) {
-    uint64_t now = monotonic_now();
-    bucket_take(&session->network.connections, now, 1,
-                (double)MAX(session_limit(session, "connections_per_s"), 1));
-    return bucket_wait(&session->network.connections, now, SECOND + 1);
-}
 
 static void note_name(struct session *session, const char *host, uint32_t address) {
     json_t *names = session->network.names = session->network.names ?: json_object();
@@ -98,7 +78,7 @@ static void note_loss(struct session *session) {
     log_warning("the gateway of %s has gone, and with it the session's connections", session->id);
     audit_record(session_entry(session, "egress.lost", ACTOR_SYSTEM, NULL), NULL, NULL);
     if (session->network.losses++ < REPAIRS_MAX)
-        network_repair(session);
+        session_events->lost_gateway(session);
 }
 
 /* One that still runs has connections open, and must stay within the core's reach. */
@@ -158,27 +138,6 @@ static json_t *send_secrets(struct session *session) {
     return names;
 }
 
-/* What the broker and earlier gateways have moved is no longer this one's to move. */
-static json_t *gateway_limits(const struct session *session) {
-    static const char *const names[] = {"egress_bytes", "download_bytes"};
-    json_t *limits = json_object();
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        int64_t left = (int64_t)session_limit(session, names[i]) -
-                       traffic_count_elsewhere(&session->network.traffic, names[i]);
-        json_object_set_new(limits, names[i], json_integer(MAX(left, 0)));
-    }
-    return limits;
-}
-
-void network_note_call(struct session *session, const char *scope, unsigned calls, uint64_t sent,
-                       uint64_t received) {
-    traffic_note_call(session, scope, calls, sent, received);
-    if (session->network.gateway && session_is_live(session))
-        channel_send(session->network.gateway,
-                     json_pack("{s:s, s:o}", "op", "limit", "limits", gateway_limits(session)),
-                     NULL);
-}
-
 /* Once the gateway has answered, it has carried out all that came before. */
 static void send_settings(struct session *session, reply_callback *callback, void *userdata) {
     json_t *order =
@@ -226,126 +185,67 @@ static bool find_gateway(struct session *session) {
     return true;
 }
 
-void network_set_authority(struct session *session, const char *seed) {
-    struct digest bytes;
-    if (!seed || !parse_hex(seed, &bytes, sizeof bytes))
-        random_bytes(&bytes, sizeof bytes);
-    session->network.authority = format_digest(bytes);
-}
-
-json_t *network_describe(const struct session *session) {
-    const struct network *network = &session->network;
-    return json_pack("{s:s, s:b, s:o*}", "authority", network->authority.text, "has_link",
-                     network->has_link, "names", json_copy(network->names));
-}
-
-void network_load(struct session *session, const json_t *header) {
-    network_set_authority(session, json_get_string(header, "authority"));
-    session->network.has_link = json_get_bool(header, "has_link");
-    json_decref(session->network.names);
-    session->network.names = json_deep_copy(json_object_get(header, "names"));
-}
-
 void network_adopt(struct session *session) {
     if (!find_gateway(session) && session_allow_list(session))
         note_loss(session);
     broker_listen(session);
 }
 
-static void finish(struct application *application, const struct failure *failure) {
-    application->callback(application->userdata, failure);
-    session_unref(application->session);
-    json_decref(application->request);
-    free(application);
+WAITS static int start_gateway(struct session *session, struct failure *failure) {
+    struct future firewall = {0};
+    firewall_require(future_set, &firewall);
+    int socket = future_await(&firewall, NULL, failure) ?: gateway_start(session->sandbox, failure);
+    if (socket < 0)
+        return socket;
+    traffic_note_new_gateway(&session->network.traffic);
+    take_gateway(session, socket);
+    restore_names(session);
+    return 0;
 }
 
-/* Returns false, having finished, after a failure or the session's end. */
-static bool goes_on(struct application *application, const struct failure *failure) {
-    struct failure ended;
-    fail(&ended, -ESHUTDOWN, "the session has ended");
-    if (failure || !session_is_live(application->session)) {
-        finish(application, failure ?: &ended);
-        return false;
-    }
-    return true;
+WAITS static int configure_gateway(struct session *session, json_t **ret_reply,
+                                   struct failure *failure) {
+    struct future answer = {0};
+    configure(session, future_set_reply, &answer);
+    if (future_await(&answer, ret_reply, failure) < 0)
+        return failure->error;
+    return *ret_reply ? 0 : fail(failure, -EIO, "the session's gateway does not answer");
 }
 
-static void on_guest_told(void *userdata, json_t *reply, const struct failure *failure) {
-    struct application *application = userdata;
-    if (!goes_on(application, failure))
-        return;
-    if (json_get_bool(reply, "needs_roots") && application->request) {
-        json_object_set(application->request, "roots", egress_files()->all_roots);
-        json_t *request = application->request;
-        application->request = NULL;
-        agent_ask(application->session->sandbox, request, 0, on_guest_told, application);
-        return;
-    }
-    broker_listen(application->session);
-    finish(application, NULL);
+/* A guest without roots of trust asks for ours. */
+WAITS static int tell_guest(struct session *session, const char *certificate,
+                            struct failure *failure) {
+    AUTO_JSON json_t *request = guest_instructions(session, certificate), *reply = NULL;
+    if (request &&
+        agent_ask_and_wait(session->sandbox, json_incref(request), 0, &reply, failure) < 0)
+        return failure->error;
+    if (!json_get_bool(reply, "needs_roots"))
+        return 0;
+    json_object_set(request, "roots", egress_files()->all_roots);
+    return agent_ask_and_wait(session->sandbox, json_incref(request), 0, NULL, failure);
 }
 
-static void tell_guest(struct application *application, const char *certificate) {
-    json_t *request = guest_instructions(application->session, certificate);
-    application->request = json_incref(request);
-    if (request)
-        agent_ask(application->session->sandbox, request, 0, on_guest_told, application);
-    else
-        finish(application, NULL);
+int network_apply(struct session *session, struct failure *failure) {
+    const struct network *network = &session->network;
+    AUTO_JSON json_t *configured = NULL;
+    bool needs_gateway = !network->gateway && (session_allow_list(session) || network->has_link);
+    if ((needs_gateway && start_gateway(session, failure) < 0) ||
+        (network->gateway && configure_gateway(session, &configured, failure) < 0) ||
+        tell_guest(session, json_get_string(configured, "certificate"), failure) < 0)
+        return failure->error;
+    broker_listen(session);
+    return 0;
 }
 
-static void on_configured(void *userdata, json_t *reply, int socket) {
-    struct failure failure;
-    fail(&failure, -EIO, "the session's gateway does not answer");
-    if (goes_on(userdata, reply ? NULL : &failure))
-        tell_guest(userdata, json_get_string(reply, "certificate"));
-}
-
-static void on_gateway(void *userdata, int given, const struct failure *failure) {
-    struct application *application = userdata;
-    AUTO_CLOSE int socket = given;
-    if (!goes_on(application, failure))
-        return;
-    traffic_note_new_gateway(&application->session->network.traffic);
-    take_gateway(application->session, take_fd(&socket));
-    restore_names(application->session);
-    configure(application->session, on_configured, application);
-}
-
-static void on_firewall(void *userdata, const struct failure *failure) {
-    struct application *application = userdata;
-    if (goes_on(application, failure))
-        gateway_start(application->session->sandbox, on_gateway, application);
-}
-
-void network_apply(struct session *session, network_callback *callback, void *userdata) {
-    struct application *application = NEW(struct application);
-    *application = (struct application){session_ref(session), callback, userdata};
-    if (session->network.gateway)
-        configure(session, on_configured, application);
-    else if (session_allow_list(session) || session->network.has_link)
-        firewall_require(on_firewall, application);
-    else
-        tell_guest(application, NULL);
-}
-
-static void on_last_report(void *userdata, json_t *reply, int socket) {
-    AUTO_FREE struct stopping *stopping = userdata;
-    channel_close(&stopping->session->network.gateway);
-    stopping->callback(stopping->userdata);
-}
-
-void network_stop(struct session *session, void (*callback)(void *userdata), void *userdata) {
+void network_stop(struct session *session) {
+    struct network *network = &session->network;
+    struct future report = {0};
     broker_review(session);
-    if (session->sandbox && sandbox_gateway_is_frozen(session->sandbox))
-        channel_close(&session->network.gateway);
-    if (!session->network.gateway) {
-        callback(userdata);
-        return;
+    if (network->gateway && !(session->sandbox && sandbox_gateway_is_frozen(session->sandbox))) {
+        channel_lift_ration(network->gateway);
+        channel_ask(network->gateway, json_pack("{s:s}", "op", "finish"), NULL,
+                    LAST_REPORT_PATIENCE, future_set_reply, &report);
+        future_await(&report, NULL, IGNORED);
     }
-    struct stopping *stopping = NEW(struct stopping);
-    *stopping = (struct stopping){session, callback, userdata};
-    channel_lift_ration(session->network.gateway);
-    channel_ask(session->network.gateway, json_pack("{s:s}", "op", "finish"), NULL,
-                LAST_REPORT_PATIENCE, on_last_report, stopping);
+    channel_close(&network->gateway);
 }

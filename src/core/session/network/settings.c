@@ -1,13 +1,13 @@
 #include "core/session/network/settings.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
 #include "lib/rules.h"
-#include "lib/text.h"
 #include "mayfly/launcher_protocol.h"
 
 #define SYSTEM_ROOTS "/etc/ssl/certs/ca-certificates.crt"

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "core/session/settings.h"
-#include "lib/failure.h"
-#include "lib/json.h"
 
 #define SCOPES_MAX 64
 

@@ -1,31 +1,11 @@
 #include "core/session/network/traffic.h"
 
-#include "core/session/records.h"
-#include "lib/allocate.h"
-#include "lib/cleanup.h"
-#include "lib/metrics.h"
-#include "mayfly/egress_protocol.h"
+#include <stdio.h>
 
-/* Past this many names that were only refused, or this many hosts with a port, the rest are counted
- * as one. */
-#define REFUSED_MAX 200
-#define THE_REST "others"
-#define RECORDS_PER_S 1
-#define RECORDS_BURST (120 * SECOND)
-/* Gathers a burst of connections into one record. */
-#define FLUSH_DELAY (100 * MILLISECOND)
-#define FLUSH_DELAY_MAX (10 * MINUTE)
-/* Keeps sums of a lying gateway's counts from overflowing. */
-#define COUNT_MAX ((int64_t)1 << 50)
+#include "lib/json.h"
 
-/* An entry has these, and "refusals" by reason. "audited" has the same, as the audit has them, and
- * "earlier" as gateways before the present one left them. */
-static const char *const counters[] = {"connections", "egress_bytes", "download_bytes"};
-
-struct flush {
-    struct session *session;
-    json_t *audited_before; /* by destination */
-};
+const char *const traffic_counters[TRAFFIC_COUNTERS] = {"connections", "egress_bytes",
+                                                        "download_bytes"};
 
 struct destination_text destination_of(const char *host, unsigned port) {
     struct destination_text destination;
@@ -33,12 +13,12 @@ struct destination_text destination_of(const char *host, unsigned port) {
     return destination;
 }
 
-static json_t *counts_of(const json_t *entry) {
+json_t *traffic_counts_of(const json_t *entry) {
     json_t *counts = json_pack("{s:o}", "refusals",
                                json_copy(json_object_get(entry, "refusals")) ?: json_object());
-    for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
-        json_object_set_new(counts, counters[i],
-                            json_integer(json_get_integer(entry, counters[i])));
+    for (size_t i = 0; i < TRAFFIC_COUNTERS; i++)
+        json_object_set_new(counts, traffic_counters[i],
+                            json_integer(json_get_integer(entry, traffic_counters[i])));
     return counts;
 }
 
@@ -48,7 +28,7 @@ void traffic_load(struct traffic *traffic, json_t *destinations) {
     traffic->destinations = json_incref(destinations);
     traffic->unaudited = json_object();
     json_object_foreach (destinations, key, entry) {
-        AUTO_JSON json_t *counts = counts_of(entry);
+        AUTO_JSON json_t *counts = traffic_counts_of(entry);
         traffic->allowed_count += json_get_bool(entry, "is_allowed");
         traffic->egress_bytes += json_get_integer(entry, "egress_bytes");
         traffic->download_bytes += json_get_integer(entry, "download_bytes");
@@ -64,7 +44,7 @@ void traffic_free(struct traffic *traffic) {
     json_decref(traffic->closed);
 }
 
-static json_t *identify(const char *key, const json_t *entry) {
+json_t *traffic_identify(const char *key, const json_t *entry) {
     return json_pack("{s:s, s:O*, s:O*}", "destination", key, "host",
                      json_object_get(entry, "host"), "address", json_object_get(entry, "address"));
 }
@@ -73,116 +53,14 @@ json_t *traffic_describe(const struct traffic *traffic) {
     json_t *list = json_array(), *entry;
     const char *key;
     json_object_foreach (traffic->destinations, key, entry) {
-        json_t *item = identify(key, entry);
-        json_object_update_new(item, counts_of(entry));
+        json_t *item = traffic_identify(key, entry);
+        json_object_update_new(item, traffic_counts_of(entry));
         json_array_append_new(list, item);
     }
     return list;
 }
 
-static void add_record(const struct session *session, const char *kind, json_t *details,
-                       json_t *more, struct transaction *transaction) {
-    json_object_update_new(details, more);
-    audit_add(transaction, session_entry(session, kind, ACTOR_GUEST, details));
-}
-
-/* Returns how many. */
-static unsigned add_records(const struct session *session, const char *key, const json_t *entry,
-                            struct transaction *transaction) {
-    const json_t *audited = json_object_get(entry, "audited");
-    AUTO_JSON json_t *growth = json_object();
-    int64_t any = 0;
-    for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
-        int64_t count =
-            json_get_integer(entry, counters[i]) - json_get_integer(audited, counters[i]);
-        json_object_set_new(growth, counters[i], json_integer(count));
-        any |= count;
-    }
-    unsigned added = any != 0;
-    if (any)
-        add_record(session, "egress.traffic", identify(key, entry), json_incref(growth),
-                   transaction);
-
-    const char *reason;
-    json_t *total;
-    json_object_foreach (json_object_get(entry, "refusals"), reason, total) {
-        json_int_t count = json_integer_value(total) -
-                           json_get_integer(json_object_get(audited, "refusals"), reason);
-        added += count > 0;
-        if (count > 0)
-            add_record(session, "egress.denied", identify(key, entry),
-                       json_pack("{s:s, s:I}", "reason", reason, "count", count), transaction);
-    }
-    return added;
-}
-
-void traffic_add_records(const struct session *session, struct transaction *transaction) {
-    const char *key;
-    json_t *entry;
-    json_object_foreach (session->network.traffic.unaudited, key, entry)
-        add_records(session, key, entry, transaction);
-}
-
-static void flush(struct timer *timer);
-
-static void plan_flush(struct session *session, uint64_t least) {
-    struct traffic *traffic = &session->network.traffic;
-    uint64_t wait = bucket_wait(&traffic->records, monotonic_now(), RECORDS_BURST);
-    if (!traffic->is_flushing && !timer_is_running(&traffic->timer) &&
-        json_object_size(traffic->unaudited) > 0)
-        timer_start(&traffic->timer, MIN(MAX(wait, least), FLUSH_DELAY_MAX), flush);
-}
-
-static void on_flushed(void *userdata, json_t *rows, const struct failure *failure) {
-    AUTO_FREE struct flush *done = userdata;
-    struct traffic *traffic = &done->session->network.traffic;
-    const char *key;
-    json_t *audited;
-    json_object_foreach (failure ? done->audited_before : NULL, key, audited) {
-        json_object_set(json_object_get(traffic->destinations, key), "audited", audited);
-        json_object_set(traffic->unaudited, key, json_object_get(traffic->destinations, key));
-    }
-    traffic->is_flushing = false;
-    plan_flush(done->session, failure ? SECOND : FLUSH_DELAY);
-    json_decref(done->audited_before);
-    session_unref(done->session);
-}
-
-/* The marks of what is audited are stored with the records, so a restart repeats and drops nothing.
- */
-static void flush(struct timer *timer) {
-    struct session *session = CONTAINER_OF(timer, struct session, network.traffic.timer);
-    struct traffic *traffic = &session->network.traffic;
-    if (!session_is_live(session))
-        return;
-    struct flush *flushing = NEW(struct flush);
-    *flushing = (struct flush){session_ref(session), json_object()};
-    struct transaction *transaction = transaction_new();
-    const char *key;
-    json_t *entry;
-    json_object_foreach (traffic->unaudited, key, entry) {
-        bucket_take(&traffic->records, monotonic_now(),
-                    add_records(session, key, entry, transaction), RECORDS_PER_S);
-        json_object_set(flushing->audited_before, key,
-                        json_object_get(entry, "audited") ?: json_null());
-        json_object_set_new(entry, "audited", counts_of(entry));
-    }
-    json_object_clear(traffic->unaudited);
-    traffic->is_flushing = true;
-    record_usage(session, transaction);
-    transaction_commit(transaction, on_flushed, flushing);
-}
-
-bool traffic_may_record(struct traffic *traffic) {
-    if (bucket_wait(&traffic->records, monotonic_now(), RECORDS_BURST) > 0)
-        return false;
-    bucket_take(&traffic->records, monotonic_now(), 1, RECORDS_PER_S);
-    return true;
-}
-
-/* `host` is NULL for one that is none. */
-static json_t *find_or_add(struct traffic *traffic, const char *key, const char *host,
-                           unsigned port) {
+json_t *traffic_entry(struct traffic *traffic, const char *key, const char *host, unsigned port) {
     traffic->destinations = traffic->destinations ?: json_object();
     traffic->unaudited = traffic->unaudited ?: json_object();
     json_t *entry = json_object_get(traffic->destinations, key);
@@ -193,21 +71,6 @@ static json_t *find_or_add(struct traffic *traffic, const char *key, const char 
     return entry;
 }
 
-static void add_count(struct session *session, const char *key, json_t *counts, const char *name,
-                      int64_t growth) {
-    struct traffic *traffic = &session->network.traffic;
-    if (growth <= 0)
-        return;
-    json_object_set_new(counts, name, json_integer(json_get_integer(counts, name) + growth));
-    bool is_out = name == counters[1], is_in = name == counters[2];
-    traffic->egress_bytes += is_out ? growth : 0;
-    traffic->download_bytes += is_in ? growth : 0;
-    if (is_out || is_in)
-        metric_add(METRIC_EGRESS_BYTES, (double)growth, "direction=\"%s\"", is_out ? "out" : "in");
-    json_object_set(traffic->unaudited, key, json_object_get(traffic->destinations, key));
-    plan_flush(session, FLUSH_DELAY);
-}
-
 bool traffic_is_allowed(const struct traffic *traffic, const char *host, unsigned port) {
     return json_get_bool(json_object_get(traffic->destinations, destination_of(host, port).text),
                          "is_allowed");
@@ -215,66 +78,12 @@ bool traffic_is_allowed(const struct traffic *traffic, const char *host, unsigne
 
 void traffic_note_allowed(struct traffic *traffic, const char *host, unsigned port,
                           const char *address) {
-    json_t *entry = find_or_add(traffic, destination_of(host, port).text, host, port);
+    json_t *entry = traffic_entry(traffic, destination_of(host, port).text, host, port);
     traffic->allowed_count += !json_get_bool(entry, "is_allowed");
     if (address)
         json_object_del(traffic->closed, destination_of(host, port).text);
     json_object_set_new(entry, "is_allowed", json_true());
     json_object_set_new(entry, "address", json_string(address));
-}
-
-static bool has_room_for_refusal(const struct traffic *traffic, unsigned port) {
-    size_t alike = 0;
-    const char *key;
-    json_t *entry;
-    json_object_foreach (traffic->destinations, key, entry)
-        alike += json_object_get(entry, "host") && !json_get_bool(entry, "is_allowed") &&
-                 !json_get_integer(entry, "port") == !port;
-    return alike < REFUSED_MAX;
-}
-
-void traffic_note_refusal(struct session *session, const char *host, unsigned port,
-                          const char *reason) {
-    struct traffic *traffic = &session->network.traffic;
-    struct destination_text key = destination_of(host, port);
-    bool *is_full = &traffic->is_full_of_refusals[port != 0];
-    bool fits = json_object_get(traffic->destinations, key.text) ||
-                !(*is_full = *is_full || !has_room_for_refusal(traffic, port));
-    json_t *entry =
-        fits ? find_or_add(traffic, key.text, host, port) : find_or_add(traffic, THE_REST, NULL, 0);
-    metric_add(METRIC_EGRESS_REFUSALS, 1, "reason=\"%s\"", reason);
-    add_count(session, fits ? key.text : THE_REST, json_object_get(entry, "refusals"), reason, 1);
-}
-
-/* One that is not known was allowed by the last daemon, just before it died. */
-void traffic_note_report(struct session *session, const char *host, unsigned port,
-                         const json_t *totals) {
-    struct traffic *traffic = &session->network.traffic;
-    struct destination_text key = destination_of(host, port);
-    if (!traffic_is_allowed(traffic, host, port)) {
-        if (traffic->allowed_count >= DESTINATIONS_MAX)
-            return;
-        traffic_note_allowed(traffic, host, port, NULL);
-        audit_record(session_entry(session, "egress.allowed", ACTOR_GUEST,
-                                   json_pack("{s:s, s:s}", "destination", key.text, "host", host)),
-                     NULL, NULL);
-    }
-    json_t *entry = json_object_get(traffic->destinations, key.text);
-    for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
-        int64_t total = MIN(MAX(json_get_integer(totals, counters[i]), 0), COUNT_MAX) +
-                        json_get_integer(json_object_get(entry, "earlier"), counters[i]);
-        add_count(session, key.text, entry, counters[i],
-                  total - json_get_integer(entry, counters[i]));
-    }
-}
-
-void traffic_note_call(struct session *session, const char *scope, unsigned calls, uint64_t sent,
-                       uint64_t received) {
-    AUTO_FREE char *key = format_string("broker:%s", scope);
-    json_t *entry = find_or_add(&session->network.traffic, key, NULL, 0);
-    const uint64_t growths[] = {calls, sent, received};
-    for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
-        add_count(session, key, entry, counters[i], (int64_t)MIN(growths[i], (uint64_t)1 << 40));
 }
 
 int64_t traffic_count_elsewhere(const struct traffic *traffic, const char *counter) {
@@ -291,5 +100,5 @@ void traffic_note_new_gateway(struct traffic *traffic) {
     const char *key;
     json_t *entry;
     json_object_foreach (traffic->destinations, key, entry)
-        json_object_set_new(entry, "earlier", counts_of(entry));
+        json_object_set_new(entry, "earlier", traffic_counts_of(entry));
 }

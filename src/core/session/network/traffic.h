@@ -1,12 +1,10 @@
-/* Each destination that a session has wanted, with its counts: for `usage` at once, and for the
- * audit within the session's budget of records. */
+/* Each destination that a session has wanted, with its counts. */
 #pragma once
 
-#include "core/db/audit.h"
+#include <jansson.h>
+
 #include "lib/bucket.h"
 #include "lib/loop.h"
-
-struct session;
 
 /* Starts zeroed. */
 struct traffic {
@@ -37,19 +35,17 @@ bool traffic_is_allowed(const struct traffic *traffic, const char *host, unsigne
 /* `address` may be NULL. */
 void traffic_note_allowed(struct traffic *traffic, const char *host, unsigned port,
                           const char *address);
-void traffic_note_refusal(struct session *session, const char *host, unsigned port,
-                          const char *reason);
-/* A gateway's totals for one destination. */
-void traffic_note_report(struct session *session, const char *host, unsigned port,
-                         const json_t *totals);
-void traffic_note_call(struct session *session, const char *scope, unsigned calls, uint64_t sent,
-                       uint64_t received);
 /* Of one counter, what the present gateway has not counted. */
 int64_t traffic_count_elsewhere(const struct traffic *traffic, const char *counter);
 /* A new gateway counts from zero. */
 void traffic_note_new_gateway(struct traffic *traffic);
 
-/* Takes one record from the budget, if there is one. */
-bool traffic_may_record(struct traffic *traffic);
-/* All that the audit still lacks, for the session's end. */
-void traffic_add_records(const struct session *session, struct transaction *transaction);
+/* An entry has these, and "refusals" by reason. "audited" has the same, as the audit has them, and
+ * "earlier" as gateways before the present one left them. */
+#define TRAFFIC_COUNTERS 3
+extern const char *const traffic_counters[TRAFFIC_COUNTERS];
+/* Adds it if it is missing. `host` is NULL for one that is none. */
+json_t *traffic_entry(struct traffic *traffic, const char *key, const char *host, unsigned port);
+/* Both give a new object: what the entry is about, and its counts. */
+json_t *traffic_identify(const char *key, const json_t *entry);
+json_t *traffic_counts_of(const json_t *entry);

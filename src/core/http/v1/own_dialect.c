@@ -1,6 +1,5 @@
-#include "core/http/server/dialect.h"
+#include "core/http/v1/own_dialect.h"
 
-#include "core/http/routes.h"
 #include "core/http/server/auth.h"
 
 static void send_problem(struct request *request, json_t *problem) {
@@ -54,7 +53,3 @@ static const struct event_format server_sent_events = {
 
 const struct dialect own_dialect = {"mayfly", find_bearer_token, send_problem,
                                     .events = &server_sent_events};
-
-const struct dialect *dialect_of(const struct request *request) {
-    return request->route && request->route->dialect ? request->route->dialect : &own_dialect;
-}

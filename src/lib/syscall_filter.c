@@ -1,12 +1,12 @@
-/* The core runs on the host's libraries, whose calls change from release to release. So a call that
+/* Both run on the host's libraries, whose calls change from release to release. So a call that
  * is not listed fails, with EPERM, where a jailed program would be killed. */
-#include "core/daemon/filter.h"
+#include "lib/syscall_filter.h"
 
 #include <asm/ioctls.h>
 #include <linux/netlink.h>
-#include <linux/userfaultfd.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -24,7 +24,7 @@ static const char usual_calls[] =
     "openat pipe2 pread64 pwrite64 read readlink readlinkat readv rename renameat renameat2 rmdir "
     "sendfile stat statfs statx symlink symlinkat syncfs unlink unlinkat utimensat write writev "
     /* Sockets. */
-    "accept4 bind connect getpeername getsockname getsockopt listen recvfrom recvmsg sendmmsg "
+    "bind connect getpeername getsockname getsockopt recvfrom recvmsg sendmmsg "
     "sendmsg sendto setsockopt shutdown socketpair "
     /* Waiting, and the time. */
     "clock_getres clock_gettime clock_nanosleep epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 "
@@ -37,11 +37,9 @@ static const char usual_calls[] =
     "getegid geteuid getgid getpid getrandom getrusage gettid getuid sched_getaffinity sysinfo "
     "uname ";
 
-static const char calls_for_programs[] = "arch_prctl execve prctl prlimit64 set_tid_address wait4 ";
-
 static const int families[] = {AF_UNIX, AF_INET, AF_INET6};
 static const int protections[] = {PROT_WRITE, PROT_EXEC};
-static const uint32_t ioctls[] = {FIONBIO, FIONREAD, TCGETS, UFFDIO_COPY, UFFDIO_WAKE};
+static const uint32_t ioctls[] = {FIONBIO, FIONREAD, TCGETS};
 
 #define NAMESPACES                                                                                \
     (CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUSER | \
@@ -61,12 +59,14 @@ static int allow_named(scmp_filter_ctx filter, const char *names) {
                            ARRAY_SIZE(((struct scmp_arg_cmp[]){__VA_ARGS__})), \
                            (struct scmp_arg_cmp[]){__VA_ARGS__})
 
-static int allow_by_argument(scmp_filter_ctx filter, bool formats_disks) {
+static int allow_by_argument(scmp_filter_ctx filter, const unsigned *more_ioctls) {
     int result = 0;
     for (size_t i = 0; i < ARRAY_SIZE(families); i++)
         result |= ALLOW_IF(socket, SCMP_A0(SCMP_CMP_EQ, families[i]));
     for (size_t i = 0; i < ARRAY_SIZE(ioctls); i++)
         result |= ALLOW_IF(ioctl, SCMP_A1(SCMP_CMP_EQ, ioctls[i]));
+    for (; *more_ioctls; more_ioctls++)
+        result |= ALLOW_IF(ioctl, SCMP_A1(SCMP_CMP_EQ, *more_ioctls));
     /* Never both. Libraries load their modules when they first need them. */
     for (size_t i = 0; i < ARRAY_SIZE(protections); i++)
         result |= ALLOW_IF(mmap, SCMP_A2(SCMP_CMP_MASKED_EQ, protections[i], 0)) |
@@ -76,23 +76,19 @@ static int allow_by_argument(scmp_filter_ctx filter, bool formats_disks) {
         ALLOW_IF(socket, SCMP_A0(SCMP_CMP_EQ, AF_NETLINK), SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE));
     /* abort. */
     result |= ALLOW_IF(tgkill, SCMP_A0(SCMP_CMP_EQ, getpid()));
-    result |=
-        ALLOW_IF(clone, SCMP_A0(SCMP_CMP_MASKED_EQ, NAMESPACES | (formats_disks ? 0 : CLONE_THREAD),
-                                formats_disks ? 0 : CLONE_THREAD));
+    result |= ALLOW_IF(clone, SCMP_A0(SCMP_CMP_MASKED_EQ, NAMESPACES | CLONE_THREAD, CLONE_THREAD));
     /* A filter cannot read its flags. The C library then takes clone. */
     result |= seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
     return result < 0 ? -EINVAL : 0;
 }
 
-int filter_install(bool formats_disks, struct failure *failure) {
+int syscall_filter_install(const char *more_calls, const unsigned *more_ioctls,
+                           struct failure *failure) {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
-    int result = !filter ? -ENOMEM
-                         : seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, true)
-                               ?: seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)
-                               ?: allow_named(filter, usual_calls)
-                               ?: allow_named(filter, formats_disks ? calls_for_programs : "")
-                               ?: allow_by_argument(filter, formats_disks)
-                               ?: seccomp_load(filter);
+    int result = filter ? seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, true) : -ENOMEM;
+    result = result ?: seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    result = result ?: allow_named(filter, usual_calls) ?: allow_named(filter, more_calls);
+    result = result ?: allow_by_argument(filter, more_ioctls) ?: seccomp_load(filter);
     seccomp_release(filter);
     return result < 0 ? fail_because(failure, result, "cannot install the seccomp filter") : 0;
 }

@@ -1,23 +1,23 @@
-#include "services/storage/envelope.h"
+#include "lib/envelope.h"
 
 #include <openssl/evp.h>
 #include <stddef.h>
 #include <zstd.h>
 
+#include "lib/aes_gcm.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
 #include "lib/text.h"
 
 #define LEVEL 3
-#define TAG_BYTES 16
 
 /* All but the nonce only serves to say what is wrong: it is the tag that decides. */
 struct header {
     char magic[8];
     uint32_t version, size; /* of the whole object */
     char key_id[KEY_ID_CHARS];
-    uint8_t name_digest[8], nonce[12], check[4];
+    uint8_t name_digest[8], nonce[GCM_NONCE_BYTES], check[4];
 };
 
 static const char magic[] = "MAYFLYSN";
@@ -43,27 +43,8 @@ static struct digest check_of(const struct header *header) {
     return hasher_end(&hasher);
 }
 
-/* Each name has a key of its own. The tag follows `from`, or is put after `to`. */
-static bool transform(const struct store_key *key, const char *name, const struct header *header,
-                      const char *from, char *to, int size, bool seals) {
-    struct digest own = derive(&key->secret, "object", name);
-    EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
-    int count;
-    bool good =
-        cipher &&
-        EVP_CipherInit_ex2(cipher, EVP_aes_256_gcm(), own.bytes, header->nonce, seals, NULL) &&
-        EVP_CipherUpdate(cipher, NULL, &count, (const uint8_t *)header, sizeof *header) &&
-        EVP_CipherUpdate(cipher, (uint8_t *)to, &count, (const uint8_t *)from, size) &&
-        (seals ||
-         EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_SET_TAG, TAG_BYTES, (char *)from + size)) &&
-        EVP_CipherFinal_ex(cipher, (uint8_t *)to + size, &count) &&
-        (!seals || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_GET_TAG, TAG_BYTES, to + size));
-    EVP_CIPHER_CTX_free(cipher);
-    return good;
-}
-
 size_t envelope_size_for(size_t size) {
-    return sizeof(struct header) + ZSTD_compressBound(size) + TAG_BYTES;
+    return sizeof(struct header) + ZSTD_compressBound(size) + GCM_TAG_BYTES;
 }
 
 void envelope_seal(const struct store_key *key, const char *name, const void *data, size_t size,
@@ -72,22 +53,26 @@ void envelope_seal(const struct store_key *key, const char *name, const void *da
          *body = start + sizeof(struct header);
     size_t packed = ZSTD_compress(body, ZSTD_compressBound(size), data, size, LEVEL);
     struct header header = {.version = STORE_FORMAT_VERSION,
-                            .size = sizeof header + packed + TAG_BYTES};
+                            .size = sizeof header + packed + GCM_TAG_BYTES};
     memcpy(header.magic, magic, sizeof header.magic);
     memcpy(header.key_id, key->id, sizeof header.key_id);
     memcpy(header.name_digest, digest_of_string(name).bytes, sizeof header.name_digest);
     random_bytes(header.nonce, sizeof header.nonce);
     memcpy(header.check, check_of(&header).bytes, sizeof header.check);
     memcpy(start, &header, sizeof header);
-    /* Both fail only for want of memory. */
-    if (ZSTD_isError(packed) || !transform(key, name, &header, body, body, (int)packed, true))
+    /* It fails only for want of memory. */
+    if (ZSTD_isError(packed))
         abort();
+    /* Each name has a key of its own. */
+    const struct digest own = derive(&key->secret, "object", name);
+    gcm_seal(&(struct gcm){own.bytes, header.nonce, &header, sizeof header, body + packed}, body,
+             packed);
     sealed->size += header.size;
 }
 
 static int check_header(const struct store_key *key, const char *name, const struct buffer *sealed,
                         struct header *header, struct failure *failure) {
-    if (sealed->size < sizeof *header + TAG_BYTES)
+    if (sealed->size < sizeof *header + GCM_TAG_BYTES)
         return fail(failure, -EBADMSG, "%s is truncated", name);
     memcpy(header, sealed->data, sizeof *header);
     if (memcmp(header->check, check_of(header).bytes, sizeof header->check) != 0 ||
@@ -112,10 +97,13 @@ int envelope_open(const struct store_key *key, const char *name, const struct bu
     struct header header = {0};
     if (check_header(key, name, sealed, &header, failure) < 0)
         return failure->error;
-    size_t packed_size = sealed->size - sizeof header - TAG_BYTES;
+    size_t packed_size = sealed->size - sizeof header - GCM_TAG_BYTES;
     AUTO_FREE char *packed = allocate(packed_size + 1);
-    if (!transform(key, name, &header, sealed->data + sizeof header, packed, (int)packed_size,
-                   false))
+    char *body = sealed->data + sizeof header;
+    const struct digest own = derive(&key->secret, "object", name);
+    if (!gcm_open(
+            &(struct gcm){own.bytes, header.nonce, &header, sizeof header, body + packed_size},
+            body, packed, packed_size))
         return fail(failure, -EBADMSG, "%s is corrupt: it fails authentication", name);
 
     size_t size = ZSTD_getFrameContentSize(packed, packed_size);

@@ -1,0 +1,17 @@
+/* The extents of a layer: mayfly/layer_format.h. Every call blocks. */
+#pragma once
+
+#include "lib/buffer.h"
+#include "lib/failure.h"
+#include "mayfly/layer_format.h"
+
+struct layer_shape {
+    uint64_t disk_bytes, memory_bytes;
+};
+
+/* Joins it to the last where it can, but not at the page `border`. */
+void extents_add(struct buffer *extents, const struct extent *extent, uint64_t border);
+int layer_finish(int fd, const struct layer_shape *shape, const struct buffer *extents,
+                 struct failure *failure);
+int layer_read_extents(int fd, const struct layer_shape *shape, struct buffer *extents,
+                       struct failure *failure);
