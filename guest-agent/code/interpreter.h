@@ -1,4 +1,5 @@
-/* One interpreter's process, and the agent's side of its driver's protocol: docs/protocols.md. */
+/* One interpreter's process, and the agent's side of its driver's protocol:
+ * docs/internals/protocols.md. */
 #pragma once
 
 #include "guest-agent/code/languages.h"

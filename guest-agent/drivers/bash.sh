@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs bash cells, as docs/protocols.md says: `bash bash.sh FOLDER`. Cells share this shell, and
+# Runs bash cells, as docs/internals/protocols.md says: `bash bash.sh FOLDER`. Cells share this shell, and
 # may set any of its options, so its own names have a prefix and its own commands are not traced.
 
 __mayfly_folder=$1

@@ -1,4 +1,4 @@
-// Runs JavaScript cells, as docs/protocols.md says: `node --expose-internals javascript.js FOLDER`.
+// Runs JavaScript cells, as docs/internals/protocols.md says: `node --expose-internals javascript.js FOLDER`.
 // The inspector evaluates them as a browser's console does: with await at the top level, and with
 // names that may be declared again.
 'use strict';

@@ -1,4 +1,4 @@
-"""Runs Python cells, as docs/protocols.md says: `python3 -u python.py FOLDER`.
+"""Runs Python cells, as docs/internals/protocols.md says: `python3 -u python.py FOLDER`.
 
 It needs nothing but Python 3.8, and imports as little as it can before a cell needs it.
 """

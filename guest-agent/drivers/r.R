@@ -1,4 +1,4 @@
-# Runs R cells, as docs/protocols.md says: `Rscript r.R FOLDER`. It needs no package.
+# Runs R cells, as docs/internals/protocols.md says: `Rscript r.R FOLDER`. It needs no package.
 local(envir = new.env(parent = baseenv()), {
   text_max <- 32768
   table_rows_max <- 60

@@ -1,4 +1,4 @@
-/* The operations on execs. docs/protocols.md has their fields. */
+/* The operations on execs. docs/internals/protocols.md has their fields. */
 #pragma once
 
 #include "guest-agent/connection.h"

@@ -1,4 +1,4 @@
-/* All that a session has changed on its disk, as a tar: docs/snapshot-format.md. */
+/* All that a session has changed on its disk, as a tar: docs/internals/snapshot-format.md. */
 #pragma once
 
 #include "guest-agent/connection.h"

@@ -1,8 +1,8 @@
 /* What the core and the guest agent say to each other.
  *
  * One connection carries one operation. The core opens it with a REQUEST frame, a JSON object
- * whose "op" names the operation; docs/protocols.md lists them. Either side ends an operation by
- * closing the connection. The core treats every frame from the agent as hostile. */
+ * whose "op" names the operation; docs/internals/protocols.md lists them. Either side ends an
+ * operation by closing the connection. The core treats every frame from the agent as hostile. */
 #pragma once
 
 #include <stdint.h>

@@ -1,5 +1,5 @@
 /* What the core says to a gateway, to the connector and to the broker: packets of JSON, which
- * docs/protocols.md lists. The core trusts none of the three. */
+ * docs/internals/protocols.md lists. The core trusts none of the three. */
 #pragma once
 
 /* A gateway outlives the core that started it, and says its version when the next one connects. */

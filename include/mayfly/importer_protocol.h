@@ -1,5 +1,5 @@
 /* What the core and an importer say to each other: one packet of JSON each way, which
- * docs/protocols.md lists. The core does not trust the answer.
+ * docs/internals/protocols.md lists. The core does not trust the answer.
  *
  * What an importer makes is an artifact: a folder with root.squashfs for KVM, or root/ for gVisor.
  * Its name is its id, in decimal, and it lies in a folder that only root can change. */

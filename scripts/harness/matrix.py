@@ -1,4 +1,4 @@
-"""The hosts that mayfly is tested on. docs/development.md says what each adds."""
+"""The hosts that mayfly is tested on. docs/internals/development.md says what each adds."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-/* Following an image's recipe, in a session: docs/images.md. */
+/* Following an image's recipe, in a session: docs/using/images.md. */
 #pragma once
 
 #include "cli/client.h"

@@ -1,5 +1,5 @@
 /* The form of every stored object that holds data: compressed, encrypted, and bound to its name.
- * docs/snapshot-format.md has the layout. */
+ * docs/internals/snapshot-format.md has the layout. */
 #pragma once
 
 #include "lib/buffer.h"

@@ -216,7 +216,12 @@ def test_a_search_with_a_typo_is_an_error(api):
 
 @pytest.mark.core
 def test_every_kind_that_the_docs_have_can_be_searched_for(api):
-    table = (CHECKOUT / "docs/audit.md").read_text().partition("|---|---|")[2].partition("##")[0]
+    table = (
+        (CHECKOUT / "docs/operating/audit.md")
+        .read_text()
+        .partition("|---|---|")[2]
+        .partition("##")[0]
+    )
     kinds = []
     for row in table.strip().splitlines():
         for kind in re.findall("`(.*?)`", row.split("|")[1]):

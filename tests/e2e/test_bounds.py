@@ -1,4 +1,4 @@
-"""The limits in docs/limits.md, each just under and just over."""
+"""The limits in docs/using/limits.md, each just under and just over."""
 
 import contextlib
 import gzip

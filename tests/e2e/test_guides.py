@@ -16,7 +16,7 @@ from harness.qemu import QemuHost
 from harness.shell import CHECKOUT, output_of
 from inspection import eventually
 
-README, CALLERS, OPERATORS = "README.md", "docs/callers.md", "docs/operators.md"
+README, CALLERS, OPERATORS = "README.md", "docs/using/callers.md", "docs/operating/operators.md"
 WITH_A_LIVE_SESSION = [
     "Give a team its own tenant",
     "Read the log",

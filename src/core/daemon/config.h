@@ -1,4 +1,4 @@
-/* The config: INI files laid over the defaults. docs/configuration.md has the keys. */
+/* The config: INI files laid over the defaults. docs/operating/configuration.md has the keys. */
 #pragma once
 
 #include <stdio.h>

@@ -1,5 +1,6 @@
 /* etcd, by its JSON gateway. Keys are given within the fleet's own folder, and values are text.
- * A key that ends in a slash stands for all that begin so. docs/fleet-format.md has the layout. */
+ * A key that ends in a slash stands for all that begin so. docs/internals/fleet-format.md has the
+ * layout. */
 #pragma once
 
 #include "lib/fleet/http.h"

@@ -1,5 +1,5 @@
-/* The routes that E2B's SDKs call: docs/e2b.md. Each turns its request into one of our own, and the
- * result back. */
+/* The routes that E2B's SDKs call: docs/using/e2b.md. Each turns its request into one of our own,
+ * and the result back. */
 #pragma once
 
 #include "core/http/server/route.h"
