@@ -32,7 +32,7 @@ endif()
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo)
 endif()
-include_directories(include src .)
+include_directories(include .)
 
 find_package(PkgConfig REQUIRED)
 foreach(library IN ITEMS gnutls inih jansson libarchive libcares libcrypto libcurl libmicrohttpd
@@ -40,47 +40,85 @@ foreach(library IN ITEMS gnutls inih jansson libarchive libcares libcrypto libcu
     pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
-# Each folder is one static library, from which a program takes only what it calls.
-function(add_folder_library name)
-    list(TRANSFORM ARGN APPEND /*.c OUTPUT_VARIABLE patterns)
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+# A folder of src is one static library, named like core-session for src/core/session. Nothing has
+# src on its include path: a library sees its own headers, and those of the libraries that it uses.
+# So an include that points the wrong way does not compile. ALONE leaves out the folders within it.
+function(add_folder folder)
+    cmake_parse_arguments(PARSE_ARGV 1 given ALONE "" USES)
+    string(REPLACE / - name ${folder})
+    set(glob GLOB_RECURSE)
+    if(given_ALONE)
+        set(glob GLOB)
+    endif()
+    file(${glob} sources CONFIGURE_DEPENDS src/${folder}/*.c)
     list(FILTER sources EXCLUDE REGEX "/(main|seccomp_policy)\\.c$")
     add_library(${name} STATIC ${sources})
+    target_link_libraries(${name} ${given_USES})
+
+    set(view "${PROJECT_BINARY_DIR}/headers/${name}")
+    file(${glob} headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src" src/${folder}/*.h)
+    file(REMOVE_RECURSE "${view}")
+    foreach(header IN LISTS headers)
+        cmake_path(GET header PARENT_PATH parent)
+        file(MAKE_DIRECTORY "${view}/${parent}")
+        file(CREATE_LINK "${PROJECT_SOURCE_DIR}/src/${header}" "${view}/${header}" SYMBOLIC)
+    endforeach()
+    target_include_directories(${name} PUBLIC "${view}")
+    target_compile_options(${name} PUBLIC "-ffile-prefix-map=${view}/=src/")
 endfunction()
 
-file(GLOB sources CONFIGURE_DEPENDS src/lib/*.c)
-add_library(base STATIC ${sources})
-add_folder_library(core src/core src/lib/config src/lib/fleet)
-add_folder_library(storage src/services/storage)
-add_folder_library(launcher src/root/launcher)
-add_folder_library(jailed src/jailed/common)
-add_folder_library(vmm src/jailed/vmm)
-add_folder_library(keeper src/jailed/keeper)
-add_folder_library(egress src/lib/egress src/services/connector src/services/broker src/jailed/gateway)
-add_folder_library(importer src/jailed/importer)
-add_folder_library(cli src/cli)
-add_folder_library(steer src/services/steer)
-add_folder_library(probe src/guest/probe)
-add_folder_library(agent guest-agent)
+# A program takes from these only what it calls, and names the outside libraries which that needs.
+add_folder(lib ALONE)
+# The linker drops a shared library that comes before its first use, so these follow lib.
+set(is_static "$<BOOL:$<TARGET_PROPERTY:IS_STATIC>>")
+foreach(library IN ITEMS jansson libcrypto libsystemd libzstd)
+    target_link_libraries(lib "$<LINK_ONLY:$<$<NOT:${is_static}>:PkgConfig::${library}>>")
+endforeach()
+add_folder(lib/config USES lib PkgConfig::inih PkgConfig::jansson)
+add_folder(lib/egress USES lib ${jansson_STATIC_LIBRARIES} ${libseccomp_STATIC_LIBRARIES}
+                           ${libssl_STATIC_LIBRARIES})
+add_folder(lib/fleet USES lib-config PkgConfig::libcrypto PkgConfig::libcurl PkgConfig::libsystemd)
 
-target_link_libraries(core base PkgConfig::gnutls PkgConfig::inih PkgConfig::jansson PkgConfig::libcrypto
-                      PkgConfig::libmicrohttpd PkgConfig::libsystemd PkgConfig::sqlite3
-                      PkgConfig::libcurl PkgConfig::libseccomp PkgConfig::libzstd m)
-target_link_libraries(storage base PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libcurl
-                      PkgConfig::libseccomp PkgConfig::libzstd)
-target_link_libraries(launcher base PkgConfig::libmnl PkgConfig::libnftnl)
-target_link_libraries(egress base ${jansson_STATIC_LIBRARIES} ${libseccomp_STATIC_LIBRARIES}
-                      ${libssl_STATIC_LIBRARIES})
-target_link_libraries(importer base PkgConfig::jansson PkgConfig::libarchive PkgConfig::libcrypto)
-target_link_libraries(steer core)
-target_link_libraries(jailed base)
-target_link_libraries(probe base)
-target_link_libraries(vmm jailed ${liburing_STATIC_LIBRARIES})
-target_link_libraries(cli base PkgConfig::jansson PkgConfig::libarchive PkgConfig::libcrypto
-                      PkgConfig::libcurl)
-list(REMOVE_ITEM libarchive_STATIC_LIBRARIES xml2) # only for xar, which the agent does not read
-target_link_libraries(keeper jailed ${jansson_STATIC_LIBRARIES} ${libarchive_STATIC_LIBRARIES})
-target_link_libraries(agent base ${jansson_STATIC_LIBRARIES} ${libarchive_STATIC_LIBRARIES})
+add_folder(root/launcher USES lib PkgConfig::libmnl PkgConfig::libnftnl)
+
+# mayflyd, from the bottom up.
+add_folder(core/db USES lib PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libsystemd
+                        PkgConfig::sqlite3)
+add_folder(core/storage USES core-db)
+add_folder(core/sandbox USES core-storage)
+add_folder(core/tenant USES core-db lib-fleet)
+add_folder(core/image USES core-sandbox core-tenant)
+add_folder(core/snapshot USES core-image)
+add_folder(core/session USES core-snapshot m)
+add_folder(core/fleet USES core-session PkgConfig::libzstd)
+add_folder(core/http/server USES core-fleet PkgConfig::gnutls PkgConfig::libmicrohttpd)
+add_folder(core/http/proxy USES core-http-server)
+add_folder(core/http/v1 USES core-http-proxy)
+add_folder(core/http/fleet USES core-http-v1)
+add_folder(core/http/e2b USES core-http-fleet)
+add_folder(core/http ALONE USES core-http-e2b)
+add_folder(core/daemon USES core-http PkgConfig::libseccomp)
+
+add_folder(services/broker USES lib-egress PkgConfig::libcurl)
+add_folder(services/connector USES lib-egress PkgConfig::libcares)
+add_folder(services/steer USES lib-fleet)
+add_folder(services/storage USES lib PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libcurl
+                                 PkgConfig::libseccomp PkgConfig::libzstd)
+
+list(REMOVE_ITEM libarchive_STATIC_LIBRARIES xml2) # only for xar, which nothing here reads
+add_folder(jailed/common USES lib)
+add_folder(jailed/gateway USES lib-egress)
+add_folder(jailed/importer USES lib PkgConfig::jansson PkgConfig::libarchive PkgConfig::libcrypto)
+add_folder(jailed/keeper USES jailed-common ${jansson_STATIC_LIBRARIES} ${libarchive_STATIC_LIBRARIES})
+add_folder(jailed/vmm USES jailed-common ${liburing_STATIC_LIBRARIES})
+
+add_folder(cli USES lib PkgConfig::jansson PkgConfig::libarchive PkgConfig::libcrypto PkgConfig::libcurl)
+add_folder(guest/probe USES lib)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS guest-agent/*.c)
+list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+add_library(agent STATIC ${sources})
+target_link_libraries(agent lib ${jansson_STATIC_LIBRARIES} ${libarchive_STATIC_LIBRARIES})
 add_library(reseed-openssl MODULE src/guest/reseed_openssl.c)
 set_target_properties(reseed-openssl PROPERTIES PREFIX "")
 set_target_properties(reseed-openssl PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra;-Werror"
@@ -111,6 +149,7 @@ elseif(MAYFLY_UNIT_TESTS)
     add_subdirectory(tests/fuzz)
     # CBMC reads these itself. This is for the linter.
     add_library(proofs OBJECT tests/proofs/chain.c tests/proofs/translation.c)
+    target_link_libraries(proofs jailed-vmm)
     return()
 endif()
 
@@ -124,27 +163,29 @@ function(add_program name folder main library)
     endif()
 endfunction()
 
-add_program(mayflyd bin src/core/daemon/main.c core)
+add_program(mayflyd bin src/core/daemon/main.c core-daemon)
 add_program(mayfly bin src/cli/main.c cli)
-add_program(mayfly-steer libexec/mayfly src/services/steer/main.c steer)
-add_program(mayfly-launcher libexec/mayfly src/root/launcher/main.c launcher)
-add_program(mayfly-connector libexec/mayfly src/services/connector/main.c "egress;PkgConfig::libcares")
-add_program(mayfly-broker libexec/mayfly src/services/broker/main.c "egress;PkgConfig::libcurl")
-add_program(mayfly-storage libexec/mayfly src/services/storage/main.c storage)
-add_program(mayfly-importer libexec/mayfly src/jailed/importer/main.c importer)
+add_program(mayfly-steer libexec/mayfly src/services/steer/main.c services-steer)
+add_program(mayfly-launcher libexec/mayfly src/root/launcher/main.c root-launcher)
+add_program(mayfly-connector libexec/mayfly src/services/connector/main.c services-connector)
+add_program(mayfly-broker libexec/mayfly src/services/broker/main.c services-broker)
+add_program(mayfly-storage libexec/mayfly src/services/storage/main.c services-storage)
+add_program(mayfly-importer libexec/mayfly src/jailed/importer/main.c jailed-importer)
 # These run where there is no C library: in an empty root, and in any image.
-add_program(mayfly-vmm libexec/mayfly src/jailed/vmm/main.c vmm)
-add_program(mayfly-gateway libexec/mayfly src/jailed/gateway/main.c egress)
-add_program(mayfly-keeper libexec/mayfly src/jailed/keeper/main.c keeper)
+add_program(mayfly-vmm libexec/mayfly src/jailed/vmm/main.c jailed-vmm)
+add_program(mayfly-gateway libexec/mayfly src/jailed/gateway/main.c jailed-gateway)
+add_program(mayfly-keeper libexec/mayfly src/jailed/keeper/main.c jailed-keeper)
 add_program(mayfly-agent libexec/mayfly guest-agent/main.c agent)
-add_program(mayfly-probe libexec/mayfly src/guest/probe/main.c probe)
+add_program(mayfly-probe libexec/mayfly src/guest/probe/main.c guest-probe)
 foreach(name IN ITEMS vmm gateway keeper agent probe)
     target_link_options(mayfly-${name} PRIVATE -static-pie)
+    set_target_properties(mayfly-${name} PROPERTIES IS_STATIC ON)
 endforeach()
 target_link_options(mayfly-agent PRIVATE -s)
 target_link_options(mayfly-probe PRIVATE -s)
 
 add_program(seccomp-policy tools src/jailed/vmm/seccomp_policy.c PkgConfig::libseccomp)
+target_include_directories(seccomp-policy PRIVATE src) # it is run before the VMM is built
 add_custom_command(OUTPUT seccomp_filter.inc DEPENDS seccomp-policy
     COMMAND seccomp-policy > seccomp_filter.inc)
 add_library(seccomp-filter INTERFACE seccomp_filter.inc)
@@ -184,13 +225,14 @@ if(NOT MAYFLY_TOOLS)
 endif()
 
 # What the end-to-end tests and the benchmark run on the daemon's host.
-add_program(inject-system-call tools tests/e2e/tools/inject_system_call.c base)
-add_program(search-memory tools tests/e2e/tools/search_memory.c base)
-add_program(count-allowed-calls tools tests/e2e/tools/count_allowed_calls.c seccomp-filter)
-add_program(at-step tools tests/e2e/tools/at_step.c base)
-add_program(probe-jail tools tests/e2e/tools/probe_jail.c base)
+add_program(inject-system-call tools tests/e2e/tools/inject_system_call.c lib)
+add_program(search-memory tools tests/e2e/tools/search_memory.c lib)
+add_program(count-allowed-calls tools tests/e2e/tools/count_allowed_calls.c "seccomp-filter;lib")
+add_program(at-step tools tests/e2e/tools/at_step.c lib)
+add_program(probe-jail tools tests/e2e/tools/probe_jail.c lib)
 add_library(shift-clock MODULE tests/e2e/tools/shift_clock.c)
 add_program(unruly-guest tools "tests/e2e/unruly/machine.c;tests/e2e/unruly/rules.c" "")
+target_include_directories(unruly-guest PRIVATE src)
 set_target_properties(unruly-guest PROPERTIES
     COMPILE_OPTIONS "-Wall;-Wextra;-Werror;-ffreestanding;-fno-pie;-mgeneral-regs-only"
     LINK_OPTIONS "-nostdlib;-static;-s;LINKER:-Ttext-segment=0x1000000")
@@ -200,4 +242,4 @@ foreach(subject IN ITEMS copies devices program qemu sessions)
     add_program(time-${subject} tools tests/bench/time_${subject}.c bench)
 endforeach()
 add_program(crowd tools tests/bench/crowd.c bench)
-add_program(hollow-host tools "tests/bench/hollow_host.c;tests/bench/meter.c" core)
+add_program(hollow-host tools "tests/bench/hollow_host.c;tests/bench/meter.c" core-daemon)

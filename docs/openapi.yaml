@@ -159,11 +159,11 @@ paths:
       - $ref: '#/components/parameters/id'
     get:
       operationId: checkJail
-      summary: The walls around the sandbox, as the host's kernel reports them, for an admin
+      summary: The jail around the sandbox, as the host's kernel reports them, for an admin
       tags: [sessions]
       responses:
         '200':
-          description: One finding for each wall.
+          description: One finding for each layer of it.
           content: {application/json: {schema: {$ref: '#/components/schemas/Checks'}}}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}

@@ -12,6 +12,7 @@
 #include "lib/clock.h"
 #include "lib/io.h"
 #include "lib/log.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 #define SEED_BYTES 32

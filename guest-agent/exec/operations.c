@@ -22,7 +22,7 @@ struct pending_start {
     struct buffer input;
 };
 
-struct feed {
+struct input_request {
     struct exec *exec;
     bool close;
 };
@@ -128,10 +128,10 @@ static void refuse_closed_input(struct connection *connection) {
 }
 
 static void feed_input(struct connection *connection, const struct frame *frame) {
-    const struct feed *feed = connection->state;
-    struct input_pipe *input = &feed->exec->input;
+    const struct input_request *sender = connection->state;
+    struct input_pipe *input = &sender->exec->input;
     if (frame->kind == FRAME_END) {
-        input->closing |= feed->close;
+        input->closing |= sender->close;
         connection_succeed(connection, json_object());
     } else if (input->closing) {
         refuse_closed_input(connection);
@@ -141,14 +141,14 @@ static void feed_input(struct connection *connection, const struct frame *frame)
 }
 
 static void throttle_input(struct connection *connection) {
-    const struct feed *feed = connection->state;
-    connection->paused = feed->exec->input.queued.size >= QUEUED_INPUT_MAX;
+    const struct input_request *sender = connection->state;
+    connection->paused = sender->exec->input.queued.size >= QUEUED_INPUT_MAX;
 }
 
 static void end_feed(struct connection *connection) {
-    struct feed *feed = connection->state;
-    feed->exec->users--;
-    free(feed);
+    struct input_request *sender = connection->state;
+    sender->exec->users--;
+    free(sender);
 }
 
 void operation_input(struct connection *connection, json_t *request) {
@@ -156,11 +156,11 @@ void operation_input(struct connection *connection, json_t *request) {
     struct exec *exec = find_or_refuse(connection, request);
     if (!exec)
         return;
-    struct feed *feed = NEW(struct feed);
-    *feed = (struct feed){exec, json_get_bool(request, "close")};
+    struct input_request *sender = NEW(struct input_request);
+    *sender = (struct input_request){exec, json_get_bool(request, "close")};
     exec->users++;
     connection_reply(connection, json_object());
-    connection_converse(connection, &conversation, feed);
+    connection_converse(connection, &conversation, sender);
 }
 
 void operation_signal(struct connection *connection, json_t *request) {

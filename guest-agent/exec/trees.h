@@ -1,6 +1,6 @@
 /* How the agent holds on to an exec's whole process tree, however it forks. A tree is a cgroup, and
  * has a number. Its limits are a convenience: root in the guest can lift them, and the host's are
- * the wall. */
+ * the ones that bind. */
 #pragma once
 
 #include <stdbool.h>

@@ -28,9 +28,7 @@
 enum vmm_operation {
     VMM_BOOT = 1,
     VMM_RESTORE,
-    /* Stops the machine for good and writes it out. */
-    VMM_SAVE,
-    VMM_LIMIT_DISK,
+    VMM_LIMIT_DISK = 4,
     /* Carries one descriptor, which takes the place of any earlier one. */
     VMM_ATTACH_TAP,
     /* Carries a SquashFS file for each. */
@@ -49,8 +47,8 @@ struct disk_rate {
     uint64_t bytes_per_s, operations_per_s;
 };
 
-/* The machine will be saved as a base. */
-#define VMM_FLAG_SAVABLE 1u
+/* For a whole capture of a machine that has booted: its pages will be a base, not a layer. */
+#define VMM_FLAG_BASE 1u
 /* For a capture: all that differs from the base, and not only from the last layer. */
 #define VMM_FLAG_WHOLE 4u
 /* For a resume: the capture just made has become a layer. */
@@ -81,12 +79,6 @@ enum vmm_start_fd {
     VMM_FD_BASE_DISK,
     /* Then each layer from the lowest, each volume, and if it is lazy the pager's listener. */
     VMM_FD_RESTORE_COUNT,
-};
-
-enum vmm_save_fd {
-    VMM_FD_SAVE_STATE,
-    VMM_FD_SAVE_MEMORY,
-    VMM_FD_SAVE_COUNT,
 };
 
 enum vmm_capture_fd {

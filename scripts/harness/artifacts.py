@@ -9,12 +9,14 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from harness import cache, packages, tools
 from harness.shell import CHECKOUT, Command, output_of, run_step, say
 from harness.tools import RECIPES
 
 KERNEL_SOURCE = "linux-source-6.12"
+BUILD_IMAGE = RECIPES / "build-image"
 IMAGE_FORMAT = 1
 FIRST_RELEASE = "7067016"
 GIT: Command = ["git", "-c", "safe.directory=*", "-C", CHECKOUT]
@@ -89,26 +91,36 @@ def runsc_release() -> Path:
     return build_runsc().resolve().parent
 
 
-def build_root(name: str, package_names: list[str]) -> Path:
-    script, included = RECIPES / "build-image", ",".join(package_names)
+def image_recipes() -> dict[str, Any]:
+    paths = sorted((CHECKOUT / "configs/images").glob("*.json"))
+    return {path.stem: json.loads(path.read_bytes()) for path in paths}
 
+
+def root_key(package_names: list[str]) -> str:
+    return cache.key_of(BUILD_IMAGE, ",".join(package_names))
+
+
+def unbuilt_images() -> set[str]:
+    keys = {name: root_key(recipe["packages"]) for name, recipe in image_recipes().items()}
+    return {name for name, key in keys.items() if not cache.has(f"root-{name}", key)}
+
+
+def build_root(name: str, package_names: list[str]) -> Path:
     def make(folder: Path) -> None:
         say(f"building the {name} image, once: one to five minutes")
         # It holds set-uid programs, which are for guests alone.
         folder.chmod(0o700)
-        run_step(f"building the {name} image", [script, folder, included])
+        run_step(f"building the {name} image", [BUILD_IMAGE, folder, ",".join(package_names)])
         with open(folder / "root.squashfs", "rb") as root:
             (folder / "sha256").write_text(hashlib.file_digest(root, "sha256").hexdigest())
 
-    return cache.cached(f"root-{name}", cache.key_of(script, included), make)
+    return cache.cached(f"root-{name}", root_key(package_names), make)
 
 
 def build_images(names: Collection[str] = ()) -> Path:
     """A folder for `images_dir`, with those images, or one for each recipe in configs/images."""
     packages.install(packages.IMAGES)
-    paths = sorted((CHECKOUT / "configs/images").glob("*.json"))
-    recipes = {path.stem: json.loads(path.read_bytes()) for path in paths}
-    recipes = {name: recipe for name, recipe in recipes.items() if name in (names or recipes)}
+    recipes = {name: each for name, each in image_recipes().items() if not names or name in names}
     with ThreadPoolExecutor() as threads:
         built = threads.map(lambda name: build_root(name, recipes[name].pop("packages")), recipes)
         roots = dict(zip(recipes, built))

@@ -28,6 +28,10 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def has(name: str, key: str) -> bool:
+    return (ROOT / f"{name}-{key}").exists()
+
+
 def cached(name: str, key: str, make: Callable[[Path], None]) -> Path:
     """The folder that `make` fills. It appears whole or not at all."""
     folder = ROOT / f"{name}-{key}"

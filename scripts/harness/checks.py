@@ -59,12 +59,19 @@ def end_to_end(host: str, *options: str) -> Check:
 
 
 def sanitized(preset: str) -> str:
-    """The option for a daemon that was built so. It finds its helpers by its own path."""
-    daemon = artifacts.build_programs(preset) / "tests/threads/mayflyd"
-    place = artifacts.build_programs() / f"bin/mayflyd-{preset}"
-    place.unlink(missing_ok=True)
-    shutil.copy(daemon, place)
-    return f"--daemon={place.name}"
+    """The option for a core and a storage service that were built so.
+
+    A daemon finds its helpers by its own path, so these get a tree with links to all the others.
+    """
+    built, release = artifacts.build_programs(preset) / "tests/threads", artifacts.build_programs()
+    tree = release / preset
+    shutil.rmtree(tree, ignore_errors=True)
+    for folder in "bin", "libexec", "tools":
+        shutil.copytree(release / folder, tree / folder, copy_function=os.link)
+    for program in tree / "bin/mayflyd", tree / "libexec/mayfly/mayfly-storage":
+        program.unlink()
+        shutil.copy(built / program.name, program)
+    return f"--daemon=../{preset}/bin/mayflyd"
 
 
 def on_host(name: str, extent: str, only: str | None = None) -> Iterator[Check]:
@@ -94,6 +101,7 @@ def checks(extent: str) -> Iterator[Check | list[Check]]:
     packages.install(packages.LINTERS)
     python = files(".py")
     yield "clang-format", ["clang-format", "--dry-run", "--Werror", *files(".c", ".h")]
+    yield "includes", module("includes")
     yield "shfmt", ["shfmt", "--diff", *shell_scripts()]
     yield "shellcheck", ["shellcheck", "--external-sources", *shell_scripts()]
     yield "black", [*PYTHON, "black", "--quiet", "--check", "--diff", *python]

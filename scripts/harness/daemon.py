@@ -89,7 +89,7 @@ class Daemon(Service):
         self.state_dir = Path(settings["top"]["state_dir"])
         self.cgroup = Path(settings["jail"]["cgroup"])
         self.first_uid = int(settings["jail"]["first_uid"])
-        self.wall = f"mayfly_{self.first_uid + CONNECTOR_UID_OFFSET}"
+        self.firewall = f"mayfly_{self.first_uid + CONNECTOR_UID_OFFSET}"
 
     def write_config(self) -> Path:
         config = self.host.scratch / f"{self.name}.effective.conf"
@@ -215,7 +215,7 @@ class Daemon(Service):
                     sleep 0.05
                 done
             done
-            nft delete table inet {self.wall} 2>/dev/null || true
+            nft delete table inet {self.firewall} 2>/dev/null || true
             rm -rf {self.host.scratch / self.name}
             """
         )

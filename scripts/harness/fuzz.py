@@ -28,56 +28,53 @@ LIMITS.append("-detect_leaks=0")
 class Target:
     program: str
     input_bytes: int
-    # Under src: what its input reaches. Its dictionary has the strings in these too.
+    # Under src, as bash patterns: what its input reaches. Its dictionary has their strings too.
     files: str
     is_for_guests: bool = False
+
+    def sources(self) -> list[Path]:
+        """A pattern that matches nothing fails, or coverage would be taken of too little."""
+        patterns = " ".join(f"{each}.c" for each in self.files.split())
+        found = output_of(["env", "-C", CHECKOUT / "src", "bash", "-c", f"ls {patterns}"])
+        return [CHECKOUT / "src" / name for name in found.splitlines()]
 
 
 TARGETS = {
     "devices": Target(
         "devices",
         1024,
-        "vmm/virtio/* vmm/bus vmm/exits vmm/serial vmm/memory vmm/disk jailed/console",
+        "jailed/vmm/virtio/* jailed/vmm/{bus,exits,serial,memory,pages,disk} jailed/common/console",
         True,
     ),
     "gateway": Target(
-        "gateway",
-        4096,
-        "egress/gateway/* egress/http egress/mask egress/masked_range egress/escapes",
-        True,
+        "gateway", 4096, "jailed/gateway/* lib/egress/{http,mask,masked_range,escapes}", True
     ),
-    "broker": Target("broker", 4096, "egress/broker/call egress/broker/service", True),
+    "broker": Target("broker", 4096, "services/broker/{call,service}", True),
     "agent": Target(
         "core",
         4096,
-        "base/frame isolation/agent_call isolation/workspace isolation/control isolation/channel"
-        " api/exec_events api/exec_relay api/exec_report api/download api/upload api/watch"
-        " api/ports api/conduit api/contexts api/execs api/e2b/entries"
-        " session/network/broker session/network/connect session/network/decision",
+        "lib/frame core/sandbox/{agent_call,workspace,control,channel}"
+        " core/http/server/{exec_events,agent_stream} core/http/e2b/entries"
+        " core/http/v1/{exec_relay,exec_report,download,upload,watch,ports,contexts,execs}"
+        " core/session/network/{broker,connect,decision}",
         True,
     ),
-    "api": Target("core", 2048, "api/*"),
-    "e2b": Target("core", 2048, "api/e2b/*"),
-    "fleet": Target("fleet", 2048, "fleet/* fleet/etcd/* api/fleet/*"),
+    "api": Target("core", 2048, "core/http/routes core/http/{server,v1}/*"),
+    "e2b": Target("core", 2048, "core/http/e2b/* core/http/server/connect_framing"),
+    "fleet": Target("fleet", 2048, "{core,lib}/fleet/* core/http/{fleet,proxy}/*"),
     "restore": Target(
         "restore",
         1024,
-        "vmm/state vmm/layer vmm/x86/boot vmm/x86/platform vmm/x86/msr vmm/x86/cpuid"
-        " vmm/x86/cpuid_table",
+        "jailed/vmm/{state,layer} jailed/vmm/x86/{boot,platform,msr,cpuid,cpuid_table}",
     ),
     "store": Target(
-        "store", 1024, "snapshot/envelope snapshot/manifest snapshot/spans isolation/kvm/layers"
+        "store", 1024, "lib/envelope services/storage/{manifest,spans} core/sandbox/kvm/layers"
     ),
     "image": Target(
-        "image",
-        8192,
-        "importer/trees importer/furnish importer/oci_config importer/scan importer/volume"
-        " base/account",
+        "image", 8192, "jailed/importer/{trees,rootfs,oci_config,scan,volume} lib/account"
     ),
-    "launcher": Target(
-        "launcher", 2048, "launcher/main launcher/walls launcher/ruleset base/message"
-    ),
-    "connector": Target("connector", 1024, "egress/connector/* base/address"),
+    "launcher": Target("launcher", 2048, "root/launcher/{main,firewall,ruleset} lib/message"),
+    "connector": Target("connector", 1024, "services/connector/* lib/address"),
 }
 
 
@@ -110,8 +107,7 @@ class Fuzzer:
         self.program = self.folder / "program"
         self.archive = FUZZ / f"corpus/{name}.tar.xz"
         self.corpus, self.seeds = self.folder / "corpus", self.folder / "seeds"
-        patterns = self.target.files.split()
-        self.sources = [path for each in patterns for path in CHECKOUT.glob(f"src/{each}.c")]
+        self.sources = self.target.sources()
 
     def prepare(self) -> None:
         shutil.rmtree(self.seeds, ignore_errors=True)

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import dataclasses
 import os
 import pwd
 import re
@@ -14,7 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from harness import artifacts, debian13, fleet, matrix, packages
+from harness import artifacts, debian13, fleet, matrix, on_demand, packages
 from harness.daemon import Daemon
 from harness.host import LocalHost
 from harness.internet import Internet, seal
@@ -22,8 +23,8 @@ from harness.s3 import S3
 from harness.shell import Failure, has_ended, last_lines, run_main, say
 
 SAMPLE = "import platform; print('Hello from Python', platform.python_version(), 'in a sandbox')"
-# The others take minutes to build, and the sample need not wait for them.
-FIRST_IMAGES = ["python", "shell"]
+# The others take minutes to build, so each waits until something asks for it.
+FIRST_IMAGES = {"python", "shell"}
 FLEET_MAX = 16
 ZONES = "abc"
 WATCH_PERIOD_S = 5
@@ -100,8 +101,10 @@ def way_back(*namespaces: tuple[str, str]) -> list[str]:
     return way
 
 
-def run_command(command: list[str], daemon: Daemon | fleet.Fleet, way: Sequence[str] = ()) -> int:
-    environment = dict(os.environ, MAYFLY_URL=daemon.url, MAYFLY_TOKEN=daemon.token)
+def run_command(
+    command: list[str], daemon: Daemon | fleet.Fleet, url: str, way: Sequence[str] = ()
+) -> int:
+    environment = dict(os.environ, MAYFLY_URL=url, MAYFLY_TOKEN=daemon.token)
     environment["PATH"] = callers_path(daemon.program.parent)
     for name in "MAYFLY_CALLER_PATH", "MAYFLY_CALLER":
         environment.pop(name, None)
@@ -121,24 +124,21 @@ def run_command(command: list[str], daemon: Daemon | fleet.Fleet, way: Sequence[
     return status if status >= 0 else 128 - status
 
 
-def introduce(daemon: Daemon | fleet.Fleet, way: Sequence[str] = ()) -> int:
+def introduce(daemon: Daemon | fleet.Fleet, url: str, way: Sequence[str] = ()) -> int:
     say(f'running: mayfly run --image python -- python3 -c "{SAMPLE}"')
-    status = run_command(["mayfly", "run", "--image=python", "python3", "-c", SAMPLE], daemon, way)
+    status = run_command(
+        ["mayfly", "run", "--image=python", "python3", "-c", SAMPLE], daemon, url, way
+    )
     client = daemon.program.with_name("mayfly")
-    text = INSTRUCTIONS.format(url=daemon.url, token=daemon.token, client=client, log=daemon.log)
+    text = INSTRUCTIONS.format(url=url, token=daemon.token, client=client, log=daemon.log)
     if status == 0:
         print(text, file=sys.stderr, flush=True)
     return status
 
 
-def serve(daemon: Daemon, built: artifacts.Artifacts) -> int:
-    if status := introduce(daemon):
+def serve(daemon: Daemon, url: str) -> int:
+    if status := introduce(daemon, url):
         return status
-    if (images := artifacts.build_images()) != built.images:
-        daemon.stop()
-        daemon.config = daemon.config.replace(str(built.images), str(images))
-        daemon.start()
-        say("the other images are ready too")
     while daemon.is_running():
         time.sleep(WATCH_PERIOD_S)
     raise Failure(f"mayflyd has stopped:\n{last_lines(daemon.log_text())}")
@@ -160,8 +160,8 @@ def run_fleet(arguments: argparse.Namespace, built: artifacts.Artifacts, *overla
             hosts.add(f"h{index + 1}", zone, *overlays)
         hosts.wait_for(*hosts.daemons)
         if arguments.command:
-            return run_command(arguments.command, hosts, way_out)
-        if status := introduce(hosts, way_out):
+            return run_command(arguments.command, hosts, hosts.url, way_out)
+        if status := introduce(hosts, hosts.url, way_out):
             return status
         for name, daemon in hosts.daemons.items():
             say(f"{name} is process {daemon.pid}, and logs to {daemon.log}")
@@ -198,6 +198,13 @@ def choose_isolation(arguments: argparse.Namespace) -> tuple[str, str]:
     return found[1], "the chosen host has it" if found[1] == wanted else found[2]
 
 
+def first_images(config: Path | None) -> set[str]:
+    """All of them, if the config lets callers pass the relay by, or hides their bytes from it."""
+    names = set(artifacts.image_recipes())
+    words = set(re.findall(r"[\w-]+", config.read_text(errors="replace").lower() if config else ""))
+    return names if words & {"listen", "tls", "images_dir"} else FIRST_IMAGES | names & words
+
+
 def main() -> int:
     arguments = parse_arguments()
     if arguments.host == matrix.DEBIAN_13:
@@ -206,20 +213,23 @@ def main() -> int:
         arguments.host = matrix.AMD
     isolation, reason = choose_isolation(arguments)
     say(f"sessions use {isolation} isolation, since {reason}")
-    built = artifacts.build_for(
-        isolation, () if arguments.command or arguments.fleet else FIRST_IMAGES
-    )
     overlays = [arguments.config] if arguments.config else []
     if arguments.fleet:
-        return run_fleet(arguments, built, *overlays)
-    with matrix.MACHINES[arguments.host].host() if arguments.host else LocalHost() as host:
+        return run_fleet(arguments, artifacts.build_for(isolation), *overlays)
+    first = first_images(arguments.config)
+    built = artifacts.build_for(isolation, first)
+    with contextlib.ExitStack() as stack:
+        host = matrix.MACHINES[arguments.host].host() if arguments.host else LocalHost()
+        stack.enter_context(host)
+        images = on_demand.Images(host.run_dir / "images", first)
         say("starting mayflyd, and filling its warm pools")
-        with Daemon(host, built, *overlays) as daemon:
-            return (
-                run_command(arguments.command, daemon)
-                if arguments.command
-                else serve(daemon, built)
-            )
+        daemon = Daemon(host, dataclasses.replace(built, images=images.folder), *overlays)
+        url = stack.enter_context(daemon).url
+        if images.missing:
+            url = stack.enter_context(on_demand.Relay(daemon, images)).url
+        if arguments.command:
+            return run_command(arguments.command, daemon, url)
+        return serve(daemon, url)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 #include "cli/event_stream.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 #define POLL_US 500000

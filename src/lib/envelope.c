@@ -8,6 +8,7 @@
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 #define LEVEL 3

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 #define REMOVAL_DEPTH_MAX 32
@@ -129,7 +129,7 @@ static DIR *open_folder(int parent, const char *name) {
     bool is_closed = fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
                      S_ISDIR(status.st_mode) && (status.st_mode & S_IRWXU) != S_IRWXU &&
                      status.st_uid == geteuid() && geteuid() != 0;
-    if (is_closed && fchmodat(parent, name, status.st_mode | S_IRWXU, 0) < 0)
+    if (is_closed && fchmodat(parent, name, status.st_mode | S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0)
         return NULL;
     int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? NULL : fdopendir(fd);
@@ -207,13 +207,4 @@ int remove_tree(const char *path) {
 
 void close_from(int first) {
     close_range(first, ~0u, 0);
-}
-
-void random_bytes(void *data, size_t size) {
-    for (size_t done = 0; done < size;) {
-        ssize_t count = TEMP_FAILURE_RETRY(getrandom((char *)data + done, size - done, 0));
-        if (count < 0)
-            abort();
-        done += count;
-    }
 }

@@ -34,5 +34,3 @@ int remove_tree_or_name(const char *path, char **ret_culprit);
 
 /* Every descriptor from this one up. */
 void close_from(int first);
-
-void random_bytes(void *data, size_t size);

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/io.h"
-
 #define LINE_MAX_BYTES 1024
 
 static const char *label_of(enum log_level level) {
@@ -32,7 +30,7 @@ void log_message(enum log_level level, const char *format, ...) {
         if ((unsigned char)line[i] < ' ' || line[i] == '\x7f')
             line[i] = '?';
     line[size] = '\n';
-    write_all(STDERR_FILENO, line, size + 1);
+    (void)!TEMP_FAILURE_RETRY(write(STDERR_FILENO, line, size + 1));
     errno = saved;
 }
 

@@ -10,6 +10,7 @@
 #include "lib/io.h"
 #include "lib/list.h"
 #include "lib/poller.h"
+#include "lib/random.h"
 
 #define PIECE_BYTES (64 * KIB)
 #define WINDOW_BYTES (256 * KIB)

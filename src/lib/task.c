@@ -1,7 +1,5 @@
 #include "lib/task.h"
 
-#include <sanitizer/lsan_interface.h>
-#include <sanitizer/tsan_interface.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -46,28 +44,24 @@ struct task {
 
 /* Stands for the loop's own stack. */
 static struct task outside;
-static struct task *current = &outside;
+static struct task *current = &outside, *previous;
 static struct link woken = LIST_INITIALIZER(woken), idle = LIST_INITIALIZER(idle);
 static size_t idle_count;
 
+/* The sanitizers must be told of each switch. */
 static void switch_to(struct task *next) {
-    struct task *self = current;
+    struct task *self = previous = current;
     current = next;
-    WITH_ASAN(void *locals;
-              __sanitizer_start_switch_fiber(&locals, next->stack, next->stack_bytes));
-    WITH_TSAN(self->fiber = __tsan_get_current_fiber(); __tsan_switch_to_fiber(next->fiber, 0));
+    WITH_ASAN(void *locals);
+    WITH_ASAN(__sanitizer_start_switch_fiber(&locals, next->stack, next->stack_bytes));
+    WITH_TSAN(self->fiber = __tsan_get_current_fiber());
+    WITH_TSAN(__tsan_switch_to_fiber(next->fiber, 0));
     swapcontext(&self->context, &next->context);
-    WITH_ASAN(struct task from;
-              __sanitizer_finish_switch_fiber(locals, &from.stack, &from.stack_bytes);
-              if (self->caller == &outside) {
-                  outside.stack = from.stack;
-                  outside.stack_bytes = from.stack_bytes;
-              });
+    WITH_ASAN(__sanitizer_finish_switch_fiber(locals, &previous->stack, &previous->stack_bytes));
 }
 
 static void serve(void) {
-    WITH_ASAN(struct task *caller = current->caller;
-              __sanitizer_finish_switch_fiber(NULL, &caller->stack, &caller->stack_bytes));
+    WITH_ASAN(__sanitizer_finish_switch_fiber(NULL, &previous->stack, &previous->stack_bytes));
     for (;;) {
         current->run(current->argument);
         current->run = NULL;
@@ -80,7 +74,7 @@ static struct task *task_new(void) {
     char *mapping = mmap(NULL, GUARD_BYTES + STACK_BYTES, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
     if (mapping == MAP_FAILED || mprotect(mapping, GUARD_BYTES, PROT_NONE) < 0) {
-        log_errno("cannot make a stack");
+        log_errno("out of memory, or of vm.max_map_count, for a stack");
         abort();
     }
     struct task *task = NEW(struct task);

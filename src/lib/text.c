@@ -4,8 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "lib/io.h"
-
 const char *after_prefix(const char *text, const char *prefix) {
     size_t size = strlen(prefix);
     return strncmp(text, prefix, size) == 0 ? text + size : NULL;
@@ -48,11 +46,6 @@ void format_id(char *text, size_t capacity, const uint8_t *entropy) {
     for (size_t i = 0; i < capacity - 1; i++)
         text[i] = alphabet[entropy[i] % 32];
     text[capacity - 1] = '\0';
-}
-
-void random_id(char *text, size_t capacity) {
-    random_bytes(text, capacity - 1);
-    format_id(text, capacity, (const uint8_t *)text);
 }
 
 char *lower_case(char *text) {

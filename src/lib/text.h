@@ -38,4 +38,3 @@ bool parse_hex(const char *text, void *data, size_t size);
 /* Fills `text`, terminator included, with lower-case letters and digits: five bits from each byte
  * of `entropy`, which has capacity - 1 of them. */
 void format_id(char *text, size_t capacity, const uint8_t *entropy);
-void random_id(char *text, size_t capacity);

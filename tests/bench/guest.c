@@ -7,6 +7,7 @@
 #include "lib/cleanup.h"
 #include "lib/clock.h"
 #include "lib/io.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 #define PATIENCE (10 * SECOND)

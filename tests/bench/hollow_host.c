@@ -32,6 +32,7 @@
 #include "lib/fleet/members.h"
 #include "lib/log.h"
 #include "lib/loop.h"
+#include "lib/random.h"
 #include "lib/text.h"
 #include "lib/workers.h"
 #include "tests/bench/meter.h"
@@ -214,7 +215,7 @@ int main(int argc, char **argv) {
     json_setup();
     config_init(&config);
     signal(SIGPIPE, SIG_IGN);
-    if (argc != 3 || config_read(&config, argv[1], &failure) < 0 ||
+    if (argc != 3 || ini_file_read(&config_schema, &config, argv[1], &failure) < 0 ||
         named_files_read(&config, &files, &failure) < 0)
         leave(&failure);
     srand48((long)number_argument(argv[2]));

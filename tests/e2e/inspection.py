@@ -67,6 +67,10 @@ def jail_inits(daemon):
     return [int(pid) for pid in found.split()]
 
 
+def storage_of(daemon):
+    return int(daemon.host.run(f"pgrep -P {daemon.pid} mayfly-storage"))
+
+
 def init_of(session):
     """The VMM or keeper that has the session's console open."""
     daemon = session.api.daemon

@@ -152,8 +152,8 @@ def rejected_networks(ruleset):
 
 def test_the_hosts_wall_holds_the_connectors_uid_alone(tenant, host, servers):
     session = tenant.allowing("site.test")
-    daemon, table = tenant.daemon, f"list table inet {tenant.daemon.wall}"
-    uid = daemon.wall.removeprefix("mayfly_")
+    daemon, table = tenant.daemon, f"list table inet {tenant.daemon.firewall}"
+    uid = daemon.firewall.removeprefix("mayfly_")
 
     def connects(address, port, user=uid):
         become = f"setpriv --reuid={user} --regid={user} --clear-groups"

@@ -1,4 +1,4 @@
-"""The walls around runsc, as the host's kernel reports them."""
+"""The jail around runsc, as the host's kernel reports them."""
 
 import pytest
 from inspection import cgroup_of, init_of, status_of

@@ -101,8 +101,8 @@ def test_versions_are_published_rolled_back_and_collected_with_no_restart(own_da
     api.daemon.config = api.daemon.config.replace("unused_days = 0", "unused_days = 0.000001")
     api.daemon.start()
 
-    parcels = f"ls {api.daemon.state_dir}/imported"
-    eventually(lambda: len(host.run(parcels).split()) == 1, "all but the current one to go")
+    artifacts = f"ls {api.daemon.state_dir}/imported"
+    eventually(lambda: len(host.run(artifacts).split()) == 1, "all but the current one to go")
     assert [each["version"] for each in api.items("/v1/images") if each["name"] == name] == ["1"]
     assert api.audit(kind="image.deleted")[0]["actor"] == "system"
 

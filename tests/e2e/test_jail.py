@@ -1,4 +1,4 @@
-"""The walls around a VMM, as the host's kernel reports them."""
+"""The jail around a VMM, as the host's kernel reports them."""
 
 import pytest
 from inspection import status_of, init_of

@@ -2,12 +2,13 @@
 
 import os
 import re
+import shutil
 import socket
 import ssl
 import subprocess
 
 import pytest
-from harness import packages
+from harness import artifacts, packages
 from harness.shell import CHECKOUT
 from inspection import eventually, reload
 
@@ -124,3 +125,24 @@ def test_a_host_on_its_own_lists_itself_and_cannot_be_forgotten(api):
 
     assert [(each["name"], each["open"]) for each in api.items("/v1/hosts")] == [(name, True)]
     api.call("DELETE", f"/v1/hosts/{name}").expect_problem(404, "not-found", "no fleet")
+
+
+def test_a_reload_adds_new_built_in_images_but_for_unfit_ones(own_daemon, host):
+    folder, (source,) = host.run_dir / "growing", artifacts.build_images(["shell"]).iterdir()
+    shutil.copytree(source, folder / "shell@1", symlinks=True)
+    api = own_daemon(
+        f"[guest]\nimages_dir = {folder}\n[sessions]\ndefault_image = shell\n[pool]\nwarm =\n"
+    )
+    for name in "shell@2", "shell@3", "shell@4":
+        shutil.copytree(source, folder / name, symlinks=True)
+        (folder / name / "root.squashfs").unlink()
+    shutil.copy(source / "root.squashfs", folder / "shell@2")
+    (folder / "shell@3/root").unlink()
+    (folder / "shell@4/image.json").write_text("{")
+
+    assert reload(api.daemon) == "the config is reloaded"
+
+    session = api.create()
+    assert (session.created["image"], session.shell("echo fine")) == ("shell@2", "fine\n")
+    assert len(api.call("GET", "/v1/images").json["items"]) == 2
+    assert "a new image is left out" in api.daemon.log_text()

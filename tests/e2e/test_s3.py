@@ -172,6 +172,20 @@ def test_a_lazy_session_outlasts_an_outage_of_the_store(own_daemon, s3, bucket):
     assert session.shell(CHECK) == digest
 
 
+@pytest.mark.kvm
+def test_a_lazy_session_outlasts_a_core_that_is_out_of_descriptors(own_daemon, host, bucket):
+    api = own_daemon(bucket)
+    session, limit = api.create(), f"prlimit --pid {api.daemon.pid} --nofile"
+    digest = session.shell(NOISE.format(4))
+    session.pause(store=True)
+    session.shell("true")
+
+    # The pager reports twice a second, and each report comes as a descriptor.
+    host.run(f"soft=$({limit} -o SOFT --noheadings); {limit}=3:; sleep 2; {limit}=$((soft)):")
+
+    assert is_lazy(session) and session.shell(CHECK) == digest
+
+
 @pytest.mark.core
 def test_a_server_that_ignores_if_none_match_is_refused(own_daemon, s3, bucket):
     s3.proxy.fault = lambda *request: "unconditional"

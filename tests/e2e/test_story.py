@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import pytest
+from harness import artifacts, on_demand
 from harness.shell import CHECKOUT
 
 
@@ -44,6 +45,35 @@ def test_scripts_run_serves_a_curl_story_and_cleans_up(host, isolation, pytestco
     assert done.stdout.endswith("after the delete: 410\n")
     assert subprocess.run(["curl", "-s", (tmp_path / "url").read_text().strip()]).returncode == 7
     assert list(runs.iterdir()) == []
+
+
+def test_an_image_is_built_when_a_request_first_asks_for_it(own_daemon, host, monkeypatch):
+    monkeypatch.setattr(artifacts, "unbuilt_images", lambda: {"node", "python-ds", "r"})
+    images = on_demand.Images(host.run_dir / "on-demand", ["shell"])
+    daemon = own_daemon(f"[guest]\nimages_dir = {images.folder}\n[pool]\nwarm =\n").daemon
+    path = f"{daemon.program.parent}:{os.environ['PATH']}"
+
+    with on_demand.Relay(daemon, images) as relay:
+        environment = dict(os.environ, MAYFLY_URL=relay.url, MAYFLY_TOKEN=daemon.token, PATH=path)
+        assert mayfly_run(environment, "cat", stdin=b"hi").stdout == b"hi"
+        assert images.missing == {"node", "python-ds", "r"}
+        done = mayfly_run(environment, "--image=node", "--", "node", "-p", "6 * 7")
+
+    assert (done.stdout, images.missing) == (b"42\n", {"python-ds", "r"})
+
+
+@pytest.mark.parametrize(
+    "data, names",
+    [
+        (b'{"image": "R@2026-12.1"}', {"r"}),
+        (b'{"templateID":"code-interpreter-v1"}', {"python-ds"}),
+        (b"GET /v1/images/python-ds%401 HTTP/1.1", {"python-ds"}),
+        (b"GET /v1/images?limit=5 HTTP/1.1", {"python-ds", "r"}),
+        (rb'{"image": "python", "code": "open(path, \"r\")", "user": "root"}', set()),
+    ],
+)
+def test_the_images_that_a_request_names(data, names):
+    assert on_demand.images_named(data, ["python-ds", "r"]) == names
 
 
 def test_mayfly_run_passes_on_input_output_and_the_exit_code(environment, api):

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from inspection import eventually, gateway_of, init_of, status_of
+from inspection import eventually, gateway_of, init_of, status_of, storage_of
 
 CLOSE, EPERM, ENOENT, EBADF = 3, -1, -2, -9
 KILLED = "killed by SIGSYS\n"
@@ -25,6 +25,9 @@ CORE_CALLS = {
     "read memory": (310, None, 0, 0),
     "io_uring": (425, 1, 0, 0),
     "bpf": (321, 0, 0, 0),
+    "run": (59, 0, 0, 0),
+    "run at": (322, 0, 0, 0),
+    "fork": (57, 0, 0, 0),
 }
 
 
@@ -64,14 +67,16 @@ def test_a_forbidden_system_call_kills_the_gateway(tenant, inject):
     assert neighbour.curl("http://site.test/hello") == "hello\n"
 
 
-def test_the_core_is_refused_what_it_does_not_need(session, daemon, host, inject, isolation):
-    threads = host.run(f"grep -h Seccomp: /proc/{daemon.pid}/task/*/status").split()
-    # For KVM it runs mke2fs.
-    calls = {**CORE_CALLS, "run": (59, 0, 0, 0)} if isolation == "gvisor" else CORE_CALLS
+@pytest.mark.amd_too
+def test_the_core_and_the_storage_service_are_refused_what_they_do_not_need(
+    session, daemon, host, inject
+):
+    for pid in daemon.pid, storage_of(daemon):
+        threads = host.run(f"grep -h Seccomp: /proc/{pid}/task/*/status").split()
 
-    assert set(threads) == {"Seccomp:", "2"}
-    for name, numbers in calls.items():
-        assert inject(daemon.pid, numbers, daemon.pid) == f"returned {EPERM}\n", name
+        assert set(threads) == {"Seccomp:", "2"}
+        for name, numbers in CORE_CALLS.items():
+            assert inject(pid, numbers, daemon.pid) == f"returned {EPERM}\n", name
     assert session.shell("echo alive") == "alive\n"
 
 
@@ -99,7 +104,7 @@ def test_every_program_is_hardened(built):
         built.build / "bin/mayflyd",
         *built.build.glob("libexec/mayfly/mayfly-*"),
     ]
-    assert len(programs) == 12
+    assert len(programs) == 13
 
     for program in programs:
         elf = subprocess.check_output(["readelf", "--wide", "--all", program], text=True)
@@ -107,6 +112,7 @@ def test_every_program_is_hardened(built):
         assert re.search(r"GNU_STACK.* RW ", elf) and not re.search(r"LOAD.* RWE ", elf), program
 
     # A static program has the C library's own canaries and checks, so ours are looked for apart.
-    for library in (built.build / f"lib{name}.a" for name in ("agent", "core", "egress", "vmm")):
+    for name in "agent", "core-session", "jailed-gateway", "jailed-vmm", "services-storage":
+        library = built.build / f"lib{name}.a"
         needed = subprocess.check_output(["nm", "--undefined-only", library], text=True)
         assert "__stack_chk_fail" in needed and re.search(r"__\w+_chk$", needed, re.M), library

@@ -35,22 +35,28 @@ def first_release(own_daemon, tmp_path):
 
 @pytest.mark.kvm
 @pytest.mark.heavy
+@pytest.mark.amd_too
 def test_sessions_and_snapshots_of_the_first_release_go_on(first_release, built):
     api = first_release.api
-    stored, live = api.create(), api.create()
+    stored, live, paused = (api.create() for _ in range(3))
     held = {}
-    for session in stored, live:
+    for session in stored, live, paused:
         session.cell("kept=7; echo disk > file", "bash")
-    full = stored.snapshot(kind="full")
+    full, workspace = stored.snapshot(kind="full"), live.snapshot()
     for session in stored, live:
         held[session] = HeldVectors(session, built)
     stored.pause(store=True)
+    paused.pause()
+    audit = api.audit()
 
     first_release.upgrade()
 
+    assert [each.read()["state"] for each in (live, paused, stored)] == ["running", *["paused"] * 2]
+    assert all(record in api.audit() for record in audit[:1] + audit[-1:])
+    assert api.create(snapshot=workspace["id"]).shell("cat file") == "disk\n"
     copy = api.create(snapshot=full["id"])
     live.pause(store=True)
-    for session in stored, live, copy, *stored.fork(1):
+    for session in stored, live, paused, copy, *stored.fork(1):
         assert session.cell("echo $kept $(<file) $(nproc)", "bash")["stdout"] == "7 disk 2\n"
     for session, vectors in held.items():
         vectors.check(session)

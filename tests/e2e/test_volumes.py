@@ -56,8 +56,10 @@ def test_a_50_gb_volume_is_attached_with_nothing_copied(api, host):
     """Its file is stretched on the host, with a hole, since no test can upload so much."""
     tenant = api.tenant()
     volume = put(tenant, "big", tar_of({"small": b"1", "big": b""})).expect(201).json
-    parcel = f"{api.daemon.state_dir}/imported/{volume['id']}"
-    host.run(f"truncate -s 50G $(ls {parcel}/root.squashfs {parcel}/root/big 2>/dev/null || true)")
+    artifact = f"{api.daemon.state_dir}/imported/{volume['id']}"
+    host.run(
+        f"truncate -s 50G $(ls {artifact}/root.squashfs {artifact}/root/big 2>/dev/null || true)"
+    )
 
     session = mounting(tenant, big="/big")
 
@@ -67,7 +69,7 @@ def test_a_50_gb_volume_is_attached_with_nothing_copied(api, host):
 @pytest.mark.core
 def test_a_bad_volume_is_refused_and_the_old_one_stays(own_daemon, host, tmp_path):
     api = own_daemon()
-    tenant, parcels = api.tenant(volume_bytes=MIB), f"ls {api.daemon.state_dir}/imported"
+    tenant, artifacts = api.tenant(volume_bytes=MIB), f"ls {api.daemon.state_dir}/imported"
     old = tar_of({"old": b"1"}).decode()
     assert tenant.command("volume", "put", tenant.name, "a", "-", input=old).returncode == 0
     damaged = bytearray(gzip.compress(tar_of({"a": bytes(9999)}), compresslevel=0))
@@ -89,12 +91,12 @@ def test_a_bad_volume_is_refused_and_the_old_one_stays(own_daemon, host, tmp_pat
     folders = tar_of({f"{n}/{'a/' * 100}a": b"" for n in range(3)})
     for body in bytes(2 * MIB), tar_of({"bomb": bytes(2 * MIB)}, "w:gz"), folders:
         put(tenant, "a", body).expect_problem(413, "too-large")
-    eventually(lambda: len(host.run(parcels).split()) == 1, "the clean-up")
+    eventually(lambda: len(host.run(artifacts).split()) == 1, "the clean-up")
     cut = tenant.send("PUT", f"{tenant.path}/volumes/a", bytes(1024), {"Content-Length": "9999"})
-    eventually(lambda: len(host.run(parcels).split()) == 2, "the upload to begin")
+    eventually(lambda: len(host.run(artifacts).split()) == 2, "the upload to begin")
     put(tenant, "b", b"").expect_problem(429, "rate-limited")
     cut.close()
-    eventually(lambda: len(host.run(parcels).split()) == 1, "the clean-up")
+    eventually(lambda: len(host.run(artifacts).split()) == 1, "the clean-up")
     api.daemon.stop("KILL")
     api.daemon.start()
 
@@ -108,4 +110,4 @@ def test_a_bad_volume_is_refused_and_the_old_one_stays(own_daemon, host, tmp_pat
         assert "volumes" in reply.expect(status).json["detail"]
     api.delete_sessions()
     api.call("DELETE", tenant.path).expect(204)
-    eventually(lambda: not host.run(parcels), "the tenant's volumes to go")
+    eventually(lambda: not host.run(artifacts), "the tenant's volumes to go")

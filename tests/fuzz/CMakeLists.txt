@@ -21,15 +21,17 @@ set_source_files_properties(../../src/jailed/vmm/dirty_bitmap.c ../../src/jailed
 
 # For the linter.
 add_library(threads OBJECT ../threads/options.c ../threads/vmm.c)
+target_link_libraries(threads jailed-vmm)
 
-add_fuzzer(devices WITH guest.c kvm.c machine.c LINKS vmm)
-add_fuzzer(restore WITH guest.c kvm.c machine.c LINKS vmm)
-add_fuzzer(store LINKS core)
-add_fuzzer(image LINKS importer core)
+add_fuzzer(devices WITH guest.c kvm.c machine.c LINKS jailed-vmm)
+add_fuzzer(restore WITH guest.c kvm.c machine.c LINKS jailed-vmm)
+add_fuzzer(store LINKS core-daemon services-storage)
+add_fuzzer(image LINKS jailed-importer core-daemon)
 set(whole_core core.c core_loop.c core_peers.c stepper.c)
-add_fuzzer(core MAIN src/core/daemon/main.c WITH ${whole_core} LINKS core)
-add_fuzzer(fleet MAIN src/core/daemon/main.c WITH ${whole_core} etcd.c fleet_peers.c LINKS core)
-add_fuzzer(launcher MAIN src/root/launcher/main.c WITH stepper.c LINKS launcher)
-add_fuzzer(connector MAIN src/services/connector/main.c WITH stepper.c LINKS egress PkgConfig::libcares)
-add_fuzzer(broker LINKS egress PkgConfig::libcurl)
-add_fuzzer(gateway MAIN src/jailed/gateway/main.c WITH stepper.c LINKS egress)
+add_fuzzer(core MAIN src/core/daemon/main.c WITH ${whole_core} LINKS core-daemon services-storage)
+add_fuzzer(fleet MAIN src/core/daemon/main.c WITH ${whole_core} etcd.c fleet_peers.c
+           LINKS core-daemon services-storage)
+add_fuzzer(launcher MAIN src/root/launcher/main.c WITH stepper.c LINKS root-launcher)
+add_fuzzer(connector MAIN src/services/connector/main.c WITH stepper.c LINKS services-connector)
+add_fuzzer(broker LINKS services-broker)
+add_fuzzer(gateway MAIN src/jailed/gateway/main.c WITH stepper.c LINKS jailed-gateway)

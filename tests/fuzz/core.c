@@ -1,11 +1,10 @@
-#include "core.h"
-
+#include <pthread.h>
 #include <sanitizer/lsan_interface.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "core.h"
 #include "core/daemon/check.h"
-#include "core/daemon/filter.h"
 #include "core/daemon/privileges.h"
 #include "core/http/e2b/access.h"
 #include "core/sandbox/gvisor/runsc.h"
@@ -13,10 +12,16 @@
 #include "core_loop.h"
 #include "core_peers.h"
 #include "lib/allocate.h"
+#include "lib/cleanup.h"
 #include "lib/frame.h"
 #include "lib/io.h"
 #include "lib/program.h"
+#include "lib/rpc.h"
+#include "lib/syscall_filter.h"
 #include "lib/text.h"
+#include "services/storage/objects.h"
+#include "services/storage/service.h"
+#include "services/storage/startup.h"
 #include "stepper.h"
 
 #define TOKEN "mft_0000000000000000000000000000000000000000000000000000"
@@ -58,8 +63,9 @@ int __wrap_drop_privileges(const struct core_user *user, struct failure *failure
     return 0;
 }
 
-WRAP(filter_install);
-int __wrap_filter_install(bool formats_disks, struct failure *failure) {
+WRAP(syscall_filter_install);
+int __wrap_syscall_filter_install(const char *calls, const unsigned *ioctls,
+                                  struct failure *failure) {
     return 0;
 }
 
@@ -74,9 +80,31 @@ int __wrap_listen_on(const char *address, struct failure *failure) {
     return listen_at(DOOR, SOCK_STREAM);
 }
 
+/* As its main does, but that it gives up no right. */
+static void *run_storage(void *userdata) {
+    int socket = *(int *)userdata;
+    AUTO_JSON json_t *start = NULL;
+    struct message_fds files;
+    struct failure failure;
+    CHECK(rpc_receive(socket, &start, &files) == 0 && startup_read(start, &failure) == 0);
+    CHECK(service_share_counters(files.fds[0], &failure) == 0);
+    CHECK(*json_get_string(start, "master_key") || startup_use_own_key(&failure) == 0);
+    CHECK(startup_open_store(&failure) == 0);
+    service_reply(socket, json_pack("{s:s}", "user", objects_user()), NULL);
+    service_run(socket);
+    return NULL;
+}
+
 WRAP(program_start);
 pid_t __wrap_program_start(const char *const *argv, int fd, int as_fd) {
-    peers_start(dup(fd));
+    static int storage;
+    pthread_t thread;
+    if (strstr(argv[0], "mayfly-storage")) {
+        storage = dup(fd);
+        CHECK(pthread_create(&thread, NULL, run_storage, &storage) == 0);
+    } else {
+        peers_start(dup(fd));
+    }
     return 1;
 }
 

@@ -1,10 +1,11 @@
-#include "core_loop.h"
-
 #include <pthread.h>
+#include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "core_loop.h"
 #include "lib/allocate.h"
 #include "lib/loop.h"
+#include "lib/wait.h"
 #include "lib/workers.h"
 #include "stepper.h"
 #include "support.h"
@@ -62,12 +63,10 @@ static bool fire_timer(void) {
     return false;
 }
 
-WRAP(sd_event_loop);
-int __wrap_sd_event_loop(sd_event *event) {
+int loop_run(void) {
     for (;;)
         program_pause();
 }
-
 static long count_jobs(long change) {
     pthread_mutex_lock(&lock);
     long count = jobs += change;
@@ -103,6 +102,14 @@ void __wrap_submit_lone_job(struct job *job, void (*run)(struct job *),
     __real_submit_lone_job(job, run, done);
 }
 
+/* For mayfly-storage, which works on threads of this process. */
+WRAP(task_await_readable);
+void __wrap_task_await_readable(int fd) {
+    count_jobs(1);
+    __real_task_await_readable(fd);
+    count_jobs(-1);
+}
+
 /* By this a worker says that it has finished. */
 WRAP(eventfd_write);
 int __wrap_eventfd_write(int fd, eventfd_t value) {
@@ -115,6 +122,7 @@ int __wrap_eventfd_write(int fd, eventfd_t value) {
 
 void core_settle(bool (*others)(void)) {
     for (;;) {
+        tasks_run();
         bool has_jobs = count_jobs(0) > 0;
         if (sd_event_run(event_loop, 0) > 0 || fire_timer() || others())
             continue;

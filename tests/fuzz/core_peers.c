@@ -1,10 +1,10 @@
-#include "core_peers.h"
-
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "core_peers.h"
 #include "lib/allocate.h"
+#include "lib/cleanup.h"
 #include "lib/frame.h"
 #include "lib/io.h"
 #include "lib/packet.h"

@@ -1,11 +1,12 @@
-#include "fleet_peers.h"
-
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "etcd.h"
+#include "fleet_peers.h"
 #include "lib/allocate.h"
+#include "lib/cleanup.h"
+#include "lib/json.h"
 #include "lib/list.h"
 #include "lib/poller.h"
 #include "lib/text.h"

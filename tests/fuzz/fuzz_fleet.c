@@ -4,10 +4,12 @@
 
 #include "core.h"
 #include "core/fleet/bootstrap.h"
+#include "core/fleet/seal.h"
 #include "etcd.h"
 #include "fleet_peers.h"
 #include "lib/allocate.h"
 #include "lib/base64.h"
+#include "lib/cleanup.h"
 #include "lib/clock.h"
 #include "lib/fleet/mirror.h"
 #include "lib/fleet/settings.h"

@@ -73,9 +73,9 @@ void fuzz(struct input *input) {
     AUTO_CLOSE int file = make_file("input", input->data, input->size);
     struct failure failure;
 
-    CHECK(mkdir("parcel", 0700) == 0 && chdir("parcel") == 0);
+    CHECK(mkdir("artifact", 0700) == 0 && chdir("artifact") == 0);
     if ((kind == 'I' ? import_image : import_volume)(order, file, answer, &failure) == 0)
         image_adopt(image, settings, ".", &failure);
-    CHECK(chdir(SCRATCH) == 0 && remove_tree("parcel") == 0);
+    CHECK(chdir(SCRATCH) == 0 && remove_tree("artifact") == 0);
     CHECK(count_entries(SCRATCH) == 1);
 }

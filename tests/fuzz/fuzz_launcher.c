@@ -1,5 +1,5 @@
 /* The core's requests to the launcher. What root would then do is only checked for its bounds,
- * but that the wall's rules are written in full. */
+ * but that the firewall's rules are written in full. */
 #include <libmnl/libmnl.h>
 #include <poll.h>
 #include <sys/socket.h>

@@ -20,7 +20,7 @@ void fuzz_prepare(void) {
     machine_prepare(MEMORY_BYTES);
     for (unsigned device = 0; device < DEVICE_COUNT; device++)
         guest_start_device(device, 0, 16);
-    machine_capture_state(make_file("state", "", 0));
+    machine_capture_state(make_file("state", "", 0), false);
     CHECK(read_file("state", VMM_STATE_BYTES_MAX, &saved) == 0);
 }
 

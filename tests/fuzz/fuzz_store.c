@@ -4,12 +4,14 @@
 #include <sys/stat.h>
 
 #include "core/sandbox/kvm/layers.h"
+#include "lib/cleanup.h"
 #include "lib/envelope.h"
 #include "lib/io.h"
+#include "lib/json.h"
 #include "services/storage/objects.h"
 #include "services/storage/s3.h"
-#include "services/storage/settings.h"
 #include "services/storage/spans.h"
+#include "services/storage/startup.h"
 #include "services/storage/streams.h"
 #include "support.h"
 
@@ -22,11 +24,9 @@ static struct chunk_store chunk_store;
 static struct digest chunks[CHUNKS];
 
 void fuzz_prepare(void) {
-    static char none[] = "", pages[CHUNKS * LAYER_PAGE] = "data";
-    static const struct store_settings settings = {none, none, none, none, none, none};
+    static char pages[CHUNKS * LAYER_PAGE] = "data";
     json_setup();
-    store_adopt(&settings, &(struct store_secrets){0});
-    CHECK(objects_start(&failure) == 0 &&
+    CHECK((startup_use_own_key(&failure) ?: startup_open_store(&failure)) == 0 &&
           chunk_store_open(&chunk_store, "own", CHUNK_STORE_WRITE, &failure) == 0);
     for (size_t i = 0; i < CHUNKS; i++)
         CHECK(chunk_put(&chunk_store, pages, (i + 1) * LAYER_PAGE, &chunks[i], &failure) == 0);

@@ -222,7 +222,7 @@ static void capture(struct input *input) {
     has_captured = true;
     CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     machine_pause();
-    machine_capture_state(make_file("captured", "", 0));
+    machine_capture_state(make_file("captured", "", 0), false);
     machine_capture_runs(ends[0], false);
     machine_resume(true);
     close(ends[1]);

@@ -1,10 +1,14 @@
 include(../wrap.cmake)
 
 add_executable(mayflyd ../../src/core/daemon/main.c options.c)
-target_link_libraries(mayflyd core)
+target_link_libraries(mayflyd core-daemon)
+add_executable(mayfly-storage ../../src/services/storage/main.c options.c)
+target_link_libraries(mayfly-storage services-storage)
 
 add_executable(vmm-threads vmm.c ../fuzz/kvm.c)
-target_link_libraries(vmm-threads vmm)
+target_link_libraries(vmm-threads jailed-vmm)
 wrap_functions(vmm-threads)
 
-set_target_properties(agent cli egress importer keeper launcher reseed-openssl PROPERTIES EXCLUDE_FROM_ALL ON)
+set_target_properties(agent cli guest-probe jailed-gateway jailed-importer jailed-keeper lib-egress
+                      reseed-openssl root-launcher services-broker services-connector services-steer
+                      PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -118,7 +118,7 @@ int main(void) {
     uint64_t pauses = 0;
     for (uint64_t end = monotonic_now() + DURATION; monotonic_now() < end; pauses++) {
         machine_pause();
-        machine_capture_state(make_disk());
+        machine_capture_state(make_disk(), false);
         machine_resume(true);
         call_guest(fds[0]);
         for (int turn = 0; turn < 20; turn++) {

@@ -2,7 +2,8 @@ include(../wrap.cmake)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 add_library(unit-support STATIC support.c driver.c)
-target_link_libraries(unit-support core egress importer vmm agent cli PkgConfig::cmocka)
+target_link_libraries(unit-support core-daemon services-storage services-connector jailed-gateway
+                      jailed-importer jailed-vmm agent cli PkgConfig::cmocka)
 target_compile_definitions(unit-support PUBLIC CONFIGS_DIR="${PROJECT_SOURCE_DIR}/configs")
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.c soak_*.c)

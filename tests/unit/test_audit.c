@@ -2,6 +2,7 @@
 #include "cli/chain.h"
 #include "core/db/audit.h"
 #include "core/db/connection.h"
+#include "lib/cleanup.h"
 #include "mayfly/audit_chain.h"
 #include "support.h"
 

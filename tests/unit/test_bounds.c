@@ -1,6 +1,9 @@
 /* The limits on what guests send, each just under and just over. */
 #include <glob.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "core/sandbox/folder.h"
 #include "driver.h"

@@ -1,4 +1,5 @@
 /* What the core takes from a keeper, which may be hostile. */
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -24,11 +25,11 @@ static int receive(const struct checkpoint_piece *pieces, size_t count, off_t *s
                          0);
     close(ends[1]);
     assert_int_equal(mkdir(SANDBOXES, 0700), 0);
-    struct capture *capture = capture_new();
+    struct checkpoint *capture = checkpoint_new(NULL);
     int result = checkpoint_receive(capture, ends[0], ROOM, monotonic_now() + MINUTE, failure);
     for (size_t i = 0; i < CHECKPOINT_FILE_COUNT && result == 0; i++)
-        sizes[i] = lseek(capture->checkpoint[i], 0, SEEK_END);
-    capture_unref(capture);
+        sizes[i] = lseek(capture->files[i], 0, SEEK_END);
+    capture_release(&(struct capture *){&capture->capture});
     close(ends[0]);
     assert_int_equal(rmdir(SANDBOXES), 0);
     return result;

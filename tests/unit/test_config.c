@@ -1,21 +1,24 @@
+#include <string.h>
+
 #include "core/daemon/config.h"
+#include "lib/cleanup.h"
 #include "support.h"
 
 static struct config config;
 static struct failure failure;
 
 static int read_config(const char *text) {
-    config_free(&config);
+    ini_file_free(&config_schema, &config);
     config_init(&config);
     close(make_file("my.conf", text, strlen(text)));
-    return config_read(&config, "my.conf", &failure);
+    return ini_file_read(&config_schema, &config, "my.conf", &failure);
 }
 
 static char *printed(void) {
     char *text;
     size_t size;
     FILE *file = open_memstream(&text, &size);
-    config_print(&config, file);
+    ini_file_print(&config_schema, &config, file);
     fclose(file);
     return text;
 }
@@ -59,7 +62,8 @@ static void an_error_names_the_file_the_line_and_the_key(void **unused) {
 static void the_shipped_config_states_the_defaults(void **unused) {
     assert_int_equal(read_config(""), 0);
     AUTO_FREE char *defaults = printed();
-    assert_int_equal(config_read(&config, CONFIGS_DIR "/mayfly.conf", &failure), 0);
+    assert_int_equal(ini_file_read(&config_schema, &config, CONFIGS_DIR "/mayfly.conf", &failure),
+                     0);
     AUTO_FREE char *shipped = printed();
     assert_string_equal(shipped, defaults);
 }

@@ -1,5 +1,6 @@
 #include "lib/address.h"
 #include "lib/allocate.h"
+#include "lib/cleanup.h"
 #include "lib/rules.h"
 #include "lib/text.h"
 #include "support.h"

@@ -1,7 +1,8 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/mcp/answer.h"
-#include "core/http/e2b/envelope.h"
+#include "core/http/server/connect_framing.h"
 #include "support.h"
 
 #define ROUNDS 2000

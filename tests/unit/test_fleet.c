@@ -1,3 +1,4 @@
+#include "core/fleet/seal.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/fleet/settings.h"

@@ -11,6 +11,7 @@
 #include "jailed/vmm/layer.h"
 #include "jailed/vmm/virtio/balloon.h"
 #include "lib/bitmap.h"
+#include "lib/cleanup.h"
 #include "lib/io.h"
 
 #define PAGES 300

@@ -1,4 +1,6 @@
 /* When one host finds another lost, with the clock, etcd and the other host in the test's hands. */
+#include <string.h>
+
 #include "../wrap.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/peers.h"

@@ -18,32 +18,43 @@ static void a_database_keeps_its_rows_and_a_newer_one_is_refused(void **unused) 
     sqlite3_close(database);
 }
 
-static void a_database_of_schema_1_opens_whole(void **unused) {
-    static const char schema_1[] =
-        "CREATE TABLE sessions (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,"
-        " tenant TEXT NOT NULL, state TEXT NOT NULL, reason TEXT, settings TEXT NOT NULL,"
-        " slot INTEGER NOT NULL, host_boot TEXT NOT NULL, created INTEGER NOT NULL,"
-        " expires INTEGER NOT NULL, ended INTEGER) STRICT;"
-        "INSERT INTO sessions VALUES (7, 'h1-a', 'default', 'running', NULL, '{}', 3, 'b', 1, 2, "
-        "NULL);"
-        "PRAGMA user_version = 1";
+/* Today's schema, less what the steps after the first have added. */
+static void a_database_of_schema_6_opens_whole(void **unused) {
+    static const char back_to_6[] =
+        "ALTER TABLE sessions DROP COLUMN needs; ALTER TABLE sessions DROP COLUMN paused_by;"
+        "ALTER TABLE sessions DROP COLUMN cause; DROP TABLE open_transfers;"
+        "INSERT INTO sessions (id, tenant, state, settings, slot, host_boot, created, expires)"
+        " VALUES ('h1-a', 'default', 'running', '{}', 3, 'b', 1, 2);"
+        "PRAGMA user_version = 6";
     sqlite3 *database;
     struct failure failure;
     assert_int_equal(sqlite3_open("old.db", &database), SQLITE_OK);
-    assert_int_equal(sqlite3_exec(database, schema_1, NULL, NULL, NULL), SQLITE_OK);
+    assert_int_equal(migrate(database, &failure), 0);
+    assert_int_equal(sqlite3_exec(database, back_to_6, NULL, NULL, NULL), SQLITE_OK);
 
     assert_int_equal(migrate(database, &failure), 0);
 
     sqlite3_stmt *query;
-    sqlite3_prepare_v2(
-        database,
-        "SELECT id || state || slot || policy FROM sessions JOIN tenants ON tenant = name", -1,
-        &query, NULL);
+    sqlite3_prepare_v2(database,
+                       "SELECT id || state || slot || policy FROM sessions JOIN tenants"
+                       " ON tenant = name WHERE coalesce(needs, paused_by, cause) IS NULL",
+                       -1, &query, NULL);
     assert_int_equal(sqlite3_step(query), SQLITE_ROW);
     assert_string_equal(sqlite3_column_text(query, 0), "h1-arunning3{}");
     sqlite3_finalize(query);
     sqlite3_close(database);
 }
 
+static void a_schema_that_no_release_wrote_is_refused(void **unused) {
+    sqlite3 *database;
+    struct failure failure;
+    assert_int_equal(sqlite3_open("older.db", &database), SQLITE_OK);
+    sqlite3_exec(database, "PRAGMA user_version = 5", NULL, NULL, NULL);
+    assert_int_equal(migrate(database, &failure), -ENOTSUP);
+    assert_contains(failure.text, "schema 5");
+    sqlite3_close(database);
+}
+
 UNIT_TESTS(TEST(a_database_keeps_its_rows_and_a_newer_one_is_refused),
-           TEST(a_database_of_schema_1_opens_whole))
+           TEST(a_database_of_schema_6_opens_whole),
+           TEST(a_schema_that_no_release_wrote_is_refused))

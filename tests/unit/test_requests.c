@@ -3,6 +3,7 @@
 #include "core/http/server/url.h"
 #include "core/http/v1/execs.h"
 #include "lib/byte_range.h"
+#include "lib/cleanup.h"
 #include "lib/text.h"
 #include "support.h"
 

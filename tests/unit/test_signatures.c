@@ -1,3 +1,6 @@
+#include <string.h>
+#include <unistd.h>
+
 #include "core/session/signatures.h"
 #include "support.h"
 

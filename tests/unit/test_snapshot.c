@@ -19,9 +19,9 @@ static void clones_see_the_saved_memory_and_not_each_others_writes(void **unused
     for (size_t i = 0; i < ARRAY_SIZE(places); i++)
         assert_true(guest_memory_write(&saved, places[i], "mayflies", 8));
 
-    AUTO_CLOSE int fd = make_file("memory", "", 0);
+    AUTO_CLOSE int fd = make_file("memory", saved.mapping, RAM_BYTES);
     struct memory_layer layer;
-    assert_int_equal(memory_layer_write(&layer, &saved, fd), 0);
+    memory_layer_mark(&layer, &saved);
     assert_int_equal(layer.chunks[0], 0x13);
 
     for (size_t i = 0; i < ARRAY_SIZE(clones); i++) {

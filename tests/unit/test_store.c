@@ -1,24 +1,23 @@
 #include "core/sandbox/kvm/layers.h"
 #include "lib/allocate.h"
+#include "lib/cleanup.h"
 #include "lib/io.h"
 #include "lib/text.h"
 #include "services/storage/collector.h"
+#include "services/storage/credentials.h"
 #include "services/storage/objects.h"
 #include "services/storage/s3.h"
-#include "services/storage/settings.h"
 #include "services/storage/spans.h"
+#include "services/storage/startup.h"
 #include "services/storage/streams.h"
 #include "support.h"
 
 static struct failure failure;
 
 static void start_store(void) {
-    static char none[] = "";
-    static const struct store_settings settings = {none, none, none, none, none, none};
     if (objects())
         return;
-    store_adopt(&settings, &(struct store_secrets){0});
-    assert_int_equal(objects_start(&failure), 0);
+    assert_int_equal((startup_use_own_key(&failure) ?: startup_open_store(&failure)), 0);
 }
 
 static void every_flipped_bit_and_every_cut_is_refused(void **unused) {
@@ -184,6 +183,27 @@ static void no_order_of_writers_and_collectors_loses_a_chunk(void **unused) {
     sweep_free(&sweeps[1]);
 }
 
+static void a_round_that_gives_up_waiting_still_reports_the_snapshots(void **unused) {
+    struct writer kept = {.name = "kept"}, gone = {.name = "gone"}, stuck = {.name = "stuck"};
+    struct sweep sweep = {0};
+    start_store();
+    for (int step = 0; step < 4; step++)
+        write_on(&gone);
+    write_on(&stuck);
+    assert_int_equal(sweep_run(&sweep, "race", &failure), 0);
+    assert_true(*sweep.announcement.text);
+    while (kept.step < 3)
+        write_on(&kept);
+
+    sweep.announced = 1;
+    assert_int_equal(sweep_run(&sweep, "race", &failure), 0);
+
+    assert_false(*sweep.announcement.text);
+    assert_non_null(json_object_get(sweep.snapshots, "kept"));
+    chunk_store_close(&stuck.chunk_store);
+    sweep_free(&sweep);
+}
+
 static void add_name(void *text, const char *name, uint64_t size) {
     buffer_printf(text, "%s=%lu ", name, size);
 }
@@ -210,21 +230,19 @@ static void credentials_are_read_as_people_save_them(void **unused) {
     static const char text[] =
         "\xef\xbb\xbf[default]\r\n  AWS_Access_Key_Id=\"id\"\r\naws_secret_access_key = "
         "a/b+c=\r\n[other]\r\naws_access_key_id = no\r\n";
-    char none[] = "", url[] = "https://s3.test/bucket/a", bad[] = "https://s3.test",
-         path[] = "credentials";
-    struct store_settings settings = {none, url, none, path, none, none};
-    struct store_secrets secrets;
-    AUTO_CLOSE int fd = make_file(path, text, strlen(text));
-    assert_int_equal(store_secrets_read(&settings, &secrets, &failure), 0);
-    assert_string_equal(secrets.credentials.access_key, "id");
-    assert_string_equal(secrets.credentials.secret_key, "a/b+c=");
-    settings.s3_url = bad;
-    assert_int_equal(store_secrets_read(&settings, &secrets, &failure), -EINVAL);
+    struct credentials credentials;
+    AUTO_CLOSE int fd = make_file("credentials", text, strlen(text));
+    assert_int_equal(credentials_read_file("credentials", NULL, &credentials, &failure), 0);
+    assert_string_equal(credentials.access_key, "id");
+    assert_string_equal(credentials.secret_key, "a/b+c=");
+    assert_int_equal(s3_check_url("https://s3.test/bucket/a", &failure), 0);
+    assert_int_equal(s3_check_url("https://s3.test", &failure), -EINVAL);
     assert_contains(failure.text, "BUCKET");
 }
 
 UNIT_TESTS(TEST(every_flipped_bit_and_every_cut_is_refused), TEST(an_object_of_format_1_opens),
            TEST(an_insertion_changes_few_chunks), TEST(spans_keep_only_what_differs_from_the_base),
            TEST(no_order_of_writers_and_collectors_loses_a_chunk),
+           TEST(a_round_that_gives_up_waiting_still_reports_the_snapshots),
            TEST(a_listing_is_read_only_if_it_is_whole),
            TEST(credentials_are_read_as_people_save_them))

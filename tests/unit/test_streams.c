@@ -1,4 +1,7 @@
 /* An exec's output, from the agent's history through frames to the core's events. */
+#include <errno.h>
+#include <string.h>
+
 #include "core/http/server/exec_events.h"
 #include "guest-agent/exec/history.h"
 #include "lib/utf8.h"

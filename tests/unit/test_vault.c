@@ -1,5 +1,8 @@
+#include <string.h>
+
 #include "core/db/vault.h"
 #include "lib/allocate.h"
+#include "lib/cleanup.h"
 #include "support.h"
 
 static void a_secret_opens_only_whole_for_its_owner_and_with_its_key(void **unused) {

@@ -7,6 +7,7 @@
 #include "driver.h"
 #include "jailed/vmm/virtio/vsock.h"
 #include "lib/io.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 #define PORT 5000

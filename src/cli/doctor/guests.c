@@ -130,15 +130,15 @@ static int check_jail(struct exam *exam, struct failure *failure) {
     AUTO_BUFFER struct buffer names = {0};
     if (call(exam, "GET", exam->session, "/jail", NULL, &reply, failure) < 0)
         return failure->error;
-    const json_t *walls = json_object_get(reply, "checks");
-    for (size_t i = 0; i < json_array_size(walls); i++) {
-        const json_t *wall = json_array_get(walls, i);
-        if (!equal(json_get_string(wall, "result"), "ok"))
-            return fail(failure, -EPERM, "%s", json_get_string(wall, "detail"));
-        buffer_printf(&names, "%s%s", i ? ", " : "", json_get_string(wall, "name"));
+    const json_t *checks = json_object_get(reply, "checks");
+    for (size_t i = 0; i < json_array_size(checks); i++) {
+        const json_t *check = json_array_get(checks, i);
+        if (!equal(json_get_string(check, "result"), "ok"))
+            return fail(failure, -EPERM, "%s", json_get_string(check, "detail"));
+        buffer_printf(&names, "%s%s", i ? ", " : "", json_get_string(check, "name"));
     }
     exam->time = 0;
-    snprintf(exam->detail, sizeof exam->detail, "it is walled off in %s", names.data ?: "");
+    snprintf(exam->detail, sizeof exam->detail, "it is isolated in %s", names.data ?: "");
     return 0;
 }
 

@@ -22,19 +22,10 @@ struct config {
     struct fleet_settings fleet;
 };
 
-void config_init(struct config *config);
-void config_free(struct config *config);
+extern const struct schema config_schema;
 
-/* An error names the file, the line and the key. */
-int config_read(struct config *config, const char *path, struct failure *failure);
+void config_init(struct config *config);
 /* What no single line can show. */
 int config_check(const struct config *config, struct failure *failure);
 /* All that is named must be among the images, once those are open. */
 int config_check_images(const struct config *config, struct failure *failure);
-
-/* The keys that differ, with their new values: those that a reload applies, or the others. */
-json_t *config_changes(const struct config *config, const struct config *fresh, bool reloadable);
-/* Takes over what a reload applies. `fresh` gets the old values, to free. */
-void config_reload(struct config *config, struct config *fresh);
-/* Writes every key, in a form that config_read takes. */
-void config_print(const struct config *config, FILE *file);

@@ -1,5 +1,4 @@
-#include "core/daemon/config_keys.h"
-
+/* Every key of the config, with its place, its default and its type. */
 #include "core/daemon/config.h"
 #include "lib/cpu_features.h"
 #include "mayfly/launcher_protocol.h"
@@ -20,7 +19,7 @@
 
 static const char *const isolation_kinds[] = {"kvm", "gvisor", "auto", NULL};
 
-const struct key config_keys[] = {
+static const struct key keys[] = {
     {"", "isolation", AT(isolation.kind), "kvm", {VALUE_CHOICE, .words = isolation_kinds}, FIXED},
     {"", "listen", AT(listen), "127.0.0.1:7411", {VALUE_ADDRESS}, FIXED},
     {"", "host", AT(isolation.host), "h1", {VALUE_NAME, .most = HOST_NAME_MAX_CHARS}, FIXED},
@@ -101,17 +100,7 @@ const struct key config_keys[] = {
     {"egress", "ca_file", AT(egress.ca_file), "", {VALUE_FILE}},
     {"egress", "secrets_dir", AT(egress.secrets_dir), "", {VALUE_FILE}},
 
-    {"fleet", "etcd", AT(fleet.etcd), "", {VALUE_TEXT}},
-    {"fleet", "name", AT(fleet.name), "mayfly", {VALUE_NAME, .most = 40}, FIXED},
-    {"fleet", "url", AT(fleet.url), "", {VALUE_TEXT}, FIXED},
-    {"fleet", "zone", AT(fleet.zone), "default", {VALUE_NAME, .most = 40}, FIXED},
-    {"fleet", "tier", AT(fleet.tier), DEFAULT_TIER, {VALUE_NAME, .most = TIER_NAME_MAX}, FIXED},
-    {"fleet", "key", AT(fleet.key), "", {VALUE_FILE}, FIXED},
-    {"fleet", "ca_file", AT(fleet.ca_file), "", {VALUE_FILE}},
-    {"fleet", "etcd_certificate", AT(fleet.etcd_certificate), "", {VALUE_FILE}},
-    {"fleet", "etcd_key", AT(fleet.etcd_key), "", {VALUE_FILE}},
-    {"fleet", "lease_s", AT(fleet.lease_s), "20", {VALUE_NUMBER, 3, 600}, FIXED},
-    {"fleet", "grace_s", AT(fleet.grace_s), "300", {VALUE_NUMBER, 0, 86400}},
+    FLEET_KEYS(AT(fleet)),
     {"abuse", "signs", AT(abuse_signatures), "", {VALUE_FILE}},
     {0},
 };
@@ -140,7 +129,7 @@ static const struct key scope_keys[] = {
     {0},
 };
 
-const struct family families[] = {
+static const struct family families[] = {
     {"size.", size_keys, AT(sessions.sizes), AT(sessions.size_count), sizeof(struct size),
      SIZES_MAX},
     {"scope.", scope_keys, AT(egress.scopes), AT(egress.scope_count), sizeof(struct scope),
@@ -148,3 +137,5 @@ const struct family families[] = {
     {0},
 };
 // clang-format on
+
+const struct schema config_schema = {keys, families};

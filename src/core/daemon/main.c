@@ -24,6 +24,7 @@
 #include "core/http/v1/checks.h"
 #include "core/http/v1/transfer.h"
 #include "core/image/artifacts.h"
+#include "core/image/image_removal.h"
 #include "core/image/importer.h"
 #include "core/image/volumes.h"
 #include "core/sandbox/isolation.h"
@@ -63,7 +64,7 @@ static const char usage[] =
     "\n"
     "Runs untrusted code in one-use microVMs, and serves the REST API. Start it as root.\n"
     "\n"
-    "  --config FILE    read FILE, not " DEFAULT_CONFIG "; each lies over the one before\n"
+    "  --config FILE    read FILE, not " DEFAULT_CONFIG "; a later one overrides an earlier\n"
     "  --check          test the host and the config, print each finding with its fix, and exit\n"
     "  --print-config   check the config, print every key's value, and exit\n"
     "  --print-routes   print the API's routes as JSON, and exit\n"
@@ -290,7 +291,7 @@ int main(int argc, char **argv) {
     if (task == 'r')
         return json_dumpf(routes_describe(), stdout, JSON_INDENT(2)) < 0 || puts("") < 0;
     if (task == 'p') {
-        config_print(&config, stdout);
+        ini_file_print(&config_schema, &config, stdout);
         return EXIT_SUCCESS;
     }
 

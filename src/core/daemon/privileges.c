@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <pwd.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "lib/cleanup.h"
@@ -11,8 +10,6 @@
 #include "lib/text.h"
 #include "lib/unprivileged.h"
 #include "mayfly/launcher_protocol.h"
-
-#define DESCRIPTORS_WANTED (1 << 19)
 
 int core_user_find(const struct config *config, struct core_user *ret_user,
                    struct failure *failure) {
@@ -58,13 +55,6 @@ int listen_on(const char *address, struct failure *failure) {
 }
 
 /* Each session and each open request costs a descriptor or two. */
-static void raise_descriptor_limit(void) {
-    struct rlimit limit;
-    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS_WANTED, DESCRIPTORS_WANTED}) < 0 &&
-        getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 int drop_privileges(const struct core_user *user, struct failure *failure) {
     raise_descriptor_limit();
     int result = become_unprivileged(user->uid, user->gid);

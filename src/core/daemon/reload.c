@@ -3,6 +3,8 @@
 #include <systemd/sd-daemon.h>
 
 #include "core/http/server/tls.h"
+#include "core/image/image_removal.h"
+#include "core/image/images.h"
 #include "core/session/network/firewall.h"
 #include "core/session/network/network.h"
 #include "core/session/pool.h"
@@ -28,7 +30,7 @@ int config_add_file(struct config *config, const char *path, struct failure *fai
         *path == '/' || !here ? copy_string(path) : format_string("%s/%s", here, path);
     paths = paths ?: json_array();
     json_array_append_new(paths, json_string_nocheck(whole));
-    return config_read(config, path, failure);
+    return ini_file_read(&config_schema, config, path, failure);
 }
 
 int named_files_read(const struct config *config, struct named_files *files,
@@ -69,8 +71,8 @@ void named_files_free(struct named_files *files) {
 static int read_all(void *userdata, struct failure *failure) {
     struct reloading *reloading = userdata;
     for (size_t i = 0; i < json_array_size(paths); i++)
-        if (config_read(&reloading->fresh, json_string_value(json_array_get(paths, i)), failure) <
-            0)
+        if (ini_file_read(&config_schema, &reloading->fresh,
+                          json_string_value(json_array_get(paths, i)), failure) < 0)
             return failure->error;
     return config_check(&reloading->fresh, failure)
                ?: named_files_read(&reloading->fresh, &reloading->files, failure);
@@ -87,12 +89,12 @@ static int check_change(const struct config *config, const struct config *fresh,
 }
 
 static void apply(struct config *config, struct reloading *reloading) {
-    AUTO_JSON json_t *waiting = config_changes(config, &reloading->fresh, false);
+    AUTO_JSON json_t *waiting = ini_file_changes(&config_schema, config, &reloading->fresh, false);
     const char *name;
     json_t *value;
     json_object_foreach (waiting, name, value)
         log_warning("%s has changed, and takes effect at the next start", name);
-    config_reload(config, &reloading->fresh);
+    ini_file_reload(&config_schema, config, &reloading->fresh);
     named_files_adopt(config, &reloading->files);
     storage_counters()->reserved_disk_bytes = config->sessions.reserved_disk_bytes;
     firewall_review();
@@ -106,12 +108,13 @@ static void apply(struct config *config, struct reloading *reloading) {
 WAITS static int reload_once(struct config *config, struct reloading *reloading,
                              struct failure *failure) {
     AUTO_CLOSE int keys = -1;
-    if (task_offload(submit_short_job, read_all, reloading, failure) < 0 ||
+    if (library_rescan(config->isolation.images_dir, failure) < 0 ||
+        task_offload(submit_short_job, read_all, reloading, failure) < 0 ||
         check_change(config, &reloading->fresh, failure) < 0 ||
         storage_read_keys(&reloading->fresh.store, &keys, failure) < 0)
         return failure->error;
     struct transaction *transaction = transaction_new();
-    json_t *changes = config_changes(config, &reloading->fresh, true);
+    json_t *changes = ini_file_changes(&config_schema, config, &reloading->fresh, true);
     audit_add(transaction, (struct audit_entry){"host.reloaded", ACTOR_SYSTEM,
                                                 .details = json_pack("{s:o}", "changes", changes)});
     if (transaction_commit_and_wait(transaction, NULL, failure) < 0)
@@ -133,7 +136,7 @@ WAITS static void run(void *config) {
         else
             log_info("the config is reloaded");
         named_files_free(&reloading->files);
-        config_free(&reloading->fresh);
+        ini_file_free(&config_schema, &reloading->fresh);
         sd_notify(false, "READY=1");
     }
     is_reloading = false;

@@ -3,10 +3,12 @@
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 
-/* A database's user_version counts the steps that it has had. A released step never changes.
+#define FIRST_VERSION 6
+
+/* Each step raises the database's user_version to its number. A released step never changes.
  * Times are microseconds since 1970. */
 static const char *const steps[] = {
-    /* 1 */
+    /* 6, the first that was released */
     "CREATE TABLE sessions ("
     "    number INTEGER PRIMARY KEY AUTOINCREMENT,"
     "    id TEXT NOT NULL UNIQUE,"
@@ -18,7 +20,12 @@ static const char *const steps[] = {
     "    host_boot TEXT NOT NULL,"
     "    created INTEGER NOT NULL,"
     "    expires INTEGER NOT NULL,"
-    "    ended INTEGER"
+    "    ended INTEGER,"
+    "    usage TEXT,"     /* JSON, as last measured */
+    "    secrets TEXT,"   /* sealed, while it lives */
+    "    authority TEXT," /* likewise */
+    "    paused INTEGER,"
+    "    stored_as TEXT" /* while it is in the store */
     ") STRICT;"
     "CREATE INDEX sessions_by_end ON sessions (ended);"
     "CREATE TABLE idempotency_keys ("
@@ -29,10 +36,7 @@ static const char *const steps[] = {
     "    created INTEGER NOT NULL,"
     "    PRIMARY KEY (tenant, key)"
     ") STRICT;"
-    "CREATE INDEX idempotency_keys_by_age ON idempotency_keys (created);",
-
-    /* 2 */
-    "ALTER TABLE sessions ADD COLUMN usage TEXT;" /* JSON, as last measured */
+    "CREATE INDEX idempotency_keys_by_age ON idempotency_keys (created);"
     "CREATE INDEX sessions_by_tenant ON sessions (tenant);"
     "CREATE TABLE open_execs ("
     "    session TEXT NOT NULL,"
@@ -85,10 +89,7 @@ static const char *const steps[] = {
     "CREATE TRIGGER audit_is_only_pruned BEFORE DELETE ON audit WHEN NOT ("
     "    SELECT kind = 'audit.pruned' AND record ->> 'through' >= old.number"
     "    FROM audit ORDER BY number DESC LIMIT 1)"
-    "    BEGIN SELECT raise(ABORT, 'the audit is append-only'); END;",
-
-    /* 3 */
-    "ALTER TABLE sessions ADD COLUMN secrets TEXT;" /* sealed, while it lives */
+    "    BEGIN SELECT raise(ABORT, 'the audit is append-only'); END;"
     "CREATE TABLE secrets ("
     "    tenant TEXT NOT NULL,"
     "    name TEXT NOT NULL,"
@@ -96,9 +97,7 @@ static const char *const steps[] = {
     "    PRIMARY KEY (tenant, name)"
     ") STRICT;"
     "CREATE TABLE blocked (number INTEGER PRIMARY KEY AUTOINCREMENT, entry TEXT NOT NULL UNIQUE) "
-    "STRICT;",
-
-    /* 4 */
+    "STRICT;"
     "CREATE TABLE images ("
     "    reference TEXT PRIMARY KEY,"
     "    id INTEGER NOT NULL UNIQUE,"
@@ -114,12 +113,7 @@ static const char *const steps[] = {
     "    bytes INTEGER NOT NULL,"
     "    created INTEGER NOT NULL,"
     "    PRIMARY KEY (tenant, name)"
-    ") STRICT;",
-
-    /* 5 */
-    "ALTER TABLE sessions ADD COLUMN authority TEXT;" /* sealed, while it lives */
-    "ALTER TABLE sessions ADD COLUMN paused INTEGER;"
-    "ALTER TABLE sessions ADD COLUMN stored_as TEXT;" /* while it is in the store */
+    ") STRICT;"
     "CREATE TABLE snapshots ("
     "    number INTEGER PRIMARY KEY AUTOINCREMENT,"
     "    id TEXT NOT NULL UNIQUE,"
@@ -127,13 +121,14 @@ static const char *const steps[] = {
     "    summary TEXT NOT NULL," /* JSON, as the API shows it */
     "    expires INTEGER NOT NULL"
     ") STRICT;"
-    "CREATE INDEX snapshots_by_tenant ON snapshots (tenant);",
-
-    /* 6: the fleet's catalog as it was last applied, and how far the audit has been shipped */
+    "CREATE INDEX snapshots_by_tenant ON snapshots (tenant);"
+    /* The fleet's catalog as it was last applied, and how far the audit has been exported. */
     "CREATE TABLE fleet (key TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;",
 
     /* 7 */
-    "ALTER TABLE sessions ADD COLUMN needs TEXT;" /* JSON: what its guest needs of a host */
+    "ALTER TABLE sessions ADD COLUMN needs TEXT;", /* JSON: what its guest needs of a host */
+
+    /* 8 */
     "ALTER TABLE sessions ADD COLUMN paused_by TEXT;"
     "ALTER TABLE sessions ADD COLUMN cause TEXT;" /* of its end */
     "CREATE TABLE open_transfers (request TEXT PRIMARY KEY, result TEXT NOT NULL) STRICT;",
@@ -148,7 +143,7 @@ static int read_version(sqlite3 *database) {
 }
 
 int migrate(sqlite3 *database, struct failure *failure) {
-    const int latest = ARRAY_SIZE(steps);
+    const int latest = FIRST_VERSION + ARRAY_SIZE(steps) - 1;
     int version = read_version(database);
     if (version < 0)
         return fail(failure, -EIO, "database: %s", sqlite3_errmsg(database));
@@ -158,9 +153,12 @@ int migrate(sqlite3 *database, struct failure *failure) {
                     "newer release that wrote it",
                     version, latest);
 
-    for (; version < latest; version++) {
+    if (version > 0 && version < FIRST_VERSION)
+        return fail(failure, -ENOTSUP, "the database has schema %d, which no release has written",
+                    version);
+    for (version = version ?: FIRST_VERSION - 1; version < latest; version++) {
         AUTO_FREE char *sql = format_string("BEGIN; %s PRAGMA user_version = %d; COMMIT",
-                                            steps[version], version + 1);
+                                            steps[version + 1 - FIRST_VERSION], version + 1);
         if (sqlite3_exec(database, sql, NULL, NULL, NULL) != SQLITE_OK)
             return fail(failure, -EIO, "database: step %d of the schema: %s", version + 1,
                         sqlite3_errmsg(database));

@@ -6,6 +6,7 @@
 #include "lib/aes_gcm.h"
 #include "lib/base64.h"
 #include "lib/io.h"
+#include "lib/random.h"
 
 #define SEALED_FORMAT_VERSION 1
 

@@ -4,6 +4,7 @@
 #include "core/fleet/freshness.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/peers.h"
+#include "core/fleet/seal.h"
 #include "core/image/images.h"
 #include "core/image/volumes.h"
 #include "core/snapshot/index.h"
@@ -15,13 +16,14 @@
 #include "lib/fleet/mirror.h"
 #include "lib/fleet/settings.h"
 #include "lib/log.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 #define REVIEW_PERIOD (SECOND / 2)
 #define WAIT_PATIENCE (5 * SECOND)
 
 /* A change on its way: to etcd, into our database, into the audit, and to the other hosts. */
-struct passage {
+struct pending_change {
     struct link link;
     int64_t revision;
     uint64_t deadline, applied_at;
@@ -84,83 +86,84 @@ static void on_settled(void) {
     timer_start(&timer, 0, review);
 }
 
-static void finish(struct passage *passage, const struct failure *failure) {
-    if (passage->record)
-        transaction_refuse(passage->record, failure, passage->callback, passage->userdata);
-    else if (passage->callback)
-        passage->callback(passage->userdata, NULL, failure);
-    free(passage);
+static void finish(struct pending_change *pending, const struct failure *failure) {
+    if (pending->record)
+        transaction_refuse(pending->record, failure, pending->callback, pending->userdata);
+    else if (pending->callback)
+        pending->callback(pending->userdata, NULL, failure);
+    free(pending);
 }
 
-static void on_peers_told(void *passage, json_t *answers) {
-    finish(passage, NULL);
+static void on_peers_told(void *pending, json_t *answers) {
+    finish(pending, NULL);
 }
 
 static void on_recorded(void *userdata, json_t *rows, const struct failure *failure) {
-    struct passage *passage = userdata;
-    AUTO_JSON json_t *question = json_pack("{s:I}", "revision", (json_int_t)passage->revision);
-    passage->record = NULL;
+    struct pending_change *pending = userdata;
+    AUTO_JSON json_t *question = json_pack("{s:I}", "revision", (json_int_t)pending->revision);
+    pending->record = NULL;
     if (failure)
-        finish(passage, failure);
+        finish(pending, failure);
     else
-        peers_ask(NULL, "catalog", question, on_peers_told, passage);
+        peers_ask(NULL, "catalog", question, on_peers_told, pending);
 }
 
-static void on_recorded_late(void *passage, json_t *rows, const struct failure *unused) {
+static void on_recorded_late(void *pending, json_t *rows, const struct failure *unused) {
     struct failure failure;
     fail(&failure, -EHOSTUNREACH, "etcd has the change, but this host does not yet");
-    ((struct passage *)passage)->record = NULL;
-    finish(passage, &failure);
+    ((struct pending_change *)pending)->record = NULL;
+    finish(pending, &failure);
 }
 
 /* A change is answered once the store has a note of it, so that no stale host can undo it. */
-static bool is_ready(struct passage *passage) {
-    if (passage->revision > applied)
+static bool is_ready(struct pending_change *pending) {
+    if (pending->revision > applied)
         return false;
-    passage->applied_at = passage->applied_at ?: monotonic_now();
-    return !passage->record || freshness_has_noted(passage->applied_at);
+    pending->applied_at = pending->applied_at ?: monotonic_now();
+    return !pending->record || freshness_has_noted(pending->applied_at);
 }
 
 static void review_waiting(void) {
-    LIST_FOR_EACH (struct passage, passage, &waiting, link) {
-        query_callback *next = passage->revision <= applied ? on_recorded : on_recorded_late;
-        if (!is_ready(passage) && monotonic_now() < passage->deadline)
+    LIST_FOR_EACH (struct pending_change, pending, &waiting, link) {
+        query_callback *next = pending->revision <= applied ? on_recorded : on_recorded_late;
+        if (!is_ready(pending) && monotonic_now() < pending->deadline)
             continue;
-        list_remove(&passage->link);
-        if (passage->record)
-            transaction_commit(passage->record, next, passage);
+        list_remove(&pending->link);
+        if (pending->record)
+            transaction_commit(pending->record, next, pending);
         else if (next == on_recorded)
-            finish(passage, NULL);
+            finish(pending, NULL);
         else
-            on_recorded_late(passage, NULL, NULL);
+            on_recorded_late(pending, NULL, NULL);
     }
 }
 
-static void await(struct passage *passage, int64_t revision) {
-    passage->revision = revision;
-    passage->deadline = monotonic_now() + WAIT_PATIENCE;
-    list_append(&waiting, &passage->link);
+static void await(struct pending_change *pending, int64_t revision) {
+    pending->revision = revision;
+    pending->deadline = monotonic_now() + WAIT_PATIENCE;
+    list_append(&waiting, &pending->link);
     on_settled();
 }
 
-static struct passage *new_passage(struct transaction *record, query_callback *callback,
-                                   void *userdata) {
-    struct passage *passage = NEW(struct passage);
-    *passage = (struct passage){.record = record, .callback = callback, .userdata = userdata};
-    return passage;
+static struct pending_change *new_passage(struct transaction *record, query_callback *callback,
+                                          void *userdata) {
+    struct pending_change *pending = NEW(struct pending_change);
+    *pending =
+        (struct pending_change){.record = record, .callback = callback, .userdata = userdata};
+    return pending;
 }
 
 void catalog_await(int64_t revision, query_callback *callback, void *userdata) {
     await(new_passage(NULL, callback, userdata), revision);
 }
 
-static void on_put(void *passage, json_t *reply, const struct failure *lost) {
+static void on_put(void *pending, json_t *reply, const struct failure *lost) {
     struct failure failure;
     fail(&failure, -EHOSTUNREACH, "another host has changed it meanwhile; try again");
     if (json_get_bool(reply, "succeeded"))
-        await(passage, etcd_revision(reply));
+        await(pending, etcd_revision(reply));
     else
-        finish(passage, lost ?: &failure);
+        finish(pending, lost ?: &failure);
 }
 
 static json_t *put_mark(void) {
@@ -191,17 +194,17 @@ static void add_change(const struct shared_change *change, json_t *conditions, j
 
 static void put(const struct shared_change *changes, struct transaction *record,
                 query_callback *callback, void *userdata) {
-    struct passage *passage = new_passage(record, callback, userdata);
+    struct pending_change *pending = new_passage(record, callback, userdata);
     struct failure failure;
     fail(&failure, -EHOSTUNREACH, "this host has not yet read the fleet's catalog");
     if (membership_check(&failure) < 0 || !applied || !value_in_etcd(CATALOG_MARK)) {
-        finish(passage, &failure);
+        finish(pending, &failure);
         return;
     }
     json_t *conditions = ONE(unless_refounded()), *operations = ONE(put_mark());
     for (; changes->table; changes++)
         add_change(changes, conditions, operations);
-    etcd_transact(conditions, operations, NULL, on_put, passage);
+    etcd_transact(conditions, operations, NULL, on_put, pending);
 }
 
 static json_t *get(const struct shared_table *table, const char *key) {

@@ -6,6 +6,7 @@
 #include "core/fleet/membership.h"
 #include "core/fleet/peers.h"
 #include "core/image/artifacts.h"
+#include "core/image/image_removal.h"
 #include "core/image/images.h"
 #include "core/image/replication.h"
 

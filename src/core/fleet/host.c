@@ -12,6 +12,7 @@
 #include "core/fleet/quota_leases.h"
 #include "core/fleet/review.h"
 #include "core/image/image_import.h"
+#include "core/image/image_removal.h"
 #include "core/image/images.h"
 #include "core/image/replication.h"
 #include "core/image/volumes.h"

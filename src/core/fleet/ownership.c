@@ -1,6 +1,7 @@
 #include "core/fleet/ownership.h"
 
 #include "core/fleet/membership.h"
+#include "core/fleet/seal.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/clock.h"

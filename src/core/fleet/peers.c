@@ -1,6 +1,6 @@
 #include "core/fleet/peers.h"
 
-#include "core/fleet/membership.h"
+#include "core/sandbox/settings.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/clock.h"
@@ -27,8 +27,8 @@ struct seat {
     char name[MEMBER_NAME_CAPACITY];
 };
 
-void peer_sign(struct http *http) {
-    http_add_header(http, PEER_HEADER, format_digest(fleet_secret("peers")).text);
+void peer_sign(struct http *http, const char *header) {
+    http_add_header(http, header, format_digest(fleet_secret("peers")).text);
 }
 
 bool peer_is_genuine(const char *password) {
@@ -58,7 +58,7 @@ void peer_ask(const struct member *member, const char *subject, const json_t *bo
     AUTO_JSON json_t *nothing = json_object();
     struct http http;
     http_prepare(&http, json_get_string(member->record, "url"), path, timeout);
-    peer_sign(&http);
+    peer_sign(&http, PEER_HEADER);
     http_set_body(&http, body ?: nothing);
     http_fetch(&http, on_reply, question);
 }
@@ -82,7 +82,7 @@ void peers_ask(const json_t *names, const char *subject, const json_t *body,
     struct round *round = NEW(struct round);
     *round = (struct round){1, json_object(), callback, userdata};
     LIST_FOR_EACH (struct member, member, members_all(), link) {
-        if (member->state == MEMBER_LOST || equal(member->name, membership_name()) ||
+        if (member->state == MEMBER_LOST || equal(member->name, isolation_settings()->host) ||
             (names && !json_lists(names, member->name)))
             continue;
         struct seat *seat = NEW(struct seat);

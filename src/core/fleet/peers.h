@@ -20,5 +20,5 @@ void peers_ask(const json_t *names, const char *subject, const json_t *body,
                void (*callback)(void *userdata, json_t *answers), void *userdata);
 
 /* Marks a call as a member's, and tells whether one is. */
-void peer_sign(struct http *http);
+void peer_sign(struct http *http, const char *header);
 bool peer_is_genuine(const char *password);

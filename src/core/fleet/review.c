@@ -1,10 +1,10 @@
 #include "core/fleet/review.h"
 
-#include "core/fleet/arrival.h"
 #include "core/fleet/catalog.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/ownership.h"
 #include "core/fleet/parking.h"
+#include "core/fleet/takeover.h"
 #include "core/session/admission.h"
 #include "core/session/operation.h"
 #include "core/session/records.h"

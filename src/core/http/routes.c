@@ -1,5 +1,6 @@
 #include "core/http/routes.h"
 
+#include "core/fleet/peers.h"
 #include "core/http/e2b/routes.h"
 #include "core/http/fleet/gather.h"
 #include "core/http/fleet/peer.h"
@@ -143,7 +144,9 @@ static const struct route *const tables[] = {routes, e2b_routes};
 
 static void handle(struct request *request) {
     const struct event_format *events = request->dialect->events;
-    if (events && !events->paused && request_header(request, PICK_UP_HEADER))
+    if (events && !events->paused &&
+        peer_is_genuine(request_header(request, PICK_UP_PROOF_HEADER)) &&
+        request_header(request, PICK_UP_HEADER))
         pick_up_exec(request);
     else
         request->route->handle(request);

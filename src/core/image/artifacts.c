@@ -4,6 +4,7 @@
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
+#include "lib/random.h"
 #include "lib/text.h"
 #include "mayfly/importer_protocol.h"
 

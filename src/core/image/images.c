@@ -1,7 +1,6 @@
 #include "core/image/images.h"
 
 #include "core/image/artifacts.h"
-#include "core/image/image_import.h"
 #include "core/image/image_rows.h"
 #include "core/image/replication.h"
 #include "core/sandbox/isolation.h"
@@ -10,6 +9,11 @@
 
 static const struct library_settings *settings;
 static void (*on_changed)(void);
+static const char *built_in_dir;
+
+const struct library_settings *library_settings(void) {
+    return settings;
+}
 
 const char *image_state(const struct image *image) {
     return image->is_ready                             ? "ready"
@@ -103,6 +107,21 @@ int library_load(const struct library_settings *given, void (*changed)(void),
             image_mark_failed(image_at(i), IMPORT_CUT_SHORT);
     on_changed = changed;
     return 0;
+}
+
+/* In one step with their ranks, so that a version that was withdrawn is never current. */
+static void add_built_in(json_t *publications) {
+    struct failure failure;
+    if (isolation_add_images(built_in_dir, &failure) < 0)
+        log_error("a new image is left out: %s", failure.text);
+    adopt_rows(publications);
+}
+
+int library_rescan(const char *directory, struct failure *failure) {
+    struct transaction *transaction = transaction_new();
+    built_in_dir = directory;
+    transaction_add_watched(transaction, "SELECT * FROM publications", NULL, add_built_in);
+    return transaction_commit_and_wait(transaction, NULL, failure);
 }
 
 struct audit_entry image_entry(const char *kind, const char *actor, const char *reference,
@@ -214,68 +233,8 @@ void image_publish(const struct image *image, bool is_published, const char *zon
                userdata);
 }
 
-void image_delete(const struct image *image, const char *actor, query_callback *callback,
-                  void *userdata) {
-    image_cancel_import(image->id, "the image was deleted");
-    shared_put(CHANGES({&images_table, image->reference}, {&publications_table, image->reference}),
-               image_entry("image.deleted", actor, image->reference, image->manifest), callback,
-               userdata);
-}
-
 void image_note_use(const struct image *image) {
     struct image *entry = image->id ? image_named(image->reference) : NULL;
     if (entry)
         entry->last_used = wall_now();
-}
-
-static bool has_lost_its_tenant(const struct image *image) {
-    const char *name = json_get_string(image->manifest, "tenant");
-    const struct tenant *tenant = name ? tenant_find(name) : NULL;
-    return name &&
-           (!tenant || tenant->number != json_get_integer(image->manifest, "tenant_number"));
-}
-
-static bool is_long_unused(uint64_t last_used) {
-    uint64_t now = cautious_now();
-    return settings->keep_unused_days > 0 &&
-           (double)(now - MIN(last_used, now)) / DAY > settings->keep_unused_days;
-}
-
-void images_add_uses(json_t *uses) {
-    for (size_t i = 0; image_at(i); i++)
-        if (image_at(i)->id)
-            json_object_set_new(uses, artifact_name(image_at(i)->id).text,
-                                json_integer((json_int_t)image_at(i)->last_used));
-}
-
-void images_collect_unused(const json_t *uses) {
-    for (size_t i = 0; image_at(i); i++)
-        if (image_at(i)->id && !image_is_current(image_at(i)) &&
-            is_long_unused(
-                MAX(image_at(i)->last_used,
-                    (uint64_t)json_get_integer(uses, artifact_name(image_at(i)->id).text))))
-            image_delete(image_at(i), ACTOR_SYSTEM, NULL, NULL);
-}
-
-/* Being current counts as use, so that there is always time to roll back. */
-void images_collect(void) {
-    struct transaction *transaction = transaction_new();
-    struct image *image;
-    for (size_t i = 0; (image = image_at(i)); i++) {
-        if (!image->id)
-            continue;
-        if (!image->digest && !image_is_importing(image->id) &&
-            json_object_get(image->manifest, "error"))
-            artifact_remove_files(image->id);
-        if (image_is_current(image) || image_is_importing(image->id) ||
-            artifact_is_in_use(image->id))
-            image->last_used = wall_now();
-        if (has_lost_its_tenant(image) || (!shared_is_on() && is_long_unused(image->last_used)))
-            image_delete(image, ACTOR_SYSTEM, NULL, NULL);
-        else
-            transaction_add(
-                transaction, "UPDATE images SET used = ? WHERE id = ?",
-                json_pack("[I, I]", (json_int_t)image->last_used, (json_int_t)image->id));
-    }
-    transaction_commit(transaction, NULL, NULL);
 }

@@ -16,6 +16,9 @@ extern const struct shared_table images_table, publications_table;
 int library_load(const struct library_settings *settings, void (*changed)(void),
                  struct failure *failure);
 
+/* Adds the built-in images that are new in `directory`. One that is unfit is only logged. */
+WAITS int library_rescan(const char *directory, struct failure *failure);
+
 /* "importing", "ready" or "failed". */
 const char *image_state(const struct image *image);
 /* Whether it is ready on another host, and being staged on this one. */
@@ -29,17 +32,6 @@ void image_waive(const struct image *image, const char *actor, query_callback *c
 /* `zone` is NULL for all. */
 void image_publish(const struct image *image, bool is_published, const char *zone,
                    const char *actor, query_callback *callback, void *userdata);
-/* Sessions that use it go on. */
-void image_delete(const struct image *image, const char *actor, query_callback *callback,
-                  void *userdata);
-
-/* Deletes those whose tenant has gone; and without a fleet, those that have long been neither
- * current nor used. */
-void images_collect(void);
-/* Sets when each was last current or in use here, by its artifact's name. */
-void images_add_uses(json_t *uses);
-/* For a fleet, by the latest `uses` of all other hosts. */
-void images_collect_unused(const json_t *uses);
-
+const struct library_settings *library_settings(void);
 /* In a fleet: its files have arrived. */
 void image_note_staged(uint64_t id);

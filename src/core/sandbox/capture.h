@@ -14,7 +14,7 @@ struct capture {
 struct capture *capture_ref(struct capture *capture);
 /* Safe on NULL. Clears the pointer. */
 void capture_release(struct capture **capture);
-#define AUTO_CAPTURE __attribute__((cleanup(capture_release)))
+#define AUTO_CAPTURE __attribute__((cleanup(capture_release), unused))
 
 /* For a back end: a socket for a sandbox to send its capture on. Returns the sandbox's end; ours
  * has a timeout. */

@@ -45,7 +45,8 @@ static int open_files(struct image *image, const char *folder, struct failure *f
         return fail_errno(failure, "cannot open %s", folder);
     image->folder_device = status.st_dev;
     image->folder_inode = status.st_ino;
-    image->has_tree = faccessat(fd, "root", F_OK, 0) == 0;
+    /* Once the core has dropped root, a link to a tree may lead where only the launcher can go. */
+    image->has_tree = faccessat(fd, "root", F_OK, 0) == 0 || errno == EACCES;
 
     status = (struct stat){0};
     image_close(image);
@@ -89,19 +90,24 @@ static int load(const char *directory, const char *reference, struct failure *fa
                     folder);
     json_error_t error;
     AUTO_JSON json_t *manifest = json_load_file(path, JSON_REJECT_DUPLICATES, &error);
-    return manifest ? image_adopt(image_add(reference, 0), manifest, folder, failure)
-                    : fail(failure, -EINVAL, "%s: %s", path, error.text);
+    if (!manifest)
+        return fail(failure, -EINVAL, "%s: %s", path, error.text);
+    struct image *image = image_add(reference, 0);
+    if (image_adopt(image, manifest, folder, failure) == 0)
+        return 0;
+    image_remove(image);
+    return failure->error;
 }
 
 int images_load(const char *directory, struct failure *failure) {
     AUTO_CLOSEDIR DIR *folder = opendir(directory);
     if (!folder)
         return fail_errno(failure, "cannot read the images in %s", directory);
+    int result = 0;
     for (const struct dirent *entry; (entry = readdir(folder));)
-        if (entry->d_name[0] != '.' && strchr(entry->d_name, '@') &&
-            load(directory, entry->d_name, failure) < 0)
-            return failure->error;
-    return 0;
+        if (entry->d_name[0] != '.' && strchr(entry->d_name, '@') && !image_named(entry->d_name))
+            result = load(directory, entry->d_name, failure) ?: result;
+    return result;
 }
 
 struct image *image_named(const char *reference) {

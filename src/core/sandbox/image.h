@@ -1,7 +1,7 @@
 /* The images that sessions may use. A built-in one is a folder NAME@VERSION in images_dir, with
  * image.json, and root.squashfs for KVM or the same unpacked, as root/, for gVisor; these are
- * opened once, at start-up. An imported one has the same in an artifact, and its manifest in the
- * database.
+ * opened once, at start-up or at a reload. An imported one has the same in an artifact, and its
+ * manifest in the database.
  *
  * An image is never freed, since pools and starts that are under way point to it. */
 #pragma once
@@ -35,6 +35,7 @@ struct image {
     uint64_t folder_device, folder_inode;
 };
 
+/* Adds those that it does not have yet. One that fails is left out, and the others are added. */
 int images_load(const char *directory, struct failure *failure);
 
 /* One that is not ready yet. */

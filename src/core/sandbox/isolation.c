@@ -27,20 +27,40 @@ const char *isolation_reason(void) {
     return reason.text;
 }
 
-int isolation_check_images(const struct isolation_settings *given, struct failure *failure) {
-    bool unpacked = backend_named(isolation_choose(given, failure))->needs_unpacked_images;
-    const struct image *image;
-    for (size_t i = 0; (image = image_at(i)); i++) {
-        if (unpacked && !image->has_tree)
-            return fail(failure, -ENOENT,
-                        "gVisor needs the image %s unpacked. In its folder, run: unsquashfs -d "
-                        "root root.squashfs",
-                        image->reference);
-        if (!unpacked && image->fd < 0)
-            return fail(failure, -ENOENT, "KVM needs the image %s as root.squashfs",
-                        image->reference);
-    }
+static int check_image(const struct image *image, bool unpacked, struct failure *failure) {
+    if (unpacked && !image->has_tree)
+        return fail(failure, -ENOENT,
+                    "gVisor needs the image %s unpacked. In its folder, run: unsquashfs -d root "
+                    "root.squashfs",
+                    image->reference);
+    if (!unpacked && image->fd < 0)
+        return fail(failure, -ENOENT, "KVM needs the image %s as root.squashfs", image->reference);
     return 0;
+}
+
+/* Removes each built-in image that fails. */
+static int check_images(const struct backend *backend, struct failure *failure) {
+    int result = 0;
+    struct image *image;
+    for (size_t i = 0; (image = image_at(i));) {
+        if (image->id || check_image(image, backend->needs_unpacked_images, failure) == 0) {
+            i++;
+            continue;
+        }
+        result = failure->error;
+        image_remove(image);
+        image_close(image);
+    }
+    return result;
+}
+
+int isolation_check_images(const struct isolation_settings *given, struct failure *failure) {
+    return check_images(backend_named(isolation_choose(given, failure)), failure);
+}
+
+int isolation_add_images(const char *directory, struct failure *failure) {
+    int result = images_load(directory, failure);
+    return check_images(isolation, failure) ?: result;
 }
 
 int isolation_open(const struct isolation_settings *settings, struct failure *failure) {

@@ -10,6 +10,7 @@
 #include "lib/cleanup.h"
 #include "lib/digest.h"
 #include "lib/io.h"
+#include "lib/random.h"
 
 /* More starts at once would only make each slower, until all of them time out together. */
 #define LAUNCHES_PER_CPU 3
@@ -48,7 +49,7 @@ WAITS static int build_jail(struct launch *launch, struct failure *failure) {
         .slot = launch->sandbox->slot,
         .vcpus = shape->vcpus,
         .memory_mib = shape->memory_bytes / MIB,
-        .file_bytes = MAX(shape->disk_bytes, launch->file_bytes),
+        .file_bytes = shape->disk_bytes,
         .image_device = shape->image->folder_device,
         .image_inode = shape->image->folder_inode,
         .artifact = shape->image->id,

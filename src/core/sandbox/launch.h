@@ -1,5 +1,5 @@
-/* The steps that start any sandbox: wait for a turn, make its files, have the launcher jail it,
- * start the guest, and repair the guest so that it is unique. */
+/* The steps that start any sandbox: wait in the start queue, make its files, have the launcher jail
+ * it, start the guest, and repair the guest so that it is unique. */
 #pragma once
 
 #include "core/sandbox/sandbox.h"
@@ -18,7 +18,6 @@ struct launch {
     uint64_t checkpoint, runsc_release; /* as the launcher takes them */
     uint64_t patience;                  /* for the guest's first answer, beyond the usual */
     uint64_t clock_lag;                 /* how far behind the guest's clock is set */
-    uint64_t file_bytes;                /* if more than its disk */
 
     struct sandbox *sandbox;
     int control_listener;

@@ -8,6 +8,7 @@
 #include "core/sandbox/folder.h"
 #include "core/sandbox/slots.h"
 #include "lib/metrics.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 #define REMOVAL_RETRY_DELAY SECOND

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "lib/allocate.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 const struct backend *isolation;

@@ -17,10 +17,10 @@ WAITS static int thaw(struct sandbox *sandbox, struct failure *failure) {
 }
 
 int session_thaw(struct session *session, struct failure *failure) {
-    if (task_check(failure) < 0 || thaw(session->sandbox, failure) < 0)
-        return failure->error;
-    open_execs_start_clock(&session->open_execs);
-    return 0;
+    int result = task_check(failure) ?: thaw(session->sandbox, failure);
+    if (!task_is_cancelled())
+        open_execs_start_clock(&session->open_execs);
+    return result;
 }
 
 /* If the guest is not paused after all, it can still be thawed. */

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "core/sandbox/sandbox.h"
+#include "lib/config/ini_file.h"
 
 #define SIZES_MAX 16
-/* Of a size or a scope. inih cuts a section's name at 49 characters. */
-#define SECTION_NAME_CAPACITY 41
+
 #define DISK_BYTES_MIN (16 * MIB)
 
 struct size {

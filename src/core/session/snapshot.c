@@ -11,6 +11,7 @@
 #include "core/session/stored_copy.h"
 #include "core/snapshot/index.h"
 #include "lib/cleanup.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 /* Of an archive, beyond the disk and its headers: files of the image that were renamed. */

@@ -78,10 +78,16 @@ int stored_open(const char *owner, const char *folder, const char *name, struct 
                 struct failure *failure) {
     struct stored *stored = *ret_stored = NEW(struct stored);
     *stored = (struct stored){1, copy_string(owner), copy_string(name), folder, .connection = -1};
+    return stored_reopen(stored, failure);
+}
+
+int stored_reopen(struct stored *stored, struct failure *failure) {
     AUTO_JSON json_t *reply = NULL;
-    int result = storage_call(&stored->connection, request_about("open", owner, folder, name), NULL,
-                              &reply, failure);
-    stored->header = json_incref(json_object_get(reply, "header"));
+    close_fd(&stored->connection);
+    int result = storage_call(&stored->connection,
+                              request_about("open", stored->owner, stored->folder, stored->name),
+                              NULL, &reply, failure);
+    stored->header = stored->header ?: json_incref(json_object_get(reply, "header"));
     return result;
 }
 

@@ -54,6 +54,8 @@ struct stored {
 /* One that has expired is -ENOENT. `ret_stored` is set in any case. */
 WAITS int stored_open(const char *owner, const char *folder, const char *name,
                       struct stored **ret_stored, struct failure *failure);
+/* On a new connection, after the last one has failed. */
+WAITS int stored_reopen(struct stored *stored, struct failure *failure);
 struct stored *stored_ref(struct stored *stored);
 /* Safe on NULL. Clears the pointer. */
 void stored_release(struct stored **stored);

@@ -6,6 +6,7 @@
 #include "core/db/audit.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/fleet/settings.h"
 #include "lib/json.h"
 #include "lib/text.h"
 

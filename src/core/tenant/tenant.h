@@ -8,8 +8,6 @@
 
 #define DEFAULT_TENANT "default"
 #define TENANT_NAME_MAX 63
-#define DEFAULT_TIER "standard"
-#define TIER_NAME_MAX 40
 
 /* For a policy that does not say. */
 struct tenant_defaults {

@@ -9,6 +9,7 @@
 #include "lib/io.h"
 #include "lib/json.h"
 #include "lib/log.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 #define SECRET_PREFIX "mf_"

@@ -10,6 +10,7 @@
 
 #include "guest/probe/probe.h"
 #include "lib/io.h"
+#include "lib/random.h"
 
 #define QUESTION SIGUSR1
 #define HELD SIGUSR1

@@ -8,6 +8,7 @@
 #include "lib/cleanup.h"
 #include "lib/digest.h"
 #include "lib/io.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 #define DAY_S (24L * 3600)

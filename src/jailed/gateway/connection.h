@@ -13,6 +13,8 @@
 #include "lib/poller.h"
 #include "lib/rules.h"
 
+#define LEAVE_PATIENCE (5 * SECOND)
+
 struct connection;
 
 struct side {
@@ -50,18 +52,13 @@ struct connection {
     struct exchange *exchange;
 };
 
-void connections_listen(int listener);
-/* Resets those to that destination. */
-void connections_close(const char *host, unsigned port);
-void connections_close_within(const json_t *ranges);
-/* Runs the stages that are due. Returns when it must next be called, or UINT64_MAX. */
-uint64_t connections_advance(void);
-
 /* These end the present stage, and return true, which is progress. */
 bool connection_enter(struct connection *connection, connection_stage *stage);
 bool connection_finish(struct connection *connection);
 bool connection_reset(struct connection *connection);
 
+/* Sends the guest's output, and closes once the guest has had time to read it. */
+connection_stage connection_take_leave;
 /* Starts the stage's wait, if that has not begun. */
 bool connection_has_waited(struct connection *connection, uint64_t patience);
 /* Tells the core of a refusal that is the gateway's own. */

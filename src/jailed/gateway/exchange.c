@@ -3,7 +3,6 @@
 #include <openssl/err.h>
 
 #include "jailed/gateway/authority.h"
-#include "jailed/gateway/opening.h"
 #include "jailed/gateway/secrets.h"
 #include "jailed/gateway/tunnel.h"
 #include "lib/allocate.h"
@@ -43,7 +42,7 @@ static bool refuse(struct connection *connection, unsigned status, const char *r
     if (connection->exchange->is_responding)
         return connection_reset(connection);
     http_append_refusal(&connection->guest.output, status, why);
-    return connection_enter(connection, opening_take_leave);
+    return connection_enter(connection, connection_take_leave);
 }
 
 static bool names_host(const struct connection *connection, const struct http_head *head) {
@@ -256,7 +255,7 @@ static bool take_response_body(struct connection *connection) {
     /* Whatever the server says unasked must not be taken for the next response. */
     return (!exchange->is_last && exchange->request.state == BODY_DONE &&
             upstream->input.size == 0) ||
-           connection_enter(connection, opening_take_leave);
+           connection_enter(connection, connection_take_leave);
 }
 
 static bool carry_request(struct connection *connection) {
@@ -272,7 +271,7 @@ static bool carry_request(struct connection *connection) {
     if (guest->is_broken || guest->is_deaf || (guest->has_ended && exchange->is_open && !is_sent))
         return connection_reset(connection);
     if (guest->has_ended)
-        return !is_sent && connection_enter(connection, opening_take_leave);
+        return !is_sent && connection_enter(connection, connection_take_leave);
     return guest->input.size < BACKLOG_MAX && side_read(guest);
 }
 
@@ -289,7 +288,7 @@ static bool carry_response(struct connection *connection) {
     /* The guest learns of a response that was cut short as it would have without us. */
     return exchange->is_responding && exchange->is_version_1_0
                ? connection_reset(connection)
-               : connection_enter(connection, opening_take_leave);
+               : connection_enter(connection, connection_take_leave);
 }
 
 static bool carry(struct connection *connection) {

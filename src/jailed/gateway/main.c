@@ -10,6 +10,7 @@
 #include "jailed/gateway/authority.h"
 #include "jailed/gateway/connection.h"
 #include "jailed/gateway/core.h"
+#include "jailed/gateway/listener.h"
 #include "jailed/gateway/names.h"
 #include "jailed/gateway/resolver.h"
 #include "jailed/gateway/secrets.h"

@@ -15,7 +15,6 @@
 #define UNDECIDED_PATIENCE (50 * MILLISECOND)
 /* For a refused guest to say what it speaks; the server may be the one that should begin. */
 #define REFUSAL_PATIENCE (500 * MILLISECOND)
-#define LEAVE_PATIENCE (5 * SECOND)
 
 /* A fatal access_denied. */
 static const char tls_alert[] = {21, 3, 3, 0, 2, 2, 49};
@@ -25,20 +24,6 @@ static char peeked[TLS_HELLO_BYTES_MAX];
 static ssize_t peek(const struct connection *connection) {
     ssize_t size = recv(connection->guest.watch.fd, peeked, sizeof peeked, MSG_PEEK);
     return size < 0 ? -errno : size;
-}
-
-/* Closing with input unread would reset the connection, and lose what was sent. */
-bool opening_take_leave(struct connection *connection) {
-    struct side *guest = &connection->guest;
-    watch_close(&connection->upstream.watch);
-    if (guest->output.size > 0)
-        return side_write(guest);
-    meters_report(true);
-    side_shut(guest);
-    buffer_free(&guest->input);
-    return guest->has_ended || connection_has_waited(connection, LEAVE_PATIENCE)
-               ? connection_finish(connection)
-               : side_read(guest);
 }
 
 static bool say_no(struct connection *connection) {
@@ -55,7 +40,7 @@ static bool say_no(struct connection *connection) {
         return connection_reset(connection);
     else
         return false;
-    return connection_enter(connection, opening_take_leave);
+    return connection_enter(connection, connection_take_leave);
 }
 
 bool opening_refuse(struct connection *connection, unsigned status, const char *why) {

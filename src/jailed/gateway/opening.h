@@ -9,5 +9,3 @@
 connection_stage opening_inspect;
 /* Before anything has been read. Returns true. */
 bool opening_refuse(struct connection *connection, unsigned status, const char *why);
-/* Sends the guest's output, and closes once the guest has had time to read it. */
-connection_stage opening_take_leave;

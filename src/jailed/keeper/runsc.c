@@ -9,6 +9,7 @@
 #include "lib/cleanup.h"
 #include "lib/io.h"
 #include "lib/program.h"
+#include "lib/random.h"
 #include "mayfly/gvisor_jail.h"
 
 #define ARGUMENTS_MAX 32

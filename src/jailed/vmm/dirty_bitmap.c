@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "jailed/vmm/memory.h"
+#include "jailed/vmm/pages.h"
 #include "lib/bitmap.h"
 
 int dirty_bitmap_init(struct dirty_bitmap *dirty, uint64_t count) {

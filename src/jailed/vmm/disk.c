@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "jailed/vmm/memory.h"
+#include "jailed/vmm/pages.h"
 #include "lib/bitmap.h"
 #include "mayfly/vmm_protocol.h"
 

@@ -24,7 +24,7 @@ static struct shape shape;
 static struct memory_layer base;
 static struct disk disk;
 static struct dirty_bitmap disk_dirty_bitmap;
-static bool savable, is_paused;
+static bool is_paused;
 static uint64_t paused_at;
 
 static bool is_disk_size(uint64_t bytes) {
@@ -92,7 +92,7 @@ void machine_create(const struct vmm_request *request, const int *fds) {
         shape.memory_bytes > VMM_MEMORY_MIB_MAX * MIB || !is_disk_size(shape.image_bytes) ||
         !is_disk_size(shape.disk_bytes))
         stop("the machine's size is out of range");
-    savable = request->operation == VMM_BOOT && (request->flags & VMM_FLAG_SAVABLE);
+
     vm.vcpu_count = shape.vcpus;
     vm.cpu_template = MIN(request->flags >> VMM_CPU_TEMPLATE_SHIFT, FEATURES_HOST);
 
@@ -209,8 +209,12 @@ void machine_resume(bool is_sealed) {
     vcpus_run();
 }
 
-void machine_capture_state(int fd) {
+void machine_capture_state(int fd, bool is_base) {
     bus_drain();
+    if (is_base) {
+        collect_dirty_pages();
+        memory_layer_mark(&base, &vm.memory);
+    }
     write_state(fd);
     collect_dirty_pages();
 }
@@ -219,15 +223,4 @@ void machine_capture_state(int fd) {
 void machine_capture_runs(int socket, bool is_whole) {
     capture_send(socket, &vm.memory, &disk, is_whole);
     close(socket);
-}
-
-void machine_save(const int *fds) {
-    if (!savable)
-        stop("this machine was not started to be saved");
-    savable = false;
-    machine_pause();
-    collect_dirty_pages();
-    must(memory_layer_write(&base, &vm.memory, fds[VMM_FD_SAVE_MEMORY]), "writing the memory");
-    close(fds[VMM_FD_SAVE_MEMORY]);
-    write_state(fds[VMM_FD_SAVE_STATE]);
 }

@@ -18,7 +18,5 @@ void machine_pause(void);
 bool machine_is_paused(void);
 void machine_resume(bool is_sealed);
 /* The two halves of a capture. Each closes its descriptor. */
-void machine_capture_state(int fd);
+void machine_capture_state(int fd, bool is_base);
 void machine_capture_runs(int socket, bool is_whole);
-/* The machine stays stopped, and its disk file is from then on part of the snapshot. */
-void machine_save(const int *fds);

@@ -19,7 +19,7 @@
 #include "lib/poller.h"
 #include "mayfly/layer_format.h"
 
-static bool started, saved;
+static bool started;
 /* Of a capture whose runs are yet to be sent. */
 static int capture_stream = -1;
 static bool capture_is_whole;
@@ -42,7 +42,7 @@ static void serve(const struct vmm_request *request, const struct message_fds *f
                       request->volume_count <= VMM_VOLUMES_MAX &&
                       files->count == VMM_FD_RESTORE_COUNT + request->layer_count +
                                           request->volume_count + is_lazy;
-    bool is_save = request->operation == VMM_SAVE && files->count == VMM_FD_SAVE_COUNT;
+
     if (!started && (is_boot || is_restore)) {
         started = true;
         machine_create(request, files->fds);
@@ -57,12 +57,9 @@ static void serve(const struct vmm_request *request, const struct message_fds *f
         machine_resume(request->flags & VMM_FLAG_SEALED);
     } else if (machine_is_paused() && request->operation == VMM_CAPTURE &&
                files->count == VMM_FD_CAPTURE_COUNT) {
-        machine_capture_state(files->fds[VMM_FD_CAPTURE_STATE]);
+        machine_capture_state(files->fds[VMM_FD_CAPTURE_STATE], request->flags & VMM_FLAG_BASE);
         capture_stream = files->fds[VMM_FD_CAPTURE_STREAM];
         capture_is_whole = request->flags & VMM_FLAG_WHOLE;
-    } else if (started && is_save) {
-        machine_save(files->fds);
-        saved = true;
     } else if (started && request->operation == VMM_LIMIT_DISK && files->count == 0) {
         bus_limit_disk(&request->disk_rate);
     } else if (started && request->operation == VMM_ATTACH_TAP && files->count == 1) {
@@ -81,17 +78,15 @@ int main(void) {
     signal(SIGXFSZ, SIG_IGN);
     requests_listen(serve);
 
-    /* Once it is saved, the disk is a layer of the snapshot, which nothing may write to again. */
-    while (!saved) {
+    for (;;) {
         poller_wait(-1);
         pthread_mutex_lock(&bus_lock);
         poller_dispatch();
-        while (machine_is_paused() && !saved) {
+        while (machine_is_paused()) {
             if (capture_stream >= 0)
                 machine_capture_runs(take_fd(&capture_stream), capture_is_whole);
             requests_serve_alone();
         }
         pthread_mutex_unlock(&bus_lock);
     }
-    _exit(0);
 }

@@ -1,5 +1,7 @@
 #include "jailed/vmm/memory.h"
 
+#include "jailed/vmm/pages.h"
+
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -8,12 +10,6 @@
 #include "lib/bitmap.h"
 
 #define GUARD_SIZE (2 * MIB)
-#define LAZY_ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-
-void *map_pages(size_t size) {
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, LAZY_ANONYMOUS, -1, 0);
-    return pages == MAP_FAILED ? NULL : pages;
-}
 
 int guest_memory_init(struct guest_memory *memory, uint64_t size, uint64_t hole_start,
                       uint64_t hole_end) {

@@ -49,6 +49,3 @@ bool guest_memory_write(struct guest_memory *memory, uint64_t address, const voi
 
 /* Gives whole pages of the mapping back to the host. They then read as zeros. */
 int guest_memory_discard(struct guest_memory *memory, uint64_t offset, uint64_t size);
-
-/* Zeroed pages that cost nothing until they are touched, or NULL. A running VMM has no heap. */
-void *map_pages(size_t size);

@@ -12,20 +12,11 @@ static bool holds_data(const struct guest_memory *memory, uint64_t offset) {
            memcmp(memory->mapping + offset, zeros, GUEST_PAGE) != 0;
 }
 
-int memory_layer_write(struct memory_layer *layer, struct guest_memory *memory, int fd) {
+void memory_layer_mark(struct memory_layer *layer, const struct guest_memory *memory) {
     *layer = (struct memory_layer){0};
-    /* The last byte gives the file its full size, so that no mapping passes its end. */
-    int result = write_all_at(fd, "", 1, memory->size - 1);
-
-    for (uint64_t start = 0; start < memory->size && result == 0;) {
-        uint64_t end = start;
-        while (end < memory->size && holds_data(memory, end))
-            end += GUEST_PAGE;
-        bitmap_cover(layer->chunks, start, end - start, LAYER_CHUNK);
-        result = write_all_at(fd, memory->mapping + start, end - start, start);
-        start = end + GUEST_PAGE;
-    }
-    return result;
+    for (uint64_t offset = 0; offset < memory->size; offset += GUEST_PAGE)
+        if (holds_data(memory, offset))
+            bitmap_set(layer->chunks, offset / LAYER_CHUNK);
 }
 
 int memory_layer_map(const struct memory_layer *layer, struct guest_memory *memory, int fd) {

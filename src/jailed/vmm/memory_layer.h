@@ -16,6 +16,6 @@ struct memory_layer {
     uint64_t chunks[BITMAP_WORDS(VMM_MEMORY_MIB_MAX * MIB / LAYER_CHUNK)];
 };
 
-/* Writes the pages that were written, but for those that are all zeros. */
-int memory_layer_write(struct memory_layer *layer, struct guest_memory *memory, int fd);
+/* Notes the chunks that have a page which was written, and is not all zeros. */
+void memory_layer_mark(struct memory_layer *layer, const struct guest_memory *memory);
 int memory_layer_map(const struct memory_layer *layer, struct guest_memory *memory, int fd);

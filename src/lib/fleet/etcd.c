@@ -7,6 +7,7 @@
 #include "lib/fleet/settings.h"
 #include "lib/io.h"
 #include "lib/metrics.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 #define CALL_PATIENCE (3 * SECOND)

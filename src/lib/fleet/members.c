@@ -7,6 +7,7 @@
 #include "lib/digest.h"
 #include "lib/fleet/mirror.h"
 #include "lib/io.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 const char *const member_state_names[MEMBER_STATE_COUNT] = {"live", "cut-off", "lost"};

@@ -3,14 +3,12 @@
 #include <curl/curl.h>
 
 #include "lib/allocate.h"
-#include "lib/base64.h"
 #include "lib/cleanup.h"
-#include "lib/envelope.h"
 #include "lib/io.h"
 #include "lib/text.h"
 
 #define FILE_BYTES_MAX MIB
-#define VALUE_BYTES_MAX (16 * MIB)
+
 #define BLANKS " \t\r\n"
 
 static const struct fleet_settings *current;
@@ -123,28 +121,4 @@ struct digest fleet_secret(const char *purpose) {
     hasher_begin(&hasher, &current_files.key);
     hasher_add_string(&hasher, purpose);
     return hasher_end(&hasher);
-}
-
-static struct store_key sealing_key(void) {
-    struct digest secret = fleet_secret("sealing");
-    return store_key_of(&secret);
-}
-
-char *fleet_seal(const char *name, const json_t *value) {
-    AUTO_BUFFER struct buffer plain = {0}, sealed = {0}, text = {0};
-    struct store_key key = sealing_key();
-    json_append(&plain, value);
-    envelope_seal(&key, name, plain.data, plain.size, &sealed);
-    append_base64(&text, sealed.data, sealed.size);
-    return copy_string(text.data);
-}
-
-json_t *fleet_unseal(const char *name, const char *text) {
-    AUTO_BUFFER struct buffer plain = {0}, sealed = {0};
-    struct store_key key = sealing_key();
-    struct failure unused;
-    return text && append_unbase64(&sealed, text) &&
-                   envelope_open(&key, name, &sealed, VALUE_BYTES_MAX, &plain, &unused) == 0
-               ? json_loadb(plain.data, plain.size, 0, NULL)
-               : NULL;
 }

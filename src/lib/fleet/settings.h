@@ -1,17 +1,37 @@
 /* What the operator decides about the fleet, and the secrets in the files that this names. */
 #pragma once
 
+#include "lib/config/values.h"
 #include "lib/digest.h"
 #include "lib/failure.h"
 #include "lib/json.h"
 
 #define ENDPOINTS_MAX 16
+#define DEFAULT_TIER "standard"
+#define TIER_NAME_MAX 40
 
 struct fleet_settings {
     char *etcd, *name, *url, *zone, *tier;
     char *key, *ca_file, *etcd_certificate, *etcd_key;
     uint64_t lease_s, grace_s;
 };
+
+/* Their rows in a table of lib/config/ini_file.h, for settings that lie at that offset. */
+// clang-format off
+#define FLEET_KEY(at, name, ...) {"fleet", #name, (at) + offsetof(struct fleet_settings, name), __VA_ARGS__}
+#define FLEET_KEYS(at) \
+    FLEET_KEY(at, etcd, "", {VALUE_TEXT}), \
+    FLEET_KEY(at, name, "mayfly", {VALUE_NAME, .most = 40}, .needs_restart = true), \
+    FLEET_KEY(at, url, "", {VALUE_TEXT}, .needs_restart = true), \
+    FLEET_KEY(at, zone, "default", {VALUE_NAME, .most = 40}, .needs_restart = true), \
+    FLEET_KEY(at, tier, DEFAULT_TIER, {VALUE_NAME, .most = TIER_NAME_MAX}, .needs_restart = true), \
+    FLEET_KEY(at, key, "", {VALUE_FILE}, .needs_restart = true), \
+    FLEET_KEY(at, ca_file, "", {VALUE_FILE}), \
+    FLEET_KEY(at, etcd_certificate, "", {VALUE_FILE}), \
+    FLEET_KEY(at, etcd_key, "", {VALUE_FILE}), \
+    FLEET_KEY(at, lease_s, "20", {VALUE_NUMBER, 3, 600}, .needs_restart = true), \
+    FLEET_KEY(at, grace_s, "300", {VALUE_NUMBER, 0, 86400})
+// clang-format on
 
 struct fleet_files {
     struct digest key;
@@ -31,9 +51,5 @@ bool fleet_is_on(void);
 /* The URLs of etcd, as an array. */
 const json_t *fleet_endpoints(void);
 
-/* Text that only members can read or make, and that holds only under `name`. */
-char *fleet_seal(const char *name, const json_t *value);
-/* NULL if it is not such a text. */
-json_t *fleet_unseal(const char *name, const char *sealed);
 /* A secret that all members have, and that tells nothing of those for other purposes. */
 struct digest fleet_secret(const char *purpose);

@@ -18,7 +18,7 @@ static const struct cgroup_limits importer_limits = {
 
 static uid_t first_uid;
 static char *path;
-static int artifacts = -1, program = -1, host_mounts = -1;
+static int artifacts = -1, program = -1;
 static struct stat identity;
 
 struct name {
@@ -39,7 +39,8 @@ int artifacts_prepare(const struct launcher_settings *settings) {
     artifacts = open(path, FOLDER);
     if (artifacts < 0 || fstat(artifacts, &identity) < 0 || (errno = EPERM, identity.st_uid != 0))
         return log_errno("%s must be a folder of root's", path);
-    host_mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    if (note_host_mounts() < 0)
+        return log_errno("cannot open the host's mounts");
     program = open_helper(settings, "mayfly-importer");
     return MIN(program, 0);
 }
@@ -79,9 +80,8 @@ static bool bind_system(void) {
     return good;
 }
 
-/* Under KVM the launcher itself has left the host's mounts. */
 static int enter(const struct launcher_request *request, struct failure *failure) {
-    if (setns(host_mounts, CLONE_NEWNS) < 0 || unshare(CLONE_NEWNS) < 0 ||
+    if (enter_host_mounts() < 0 || unshare(CLONE_NEWNS) < 0 ||
         mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return fail_errno(failure, "cannot copy the host's mounts");
     AUTO_CLOSE int artifact = artifact_open(request->artifact);

@@ -6,13 +6,14 @@
 #include "lib/message.h"
 #include "lib/program.h"
 #include "lib/unprivileged.h"
+#include "root/launcher/jail.h"
 
 #define REPORT_FD 3
 
 /* The disk is its standard input, which is all that it passes on. */
 static _Noreturn void format_as(uid_t uid, int disk, int report) {
     struct failure failure = {0};
-    if (dup2(disk, STDIN_FILENO) < 0 || dup2(report, REPORT_FD) < 0 ||
+    if (enter_host_mounts() < 0 || dup2(disk, STDIN_FILENO) < 0 || dup2(report, REPORT_FD) < 0 ||
         close_range(REPORT_FD + 1, ~0u, 0) < 0 || chdir("/") < 0 ||
         become_unprivileged(uid, uid) < 0)
         _exit(EXIT_FAILURE);

@@ -78,7 +78,7 @@ static int build_link(uint32_t slot, int *ret_tap, struct failure *failure) {
     if (result < 0)
         return fail_because(
             failure, result,
-            "this needs nf_tables, nft_tproxy and nft_reject_inet; cannot build its wall");
+            "this needs nf_tables, nft_tproxy and nft_reject_inet; cannot build its firewall");
     result = (uses_taps ? make_tap(ret_tap) : fetch_spare_end(slot)) ?: interface_raise("lo", NULL)
                  ?: interface_raise(GATEWAY_DEVICE, GATEWAY_MAC)
                  ?: interface_set_address(GATEWAY_DEVICE, GATEWAY_ADDRESS, GUEST_LINK_BITS, true)

@@ -150,7 +150,7 @@ static int mount_guest_root(const struct launcher_request *request, int image, i
 }
 
 /* runsc takes its device at start, so each has one, whose other end lies here, unused, until a
- * gateway needs it. runsc must be able to change this namespace, so no wall is in it. */
+ * gateway needs it. runsc must be able to change this namespace, so no firewall is in it. */
 static int make_dead_end(void) {
     if (unshare(CLONE_NEWNET) < 0)
         return -errno;

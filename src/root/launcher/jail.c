@@ -115,3 +115,13 @@ int jail_spawn(const struct launcher_request *request, int control_listener) {
         log_error("the jail in slot %u: %s", request->slot, failure.text);
     return result;
 }
+
+static int host_mounts = -1;
+
+int note_host_mounts(void) {
+    return host_mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+}
+
+int enter_host_mounts(void) {
+    return setns(host_mounts, CLONE_NEWNS);
+}

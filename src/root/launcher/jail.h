@@ -1,4 +1,4 @@
-/* The walls around a sandbox: its cgroup, new namespaces, a root with nothing of the host's in it,
+/* A sandbox's jail: its cgroup, new namespaces, a root with nothing of the host's in it,
  * and a uid with no capability on the host. Each kind of isolation builds the last two its own way.
  */
 #pragma once
@@ -39,7 +39,7 @@ extern const struct jail_kind vmm_jail, gvisor_jail;
 
 int jail_prepare(const struct jail_kind *kind, const struct launcher_settings *settings);
 
-/* Returns once the jail's program has started, with all walls standing, or an error, which it has
+/* Returns once the jail's program has started, fully confined, or an error, which it has
  * logged, if one could not be built. */
 int jail_spawn(const struct launcher_request *request, int control_listener);
 
@@ -53,3 +53,8 @@ int open_helper(const struct launcher_settings *settings, const char *name);
 int enter_empty_root(void);
 /* Makes the working folder, which is a mount, the root, and lets go of the old one. */
 int pivot_here(void);
+
+/* Under KVM the launcher leaves the host's mounts. The first notes them before that; with the
+ * second, a child goes back. Each returns -1 on failure. */
+int note_host_mounts(void);
+int enter_host_mounts(void);

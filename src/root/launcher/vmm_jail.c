@@ -1,4 +1,4 @@
-/* A VMM's jail. Its root is empty, and the VMM adds the last wall, seccomp, itself. */
+/* A VMM's jail. Its root is empty, and the VMM adds the last layer, seccomp, itself. */
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/resource.h>

@@ -1,4 +1,4 @@
-/* mayfly-connector: makes every upstream connection, under a uid that the host's wall knows. It
+/* mayfly-connector: makes every upstream connection, under a uid that the host's firewall knows. It
  * hears only from the core, and passes on no byte of any connection. */
 #include <ares.h>
 #include <fcntl.h>

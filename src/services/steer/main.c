@@ -1,12 +1,11 @@
 /* mayfly-steer: runs beside each HAProxy, and tells it which hosts there are and how much room they
  * have. */
 #include <signal.h>
+#include <stdlib.h>
 
-#include "core/daemon/config.h"
-#include "lib/allocate.h"
-#include "lib/cleanup.h"
-#include "lib/clock.h"
+#include "lib/config/ini_file.h"
 #include "lib/fleet/members.h"
+#include "lib/fleet/settings.h"
 #include "lib/log.h"
 #include "lib/loop.h"
 #include "lib/text.h"
@@ -20,6 +19,9 @@ static const char usage[] =
     "\n"
     "Keeps the servers of the HAProxy whose admin socket is SOCKET in step with the fleet.\n"
     "Of the file CONFIG, it needs only [fleet]: etcd, name and the files for TLS.\n";
+
+static const struct key keys[] = {FLEET_KEYS(0), {0}};
+static const struct schema schema = {keys, (const struct family[]){{0}}, .is_partial = true};
 
 static const char *socket_path;
 static struct timer timer;
@@ -38,13 +40,13 @@ static void steer(struct timer *unused) {
 }
 
 static int start(const char *config_path, struct failure *failure) {
-    static struct config config;
+    static struct fleet_settings settings;
     struct fleet_files files = {0};
-    config_init(&config);
-    if (config_read(&config, config_path, failure) < 0 ||
-        fleet_files_read(&config.fleet, false, &files, failure) < 0)
+    ini_file_init(&schema, &settings);
+    if (ini_file_read(&schema, &settings, config_path, failure) < 0 ||
+        fleet_files_read(&settings, false, &files, failure) < 0)
         return failure->error;
-    fleet_adopt(&config.fleet, &files);
+    fleet_adopt(&settings, &files);
     if (!fleet_is_on())
         return fail(failure, -EINVAL, "%s: set [fleet] etcd", config_path);
     int result = loop_init();

@@ -5,6 +5,7 @@
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/json.h"
+#include "lib/random.h"
 #include "lib/text.h"
 #include "services/storage/keys.h"
 #include "services/storage/objects.h"

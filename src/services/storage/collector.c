@@ -188,8 +188,9 @@ static int conclude(const struct chunk_store *chunk_store, struct sweep *sweep,
     AUTO_JSON json_t *marks = living_in(chunk_store, MARKS_FOLDER, failure);
     if (!marks)
         return failure->error;
+    /* It is too late to remove anything, but a round that ends must report what is there. */
     if (wall_now() > sweep->announced + MARK_LIFETIME / 2)
-        return 0;
+        return judge_chunks(chunk_store, sweep, false, failure);
     for (size_t i = 0; i < json_array_size(marks); i++)
         if (json_lists(sweep->marks, name_at(marks, i)))
             return 1;

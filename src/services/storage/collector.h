@@ -1,4 +1,4 @@
-/* Removing from the store what has expired, and what nothing needs: chunk store.h says why that is
+/* Removing from the store what has expired, and what nothing needs: chunk_store.h says why that is
  * safe beside other users. It may stop at any point and loses nothing. Every call blocks. */
 #pragma once
 

@@ -24,6 +24,7 @@
 /* The core has the same user, but can neither trace this process nor read its memory. */
 static int confine(const json_t *settings, struct failure *failure) {
     static const unsigned ioctls[] = {UFFDIO_COPY, UFFDIO_WAKE, 0};
+    raise_descriptor_limit();
     int result =
         become_unprivileged(json_get_integer(settings, "uid"), json_get_integer(settings, "gid"));
     if (result < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)

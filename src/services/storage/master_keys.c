@@ -6,6 +6,7 @@
 
 #include "lib/cleanup.h"
 #include "lib/io.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 #define FILE_BYTES_MAX (64 * KIB)
@@ -33,6 +34,7 @@ static int make_key(void) {
     random_bytes(&key, sizeof key);
     struct digest_text line = format_digest(key);
     line.text[sizeof line.text - 1] = '\n';
+    unlink(OWN_KEY ".new"); /* which the core may own */
     int result = replace_file(OWN_KEY, line.text, sizeof line.text, 0600);
     AUTO_CLOSE int folder = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     fsync(folder);

@@ -143,7 +143,7 @@ static int borrow_userfaultfd(struct pager *pager) {
     poll(&(struct pollfd){pager->paging.vmm, POLLIN}, 1, -1);
     if (message_receive(pager->paging.vmm, &greeting, sizeof greeting, &files) < 0 ||
         files.count != 1)
-        return -1;
+        return files.were_lost ? -EMFILE : -EPIPE;
     pager->address = greeting.memory_address;
     /* The last daemon may have taken a fault with it. */
     ioctl(files.fds[0], UFFDIO_WAKE,
@@ -175,10 +175,11 @@ int pager_run(const struct paging *paging, struct failure *failure) {
     AUTO_CLOSE int stop = pager.stop = eventfd(0, EFD_CLOEXEC),
                    faults = pager.faults = borrow_userfaultfd(&pager);
     pthread_t reporter;
-    if (faults < 0 || pager.count == 0)
+    if (faults == -EPIPE || pager.count == 0)
         return pager.count == 0;
-    if (stop < 0 || pthread_create(&reporter, NULL, report, &pager) != 0)
-        return fail(failure, -EIO, "cannot start to fill the guest's memory");
+    /* The core asks again, as after an outage. */
+    if (faults < 0 || stop < 0 || pthread_create(&reporter, NULL, report, &pager) != 0)
+        return fail(failure, -EHOSTUNREACH, "cannot start to fill the guest's memory");
     int result = parallel_run(THREADS, THREADS, serve, &pager, failure);
     eventfd_write(stop, 1);
     pthread_join(reporter, NULL);

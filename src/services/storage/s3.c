@@ -10,6 +10,7 @@
 #include "lib/clock.h"
 #include "lib/digest.h"
 #include "lib/io.h"
+#include "lib/random.h"
 #include "lib/text.h"
 #include "services/storage/credentials.h"
 #include "services/storage/s3_xml.h"

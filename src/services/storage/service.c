@@ -217,14 +217,15 @@ static const struct operation {
     bool needs_manifest; /* and the others need a connection that has none */
     bool goes_on;        /* others may follow on its connection */
     size_t files;        /* at least */
+    bool needs_folder;
 } operations[] = {
     {"read_keys", read_keys, .goes_on = true},
     {"adopt_keys", adopt_keys},
-    {"save", save, .files = 1},
-    {"remove", remove_manifest},
+    {"save", save, .files = 1, .needs_folder = true},
+    {"remove", remove_manifest, .needs_folder = true},
     {"delete_key", delete_key},
     {"list", list_snapshots},
-    {"open", open_manifest, .goes_on = true},
+    {"open", open_manifest, .goes_on = true, .needs_folder = true},
     {"fetch_stream", fetch_stream, true, true, 1},
     {"fetch_layer", fetch_layer, true, true, 1},
     {"fetch_base", fetch_base, true, true, 2},
@@ -238,12 +239,13 @@ static const struct operation {
 
 /* The core may have been taken over, so no name of its may lead out of its folder. */
 static bool is_valid(const struct client *client, const struct operation *operation) {
-    const char *folder = json_get_string(client->request, "folder") ?: SNAPSHOTS_FOLDER;
+    const char *folder = text_of(client, "folder"), *owner = text_of(client, "owner");
     return operation->name && operation->needs_manifest == (client->manifest.header != NULL) &&
            client->files.count >= operation->files &&
-           (equal(folder, SNAPSHOTS_FOLDER) || equal(folder, PAUSED_FOLDER)) &&
-           !strchr(text_of(client, "owner"), '/') && !strpbrk(text_of(client, "owner"), "?#%") &&
-           !strstr(text_of(client, "name"), "../") && !strpbrk(text_of(client, "name"), "?#%");
+           (*folder ? equal(folder, SNAPSHOTS_FOLDER) || equal(folder, PAUSED_FOLDER)
+                    : !operation->needs_folder) &&
+           *owner != '.' && !strpbrk(owner, "/?#%") && !strstr(text_of(client, "name"), "../") &&
+           !strpbrk(text_of(client, "name"), "?#%");
 }
 
 /* A mark is gone before the last reply, so that the collector which follows does not wait for it.

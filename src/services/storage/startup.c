@@ -6,6 +6,7 @@
 #include "lib/allocate.h"
 #include "lib/io.h"
 #include "lib/json.h"
+#include "lib/random.h"
 #include "lib/text.h"
 #include "services/storage/credentials.h"
 #include "services/storage/local.h"

@@ -7,6 +7,7 @@
 #include "core/sandbox/agent_call.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 #define CONTEXT_ID_CAPACITY 21

@@ -2,9 +2,9 @@
 
 #include "core/http/e2b/access.h"
 #include "core/http/e2b/code.h"
-#include "core/http/e2b/envelope.h"
 #include "core/http/e2b/files.h"
 #include "core/http/e2b/processes.h"
+#include "core/http/server/connect_framing.h"
 #include "core/http/server/problem.h"
 
 #define NAME "e2b"

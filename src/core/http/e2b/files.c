@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "core/http/e2b/adapt.h"
-#include "core/http/e2b/envelope.h"
+#include "core/http/server/connect_framing.h"
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
 #include "core/http/v1/download.h"

@@ -14,7 +14,7 @@
 #include "lib/text.h"
 
 /* When it was created, in digits of a fixed width, and its id: these sort as the list does. */
-struct place {
+struct entry {
     char text[20 + SANDBOX_ID_CAPACITY];
     const struct session *session;
 };
@@ -76,25 +76,25 @@ static bool matches(const struct session *session, const struct filter *filter) 
            (!filter->template || e2b_is_of_template(session, filter->template));
 }
 
-static int by_place(const void *a, const void *b, void *direction) {
+static int by_cursor(const void *a, const void *b, void *direction) {
     return *(int *)direction > 0 ? strcmp(a, b) : strcmp(b, a);
 }
 
-static void reply_places(struct request *request, const struct place *places, size_t count,
-                         size_t limit) {
+static void reply_entries(struct request *request, const struct entry *entries, size_t count,
+                          size_t limit) {
     json_t *items = json_array();
     AUTO_JSON json_t *marks = json_array();
     for (size_t i = 0; i < MIN(count, limit); i++) {
-        AUTO_JSON json_t *session = session_describe(places[i].session);
+        AUTO_JSON json_t *session = session_describe(entries[i].session);
         json_array_append_new(items, e2b_describe(session));
-        json_array_append_new(marks, json_string(places[i].text));
+        json_array_append_new(marks, json_string(entries[i].text));
     }
     if (request->is_part)
         reply_json(
             request, 200,
             json_pack("{s:o, s:O, s:b}", "items", items, "marks", marks, "more", count > limit));
     else
-        reply_bare_page(request, items, count > limit ? places[limit - 1].text : NULL);
+        reply_bare_page(request, items, count > limit ? entries[limit - 1].text : NULL);
 }
 
 void e2b_list(struct request *request) {
@@ -110,20 +110,21 @@ void e2b_list(struct request *request) {
     }
 
     int direction = equal(query_string(request, "order"), "asc") ? 1 : -1;
-    AUTO_FREE struct place *places = NULL;
+    AUTO_FREE struct entry *entries = NULL;
     size_t count = 0, capacity = 0;
     LIST_FOR_EACH (struct session, session, sessions_live(), link) {
-        struct place place = {.session = session};
-        snprintf(place.text, sizeof place.text, "%020lu%s", session->created, session->id);
+        struct entry entry = {.session = session};
+        snprintf(entry.text, sizeof entry.text, "%020lu%s", session->created, session->id);
         if (!token_tenant(request->token, session_tenant_name(session)) ||
             !matches(session, &filter) ||
-            (cursor && *cursor && by_place(place.text, cursor, &direction) <= 0))
+            (cursor && *cursor && by_cursor(entry.text, cursor, &direction) <= 0))
             continue;
         if (count == capacity)
-            places = reallocate(places, (capacity = 2 * capacity + E2B_PAGE_MAX) * sizeof *places);
-        places[count++] = place;
+            entries =
+                reallocate(entries, (capacity = 2 * capacity + E2B_PAGE_MAX) * sizeof *entries);
+        entries[count++] = entry;
     }
     if (count > 0)
-        qsort_r(places, count, sizeof *places, by_place, &direction);
-    reply_places(request, places, count, MIN(limit, E2B_PAGE_MAX));
+        qsort_r(entries, count, sizeof *entries, by_cursor, &direction);
+    reply_entries(request, entries, count, MIN(limit, E2B_PAGE_MAX));
 }

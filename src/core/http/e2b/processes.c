@@ -1,7 +1,7 @@
 #include "core/http/e2b/processes.h"
 
 #include "core/http/e2b/adapt.h"
-#include "core/http/e2b/envelope.h"
+#include "core/http/server/connect_framing.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/execs.h"
 #include "core/http/v1/sessions.h"

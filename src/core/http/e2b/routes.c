@@ -1,5 +1,6 @@
 #include "core/http/e2b/routes.h"
 
+#include "core/http/e2b/adapt.h"
 #include "core/http/e2b/code.h"
 #include "core/http/e2b/dialects.h"
 #include "core/http/e2b/files.h"
@@ -28,6 +29,8 @@
 #define REFUSED .query = ANY_QUERY, API
 /* The interpreter's calls can say where they come from. */
 #define SOURCE " source "
+
+static const struct gathering_style e2b_gathering = {.page_max = E2B_PAGE_MAX};
 
 static void refuse_templates(struct request *request) {
     refuse(request, NOT_SUPPORTED,

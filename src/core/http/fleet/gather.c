@@ -2,7 +2,6 @@
 
 #include "core/fleet/membership.h"
 #include "core/fleet/peers.h"
-#include "core/http/e2b/adapt.h"
 #include "core/http/proxy/forward.h"
 #include "core/http/server/auth.h"
 #include "core/http/server/problem.h"
@@ -19,7 +18,6 @@
 
 const struct gathering_style session_gathering = {.goes_by_time = true};
 const struct gathering_style audit_gathering = {true, "recorded_by", true};
-const struct gathering_style e2b_gathering = {0};
 
 struct part {
     struct gathering *gathering;
@@ -157,7 +155,7 @@ static void ask(struct part *part, const struct member *host) {
     if (cursor)
         buffer_printf(&target, "cursor=%s", cursor);
     pass_prepare(&http, request, host, target.data, PATIENCE);
-    peer_sign(&http);
+    peer_sign(&http, PEER_HEADER);
     part->gathering->waiting++;
     http_fetch(&http, on_page, part);
 }
@@ -170,8 +168,7 @@ bool gather(struct request *request) {
     uint64_t limit = PAGE_LIMIT_DEFAULT;
     AUTO_JSON json_t *cursors = parse_cursor(query_string(request, "cursor") ?: "");
     if (!act_for(request, NULL) ||
-        !query_number(request, "limit", 1, style->goes_by_time ? PAGE_LIMIT_MAX : UINT32_MAX,
-                      &limit))
+        !query_number(request, "limit", 1, style->page_max ? UINT32_MAX : PAGE_LIMIT_MAX, &limit))
         return true;
     if (!cursors)
         refuse(request, INVALID_REQUEST, "\"cursor\" is not one that this list gave");
@@ -184,7 +181,7 @@ bool gather(struct request *request) {
     LIST_FOR_EACH (struct member, member, members_all(), link)
         count++;
     struct gathering *gathering = allocate(sizeof *gathering + count * sizeof *gathering->parts);
-    *gathering = (struct gathering){request, style->goes_by_time ? limit : MIN(limit, E2B_PAGE_MAX),
+    *gathering = (struct gathering){request, MIN(limit, style->page_max ?: limit),
                                     json_incref(cursors), .waiting = 1};
     LIST_FOR_EACH (struct member, member, members_all(), link) {
         bool is_lost = member->state == MEMBER_LOST && !equal(member->name, membership_name());

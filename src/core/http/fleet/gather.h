@@ -11,9 +11,10 @@ struct gathering_style {
     bool goes_by_time;
     const char *host_member; /* to add to each item, or NULL */
     bool misses_lost_hosts;
+    uint64_t page_max; /* a greater limit is cut to this, or refused if it is 0 */
 };
 
-extern const struct gathering_style session_gathering, audit_gathering, e2b_gathering;
+extern const struct gathering_style session_gathering, audit_gathering;
 
 /* Returns whether it has taken the request over. One that names its host gets only that host's. */
 bool gather(struct request *request);

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 
 #include "core/db/idempotency.h"
-#include "core/fleet/arrival.h"
 #include "core/fleet/catalog.h"
 #include "core/fleet/collection.h"
 #include "core/fleet/freshness.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/peers.h"
 #include "core/fleet/quota_leases.h"
+#include "core/fleet/takeover.h"
 #include "core/http/server/body.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/fleet_usage.h"
@@ -58,7 +58,8 @@ static void answer_key(struct request *request) {
     idempotency_look_up(text_of(request, "tenant"), text_of(request, "key"), reply_row, request);
 }
 
-static void answer_artifacts(struct request *request) {
+/* Hosts of every release ask for the held artifacts by this name. */
+static void answer_parcels(struct request *request) {
     reply_json(request, 200, collection_answer());
 }
 
@@ -82,7 +83,7 @@ static void answer_take(struct request *request) {
 #define CALL(subject) \
     { "POST", "/fleet/" #subject, answer_##subject, .access = ACCESS_PUBLIC }
 static const struct route calls[] = {CALL(ping),   CALL(catalog), CALL(news),
-                                     CALL(recall), CALL(key),     CALL(artifacts),
+                                     CALL(recall), CALL(key),     CALL(parcels),
                                      CALL(usage),  CALL(take),    CALL(freshness)};
 
 static void on_body(struct request *request, const char *data, size_t size) {

@@ -2,8 +2,9 @@
 
 #include <strings.h>
 
-#include "core/http/e2b/envelope.h"
+#include "core/fleet/peers.h"
 #include "core/http/proxy/forward.h"
+#include "core/http/server/connect_framing.h"
 #include "core/http/server/dialect.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
@@ -165,8 +166,10 @@ static void start(struct request *request, const struct member *host, const stru
     uint64_t size = body ? body->size : request_body_size(request);
     passed_target(request, NULL, &target);
     pass_prepare(&relay->http, request, host, target.data, 0);
-    if (position)
+    if (position) {
         http_add_header(&relay->http, PICK_UP_HEADER, position);
+        peer_sign(&relay->http, PICK_UP_PROOF_HEADER);
+    }
     CURL *easy = relay->http.easy;
     curl_easy_setopt(easy, CURLOPT_NOBODY, (long)equal(request->method, "HEAD"));
     if (size > 0) {

@@ -8,6 +8,7 @@
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/log.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 /* For the headers, and then as the buffer for each direction. Only what is used is resident. */

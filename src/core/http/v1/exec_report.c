@@ -156,7 +156,7 @@ static void answer(struct job *job) {
     free(report);
 }
 
-static void move_arrivals(struct exec_report *report) {
+static void move_received(struct exec_report *report) {
     for (size_t i = 0; i < ARRAY_SIZE(report->outputs); i++) {
         buffer_free(&report->outputs[i].recent);
         report->outputs[i].recent = report->arriving[i];
@@ -170,7 +170,7 @@ static void end(struct exec_report *report) {
         return;
     if (report->lost_output)
         json_object_set_new(report->fields, "truncated", json_true());
-    move_arrivals(report);
+    move_received(report);
 
     report->is_with_worker =
         !report->problem && report->outputs[0].stored + report->outputs[1].stored > 0;
@@ -229,7 +229,7 @@ bool report_add(struct exec_report *report, const struct exec_event *event) {
     if (!report->is_with_worker &&
         report->arriving[0].size + report->arriving[1].size > IN_MEMORY_MAX) {
         report->is_with_worker = true;
-        move_arrivals(report);
+        move_received(report);
         submit_long_job(&report->job, store_outputs, on_stored);
     }
     return !report->is_with_worker;

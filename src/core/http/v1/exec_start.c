@@ -11,6 +11,7 @@
 #include "core/http/v1/sessions.h"
 #include "core/session/open_execs.h"
 #include "core/session/signatures.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 #define TIMEOUT_DEFAULT_S 120

@@ -8,6 +8,7 @@
 #include "core/http/v1/policy.h"
 #include "core/http/v1/sessions.h"
 #include "core/image/image_import.h"
+#include "core/image/image_removal.h"
 #include "core/image/images.h"
 #include "core/image/importer.h"
 #include "lib/allocate.h"

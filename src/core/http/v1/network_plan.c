@@ -8,6 +8,7 @@
 #include "core/tenant/secret.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/random.h"
 #include "lib/rules.h"
 #include "lib/text.h"
 #include "mayfly/egress_protocol.h"

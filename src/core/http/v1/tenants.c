@@ -10,6 +10,7 @@
 #include "core/http/v1/policy.h"
 #include "core/http/v1/sessions.h"
 #include "core/http/v1/snapshots.h"
+#include "core/image/image_removal.h"
 #include "core/image/images.h"
 #include "core/image/volumes.h"
 #include "core/session/abuse.h"
@@ -17,6 +18,7 @@
 #include "core/snapshot/garbage_collection.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/fleet/settings.h"
 #include "lib/text.h"
 
 #define LIST_BYTES_MAX (64 * KIB)

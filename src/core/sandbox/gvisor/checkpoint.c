@@ -11,6 +11,7 @@
 #include "lib/cleanup.h"
 #include "lib/disk_reserve.h"
 #include "lib/io.h"
+#include "lib/random.h"
 
 /* For a tar's headers, and for what gVisor says of its own state. */
 #define SLACK_BYTES (2 * GIB)

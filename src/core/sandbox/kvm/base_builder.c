@@ -4,12 +4,13 @@
 #include <sys/stat.h>
 
 #include "core/sandbox/agent_call.h"
-#include "core/sandbox/control.h"
-#include "core/sandbox/folder.h"
 #include "core/sandbox/kvm/base_cache.h"
+#include "core/sandbox/kvm/capture.h"
+#include "core/sandbox/kvm/layers.h"
 #include "core/sandbox/kvm/vm.h"
 #include "core/sandbox/lifecycle.h"
 #include "core/sandbox/warm_up.h"
+#include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
 
@@ -18,38 +19,40 @@ struct build {
     const struct digest *inputs;
     struct base_files *sealed;
     struct sandbox *sandbox;
-    struct message_fds files;
+    struct vm_capture *capture;
+    int stream;
 };
 
-static bool add_file(struct build *build, enum base_file file) {
-    AUTO_FREE char *path = base_file_path(build->folder, file);
-    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    build->files.fds[build->files.count++] = fd;
-    return fd >= 0;
-}
-
-static int make_files(void *userdata, struct failure *failure) {
-    struct build *build = userdata;
-    AUTO_FREE char *disk = base_file_path(build->folder, BASE_DISK);
+static int write_files(void *userdata, struct failure *failure) {
+    const struct build *build = userdata;
+    const struct vm_capture *capture = build->capture;
     /* Sandboxes that run from the old files keep them open. */
     remove_tree(build->folder);
-    if (mkdir(build->folder, 0700) < 0 || !add_file(build, BASE_STATE) ||
-        !add_file(build, BASE_MEMORY) ||
-        link(folder_path(build->sandbox->id, DISK_FILE).text, disk) < 0)
-        return fail_errno(failure, "cannot make its files");
-    return 0;
+    mkdir(build->folder, 0700);
+    AUTO_CLOSE int state = base_file_create(build->folder, BASE_STATE, 0),
+                   disk = base_file_create(build->folder, BASE_DISK, capture->shape.disk_bytes),
+                   memory =
+                       base_file_create(build->folder, BASE_MEMORY, capture->shape.memory_bytes);
+    AUTO_FREE char *bytes = allocate(VMM_STATE_BYTES_MAX);
+    int result = MIN(MIN(state, 0), MIN(disk, memory))
+                     ?: read_all_at(capture->state, bytes, VMM_STATE_BYTES_MAX, 0);
+    if (result < 0 || (result = write_all(state, bytes, VMM_STATE_BYTES_MAX)) < 0)
+        return fail_because(failure, result, "cannot make its files");
+    return layer_receive_as_base(disk, memory, &capture->shape, build->stream, capture->deadline,
+                                 failure);
 }
 
 WAITS static int save(struct build *build, struct failure *failure) {
     struct sandbox *sandbox = build->sandbox;
     sandbox->stage = "save";
-    int result = agent_ask_and_wait(sandbox, json_pack("{s:s}", "op", "quiesce"), 0, NULL, failure);
-    result = result ?: task_offload(submit_long_job, make_files, build, failure);
-    result = result
-                 ?: control_ask(sandbox, (struct vmm_request){.operation = VMM_SAVE}, &build->files,
-                                failure);
-    message_fds_close(&build->files);
-    return result;
+    if (agent_ask_and_wait(sandbox, json_pack("{s:s}", "op", "quiesce"), 0, NULL, failure) < 0 ||
+        sandbox_pause(sandbox, failure) < 0)
+        return failure->error;
+    build->capture = vm_capture_new(sandbox->backend);
+    AUTO_CAPTURE struct capture *owner = &build->capture->capture;
+    AUTO_CLOSE int stream = build->stream =
+        vm_capture_begin(build->capture, sandbox, VMM_FLAG_WHOLE | VMM_FLAG_BASE, failure);
+    return stream < 0 ? stream : task_offload(submit_long_job, write_files, build, failure);
 }
 
 /* The seal is written last, so a folder that was left half made is never opened. */
@@ -76,7 +79,6 @@ int base_build(const struct shape *shape, const char *folder, const struct diges
     result = result ?: save(&build, failure);
     if (result < 0)
         fail_within(failure, build.sandbox->stage);
-    /* The files are sealed only once the VMM, which could write to them, is gone. */
     sandbox_destroy_and_wait(build.sandbox, DESTROY_FULLY);
     result = result ?: task_offload(submit_long_job, seal, &build, failure);
     if (result < 0)

@@ -7,6 +7,7 @@
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
+#include "lib/random.h"
 
 struct seal {
     char magic[12];
@@ -112,4 +113,10 @@ struct base_files base_files_duplicate(const struct base_files *base_files) {
 void base_files_close(struct base_files *base_files) {
     for (int i = 0; i < BASE_FILE_COUNT; i++)
         close_fd(&base_files->fds[i]);
+}
+
+int base_file_create(const char *folder, enum base_file file, uint64_t size) {
+    AUTO_FREE char *path = base_file_path(folder, file);
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd < 0 || ftruncate(fd, (off_t)size) < 0 ? -errno : take_fd(&fd);
 }

@@ -30,6 +30,8 @@ int base_files_load_key(const char *path, struct failure *failure);
 
 /* A path to free. */
 char *base_file_path(const char *folder, enum base_file file);
+/* Returns its descriptor. It is all a hole. */
+int base_file_create(const char *folder, enum base_file file, uint64_t size);
 
 /* Both give the snapshot, open. Opening fails with -ENOENT if there is none, -ESTALE if it was made
  * from other inputs, and -EBADMSG if it is damaged. */

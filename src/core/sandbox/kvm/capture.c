@@ -14,7 +14,6 @@
 struct receipt {
     struct vm_capture *capture;
     int stream;
-    uint64_t deadline;
 };
 
 static void free_capture(struct capture *common) {
@@ -55,30 +54,35 @@ static int receive(void *userdata, struct failure *failure) {
     AUTO_CLOSE int layer = vm_capture_add_layer(receipt->capture);
     return layer < 0 ? fail_because(failure, layer, "cannot write the session's pages")
                      : layer_receive(layer, &receipt->capture->shape, receipt->stream,
-                                     receipt->deadline, failure);
+                                     receipt->capture->deadline, failure);
+}
+
+int vm_capture_begin(struct vm_capture *capture, struct sandbox *sandbox, uint32_t flags,
+                     struct failure *failure) {
+    AUTO_CLOSE int ours = -1, theirs = capture_open_stream(&ours);
+    capture->shape = (struct layer_shape){sandbox->disk_bytes, sandbox->memory_bytes};
+    capture->deadline =
+        monotonic_now() + capture_patience(sandbox->disk_bytes + sandbox->memory_bytes);
+    if (capture->state < 0 || theirs < 0)
+        return fail_because(failure, MIN(capture->state, theirs), "cannot begin a capture");
+    return control_ask(sandbox, (struct vmm_request){.operation = VMM_CAPTURE, .flags = flags},
+                       &(struct message_fds){{capture->state, theirs}, VMM_FD_CAPTURE_COUNT},
+                       failure)
+               ?: take_fd(&ours);
 }
 
 int vm_capture_take(struct sandbox *sandbox, bool is_whole, struct capture **ret_capture,
                     struct failure *failure) {
     struct vm_capture *capture = vm_capture_new(sandbox->backend);
     const struct vm_capture *below = (const struct vm_capture *)sandbox->lineage;
-    uint64_t deadline =
-        monotonic_now() + capture_patience(sandbox->disk_bytes + sandbox->memory_bytes);
     *ret_capture = &capture->capture;
-    capture->shape = (struct layer_shape){sandbox->disk_bytes, sandbox->memory_bytes};
     capture->base_id = base_id_of(sandbox->id);
     is_whole |= !below || below->layer_count == LAYERS_MAX;
-
-    AUTO_CLOSE int ours = -1, theirs = capture_open_stream(&ours);
-    int result = MIN(MIN(capture->state, theirs), 0) ?: is_whole ? 0 : copy_layers(capture, below);
-    if (result < 0)
-        return fail_because(failure, result, "cannot begin a capture");
-    result = control_ask(
-        sandbox,
-        (struct vmm_request){.operation = VMM_CAPTURE, .flags = is_whole ? VMM_FLAG_WHOLE : 0},
-        &(struct message_fds){{capture->state, theirs}, VMM_FD_CAPTURE_COUNT}, failure);
-    close_fd(&theirs);
-    return result
-               ?: task_offload(submit_lone_job, receive, &(struct receipt){capture, ours, deadline},
-                               failure);
+    if (!is_whole && copy_layers(capture, below) < 0)
+        return fail_errno(failure, "cannot begin a capture");
+    AUTO_CLOSE int stream =
+        vm_capture_begin(capture, sandbox, is_whole ? VMM_FLAG_WHOLE : 0, failure);
+    return stream < 0 ? stream
+                      : task_offload(submit_lone_job, receive, &(struct receipt){capture, stream},
+                                     failure);
 }

@@ -13,6 +13,7 @@ struct vm_capture {
     int state;
     int layers[LAYERS_MAX];
     unsigned layer_count;
+    uint64_t deadline;          /* for its pages to arrive */
     struct stored *lazy_source; /* if its memory is left to the pager of its one sandbox */
 };
 
@@ -21,5 +22,8 @@ struct vm_capture *vm_capture_new(const struct backend *backend);
 /* Returns a descriptor to fill it by. From here on, the state cannot change. */
 int vm_capture_add_layer(struct vm_capture *capture);
 
+/* Has a paused machine write its state. Returns the socket on which its pages follow. */
+WAITS int vm_capture_begin(struct vm_capture *capture, struct sandbox *sandbox, uint32_t flags,
+                           struct failure *failure);
 WAITS int vm_capture_take(struct sandbox *sandbox, bool is_whole, struct capture **ret_capture,
                           struct failure *failure);

@@ -12,6 +12,8 @@
 #define EXTENTS_MAX (10 * MIB)
 
 struct intake {
+    int disk, memory;
+    uint64_t memory_start; /* in its file */
     int socket;
     uint64_t deadline, unchecked;
     struct buffer data;
@@ -25,9 +27,11 @@ static int await_bytes(struct intake *intake, size_t size, struct failure *failu
     return 0;
 }
 
-static int copy_pages(struct intake *intake, int fd, const struct extent *extent,
-                      struct failure *failure) {
+static int copy_pages(struct intake *intake, const struct layer_shape *shape,
+                      const struct extent *extent, struct failure *failure) {
     uint64_t offset = extent->first * LAYER_PAGE;
+    int fd = offset < shape->disk_bytes ? intake->disk : intake->memory;
+    offset += offset < shape->disk_bytes ? 0 : intake->memory_start - shape->disk_bytes;
     for (uint64_t end = offset + extent->count * LAYER_PAGE, size; offset < end; offset += size) {
         if (await_bytes(intake, LAYER_PAGE, failure) < 0)
             return failure->error;
@@ -44,7 +48,7 @@ static int copy_pages(struct intake *intake, int fd, const struct extent *extent
     return 0;
 }
 
-static int receive_extents(struct intake *intake, int fd, const struct layer_shape *shape,
+static int receive_extents(struct intake *intake, const struct layer_shape *shape,
                            struct buffer *extents, struct failure *failure) {
     uint64_t blocks = shape->disk_bytes / LAYER_PAGE,
              pages = blocks + shape->memory_bytes / LAYER_PAGE;
@@ -65,17 +69,29 @@ static int receive_extents(struct intake *intake, int fd, const struct layer_sha
         if (extents->size == EXTENTS_MAX * sizeof extent)
             return fail(failure, -EFBIG, "the session's disk is in too many pieces");
         extents_add(extents, &extent, blocks);
-        if (extent.kind == EXTENT_DATA && copy_pages(intake, fd, &extent, failure) < 0)
+        if (extent.kind == EXTENT_DATA && copy_pages(intake, shape, &extent, failure) < 0)
             return failure->error;
     }
+}
+
+static int receive(struct intake intake, const struct layer_shape *shape, struct buffer *extents,
+                   struct failure *failure) {
+    buffer_reserve(&intake.data, READ_BYTES);
+    int result = receive_extents(&intake, shape, extents, failure);
+    buffer_free(&intake.data);
+    return result;
 }
 
 int layer_receive(int fd, const struct layer_shape *shape, int socket, uint64_t deadline,
                   struct failure *failure) {
     AUTO_BUFFER struct buffer extents = {0};
-    struct intake intake = {socket, deadline};
-    buffer_reserve(&intake.data, READ_BYTES);
-    int result = receive_extents(&intake, fd, shape, &extents, failure);
-    buffer_free(&intake.data);
-    return result ?: layer_finish(fd, shape, &extents, failure);
+    return receive((struct intake){fd, fd, shape->disk_bytes, socket, deadline}, shape, &extents,
+                   failure)
+               ?: layer_finish(fd, shape, &extents, failure);
+}
+
+int layer_receive_as_base(int disk, int memory, const struct layer_shape *shape, int socket,
+                          uint64_t deadline, struct failure *failure) {
+    AUTO_BUFFER struct buffer extents = {0};
+    return receive((struct intake){disk, memory, 0, socket, deadline}, shape, &extents, failure);
 }

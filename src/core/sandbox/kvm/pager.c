@@ -60,25 +60,17 @@ static void review(struct timer *timer) {
         sandbox->on_outage(sandbox);
 }
 
-/* Outlasts any outage. */
 WAITS static int reopen_source(struct pager *pager, struct failure *failure) {
-    AUTO_FREE char *tenant = copy_string(pager->tenant);
-    bool is_paused = after_prefix(pager->path, PAUSED_FOLDER "/");
-    int result;
-    pager->waiting_since = monotonic_now();
-    while ((result = stored_open(tenant, is_paused ? PAUSED_FOLDER : SNAPSHOTS_FOLDER,
-                                 basename(pager->path), &pager->source, failure)) ==
-               -EHOSTUNREACH &&
-           !pager->sandbox->is_dead) {
-        stored_release(&pager->source);
-        task_sleep(RETRY_PERIOD, IGNORED);
-    }
-    pager->waiting_since = 0;
-    pager->source->is_spent = is_paused;
+    bool is_paused = after_prefix(pager->path, PAUSED_FOLDER "/"), is_first = !pager->source;
+    pager->waiting_since = pager->waiting_since ?: monotonic_now();
+    int result = is_first ? stored_open(pager->tenant, is_paused ? PAUSED_FOLDER : SNAPSHOTS_FOLDER,
+                                        basename(pager->path), &pager->source, failure)
+                          : stored_reopen(pager->source, failure);
+    pager->source->is_spent |= is_paused;
     return result;
 }
 
-WAITS static int fill_memory(struct pager *pager, struct failure *failure) {
+WAITS static int fill_memory(struct pager *pager, bool is_adopted, struct failure *failure) {
     const struct sandbox *sandbox = pager->sandbox;
     struct stored *source = pager->source;
     const char *base_id = json_get_string(source->header, BASE_ID_KEY) ?: "";
@@ -87,12 +79,14 @@ WAITS static int fill_memory(struct pager *pager, struct failure *failure) {
                              : folder_connect(sandbox->id, PAGER_SOCKET, SOCK_SEQPACKET),
                    base = *base_id ? base_cache_open(base_id, BASE_MEMORY) : -1;
     if (vmm < 0 || (*base_id && base < 0))
-        return fail(failure, -EIO, "cannot reach the guest's memory, or its base");
+        return fail(failure, errno == EMFILE || errno == ENFILE ? -EHOSTUNREACH : -EIO,
+                    "cannot reach the guest's memory, or its base");
+    pager->waiting_since = 0;
 
     AUTO_JSON json_t *reply = NULL;
     json_t *request = json_pack("{s:s, s:I, s:b}", "op", "page", "prefetch_after_us",
                                 (json_int_t)(store_settings()->prefetch_after_s * SECOND),
-                                "is_adopted", pager->tenant != NULL);
+                                "is_adopted", is_adopted);
     int result =
         storage_call(&source->connection, request,
                      &(struct message_fds){{vmm, base}, base < 0 ? 1 : 2}, &reply, failure);
@@ -109,13 +103,20 @@ WAITS static int fill_memory(struct pager *pager, struct failure *failure) {
     return result;
 }
 
+/* Outlasts any outage of the store, and any want of descriptors. */
 WAITS static void run(void *userdata) {
     struct pager pager = *(struct pager *)userdata;
     struct failure failure;
     sandbox_ref(pager.sandbox);
     timer_start(&pager.timer, REVIEW_PERIOD, review);
-    int result =
-        (pager.source ? 0 : reopen_source(&pager, &failure)) ?: fill_memory(&pager, &failure);
+    int result;
+    for (bool is_adopted = !pager.source;; is_adopted = true) {
+        result = (is_adopted ? reopen_source(&pager, &failure) : 0)
+                     ?: fill_memory(&pager, is_adopted, &failure);
+        if (result != -EHOSTUNREACH || pager.sandbox->is_dead)
+            break;
+        task_sleep(RETRY_PERIOD, IGNORED);
+    }
     timer_stop(&pager.timer);
     note_starved(pager.sandbox, false);
     if (result < 0)

@@ -26,12 +26,6 @@ int vm_capture_save(const struct capture *common, const struct save_order *order
         failure);
 }
 
-static int create_file(const char *folder, enum base_file file, uint64_t size) {
-    AUTO_FREE char *path = base_file_path(folder, file);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return fd < 0 || ftruncate(fd, (off_t)size) < 0 ? -errno : take_fd(&fd);
-}
-
 static int remove_draft(void *folder, struct failure *unused) {
     return remove_tree(folder);
 }
@@ -42,8 +36,8 @@ WAITS static int download_base(const struct vm_capture *capture, struct stored *
     if (!folder)
         return fail_errno(failure, "cannot unpack the snapshot's base");
     AUTO_FDS struct message_fds files = {
-        {create_file(folder, BASE_DISK, capture->shape.disk_bytes),
-         create_file(folder, BASE_MEMORY, capture->shape.memory_bytes)},
+        {base_file_create(folder, BASE_DISK, capture->shape.disk_bytes),
+         base_file_create(folder, BASE_MEMORY, capture->shape.memory_bytes)},
         2};
     int result = MIN(files.fds[0], files.fds[1]);
     result = result < 0 ? fail_because(failure, result, "cannot unpack the snapshot's base")

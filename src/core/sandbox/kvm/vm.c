@@ -24,7 +24,6 @@
 
 struct vm_start {
     struct launch launch;
-    uint32_t flags;
     const struct base_files *base;
 };
 
@@ -115,7 +114,7 @@ WAITS static int format_by_launcher(const struct sandbox *sandbox, int disk,
 
 WAITS static int describe_boot(struct launch *launch, struct vmm_request *request,
                                struct message_fds *files, struct failure *failure) {
-    request->flags = ((struct vm_start *)launch)->flags;
+    request->flags = cpu_template_named(isolation_settings()->cpu) << VMM_CPU_TEMPLATE_SHIFT;
     put_disks_in_order(launch, files);
     files->fds[VMM_FD_KERNEL] = kernel;
     files->fds[VMM_FD_INITRAMFS] = initramfs;
@@ -125,15 +124,9 @@ WAITS static int describe_boot(struct launch *launch, struct vmm_request *reques
 
 int vm_boot(const struct shape *shape, bool is_for_base, struct sandbox **ret_sandbox,
             struct failure *failure) {
-    struct vm_start start = {{shape, make_disk, describe_boot},
-                             cpu_template_named(isolation_settings()->cpu)
-                                 << VMM_CPU_TEMPLATE_SHIFT};
-    if (is_for_base) {
-        start.flags |= VMM_FLAG_SAVABLE;
-        start.launch.clock_lag = BASE_CLOCK_LAG;
-        start.launch.file_bytes = shape->memory_bytes;
-    }
-    return launch_sandbox(&start.launch, ret_sandbox, failure);
+    struct launch launch = {shape, make_disk, describe_boot,
+                            .clock_lag = is_for_base ? BASE_CLOCK_LAG : 0};
+    return launch_sandbox(&launch, ret_sandbox, failure);
 }
 
 static int prepare_clone(void *userdata, struct failure *failure) {
@@ -160,7 +153,7 @@ static int describe_clone(struct launch *launch, struct vmm_request *request,
 
 int vm_restore_base(const struct shape *shape, const struct base_files *base,
                     struct sandbox **ret_sandbox, struct failure *failure) {
-    struct vm_start start = {{shape, prepare_clone, describe_clone}, .base = base};
+    struct vm_start start = {{shape, prepare_clone, describe_clone}, base};
     return launch_sandbox(&start.launch, ret_sandbox, failure);
 }
 

@@ -27,7 +27,7 @@ static const struct objection objections[] = {
     {"download-limit", "the session has received all of its limits.download_bytes", 403},
     {"destination-limit", "the session has reached 1000 destinations, and may add no more", 403},
     {"unrecorded", "the audit cannot be written", 503},
-    {"unwalled", "the host's wall or its connector is not working", 503},
+    {"unwalled", "the host's firewall or its connector is not working", 503},
     {"unresolved", "its name does not resolve", 502},
     {"unreachable", "it does not answer", 502, PROBE},
     /* These the gateway finds, and explains. */

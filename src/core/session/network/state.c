@@ -2,6 +2,7 @@
 
 #include "lib/io.h"
 #include "lib/json.h"
+#include "lib/random.h"
 #include "lib/text.h"
 
 void network_set_authority(struct network *network, const char *seed) {

@@ -3,6 +3,7 @@
 #include <linux/virtio_ids.h>
 
 #include "lib/io.h"
+#include "lib/random.h"
 
 static void process(struct virtio_device *device) {
     struct chain chain;

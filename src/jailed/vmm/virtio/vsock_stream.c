@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "jailed/vmm/pages.h"
 #include "lib/text.h"
 
 #define SOCKET_EVENTS (EPOLLIN | EPOLLRDHUP | EPOLLET)

@@ -1,4 +1,4 @@
-#include "core/http/e2b/envelope.h"
+#include "core/http/server/connect_framing.h"
 
 #include <endian.h>
 #include <string.h>

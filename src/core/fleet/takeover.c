@@ -1,4 +1,4 @@
-#include "core/fleet/arrival.h"
+#include "core/fleet/takeover.h"
 
 #include "core/fleet/membership.h"
 #include "core/fleet/ownership.h"
