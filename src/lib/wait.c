@@ -47,19 +47,25 @@ void future_set(void *future, const struct failure *failure) {
     future_set_json(future, NULL, failure);
 }
 
-int future_await(struct future *future, json_t **ret_value, struct failure *failure) {
+int future_take(struct future *future, json_t **ret_value, struct failure *failure) {
     if (!future->is_set) {
         future->waiter = task_current();
         task_suspend();
     }
     AUTO_JSON json_t *value = future->value;
-    if (task_check(failure) < 0)
-        return failure->error;
     if (future->failure.error)
         *failure = future->failure;
     else if (ret_value)
         *ret_value = json_incref(value);
     return future->failure.error;
+}
+
+int future_await(struct future *future, json_t **ret_value, struct failure *failure) {
+    AUTO_JSON json_t *value = NULL;
+    int taken = future_take(future, &value, failure), result = task_check(failure) ?: taken;
+    if (result == 0 && ret_value)
+        *ret_value = json_incref(value);
+    return result;
 }
 
 void wait_queue_wait(struct wait_queue *queue) {

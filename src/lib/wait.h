@@ -19,6 +19,17 @@ void future_set(void *future, const struct failure *failure);
 void future_set_json(void *future, json_t *value, const struct failure *failure);
 /* `ret_value` may be NULL. It gets a new reference, on success. */
 WAITS int future_await(struct future *future, json_t **ret_value, struct failure *failure);
+/* The same for a step that must be seen to its end: the task's cancellation does not fail it. */
+WAITS int future_take(struct future *future, json_t **ret_value, struct failure *failure);
+
+/* Calls a function whose last two parameters are a callback like future_set_json and its userdata,
+ * and waits for that callback. */
+#define AWAIT(ret_value, failure, function, ...)          \
+    ({                                                    \
+        struct future awaited = {0};                      \
+        function(__VA_ARGS__, future_set_json, &awaited); \
+        future_await(&awaited, ret_value, failure);       \
+    })
 
 /* Tasks that wait for the same thing, in the order in which they came. It starts zeroed. */
 struct wait_queue {

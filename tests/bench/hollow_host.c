@@ -105,7 +105,12 @@ WAITS static void admit(void *userdata) {
     struct create *create = userdata;
     AUTO_RESERVATION struct reservation reservation = {0};
     struct failure failure;
-    if (admission_reserve(&reservation, create->tenant, &each, false, &failure) < 0) {
+    char key[33];
+    random_id(key, sizeof key);
+    if ((json_get_bool(order, "keyed") &&
+         idempotency_claim(create->tenant->name, key, &(struct digest){0}, true, &create->claim,
+                           &(json_t *){0}, &failure) < 0) ||
+        admission_reserve(&reservation, create->tenant, &each, false, &failure) < 0) {
         refuse(create, &failure);
         return;
     }
@@ -117,16 +122,6 @@ WAITS static void admit(void *userdata) {
     transaction_commit(transaction, on_recorded, create);
 }
 
-static void on_claimed(void *userdata, struct key_claim *claim, json_t *result,
-                       const struct failure *failure) {
-    struct create *create = userdata;
-    create->claim = claim;
-    if (failure)
-        refuse(create, failure);
-    else
-        task_start(admit, create);
-}
-
 /* The Nth is a 1/N as busy as the first, or nearly so. */
 static struct tenant *choose_tenant(void) {
     AUTO_FREE char *name =
@@ -135,15 +130,10 @@ static struct tenant *choose_tenant(void) {
 }
 
 static void begin(uint64_t due) {
-    char key[33];
     struct create *create = NEW(struct create);
     *create = (struct create){.tenant = choose_tenant(), .due = due};
-    random_id(key, sizeof key);
     waiting++;
-    if (json_get_bool(order, "keyed"))
-        idempotency_claim(create->tenant->name, key, &(struct digest){0}, true, on_claimed, create);
-    else
-        on_claimed(create, NULL, NULL, NULL);
+    task_start(admit, create);
 }
 
 static uint64_t next_gap(void) {

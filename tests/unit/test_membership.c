@@ -28,6 +28,7 @@ static struct {
     struct timer *timer;
     void (*beat)(struct timer *timer);
     etcd_callback *on_reply;
+    void *call;
     peer_callback *on_probed;
     void *probe;
 } awaited;
@@ -57,6 +58,7 @@ WRAP(etcd_call);
 void __wrap_etcd_call(const char *method, json_t *request, etcd_callback *callback,
                       void *userdata) {
     json_decref(request);
+    awaited.call = userdata;
     awaited.on_reply = callback;
 }
 
@@ -65,10 +67,9 @@ WRAP(etcd_transact);
 void __wrap_etcd_transact(json_t *conditions, json_t *then, json_t *otherwise,
                           etcd_callback *callback, void *userdata) {
     json_decref(json_pack("[o*, o*, o*]", conditions, then, otherwise));
-    if (callback)
-        awaited.on_reply = callback;
-    else
-        is_found_lost = true;
+    is_found_lost |= !callback;
+    awaited.on_reply = callback ?: awaited.on_reply;
+    awaited.call = callback ? userdata : awaited.call;
 }
 
 WRAP(peer_ask);
@@ -93,7 +94,9 @@ static void pass_second(enum etcd_mood mood, const char *name) {
                   "revision", "9", "result", "TTL", mood == ETCD_HAS_ENDED_LEASE ? "0" : "20");
     for (etcd_callback *callback; (callback = awaited.on_reply);) {
         awaited.on_reply = NULL;
-        callback(NULL, mood == ETCD_DOWN ? NULL : reply, mood == ETCD_DOWN ? &silence : NULL);
+        callback(awaited.call, mood == ETCD_DOWN ? NULL : reply,
+                 mood == ETCD_DOWN ? &silence : NULL);
+        tasks_run();
     }
 }
 

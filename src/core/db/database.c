@@ -281,7 +281,5 @@ int database_open(const char *path, struct failure *failure) {
 
 int transaction_commit_and_wait(struct transaction *transaction, json_t **ret_rows,
                                 struct failure *failure) {
-    struct future done = {0};
-    transaction_commit(transaction, future_set_json, &done);
-    return future_await(&done, ret_rows, failure);
+    return AWAIT(ret_rows, failure, transaction_commit, transaction);
 }

@@ -6,6 +6,7 @@
 #include "lib/json.h"
 #include "lib/list.h"
 #include "lib/text.h"
+#include "lib/wait.h"
 
 /* From the birth of a fork's first child to the record of all. */
 #define BIRTH_MAX HOUR
@@ -14,17 +15,12 @@ struct key_claim {
     struct link link;
     char *tenant, *key;
     char fingerprint[2 * DIGEST_BYTES + 1];
-    bool must_obtain;
-    key_callback *callback; /* one of these two */
-    key_row_callback *looker;
-    void *userdata;
+    struct future is_first;
 };
 
-/* In order of arrival: the first with each key has the turn. */
+/* In the order in which they came. Of those with one key, only the first may work. */
 static struct link claims = LIST_INITIALIZER(claims);
-
-static void (*obtain)(const char *tenant, const char *key, key_row_callback *callback,
-                      void *userdata);
+static key_finder *obtain;
 
 static struct key_claim *first_with_key(const char *tenant, const char *key) {
     LIST_FOR_EACH (struct key_claim, claim, &claims, link)
@@ -33,72 +29,53 @@ static struct key_claim *first_with_key(const char *tenant, const char *key) {
     return NULL;
 }
 
-static void on_row(void *userdata, json_t *row, const struct failure *failure) {
-    struct key_claim *claim = userdata;
-    if (!failure && !row) {
-        claim->callback(claim->userdata, claim, NULL, NULL);
-        return;
-    }
-
-    struct failure conflict;
-    AUTO_JSON json_t *result = NULL;
-    if (equal(json_get_string(row, "fingerprint"), claim->fingerprint))
-        result = json_loads(json_get_string(row, "result"), 0, NULL);
-    if (!result && !failure) {
-        fail(&conflict, -EEXIST,
-             "this Idempotency-Key was used for a different request; use a new key");
-        failure = &conflict;
-    }
-    claim->callback(claim->userdata, NULL, result, failure);
-    idempotency_release(claim);
-}
-
-static void on_lookup(void *userdata, json_t *rows, const struct failure *failure) {
-    struct key_claim *claim = userdata;
-    json_t *row = json_array_get(rows, 0);
-    if (claim->looker) {
-        claim->looker(claim->userdata, row, failure);
-        idempotency_release(claim);
-    } else if (!failure && !row && claim->must_obtain) {
-        obtain(claim->tenant, claim->key, on_row, claim);
-    } else {
-        on_row(claim, row, failure);
-    }
-}
-
-static void take_turn(struct key_claim *claim) {
-    database_query(
-        "SELECT * FROM idempotency_keys"
-        " WHERE tenant = ? AND key = ? AND created > ?",
-        json_pack("[s, s, I]", claim->tenant, claim->key, (json_int_t)(wall_now() - KEY_LIFETIME)),
-        on_lookup, claim);
-}
-
-static void queue(const char *tenant, const char *key, const struct key_claim *given) {
-    struct key_claim *claim = NEW(struct key_claim);
-    *claim = *given;
-    claim->tenant = copy_string(tenant);
-    claim->key = copy_string(key);
+/* It must be released after a failure too. */
+WAITS static int begin_claim(const char *tenant, const char *key, struct key_claim **ret_claim,
+                             json_t **ret_row, struct failure *failure) {
+    struct key_claim *claim = *ret_claim = NEW(struct key_claim);
+    *claim = (struct key_claim){.tenant = copy_string(tenant), .key = copy_string(key)};
     list_append(&claims, &claim->link);
-    if (first_with_key(tenant, key) == claim)
-        take_turn(claim);
+    if (first_with_key(tenant, key) != claim)
+        future_take(&claim->is_first, NULL, IGNORED);
+    AUTO_JSON json_t *rows = NULL;
+    int result = AWAIT(
+        &rows, failure, database_query,
+        "SELECT * FROM idempotency_keys WHERE tenant = ? AND key = ? AND created > ?",
+        json_pack("[s, s, I]", claim->tenant, claim->key, (json_int_t)(wall_now() - KEY_LIFETIME)));
+    *ret_row = json_incref(json_array_get(rows, 0));
+    return result;
 }
 
-void idempotency_claim(const char *tenant, const char *key, const struct digest *fingerprint,
-                       bool is_shared, key_callback *callback, void *userdata) {
-    struct key_claim claim = {
-        .must_obtain = is_shared && obtain, .callback = callback, .userdata = userdata};
-    format_hex(claim.fingerprint, fingerprint, sizeof *fingerprint);
-    queue(tenant, key, &claim);
+int idempotency_claim(const char *tenant, const char *key, const struct digest *fingerprint,
+                      bool is_shared, struct key_claim **ret_claim, json_t **ret_result,
+                      struct failure *failure) {
+    struct key_claim *claim;
+    AUTO_JSON json_t *row = NULL;
+    int result = begin_claim(tenant, key, &claim, &row, failure);
+    format_hex(claim->fingerprint, fingerprint, sizeof *fingerprint);
+    if (result == 0 && !row && is_shared && obtain)
+        result = obtain(claim->tenant, claim->key, &row, failure);
+    if (result == 0 && !row) {
+        *ret_claim = claim;
+        return 0;
+    }
+    bool is_same = equal(json_get_string(row, "fingerprint"), claim->fingerprint);
+    idempotency_release(claim);
+    if (result < 0 || (is_same && (*ret_result = json_get_parsed(row, "result"))))
+        return result;
+    return fail(failure, -EEXIST,
+                "this Idempotency-Key was used for a different request; use a new key");
 }
 
-void idempotency_look_up(const char *tenant, const char *key, key_row_callback *callback,
-                         void *userdata) {
-    queue(tenant, key, &(struct key_claim){.looker = callback, .userdata = userdata});
+int idempotency_look_up(const char *tenant, const char *key, json_t **ret_row,
+                        struct failure *failure) {
+    struct key_claim *claim;
+    int result = begin_claim(tenant, key, &claim, ret_row, failure);
+    idempotency_release(claim);
+    return result;
 }
 
-void idempotency_share(void (*given)(const char *tenant, const char *key,
-                                     key_row_callback *callback, void *userdata)) {
+void idempotency_share(key_finder *given) {
     obtain = given;
 }
 
@@ -128,7 +105,7 @@ void idempotency_release(struct key_claim *claim) {
     list_remove(&claim->link);
     struct key_claim *next = first_with_key(claim->tenant, claim->key);
     if (next)
-        take_turn(next);
+        future_set(&next->is_first, NULL);
     free(claim->tenant);
     free(claim->key);
     free(claim);

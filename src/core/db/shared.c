@@ -4,7 +4,6 @@
 
 #include "lib/allocate.h"
 #include "lib/clock.h"
-#include "lib/wait.h"
 
 static const struct sharing *sharing;
 
@@ -47,11 +46,8 @@ void shared_put(const struct shared_change *changes, struct audit_entry entry,
 }
 
 void shared_tell(const struct shared_change *change) {
-    struct future told = {0};
-    if (sharing) {
-        sharing->tell(change, future_set_json, &told);
-        future_await(&told, NULL, IGNORED);
-    }
+    if (sharing)
+        sharing->tell(change);
     json_decref(change->row);
 }
 

@@ -28,7 +28,7 @@ struct shared_change {
 struct sharing {
     void (*put)(const struct shared_change *changes, struct transaction *record,
                 query_callback *callback, void *userdata);
-    void (*tell)(const struct shared_change *change, query_callback *callback, void *userdata);
+    WAITS void (*tell)(const struct shared_change *change);
     json_t *(*get)(const struct shared_table *table, const char *key);
     const char *zone;
 };

@@ -1,6 +1,6 @@
 #include "core/fleet/bootstrap.h"
 
-#include "lib/allocate.h"
+#include "core/fleet/etcd_wait.h"
 #include "lib/cleanup.h"
 #include "lib/log.h"
 #include "lib/text.h"
@@ -11,23 +11,8 @@
 #define BATCH_KEYS 100
 #define BATCH_BYTES (256 * KIB)
 
-static json_t *left;
-static int64_t lock;
-static void (*on_done)(void);
-
-static void finish(void *unused, json_t *reply, const struct failure *failure) {
-    if (json_get_bool(reply, "succeeded"))
-        log_info("this host has founded the fleet");
-    json_decref(left);
-    on_done();
-}
-
-static void write_batch(void *unused, json_t *reply, const struct failure *failure) {
-    if (!json_get_bool(reply, "succeeded")) {
-        finish(NULL, NULL, failure);
-        return;
-    }
-    lock = lock ?: etcd_revision(reply);
+/* Takes them out of `left`. The last batch has the mark, and gives up the lock. */
+static json_t *next_batch(json_t *left) {
     json_t *puts = json_array(), *value;
     size_t bytes = 0;
     const char *key;
@@ -39,28 +24,31 @@ static void write_batch(void *unused, json_t *reply, const struct failure *failu
         json_array_append_new(puts, etcd_put(key, json_string_value(value), 0));
         json_object_del(left, key);
     }
-    bool is_last = json_object_size(left) == 1;
-    if (is_last) {
+    if (json_object_size(left) <= 1) {
         json_array_append_new(puts, etcd_put(CATALOG_MARK, json_get_string(left, CATALOG_MARK), 0));
         json_array_append_new(puts, etcd_delete(LOCK_KEY));
+        json_object_clear(left);
     }
-    etcd_transact(ONE(etcd_if_modified_at(LOCK_KEY, lock)), puts, NULL,
-                  is_last ? finish : write_batch, NULL);
+    return puts;
 }
 
-static void on_granted(void *unused, json_t *reply, const struct failure *failure) {
-    if (failure)
-        finish(NULL, NULL, failure);
-    else
-        etcd_transact(
-            TWO(etcd_if_created_at(LOCK_KEY, 0), etcd_if_created_at(CATALOG_MARK, 0)),
-            TWO(etcd_put(LOCK_KEY, "", etcd_number(reply, "ID")), etcd_delete(CATALOG_FOLDER)),
-            NULL, write_batch, NULL);
+/* Returns the revision, or zero if it has not surely happened. */
+WAITS static int64_t write_if(json_t *conditions, json_t *operations) {
+    AUTO_JSON json_t *reply = etcd_await_transaction(conditions, operations, NULL, IGNORED);
+    return json_get_bool(reply, "succeeded") ? etcd_revision(reply) : 0;
 }
 
-void fleet_bootstrap(json_t *values, void (*done)(void)) {
-    left = json_copy(values);
-    lock = 0;
-    on_done = done;
-    etcd_call("lease/grant", json_pack("{s:i}", "TTL", LOCK_LIFETIME_S), on_granted, NULL);
+void fleet_bootstrap(json_t *values) {
+    AUTO_JSON json_t *left = json_copy(values);
+    int64_t lease = etcd_await_lease(LOCK_LIFETIME_S, IGNORED);
+    int64_t lock =
+        lease < 0
+            ? 0
+            : write_if(TWO(etcd_if_created_at(LOCK_KEY, 0), etcd_if_created_at(CATALOG_MARK, 0)),
+                       TWO(etcd_put(LOCK_KEY, "", lease), etcd_delete(CATALOG_FOLDER)));
+    while (lock && write_if(ONE(etcd_if_modified_at(LOCK_KEY, lock)), next_batch(left)))
+        if (json_object_size(left) == 0) {
+            log_info("this host has founded the fleet");
+            return;
+        }
 }

@@ -3,10 +3,11 @@
 #pragma once
 
 #include "lib/fleet/etcd.h"
+#include "lib/task.h"
 
 #define CATALOG_FOLDER "catalog/"
 /* It names the fleet, and is written afresh with each change. */
 #define CATALOG_MARK CATALOG_FOLDER "mark"
 
-/* `values` is by key, with the mark. Calls back however it ends. */
-void fleet_bootstrap(json_t *values, void (*done)(void));
+/* `values` is by key, with the mark. After a failure, etcd has no mark. */
+WAITS void fleet_bootstrap(json_t *values);

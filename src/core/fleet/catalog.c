@@ -1,6 +1,7 @@
 #include "core/fleet/catalog.h"
 
 #include "core/fleet/bootstrap.h"
+#include "core/fleet/etcd_wait.h"
 #include "core/fleet/freshness.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/peers.h"
@@ -18,16 +19,14 @@
 #include "lib/log.h"
 #include "lib/random.h"
 #include "lib/text.h"
+#include "lib/wait.h"
 
 #define REVIEW_PERIOD (SECOND / 2)
 #define WAIT_PATIENCE (5 * SECOND)
 
-/* A change on its way: to etcd, into our database, into the audit, and to the other hosts. */
-struct pending_change {
-    struct link link;
-    int64_t revision;
-    uint64_t deadline, applied_at;
-    struct transaction *record; /* NULL if it only waits */
+struct put_order {
+    const struct shared_change *changes;
+    struct transaction *record;
     query_callback *callback;
     void *userdata;
 };
@@ -43,7 +42,8 @@ static void review(struct timer *unused);
 
 static struct mirror mirror = {CATALOG_FOLDER, on_key_changed, on_settled};
 static struct timer timer;
-static struct link waiting = LIST_INITIALIZER(waiting);
+static struct wait_queue reviewed;
+static uint64_t reviewed_at;
 static void (*on_changed)(void);
 static bool is_busy, has_own_data;
 static int64_t applied, applying;
@@ -86,84 +86,22 @@ static void on_settled(void) {
     timer_start(&timer, 0, review);
 }
 
-static void finish(struct pending_change *pending, const struct failure *failure) {
-    if (pending->record)
-        transaction_refuse(pending->record, failure, pending->callback, pending->userdata);
-    else if (pending->callback)
-        pending->callback(pending->userdata, NULL, failure);
-    free(pending);
-}
-
-static void on_peers_told(void *pending, json_t *answers) {
-    finish(pending, NULL);
-}
-
-static void on_recorded(void *userdata, json_t *rows, const struct failure *failure) {
-    struct pending_change *pending = userdata;
-    AUTO_JSON json_t *question = json_pack("{s:I}", "revision", (json_int_t)pending->revision);
-    pending->record = NULL;
-    if (failure)
-        finish(pending, failure);
-    else
-        peers_ask(NULL, "catalog", question, on_peers_told, pending);
-}
-
-static void on_recorded_late(void *pending, json_t *rows, const struct failure *unused) {
-    struct failure failure;
-    fail(&failure, -EHOSTUNREACH, "etcd has the change, but this host does not yet");
-    ((struct pending_change *)pending)->record = NULL;
-    finish(pending, &failure);
-}
-
-/* A change is answered once the store has a note of it, so that no stale host can undo it. */
-static bool is_ready(struct pending_change *pending) {
-    if (pending->revision > applied)
-        return false;
-    pending->applied_at = pending->applied_at ?: monotonic_now();
-    return !pending->record || freshness_has_noted(pending->applied_at);
-}
-
-static void review_waiting(void) {
-    LIST_FOR_EACH (struct pending_change, pending, &waiting, link) {
-        query_callback *next = pending->revision <= applied ? on_recorded : on_recorded_late;
-        if (!is_ready(pending) && monotonic_now() < pending->deadline)
-            continue;
-        list_remove(&pending->link);
-        if (pending->record)
-            transaction_commit(pending->record, next, pending);
-        else if (next == on_recorded)
-            finish(pending, NULL);
-        else
-            on_recorded_late(pending, NULL, NULL);
-    }
-}
-
-static void await(struct pending_change *pending, int64_t revision) {
-    pending->revision = revision;
-    pending->deadline = monotonic_now() + WAIT_PATIENCE;
-    list_append(&waiting, &pending->link);
+/* A change is answered only once the store has a note of it, so that no stale host can undo it. */
+WAITS static int await_applied(int64_t revision, bool needs_note, struct failure *failure) {
+    uint64_t deadline = monotonic_now() + WAIT_PATIENCE, seen_at = 0;
     on_settled();
+    do {
+        wait_queue_wait(&reviewed);
+        seen_at = seen_at ?: revision <= applied ? reviewed_at : 0;
+    } while (!(seen_at && (!needs_note || freshness_has_noted(seen_at))) &&
+             monotonic_now() < deadline);
+    return seen_at
+               ? 0
+               : fail(failure, -EHOSTUNREACH, "etcd has the change, but this host does not yet");
 }
 
-static struct pending_change *new_passage(struct transaction *record, query_callback *callback,
-                                          void *userdata) {
-    struct pending_change *pending = NEW(struct pending_change);
-    *pending =
-        (struct pending_change){.record = record, .callback = callback, .userdata = userdata};
-    return pending;
-}
-
-void catalog_await(int64_t revision, query_callback *callback, void *userdata) {
-    await(new_passage(NULL, callback, userdata), revision);
-}
-
-static void on_put(void *pending, json_t *reply, const struct failure *lost) {
-    struct failure failure;
-    fail(&failure, -EHOSTUNREACH, "another host has changed it meanwhile; try again");
-    if (json_get_bool(reply, "succeeded"))
-        await(pending, etcd_revision(reply));
-    else
-        finish(pending, lost ?: &failure);
+int catalog_await(int64_t revision, struct failure *failure) {
+    return await_applied(revision, false, failure);
 }
 
 static json_t *put_mark(void) {
@@ -192,19 +130,42 @@ static void add_change(const struct shared_change *change, json_t *conditions, j
     }
 }
 
-static void put(const struct shared_change *changes, struct transaction *record,
-                query_callback *callback, void *userdata) {
-    struct pending_change *pending = new_passage(record, callback, userdata);
-    struct failure failure;
-    fail(&failure, -EHOSTUNREACH, "this host has not yet read the fleet's catalog");
-    if (membership_check(&failure) < 0 || !applied || !value_in_etcd(CATALOG_MARK)) {
-        finish(pending, &failure);
-        return;
-    }
+/* Returns the revision, or a negative errno. */
+WAITS static int64_t write_changes(const struct shared_change *changes, struct failure *failure) {
+    if (membership_check(failure) < 0)
+        return failure->error;
+    if (!applied || !value_in_etcd(CATALOG_MARK))
+        return fail(failure, -EHOSTUNREACH, "this host has not yet read the fleet's catalog");
     json_t *conditions = ONE(unless_refounded()), *operations = ONE(put_mark());
     for (; changes->table; changes++)
         add_change(changes, conditions, operations);
-    etcd_transact(conditions, operations, NULL, on_put, pending);
+    AUTO_JSON json_t *reply = etcd_await_transaction(conditions, operations, NULL, failure);
+    if (reply && !json_get_bool(reply, "succeeded"))
+        return fail(failure, -EHOSTUNREACH, "another host has changed it meanwhile; try again");
+    return reply ? etcd_revision(reply) : failure->error;
+}
+
+/* A change goes to etcd, into our database, into the audit, and to the other hosts. */
+WAITS static void run_put(void *userdata) {
+    const struct put_order order = *(struct put_order *)userdata;
+    struct failure failure;
+    int64_t revision = write_changes(order.changes, &failure);
+    if (revision < 0) {
+        transaction_refuse(order.record, &failure, order.callback, order.userdata);
+        return;
+    }
+    int result = await_applied(revision, true, &failure);
+    result = transaction_commit_and_wait(order.record, NULL, &failure) ?: result;
+    AUTO_JSON json_t *question = json_pack("{s:I}", "revision", (json_int_t)revision);
+    if (result == 0)
+        json_decref(peers_ask(NULL, "catalog", question));
+    if (order.callback)
+        order.callback(order.userdata, NULL, result < 0 ? &failure : NULL);
+}
+
+static void put(const struct shared_change *changes, struct transaction *record,
+                query_callback *callback, void *userdata) {
+    task_start(run_put, &(struct put_order){changes, record, callback, userdata});
 }
 
 static json_t *get(const struct shared_table *table, const char *key) {
@@ -212,18 +173,18 @@ static json_t *get(const struct shared_table *table, const char *key) {
     return fleet_unseal(whole, json_get_string(copy, whole));
 }
 
-static void tell(const struct shared_change *change, query_callback *callback, void *userdata) {
+WAITS static void tell(const struct shared_change *change) {
     AUTO_JSON json_t *news = json_pack("{s:s, s:s, s:O*}", "table", change->table->name, "key",
                                        change->key, "row", change->row);
-    peers_ask(NULL, "news", news, on_peers_told, new_passage(NULL, callback, userdata));
+    json_decref(peers_ask(NULL, "news", news));
 }
 
-void catalog_take_news(const json_t *news, query_callback *callback, void *userdata) {
+int catalog_take_news(const json_t *news, struct failure *failure) {
     struct transaction *transaction = transaction_new();
     if (equal(json_get_string(news, "table"), snapshots_table.name))
         snapshots_table.apply(transaction, json_get_string(news, "key") ?: "",
                               json_object_get(news, "row"));
-    transaction_commit(transaction, callback, userdata);
+    return transaction_commit_and_wait(transaction, NULL, failure);
 }
 
 static void on_applied(void *unused, json_t *rows, const struct failure *failure) {
@@ -291,11 +252,7 @@ static void apply_changes(void) {
     transaction_commit(transaction, on_applied, NULL);
 }
 
-static void on_founded(void) {
-    is_busy = false;
-}
-
-static void found(void) {
+WAITS static void bootstrap(void *unused) {
     char id[21];
     random_id(id, sizeof id);
     AUTO_JSON json_t *values = json_object();
@@ -308,16 +265,8 @@ static void found(void) {
         AUTO_FREE char *sealed = fleet_seal(key, row);
         json_object_set_new(values, key, json_string(sealed));
     }
-    fleet_bootstrap(json_object_size(copy) > 0 ? copy : values, on_founded);
-}
-
-static void on_offered(void *userdata, json_t *reply, const struct failure *failure) {
-    AUTO_FREE char *key = userdata;
+    fleet_bootstrap(json_object_size(copy) > 0 ? copy : values);
     is_busy = false;
-    if (!json_get_bool(reply, "succeeded"))
-        return;
-    json_object_del(own, key);
-    on_settled();
 }
 
 static bool is_news(const char *key, const json_t *row) {
@@ -328,23 +277,28 @@ static bool is_news(const char *key, const json_t *row) {
     return false;
 }
 
-/* Returns whether there was one. */
-static bool offer_next(void) {
-    const char *key;
+/* One row in each round. */
+WAITS static void offer_own_rows(void *unused) {
+    const char *each;
     json_t *row;
     void *next;
-    json_object_foreach_safe (own, next, key, row) {
-        if (is_news(key, row)) {
-            etcd_transact(TWO(unless_refounded(),
-                              etcd_if_modified_at(
-                                  key, json_get_integer(mirror_entry(&mirror, key), "modified"))),
-                          TWO(put_sealed(key, row), put_mark()), NULL, on_offered,
-                          copy_string(key));
-            return true;
+    json_object_foreach_safe (own, next, each, row) {
+        if (!is_news(each, row)) {
+            json_object_del(own, each);
+            continue;
         }
-        json_object_del(own, key);
+        AUTO_FREE char *key = copy_string(each);
+        int64_t modified = json_get_integer(mirror_entry(&mirror, key), "modified");
+        AUTO_JSON json_t *reply =
+            etcd_await_transaction(TWO(unless_refounded(), etcd_if_modified_at(key, modified)),
+                                   TWO(put_sealed(key, row), put_mark()), NULL, IGNORED);
+        if (json_get_bool(reply, "succeeded")) {
+            json_object_del(own, key);
+            on_settled();
+        }
+        break;
     }
-    return false;
+    is_busy = false;
 }
 
 /* Following another's catalog would wipe out what this host has. */
@@ -364,7 +318,8 @@ static bool may_follow(void) {
 static void review(struct timer *unused) {
     struct failure failure;
     timer_start(&timer, REVIEW_PERIOD, review);
-    review_waiting();
+    reviewed_at = monotonic_now();
+    wait_queue_wake_all(&reviewed);
     bool has_etcd = membership_check(&failure) == 0 && !mirror.must_load && !mirror.is_loading;
     const char *mark = json_get_string(copy, CATALOG_MARK);
     freshness_review(mark, has_etcd && equal(mark, value_in_etcd(CATALOG_MARK)));
@@ -372,9 +327,9 @@ static void review(struct timer *unused) {
         return;
     is_busy = true;
     if (!value_in_etcd(CATALOG_MARK))
-        found();
+        task_start(bootstrap, NULL);
     else if (json_object_size(dirty) == 0 && applied == mirror.revision)
-        is_busy = offer_next();
+        task_start(offer_own_rows, NULL);
     else if (may_follow())
         apply_changes();
 }

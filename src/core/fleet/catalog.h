@@ -11,7 +11,7 @@ void catalog_start(void (*changed)(void));
 /* Whether it has caught up with etcd at least once since the start. */
 bool catalog_is_followed(void);
 
-/* These two are for other hosts. Calls back once the changes up to that revision are applied. */
-void catalog_await(int64_t revision, query_callback *callback, void *userdata);
+/* These two are for other hosts. Returns once the changes up to that revision are applied. */
+WAITS int catalog_await(int64_t revision, struct failure *failure);
 /* What shared_tell has sent. */
-void catalog_take_news(const json_t *news, query_callback *callback, void *userdata);
+WAITS int catalog_take_news(const json_t *news, struct failure *failure);

@@ -20,8 +20,12 @@ json_t *collection_answer(void) {
     return uses;
 }
 
-static void on_answered(void *userdata, json_t *answers) {
-    AUTO_JSON json_t *stored = userdata, *uses = collection_answer(), *before = unheld;
+WAITS static void collect(void *unused) {
+    AUTO_JSON json_t *stored = replication_list();
+    if (!stored)
+        return;
+    AUTO_JSON json_t *answers = peers_ask(NULL, "parcels", NULL), *uses = collection_answer(),
+                     *before = unheld;
     const char *host, *id;
     json_t *answer, *used;
     unheld = json_object();
@@ -41,15 +45,9 @@ static void on_answered(void *userdata, json_t *answers) {
     images_collect_unused(uses);
 }
 
-WAITS static void ask_all(void *unused) {
-    json_t *ids = replication_list();
-    if (ids)
-        peers_ask(NULL, "parcels", NULL, on_answered, ids);
-}
-
 void collection_run(void) {
     struct failure unused;
     if (catalog_is_followed() && membership_check(&unused) == 0 &&
         membership_is_in_charge("parcels", NULL))
-        task_start(ask_all, NULL);
+        task_start(collect, NULL);
 }

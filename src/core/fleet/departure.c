@@ -33,15 +33,12 @@ static const struct member *choose_host(const struct session *session, const jso
 /* Whatever the host answers, only etcd can say whose the session is afterwards. */
 WAITS static void offer(struct session *session, const struct member *host,
                         struct failure *failure) {
-    struct future answer = {0}, read = {0};
     AUTO_JSON json_t *question =
         json_pack("{s:s, s:O*, s:b}", "id", session->id, "revision",
                   json_object_get(ownership_of(session->id), "revision"), "must_fit",
                   !switch_is_on(SWITCH_DRAIN) || session_is_evicted(session));
-    peer_ask(host, "take", question, TAKING_PATIENCE, future_set_json, &answer);
-    future_await(&answer, NULL, failure);
-    ownership_read_record(session->id, future_set_json, &read);
-    future_await(&read, NULL, IGNORED);
+    AWAIT(NULL, failure, peer_ask, host, "take", question, TAKING_PATIENCE);
+    json_decref(ownership_read_record(session->id, IGNORED));
     session_heed_ownership(session);
 }
 

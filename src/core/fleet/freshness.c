@@ -122,7 +122,8 @@ json_t *freshness_answer(void) {
 
 /* Without etcd, it takes the word of one host that has etcd, or of all the others together.
  * One that knows of no others asks the store, since another may have joined. */
-static void on_answers(void *unused, json_t *answers) {
+WAITS static void ask_others(void *unused) {
+    AUTO_JSON json_t *answers = peers_ask(NULL, "freshness", NULL);
     bool all_agree = members_are_known(), one_knows = false;
     const char *name;
     json_t *answer;
@@ -153,7 +154,7 @@ void freshness_review(const char *mark, bool is_current) {
         visit_soon(TO_LEAVE_NOTE);
     if (!is_current && monotonic_now() >= asked_at + MIN(grace() / CHECKS_PER_GRACE, 10 * SECOND)) {
         asked_at = monotonic_now();
-        peers_ask(NULL, "freshness", NULL, on_answers, NULL);
+        task_start(ask_others, NULL);
     }
 }
 

@@ -7,4 +7,4 @@
 
 void keys_start(void);
 /* Puts a key's whole row into etcd, for a session that can outlive this host. */
-void key_settle(json_t *row, query_callback *callback, void *userdata);
+WAITS int key_settle(const json_t *row, struct failure *failure);

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "core/fleet/etcd_wait.h"
 #include "core/fleet/peers.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
@@ -29,7 +30,7 @@ static uint64_t renewed;
 static json_t *reported;
 static struct failure trouble = {-EHOSTUNREACH, "it is starting"};
 
-static void beat(struct timer *unused);
+static void start_beat(struct timer *unused);
 
 const char *membership_name(void) {
     return own.name;
@@ -67,30 +68,6 @@ static void lose_touch(const struct failure *failure) {
         member->silent_since = 0;
 }
 
-static void finish(const struct failure *failure) {
-    if (failure && (!trouble.error || !renewed) && !equal(failure->text, trouble.text))
-        log_warning("out of touch with the fleet: %s", failure->text);
-    if (!failure && trouble.error)
-        log_info("in touch with the fleet %s, as %s", fleet_settings()->name, own.name);
-    if (failure) {
-        lose_touch(failure);
-    } else {
-        trouble = (struct failure){0};
-        renewed = monotonic_now();
-    }
-    is_busy = false;
-    timer_start(&timer,
-                failure ? RETRY_PERIOD
-                        : MIN(fleet_settings()->lease_s * SECOND / 5, BEAT_PERIOD_MAX),
-                beat);
-}
-
-static void finish_for(const char *reason) {
-    struct failure failure;
-    fail(&failure, -EHOSTUNREACH, "%s", reason);
-    finish(&failure);
-}
-
 static json_t *put_json(const char *key, const json_t *value, int64_t with_lease) {
     AUTO_FREE char *text = json_to_string(value);
     return etcd_put(key, text, with_lease);
@@ -100,17 +77,6 @@ static json_t *put_report(void) {
     json_decref(reported);
     reported = own.report();
     return put_json(report_key, reported, lease);
-}
-
-static void on_joined(void *unused, json_t *reply, const struct failure *failure) {
-    if (!json_get_bool(reply, "succeeded")) {
-        lease = 0;
-        finish_for(failure ? failure->text : "its record changed while it joined");
-        return;
-    }
-    term = report_revision = etcd_revision(reply);
-    mirrors_reload();
-    finish(NULL);
 }
 
 static json_t *own_format(void) {
@@ -132,81 +98,75 @@ static const char *check_entry(const json_t *format, const json_t *record, bool 
                : NULL;
 }
 
-static void on_roll_read(void *unused, json_t *reply, const struct failure *failure) {
-    AUTO_JSON json_t *formats = etcd_entries(reply, 0, FORMAT_KEY),
-                     *records = etcd_entries(reply, 1, record_key),
-                     *reports = etcd_entries(reply, 2, report_key), *expected = own_format();
+WAITS static int join(struct failure *failure) {
+    term = 0;
+    json_t *gets =
+        json_pack("[o, o, o]", etcd_get(FORMAT_KEY), etcd_get(record_key), etcd_get(report_key));
+    AUTO_JSON json_t *roll = etcd_await_transaction(NULL, gets, NULL, failure);
+    if (!roll)
+        return failure->error;
+    AUTO_JSON json_t *formats = etcd_entries(roll, 0, FORMAT_KEY),
+                     *records = etcd_entries(roll, 1, record_key),
+                     *reports = etcd_entries(roll, 2, report_key), *expected = own_format();
     const json_t *entry = json_array_get(records, 0), *format_entry = json_array_get(formats, 0);
     AUTO_JSON json_t *record = json_get_parsed(entry, "value"),
                      *format = json_get_parsed(format_entry, "value");
-    const char *obstacle =
-        failure ? failure->text : check_entry(format, record, json_array_size(reports) > 0);
-    if (obstacle) {
-        finish_for(obstacle);
-        return;
-    }
+    const char *obstacle = check_entry(format, record, json_array_size(reports) > 0);
+    if (obstacle)
+        return fail(failure, -EHOSTUNREACH, "%s", obstacle);
+
     json_t *puts = TWO(put_json(record_key, own.record, 0), put_report());
     if (!format)
         json_array_append_new(puts, put_json(FORMAT_KEY, expected, 0));
-    etcd_transact(TWO(etcd_if_modified_at(record_key, json_get_integer(entry, "modified")),
-                      etcd_if_modified_at(FORMAT_KEY, json_get_integer(format_entry, "modified"))),
-                  puts, NULL, on_joined, NULL);
-}
-
-static void join(void) {
-    term = 0;
-    etcd_transact(
-        NULL,
-        json_pack("[o, o, o]", etcd_get(FORMAT_KEY), etcd_get(record_key), etcd_get(report_key)),
-        NULL, on_roll_read, NULL);
-}
-
-static void on_granted(void *unused, json_t *reply, const struct failure *failure) {
-    lease = etcd_number(reply, "ID");
-    if (failure)
-        finish(failure);
-    else
-        join();
+    AUTO_JSON json_t *reply = etcd_await_transaction(
+        TWO(etcd_if_modified_at(record_key, json_get_integer(entry, "modified")),
+            etcd_if_modified_at(FORMAT_KEY, json_get_integer(format_entry, "modified"))),
+        puts, NULL, failure);
+    if (!json_get_bool(reply, "succeeded")) {
+        lease = 0;
+        return reply ? fail(failure, -EHOSTUNREACH, "its record changed while it joined")
+                     : failure->error;
+    }
+    term = report_revision = etcd_revision(reply);
+    mirrors_reload();
+    return 0;
 }
 
 /* An etcd that lacked the report before was restored, so all that this host wrote is in doubt. */
-static void on_reported(void *unused, json_t *reply, const struct failure *failure) {
-    AUTO_JSON json_t *before = etcd_entries(reply, 0, report_key);
-    if (failure) {
-        json_object_clear(reported);
-        finish(failure);
-    } else if (!json_get_bool(reply, "succeeded") ||
-               json_get_integer(json_array_get(before, 0), "modified") < report_revision) {
-        join();
-    } else {
-        report_revision = etcd_revision(reply);
-        finish(NULL);
-    }
-}
-
-static void ask_for_lease(void) {
-    etcd_call("lease/grant", json_pack("{s:I}", "TTL", (json_int_t)fleet_settings()->lease_s),
-              on_granted, NULL);
-}
-
-static void on_renewed(void *unused, json_t *reply, const struct failure *failure) {
+WAITS static int report_changes(struct failure *failure) {
     AUTO_JSON json_t *report = own.report();
     const struct member *self = member_find(own.name);
-    if (failure) {
-        finish(failure);
-    } else if (etcd_number(json_object_get(reply, "result"), "TTL") == 0) {
-        lease = term = 0;
-        lose_touch(&(struct failure){-EHOSTUNREACH, "its lease has ended"});
-        ask_for_lease();
-    } else if (!term) {
-        join();
-    } else if (!json_equal(report, reported) || !self || self->revision != term ||
-               self->report_revision < report_revision) {
-        etcd_transact(ONE(membership_condition()), TWO(etcd_get(report_key), put_report()), NULL,
-                      on_reported, NULL);
-    } else {
-        finish(NULL);
+    if (json_equal(report, reported) && self && self->revision == term &&
+        self->report_revision >= report_revision)
+        return 0;
+    AUTO_JSON json_t *reply = etcd_await_transaction(ONE(membership_condition()),
+                                                     TWO(etcd_get(report_key), put_report()), NULL,
+                                                     failure),
+                     *before = etcd_entries(reply, 0, report_key);
+    if (!reply) {
+        json_object_clear(reported);
+        return failure->error;
     }
+    if (!json_get_bool(reply, "succeeded") ||
+        json_get_integer(json_array_get(before, 0), "modified") < report_revision)
+        return join(failure);
+    report_revision = etcd_revision(reply);
+    return 0;
+}
+
+WAITS static int keep_in_touch(struct failure *failure) {
+    if (lease > 0) {
+        AUTO_JSON json_t *reply = etcd_await_call(
+            "lease/keepalive", json_pack("{s:o}", "ID", json_sprintf("%ld", lease)), failure);
+        if (!reply)
+            return failure->error;
+        if (etcd_number(json_object_get(reply, "result"), "TTL") != 0)
+            return term ? report_changes(failure) : join(failure);
+        term = 0;
+        lose_touch(&(struct failure){-EHOSTUNREACH, "its lease has ended"});
+    }
+    lease = etcd_await_lease(fleet_settings()->lease_s, failure);
+    return lease < 0 ? failure->error : join(failure);
 }
 
 static void declare_lost(const struct member *member) {
@@ -251,20 +211,34 @@ static void judge_others(void) {
     }
 }
 
-static void beat(struct timer *unused) {
+WAITS static void beat(void *unused) {
+    struct failure failure;
     is_busy = true;
     if (!trouble.error)
         judge_others();
-    if (lease)
-        etcd_call("lease/keepalive", json_pack("{s:o}", "ID", json_sprintf("%ld", lease)),
-                  on_renewed, NULL);
-    else
-        ask_for_lease();
+    int result = keep_in_touch(&failure);
+    is_busy = false;
+    if (result < 0) {
+        if ((!trouble.error || !renewed) && !equal(failure.text, trouble.text))
+            log_warning("out of touch with the fleet: %s", failure.text);
+        lose_touch(&failure);
+        timer_start(&timer, RETRY_PERIOD, start_beat);
+        return;
+    }
+    if (trouble.error)
+        log_info("in touch with the fleet %s, as %s", fleet_settings()->name, own.name);
+    trouble = (struct failure){0};
+    renewed = monotonic_now();
+    timer_start(&timer, MIN(fleet_settings()->lease_s * SECOND / 5, BEAT_PERIOD_MAX), start_beat);
+}
+
+static void start_beat(struct timer *unused) {
+    task_start(beat, NULL);
 }
 
 void membership_report(void) {
     if (own.name && !is_busy)
-        timer_start(&timer, 0, beat);
+        timer_start(&timer, 0, start_beat);
 }
 
 void membership_start(const struct membership *membership) {

@@ -1,5 +1,6 @@
 #include "core/fleet/ownership.h"
 
+#include "core/fleet/etcd_wait.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/seal.h"
 #include "lib/allocate.h"
@@ -11,13 +12,6 @@
 
 #define FOLDER "places/"
 #define RECORDS_FOLDER "parked/"
-
-struct visit {
-    char *key, *record_key, *value;
-    ownership_callback *swapped;
-    etcd_callback *read;
-    void *userdata;
-};
 
 static void on_changed(const char *key);
 
@@ -65,89 +59,67 @@ bool ownership_is_elsewhere(const char *id) {
     return ownership_of(id) && !equal(json_get_string(ownership_of(id), "host"), membership_name());
 }
 
-static struct visit *new_visit(const char *id, void *userdata) {
-    struct visit *visit = NEW(struct visit);
-    *visit = (struct visit){format_string(FOLDER "%s", id), format_string(RECORDS_FOLDER "%s", id),
-                            .userdata = userdata};
-    return visit;
-}
-
-static void free_visit(struct visit *visit) {
-    free(visit->key);
-    free(visit->record_key);
-    free(visit->value);
-    free(visit);
-}
-
-static void learn(const struct visit *visit, const json_t *reply) {
-    AUTO_JSON json_t *entries = etcd_entries(reply, 0, visit->key);
+static void learn(const char *key, const json_t *reply) {
+    AUTO_JSON json_t *entries = etcd_entries(reply, 0, key);
     const json_t *entry = json_array_get(entries, 0);
     if (entry)
-        mirror_note(&mirror, visit->key, json_get_string(entry, "value"),
+        mirror_note(&mirror, key, json_get_string(entry, "value"),
                     json_get_integer(entry, "modified"));
 }
 
-static void on_swapped(void *userdata, json_t *reply, const struct failure *failure) {
-    struct visit *visit = userdata;
-    struct failure stale;
-    fail(&stale, -ESTALE, "the session's place in the fleet has changed meanwhile");
-    bool succeeded = json_get_bool(reply, "succeeded");
-    if (succeeded)
-        mirror_note(&mirror, visit->key, visit->value ?: "", etcd_revision(reply));
-    else
-        learn(visit, reply);
-    if (visit->swapped)
-        visit->swapped(visit->userdata, succeeded ? NULL : failure ?: &stale);
-    free_visit(visit);
-}
-
-void ownership_swap(const char *id, int64_t revision, json_t *ownership, const json_t *record,
-                    ownership_callback *callback, void *userdata) {
-    struct visit *visit = new_visit(id, userdata);
+int ownership_swap(const char *id, int64_t revision, json_t *ownership, const json_t *record,
+                   struct failure *failure) {
     json_object_del(ownership, "revision");
-    visit->swapped = callback;
-    visit->value = ownership ? json_to_string(ownership) : NULL;
-    json_t *operations =
-        ONE(ownership ? etcd_put(visit->key, visit->value, 0) : etcd_delete(visit->key));
-    AUTO_FREE char *sealed = record ? fleet_seal(visit->record_key, record) : NULL;
+    AUTO_FREE char *key = format_string(FOLDER "%s", id),
+                   *record_key = format_string(RECORDS_FOLDER "%s", id),
+                   *value = ownership ? json_to_string(ownership) : NULL,
+                   *sealed = record ? fleet_seal(record_key, record) : NULL;
+    json_t *operations = ONE(value ? etcd_put(key, value, 0) : etcd_delete(key));
     if (sealed || !json_get_bool(ownership, "parked"))
-        json_array_append_new(operations, sealed ? etcd_put(visit->record_key, sealed, 0)
-                                                 : etcd_delete(visit->record_key));
+        json_array_append_new(operations,
+                              sealed ? etcd_put(record_key, sealed, 0) : etcd_delete(record_key));
     json_decref(ownership);
-    etcd_transact(TWO(membership_condition(), etcd_if_modified_at(visit->key, revision)),
-                  operations, ONE(etcd_get(visit->key)), on_swapped, visit);
+    AUTO_JSON json_t *reply =
+        etcd_await_transaction(TWO(membership_condition(), etcd_if_modified_at(key, revision)),
+                               operations, ONE(etcd_get(key)), failure);
+    if (json_get_bool(reply, "succeeded")) {
+        mirror_note(&mirror, key, value ?: "", etcd_revision(reply));
+        return task_check(failure);
+    }
+    learn(key, reply);
+    if (reply)
+        fail(failure, -ESTALE, "the session's owner in the fleet has changed meanwhile");
+    return task_check(failure) ?: failure->error;
 }
 
-static void on_read(void *userdata, json_t *reply, const struct failure *failure) {
-    struct visit *visit = userdata;
-    AUTO_JSON json_t *entries = etcd_entries(reply, 1, visit->record_key);
-    AUTO_JSON json_t *record =
-        fleet_unseal(visit->record_key, json_get_string(json_array_get(entries, 0), "value"));
-    struct failure missing;
-    fail(&missing, -ESTALE, "the session is not parked");
-    learn(visit, reply);
-    visit->read(visit->userdata, record, record ? NULL : failure ?: &missing);
-    free_visit(visit);
+json_t *ownership_read_record(const char *id, struct failure *failure) {
+    AUTO_FREE char *key = format_string(FOLDER "%s", id),
+                   *record_key = format_string(RECORDS_FOLDER "%s", id);
+    AUTO_JSON json_t *reply = etcd_await_transaction(NULL, TWO(etcd_get(key), etcd_get(record_key)),
+                                                     NULL, failure),
+                     *entries = etcd_entries(reply, 1, record_key);
+    json_t *record = fleet_unseal(record_key, json_get_string(json_array_get(entries, 0), "value"));
+    learn(key, reply);
+    if (reply && !record)
+        fail(failure, -ESTALE, "the session is not parked");
+    return record;
 }
 
-void ownership_read_record(const char *id, etcd_callback *callback, void *userdata) {
-    struct visit *visit = new_visit(id, userdata);
-    visit->read = callback;
-    etcd_transact(NULL, TWO(etcd_get(visit->key), etcd_get(visit->record_key)), NULL, on_read,
-                  visit);
-}
-
-void ownership_bury(const char *id, const char *reason, ownership_callback *callback,
-                    void *userdata) {
+int ownership_mark_ended(const char *id, const char *reason, struct failure *failure) {
     const json_t *ownership = ownership_of(id);
     json_t *ended = json_pack(
         "{s:O, s:O*, s:O*, s:s, s:I}", "host", json_object_get(ownership, "host"), "epoch",
         json_object_get(ownership, "epoch"), "tenant", json_object_get(ownership, "tenant"),
         "ended", reason, "ended_us", (json_int_t)wall_now());
-    ownership_swap(id, json_get_integer(ownership, "revision"), ended, NULL, callback, userdata);
+    return ownership_swap(id, json_get_integer(ownership, "revision"), ended, NULL, failure);
+}
+
+WAITS static void end(void *userdata) {
+    const char *const *id_and_reason = userdata;
+    ownership_mark_ended(id_and_reason[0], id_and_reason[1], IGNORED);
 }
 
 void ownership_end(const char *id, const char *reason) {
     if (ownership_of(id) && !ownership_is_elsewhere(id))
-        ownership_bury(id, reason, NULL, NULL);
+        task_start(end, (const char *[]){id, reason});
 }

@@ -7,8 +7,7 @@
 #pragma once
 
 #include "lib/fleet/etcd.h"
-
-typedef void ownership_callback(void *userdata, const struct failure *failure);
+#include "lib/task.h"
 
 void ownerships_start(void);
 bool ownerships_are_known(void);
@@ -26,13 +25,12 @@ bool ownership_is_elsewhere(const char *id);
 /* Replaces the ownership that has that revision, or fails with -ESTALE and learns what it is now.
  * Takes `ownership`, which is NULL to remove it. An ownership that is not parked loses its record;
  * one that is keeps it, unless `record` is given. */
-void ownership_swap(const char *id, int64_t revision, json_t *ownership, const json_t *record,
-                    ownership_callback *callback, void *userdata);
-/* Gives the parked session's record as the reply, with its ownership up to date. */
-void ownership_read_record(const char *id, etcd_callback *callback, void *userdata);
+WAITS int ownership_swap(const char *id, int64_t revision, json_t *ownership, const json_t *record,
+                         struct failure *failure);
+/* Returns the parked session's record, or NULL. Either way it brings the ownership up to date. */
+WAITS json_t *ownership_read_record(const char *id, struct failure *failure);
 
 /* Notes the end of a session that has an ownership on this host. It does nothing to any other. */
 void ownership_end(const char *id, const char *reason);
 /* The same, on whichever host it is. */
-void ownership_bury(const char *id, const char *reason, ownership_callback *callback,
-                    void *userdata);
+WAITS int ownership_mark_ended(const char *id, const char *reason, struct failure *failure);

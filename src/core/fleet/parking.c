@@ -56,16 +56,11 @@ WAITS static int check_still_ours(struct session *session, struct failure *failu
 /* A repeat of its create must find it on whichever host it goes to. */
 WAITS static int settle_keys(struct session *session, struct failure *failure) {
     AUTO_JSON json_t *keys = NULL;
-    struct future found = {0};
     if (session->migration.has_settled_keys || epoch_of(session) > 0)
         return 0;
-    idempotency_find_makers(session->id, session->created, future_set_json, &found);
-    int result = future_await(&found, &keys, failure);
-    for (size_t i = 0; i < json_array_size(keys) && result == 0; i++) {
-        struct future settled = {0};
-        key_settle(json_array_get(keys, i), future_set_json, &settled);
-        result = future_await(&settled, NULL, failure);
-    }
+    int result = AWAIT(&keys, failure, idempotency_find_makers, session->id, session->created);
+    for (size_t i = 0; i < json_array_size(keys) && result == 0; i++)
+        result = key_settle(json_array_get(keys, i), failure);
     session->migration.has_settled_keys = result == 0;
     return result;
 }
@@ -83,10 +78,9 @@ WAITS static int swap(struct session *session, const json_t *record, struct fail
             json_object_update_new(ownership,
                                    json_pack("{s:o, s:I}", "like", session_host_class(session),
                                              "expires_us", (json_int_t)session->expires));
-        struct future swapped = {0};
-        ownership_swap(session->id, json_get_integer(ownership_of(session->id), "revision"),
-                       ownership, record, future_set, &swapped);
-        result = future_await(&swapped, NULL, failure);
+        result =
+            ownership_swap(session->id, json_get_integer(ownership_of(session->id), "revision"),
+                           ownership, record, failure);
     }
     return result;
 }

@@ -6,6 +6,7 @@
 #include "lib/clock.h"
 #include "lib/fleet/settings.h"
 #include "lib/text.h"
+#include "lib/wait.h"
 
 #define ROUND_PATIENCE (2 * SECOND)
 
@@ -13,18 +14,6 @@ struct question {
     char name[MEMBER_NAME_CAPACITY];
     peer_callback *callback;
     void *userdata;
-};
-
-struct round {
-    size_t waiting;
-    json_t *answers;
-    void (*callback)(void *userdata, json_t *answers);
-    void *userdata;
-};
-
-struct seat {
-    struct round *round;
-    char name[MEMBER_NAME_CAPACITY];
 };
 
 void peer_sign(struct http *http, const char *header) {
@@ -63,33 +52,21 @@ void peer_ask(const struct member *member, const char *subject, const json_t *bo
     http_fetch(&http, on_reply, question);
 }
 
-static void count_down(struct round *round) {
-    if (--round->waiting > 0)
-        return;
-    round->callback(round->userdata, round->answers);
-    json_decref(round->answers);
-    free(round);
-}
-
-static void on_answer(void *userdata, json_t *reply, const struct failure *failure) {
-    AUTO_FREE struct seat *seat = userdata;
-    json_object_set(seat->round->answers, seat->name, reply ?: json_null());
-    count_down(seat->round);
-}
-
-void peers_ask(const json_t *names, const char *subject, const json_t *body,
-               void (*callback)(void *userdata, json_t *answers), void *userdata) {
-    struct round *round = NEW(struct round);
-    *round = (struct round){1, json_object(), callback, userdata};
+json_t *peers_ask(const json_t *names, const char *subject, const json_t *body) {
+    AUTO_FREE struct future *replies = allocate(members_count() * sizeof *replies);
+    json_t *answers = json_object(), *answer;
+    struct future *next = replies;
     LIST_FOR_EACH (struct member, member, members_all(), link) {
         if (member->state == MEMBER_LOST || equal(member->name, isolation_settings()->host) ||
             (names && !json_lists(names, member->name)))
             continue;
-        struct seat *seat = NEW(struct seat);
-        seat->round = round;
-        memcpy(seat->name, member->name, sizeof seat->name);
-        round->waiting++;
-        peer_ask(member, subject, body, ROUND_PATIENCE, on_answer, seat);
+        json_object_set_new(answers, member->name, json_null());
+        peer_ask(member, subject, body, ROUND_PATIENCE, future_set_json, next++);
     }
-    count_down(round);
+    /* An object keeps its members in the order in which they were added. */
+    next = replies;
+    for (void *each = json_object_iter(answers); each; each = json_object_iter_next(answers, each))
+        if (future_take(next++, &answer, IGNORED) == 0)
+            json_object_iter_set_new(answers, each, answer);
+    return answers;
 }

@@ -4,6 +4,7 @@
 
 #include "lib/fleet/http.h"
 #include "lib/fleet/members.h"
+#include "lib/task.h"
 
 #define PEER_HEADER "Mayfly-Peer"
 
@@ -14,10 +15,9 @@ typedef void peer_callback(void *userdata, json_t *reply, const struct failure *
 void peer_ask(const struct member *member, const char *subject, const json_t *body,
               uint64_t timeout, peer_callback *callback, void *userdata);
 
-/* Asks those that `names` lists, or with NULL all, but not this host or a lost one. `answers` has
- * each one's reply by its name, or null. May call back at once. */
-void peers_ask(const json_t *names, const char *subject, const json_t *body,
-               void (*callback)(void *userdata, json_t *answers), void *userdata);
+/* Asks those that `names` lists, or with NULL all, but not this host or a lost one. Returns each
+ * one's reply by its name, or null. */
+WAITS json_t *peers_ask(const json_t *names, const char *subject, const json_t *body);
 
 /* Marks a call as a member's, and tells whether one is. */
 void peer_sign(struct http *http, const char *header);

@@ -19,7 +19,7 @@
 /* For each host that a recall has asked, the next one waits this long. */
 #define RECALL_REST (10 * MILLISECOND)
 
-struct wish {
+struct lease_waiter {
     struct link link;
     uint64_t count; /* zero for a recall */
     /* Whether a write, or a recall, has begun since it came. */
@@ -29,7 +29,7 @@ struct wish {
 };
 
 struct quota_lease {
-    struct link link, wishes;
+    struct link link, waiters;
     struct tenant *tenant;
     struct timer timer;
     uint64_t granted;          /* what this host may hold; never more than etcd has for it */
@@ -38,7 +38,7 @@ struct quota_lease {
     int64_t revision, term;
     json_t *holders; /* the names of those others */
     bool is_busy, is_recalling;
-    uint64_t last_wish, recall_due, spare_due;
+    uint64_t last_asked, recall_due, spare_due;
 };
 
 static struct link all = LIST_INITIALIZER(all);
@@ -56,7 +56,7 @@ static struct quota_lease *quota_lease_of(struct tenant *tenant) {
         return tenant->quota_lease;
     struct quota_lease *quota_lease = tenant->quota_lease = NEW(struct quota_lease);
     *quota_lease = (struct quota_lease){.tenant = tenant_ref(tenant), .holders = json_array()};
-    list_init(&quota_lease->wishes);
+    list_init(&quota_lease->waiters);
     list_append(&all, &quota_lease->link);
     return quota_lease;
 }
@@ -76,35 +76,32 @@ static bool covers(const struct quota_lease *quota_lease, uint64_t count) {
            tenant_sessions(quota_lease->tenant) + count <= quota_lease->granted;
 }
 
-static void answer(struct wish *wish, const struct failure *failure) {
-    list_remove(&wish->link);
-    wish->callback(wish->userdata, failure);
-    free(wish);
+static void answer(struct lease_waiter *waiter, const struct failure *failure) {
+    list_remove(&waiter->link);
+    waiter->callback(waiter->userdata, failure);
+    free(waiter);
 }
 
 static void refuse_all(struct quota_lease *quota_lease, const struct failure *cause) {
     struct failure failure;
     fail(&failure, -EBUSY, "this host's share of the tenant's sessions cannot grow: %.400s",
          cause->text);
-    LIST_FOR_EACH (struct wish, wish, &quota_lease->wishes, link)
-        answer(wish, &failure);
+    LIST_FOR_EACH (struct lease_waiter, waiter, &quota_lease->waiters, link)
+        answer(waiter, &failure);
 }
 
-static void on_recalled(void *userdata, json_t *answers) {
+WAITS static void recall(void *userdata) {
     struct quota_lease *quota_lease = userdata;
+    AUTO_JSON json_t *question = json_pack("{s:s}", "tenant", quota_lease->tenant->name);
+    LIST_FOR_EACH (struct lease_waiter, waiter, &quota_lease->waiters, link) {
+        waiter->is_recalled = true;
+        waiter->is_asked = false;
+    }
+    quota_lease->is_recalling = true;
+    AUTO_JSON json_t *answers = peers_ask(quota_lease->holders, "recall", question);
     quota_lease->is_recalling = false;
     quota_lease->recall_due = monotonic_now() + json_object_size(answers) * RECALL_REST;
     timer_start(&quota_lease->timer, 0, review);
-}
-
-static void recall(struct quota_lease *quota_lease) {
-    AUTO_JSON json_t *question = json_pack("{s:s}", "tenant", quota_lease->tenant->name);
-    LIST_FOR_EACH (struct wish, wish, &quota_lease->wishes, link) {
-        wish->is_recalled = true;
-        wish->is_asked = false;
-    }
-    quota_lease->is_recalling = true;
-    peers_ask(quota_lease->holders, "recall", question, on_recalled, quota_lease);
 }
 
 static void sweep_if_lost(const json_t *entry, const char *host, const struct member *member) {
@@ -137,16 +134,16 @@ static void take_entry(struct quota_lease *quota_lease, const json_t *entry) {
     }
 }
 
-static void judge_wishes(struct quota_lease *quota_lease) {
+static void judge_waiters(struct quota_lease *quota_lease) {
     struct failure over;
     fail(&over, -EDQUOT, "the tenant %s is at its limit of %lu sessions in the fleet; delete one",
          quota_lease->tenant->name, quota_lease->limit);
-    LIST_FOR_EACH (struct wish, wish, &quota_lease->wishes, link) {
-        if (wish->count ? covers(quota_lease, wish->count) : wish->is_asked)
-            answer(wish, NULL);
-        else if (wish->is_asked &&
-                 (wish->is_recalled || json_array_size(quota_lease->holders) == 0))
-            answer(wish, &over);
+    LIST_FOR_EACH (struct lease_waiter, waiter, &quota_lease->waiters, link) {
+        if (waiter->count ? covers(quota_lease, waiter->count) : waiter->is_asked)
+            answer(waiter, NULL);
+        else if (waiter->is_asked &&
+                 (waiter->is_recalled || json_array_size(quota_lease->holders) == 0))
+            answer(waiter, &over);
     }
 }
 
@@ -169,7 +166,7 @@ static void on_written(void *userdata, json_t *reply, const struct failure *fail
         quota_lease->granted =
             MIN(quota_lease->writing, MAX(less(quota_lease->limit, quota_lease->others),
                                           tenant_sessions(quota_lease->tenant)));
-        judge_wishes(quota_lease);
+        judge_waiters(quota_lease);
     } else if (quota_lease->revision == expected) {
         struct failure lost;
         fail(&lost, -EBUSY, "the fleet has found this host lost");
@@ -187,8 +184,8 @@ static void write_quota_lease(struct quota_lease *quota_lease, uint64_t count) {
     AUTO_FREE char *folder = format_string(FOLDER "%ld/", quota_lease->tenant->number),
                    *key = format_string("%s%s", folder, membership_name()),
                    *value = format_string("%lu", count);
-    LIST_FOR_EACH (struct wish, wish, &quota_lease->wishes, link)
-        wish->is_asked = true;
+    LIST_FOR_EACH (struct lease_waiter, waiter, &quota_lease->waiters, link)
+        waiter->is_asked = true;
     quota_lease->granted = MIN(quota_lease->granted, count);
     quota_lease->writing = count;
     quota_lease->term = membership_term();
@@ -201,7 +198,7 @@ static void write_quota_lease(struct quota_lease *quota_lease, uint64_t count) {
 static uint64_t spare_for(const struct quota_lease *quota_lease, uint64_t needed) {
     uint64_t now = monotonic_now();
     if (now < quota_lease->spare_due || quota_lease->tenant->is_leaving ||
-        !quota_lease->last_wish || (needed == 0 && now - quota_lease->last_wish > IDLE_LIFETIME))
+        !quota_lease->last_asked || (needed == 0 && now - quota_lease->last_asked > IDLE_LIFETIME))
         return 0;
     return MIN(less(tenant_max_concurrent(quota_lease->tenant), quota_lease->others + needed) /
                    (SPARE_PART * members_count()),
@@ -220,16 +217,16 @@ static void review(struct timer *timer) {
     bool is_current = quota_lease->term == membership_term(), is_recalled = false,
          must_recall = false;
     uint64_t held = tenant_sessions(quota_lease->tenant), needed = held;
-    LIST_FOR_EACH (struct wish, wish, &quota_lease->wishes, link) {
-        if (wish->count && covers(quota_lease, wish->count)) {
-            answer(wish, NULL);
+    LIST_FOR_EACH (struct lease_waiter, waiter, &quota_lease->waiters, link) {
+        if (waiter->count && covers(quota_lease, waiter->count)) {
+            answer(waiter, NULL);
             timer_start(timer, 0, review);
             return;
         }
-        bool was_short = wish->count && wish->is_asked && is_current;
-        is_recalled |= !wish->count;
+        bool was_short = waiter->count && waiter->is_asked && is_current;
+        is_recalled |= !waiter->count;
         must_recall |= was_short;
-        needed += was_short || quota_lease->is_recalling ? 0 : wish->count;
+        needed += was_short || quota_lease->is_recalling ? 0 : waiter->count;
     }
     uint64_t spare = spare_for(quota_lease, needed), now = monotonic_now();
     if (needed > held || is_recalled || !is_current ||
@@ -237,30 +234,30 @@ static void review(struct timer *timer) {
         quota_lease->written > held + 2 * spare || quota_lease->granted < held + spare / 2)
         write_quota_lease(quota_lease, needed + spare);
     else if (must_recall && !quota_lease->is_recalling && now >= quota_lease->recall_due)
-        recall(quota_lease);
+        task_start(recall, quota_lease);
     else if (must_recall && !quota_lease->is_recalling)
         timer_start(timer, quota_lease->recall_due - now, review);
-    else if (quota_lease->written == 0 && list_is_empty(&quota_lease->wishes) &&
+    else if (quota_lease->written == 0 && list_is_empty(&quota_lease->waiters) &&
              !quota_lease->is_recalling && now >= quota_lease->recall_due + REVIEW_PERIOD)
         drop(quota_lease);
 }
 
-static void add_wish(struct quota_lease *quota_lease, uint64_t count,
-                     quota_lease_callback *callback, void *userdata) {
-    struct wish *wish = NEW(struct wish);
-    *wish = (struct wish){.count = count, .callback = callback, .userdata = userdata};
-    list_append(&quota_lease->wishes, &wish->link);
+static void add_waiter(struct quota_lease *quota_lease, uint64_t count,
+                       quota_lease_callback *callback, void *userdata) {
+    struct lease_waiter *waiter = NEW(struct lease_waiter);
+    *waiter = (struct lease_waiter){.count = count, .callback = callback, .userdata = userdata};
+    list_append(&quota_lease->waiters, &waiter->link);
 }
 
 void quota_lease_obtain(struct tenant *tenant, uint64_t count, quota_lease_callback *callback,
                         void *userdata) {
     struct quota_lease *quota_lease = quota_lease_of(tenant);
-    quota_lease->last_wish = monotonic_now();
+    quota_lease->last_asked = monotonic_now();
     timer_start(&quota_lease->timer, 0, review);
     if (covers(quota_lease, count))
         callback(userdata, NULL);
     else
-        add_wish(quota_lease, count, callback, userdata);
+        add_waiter(quota_lease, count, callback, userdata);
 }
 
 void quota_lease_note_release(const struct tenant *tenant) {
@@ -278,7 +275,7 @@ void quota_lease_recall(const struct tenant *tenant, quota_lease_callback *callb
         callback(userdata, NULL);
         return;
     }
-    add_wish(quota_lease, 0, callback, userdata);
+    add_waiter(quota_lease, 0, callback, userdata);
     timer_start(&quota_lease->timer, 0, review);
 }
 

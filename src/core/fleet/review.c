@@ -58,23 +58,16 @@ static void review_session(struct session *session) {
         start_repair(session->id, publish);
 }
 
-WAITS static int mark_ended(const char *id, const char *reason, struct failure *failure) {
-    struct future done = {0};
-    ownership_bury(id, reason, future_set, &done);
-    return future_await(&done, NULL, failure);
-}
-
 WAITS static int take(const char *id, struct failure *failure) {
     int result = session_take(id, json_get_integer(ownership_of(id), "revision"), false, failure);
-    return result == -ENOENT ? mark_ended(id, end_reason_names[END_DELETED], failure) : result;
+    return result == -ENOENT ? ownership_mark_ended(id, end_reason_names[END_DELETED], failure)
+                             : result;
 }
 
 /* Its record names this host, which has no such live session. */
 WAITS static int account_for_own(const char *id, struct failure *failure) {
     AUTO_JSON json_t *rows = NULL;
-    struct future found = {0};
-    record_find_ended(id, future_set_json, &found);
-    if (future_await(&found, &rows, failure) < 0)
+    if (AWAIT(&rows, failure, record_find_ended, id) < 0)
         return failure->error;
     const json_t *ownership = ownership_of(id);
     const char *reason = json_get_string(json_array_get(rows, 0), "reason");
@@ -82,20 +75,18 @@ WAITS static int account_for_own(const char *id, struct failure *failure) {
         session_is_arriving(id))
         return 0;
     return reason || !json_get_bool(ownership, "parked")
-               ? mark_ended(id, reason ?: end_reason_names[END_HOST_LOST], failure)
+               ? ownership_mark_ended(id, reason ?: end_reason_names[END_HOST_LOST], failure)
                : take(id, failure);
 }
 
 WAITS static int give_up(const char *id, struct failure *failure) {
     bool is_parked = json_get_bool(ownership_of(id), "parked");
-    return mark_ended(id, end_reason_names[is_parked ? END_TIMEOUT : END_HOST_LOST], failure);
+    return ownership_mark_ended(id, end_reason_names[is_parked ? END_TIMEOUT : END_HOST_LOST],
+                                failure);
 }
 
 WAITS static int remove_record(const char *id, struct failure *failure) {
-    struct future done = {0};
-    ownership_swap(id, json_get_integer(ownership_of(id), "revision"), NULL, NULL, future_set,
-                   &done);
-    return future_await(&done, NULL, failure);
+    return ownership_swap(id, json_get_integer(ownership_of(id), "revision"), NULL, NULL, failure);
 }
 
 /* Without a record, the host that an id names answers for it. */

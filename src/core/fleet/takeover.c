@@ -46,16 +46,14 @@ static int check_fit(const json_t *row, const struct tenant *tenant, struct fail
 
 /* It stays parked, so that after a crash here it is simply taken again. */
 WAITS static int take(const char *id, int64_t revision, bool must_fit, struct failure *failure) {
-    struct future read = {0}, swapped = {0};
-    AUTO_JSON json_t *record = NULL, *rows = NULL;
-    ownership_read_record(id, future_set_json, &read);
-    if (future_await(&read, &record, failure) < 0)
+    AUTO_JSON json_t *record = ownership_read_record(id, failure), *rows = NULL;
+    if (!record)
         return failure->error;
     const json_t *ownership = ownership_of(id);
     json_t *row = json_object_get(record, "row");
     const struct tenant *tenant = tenant_find(json_get_string(row, "tenant"));
     if (json_get_integer(ownership, "revision") != revision || !json_get_bool(ownership, "parked"))
-        return fail(failure, -ESTALE, "the session's place in the fleet has changed meanwhile");
+        return fail(failure, -ESTALE, "the session's owner in the fleet has changed meanwhile");
     if (!tenant || tenant->number != json_get_integer(record, "tenant_number"))
         return fail(failure, -ENOENT, "this host does not know the session's tenant");
     if (must_fit && check_fit(row, tenant, failure) < 0)
@@ -66,8 +64,7 @@ WAITS static int take(const char *id, int64_t revision, bool must_fit, struct fa
     json_t *ours = json_deep_copy(ownership);
     json_object_update_new(ours,
                            json_pack("{s:s, s:I}", "host", membership_name(), "epoch", epoch));
-    ownership_swap(id, revision, ours, NULL, future_set, &swapped);
-    if (future_await(&swapped, NULL, failure) < 0 ||
+    if (ownership_swap(id, revision, ours, NULL, failure) < 0 ||
         record_import(row, from, epoch, &rows, failure) < 0)
         return failure->error;
     session_recover(json_array_get(rows, 0));

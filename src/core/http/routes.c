@@ -142,7 +142,7 @@ static const struct route *const tables[] = {routes, e2b_routes};
     for (size_t table = 0; table < ARRAY_SIZE(tables); table++) \
         for (const struct route *(each) = tables[table]; (each)->method; (each)++)
 
-static void handle(struct request *request) {
+WAITS static void handle(struct request *request) {
     const struct event_format *events = request->dialect->events;
     if (events && !events->paused &&
         peer_is_genuine(request_header(request, PICK_UP_PROOF_HEADER)) &&
@@ -152,7 +152,7 @@ static void handle(struct request *request) {
         request->route->handle(request);
 }
 
-WAITS static void resume_and_handle(void *request) {
+WAITS static void resume_and_handle(struct request *request) {
     json_t *problem = require_awake(request);
     if (problem)
         reply_problem(request, problem);
@@ -161,7 +161,7 @@ WAITS static void resume_and_handle(void *request) {
 }
 
 /* `session` is NULL if there is none. */
-static void serve_session(struct request *request, struct session *session) {
+WAITS static void serve_session(struct request *request, struct session *session) {
     struct tenant *tenant =
         session ? token_tenant(request->token, session_tenant_name(session)) : NULL;
     if (!act_for(request, tenant))
@@ -188,29 +188,34 @@ static void serve_session(struct request *request, struct session *session) {
     else if (request->route->session != AWAKE_SESSION || !session_is_paused(session))
         handle(request);
     else if (spend_audit(request))
-        task_start(resume_and_handle, request);
+        resume_and_handle(request);
 }
 
-static void on_ended_session(void *request, json_t *rows, const struct failure *failure) {
+WAITS static void serve_ended_session(struct request *request) {
+    AUTO_JSON json_t *rows = NULL;
+    if (!AWAIT_OR_REFUSE(request, &rows, record_find_ended, request->parameters[0]))
+        return;
     AUTO_SESSION struct session *session =
         json_array_size(rows) > 0 ? record_to_session(json_array_get(rows, 0)) : NULL;
-    if (failure)
-        reply_problem(request, problem_from_host(failure));
-    else
-        serve_session(request, session);
+    serve_session(request, session);
 }
 
-static void find_session(struct request *request) {
+WAITS static void find_session(void *userdata) {
+    struct request *request = userdata;
     bool needs_session = request->route->session != NO_SESSION;
     struct session *session = needs_session ? session_in_memory(request->parameters[0]) : NULL;
     if (session)
         serve_session(request, session);
     else if (needs_session)
-        record_find_ended(request->parameters[0], on_ended_session, request);
+        serve_ended_session(request);
     else if (pass_on_for_tier(request) || gather(request))
         return;
     else if (!request->token || request->route->names_tenant || act_for(request, NULL))
         request->route->handle(request);
+}
+
+static void start_task(struct request *request) {
+    task_start(find_session, request);
 }
 
 static bool decode_parameters(struct request *request, const struct url_match *match) {
@@ -258,16 +263,16 @@ static bool is_form(const struct request *request) {
 }
 
 static void serve_here(struct request *request) {
-    static const struct request_hooks without_body = {.body_end = find_session};
+    static const struct request_hooks without_body = {.body_end = start_task};
     request_hold(request, request->route->streams_body);
     if (request->route->streams_body && !request->route->dialect && is_form(request))
         refuse(request, INVALID_REQUEST,
                "the body must be the bytes themselves, not a form; with curl, use -T FILE or "
                "--data-binary @FILE in place of -F");
     else if (request->route->streams_body)
-        find_session(request);
+        start_task(request);
     else if (request->route->fields)
-        body_read_json(request, find_session);
+        body_read_json(request, start_task);
     else
         request_hook(request, &without_body, NULL);
 }

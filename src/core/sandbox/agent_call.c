@@ -362,14 +362,10 @@ void agent_inquire(struct sandbox *sandbox, json_t *request, agent_callback *cal
 
 int agent_ask_and_wait(struct sandbox *sandbox, json_t *request, uint64_t limit, json_t **ret_reply,
                        struct failure *failure) {
-    struct future done = {0};
-    agent_ask(sandbox, request, limit, future_set_json, &done);
-    return future_await(&done, ret_reply, failure);
+    return AWAIT(ret_reply, failure, agent_ask, sandbox, request, limit);
 }
 
 int agent_inquire_and_wait(struct sandbox *sandbox, json_t *request, json_t **ret_reply,
                            struct failure *failure) {
-    struct future done = {0};
-    agent_inquire(sandbox, request, future_set_json, &done);
-    return future_await(&done, ret_reply, failure);
+    return AWAIT(ret_reply, failure, agent_inquire, sandbox, request);
 }

@@ -97,12 +97,6 @@ static void on_created(struct request *request, json_t *session) {
     reply_with_access(request, 201, describe_with_access(request, session));
 }
 
-static void create_from(struct request *request, json_t *source) {
-    json_object_update(request->body, source);
-    request_divert(request, on_created);
-    create_session(request);
-}
-
 static const char *find_unsupported(const json_t *body) {
     if (json_object_get(body, "mcp"))
         return "mayfly has no MCP gateway; `mayfly mcp` serves sandboxes themselves over MCP";
@@ -129,11 +123,17 @@ void e2b_create(struct request *request) {
             ? problem_new(NOT_SUPPORTED, "%s", find_unsupported(given))
             : e2b_plan_network(tenant, NULL, json_object_get(given, "network"),
                                json_object_get(given, "allow_internet_access"), request->body);
-    if (problem)
+    if (problem) {
         reply_problem(request, problem);
-    else
-        e2b_resolve_template(request, tenant, json_get_string(given, "templateID") ?: "base",
-                             create_from);
+        return;
+    }
+    AUTO_JSON json_t *source =
+        e2b_resolve_template(request, tenant, json_get_string(given, "templateID") ?: "base");
+    if (!source)
+        return;
+    json_object_update(request->body, source);
+    request_divert(request, on_created);
+    create_session(request);
 }
 
 void e2b_get(struct request *request) {

@@ -20,12 +20,6 @@
 
 const struct field e2b_snapshot_fields[] = {{"name", FIELD_STRING, 1, NAME_BYTES_MAX}, {0}};
 
-struct search {
-    struct request *request;
-    template_handler *then;
-    json_t *problem; /* to send if there is no snapshot of that name either */
-};
-
 static bool has_image(const struct tenant *tenant, const char *name) {
     const struct image *image;
     AUTO_JSON json_t *problem = policy_find_image(tenant, name, &image);
@@ -45,36 +39,27 @@ static char *image_for(const struct tenant *tenant, const char *template) {
                                                                 : NULL;
 }
 
-static void on_searched(void *userdata, json_t *rows, const struct failure *failure) {
-    AUTO_FREE struct search *search = userdata;
-    AUTO_JSON json_t *problem = search->problem;
-    AUTO_JSON json_t *source =
-        json_pack("{s:O}", "snapshot", json_object_get(json_array_get(rows, 0), "id"));
-    if (source)
-        search->then(search->request, source);
-    else
-        reply_problem(search->request, failure ? problem_from_host(failure) : json_incref(problem));
+/* Returns its id. If there is none, the request is refused with `problem`, which this takes. */
+WAITS static json_t *find_snapshot(struct request *request, const struct tenant *tenant,
+                                   const char *name, json_t *problem) {
+    AUTO_JSON json_t *rows = NULL, *refusal = problem;
+    if (AWAIT_OR_REFUSE(request, &rows, index_find_named, tenant->name, name) &&
+        json_array_size(rows) == 0)
+        reply_problem(request, json_incref(refusal));
+    return json_incref(json_object_get(json_array_get(rows, 0), "id"));
 }
 
-static void find_snapshot(struct request *request, const struct tenant *tenant, const char *name,
-                          json_t *problem, template_handler *then) {
-    struct search *search = NEW(struct search);
-    *search = (struct search){request, then, problem};
-    index_find_named(tenant->name, name, on_searched, search);
-}
-
-void e2b_resolve_template(struct request *request, const struct tenant *tenant, const char *name,
-                          template_handler *then) {
+json_t *e2b_resolve_template(struct request *request, const struct tenant *tenant,
+                             const char *name) {
     AUTO_FREE char *wanted = image_for(tenant, name);
     const struct image *image;
     json_t *problem = wanted ? policy_find_image(tenant, wanted, &image) : NULL;
-    AUTO_JSON json_t *source = json_pack("{s:s*}", "image", wanted);
-    if (problem && after_prefix(name, SNAPSHOT_ID_PREFIX))
+    if (!problem)
+        return json_pack("{s:s*}", "image", wanted);
+    if (after_prefix(name, SNAPSHOT_ID_PREFIX))
         json_object_set_new(problem, "detail", json_sprintf("there is no snapshot %s", name));
-    if (problem)
-        find_snapshot(request, tenant, name, problem, then);
-    else
-        then(request, source);
+    json_t *id = find_snapshot(request, tenant, name, problem);
+    return id ? json_pack("{s:o}", "snapshot", id) : NULL;
 }
 
 bool e2b_is_of_template(const struct session *session, const char *name) {
@@ -87,18 +72,14 @@ bool e2b_is_of_template(const struct session *session, const char *name) {
            strchr("@", reference[strlen(image)]);
 }
 
-static void on_template_found(struct request *request, json_t *source) {
-    reply_json(request, 200,
-               json_pack("{s:s, s:b}", "templateID",
-                         json_get_string(source, "snapshot") ?: request->parameters[0], "public",
-                         false));
-}
-
 void e2b_find_template(struct request *request) {
     const struct tenant *tenant = e2b_tenant(request);
-    if (!tenant)
-        return;
-    e2b_resolve_template(request, tenant, request->parameters[0], on_template_found);
+    const char *name = request->parameters[0];
+    AUTO_JSON json_t *source = tenant ? e2b_resolve_template(request, tenant, name) : NULL;
+    if (source)
+        reply_json(request, 200,
+                   json_pack("{s:s, s:b}", "templateID",
+                             json_get_string(source, "snapshot") ?: name, "public", false));
 }
 
 static json_t *describe(const json_t *summary) {
@@ -137,20 +118,18 @@ void e2b_list_snapshots(struct request *request) {
     list_snapshots(request);
 }
 
-static void delete_found(struct request *request, json_t *source) {
-    free(request->parameters[0]);
-    request->parameters[0] = copy_string(json_get_string(source, "snapshot"));
-    serve_snapshot(request);
-}
-
 void e2b_delete_snapshot(struct request *request) {
-    const char *name = request->parameters[0];
-    if (after_prefix(name, SNAPSHOT_ID_PREFIX)) {
-        serve_snapshot(request);
-        return;
+    char *name = request->parameters[0];
+    if (!after_prefix(name, SNAPSHOT_ID_PREFIX)) {
+        const struct tenant *tenant = e2b_tenant(request);
+        AUTO_JSON json_t *id =
+            tenant ? find_snapshot(request, tenant, name,
+                                   problem_new(NOT_FOUND, "there is no snapshot \"%.80s\"", name))
+                   : NULL;
+        if (!id)
+            return;
+        request->parameters[0] = copy_string(json_string_value(id));
+        free(name);
     }
-    const struct tenant *tenant = e2b_tenant(request);
-    if (tenant)
-        find_snapshot(request, tenant, name,
-                      problem_new(NOT_FOUND, "there is no snapshot \"%.80s\"", name), delete_found);
+    serve_snapshot(request);
 }

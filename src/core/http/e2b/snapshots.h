@@ -8,10 +8,9 @@ extern const struct field e2b_snapshot_fields[];
 
 route_handler e2b_take_snapshot, e2b_list_snapshots, e2b_delete_snapshot, e2b_find_template;
 
-/* `source` is the "image" or the "snapshot" of a create, or neither for the usual image. If there
- * is no such template, the request is refused instead. */
-typedef void template_handler(struct request *request, json_t *source);
-void e2b_resolve_template(struct request *request, const struct tenant *tenant, const char *name,
-                          template_handler *then);
+/* Returns the "image" or the "snapshot" of a create, or neither for the usual image. If there is no
+ * such template, it refuses the request and returns NULL. */
+WAITS json_t *e2b_resolve_template(struct request *request, const struct tenant *tenant,
+                                   const char *name);
 
 bool e2b_is_of_template(const struct session *session, const char *name);

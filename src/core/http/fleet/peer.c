@@ -12,6 +12,7 @@
 #include "core/fleet/takeover.h"
 #include "core/http/server/body.h"
 #include "core/http/server/problem.h"
+#include "core/http/server/route.h"
 #include "core/http/v1/fleet_usage.h"
 #include "lib/allocate.h"
 #include "lib/text.h"
@@ -23,11 +24,8 @@ static void reply_outcome(void *request, const struct failure *failure) {
         reply_json(request, 200, json_object());
 }
 
-static void reply_row(void *request, json_t *row, const struct failure *failure) {
-    if (failure || !json_is_object(row))
-        reply_outcome(request, failure);
-    else
-        reply_json(request, 200, json_pack("{s:O}", "row", row));
+static void reply_result(struct request *request, int result, const struct failure *failure) {
+    reply_outcome(request, result < 0 ? failure : NULL);
 }
 
 static const char *text_of(const struct request *request, const char *name) {
@@ -39,7 +37,9 @@ static void answer_ping(struct request *request) {
 }
 
 static void answer_catalog(struct request *request) {
-    catalog_await(json_get_integer(request->body, "revision"), reply_row, request);
+    struct failure failure;
+    reply_result(request, catalog_await(json_get_integer(request->body, "revision"), &failure),
+                 &failure);
 }
 
 static void answer_freshness(struct request *request) {
@@ -47,7 +47,8 @@ static void answer_freshness(struct request *request) {
 }
 
 static void answer_news(struct request *request) {
-    catalog_take_news(request->body, reply_row, request);
+    struct failure failure;
+    reply_result(request, catalog_take_news(request->body, &failure), &failure);
 }
 
 static void answer_recall(struct request *request) {
@@ -55,7 +56,13 @@ static void answer_recall(struct request *request) {
 }
 
 static void answer_key(struct request *request) {
-    idempotency_look_up(text_of(request, "tenant"), text_of(request, "key"), reply_row, request);
+    struct failure failure;
+    json_t *row;
+    if (idempotency_look_up(text_of(request, "tenant"), text_of(request, "key"), &row, &failure) <
+        0)
+        reply_outcome(request, &failure);
+    else
+        reply_json(request, 200, json_pack("{s:o*}", "row", row));
 }
 
 /* Hosts of every release ask for the held artifacts by this name. */
@@ -67,16 +74,11 @@ static void answer_usage(struct request *request) {
     reply_json(request, 200, usage_answer());
 }
 
-WAITS static void take(void *userdata) {
-    struct request *request = userdata;
+static void answer_take(struct request *request) {
     struct failure failure;
     int result = session_take(text_of(request, "id"), json_get_integer(request->body, "revision"),
                               json_get_bool(request->body, "must_fit"), &failure);
-    reply_outcome(request, result < 0 ? &failure : NULL);
-}
-
-static void answer_take(struct request *request) {
-    task_start(take, request);
+    reply_result(request, result, &failure);
 }
 
 /* As public ones, they are neither logged nor counted. */
@@ -93,12 +95,16 @@ static void on_body(struct request *request, const char *data, size_t size) {
         buffer_append(request->state, data, size);
 }
 
+WAITS static void answer(void *request) {
+    ((struct request *)request)->route->handle(request);
+}
+
 static void on_body_end(struct request *request) {
     const struct buffer *text = request->state;
     struct failure failure;
     request->body = body_parse(text->data, text->size, &failure);
     if (request->body)
-        request->route->handle(request);
+        task_start(answer, request);
     else
         refuse(request, INVALID_REQUEST, "%s", failure.text);
 }

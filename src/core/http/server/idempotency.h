@@ -7,8 +7,8 @@
 /* With a claim, or with the first request's result, or with neither if there is no key. */
 typedef void keyed_handler(struct request *request, struct key_claim *claim, json_t *result);
 
-/* Starts a task that waits for the key's turn and calls `then`; or refuses. */
-void key_take(struct request *request, keyed_handler *then);
+/* Waits for the earlier requests with its key, and calls `then`; or refuses. */
+WAITS void key_take(struct request *request, keyed_handler *then);
 
 /* Stands for the key, the route, the session and the body together. */
 struct digest key_fingerprint(const struct request *request);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/http/server/request.h"
+#include "lib/wait.h"
 
 enum problem {
     INVALID_REQUEST,
@@ -58,6 +59,16 @@ bool problem_is(const json_t *problem, enum problem kind);
 
 /* Counts it, for the metrics and the audit. `tenant`, which may be NULL, can read the record. */
 void note_denial(const struct request *request, const char *reason, const char *tenant);
+
+/* As AWAIT. Returns whether it has succeeded, and if not refuses the request. */
+#define AWAIT_OR_REFUSE(request, ret_rows, ...)                   \
+    ({                                                            \
+        struct failure cause;                                     \
+        bool is_done = AWAIT(ret_rows, &cause, __VA_ARGS__) == 0; \
+        if (!is_done)                                             \
+            reply_problem(request, problem_from_host(&cause));    \
+        is_done;                                                  \
+    })
 
 /* For a commit whose userdata is a request: 204, or the problem. */
 query_callback reply_done;

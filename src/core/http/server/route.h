@@ -22,7 +22,8 @@ enum route_access {
     ACCESS_PUBLIC,
 };
 
-typedef void route_handler(struct request *request);
+/* Runs in a task of its own, so it may wait. */
+typedef WAITS void route_handler(struct request *request);
 
 #define ANY_METHOD "*"
 #define ANY_QUERY "*" /* and none of it is read */

@@ -7,13 +7,6 @@
 #include "lib/cleanup.h"
 #include "lib/text.h"
 
-static void on_found(void *request, json_t *rows, const struct failure *failure) {
-    if (failure)
-        reply_problem(request, problem_from_host(failure));
-    else
-        reply_page(request, rows, audit_describe);
-}
-
 /* An admin can also search for a tenant that has been deleted. A tenant sees nothing of an earlier
  * one with its name. */
 static bool confine(struct request *request, struct audit_filter *filter) {
@@ -65,10 +58,12 @@ void search_audit(struct request *request) {
                                   .after = page.after,
                                   .limit = page.fetch};
 
+    AUTO_JSON json_t *rows = NULL;
     const char *since = query_string(request, "since");
     if (since && !parse_time(since, &filter.since))
         refuse(request, INVALID_REQUEST,
                "\"since\" must be a time such as 2030-01-31T12:00:00Z, or a date");
-    else if (check_kind(request, kind) && confine(request, &filter))
-        audit_search(&filter, on_found, request);
+    else if (check_kind(request, kind) && confine(request, &filter) &&
+             AWAIT_OR_REFUSE(request, &rows, audit_search, &filter))
+        reply_page(request, rows, audit_describe);
 }

@@ -142,9 +142,7 @@ WAITS static int record_start(const struct request *request, const json_t *opera
                 : signature_in_arguments(json_object_get(request->body, "argv")),
         describe_for_audit(request),
     };
-    struct future recorded = {0};
-    open_execs_add(&request->session->open_execs, &opening, future_set_json, &recorded);
-    return future_await(&recorded, NULL, failure);
+    return AWAIT(NULL, failure, open_execs_add, &request->session->open_execs, &opening);
 }
 
 /* Returns a problem, or NULL. Only the guest is sure to know a key: the database may have lost it

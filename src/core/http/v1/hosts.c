@@ -48,17 +48,16 @@ void list_hosts(struct request *request) {
         refuse(request, FLEET_UNAVAILABLE, "this host has not yet reached etcd");
 }
 
-static void on_forgotten(void *userdata, json_t *reply, const struct failure *failure) {
-    struct request *request = userdata;
-    if (failure)
-        reply_problem(request, problem_from_host(failure));
-    else if (!json_get_bool(reply, "succeeded"))
-        refuse(request, INVALID_STATE, "the host has come back meanwhile");
+WAITS static void forget(struct request *request, const char *name) {
+    AUTO_JSON json_t *reply = NULL;
+    if (!AWAIT_OR_REFUSE(request, &reply, membership_forget, name))
+        return;
+    if (json_get_bool(reply, "succeeded"))
+        audit_record((struct audit_entry){"host.forgotten", request->token->id,
+                                          .details = json_pack("{s:s}", "name", name)},
+                     reply_done, request);
     else
-        audit_record(
-            (struct audit_entry){"host.forgotten", request->token->id,
-                                 .details = json_pack("{s:s}", "name", request->parameters[0])},
-            reply_done, request);
+        refuse(request, INVALID_STATE, "the host has come back meanwhile");
 }
 
 void forget_host(struct request *request) {
@@ -68,5 +67,5 @@ void forget_host(struct request *request) {
     else if (member->state != MEMBER_LOST)
         refuse(request, INVALID_STATE, "%s is not lost. Drain it and stop it first", member->name);
     else
-        membership_forget(member->name, on_forgotten, request);
+        forget(request, request->parameters[0]);
 }

@@ -13,11 +13,8 @@
 #define TENANT_SECRETS_MAX 1000
 
 struct file_reading {
-    struct job job;
-    struct request *request;
     char *folder;
-    json_t *value;
-    struct failure failure;
+    json_t *body;
 };
 
 /* One page holds them all. */
@@ -35,27 +32,11 @@ void list_secrets(struct request *request) {
     reply_json(request, 200, json_pack("{s:o, s:n}", "items", items, "next"));
 }
 
-static void store(struct request *request) {
-    if (request->tenant->is_leaving)
-        refuse(request, NOT_FOUND, "the tenant has been deleted");
-    else
-        secret_put(request->tenant, request->parameters[1], request->body, request->token->id,
-                   reply_done, request);
-}
-
-static void read_secret(struct job *job) {
-    struct file_reading *reading = CONTAINER_OF(job, struct file_reading, job);
-    reading->value = secret_read_file(
-        reading->folder, json_get_string(reading->request->body, "file"), &reading->failure);
-}
-
-static void on_secret_read(struct job *job) {
-    AUTO_FREE struct file_reading *reading = CONTAINER_OF(job, struct file_reading, job);
-    free(reading->folder);
-    if (json_object_set_new(reading->request->body, "value", reading->value) < 0)
-        refuse(reading->request, INVALID_REQUEST, "\"file\": %s", reading->failure.text);
-    else
-        store(reading->request);
+static int read_secret(void *userdata, struct failure *failure) {
+    const struct file_reading *reading = userdata;
+    json_t *value =
+        secret_read_file(reading->folder, json_get_string(reading->body, "file"), failure);
+    return json_object_set_new(reading->body, "value", value) < 0 ? -EINVAL : 0;
 }
 
 /* The folder holds every tenant's files, so only an admin may say which is whose. */
@@ -85,16 +66,18 @@ void put_secret(struct request *request) {
     if (!problem && !json_object_get(tenant->secrets, name) &&
         json_object_size(tenant->secrets) >= TENANT_SECRETS_MAX)
         problem = problem_new(TOO_LARGE, "a tenant may have %d secrets", TENANT_SECRETS_MAX);
-    if (problem) {
+    AUTO_FREE char *folder = copy_string(egress_settings()->secrets_dir);
+    struct failure failure;
+    if (problem)
         reply_problem(request, problem);
-    } else if (json_object_get(request->body, "value")) {
-        store(request);
-    } else {
-        struct file_reading *reading = NEW(struct file_reading);
-        *reading = (struct file_reading){.request = request,
-                                         .folder = copy_string(egress_settings()->secrets_dir)};
-        submit_long_job(&reading->job, read_secret, on_secret_read);
-    }
+    else if (!json_object_get(request->body, "value") &&
+             task_offload(submit_long_job, read_secret,
+                          &(struct file_reading){folder, request->body}, &failure) < 0)
+        refuse(request, INVALID_REQUEST, "\"file\": %s", failure.text);
+    else if (tenant->is_leaving)
+        refuse(request, NOT_FOUND, "the tenant has been deleted");
+    else
+        secret_put(tenant, name, request->body, request->token->id, reply_done, request);
 }
 
 void delete_secret(struct request *request) {

@@ -60,16 +60,12 @@ WAITS static json_t *change(struct request *request) {
                : NULL;
 }
 
-WAITS static void run(void *userdata) {
-    struct request *request = userdata;
+void change_session(struct request *request) {
+    if (!spend_audit(request))
+        return;
     json_t *problem = change(request);
     if (problem)
         reply_problem(request, problem);
     else
         reply_json(request, 200, session_describe(request->session));
-}
-
-void change_session(struct request *request) {
-    if (spend_audit(request))
-        task_start(run, request);
 }

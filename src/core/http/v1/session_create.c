@@ -45,9 +45,7 @@ WAITS static int open_snapshot(const struct tenant *tenant, const char *given,
     AUTO_JSON json_t *rows = NULL;
     const char *id = folded;
     if (!snapshot_is_id(id)) {
-        struct future found = {0};
-        index_find_named(tenant->name, given, future_set_json, &found);
-        if (future_await(&found, &rows, failure) < 0)
+        if (AWAIT(&rows, failure, index_find_named, tenant->name, given) < 0)
             return failure->error;
         id = json_get_string(json_array_get(rows, 0), "id");
     }

@@ -39,7 +39,8 @@ WAITS static json_t *fork_children(struct request *request, struct creation *chi
                                              : problem_from_creation(failed);
 }
 
-WAITS static void on_key(struct request *request, struct key_claim *claim, json_t *first_result) {
+WAITS static void fork_once(struct request *request, struct key_claim *claim,
+                            json_t *first_result) {
     size_t count = json_get_integer(request->body, "count") ?: 1;
     AUTO_FREE struct creation *children = allocate(count * sizeof *children);
     json_t *descriptions = json_incref(first_result);
@@ -56,5 +57,5 @@ WAITS static void on_key(struct request *request, struct key_claim *claim, json_
 
 void fork_session(struct request *request) {
     if (require_capture(request, "a fork") && spend_audit(request))
-        key_take(request, on_key);
+        key_take(request, fork_once);
 }

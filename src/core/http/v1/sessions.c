@@ -17,14 +17,9 @@ void get_session(struct request *request) {
     reply_json(request, 200, session_describe(request->session));
 }
 
-WAITS static void run_delete(void *userdata) {
-    struct request *request = userdata;
+void delete_session(struct request *request) {
     session_delete(request->session, request->token->id);
     reply_empty(request, 204);
-}
-
-void delete_session(struct request *request) {
-    task_start(run_delete, request);
 }
 
 const struct field pause_fields[] = {{"store", FIELD_BOOLEAN}, {0}};
@@ -47,8 +42,7 @@ static void reply_moved(struct request *request, int result, const struct failur
         get_session(request);
 }
 
-WAITS static void run_pause(void *userdata) {
-    struct request *request = userdata;
+void pause_session(struct request *request) {
     const struct pause_order order = {PAUSED_BY_CALLER, request->token->id,
                                       .stores = json_get_bool(request->body, "store")};
     struct failure failure;
@@ -56,24 +50,14 @@ WAITS static void run_pause(void *userdata) {
         reply_moved(request, session_pause(request->session, &order, &failure), &failure);
 }
 
-void pause_session(struct request *request) {
-    task_start(run_pause, request);
-}
-
-WAITS static void run_resume(void *userdata) {
-    struct request *request = userdata;
+void resume_session(struct request *request) {
     struct failure failure;
     if (spend_audit(request))
         reply_moved(request, session_resume(request->session, request->token->id, &failure),
                     &failure);
 }
 
-void resume_session(struct request *request) {
-    task_start(run_resume, request);
-}
-
-WAITS static void run_measure(void *userdata) {
-    struct request *request = userdata;
+void get_usage(struct request *request) {
     struct session *session = request->session;
     if (session_is_live(session) && session->sandbox) {
         const struct usage usage = sandbox_measure(session->sandbox);
@@ -81,10 +65,6 @@ WAITS static void run_measure(void *userdata) {
             session_note_usage(session, &usage);
     }
     reply_json(request, 200, session_describe_usage(session));
-}
-
-void get_usage(struct request *request) {
-    task_start(run_measure, request);
 }
 
 static json_t *describe_row(const json_t *row) {
@@ -107,14 +87,6 @@ static json_t *describe_row_and_load(const json_t *row) {
                                   (json_int_t)now.disk_bytes, "execs",
                                   (json_int_t)session->open_execs.count));
     return description;
-}
-
-static void on_listed(void *request, json_t *rows, const struct failure *failure) {
-    bool wants_load = false;
-    if (failure)
-        reply_problem(request, problem_from_host(failure));
-    else if (query_bool(request, "load", &wants_load))
-        reply_page(request, rows, wants_load ? describe_row_and_load : describe_row);
 }
 
 static bool read_state(struct request *request, struct record_filter *filter) {
@@ -149,13 +121,16 @@ void list_sessions(struct request *request) {
     if (!query_page(request, &page) || !read_state(request, &filter) ||
         !read_labels(request, labels))
         return;
-    AUTO_JSON json_t *tenants = NULL;
+    AUTO_JSON json_t *tenants = NULL, *rows = NULL;
     if (!choose_listed_tenants(request, &tenants))
         return;
     filter.tenants = tenants;
     filter.after = page.after;
     filter.limit = page.fetch;
-    records_list(&filter, on_listed, request);
+    bool wants_load = false;
+    if (query_bool(request, "load", &wants_load) &&
+        AWAIT_OR_REFUSE(request, &rows, records_list, &filter))
+        reply_page(request, rows, wants_load ? describe_row_and_load : describe_row);
 }
 
 struct console_reading {
@@ -168,8 +143,7 @@ static int read_console(void *userdata, struct failure *unused) {
     return console_read(reading->id, reading->text);
 }
 
-WAITS static void run_console(void *userdata) {
-    struct request *request = userdata;
+void get_console(struct request *request) {
     const struct session *session = request->session;
     AUTO_BUFFER struct buffer text = {0};
     int result = task_offload(submit_short_job, read_console,
@@ -180,8 +154,4 @@ WAITS static void run_console(void *userdata) {
         refuse(request, NOT_FOUND, "this session has no console: one is kept for a day");
     else
         reply_buffer(request, 200, "text/plain; charset=utf-8", &text);
-}
-
-void get_console(struct request *request) {
-    task_start(run_console, request);
 }

@@ -21,12 +21,6 @@ const struct field snapshot_fields[] = {
     {0},
 };
 
-struct shredding {
-    struct request *request;
-    struct tenant *tenant;
-    route_handler *then;
-};
-
 static void reply_taken(struct request *request, json_t *summary) {
     AUTO_FREE char *location = format_string("/v1/snapshots/%s", json_get_string(summary, "id"));
     reply_json(request, 201, json_incref(summary));
@@ -66,20 +60,15 @@ static json_t *describe_row(const json_t *row) {
     return json_get_parsed(row, "summary");
 }
 
-static void on_listed(void *request, json_t *rows, const struct failure *failure) {
-    if (failure)
-        reply_problem(request, problem_from_host(failure));
-    else
-        reply_page(request, rows, describe_row);
-}
-
 void list_snapshots(struct request *request) {
     struct page page;
-    AUTO_JSON json_t *tenants = NULL;
-    if (query_page(request, &page) && choose_listed_tenants(request, &tenants))
-        index_list(&(struct snapshot_filter){tenants, query_string(request, "session"),
-                                             query_string(request, "name"), page.after, page.fetch},
-                   on_listed, request);
+    AUTO_JSON json_t *tenants = NULL, *rows = NULL;
+    if (!query_page(request, &page) || !choose_listed_tenants(request, &tenants))
+        return;
+    const struct snapshot_filter filter = {tenants, query_string(request, "session"),
+                                           query_string(request, "name"), page.after, page.fetch};
+    if (AWAIT_OR_REFUSE(request, &rows, index_list, &filter))
+        reply_page(request, rows, describe_row);
 }
 
 /* Returns a problem, or NULL. */
@@ -101,17 +90,11 @@ WAITS static json_t *delete_snapshot(const struct request *request, const char *
     return NULL;
 }
 
-WAITS static void find_and_serve(void *userdata) {
-    struct request *request = userdata;
+void serve_snapshot(struct request *request) {
     const char *id = lower_case(request->parameters[0]);
     AUTO_JSON json_t *rows = NULL;
-    struct future found = {0};
-    struct failure failure;
-    index_find(id, future_set_json, &found);
-    if (future_await(&found, &rows, &failure) < 0) {
-        reply_problem(request, problem_from_host(&failure));
+    if (!AWAIT_OR_REFUSE(request, &rows, index_find, id))
         return;
-    }
     const json_t *row = json_array_get(rows, 0);
     struct tenant *tenant =
         row ? token_tenant(request->token, json_get_string(row, "tenant")) : NULL;
@@ -132,11 +115,7 @@ WAITS static void find_and_serve(void *userdata) {
     }
 }
 
-void serve_snapshot(struct request *request) {
-    task_start(find_and_serve, request);
-}
-
-WAITS static json_t *shred(const struct tenant *tenant) {
+json_t *shred_tenant(const struct tenant *tenant) {
     struct failure failure;
     if (storage_delete_key(tenant->name, &failure) < 0)
         return problem_from_store(&failure);
@@ -151,18 +130,4 @@ WAITS static json_t *shred(const struct tenant *tenant) {
     return transaction_commit_and_wait(transaction, NULL, &failure) < 0
                ? problem_from_host(&failure)
                : NULL;
-}
-
-WAITS static void run_shred(void *userdata) {
-    const struct shredding shredding = *(struct shredding *)userdata;
-    json_t *problem = shred(tenant_ref(shredding.tenant));
-    if (problem)
-        reply_problem(shredding.request, problem);
-    else
-        shredding.then(shredding.request);
-    tenant_unref(shredding.tenant);
-}
-
-void shred_tenant(struct request *request, struct tenant *tenant, route_handler *then) {
-    task_start(run_shred, &(struct shredding){request, tenant, then});
 }

@@ -10,5 +10,5 @@ route_handler take_snapshot, list_snapshots;
 route_handler serve_snapshot;
 
 /* Makes all that the tenant has stored unreadable, and ends its sessions that are in the store.
- * Calls `then` with the request, unless it has answered with a problem. */
-void shred_tenant(struct request *request, struct tenant *tenant, route_handler *then);
+ * Returns a problem, or NULL. */
+WAITS json_t *shred_tenant(const struct tenant *tenant);

@@ -106,8 +106,8 @@ static json_t *usual_policy(const struct tenant *tenant) {
                      "volume_bytes", (json_int_t)VOLUME_BYTES_DEFAULT);
 }
 
-static json_t *describe(const struct request *request, const struct tenant *tenant) {
-    const struct tenant_usage usage = usage_of(request, tenant);
+static json_t *describe(json_t *answers, const struct tenant *tenant) {
+    const struct tenant_usage usage = usage_of(answers, tenant);
     json_t *description =
         json_pack("{s:s, s:s, s:I, s:b, s:O?}", "name", tenant->name, "created_at",
                   format_time(tenant->created).text, "sessions", (json_int_t)usage.sessions,
@@ -129,22 +129,18 @@ static json_t *describe_row(const json_t *row) {
     return json_incref(json_object_get(row, "tenant"));
 }
 
-static void reply_list(struct request *request) {
+void list_tenants(struct request *request) {
     struct page page;
     if (!query_page(request, &page))
         return;
-    AUTO_JSON json_t *rows = json_array();
+    AUTO_JSON json_t *answers = usage_gather(), *rows = json_array();
     LIST_FOR_EACH (struct tenant, tenant, tenants_all(), link)
         if ((uint64_t)tenant->number > page.after && !tenant->is_leaving &&
             json_array_size(rows) < page.fetch)
             json_array_append_new(rows,
                                   json_pack("{s:I, s:o}", "number", (json_int_t)tenant->number,
-                                            "tenant", describe(request, tenant)));
+                                            "tenant", describe(answers, tenant)));
     reply_page(request, rows, describe_row);
-}
-
-void list_tenants(struct request *request) {
-    usage_gather(request, reply_list);
 }
 
 static struct tenant *find_or_refuse(struct request *request) {
@@ -154,38 +150,20 @@ static struct tenant *find_or_refuse(struct request *request) {
     return tenant;
 }
 
-static void reply_tenant(struct request *request, unsigned status, const struct failure *failure) {
-    const struct tenant *tenant = failure ? NULL : find_or_refuse(request);
-    if (failure)
-        reply_problem(request, problem_from_host(failure));
+/* `dropped` has the settings that a PUT has taken away, or is NULL. */
+WAITS static void reply_tenant(struct request *request, unsigned status, json_t *dropped) {
+    AUTO_JSON json_t *answers = status == 201 ? NULL : usage_gather();
+    const struct tenant *tenant = find_or_refuse(request);
     if (!tenant)
         return;
-    json_t *description = describe(request, tenant);
-    if (equal(request->method, "PUT"))
-        json_object_set(description, "dropped", json_object_get(request->notes, "dropped"));
+    json_t *description = describe(answers, tenant);
+    if (json_array_size(dropped) > 0)
+        json_object_set(description, "dropped", dropped);
     reply_json(request, status, description);
 }
 
-static void reply_counted(struct request *request) {
-    reply_tenant(request, 200, NULL);
-}
-
 void get_tenant(struct request *request) {
-    usage_gather(request, reply_counted);
-}
-
-static void on_created(void *request, json_t *rows, const struct failure *failure) {
-    /* Another daemon may have stored some under that name. */
-    gc_schedule(((struct request *)request)->parameters[0], 0);
-    reply_tenant(request, 201, failure);
-}
-
-static void on_replaced(void *request, json_t *rows, const struct failure *failure) {
-    networks_review(tenant_find(((struct request *)request)->parameters[0]));
-    if (failure)
-        reply_tenant(request, 200, failure);
-    else
-        get_tenant(request);
+    reply_tenant(request, 200, NULL);
 }
 
 static bool names_image(const char *name, const struct image *image) {
@@ -253,18 +231,15 @@ static void list_dropped(json_t *paths, const char *prefix, json_t *old, const j
 }
 
 /* A PUT replaces the whole policy, so what a slip would cost is refused, or else named. */
-static json_t *check_replacement(struct request *request, const struct tenant *old) {
-    AUTO_JSON json_t *dropped = json_array();
+static json_t *check_replacement(const struct request *request, const struct tenant *old,
+                                 json_t *dropped) {
     if (old)
         list_dropped(dropped, "", old->policy, request->body);
-    if (json_array_size(dropped) == 0)
-        return NULL;
-    if (request->is_body_blank)
+    if (json_array_size(dropped) > 0 && request->is_body_blank)
         return problem_new(INVALID_REQUEST,
                            "the tenant %s has a policy, and this request has none; to reset it to "
                            "the defaults, send {}",
                            old->name);
-    request->notes = json_pack("{s:O}", "dropped", dropped);
     return NULL;
 }
 
@@ -295,81 +270,79 @@ static json_t *check_policy(json_t *policy) {
 
 void put_tenant(struct request *request) {
     const char *name = lower_case(request->parameters[0]);
-    json_t *problem = tenant_name_is_valid(name)
-                          ? check_policy(request->body) ?: check_images(request->body, tenant_find(name))
- ?: check_defaults(name, request->body) ?: check_replacement(request, tenant_find(name))
-                          : problem_new(INVALID_REQUEST,
-                                        "a tenant's name is up to %d letters, digits and \"-_.\", "
-                                        "and begins with a letter or a digit",
-                                        TENANT_NAME_MAX);
-    if (problem)
+    if (!tenant_name_is_valid(name)) {
+        refuse(request, INVALID_REQUEST,
+               "a tenant's name is up to %d letters, digits and \"-_.\", and begins with a letter "
+               "or a digit",
+               TENANT_NAME_MAX);
+        return;
+    }
+    const struct tenant *old = tenant_find(name);
+    json_t *policy = request->body;
+    AUTO_JSON json_t *dropped = json_array();
+    json_t *problem = check_policy(policy) ?: check_images(policy, old) ?: check_defaults(name, policy);
+    if (problem || (problem = check_replacement(request, old, dropped))) {
         reply_problem(request, problem);
+        return;
+    }
+    bool is_new = !old,
+         is_put = AWAIT_OR_REFUSE(request, NULL, tenant_put, name, policy, request->token->id);
+    /* Another daemon may have stored something under a new one's name. */
+    if (is_new)
+        gc_schedule(name, 0);
     else
-        tenant_put(name, request->body, request->token->id,
-                   tenant_find(name) ? on_replaced : on_created, request);
+        networks_review(tenant_find(name));
+    if (is_put)
+        reply_tenant(request, is_new ? 201 : 200, dropped);
 }
 
-static void on_deleted(void *request, json_t *rows, const struct failure *failure) {
-    images_collect();
-    volumes_collect();
-    reply_done(request, rows, failure);
-}
-
-static struct tenant *find_deletable(struct request *request) {
+static struct tenant *find_deletable(struct request *request, json_t *answers) {
     struct tenant *tenant = find_or_refuse(request);
     if (!tenant)
         return NULL;
-    const struct tenant_usage usage = usage_of(request, tenant);
+    const struct tenant_usage usage = usage_of(answers, tenant);
     if (equal(tenant->name, DEFAULT_TENANT))
         refuse(request, INVALID_STATE,
                "the tenant default always exists; set its max_concurrent to 0");
-    else if (usage_silent_host(request))
+    else if (usage_silent_host(answers))
         refuse(request, FLEET_UNAVAILABLE,
                "the host %s does not say whether the tenant has sessions",
-               usage_silent_host(request));
+               usage_silent_host(answers));
     else if (usage.sessions + usage.paused > 0)
         refuse(request, INVALID_STATE, "the tenant has %lu sessions; delete them first",
                usage.sessions + usage.paused);
     return request_is_answered(request) ? NULL : tenant;
 }
 
-static void delete_without_key(struct request *request) {
-    struct tenant *tenant = find_deletable(request);
-    if (tenant)
-        tenant_delete(tenant, request->token->id, on_deleted, request);
-}
-
-static void reply_shredded(struct request *request) {
-    reply_done(request, NULL, NULL);
-}
-
-static void on_shredding_audited(void *userdata, json_t *rows, const struct failure *failure) {
-    struct request *request = userdata;
-    struct tenant *tenant = failure ? NULL : find_or_refuse(request);
-    if (failure)
-        reply_done(request, rows, failure);
-    else if (tenant)
-        shred_tenant(request, tenant,
-                     request->route->handle == delete_key ? reply_shredded : delete_without_key);
-}
-
-static void audit_shredding(struct request *request, const struct tenant *tenant) {
-    if (tenant)
-        audit_record((struct audit_entry){"tenant.key_deleted", request->token->id, tenant->name},
-                     on_shredding_audited, request);
+/* Returns whether it has. If not, the request is refused. `tenant` may be NULL. */
+WAITS static bool shred(struct request *request, struct tenant *tenant) {
+    if (!tenant)
+        return false;
+    const struct audit_entry entry = {"tenant.key_deleted", request->token->id, tenant->name};
+    if (!AWAIT_OR_REFUSE(request, NULL, audit_record, entry) || !(tenant = find_or_refuse(request)))
+        return false;
+    json_t *problem = shred_tenant(tenant_ref(tenant));
+    tenant_unref(tenant);
+    if (problem)
+        reply_problem(request, problem);
+    return !problem;
 }
 
 /* Its key goes first, or a later tenant of that name would have its snapshots. */
-static void delete_if_unused(struct request *request) {
-    audit_shredding(request, find_deletable(request));
-}
-
 void delete_tenant(struct request *request) {
-    usage_gather(request, delete_if_unused);
+    AUTO_JSON json_t *answers = usage_gather();
+    struct tenant *tenant =
+        shred(request, find_deletable(request, answers)) ? find_deletable(request, answers) : NULL;
+    if (!tenant || !AWAIT_OR_REFUSE(request, NULL, tenant_delete, tenant, request->token->id))
+        return;
+    images_collect();
+    volumes_collect();
+    reply_empty(request, 204);
 }
 
 void delete_key(struct request *request) {
-    audit_shredding(request, find_or_refuse(request));
+    if (shred(request, find_or_refuse(request)))
+        reply_empty(request, 204);
 }
 
 void unflag_tenant(struct request *request) {

@@ -4,7 +4,6 @@
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
 #include "core/http/v1/sessions.h"
-#include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
 
@@ -15,26 +14,6 @@ const struct field token_fields[] = {
     {"name", FIELD_STRING, 1, NAME_BYTES_MAX},
     {0},
 };
-
-struct pending_token {
-    struct request *request;
-    char secret[TOKEN_SECRET_CAPACITY];
-};
-
-static void on_created(void *userdata, json_t *rows, const struct failure *failure) {
-    AUTO_FREE struct pending_token *pending = userdata;
-    const struct token *token = token_with_secret(pending->secret);
-    if (failure || !token) {
-        reply_problem(pending->request,
-                      failure ? problem_from_host(failure)
-                              : problem_new(INVALID_STATE, "the token has been revoked already"));
-        return;
-    }
-    json_t *description = token_describe(token);
-    json_object_set_new(description, "token", json_string(pending->secret));
-    reply_json(pending->request, 201, description);
-    reply_header(pending->request, "Cache-Control", "no-store");
-}
 
 /* Returns a problem, or NULL. */
 static json_t *make_plan(const json_t *body, struct token_plan *plan) {
@@ -70,9 +49,18 @@ void create_token(struct request *request) {
         reply_problem(request, problem);
         return;
     }
-    struct pending_token *pending = NEW(struct pending_token);
-    pending->request = request;
-    token_create(&plan, request->token->id, pending->secret, on_created, pending);
+    char secret[TOKEN_SECRET_CAPACITY];
+    if (!AWAIT_OR_REFUSE(request, NULL, token_create, &plan, request->token->id, secret))
+        return;
+    const struct token *token = token_with_secret(secret);
+    if (!token) {
+        refuse(request, INVALID_STATE, "the token has been revoked already");
+        return;
+    }
+    json_t *description = token_describe(token);
+    json_object_set_new(description, "token", json_string(secret));
+    reply_json(request, 201, description);
+    reply_header(request, "Cache-Control", "no-store");
 }
 
 static json_t *describe_row(const json_t *row) {
