@@ -100,7 +100,7 @@ def test_the_two_commands(host):
     pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.STDOUT, stdin=subprocess.DEVNULL)
     with subprocess.Popen([run], cwd=CHECKOUT, text=True, **pipes) as serving:
         try:
-            last = "mayfly: the other images are ready too\n"
+            last = "Ctrl-C stops it and removes its state.\n"
             said = "".join(iter(lambda: next(serving.stdout), last))
             pasted = bash("\n".join(re.findall(r"^  (.*)", said, re.MULTILINE)), "/")
         finally:
