@@ -136,7 +136,9 @@ def introduce(daemon: Daemon | fleet.Fleet, url: str, way: Sequence[str] = ()) -
     return status
 
 
-def serve(daemon: Daemon, url: str) -> int:
+def serve(daemon: Daemon, url: str, command: list[str]) -> int:
+    if command:
+        return run_command(command, daemon, url)
     if status := introduce(daemon, url):
         return status
     while daemon.is_running():
@@ -218,18 +220,14 @@ def main() -> int:
         return run_fleet(arguments, artifacts.build_for(isolation), *overlays)
     first = first_images(arguments.config)
     built = artifacts.build_for(isolation, first)
-    with contextlib.ExitStack() as stack:
-        host = matrix.MACHINES[arguments.host].host() if arguments.host else LocalHost()
-        stack.enter_context(host)
+    with matrix.MACHINES[arguments.host].host() if arguments.host else LocalHost() as host:
         images = on_demand.Images(host.run_dir / "images", first)
         say("starting mayflyd, and filling its warm pools")
-        daemon = Daemon(host, dataclasses.replace(built, images=images.folder), *overlays)
-        url = stack.enter_context(daemon).url
-        if images.missing:
-            url = stack.enter_context(on_demand.Relay(daemon, images)).url
-        if arguments.command:
-            return run_command(arguments.command, daemon, url)
-        return serve(daemon, url)
+        with Daemon(host, dataclasses.replace(built, images=images.folder), *overlays) as daemon:
+            if not images.missing:
+                return serve(daemon, daemon.url, arguments.command)
+            with on_demand.Relay(daemon, images) as relay:
+                return serve(daemon, relay.url, arguments.command)
 
 
 if __name__ == "__main__":

@@ -73,6 +73,7 @@ void wait_queue_wait(struct wait_queue *queue) {
     if (!queue->waiters.next)
         list_init(&queue->waiters);
     list_append(&queue->waiters, &waiter.link);
+    // NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): whoever wakes it unlinks it.
     task_suspend();
 }
 
