@@ -65,6 +65,7 @@ def patiently(session, command):
 
 
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_guests_that_all_write_at_once_lose_nothing(own_daemon, clock):
     dense = DenseHost(own_daemon(SETTINGS, wrapper=clock.wrapper))
     idle, *writers = [dense.api.create(timeout_s=3000) for _ in range(5)]
@@ -118,6 +119,7 @@ def test_admission_goes_by_what_is_used(dense):
 
 
 @pytest.mark.gvisor
+@pytest.mark.slow
 def test_where_none_can_be_stored_the_largest_writer_ends(dense, host):
     host.run(f"chmod a= {dense.daemon.state_dir}/snapshots")
     bystander, small, large = (dense.api.create() for _ in range(3))

@@ -68,6 +68,7 @@ def test_all_output_comes_before_the_exit_code(session):
     assert (output_of(events).decode(), events[-1].data["exit_code"]) == (numbers_to(200000), 7)
 
 
+@pytest.mark.slow
 def test_64_mib_of_output_arrive_whole_in_flat_memory(session, scaled):
     line, size = "a€" * 63 + "abc\n", scaled(64) * MIB
     fields = {"command": f"yes {line.strip()} | head -c {size}", "max_output_bytes": size}
@@ -185,6 +186,7 @@ def test_a_dropped_client_kills_nothing_and_resumes_with_nothing_repeated(sessio
 
 @pytest.mark.first
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_a_stream_goes_on_after_two_silent_minutes(session):
     stream = session.stream(command="read; echo $REPLY", stdin_open=True, timeout_s=500)
     start = next(stream)

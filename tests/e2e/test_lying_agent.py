@@ -70,6 +70,7 @@ def test_huge_slow_and_malformed_answers(deceived):
                 assert reply.status == 504 and "guest" in reply.json["detail"], name
 
 
+@pytest.mark.slow
 def test_endless_answers(deceived):
     session, liar = deceived
     piece = bytes(65536)

@@ -228,6 +228,7 @@ def test_an_admin_can_block_a_host_or_cut_all_egress_at_once(own_daemon, servers
 
 
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_with_the_daemon_dead_nothing_new_gets_out(own_daemon, servers, host):
     api = own_daemon("[pool]\nmax = 1\n")
     before, tenant = resource_counts(api, 1), api.networked_tenant()

@@ -190,6 +190,7 @@ def test_cells_in_one_context_take_turns(session):
 
 
 @pytest.mark.core
+@pytest.mark.slow
 def test_results_past_their_limits_are_left_out_and_the_error_is_kept(session):
     flood = session.exec(code="for _ in range(7000): display(1)\n1 / 0")
     line = """import os; os.write(3, b'{"result": {"data": {"a": "%s"}}}\\n' % (b'x' * 5000000))"""
@@ -284,6 +285,7 @@ def test_a_time_zone_holds_in_commands_and_cells(api, given_to):
 
 
 @pytest.mark.core
+@pytest.mark.slow
 def test_an_interpreter_that_was_started_ahead_sees_the_sessions_variables(api):
     env = {"TMPDIR": "/var/tmp", "MPLBACKEND": "svg", "PANDAS_COPY_ON_WRITE": "1", "LANG": "C"}
     code = (

@@ -39,6 +39,7 @@ def test_an_sdk(tenant, isolation, tmp_path, name):
 
 
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_the_sdks_sandboxes(tenant, servers, isolation, tmp_path):
     drive("sandboxes", tenant, isolation, tmp_path)
 
