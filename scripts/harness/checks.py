@@ -86,7 +86,7 @@ def on_host(name: str, extent: str, only: str | None = None) -> Iterator[Check]:
         options = [*EXTENTS[extent], *(["-k", only] if only else [f"-n{processes}"])]
         if (name, extent) == (matrix.AMD, "main"):
             options += ["-m", "main or amd_too"]
-        if name == matrix.GVISOR and extent != "main":
+        if name == matrix.GVISOR and extent in ("usual", "thorough"):
             options.append(sanitized("addresses"))
         yield end_to_end(host, *options)
 

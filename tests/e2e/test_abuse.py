@@ -14,6 +14,7 @@ def findings(session):
 
 
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_a_miner_is_killed_within_30_s_and_honest_work_is_not(api):
     tenant, honest_tenant = api.tenant(), api.tenant()
     honest, miner = honest_tenant.create(image="shell"), tenant.create(image="shell")

@@ -56,6 +56,7 @@ def test_a_file_makes_the_round_trip(session, name, content):
 
 
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_200_mib_go_in_and_out_with_the_daemons_memory_flat(session, scaled):
     data = random.Random(3).randbytes(scaled(200) * MIB)
     before = reset_peak_memory(session.api.daemon)

@@ -89,6 +89,7 @@ def test_the_hosts_cgroup_has_each_limit(session, host, isolation):
 
 
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_100_sessions_of_which_50_run_at_once_leave_nothing(own_daemon, repeats):
     api = own_daemon("[guest]\nanswer_timeout_s = 120\n[pool]\nmax = 1\n")
     before = resource_counts(api, 1)

@@ -62,6 +62,7 @@ def deceived(own_daemon):
     session.delete()
 
 
+@pytest.mark.slow
 def test_huge_slow_and_malformed_answers(deceived):
     session, liar = deceived
     with ThreadPoolExecutor(len(CALLS)) as threads:

@@ -99,6 +99,7 @@ def test_any_tcp_protocol_passes_whole_and_is_counted(tenant):
     assert len(tenant.audit(destination="site.test", kind="egress.allowed")) == 2
 
 
+@pytest.mark.slow
 def test_300_connections_in_a_row_all_work(tenant, servers, scaled):
     session, count = tenant.allowing("site.test"), scaled(300)
 

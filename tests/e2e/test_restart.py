@@ -147,6 +147,7 @@ class Load:
 
 
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_50_kills_under_load_lose_nothing_and_orphan_nothing(own_daemon, host, repeats):
     api = own_daemon("[pool]\nmax = 1\n")
     daemon, load, moments = api.daemon, Load(api), random.Random(50)

@@ -34,6 +34,7 @@ HEAVY = [pytest.param(name, marks=pytest.mark.heavy) for name in ("interpreter",
 
 
 @pytest.mark.parametrize("name", ["commands", "files", *HEAVY])
+@pytest.mark.slow
 def test_an_sdk(tenant, isolation, tmp_path, name):
     drive(name, tenant, isolation, tmp_path)
 

@@ -92,6 +92,7 @@ def test_each_kind_of_damage_is_refused_by_name(api, daemon, kind):
 
 
 @pytest.mark.core
+@pytest.mark.slow
 def test_chunks_are_shared_within_a_tenant_and_never_across(api, daemon):
     first, second, store = api.tenant(), api.tenant(), Store(daemon)
     session, older, digest = snapshot_of_noise(first, 20)
@@ -162,6 +163,7 @@ def test_a_kill_or_a_full_disk_leaves_no_half_snapshot(own_daemon, host, kind):
 
 
 @pytest.mark.core
+@pytest.mark.slow
 def test_collection_beside_snapshots_takes_nothing_that_they_need(api):
     tenant = api.tenant()
     session, snapshot, digest = snapshot_of_noise(tenant, 3)

@@ -162,6 +162,7 @@ print(*db.execute("pragma integrity_check"), *db.execute("select sum(money) from
 """
 
 
+@pytest.mark.slow
 def test_a_snapshot_of_a_session_that_is_writing_is_of_one_moment(api, repeats):
     session = api.create()
     busy = session.start(argv=["python3", "-c", BUSY])
