@@ -196,7 +196,8 @@ class Daemon(Service):
     def stop(self, signal: str = "TERM") -> None:
         """Its sessions live on."""
         if self.pid and self.is_running():
-            self.host.run(f"kill -{signal} {self.pid}")
+            # One that is dying already may be gone by now.
+            self.host.attempt(f"kill -{signal} {self.pid}")
             wait_until(lambda: not self.is_running(), START_TIMEOUT_S, "mayflyd to stop")
         self.pid = None
 
