@@ -173,6 +173,7 @@ def test_paths(session, check):
     check(read, 4095, 400, "4095", under="No such file")
 
 
+@pytest.mark.slow
 def test_open_requests_on_a_session(session):
     path = session.start(command="sleep 999")
     streams = [session.attach(path) for _ in range(255)]
@@ -184,6 +185,7 @@ def test_open_requests_on_a_session(session):
         stream.close()
 
 
+@pytest.mark.slow
 def test_contexts(api):
     session = api.create(image="shell", limits={"processes": 1024})
     for number in range(64):

@@ -234,6 +234,7 @@ def test_a_repeated_exec_attaches_to_the_first(session):
     session.try_exec(key, command="true").expect_problem(409, "idempotency-conflict")
 
 
+@pytest.mark.slow
 def test_many_execs_leave_nothing_behind_in_the_guest(session):
     inventory = "ls /proc/1/fd | wc -l; ls /sys/fs/cgroup/* | grep -c exec; ps -eo stat | grep -c Z"
     before = session.exec(command=inventory, user="root")["stdout"]

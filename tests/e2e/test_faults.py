@@ -22,6 +22,7 @@ def test_a_guest_that_panics_ends_alone_and_keeps_its_console(api, session):
     assert session.shell("echo fine") == "fine\n"
 
 
+@pytest.mark.slow
 def test_a_guest_that_stops_answering_times_out_alone(api, session):
     frozen = api.create()
     stream = frozen.stream(command="sleep 100")

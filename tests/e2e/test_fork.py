@@ -75,6 +75,7 @@ def test_generators_that_were_in_use_are_reseeded(api, language):
     assert [len(set(column)) for column in zip(*rows)] == [3] * 3
 
 
+@pytest.mark.slow
 def test_forks_of_forks_go_deeper_than_the_stack_of_layers(own_daemon):
     api = own_daemon("[pool]\nmax = 0\n")
     api.create().delete()

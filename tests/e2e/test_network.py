@@ -269,6 +269,7 @@ def test_with_the_daemon_dead_nothing_new_gets_out(own_daemon, servers, host):
 
 
 @pytest.mark.core
+@pytest.mark.slow
 def test_the_operator_can_exempt_a_mirror_and_guests_then_use_it(tenant, reconfigure, servers):
     reconfigure(
         "[egress]\nexempt = Mirror.corp.test\npip_index = https://mirror.corp.test/simple\n"

@@ -80,6 +80,7 @@ def test_a_policy_bounds_an_execs_time_and_output(api):
     assert both.wait(path)["stdout"] == result["stdout"] == "1\n2\n3\n4\n5\n98\n99\n100\n"
 
 
+@pytest.mark.slow
 def test_the_host_ends_a_guest_that_does_not_end_an_exec(api, reconfigure):
     session = api.create(image="shell")
     cgroup = cgroup_of(session, "pids")

@@ -112,6 +112,7 @@ def test_a_streamed_reply_stays_streamed_and_masked(tenant, servers, value):
 
 
 @pytest.mark.core
+@pytest.mark.slow
 def test_big_bodies_pass_through_a_masked_connection(tenant, value):
     session = holding(tenant, value)
 

@@ -21,13 +21,14 @@
 #include "services/storage/service.h"
 #include "services/storage/startup.h"
 
-/* The core has the same user, but can neither trace this process nor read its memory. */
+/* The core has the same user, but can neither trace this process nor read its memory. It
+ * dies with the core, so that it finishes no save that nobody is left to record. */
 static int confine(const json_t *settings, struct failure *failure) {
     static const unsigned ioctls[] = {UFFDIO_COPY, UFFDIO_WAKE, 0};
     raise_descriptor_limit();
     int result =
         become_unprivileged(json_get_integer(settings, "uid"), json_get_integer(settings, "gid"));
-    if (result < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
+    if (result < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         return fail_because(failure, result ?: -errno, "mayfly-storage cannot give up root");
     return syscall_filter_install("", ioctls, failure);
 }

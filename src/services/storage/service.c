@@ -166,7 +166,7 @@ static int scan_owners(struct client *client, struct failure *failure) {
 }
 
 /* What was stored during the round still counts. */
-static int sweep(struct client *client, struct failure *failure) {
+static int run_round(struct client *client, struct failure *failure) {
     struct owner *owner = owner_named(text_of(client, "owner"));
     struct sweep *round = &owner->sweep;
     uint64_t counted = owner->bytes;
@@ -182,6 +182,14 @@ static int sweep(struct client *client, struct failure *failure) {
                                      round->snapshots, "paused", round->paused));
     round->snapshots = round->paused = NULL;
     return 0;
+}
+
+static int sweep(struct client *client, struct failure *failure) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    int result = run_round(client, failure);
+    pthread_mutex_unlock(&lock);
+    return result;
 }
 
 static int export_audit(struct client *client, struct failure *failure) {
