@@ -54,7 +54,6 @@ int listen_on(const char *address, struct failure *failure) {
     return take_fd(&fd);
 }
 
-/* Each session and each open request costs a descriptor or two. */
 int drop_privileges(const struct core_user *user, struct failure *failure) {
     raise_descriptor_limit();
     int result = become_unprivileged(user->uid, user->gid);

@@ -108,7 +108,7 @@ static void apply(struct config *config, struct reloading *reloading) {
 WAITS static int reload_once(struct config *config, struct reloading *reloading,
                              struct failure *failure) {
     AUTO_CLOSE int keys = -1;
-    if (library_rescan(config->isolation.images_dir, failure) < 0 ||
+    if (library_rescan(failure) < 0 ||
         task_offload(submit_short_job, read_all, reloading, failure) < 0 ||
         check_change(config, &reloading->fresh, failure) < 0 ||
         storage_read_keys(&reloading->fresh.store, &keys, failure) < 0)

@@ -9,7 +9,6 @@
 
 static const struct library_settings *settings;
 static void (*on_changed)(void);
-static const char *built_in_dir;
 
 const struct library_settings *library_settings(void) {
     return settings;
@@ -112,14 +111,13 @@ int library_load(const struct library_settings *given, void (*changed)(void),
 /* In one step with their ranks, so that a version that was withdrawn is never current. */
 static void add_built_in(json_t *publications) {
     struct failure failure;
-    if (isolation_add_images(built_in_dir, &failure) < 0)
+    if (isolation_add_images(&failure) < 0)
         log_error("a new image is left out: %s", failure.text);
     adopt_rows(publications);
 }
 
-int library_rescan(const char *directory, struct failure *failure) {
+int library_rescan(struct failure *failure) {
     struct transaction *transaction = transaction_new();
-    built_in_dir = directory;
     transaction_add_watched(transaction, "SELECT * FROM publications", NULL, add_built_in);
     return transaction_commit_and_wait(transaction, NULL, failure);
 }

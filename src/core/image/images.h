@@ -16,8 +16,8 @@ extern const struct shared_table images_table, publications_table;
 int library_load(const struct library_settings *settings, void (*changed)(void),
                  struct failure *failure);
 
-/* Adds the built-in images that are new in `directory`. One that is unfit is only logged. */
-WAITS int library_rescan(const char *directory, struct failure *failure);
+/* Adds the built-in images that are new in images_dir. One that is unfit is only logged. */
+WAITS int library_rescan(struct failure *failure);
 
 /* "importing", "ready" or "failed". */
 const char *image_state(const struct image *image);

@@ -58,8 +58,8 @@ int isolation_check_images(const struct isolation_settings *given, struct failur
     return check_images(backend_named(isolation_choose(given, failure)), failure);
 }
 
-int isolation_add_images(const char *directory, struct failure *failure) {
-    int result = images_load(directory, failure);
+int isolation_add_images(struct failure *failure) {
+    int result = images_load(isolation_settings()->images_dir, failure);
     return check_images(isolation, failure) ?: result;
 }
 

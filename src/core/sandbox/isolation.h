@@ -11,8 +11,8 @@ int isolation_start(struct failure *failure);
 const char *isolation_reason(void);
 /* Whether the images are in the form that the settings' isolation takes. */
 int isolation_check_images(const struct isolation_settings *settings, struct failure *failure);
-/* Adds the built-in images that are new in that folder, but for those in the wrong form. */
-int isolation_add_images(const char *directory, struct failure *failure);
+/* Adds the built-in images that are new in images_dir, but for those in the wrong form. */
+int isolation_add_images(struct failure *failure);
 
 /* Frees what is kept in order to start an image that has been removed. */
 void isolation_forget_image(const struct image *image);

@@ -1,4 +1,4 @@
-/* Looks at a running sandbox's jail from outside, as the host's kernel reports them. */
+/* Looks at a running sandbox's jail from outside, as the host's kernel reports it. */
 #pragma once
 
 #include "core/sandbox/findings.h"
