@@ -84,8 +84,7 @@ static int check_change(const struct config *config, const struct config *fresh,
                       : !*fresh->store.s3_url != !*config->store.s3_url ? "[snapshots] s3_url"
                       : fleet_is_on() != (*fresh->fleet.etcd != '\0')   ? "[fleet] etcd"
                                                                         : NULL;
-    return key ? fail(failure, -EINVAL, "%s: turning it on or off takes a restart", key)
-               : config_check_images(fresh, failure);
+    return key ? fail(failure, -EINVAL, "%s: turning it on or off takes a restart", key) : 0;
 }
 
 static void apply(struct config *config, struct reloading *reloading) {
@@ -108,10 +107,10 @@ static void apply(struct config *config, struct reloading *reloading) {
 WAITS static int reload_once(struct config *config, struct reloading *reloading,
                              struct failure *failure) {
     AUTO_CLOSE int keys = -1;
-    if (library_rescan(failure) < 0 ||
-        task_offload(submit_short_job, read_all, reloading, failure) < 0 ||
+    if (task_offload(submit_short_job, read_all, reloading, failure) < 0 ||
         check_change(config, &reloading->fresh, failure) < 0 ||
-        storage_read_keys(&reloading->fresh.store, &keys, failure) < 0)
+        storage_read_keys(&reloading->fresh.store, &keys, failure) < 0 ||
+        library_rescan(failure) < 0 || config_check_images(&reloading->fresh, failure) < 0)
         return failure->error;
     struct transaction *transaction = transaction_new();
     json_t *changes = ini_file_changes(&config_schema, config, &reloading->fresh, true);

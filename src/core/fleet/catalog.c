@@ -158,7 +158,7 @@ WAITS static void run_put(void *userdata) {
     result = transaction_commit_and_wait(order.record, NULL, &failure) ?: result;
     AUTO_JSON json_t *question = json_pack("{s:I}", "revision", (json_int_t)revision);
     if (result == 0)
-        json_decref(peers_ask(NULL, "catalog", question));
+        json_decref(peers_ask(NULL, PEER_CATALOG, question));
     if (order.callback)
         order.callback(order.userdata, NULL, result < 0 ? &failure : NULL);
 }
@@ -176,7 +176,7 @@ static json_t *get(const struct shared_table *table, const char *key) {
 WAITS static void tell(const struct shared_change *change) {
     AUTO_JSON json_t *news = json_pack("{s:s, s:s, s:O*}", "table", change->table->name, "key",
                                        change->key, "row", change->row);
-    json_decref(peers_ask(NULL, "news", news));
+    json_decref(peers_ask(NULL, PEER_NEWS, news));
 }
 
 int catalog_take_news(const json_t *news, struct failure *failure) {

@@ -24,7 +24,7 @@ WAITS static void collect(void *unused) {
     AUTO_JSON json_t *stored = replication_list();
     if (!stored)
         return;
-    AUTO_JSON json_t *answers = peers_ask(NULL, "parcels", NULL), *uses = collection_answer(),
+    AUTO_JSON json_t *answers = peers_ask(NULL, PEER_ARTIFACTS, NULL), *uses = collection_answer(),
                      *before = unheld;
     const char *host, *id;
     json_t *answer, *used;
@@ -48,6 +48,6 @@ WAITS static void collect(void *unused) {
 void collection_run(void) {
     struct failure unused;
     if (catalog_is_followed() && membership_check(&unused) == 0 &&
-        membership_is_in_charge("parcels", NULL))
+        membership_is_in_charge(PEER_ARTIFACTS, NULL))
         task_start(collect, NULL);
 }

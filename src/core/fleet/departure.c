@@ -37,7 +37,7 @@ WAITS static void offer(struct session *session, const struct member *host,
         json_pack("{s:s, s:O*, s:b}", "id", session->id, "revision",
                   json_object_get(ownership_of(session->id), "revision"), "must_fit",
                   !switch_is_on(SWITCH_DRAIN) || session_is_evicted(session));
-    AWAIT(NULL, failure, peer_ask, host, "take", question, TAKING_PATIENCE);
+    AWAIT(NULL, failure, peer_ask, host, PEER_TAKE, question, TAKING_PATIENCE);
     json_decref(ownership_read_record(session->id, IGNORED));
     session_heed_ownership(session);
 }

@@ -123,7 +123,7 @@ json_t *freshness_answer(void) {
 /* Without etcd, it takes the word of one host that has etcd, or of all the others together.
  * One that knows of no others asks the store, since another may have joined. */
 WAITS static void ask_others(void *unused) {
-    AUTO_JSON json_t *answers = peers_ask(NULL, "freshness", NULL);
+    AUTO_JSON json_t *answers = peers_ask(NULL, PEER_FRESHNESS, NULL);
     bool all_agree = members_are_known(), one_knows = false;
     const char *name;
     json_t *answer;

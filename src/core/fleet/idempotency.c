@@ -95,7 +95,7 @@ WAITS static int obtain(const char *tenant, const char *key, json_t **ret_row,
             continue;
         }
         struct failure lost;
-        if (AWAIT(&answer, &lost, peer_ask, holder, "key", question, HOLDER_PATIENCE) < 0)
+        if (AWAIT(&answer, &lost, peer_ask, holder, PEER_KEY, question, HOLDER_PATIENCE) < 0)
             return fail(failure, -EHOSTUNREACH,
                         "this Idempotency-Key was first sent elsewhere, and %.400s", lost.text);
         if ((*ret_row = json_incref(json_object_get(answer, "row"))))

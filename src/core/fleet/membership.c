@@ -207,7 +207,7 @@ static void judge_others(void) {
         if (member->state != MEMBER_CUT_OFF || member->is_probed || equal(member->name, own.name))
             continue;
         member->is_probed = true;
-        peer_ask(member, "ping", NULL, PROBE_PATIENCE, on_probed, copy_string(member->name));
+        peer_ask(member, PEER_PING, NULL, PROBE_PATIENCE, on_probed, copy_string(member->name));
     }
 }
 

@@ -8,6 +8,17 @@
 
 #define PEER_HEADER "Mayfly-Peer"
 
+/* The subjects. Hosts of different releases share a fleet, so their texts never change. */
+#define PEER_ARTIFACTS "parcels"
+#define PEER_CATALOG "catalog"
+#define PEER_FRESHNESS "freshness"
+#define PEER_KEY "key"
+#define PEER_NEWS "news"
+#define PEER_PING "ping"
+#define PEER_RECALL "recall"
+#define PEER_TAKE "take"
+#define PEER_USAGE "usage"
+
 /* A failure is -EHOSTUNREACH if no answer came, and -EREMOTE for a refusal. */
 typedef void peer_callback(void *userdata, json_t *reply, const struct failure *failure);
 

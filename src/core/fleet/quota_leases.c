@@ -98,7 +98,7 @@ WAITS static void recall(void *userdata) {
         waiter->is_asked = false;
     }
     quota_lease->is_recalling = true;
-    AUTO_JSON json_t *answers = peers_ask(quota_lease->holders, "recall", question);
+    AUTO_JSON json_t *answers = peers_ask(quota_lease->holders, PEER_RECALL, question);
     quota_lease->is_recalling = false;
     quota_lease->recall_due = monotonic_now() + json_object_size(answers) * RECALL_REST;
     timer_start(&quota_lease->timer, 0, review);

@@ -37,6 +37,15 @@ void image_close(struct image *image) {
     close_fd(&image->fd);
 }
 
+void image_discard(struct image *image) {
+    image_remove(image);
+    image_close(image);
+    json_decref(image->manifest);
+    free(image->reference);
+    free(image->name);
+    free(image);
+}
+
 /* An importer has written an artifact, so a link or a pipe in it must not lead anywhere. */
 static int open_files(struct image *image, const char *folder, struct failure *failure) {
     AUTO_CLOSE int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -95,7 +104,7 @@ static int load(const char *directory, const char *reference, struct failure *fa
     struct image *image = image_add(reference, 0);
     if (image_adopt(image, manifest, folder, failure) == 0)
         return 0;
-    image_remove(image);
+    image_discard(image);
     return failure->error;
 }
 

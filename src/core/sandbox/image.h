@@ -3,7 +3,8 @@
  * opened once, at start-up or at a reload. An imported one has the same in an artifact, and its
  * manifest in the database.
  *
- * An image is never freed, since pools and starts that are under way point to it. */
+ * An image that has been in use is never freed, since pools and starts that are under way point to
+ * it. */
 #pragma once
 
 #include "lib/failure.h"
@@ -46,6 +47,8 @@ int image_adopt(struct image *image, json_t *manifest, const char *folder, struc
 /* Its file stays open until the second. */
 void image_remove(struct image *image);
 void image_close(struct image *image);
+/* Frees one that was found unfit as it was added. */
+void image_discard(struct image *image);
 
 /* By NAME@VERSION alone, in any state and any letter case. NULL if there is none. */
 struct image *image_named(const char *reference);

@@ -48,8 +48,7 @@ static int check_images(const struct backend *backend, struct failure *failure) 
             continue;
         }
         result = failure->error;
-        image_remove(image);
-        image_close(image);
+        image_discard(image);
     }
     return result;
 }

@@ -65,8 +65,7 @@ static void answer_key(struct request *request) {
         reply_json(request, 200, json_pack("{s:o*}", "row", row));
 }
 
-/* Hosts of every release ask for the held artifacts by this name. */
-static void answer_parcels(struct request *request) {
+static void answer_artifacts(struct request *request) {
     reply_json(request, 200, collection_answer());
 }
 
@@ -82,11 +81,15 @@ static void answer_take(struct request *request) {
 }
 
 /* As public ones, they are neither logged nor counted. */
-#define CALL(subject) \
-    { "POST", "/fleet/" #subject, answer_##subject, .access = ACCESS_PUBLIC }
-static const struct route calls[] = {CALL(ping),   CALL(catalog), CALL(news),
-                                     CALL(recall), CALL(key),     CALL(parcels),
-                                     CALL(usage),  CALL(take),    CALL(freshness)};
+#define CALL(subject, handler) \
+    { "POST", "/fleet/" subject, handler, .access = ACCESS_PUBLIC }
+static const struct route calls[] = {
+    CALL(PEER_ARTIFACTS, answer_artifacts), CALL(PEER_CATALOG, answer_catalog),
+    CALL(PEER_FRESHNESS, answer_freshness), CALL(PEER_KEY, answer_key),
+    CALL(PEER_NEWS, answer_news),           CALL(PEER_PING, answer_ping),
+    CALL(PEER_RECALL, answer_recall),       CALL(PEER_TAKE, answer_take),
+    CALL(PEER_USAGE, answer_usage),
+};
 
 static void on_body(struct request *request, const char *data, size_t size) {
     if (((struct buffer *)request->state)->size + size > BODY_MAX_DEFAULT)

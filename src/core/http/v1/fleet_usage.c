@@ -16,7 +16,7 @@ json_t *usage_answer(void) {
 }
 
 json_t *usage_gather(void) {
-    return fleet_is_on() ? peers_ask(NULL, "usage", NULL) : NULL;
+    return fleet_is_on() ? peers_ask(NULL, PEER_USAGE, NULL) : NULL;
 }
 
 struct tenant_usage usage_of(json_t *answers, const struct tenant *tenant) {
