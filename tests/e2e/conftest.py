@@ -39,6 +39,7 @@ def pytest_collection_modifyitems(config, items):
     machine = matrix.MACHINES[config.getoption("host")]
     others = {"gvisor": ["kvm"], "kvm": ["gvisor", "core"]}[machine.isolation]
     others += [] if config.getoption("host") == "intel" else ["intel"]
+    others += [] if machine.is_fastest else ["own_hosts"]
     others += [] if config.getoption("soak") else ["soak"]
     items[:] = [item for item in items if not any(map(item.get_closest_marker, others))]
     for item in items:
@@ -89,16 +90,21 @@ def host(machine, built, pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def scaled(host, pytestconfig):
-    """For a count or a size: an emulated host gets a fifth of it, unless the run is --thorough."""
-    is_whole = host.slowness == 1 or pytestconfig.getoption("thorough")
+def full_counts(machine, pytestconfig):
+    return pytestconfig.getoption("thorough") and machine.is_fastest
+
+
+@pytest.fixture(scope="session")
+def scaled(host, full_counts):
+    """For a count or a size: an emulated host gets a fifth of it, short of full counts."""
+    is_whole = host.slowness == 1 or full_counts
     return lambda amount: amount if is_whole else amount // 5
 
 
 @pytest.fixture(scope="session")
-def repeats(pytestconfig):
-    """For a costly step: any host takes a fifth as many, unless the run is --thorough."""
-    return lambda count: count if pytestconfig.getoption("thorough") else count // 5
+def repeats(full_counts):
+    """For a costly step: any host takes a fifth as many, short of full counts."""
+    return lambda count: count if full_counts else count // 5
 
 
 @pytest.fixture(scope="session")

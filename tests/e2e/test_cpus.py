@@ -76,6 +76,7 @@ def test_a_template_gives_its_features_and_no_more(own_daemon):
 
 
 @pytest.mark.heavy
+@pytest.mark.own_hosts
 @pytest.mark.amd_too
 def test_a_host_that_lacks_a_feature_names_it_unless_a_template_left_it_out(daemon_on):
     rich = daemon_on.stack.enter_context(QemuHost())

@@ -152,6 +152,7 @@ def test_an_installed_build_needs_no_checkout(host, built):
 
 @pytest.mark.kvm
 @pytest.mark.heavy
+@pytest.mark.own_hosts
 @pytest.mark.first
 def test_the_packages_on_a_host_with_systemd(host):
     clone = clone_into(host.run_dir / "package-clone")

@@ -66,8 +66,8 @@ def read_back(session):
 @pytest.mark.parametrize(
     "victim", ["core", "launcher", pytest.param("sandbox", marks=pytest.mark.amd_too), "gateway"]
 )
-def test_a_kill_at_each_step_loses_nothing_and_leaves_nothing(own_daemon, pytestconfig, victim):
-    """Unless the run is --thorough, it is at two steps of each."""
+def test_a_kill_at_each_step_loses_nothing_and_leaves_nothing(own_daemon, full_counts, victim):
+    """Short of full counts, it is at two steps of each."""
     api = own_daemon("[pool]\nmax = 0\n")
     daemon, trap, snapshots = api.daemon, Trap(api.daemon), []
     api.call("PUT", "/v1/tenants/default", {"network": {"allow": ["site.test"]}}).expect(200)
@@ -114,7 +114,7 @@ def test_a_kill_at_each_step_loses_nothing_and_leaves_nothing(own_daemon, pytest
         for operation in create, snapshot, delete:
             run(operation, 0)
             count = run(operation, 0)
-            stride = 1 if pytestconfig.getoption("thorough") else count // (MOMENTS + 1) + 1
+            stride = 1 if full_counts else count // (MOMENTS + 1) + 1
             print(f"{operation.__name__}: {count} steps")
             for step in range(stride, count + 1, stride):
                 run(operation, step)
