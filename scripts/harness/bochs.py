@@ -21,7 +21,7 @@ SKYLAKE, ICE_LAKE = "corei7_skylake_x", "corei7_icelake_u"
 LOADER = ["/usr/lib/ISOLINUX/isolinux.bin", "/usr/lib/syslinux/modules/bios/ldlinux.c32"]
 SERVER = "10.0.2.2"
 
-# Its clock counts instructions, and is held back only when it would overtake the real one.
+# With sync=slowdown, its clock follows the real one: see build-bochs.
 CONFIG = """\
 romimage: file={bios}, options=fastboot
 vgaromimage: file=/usr/share/seabios/vgabios-isavga.bin
@@ -45,7 +45,7 @@ e1000: card=1, enabled=1, mac=52:54:00:00:00:02, ethmod=tuntap, ethdev=/dev/net/
 
 
 class BochsHost(EmulatedHost):
-    slowness = 20
+    slowness = 10
 
     def __init__(
         self,

@@ -84,6 +84,8 @@ def on_host(name: str, extent: str, only: str | None = None) -> Iterator[Check]:
         # A second emulated host would cost more than its few tests.
         processes = 0 if extent == "main" and machine.emulator else PROCESSES[machine.isolation]
         options = [*EXTENTS[extent], *(["-k", only] if only else [f"-n{processes}"])]
+        if extent == "thorough" and name == matrix.fastest(machine.isolation):
+            options.append("--full-counts")
         if (name, extent) == (matrix.AMD, "main"):
             options += ["-m", "main or amd_too"]
         if name == matrix.GVISOR and extent in ("usual", "thorough"):
@@ -178,7 +180,7 @@ def main() -> int:
     for name, text in (
         ("quick", "no clang-tidy, proof, KVM or slow test"),
         ("main", "only the short main job of each host"),
-        ("thorough", "all tests on every host, at their full counts"),
+        ("thorough", "all tests on every host, with full counts on one host of each isolation"),
     ):
         extents.add_argument(
             f"--{name}", dest="extent", action="store_const", const=name, help=text

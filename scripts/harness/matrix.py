@@ -18,8 +18,6 @@ class Machine:
     isolation: str
     emulator: type[QemuHost] | type[BochsHost] | None = None
     kernel: Kernel = Kernel(CLOUD)
-    # Of those with its isolation. Only there does a thorough run take its full counts.
-    is_fastest: bool = True
 
     def fetch(self) -> None:
         """All that it needs, before the process is sealed."""
@@ -37,10 +35,8 @@ class Machine:
 MACHINES = {
     GVISOR: Machine("gvisor"),
     AMD: Machine("kvm", QemuHost),
-    "intel": Machine("kvm", BochsHost, Kernel(GENERIC), is_fastest=False),
-    "linux-6.1": Machine(
-        "kvm", QemuHost, Kernel("linux-image-amd64", AS_INSTALLED), is_fastest=False
-    ),
+    "intel": Machine("kvm", BochsHost, Kernel(GENERIC)),
+    "linux-6.1": Machine("kvm", QemuHost, Kernel("linux-image-amd64", AS_INSTALLED)),
     NATIVE: Machine("kvm"),
 }
 NAMES = [*(name for name in MACHINES if name != NATIVE or cpu_can_virtualise()), DEBIAN_13]

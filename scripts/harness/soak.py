@@ -32,7 +32,7 @@ def checks(parts: list[str], isolations: list[str]) -> Iterator[tuple[str, Comma
         if "sessions" in parts:
             yield end_to_end(host, "--soak", "-k", "stay_flat", "--capture=no")
         if "kills" in parts:
-            yield end_to_end(host, "--thorough", "-k", "test_kills", "-rP")
+            yield end_to_end(host, "--thorough", "--full-counts", "-k", "test_kills", "-rP")
         if "addresses" in parts and isolation == "kvm":
             yield end_to_end(host, sanitized("addresses"), "-k", "test_moves")
     if "threads" in parts:

@@ -24,6 +24,7 @@ from servers import Servers
 
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true")
+    parser.addoption("--full-counts", action="store_true")
     parser.addoption("--quick", action="store_true")
     parser.addoption("--soak", action="store_true")
     parser.addoption("--daemon", default="mayflyd")
@@ -39,7 +40,7 @@ def pytest_collection_modifyitems(config, items):
     machine = matrix.MACHINES[config.getoption("host")]
     others = {"gvisor": ["kvm"], "kvm": ["gvisor", "core"]}[machine.isolation]
     others += [] if config.getoption("host") == "intel" else ["intel"]
-    others += [] if machine.is_fastest else ["own_hosts"]
+    others += [] if config.getoption("host") in (matrix.AMD, matrix.NATIVE) else ["own_hosts"]
     others += [] if config.getoption("soak") else ["soak"]
     items[:] = [item for item in items if not any(map(item.get_closest_marker, others))]
     for item in items:
@@ -90,8 +91,8 @@ def host(machine, built, pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def full_counts(machine, pytestconfig):
-    return pytestconfig.getoption("thorough") and machine.is_fastest
+def full_counts(pytestconfig):
+    return pytestconfig.getoption("full_counts")
 
 
 @pytest.fixture(scope="session")
