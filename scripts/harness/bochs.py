@@ -125,6 +125,8 @@ class BochsHost(EmulatedHost):
         return device
 
     def expose(self, port: int) -> None:
-        onward = " ".join([*self.inside, "socat", "-t600", "-", f"TCP\\:{self.address}\\:{port}"])
+        """Either side may end its half of a connection, and the other half goes on."""
+        ends = ["FD\\:0\\,shut-down", f"TCP\\:{self.address}\\:{port}"]
+        onward = " ".join([*self.inside, "socat", "-t600", *ends])
         listener = f"TCP-LISTEN:{port},bind=127.0.0.1,fork,reuseaddr,backlog=1024"
         self.spawn(["socat", listener, f"EXEC:{MORTAL} {onward},nofork"])

@@ -163,7 +163,9 @@ class Daemon(Service):
                 raise Failure(f"mayflyd did not start:\n{last_lines(self.log_text())}")
             return False
 
-        wait_until(listens, START_TIMEOUT_S * self.host.slowness, "mayflyd to listen")
+        # Each look takes CPU time that an emulated host needs for the daemon.
+        slowness = self.host.slowness
+        wait_until(listens, START_TIMEOUT_S * slowness, "mayflyd to listen", 0.1 * slowness - 0.05)
         try:
             self.get("/healthz")
         except (OSError, http.client.HTTPException) as error:
