@@ -1,7 +1,6 @@
 #include "core/sandbox/jail_check.h"
 
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include "core/sandbox/usage.h"
 #include "lib/allocate.h"
@@ -67,11 +66,19 @@ static bool has_own_pids(const struct process *process, const struct process *co
     return count_pids(process) > count_pids(core);
 }
 
+/* The host's root is a device and a folder on it, such as a subvolume of btrfs. */
 static bool has_own_root(const struct process *process, const struct process *core) {
-    struct stat root = {0};
-    stat("/", &root);
-    AUTO_FREE char *hosts = format_string(" %u:%u / ", major(root.st_dev), minor(root.st_dev));
-    return !strstr(process->mounts.data, hosts);
+    AUTO_FREE char *mounts = copy_string(core->mounts.data);
+    for (char *rest = mounts, *line; (line = strsep(&rest, "\n"));) {
+        int begin = 0, end = 0, after = 0;
+        (void)sscanf(line, "%*s %*s%n %*s %*s %n/%n", &begin, &end, &after);
+        if (!after || line[after] != ' ')
+            continue;
+        line[end] = '\0';
+        if (strstr(process->mounts.data, line + begin))
+            return false;
+    }
+    return true;
 }
 
 static bool has_own_network(const struct process *process, const struct process *core) {
