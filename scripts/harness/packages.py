@@ -43,8 +43,8 @@ LINTERS = """
     black clang-format clang-tidy flake8 mypy python3-typeshed r-cran-lintr shellcheck shfmt
 """.split()
 END_TO_END = """
-    git iproute2 lintian man-db openssl procps python3-botocore python3-jsonschema python3-pytest
-    python3-pytest-xdist
+    bzip2 git iproute2 lintian man-db openssl procps python3-botocore python3-jsonschema
+    python3-pytest python3-pytest-xdist xz-utils zstd
 """.split()
 
 if IS_DEBIAN_13:
