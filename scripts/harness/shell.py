@@ -87,11 +87,13 @@ def has_ended(process: "subprocess.Popen[bytes]", timeout_s: float) -> bool:
 def wait_until(
     condition: Callable[[], object], timeout_s: float, what: str, period_s: float = 0.05
 ) -> None:
-    deadline = time.monotonic() + timeout_s
+    """A long wait looks less often, since each look takes CPU time from what it waits for."""
+    began = time.monotonic()
     while not condition():
-        if time.monotonic() > deadline:
+        waited_s = time.monotonic() - began
+        if waited_s > timeout_s:
             raise Failure(f"waited {timeout_s:.0f} s in vain for {what}")
-        time.sleep(period_s)
+        time.sleep(max(period_s, min(waited_s / 20, 2)))
 
 
 def run_main(main: Callable[[], int]) -> NoReturn:
