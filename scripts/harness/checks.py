@@ -118,7 +118,7 @@ def checks(extent: str) -> Iterator[Check | list[Check]]:
     yield "OpenAPI", [*redocly, "--config=docs/redocly.yaml", "docs/openapi.yaml"]
     yield "lintr", ["Rscript", "-e", LINTR, *files(".R")]
 
-    promtool = packages.unpacked("prometheus") / "usr/bin/promtool"
+    promtool = tools.promtool()
     yield "alert rules", [promtool, "check", "rules", "configs/alerts.yml"]
     yield "alert rules' tests", [promtool, "test", "rules", "tests/alerts.yml"]
 

@@ -59,6 +59,11 @@ def seaweedfs() -> Path:
     return from_conda_forge("SeaweedFS", SEAWEEDFS) / "bin/weed"
 
 
+def promtool() -> Path:
+    package = "promtool" if packages.IS_DEBIAN_13 else "prometheus"
+    return packages.unpacked(package) / "usr/bin/promtool"
+
+
 def node() -> Path:
     return from_conda_forge("Node", NODE) / "bin/node"
 

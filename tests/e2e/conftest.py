@@ -74,7 +74,7 @@ def host(machine, built, pytestconfig):
     artifacts.build_runsc()
     machine.fetch()
     packages.unpacked("docker-registry")
-    packages.unpacked("prometheus")
+    tools.promtool()
     packages.unpacked("runsc")
     fleet.fetch()
     tools.node_modules()

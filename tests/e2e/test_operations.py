@@ -8,7 +8,7 @@ import ssl
 import subprocess
 
 import pytest
-from harness import artifacts, packages
+from harness import artifacts, tools
 from harness.shell import CHECKOUT
 from inspection import eventually, reload
 
@@ -103,8 +103,7 @@ def test_the_metrics_follow_what_happens_and_have_all_that_the_alerts_use(own_da
     eventually(lambda: "mayfly_cleanup_seconds_count" in scrape(), "the clean-up")
     text = scrape()
 
-    promtool = packages.unpacked("prometheus") / "usr/bin/promtool"
-    subprocess.run([promtool, "check", "metrics"], input=text, text=True, check=True)
+    subprocess.run([tools.promtool(), "check", "metrics"], input=text, text=True, check=True)
     for sample in (
         'start_seconds_count{path="pool"} 1',
         'start_seconds_bucket{path="cold",le="3600"} 1',
