@@ -28,13 +28,13 @@ MODULES = """
     nft_tproxy nft_reject_inet nft_fib_inet
 """.split()
 ARGUMENTS = "console=ttyS0 quiet panic=-1 no_timer_check net.ifnames=0"
+# As systemd mounts them.
+AS_INSTALLED = "cgroups=nsdelegate,memory_recursiveprot"
 # Each is slow to emulate. In counted time the kernel's own checks stay on, as on hardware.
-FOR_SPEED = "mitigations=off cgroups=favordynmods"
+FOR_SPEED = f"mitigations=off {AS_INSTALLED},favordynmods"
 # init_on_alloc must stay. QEMU does not see what virtiofsd writes, and only the clearing of a page
 # makes it forget the code that was there before.
 WITHOUT_CHECKS = "audit=0 hardened_usercopy=off"
-# As systemd mounts them.
-AS_INSTALLED = "cgroups=nsdelegate,memory_recursiveprot"
 
 
 @dataclass(frozen=True)

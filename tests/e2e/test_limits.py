@@ -122,6 +122,7 @@ def test_100_sessions_of_which_50_run_at_once_leave_nothing(own_daemon, repeats)
 
 
 @pytest.mark.kvm
+@pytest.mark.amd_too
 def test_gvisor_has_its_limits_on_cgroups_v2_too(own_daemon, host, built):
     """The KVM host is the one that is sure to have v2. It gets the least image that has a shell."""
     images = host.scratch / "bare-images"

@@ -103,7 +103,8 @@ static int enter(const struct launcher_request *request, struct failure *failure
     /* Where the host allows no more than the launcher has, that will do. */
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS_MAX, DESCRIPTORS_MAX});
     if ((!uses_taps && enter_empty_root() < 0) ||
-        setrlimit(RLIMIT_FSIZE, &(struct rlimit){0}) < 0 || become_unprivileged(uid, uid) < 0)
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){0}) < 0 || !enter_cgroup_namespace() ||
+        become_unprivileged(uid, uid) < 0)
         return fail_errno(failure, "cannot give up root");
     return 0;
 }

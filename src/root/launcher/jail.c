@@ -33,6 +33,10 @@ int enter_empty_root(void) {
     return pivot_here();
 }
 
+bool enter_cgroup_namespace(void) {
+    return unshare(CLONE_NEWCGROUP) == 0;
+}
+
 int open_helper(const struct launcher_settings *settings, const char *name) {
     AUTO_CLOSE int helpers = open(settings->helpers_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     int fd = openat(helpers, name, O_RDONLY | O_CLOEXEC);
@@ -69,8 +73,8 @@ static void become_jailed(const struct inmate *inmate, const struct launcher_req
                           struct failure *failure) {
     sigset_t none;
     sigemptyset(&none);
-    if (unshare(CLONE_NEWCGROUP) < 0 || setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
-        !arrange_descriptors(inmate) || setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0) {
+    if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 || !arrange_descriptors(inmate) ||
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0) {
         fail_errno(failure, "cannot set up its process");
     } else if (inmate->enter(request, failure) == 0) {
         execveat(inmate->program, "", (char *[]){(char *)inmate->name, NULL}, (char *[]){NULL},

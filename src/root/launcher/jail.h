@@ -20,7 +20,7 @@ struct jail_kind {
     /* Once, at start-up. Logs what is wrong. May return a descriptor for VMM_KVM_FD, or zero. */
     int (*prepare)(const struct launcher_settings *settings);
     struct cgroup_limits (*limits_for)(const struct launcher_request *request);
-    /* In the child: makes its root and its uid. Says which step failed. */
+    /* In the child: makes its root, its cgroup namespace and its uid. Says which step failed. */
     int (*enter)(const struct launcher_request *request, struct failure *failure);
     uint64_t more_namespaces; /* to be born in */
 };
@@ -53,6 +53,9 @@ int open_helper(const struct launcher_settings *settings, const char *name);
 int enter_empty_root(void);
 /* Makes the working folder, which is a mount, the root, and lets go of the old one. */
 int pivot_here(void);
+/* Each jail's last step as root. Where cgroups are mounted with nsdelegate, as systemd mounts them,
+ * the cgroup's limits cannot be set from inside. */
+bool enter_cgroup_namespace(void);
 
 /* Under KVM the launcher leaves the host's mounts. The first notes them before that; with the
  * second, a child goes back. Each returns -1 on failure. */

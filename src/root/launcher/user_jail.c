@@ -84,7 +84,7 @@ bool mount_mapped(int tree, const char *target, int namespace, uint64_t attribut
 bool enter_user_jail(int namespace) {
     return pivot_here() == 0 &&
            mount(NULL, "/", NULL, MS_REMOUNT | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) == 0 &&
-           setgroups(0, NULL) == 0 && setns(namespace, CLONE_NEWUSER) == 0 &&
-           setresgid(0, 0, 0) == 0 && setresuid(0, 0, 0) == 0 &&
-           prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
+           enter_cgroup_namespace() && setgroups(0, NULL) == 0 &&
+           setns(namespace, CLONE_NEWUSER) == 0 && setresgid(0, 0, 0) == 0 &&
+           setresuid(0, 0, 0) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
 }

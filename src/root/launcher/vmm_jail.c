@@ -49,7 +49,7 @@ static int enter(const struct launcher_request *request, struct failure *failure
     uid_t uid = first_uid + request->slot;
     if (setrlimit(RLIMIT_FSIZE, &(struct rlimit){request->file_bytes, request->file_bytes}) < 0 ||
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS_MAX, DESCRIPTORS_MAX}) < 0 ||
-        become_unprivileged(uid, uid) < 0)
+        !enter_cgroup_namespace() || become_unprivileged(uid, uid) < 0)
         return fail_errno(failure, "cannot give up root");
     return 0;
 }
