@@ -3,10 +3,11 @@
 import itertools
 import re
 import secrets
+import threading
 
 import pytest
 import s3_fault_proxy
-from inspection import eventually, eventually_ended
+from inspection import eventually, eventually_ended, start_as_after_a_reboot
 from load_invariants import under_load
 
 pytestmark = pytest.mark.slow
@@ -86,6 +87,24 @@ def test_a_store_that_hangs_holds_up_only_what_needs_it(own_daemon, s3, bucket):
         s3.proxy.released.set()
 
         assert [api.receive(each).status for each in waiting] == [201] * 9
+
+
+@pytest.mark.core
+@pytest.mark.first
+def test_a_stop_waits_for_a_slow_store_so_that_a_reboot_loses_nothing(own_daemon, s3, bucket):
+    api = own_daemon(bucket)
+    session = api.create()
+    session.cell("kept=7", "bash")
+    assert not session.pause()["stored"]
+    s3.proxy.fault = lambda *request: "slow"
+
+    # Longer than a stop waits for anything else.
+    threading.Timer(23, s3.proxy.released.set).start()
+    api.daemon.stop()
+    start_as_after_a_reboot(api.daemon)
+
+    assert session.read()["stored"]
+    assert session.cell("echo $kept", "bash")["stdout"] == "7\n"
 
 
 @pytest.mark.kvm

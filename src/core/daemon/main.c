@@ -93,6 +93,11 @@ WAITS static void keep_house(void *unused) {
 
 /* Sessions outlive the daemon. Whatever is not a session's goes first. */
 static void stop_when_tidy(struct timer *timer) {
+    /* A paused session that is left in memory would not outlast a reboot. */
+    if (sessions_are_being_stored() && stop_deadline < monotonic_now() + STOP_PATIENCE / 2) {
+        stop_deadline = monotonic_now() + STOP_PATIENCE;
+        sd_notifyf(false, "EXTEND_TIMEOUT_USEC=%lu", 2 * STOP_PATIENCE);
+    }
     /* Their clients are told how to go on, which takes a few turns of the loop. */
     if (operations_count() == 0 && monotonic_now() < stop_deadline &&
         sessions_interrupt_requests()) {

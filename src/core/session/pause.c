@@ -20,6 +20,12 @@
 #define SETTLING_PATIENCE (2 * SECOND)
 #define SETTLING_POLL (5 * MILLISECOND)
 
+/* A store that has taken no session for this long does not hold up the daemon's stop. */
+#define STORING_PATIENCE (5 * MINUTE)
+
+static size_t storing_count;
+static uint64_t storing_progress;
+
 /* So that each request that the pause cuts is known to have begun, or not. */
 WAITS static int settle_requests(const struct session *session, struct failure *failure) {
     uint64_t deadline = monotonic_now() + SETTLING_PATIENCE;
@@ -183,8 +189,11 @@ WAITS static void store_unasked(void *userdata) {
     struct session *session = userdata;
     AUTO_OPERATION struct operation operation;
     struct failure failure;
+    storing_count++;
     int result = operation_begin(&operation, session, OPERATION_STORE, &failure)
                      ?: store(session, false, &failure);
+    storing_count--;
+    storing_progress = result == 0 ? monotonic_now() : storing_progress;
     if (conclude(session, result) < 0 && !task_is_cancelled())
         log_warning("the paused session %s stays in memory: %s", session->id, failure.text);
 }
@@ -199,7 +208,12 @@ void session_plan_storing(struct session *session, uint64_t delay) {
 }
 
 void sessions_store_paused(void) {
+    storing_progress = monotonic_now();
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
         if (can_be_stored(session))
             task_start(store_unasked, session);
+}
+
+bool sessions_are_being_stored(void) {
+    return storing_count > 0 && monotonic_now() - storing_progress < STORING_PATIENCE;
 }

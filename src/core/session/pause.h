@@ -23,3 +23,5 @@ WAITS int session_evict(struct session *session, const char *cause, struct failu
 void session_plan_storing(struct session *session, uint64_t delay);
 /* Before the daemon stops, since the host may be about to. */
 void sessions_store_paused(void);
+/* Whether that is still going on, and getting anywhere. */
+bool sessions_are_being_stored(void);
