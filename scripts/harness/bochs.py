@@ -83,7 +83,8 @@ class BochsHost(EmulatedHost):
         """The server's namespace is the one in which the rest runs too."""
         mounts = ("", "/usr", cache.ROOT, self.run_dir)
         exports = " ".join(f"--export {self.run_dir}/root{mount}" for mount in mounts)
-        diod = f"diod --foreground --no-auth --config-file /dev/null --rfdno 0 --wfdno 1 {exports}"
+        options = "--foreground --no-auth --no-userdb --config-file /dev/null --rfdno 0 --wfdno 1"
+        diod = f"diod {options} {exports}"
         script = f"""
             ip tuntap add share mode tap
             ip address add {SERVER}/24 dev share
