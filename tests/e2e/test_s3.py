@@ -107,6 +107,27 @@ def test_a_stop_waits_for_a_slow_store_so_that_a_reboot_loses_nothing(own_daemon
     assert session.cell("echo $kept", "bash")["stdout"] == "7\n"
 
 
+@pytest.mark.core
+def test_a_pause_that_ends_during_a_stop_outlasts_a_reboot(own_daemon, s3, bucket):
+    api = own_daemon(bucket)
+    session = api.create()
+    session.cell("kept=7", "bash")
+    held = threading.Event()
+    s3.proxy.fault = lambda *request: held.set() or "slow"
+    snapshot = api.send("POST", f"{session.path}/snapshot")
+    assert held.wait(60)
+    pause = api.send("POST", f"{session.path}/pause")
+    assert session.read()["state"] == "running"
+
+    threading.Timer(2, s3.proxy.released.set).start()
+    api.daemon.stop()
+    start_as_after_a_reboot(api.daemon)
+
+    assert (api.receive(snapshot).status, api.receive(pause).status) == (201, 200)
+    assert session.read()["stored"]
+    assert session.cell("echo $kept", "bash")["stdout"] == "7\n"
+
+
 @pytest.mark.kvm
 def test_a_second_daemon_restores_both_kinds_and_memory_comes_lazily(own_daemon, s3, bucket):
     first = own_daemon(bucket)

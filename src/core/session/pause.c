@@ -23,6 +23,7 @@
 /* A store that has taken no session for this long does not hold up the daemon's stop. */
 #define STORING_PATIENCE (5 * MINUTE)
 
+static bool is_stopping;
 static size_t storing_count;
 static uint64_t storing_progress;
 
@@ -168,23 +169,6 @@ WAITS static int conclude(struct session *session, int result) {
     return result;
 }
 
-int session_pause(struct session *session, const struct pause_order *order,
-                  struct failure *failure) {
-    AUTO_OPERATION struct operation operation;
-    if (operation_begin(&operation, session, OPERATION_PAUSE, failure) < 0)
-        return failure->error;
-    int result =
-        (session_is_paused(session) ? pause_again : pause_running)(session, order, failure);
-    if (result == 0 && order->stores)
-        result = store(session, true, failure);
-    return conclude(session, result);
-}
-
-int session_evict(struct session *session, const char *cause, struct failure *failure) {
-    return session_pause(
-        session, &(struct pause_order){PAUSED_BY_HOST, .cause = cause, .stores = true}, failure);
-}
-
 WAITS static void store_unasked(void *userdata) {
     struct session *session = userdata;
     AUTO_OPERATION struct operation operation;
@@ -198,6 +182,26 @@ WAITS static void store_unasked(void *userdata) {
         log_warning("the paused session %s stays in memory: %s", session->id, failure.text);
 }
 
+int session_pause(struct session *session, const struct pause_order *order,
+                  struct failure *failure) {
+    AUTO_OPERATION struct operation operation;
+    if (operation_begin(&operation, session, OPERATION_PAUSE, failure) < 0)
+        return failure->error;
+    int result =
+        (session_is_paused(session) ? pause_again : pause_running)(session, order, failure);
+    /* It is too late for sessions_store_paused. */
+    if (result == 0 && is_stopping)
+        task_start(store_unasked, session);
+    if (result == 0 && order->stores)
+        result = store(session, true, failure);
+    return conclude(session, result);
+}
+
+int session_evict(struct session *session, const char *cause, struct failure *failure) {
+    return session_pause(
+        session, &(struct pause_order){PAUSED_BY_HOST, .cause = cause, .stores = true}, failure);
+}
+
 static void on_storing_due(struct timer *timer) {
     task_start(store_unasked, CONTAINER_OF(timer, struct session, storing_timer));
 }
@@ -208,6 +212,7 @@ void session_plan_storing(struct session *session, uint64_t delay) {
 }
 
 void sessions_store_paused(void) {
+    is_stopping = true;
     storing_progress = monotonic_now();
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
         if (can_be_stored(session))

@@ -21,7 +21,7 @@ WAITS int session_evict(struct session *session, const char *cause, struct failu
 
 /* A paused session in memory goes to the store after `delay`. */
 void session_plan_storing(struct session *session, uint64_t delay);
-/* Before the daemon stops, since the host may be about to. */
+/* Before the daemon stops, since the host may be about to. Holds for later pauses too. */
 void sessions_store_paused(void);
 /* Whether that is still going on, and getting anywhere. */
 bool sessions_are_being_stored(void);
