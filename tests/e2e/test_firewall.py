@@ -179,3 +179,6 @@ def test_a_gateway_has_its_own_uid_no_files_and_a_filter(tenant, host):
 
     assert int(status["Uid"][0]) > tenant.daemon.first_uid and int(status["CapPrm"][0], 16) == 0
     assert status["Seccomp"] == ["2"] and host.run(f"ls -A /proc/{pid}/root/") == ""
+    kinds = ["mnt", "pid", "net", "ipc", "uts", "cgroup"]
+    paths = [f"/proc/{each}/ns/{kind}" for each in (pid, tenant.daemon.pid) for kind in kinds]
+    assert len(set(host.run(f"readlink {' '.join(paths)}").split())) == len(paths)
