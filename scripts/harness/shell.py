@@ -93,7 +93,7 @@ def wait_until(
         waited_s = time.monotonic() - began
         if waited_s > timeout_s:
             raise Failure(f"waited {timeout_s:.0f} s in vain for {what}")
-        time.sleep(max(period_s, min(waited_s / 20, 2)))
+        time.sleep(max(period_s, min(waited_s / 20, 2, timeout_s - waited_s)))
 
 
 def run_main(main: Callable[[], int]) -> NoReturn:
