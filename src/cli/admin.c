@@ -17,7 +17,14 @@ static int list_tenants(struct invocation *invocation, struct failure *failure) 
 }
 
 static int show_tenant(struct invocation *invocation, struct failure *failure) {
-    return call_and_print(invocation, "GET", "/v1/tenants/*", NULL, failure);
+    if (invocation->arguments[0])
+        return call_and_print(invocation, "GET", "/v1/tenants/*", NULL, failure);
+    AUTO_JSON json_t *own = client_list_all(&invocation->client, "/v1/tenants", failure);
+    if (json_array_size(own) != 1)
+        return own ? fail(failure, -EINVAL, "this token has several tenants; name one")
+                   : failure->error;
+    print_json(json_array_get(own, 0), invocation->wants_json);
+    return 0;
 }
 
 /* A terminal has none yet, and a pipe that stays silent may be one that nobody ever writes. */
@@ -174,8 +181,9 @@ static const struct flag secret_flags[] = {
 
 const struct verb admin_verbs[] = {
     {"tenant", "list", "", "List the tenants.", "mayfly tenant list", .run = list_tenants},
-    {"tenant", "show", "TENANT", "Print its policy, in a form that put takes.",
-     "mayfly tenant show acme > acme.json", 1, 1, show_tenant},
+    {"tenant", "show", "[TENANT]",
+     "Print its policy, in a form that put takes; by default, your own.",
+     "mayfly tenant show acme > acme.json", 0, 1, show_tenant},
     {"tenant", "put", "TENANT [FILE | -]",
      "Make a tenant, or replace its whole policy with this JSON.",
      "echo '{\"max_concurrent\": 20}' | mayfly tenant put acme -", 1, 2, put_tenant},

@@ -56,6 +56,7 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
                 "{id}" in route["path"]
                 and "/sessions/" in path
                 or re.search("/secrets|/volumes|/snapshots/", path)
+                or (route["method"], path) == ("GET", owner.path)
             )
             if is_the_owners or body or "tenant=" in query:
                 reply.expect_problem(404, "not-found")
@@ -274,7 +275,7 @@ def test_the_command_manages_tenants_and_tokens(api):
     assert refused.returncode == 125 and "admin" in refused.stderr
     assert api.command("token", "revoke", token["id"]).returncode == 0
     assert api.command("tenant", "delete", "acme").returncode == 0
-    assert "expected: mayfly tenant show TENANT" in api.command("tenant", "show").stderr
+    assert "expected: mayfly tenant delete TENANT" in api.command("tenant", "delete").stderr
 
 
 @pytest.mark.core
@@ -320,3 +321,17 @@ def test_the_commands_own_timeouts_fit_the_policy(api, limit):
     done = tenant.command("run", "--image", "shell", "--", "echo", "hi")
 
     assert (done.returncode, done.stdout) == (0, "hi\n")
+
+
+@pytest.mark.core
+def test_a_tenant_reads_its_own_policy_but_not_how_abuse_is_found(api):
+    client = api.tenant(max_concurrent=7, abuse={"mining_duration_s": 99})
+    api.tenant()
+
+    own = json.loads(client.command("tenant", "show").stdout)
+
+    assert (own["name"], own["max_concurrent"]) == (client.name, 7)
+    assert client.items("/v1/tenants") == [own] == [client.call("GET", client.path).json]
+    assert set(api.call("GET", client.path).json) - set(own) == {"abuse", "flagged", "flag"}
+    client.call("PUT", client.path, own).expect_problem(403, "forbidden")
+    assert "name one" in api.command("tenant", "show").stderr

@@ -77,9 +77,9 @@ static const struct route routes[] = {
     {"POST", IMAGE "/publish", publish_image, .query = " zone ", ADMIN},
     {"DELETE", IMAGE "/publish", publish_image, .query = " zone ", ADMIN},
 
-    {"GET", "/v1/tenants", list_tenants, .query = PAGING, ADMIN},
+    {"GET", "/v1/tenants", list_tenants, .query = PAGING},
     {"PUT", TENANT, put_tenant, .fields = tenant_fields, ADMIN},
-    {"GET", TENANT, get_tenant, ADMIN},
+    {"GET", TENANT, get_tenant, .names_tenant = true},
     {"DELETE", TENANT, delete_tenant, ADMIN},
     {"DELETE", TENANT "/flag", unflag_tenant, ADMIN},
     {"DELETE", TENANT "/key", delete_key, ADMIN},

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "core/http/server/auth.h"
 #include "core/http/server/exec_events.h"
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
@@ -106,7 +107,9 @@ static json_t *usual_policy(const struct tenant *tenant) {
                      "volume_bytes", (json_int_t)VOLUME_BYTES_DEFAULT);
 }
 
-static json_t *describe(json_t *answers, const struct tenant *tenant) {
+/* A tenant is not told how abuse is detected, nor whether it is suspected. */
+static json_t *describe(const struct request *request, json_t *answers,
+                        const struct tenant *tenant) {
     const struct tenant_usage usage = usage_of(answers, tenant);
     json_t *description =
         json_pack("{s:s, s:s, s:I, s:b, s:O?}", "name", tenant->name, "created_at",
@@ -122,6 +125,9 @@ static json_t *describe(json_t *answers, const struct tenant *tenant) {
                   (json_int_t)tenant_snapshot_bytes(tenant), "max_snapshot_ttl_s", "paused_ttl_s"));
     json_object_update(description, tenant->policy);
     json_object_set_new(description, "abuse", abuse_policy(tenant));
+    static const char *const for_admins[] = {"abuse", "flagged", "flag"};
+    for (size_t i = 0; request->token->role != ROLE_ADMIN && i < ARRAY_SIZE(for_admins); i++)
+        json_object_del(description, for_admins[i]);
     return description;
 }
 
@@ -136,15 +142,15 @@ void list_tenants(struct request *request) {
     AUTO_JSON json_t *answers = usage_gather(), *rows = json_array();
     LIST_FOR_EACH (struct tenant, tenant, tenants_all(), link)
         if ((uint64_t)tenant->number > page.after && !tenant->is_leaving &&
-            json_array_size(rows) < page.fetch)
+            token_tenant(request->token, tenant->name) && json_array_size(rows) < page.fetch)
             json_array_append_new(rows,
                                   json_pack("{s:I, s:o}", "number", (json_int_t)tenant->number,
-                                            "tenant", describe(answers, tenant)));
+                                            "tenant", describe(request, answers, tenant)));
     reply_page(request, rows, describe_row);
 }
 
 static struct tenant *find_or_refuse(struct request *request) {
-    struct tenant *tenant = tenant_find(request->parameters[0]);
+    struct tenant *tenant = token_tenant(request->token, request->parameters[0]);
     if (!tenant)
         refuse(request, NOT_FOUND, "there is no tenant \"%.80s\"", request->parameters[0]);
     return tenant;
@@ -156,14 +162,15 @@ WAITS static void reply_tenant(struct request *request, unsigned status, json_t 
     const struct tenant *tenant = find_or_refuse(request);
     if (!tenant)
         return;
-    json_t *description = describe(answers, tenant);
+    json_t *description = describe(request, answers, tenant);
     if (json_array_size(dropped) > 0)
         json_object_set(description, "dropped", dropped);
     reply_json(request, status, description);
 }
 
 void get_tenant(struct request *request) {
-    reply_tenant(request, 200, NULL);
+    if (act_for(request, token_tenant(request->token, request->parameters[0])))
+        reply_tenant(request, 200, NULL);
 }
 
 static bool names_image(const char *name, const struct image *image) {
