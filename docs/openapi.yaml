@@ -733,7 +733,7 @@ paths:
   /v1/tenants:
     get:
       operationId: listTenants
-      summary: List tenants, as an admin
+      summary: List the token's tenants
       tags: [tenants]
       parameters:
         - $ref: '#/components/parameters/limit'
@@ -770,11 +770,11 @@ paths:
         5XX: {$ref: '#/components/responses/Problem'}
     get:
       operationId: getTenant
-      summary: Read a tenant, as an admin
+      summary: Read a tenant
       tags: [tenants]
       responses:
         '200':
-          description: Its policy and state.
+          description: 'Its policy and state. Only an admin gets abuse, flagged and flag.'
           content: {application/json: {schema: {$ref: '#/components/schemas/Tenant'}}}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
@@ -1419,6 +1419,7 @@ components:
         exit_code: {type: [integer, 'null']}
         pid: {type: integer}
         background: {type: boolean}
+        command: {type: string, description: "The first 200 bytes of its command, arguments or code."}
         started_at: {$ref: '#/components/schemas/Time'}
     Context:
       type: object

@@ -1,15 +1,18 @@
 #include "guest-agent/exec/exec.h"
 
+#include <ctype.h>
 #include <sys/wait.h>
 
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/clock.h"
 #include "lib/text.h"
+#include "lib/utf8.h"
 
 /* Of finished execs: how many are remembered, and how much output they keep between them. */
 #define REMEMBERED_MAX 1000
 #define REMEMBERED_OUTPUT_MAX (16 * MIB)
+#define SUMMARY_BYTES_MAX 200
 #define ENDING_POLL (20 * MILLISECOND)
 
 static struct link all = LIST_INITIALIZER(all);
@@ -20,6 +23,7 @@ static void free_exec(struct exec *exec) {
     list_remove(&exec->link);
     history_free(&exec->history);
     tail_free(&exec->later);
+    json_decref(exec->summary);
     free(exec);
 }
 
@@ -28,6 +32,20 @@ static void linger(struct exec *exec) {
     artifacts_free(exec->artifacts);
     exec->artifacts = NULL;
     exec->phase = EXEC_LINGERING;
+}
+
+static json_t *summarise(const json_t *request) {
+    const json_t *argv = json_object_get(request, "argv");
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_printf(&text, "%.*s", SUMMARY_BYTES_MAX,
+                  json_get_string(request, "command") ?: json_get_string(request, "code") ?: "");
+    for (size_t i = 0; i < json_array_size(argv) && text.size < SUMMARY_BYTES_MAX; i++)
+        buffer_printf(&text, "%s%.*s", i ? " " : "", SUMMARY_BYTES_MAX,
+                      json_string_value(json_array_get(argv, i)) ?: "");
+    size_t size = MIN(text.size, SUMMARY_BYTES_MAX);
+    for (size_t i = 0; i < size; i++)
+        text.data[i] = iscntrl((unsigned char)text.data[i]) ? ' ' : text.data[i];
+    return json_repaired(text.data, size - utf8_unfinished(text.data, size));
 }
 
 struct exec *exec_start(const struct runner *runner, json_t *request, struct buffer *input,
@@ -52,6 +70,7 @@ struct exec *exec_start(const struct runner *runner, json_t *request, struct buf
     }
 
     snprintf(exec->id, sizeof exec->id, "%s", json_get_string(request, "id") ?: "");
+    exec->summary = summarise(request);
     exec->background = json_get_bool(request, "background");
     exec->pinned = json_get_bool(request, "pinned");
     uint64_t timeout = json_get_integer(request, "timeout_ms") * MILLISECOND;

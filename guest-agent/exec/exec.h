@@ -33,6 +33,7 @@ struct runner {
 struct exec {
     struct link link, active_link;
     char id[48];
+    json_t *summary; /* the start of what it runs, on one line */
     uint64_t number;
     enum exec_phase phase;
     bool background;

@@ -195,10 +195,10 @@ void operation_list_execs(struct connection *connection, json_t *request) {
             continue;
         json_array_append_new(
             items,
-            json_pack("{s:s, s:I, s:i, s:b, s:I, s:o*}", "id", exec->id, "number",
+            json_pack("{s:s, s:I, s:i, s:b, s:I, s:O, s:o*}", "id", exec->id, "number",
                       (json_int_t)exec->number, "pid", exec->pid, "background", exec->background,
-                      "started_us", (json_int_t)exec->started_wall, "exit_code",
-                      exec_has_exited(exec) ? json_integer(exec_code(exec)) : NULL));
+                      "started_us", (json_int_t)exec->started_wall, "command", exec->summary,
+                      "exit_code", exec_has_exited(exec) ? json_integer(exec_code(exec)) : NULL));
     }
     connection_succeed(connection, json_pack("{s:o}", "items", items));
 }

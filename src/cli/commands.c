@@ -3,8 +3,8 @@
 #include "lib/text.h"
 
 static const struct verb *const tables[] = {
-    run_verbs, session_verbs, copy_verbs,  forward_verbs, top_verbs,   snapshot_verbs,
-    mcp_verbs, image_verbs,   admin_verbs, doctor_verbs,  audit_verbs,
+    run_verbs,      exec_verbs, session_verbs, copy_verbs,  forward_verbs, top_verbs,
+    snapshot_verbs, mcp_verbs,  image_verbs,   admin_verbs, doctor_verbs,  audit_verbs,
 };
 
 static const char *const summaries[][2] = {
@@ -31,6 +31,8 @@ const struct verb *verb_after(const struct verb *verb) {
 }
 
 const struct verb *verb_find(const char *command, const char *name) {
+    /* As Docker has them. */
+    name = equal(name, "ls") ? "list" : equal(name, "rm") ? "delete" : name;
     FOR_EACH_VERB (verb)
         if (equal(verb->command, command) && (!name || equal(verb->name, name)))
             return verb;

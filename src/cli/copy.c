@@ -1,9 +1,11 @@
 /* cp. */
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <sys/stat.h>
 
 #include "cli/commands.h"
+#include "cli/ids.h"
 #include "cli/table.h"
 #include "cli/transfer.h"
 #include "lib/allocate.h"
@@ -25,11 +27,45 @@ struct copying {
 };
 
 /* A colon before any slash ends a session's id. */
-static struct place ownership_of(const char *text) {
+static int find_place(struct invocation *invocation, const char *text, struct place *ret_place,
+                      struct failure *failure) {
     size_t size = strcspn(text, ":/");
-    return size > 0 && text[size] == ':'
-               ? (struct place){format_string("%.*s", (int)size, text), text + size + 1}
-               : (struct place){NULL, text};
+    *ret_place = (struct place){NULL, text};
+    if (size == 0 || text[size] != ':')
+        return 0;
+    AUTO_FREE char *given = format_string("%.*s", (int)size, text);
+    *ret_place =
+        (struct place){session_id_complete(&invocation->client, given, failure), text + size + 1};
+    return ret_place->session ? 0 : failure->error;
+}
+
+/* As in .gitignore: a pattern with a slash before its end is a path from the top, any other is a
+ * name at any depth, and a final slash means folders alone. */
+static bool matches(const char *pattern, const char *path, mode_t type) {
+    size_t size = strlen(pattern);
+    bool is_of_folders = size > 0 && pattern[size - 1] == '/';
+    AUTO_FREE char *plain = format_string("%.*s", (int)(size - is_of_folders), pattern);
+    const char *wanted = after_prefix(plain, "./") ?: after_prefix(plain, "/") ?: plain;
+    AUTO_FREE char *below = format_string("%s/*", wanted);
+    for (const char *part = path; part;) {
+        if (fnmatch(is_of_folders && !S_ISDIR(type) ? below : wanted, part,
+                    FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+            return true;
+        part = !strchr(plain, '/') && strchr(part, '/') ? strchr(part, '/') + 1 : NULL;
+    }
+    return false;
+}
+
+static bool is_excluded(void *patterns, const char *path, mode_t type) {
+    for (size_t i = 0; i < json_array_size(patterns); i++)
+        if (matches(json_string_value(json_array_get(patterns, i)), path, type))
+            return true;
+    return false;
+}
+
+static struct entry_filter exclusions_of(const struct copying *copying) {
+    return (struct entry_filter){is_excluded,
+                                 json_object_get(copying->invocation->options, "exclude")};
 }
 
 static char *route_for(const struct invocation *invocation, const char *session, const char *path,
@@ -69,7 +105,7 @@ static int upload_folder(struct copying *copying, struct failure *failure) {
         route_for(copying->invocation, copying->to.session, copying->target, "&extract=true");
     copying->transfer.packer = &packer;
     int result =
-        packer_open(&packer, copying->from.path, failure)
+        packer_open(&packer, copying->from.path, exclusions_of(copying), failure)
             ?: transfer_up(&copying->invocation->client, route, &copying->transfer, failure);
     copying->transfer.packer = NULL;
     packer_close(&packer);
@@ -118,7 +154,7 @@ static int download_whole(struct copying *copying, const char *route, bool of_fo
         return result
                    ?: lseek(fd, 0, SEEK_SET) < 0
                       ? fail_errno(failure, "cannot read the folder back")
-                      : folder_unpack(fd, copying->target, failure);
+                      : folder_unpack(fd, copying->target, exclusions_of(copying), failure);
     if (result == 0 &&
         (fchmod(fd, mode_from_reply(client)) < 0 || rename(draft, copying->target) < 0))
         result = fail_errno(failure, "cannot write %s", copying->target);
@@ -140,6 +176,8 @@ static int download(struct copying *copying, struct failure *failure) {
     if (!is_stream &&
         (stat(copying->target, &status) < 0 || S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
         return download_whole(copying, route, of_folder, failure);
+    if (of_folder && option_of(copying->invocation, "exclude"))
+        return fail(failure, -EINVAL, "--exclude needs a folder to copy into, not a stream");
     /* A pipe or a device is written to, never replaced. */
     AUTO_CLOSE int fd = copying->transfer.fd =
         is_stream ? dup(STDOUT_FILENO) : open(copying->target, O_WRONLY | O_CLOEXEC);
@@ -150,7 +188,9 @@ static int download(struct copying *copying, struct failure *failure) {
 
 static int copy_one(struct invocation *invocation, const char *source, struct place to,
                     bool goes_within, struct failure *failure) {
-    struct copying copying = {invocation, ownership_of(source), to};
+    struct copying copying = {invocation, .to = to};
+    if (find_place(invocation, source, &copying.from, failure) < 0)
+        return failure->error;
     AUTO_FREE char *session = copying.from.session;
     if (!session == !to.session)
         return fail(failure, -EINVAL, "one side must be SESSION:PATH, and the other a path here");
@@ -173,7 +213,9 @@ static int copy(struct invocation *invocation, struct failure *failure) {
     char **last = invocation->arguments;
     while (last[1])
         last++;
-    struct place to = ownership_of(*last);
+    struct place to;
+    if (find_place(invocation, *last, &to, failure) < 0)
+        return failure->error;
     AUTO_FREE char *session = to.session;
     size_t size = strlen(to.path);
     bool goes_within =
@@ -188,6 +230,7 @@ static int copy(struct invocation *invocation, struct failure *failure) {
 
 static const struct flag flags[] = {
     {"user", "NAME", "Whom to act as in the session.", 'u'},
+    {"exclude", "PATTERN", "What to leave out of a folder, as in .gitignore; may be repeated."},
     {"progress", NULL, "Show progress, also if standard error is no terminal."},
     {"quiet", NULL, "Show none.", 'q'},
     {"recursive", NULL, "Changes nothing: a folder is always copied whole.", 'r'},
@@ -201,7 +244,7 @@ const struct verb copy_verbs[] = {
      "Copy files and folders into a session, or out of it.\n"
      "One side is SESSION:PATH, where a relative path starts from /workspace.\n"
      "- is standard input or output, to which a folder goes as a tar.",
-     "mayfly cp data.csv src $id:\nmayfly cp $id:reports .",
+     "mayfly cp data.csv src $id:\nmayfly cp --exclude node_modules --exclude '*.log' $id:app .",
      2,
      ANY_NUMBER,
      copy,

@@ -33,7 +33,7 @@ static void on_event(void *userdata, const char *name, const json_t *data) {
         equal(name, "paused") || (follower->is_left_paused && equal(name, "problem"));
     follower->has_exited |= equal(name, "exit");
     if (equal(name, "paused"))
-        follower->must_wake = equal(json_get_string(data, "cause"), "timeout") &&
+        follower->must_wake = equal(json_get_string(data, "cause"), "timeout") && body &&
                               !json_object_get(body, "pty") && !json_get_bool(body, "background");
     if (equal(name, "problem") && !follower->problem)
         follower->problem = json_incref((json_t *)data);
@@ -69,8 +69,10 @@ static int start(struct client *client, struct follower *follower, const char *k
 }
 
 static int attach(struct client *client, struct follower *follower, struct failure *failure) {
+    AUTO_BUFFER struct buffer id = {0};
+    append_escaped(&id, follower->exec_id);
     AUTO_FREE char *path =
-        format_string("%s/execs/%s/events", follower->stream->session_path, follower->exec_id);
+        format_string("%s/execs/%s/events", follower->stream->session_path, id.data);
     AUTO_FREE char *header = format_string("Last-Event-ID: %lu", follower->events.last_id);
     return client_call(client,
                        &(struct api_call){"GET", path, header, .receive = event_stream_feed,
@@ -103,6 +105,7 @@ static bool is_passing(const struct client *client, int result, bool is_first) {
 int exec_stream_follow(struct client *client, const struct exec_stream *stream,
                        struct failure *failure) {
     struct follower follower = {{on_event, &follower}, stream};
+    snprintf(follower.exec_id, sizeof follower.exec_id, "%s", stream->exec_id ?: "");
     char key[64] = "Idempotency-Key: cli-";
     random_id(key + strlen(key), 27);
     for (int tries = 0, failures = 0;; tries++) {

@@ -12,6 +12,7 @@ struct exec_stream {
     void (*on_event)(void *userdata, const char *name, const json_t *data);
     bool (*goes_on)(void *userdata); /* optional, as in an api_call */
     void *userdata;
+    const char *exec_id; /* of one that has begun, in place of `body` */
 };
 
 /* Succeeds once the exit event has come. */

@@ -25,10 +25,16 @@ static la_ssize_t keep(struct archive *tar, void *ready, const void *data, size_
     return (la_ssize_t)size;
 }
 
-int packer_open(struct packer *packer, const char *folder, struct failure *failure) {
+static bool is_left_out(struct entry_filter filter, const char *path, mode_t type) {
+    return filter.leaves_out &&
+           filter.leaves_out(filter.userdata, after_prefix(path, "./") ?: path, type);
+}
+
+int packer_open(struct packer *packer, const char *folder, struct entry_filter filter,
+                struct failure *failure) {
     AUTO_FREE char *top = format_string("%s/.", folder);
     *packer = (struct packer){archive_read_disk_new(), archive_write_new(), strlen(top),
-                              .folder = folder};
+                              .folder = folder, .filter = filter};
     archive_read_disk_set_behavior(packer->disk, ARCHIVE_READDISK_NO_XATTR |
                                                      ARCHIVE_READDISK_NO_ACL |
                                                      ARCHIVE_READDISK_NO_FFLAGS);
@@ -49,9 +55,12 @@ static int pack_next_entry(struct packer *packer, struct failure *failure) {
                    : fail_archive(failure, packer->tar, "cannot pack");
     if (status < ARCHIVE_WARN)
         return fail_archive(failure, packer->disk, "cannot read the folder");
-    archive_read_disk_descend(packer->disk);
     const char *path = archive_entry_pathname(entry);
     mode_t type = archive_entry_filetype(entry);
+    if (strlen(path) > packer->prefix &&
+        is_left_out(packer->filter, path + packer->prefix + 1, type))
+        return 0;
+    archive_read_disk_descend(packer->disk);
     if (strlen(path) <= packer->prefix ||
         (type != AE_IFREG && type != AE_IFDIR && type != AE_IFLNK))
         return 0;
@@ -94,10 +103,11 @@ void packer_close(struct packer *packer) {
 
 int packer_rewind(struct packer *packer, struct failure *failure) {
     packer_close(packer);
-    return packer_open(packer, packer->folder, failure);
+    return packer_open(packer, packer->folder, packer->filter, failure);
 }
 
-static int unpack_here(struct archive *reader, struct failure *failure) {
+static int unpack_here(struct archive *reader, struct entry_filter filter,
+                       struct failure *failure) {
     static const int options = ARCHIVE_EXTRACT_TIME | ARCHIVE_EXTRACT_SECURE_SYMLINKS |
                                ARCHIVE_EXTRACT_SECURE_NODOTDOT |
                                ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS;
@@ -106,8 +116,9 @@ static int unpack_here(struct archive *reader, struct failure *failure) {
         if (status < ARCHIVE_WARN)
             return fail_archive(failure, reader, "the folder's tar is damaged");
         mode_t type = archive_entry_filetype(entry);
-        if (type != AE_IFREG && type != AE_IFDIR && type != AE_IFLNK &&
-            !archive_entry_hardlink(entry))
+        if ((type != AE_IFREG && type != AE_IFDIR && type != AE_IFLNK &&
+             !archive_entry_hardlink(entry)) ||
+            is_left_out(filter, archive_entry_pathname(entry) ?: "", type))
             continue;
         archive_entry_set_perm(entry, archive_entry_perm(entry) & ACCESSPERMS);
         if (archive_read_extract(reader, entry, options) != ARCHIVE_OK)
@@ -116,14 +127,15 @@ static int unpack_here(struct archive *reader, struct failure *failure) {
     return 0;
 }
 
-int folder_unpack(int tar, const char *folder, struct failure *failure) {
+int folder_unpack(int tar, const char *folder, struct entry_filter filter,
+                  struct failure *failure) {
     AUTO_CLOSE int before = open(".", O_PATH | O_CLOEXEC);
     if (before < 0 || (mkdir(folder, ACCESSPERMS) < 0 && errno != EEXIST) || chdir(folder) < 0)
         return fail_errno(failure, "cannot write %s", folder);
     struct archive *reader = archive_read_new();
     archive_read_support_format_tar(reader);
     int result = archive_read_open_fd(reader, tar, PIECE) == ARCHIVE_OK
-                     ? unpack_here(reader, failure)
+                     ? unpack_here(reader, filter, failure)
                      : fail_archive(failure, reader, "the folder's tar is damaged");
     archive_read_free(reader);
     return fchdir(before) < 0 ? fail_errno(failure, "cannot go back from %s", folder) : result;

@@ -9,6 +9,7 @@
 
 #include "cli/event_stream.h"
 #include "cli/exec_stream.h"
+#include "cli/outcome.h"
 #include "cli/signals.h"
 #include "cli/table.h"
 #include "cli/verb.h"
@@ -23,7 +24,7 @@
 
 static struct {
     struct following plan;
-    bool has_pty;
+    bool has_pty, has_lost_chart;
     /* Each is set once, and then read by the other threads. */
     char *_Atomic session_path, *_Atomic exec_path;
     _Atomic int status; /* -1 until the exit event */
@@ -168,15 +169,20 @@ static void on_exit_event(const json_t *data) {
     take_terminal_back();
     if (run.plan.wants_json)
         print_report(data);
-    run.status = (int)json_get_integer(data, "exit_code");
-    if (json_get_bool(data, "timed_out")) {
-        log_error("the command timed out; --timeout gives it longer");
-        run.status = EXIT_TIMED_OUT;
-    } else if (json_get_string(data, "terminated")) {
-        log_error("the session ended under the command: %s",
-                  json_get_string(data, "cause") ?: json_get_string(data, "terminated"));
-    } else if (json_get_bool(data, "oom_killed")) {
-        log_warning("the session ran out of memory; --size gives it more");
+    run.status = exit_status_of(data);
+}
+
+static void on_result(json_t *bundle) {
+    struct failure failure;
+    json_array_append(json_object_get(run.report, "results"), bundle);
+    write_line(STDOUT_FILENO, json_get_string(bundle, "text/plain") ?: "");
+    if (!result_is_chart(bundle))
+        return;
+    if (!run.plan.charts_folder && !run.plan.wants_json) {
+        log_warning("a chart is not shown; --save FOLDER keeps it");
+    } else if (run.plan.charts_folder && chart_save(bundle, run.plan.charts_folder, &failure) < 0) {
+        log_error("%s", failure.text);
+        run.has_lost_chart = true;
     }
 }
 
@@ -199,9 +205,7 @@ static void on_event(void *unused, const char *name, const json_t *data) {
         event_append_output(data, run.plan.wants_json ? &run.outputs[is_error] : &bytes);
         write_output(is_error ? STDERR_FILENO : STDOUT_FILENO, bytes.data, bytes.size);
     } else if (equal(name, "result")) {
-        json_array_append(json_object_get(run.report, "results"), json_object_get(data, "data"));
-        write_line(STDOUT_FILENO,
-                   json_get_string(json_object_get(data, "data"), "text/plain") ?: "");
+        on_result(json_object_get(data, "data"));
     } else if (equal(name, "error")) {
         json_object_set(run.report, "error", (json_t *)data);
         write_line(STDERR_FILENO, json_get_string(data, "traceback") ?: "");
@@ -240,7 +244,7 @@ _Noreturn void follow(struct client *client, const struct following *following) 
                     &session, &failure) == 0) {
         run.session_path = session_path_of(following->session_id ?: json_get_string(session, "id") ?: "");
         if (follow_exec(client, &failure) == 0)
-            leave(run.status);
+            leave(run.status ?: run.has_lost_chart ? EXIT_MAYFLY_FAILED : 0);
     }
     take_terminal_back();
     log_error("%s", failure.text);

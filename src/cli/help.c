@@ -14,7 +14,8 @@ static const char *const variables[][2] = {
 };
 
 static const char statuses[] =
-    "run, exec and shell exit as their program did, or with 124 after a timeout.\n"
+    "An id may be shortened to the first three or more characters after its hyphen.\n"
+    "run, exec, shell and wait exit as their program did, or with 124 after a timeout.\n"
     "1 means that a check or an import has failed, and 125 that mayfly itself has.\n";
 
 static int line_length(const char *text) {

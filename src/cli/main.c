@@ -5,15 +5,15 @@
 #include "cli/commands.h"
 #include "cli/complete.h"
 #include "cli/help.h"
+#include "cli/ids.h"
 #include "lib/log.h"
 #include "lib/text.h"
 
-/* `argv[0]` is the command. A session's id has a hyphen, and so cannot be taken for `snapshot`'s
- * verbs. */
+/* `argv[0]` is the command. A word that is none of `snapshot`'s verbs is a session. */
 static int run_command(int argc, char **argv) {
     const struct verb *first = verb_find(argv[0], NULL);
     const char *name = first->name && argc > 1 && argv[1][0] != '-' ? argv[1] : NULL;
-    if (name && first->least > 0 && !verb_find(argv[0], name) && strchr(name, '-'))
+    if (name && equal(first->synopsis, "SESSION") && !verb_find(argv[0], name))
         name = NULL;
     const struct verb *verb = verb_find(argv[0], name);
     if (!verb) {
@@ -26,11 +26,12 @@ static int run_command(int argc, char **argv) {
     struct invocation invocation = {0};
     int result = verb_read_arguments(verb, argc - !!name, argv + !!name, &invocation, &failure);
     if (result > 0) {
-        print_help(argv[0], name, stdout);
+        print_help(argv[0], name ? verb->name : NULL, stdout);
         return EXIT_SUCCESS;
     }
     if (result == 0 && !verb->opens_client)
-        result = client_open(&invocation.client, &failure);
+        result =
+            client_open(&invocation.client, &failure) ?: ids_complete(verb, &invocation, &failure);
     result = result ?: verb->run(&invocation, &failure);
     if (result >= 0 && fflush(stdout) != 0)
         result = fail_errno(&failure, "cannot write the output");
@@ -49,7 +50,7 @@ int main(int argc, char **argv) {
         return run_command(argc - 1, argv + 1);
 
     if (equal(name, "help") && argc > 2 && verb_find(argv[2], argv[3]))
-        print_help(argv[2], argv[3], stdout);
+        print_help(argv[2], argv[3] ? verb_find(argv[2], argv[3])->name : NULL, stdout);
     else if (equal(name, "--help") || equal(name, "-h") || equal(name, "help"))
         print_overview(stdout);
     else if (equal(name, "--version"))

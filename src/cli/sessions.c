@@ -18,7 +18,7 @@ const struct flag session_flags[] = {
     {"label", "NAME=VALUE", "To find it by; may be repeated.", 'l'},
     {"allow", "HOST", "A host that it may reach; may be repeated."},
     {"secret", "NAME", "One of the tenant's secrets; may be repeated."},
-    {"volume", "NAME=PATH", "One of the tenant's volumes; may be repeated."},
+    {"volume", "NAME=PATH", "One of the tenant's volumes; may be repeated.", 'v'},
     {0},
 };
 
@@ -56,10 +56,12 @@ static void print_made(const struct invocation *invocation, const json_t *made) 
         puts(json_get_string(made, "id") ?: "");
 }
 
+/* A field whose name ends in _s takes a time. */
 static int set_number(const struct invocation *invocation, const char *option, json_t *body,
                       const char *field, struct failure *failure) {
     uint64_t number = 0;
-    int result = option_number(invocation, option, &number, failure);
+    int result = (equal(strrchr(field, '_'), "_s") ? option_seconds : option_number)(
+        invocation, option, &number, failure);
     if (number && result == 0)
         json_object_set_new(body, field, json_integer((json_int_t)number));
     return result;
@@ -86,7 +88,7 @@ static int print_id(void *unused, json_t *item, struct failure *failure) {
     return 0;
 }
 
-static int list(struct invocation *invocation, struct failure *failure) {
+int list_sessions(struct invocation *invocation, struct failure *failure) {
     if (invocation->arguments[0])
         return call_and_print(invocation, "GET", SESSION, NULL, failure);
     AUTO_BUFFER struct buffer path = {0};
@@ -117,7 +119,36 @@ static int call_each(struct invocation *invocation, struct api_call call) {
 }
 
 static int remove_sessions(struct invocation *invocation, struct failure *failure) {
-    return call_each(invocation, (struct api_call){"DELETE", SESSION});
+    if (!option_of(invocation, "label"))
+        return option_of(invocation, "tenant")
+                   ? fail(failure, -EINVAL, "--tenant goes with --label")
+                   : call_each(invocation, (struct api_call){"DELETE", SESSION});
+    if (*invocation->arguments)
+        return fail(failure, -EINVAL, "name sessions or give --label, not both");
+    AUTO_BUFFER struct buffer path = {0};
+    buffer_printf(&path, "/v1/sessions");
+    options_to_query(invocation, "tenant label", &path);
+    AUTO_JSON json_t *found = client_list_all(&invocation->client, path.data, failure);
+    AUTO_FREE char **ids = allocate((json_array_size(found) + 1) * sizeof *ids);
+    for (size_t i = 0; i < json_array_size(found); i++)
+        ids[i] = (char *)json_get_string(json_array_get(found, i), "id");
+    invocation->arguments = ids;
+    return found ? call_each(invocation, (struct api_call){"DELETE", SESSION}) : failure->error;
+}
+
+static int extend(struct invocation *invocation, struct failure *failure) {
+    uint64_t seconds;
+    if (!parse_duration(invocation->arguments[1], &seconds))
+        return fail(failure, -EINVAL, "TIME is " DURATION_FORM);
+    AUTO_JSON json_t *body = json_pack("{s:I}", "timeout_s", (json_int_t)seconds), *session = NULL;
+    if (call_with_arguments(invocation, (struct api_call){"PATCH", SESSION, .json = body}, &session,
+                            failure) < 0)
+        return failure->error;
+    if (invocation->wants_json)
+        print_json(session, true);
+    else
+        puts(json_get_string(session, "expires_at") ?: "");
+    return 0;
 }
 
 static int pause_sessions(struct invocation *invocation, struct failure *failure) {
@@ -176,9 +207,9 @@ static int delete_snapshots(struct invocation *invocation, struct failure *failu
 static const struct flag create_flags[] = {
     {"user", "NAME", "Whom its commands run as: user, or root.", 'u'},
     {"env", "NAME=VALUE", "For all its commands; may be repeated.", 'e'},
-    {"cwd", "PATH", "Where they start; /workspace."},
-    {"timeout", "SECONDS", "How long it lives; 600."},
-    {"idle-timeout", "SECONDS", "How long it may be idle."},
+    {"cwd", "PATH", "Where they start; /workspace.", 'w'},
+    {"timeout", "TIME", "How long it lives, such as 90s, 5m or 2h; 10m."},
+    {"idle-timeout", "TIME", "How long it may be idle."},
     {"on-timeout", "ACTION", "terminate, the default, or pause."},
     {0},
 };
@@ -191,12 +222,19 @@ static const struct flag list_flags[] = {
     {0},
 };
 
+static const struct flag remove_flags[] = {
+    {"label", "NAME=VALUE", "All that have this label; may be repeated.", 'l'},
+    {"tenant", "TENANT", "With --label: only that tenant's."},
+    {"force", NULL, "Changes nothing: a session is always ended at once.", 'f'},
+    {0},
+};
+
 static const struct flag pause_flags[] = {
     {"store", NULL, "Wait until it is in the store, and takes no memory."}, {0}};
 
 static const struct flag fork_flags[] = {
     {"count", "NUMBER", "How many; 1.", 'n'},
-    {"timeout", "SECONDS", "How long they live; as their parent."},
+    {"timeout", "TIME", "How long they live; as their parent."},
     {"label", "NAME=VALUE", "In place of their parent's; may be repeated.", 'l'},
     {0},
 };
@@ -204,7 +242,7 @@ static const struct flag fork_flags[] = {
 static const struct flag snapshot_flags[] = {
     {"full", NULL, "Keep memory and processes too."},
     {"name", "NAME", "To find it by."},
-    {"ttl", "SECONDS", "How long it is kept; a week."},
+    {"ttl", "TIME", "How long it is kept; a week."},
     {0},
 };
 
@@ -220,7 +258,7 @@ const struct verb session_verbs[] = {
      NULL,
      "",
      "Make a session, and print its id.",
-     "id=$(mayfly create --image python-ds --timeout 3600 --label job=report)",
+     "id=$(mayfly create --image python-ds --timeout 1h --label job=report)",
      0,
      0,
      create,
@@ -232,10 +270,20 @@ const struct verb session_verbs[] = {
      "mayfly ls --label job=report",
      0,
      1,
-     list,
+     list_sessions,
      {list_flags}},
-    {"rm", NULL, "SESSION...", "End sessions.", "mayfly rm $(mayfly ls --quiet --label job=report)",
-     0, ANY_NUMBER, remove_sessions},
+    {"extend", NULL, "SESSION TIME",
+     "Let a session live for that long from now, and print when it will end.",
+     "mayfly extend $id 30m", 2, 2, extend},
+    {"rm",
+     NULL,
+     "[SESSION...]",
+     "End sessions.",
+     "mayfly rm $id\nmayfly rm --label job=report",
+     0,
+     ANY_NUMBER,
+     remove_sessions,
+     {remove_flags}},
     {"pause",
      NULL,
      "SESSION...",

@@ -7,3 +7,5 @@ extern const struct flag session_flags[];
 
 /* The body of a create. NULL on failure. */
 json_t *session_from_options(const struct invocation *invocation, struct failure *failure);
+/* As `ls` does. */
+int list_sessions(struct invocation *invocation, struct failure *failure);

@@ -1,5 +1,6 @@
 #include "cli/verb.h"
 
+#include <ctype.h>
 #include <getopt.h>
 
 #include "lib/allocate.h"
@@ -90,6 +91,33 @@ int option_number(const struct invocation *invocation, const char *name, uint64_
     return !text || (parse_number(text, 10, value) && *value - 1 < INT32_MAX)
                ? 0
                : fail(failure, -EINVAL, "--%s takes a whole number above zero", name);
+}
+
+bool parse_duration(const char *text, uint64_t *ret_seconds) {
+    static const char units[] = "dhms";
+    static const uint64_t seconds_in[] = {86400, 3600, 60, 1};
+    uint64_t total = 0;
+    if (parse_number(text, 10, &total))
+        text = "";
+    for (const char *allowed = units; *text; allowed++, text++) {
+        char *unit;
+        uint64_t count = strtoull(text, &unit, 10);
+        allowed = *unit ? strchr(allowed, tolower((unsigned char)*unit)) : NULL;
+        if (!isdigit((unsigned char)*text) || !allowed || count > INT32_MAX)
+            return false;
+        total += count * seconds_in[allowed - units];
+        text = unit;
+    }
+    *ret_seconds = total;
+    return total > 0 && total <= INT32_MAX;
+}
+
+int option_seconds(const struct invocation *invocation, const char *name, uint64_t *seconds,
+                   struct failure *failure) {
+    const char *text = option_of(invocation, name);
+    return !text || parse_duration(text, seconds)
+               ? 0
+               : fail(failure, -EINVAL, "--%s takes " DURATION_FORM, name);
 }
 
 json_t *option_pairs(const struct invocation *invocation, const char *name,

@@ -42,6 +42,9 @@ struct verb {
     bool opens_client; /* by itself, since it has something to say without a token too */
 };
 
+#define DURATION_FORM "seconds above zero, or a time such as 90s, 5m, 1h30m or 7d"
+bool parse_duration(const char *text, uint64_t *ret_seconds);
+
 /* Those that every verb takes. */
 extern const struct flag common_flags[];
 
@@ -56,6 +59,9 @@ const char *option_of(const struct invocation *invocation, const char *name);
 /* Leaves the value alone if the option is absent. */
 int option_number(const struct invocation *invocation, const char *name, uint64_t *value,
                   struct failure *failure);
+/* The same, in seconds, for a value such as 90, 90s, 5m, 1h30m or 7d. */
+int option_seconds(const struct invocation *invocation, const char *name, uint64_t *seconds,
+                   struct failure *failure);
 /* An object, from options of the form NAME=VALUE. NULL on failure. */
 json_t *option_pairs(const struct invocation *invocation, const char *name,
                      struct failure *failure);

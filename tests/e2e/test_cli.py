@@ -83,6 +83,109 @@ def test_exec_runs_cells_reports_json_and_leaves_nothing_running(api, session):
     assert session.wait(f"/execs/{started}")["stdout"] == "later\n"
 
 
+def test_a_background_command_is_listed_read_awaited_and_killed(api, session):
+    script = "echo out; echo err >&2; printf '\\377'; until [ -e go ]; do sleep 0.1; done; exit 3"
+    sleeper = out(api, "exec", "-d", session.id, "sleep", "999").strip()
+    talker = out(api, "exec", "-d", session.id, "sh", "-c", script).strip()
+    session.shell("true")
+
+    def logs(*options):
+        done = api.command("logs", *options, session.id, text=False)
+        return done.returncode, done.stdout, done.stderr
+
+    eventually(lambda: logs() == (0, b"out\n\xff", b"err\n"), "its output")
+    assert out(api, "ps", "-q", session.id).split() == [sleeper, talker]
+    assert re.search(rf"{sleeper} +running .* sleep 999\n", out(api, "ps", session.id))
+    assert session.id in out(api, "ps")
+    with api.spawn("wait", session.id) as waiting:
+        session.pause(store=True)
+        session.shell("touch go")
+    assert waiting.returncode == 3 and logs("-f") == logs()
+
+    out(api, "kill", "-s", "term", session.id, sleeper[:6])
+    assert api.command("wait", session.id, sleeper).returncode == 128 + signal.SIGTERM
+    assert out(api, "ps", "-q", session.id) == ""
+    assert len(out(api, "ps", "-aq", session.id).split()) == 4
+    for verb in "logs", "wait", "kill":
+        done = api.command(verb, session.id, "../none")
+        assert done.returncode == 125 and "no such exec" in done.stderr
+
+
+def test_dockers_habits_work(api):
+    client = api.tenant()
+    ids = [
+        out(client, "create", "--image=shell", "-l", f"job={job}", "--timeout", "1H30m").strip()
+        for job in "aab"
+    ]
+    short = ids[2].split("-")[1][:8]
+
+    assert json.loads(out(client, "ls", short))["timeout_s"] == 5400
+    assert json.loads(out(client, "extend", ids[2][:11], "2h", "--json"))["timeout_s"] == 7200
+    assert out(client, "exec", "-it", "-w", "/tmp", short.upper(), "pwd") == "/tmp\n"
+    out(client, "cp", "-", f"{short}:note", input="kept")
+    snapshot = out(client, "snapshot", short).strip()
+    assert snapshot in out(client, "snapshot", "ls", "--session", short)
+    assert out(client, "run", "--rm", "--snapshot", snapshot, "cat", "note") == "kept"
+    out(client, "snapshot", "rm", snapshot[:12])
+    assert client.items("/v1/snapshots") == []
+
+    for wrong in "0", "5x", "1m1h", "m", "1.5h", "-5m", "1h30", "9" * 20 + "s", "":
+        assert "such as 90s" in client.command("create", f"--timeout={wrong}").stderr
+    assert "not both" in client.command("rm", "-l", "job=a", short).stderr
+    out(client, "rm", "-f", "--label", "job=a")
+    assert client.command("rm", ids[2][:5]).returncode == 125
+    assert out(client, "ls", "-q").split() == ids[2:]
+
+
+def test_an_id_that_is_too_short_to_tell_names_nothing(api):
+    class Twins(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"items": [{"id": "h1-abc1"}, {"id": "h2-abc2"}]}')
+
+    with HTTPServer(("127.0.0.1", 0), Twins) as server:
+        threading.Thread(target=server.serve_forever).start()
+        url = {"MAYFLY_URL": f"http://127.0.0.1:{server.server_port}"}
+        done = api.command("rm", "abc", env=api.environment() | url)
+        server.shutdown()
+
+    assert done.returncode == 125 and "such as h1-abc1 and h2-abc2" in done.stderr
+
+
+def test_a_cell_comes_from_standard_input_and_its_charts_are_saved(api, session, tmp_path):
+    cell = "\ufeffx = 6\r\nfor kind in 'png', 'svg+xml':\r\n"
+    cell += "    display({f'image/{kind}': 'YWJj', 'text/plain': kind}, raw=True)\r\nx * 7\r\n"
+    run = ["exec", session.id, "--language", "python"]
+    (tmp_path / "chart-1.png").write_text("old")
+
+    assert out(api, *run, "--save", tmp_path, input=cell) == "png\nsvg+xml\n42\n"
+    assert "--save" in api.command(*run, "-", input=cell).stderr
+
+    saved = {path.name: path.read_text() for path in tmp_path.iterdir()}
+    assert saved == {"chart-1.png": "old", "chart-2.png": "abc", "chart-3.svg": "YWJj"}
+    assert api.command(*run, "--save", tmp_path / "chart-1.png", input=cell).returncode == 125
+    assert "not text" in api.command(*run, input="1\0").stderr
+    assert "name a program" in api.command("exec", session.id).stderr
+
+
+def test_cp_leaves_out_what_is_excluded_both_ways(api, session, tmp_path):
+    kept = {"a.py", "lib/build", "lib/dist/x", "lib/log"}
+    others = {"a.log", "lib/b.log", "build/x", "dist/x", "lib/node_modules/m/x", "lib/deep/x"}
+    for name in kept | others:
+        (tmp_path / "app" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "app" / name).touch()
+    patterns = "*.log", "build/", "/dist", "node_modules", "lib/deep"
+    excluding = ["cp", *(f"--exclude={pattern}" for pattern in patterns)]
+
+    out(api, *excluding, tmp_path / "app", f"{session.id}:less")
+    out(api, "cp", tmp_path / "app", f"{session.id}:")
+    out(api, *excluding, f"{session.id}:app", tmp_path / "back")
+
+    assert set(session.shell("find less -type f -printf '%P\\n'").split()) == kept
+    assert {str(path) for path in tree_of(tmp_path / "back")} == kept | {"lib", "lib/dist"}
+
+
 def test_shell_is_a_terminal_that_is_resized_and_given_back(api):
     client, screen = api.tenant(), b""
     master, slave = pty.openpty()
@@ -262,7 +365,7 @@ def test_every_command_has_help_with_examples_and_is_in_the_manual(api):
     for command in commands:
         assert re.search(rf"\$ .*mayfly {command}\b", out(api, command, "--help"))
         assert f"mayfly {command}" in manual.stdout
-    for wrong, words in (["ls", "--fly"], "--fly is not an option"), (["exec", "x"], "expected: "):
+    for wrong, words in (["ls", "--fly"], "--fly is not an option"), (["exec"], "expected: "):
         done = api.command(*wrong)
         assert done.returncode == 125 and words in done.stderr
 
@@ -280,7 +383,7 @@ def test_completion_knows_commands_options_and_sessions(api):
         """
         return subprocess.check_output(["bash", "-c", script], env=client.environment()).split()
 
-    assert offered("p") == [b"pause", b"port-forward"]
+    assert offered("p") == [b"ps", b"pause", b"port-forward"]
     assert offered("tenant u") == [b"unflag"]
     assert offered("token create --ex") == [b"--expires"]
     assert offered("run --image sh") == [b"shell"]

@@ -33,10 +33,11 @@ test('it lists its tools, and makes no session before it needs one', async () =>
 
     assert.equal(
         tools.map((each) => each.name).join(' '),
-        'run_code run_command write_file read_file list_files upload_file download_file reset_sandbox',
+        'run_code run_command write_file edit_file read_file list_files upload_file download_file ' +
+            'take_snapshot restore_snapshot reset_sandbox',
     );
     assert.deepEqual(tools[0].inputSchema.required, ['code']);
-    assert.match(client.getInstructions(), /untrusted/);
+    assert.match(client.getInstructions(), /untrusted.* no network/);
     assert.deepEqual(await sessions(), []);
 });
 
@@ -112,6 +113,68 @@ test('files cross to the shared folder, and nowhere else', async () => {
     assert.deepEqual(fs.readdirSync(folder), ['in', 'out', 'up']);
 });
 
+test('folders cross too, without what could steer programs here', async () => {
+    fs.mkdirSync(`${folder}/app/src`, {recursive: true});
+    fs.writeFileSync(`${folder}/app/src/main`, 'code');
+    fs.writeFileSync(`${folder}/app/.env`, 'setting');
+    fs.symlinkSync('../../outside', `${folder}/app/link`);
+
+    await call('upload_file', {local_path: 'app/'});
+    const command = 'cd app; cat src/main .env; readlink link; mkdir -p .git/hooks';
+    assert.equal(await text('run_command', {command}), 'codesetting../../outside\n');
+
+    assert.match(await refusal('download_file', {path: 'app'}), /exists/);
+    assert.match(await text('download_file', {path: 'app', local_path: 'back'}), /^\[4 links/);
+    assert.deepEqual(fs.readdirSync(`${folder}/back`, {recursive: true}), ['src', 'src/main']);
+});
+
+test('a file is edited in one place or in all, whatever ends its lines', async () => {
+    const edit = (old_text, new_text, more) => ({path: 'e', old_text, new_text, ...more});
+    const whole = () => text('run_command', {command: 'cat e; stat -c %a e'});
+    await call('run_command', {command: "printf 'a = 1\\r\\nb = 1\\r\\n' > e; chmod 751 e"});
+
+    assert.match(await refusal('edit_file', edit('= 1', '= 2')), /in 2 places/);
+    assert.match(await refusal('edit_file', edit('c', 'd')), /not in the file/);
+    assert.match(await refusal('edit_file', edit('', 'd')), /is empty/);
+    await call('edit_file', edit('1\nb', '1\n$& é\nb'));
+    await call('edit_file', edit('= 1', '= 2', {replace_all: true}));
+    await Promise.all([call('edit_file', edit('a =', 'x =')), call('edit_file', edit('b =', 'y ='))]);
+
+    assert.equal(await whole(), 'x = 2\r\n$& é\r\ny = 2\r\n751\n');
+});
+
+test('a file is read by line', async () => {
+    await call('run_command', {command: 'seq 500000 > n; head -c 99999 /dev/zero | tr "\\0" x >> n'});
+    const read = (line, lines) => text('read_file', {path: 'n', line, lines});
+
+    assert.match(await read(499_998, 2), /^499998\t499998\n499999\t499999\n\[.* line 500000]\n$/);
+    const [, last, next] = (await read(1)).match(/\t(\d+)\n\[.* line (\d+)]\n$/);
+    assert.equal(Number(last) + 1, Number(next));
+    const [, start, offset] = (await read(500_001)).match(/^500001\t(x+)\n.* offset (\d+)/);
+    assert.equal(Number(offset), 3_388_895 + start.length);
+    assert.match(await refusal('read_file', {path: 'n', line: 500_002}), /no line 500002/);
+});
+
+test('it goes back to a snapshot of its own, and to no other', async () => {
+    await call('run_code', {code: 'state = "before"; open("s", "w").write(state)'});
+    await call('take_snapshot', {name: 'safe'});
+    await call('run_code', {code: 'state = "after"; open("s", "w").write(state)'});
+    const [{id}] = (await api('snapshots')).items;
+
+    assert.match(await refusal('restore_snapshot', {name: id}), /you have "safe"/);
+    await call('restore_snapshot', {name: 'safe'});
+
+    assert.equal(await text('run_code', {code: 'print(state, open("s").read())'}), 'before before\n');
+    assert.equal((await sessions()).length, 1);
+});
+
+test('the model is told which hosts it may reach', async () => {
+    const other = await connect('--allow', 'site.test', '--allow', '*.off.test');
+
+    assert.match(other.getInstructions(), /only these hosts: site.test, \*.off.test\./);
+    await other.close();
+});
+
 test("a tilde is the user's home", async () => {
     await call('write_file', {path: '~/.gitconfig', content: '[user]\nname = kept\n'});
 
@@ -152,7 +215,7 @@ test('mistakes are told to the model', async () => {
 test('a session that is lent stays, and its own is replaced or deleted', async () => {
     const [{id}] = await sessions();
     const borrower = await connect('--session', id);
-    assert.equal((await borrower.listTools()).tools.length, 5);
+    assert.equal((await borrower.listTools()).tools.length, 6);
     assert.equal(
         (await borrower.callTool({name: 'run_code', arguments: {code: 'x'}})).content[0].text,
         '41\n',
@@ -166,4 +229,5 @@ test('a session that is lent stays, and its own is replaced or deleted', async (
     await call('list_files');
     await client.close();
     await eventually(async () => (await sessions()).length === 0);
+    assert.deepEqual((await api('snapshots')).items, []);
 });

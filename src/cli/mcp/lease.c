@@ -56,8 +56,13 @@ static bool is_live(struct client *client) {
     return client->status != 404 && !json_get_string(session, "reason");
 }
 
-static int create(struct client *client, struct failure *failure) {
+/* `snapshot` may be NULL. A full one brings its own machine. */
+static int create(struct client *client, const char *snapshot, struct failure *failure) {
+    static const char *const of_machine[] = {"image", "size", "cpus", "memory_mib", "volumes"};
     AUTO_JSON json_t *body = json_copy(wanted), *session = NULL;
+    json_object_set_new(body, "snapshot", json_string(snapshot));
+    for (size_t i = 0; snapshot && i < ARRAY_SIZE(of_machine); i++)
+        json_object_del(body, of_machine[i]);
     bool is_free = !json_object_get(body, "image") && !json_object_get(body, "snapshot");
     AUTO_JSON json_t *images = is_free ? client_list_all(client, "/v1/images", failure) : NULL;
     for (size_t i = 0; i < json_array_size(images); i++)
@@ -80,9 +85,49 @@ char *lease_take(struct client *client, bool *ret_was_lost, struct failure *fail
         free(id);
         id = NULL;
     }
-    char *taken = id || create(client, failure) == 0 ? copy_string(id) : NULL;
+    char *taken = id || create(client, NULL, failure) == 0 ? copy_string(id) : NULL;
     pthread_mutex_unlock(&lock);
     return taken;
+}
+
+int lease_restore(struct client *client, const char *snapshot, struct failure *failure) {
+    pthread_mutex_lock(&lock);
+    char *old = id;
+    AUTO_FREE char *path = old ? session_path_of(old) : NULL;
+    int result = create(client, snapshot, failure);
+    if (result == 0 && old) {
+        /* If this fails, it ends at its timeout. */
+        client_call(client, &(struct api_call){"DELETE", path}, NULL, failure);
+        free(old);
+    }
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+static json_t *allow_list_in(const json_t *settings) {
+    return json_incref(json_object_get(json_object_get(settings, "network"), "allow"))
+               ?: json_array();
+}
+
+json_t *lease_allow_list(struct client *client) {
+    if (!is_borrowed && json_object_get(wanted, "network"))
+        return allow_list_in(wanted);
+    struct failure unused;
+    AUTO_FREE char *path = is_borrowed ? session_path_of(id) : NULL;
+    AUTO_JSON json_t *session = NULL;
+    if (is_borrowed)
+        return client_call(client, &(struct api_call){"GET", path}, &session, &unused) < 0
+                   ? NULL
+                   : allow_list_in(session);
+    AUTO_JSON json_t *tenants = client_list_all(client, "/v1/tenants", &unused);
+    for (size_t i = 0; i < json_array_size(tenants); i++) {
+        const json_t *tenant = json_array_get(tenants, i);
+        if (json_array_size(tenants) == 1 ||
+            strcasecmp(json_get_string(tenant, "name") ?: "",
+                       json_get_string(wanted, "tenant") ?: "default") == 0)
+            return allow_list_in(json_object_get(tenant, "defaults"));
+    }
+    return NULL;
 }
 
 int lease_end(struct client *client, struct failure *failure) {

@@ -4,24 +4,39 @@
 #include "lib/cleanup.h"
 #include "lib/text.h"
 
-#define PARAMETERS_MAX 4
+#define PARAMETERS_MAX 5
 #define PATH_HELP "In the sandbox. A relative path starts from /workspace."
 #define LOCAL_HELP "On the user's machine, relative to the shared folder."
 #define TIMEOUT \
-    { "timeout_s", "Seconds until it is stopped; 120 by default.", .is_number = true }
+    { "timeout_s", "Seconds until it is stopped; 120 by default.", .type = NUMBER }
+
+enum type {
+    STRING,
+    NUMBER,
+    BOOLEAN
+};
+
+static const char *const type_names[] = {"string", "number", "boolean"};
 
 struct parameter {
     const char *name, *help;
-    bool is_required, is_number;
+    bool is_required;
+    enum type type;
     const char *choices; /* separated by spaces */
 };
 
 struct tool {
     const char *name, *help;
-    tool_action *act; /* NULL for the one that ends the session */
+    tool_action *act;
     struct parameter parameters[PARAMETERS_MAX];
-    bool only_reads, needs_folder;
+    bool only_reads, needs_folder, needs_own_session;
+    bool replaces_session; /* and so needs none */
 };
+
+static int reset_sandbox(struct tool_call *call, struct failure *failure) {
+    answer_say(&call->answer, "The next call gets a fresh sandbox.");
+    return lease_end(&call->client, failure);
+}
 
 static const struct tool tools[] = {
     {"run_code",
@@ -43,10 +58,24 @@ static const struct tool tools[] = {
      {{"path", PATH_HELP, true},
       {"content", "All of the file.", true},
       {"encoding", "Of the content; text by default.", .choices = "text base64"}}},
+    {"edit_file",
+     "Replace a piece of text in a file of the sandbox. The file changes only if all goes well.",
+     tool_edit_file,
+     {{"path", PATH_HELP, true},
+      {"old_text", "Exactly as it stands in the file, and enough of it to be in one place alone.",
+       true},
+      {"new_text", "What takes its place.", true},
+      {"replace_all", "Replace it in every place.", .type = BOOLEAN}}},
     {"read_file",
      "Read a text file from the sandbox, a part at a time; or show a PNG, JPEG, GIF or WebP image.",
      tool_read_file,
-     {{"path", PATH_HELP, true}, {"offset", "The byte to begin at.", .is_number = true}},
+     {
+         {"path", PATH_HELP, true},
+         {"line", "The line to begin at, from 1. Each line then comes after its number and a tab.",
+          .type = NUMBER},
+         {"lines", "How many lines.", .type = NUMBER},
+         {"offset", "In place of lines: the byte to begin at.", .type = NUMBER},
+     },
      .only_reads = true},
     {"list_files",
      "List a folder of the sandbox.",
@@ -54,21 +83,34 @@ static const struct tool tools[] = {
      {{"path", PATH_HELP}},
      .only_reads = true},
     {"upload_file",
-     "Copy a file of any size from the user's shared folder into the sandbox.",
+     "Copy a file or a folder of any size from the user's shared folder into the sandbox.",
      tool_upload_file,
      {{"local_path", LOCAL_HELP, true}, {"path", PATH_HELP " By default, the same name there."}},
      .needs_folder = true},
     {"download_file",
-     "Copy a file from the sandbox into the user's shared folder, as a new file.",
+     "Copy a file or a folder from the sandbox into the user's shared folder, under a new name. A "
+     "folder's links and hidden files are left out.",
      tool_download_file,
      {{"path", PATH_HELP, true}, {"local_path", LOCAL_HELP " By default, the same name there."}},
      .needs_folder = true},
+    {"take_snapshot",
+     "Save the whole sandbox, with its files, variables and processes, to come back to later.",
+     tool_take_snapshot,
+     {{"name", "Yours to choose. It replaces an earlier snapshot of that name.", true}},
+     .needs_own_session = true},
+    {"restore_snapshot",
+     "Put the sandbox back as it was at a snapshot. All that has happened in it since is lost.",
+     tool_restore_snapshot,
+     {{"name", "As it was given to take_snapshot.", true}},
+     .needs_own_session = true,
+     .replaces_session = true},
     {"reset_sandbox",
-     "Throw the sandbox away, with its files and variables. The next call gets a fresh one."},
+     "Throw the sandbox away, with its files and variables. The next call gets a fresh one.",
+     reset_sandbox, .needs_own_session = true, .replaces_session = true},
 };
 
 static bool is_offered(const struct tool *tool, bool has_folder) {
-    return (has_folder || !tool->needs_folder) && (tool->act || !lease_is_borrowed());
+    return (has_folder || !tool->needs_folder) && !(tool->needs_own_session && lease_is_borrowed());
 }
 
 static json_t *choices_of(const struct parameter *parameter) {
@@ -84,9 +126,8 @@ static json_t *describe(const struct tool *tool) {
     json_t *properties = json_object(), *required = json_array();
     for (const struct parameter *each = tool->parameters; each->name; each++) {
         json_object_set_new(properties, each->name,
-                            json_pack("{s:s, s:s, s:o*}", "type",
-                                      each->is_number ? "number" : "string", "description",
-                                      each->help, "enum", choices_of(each)));
+                            json_pack("{s:s, s:s, s:o*}", "type", type_names[each->type],
+                                      "description", each->help, "enum", choices_of(each)));
         if (each->is_required)
             json_array_append_new(required, json_string(each->name));
     }
@@ -121,10 +162,13 @@ static int check_argument(const struct parameter *parameter, const json_t *value
     if (!value || json_is_null(value))
         return parameter->is_required ? fail(failure, -EINVAL, "\"%s\" is missing", parameter->name)
                                       : 0;
-    if (parameter->is_number ? !json_is_number(value) || json_number_value(value) < 0
-                             : !json_is_string(value))
-        return fail(failure, -EINVAL, "\"%s\" must be %s", parameter->name,
-                    parameter->is_number ? "a number, not below zero" : "a string");
+    const bool fits[] = {json_is_string(value),
+                         json_is_number(value) && json_number_value(value) >= 0,
+                         json_is_boolean(value)};
+    if (!fits[parameter->type])
+        return fail(failure, -EINVAL, "\"%s\" must be a %s%s", parameter->name,
+                    type_names[parameter->type],
+                    parameter->type == NUMBER ? ", not below zero" : "");
     if (strstr(parameter->name, "path") &&
         strlen(json_string_value(value)) != json_string_length(value))
         return fail(failure, -EINVAL, "\"%s\" may not hold a NUL character", parameter->name);
@@ -149,10 +193,8 @@ static int check_arguments(const struct tool *tool, const json_t *arguments,
 }
 
 static int act(const struct tool *tool, struct tool_call *call, struct failure *failure) {
-    if (!tool->act) {
-        answer_say(&call->answer, "The next call gets a fresh sandbox.");
-        return lease_end(&call->client, failure);
-    }
+    if (tool->replaces_session)
+        return tool->act(call, failure);
     bool was_lost;
     AUTO_FREE char *id = lease_take(&call->client, &was_lost, failure);
     if (was_lost)

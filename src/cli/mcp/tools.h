@@ -17,7 +17,14 @@ struct tool_call {
 typedef int tool_action(struct tool_call *call, struct failure *failure);
 
 tool_action tool_run_code, tool_run_command, tool_write_file, tool_read_file, tool_list_files,
-    tool_upload_file, tool_download_file;
+    tool_edit_file, tool_upload_file, tool_download_file, tool_take_snapshot, tool_restore_snapshot;
+
+static inline const char *tool_argument(const struct tool_call *call, const char *name) {
+    return json_get_string(call->arguments, name);
+}
+
+/* When the server stops. */
+void tools_delete_snapshots(struct client *client);
 
 /* As MCP lists them. */
 json_t *tools_describe(bool has_folder);

@@ -119,12 +119,13 @@ void resize_exec(struct request *request) {
 static json_t *describe_exec(const json_t *told) {
     const json_t *code = json_object_get(told, "exit_code");
     const char *id = json_get_string(told, "id");
-    return json_pack("{s:s, s:s, s:o?, s:I, s:b, s:s}", "exec_id", is_exec_id(id) ? id : "",
+    return json_pack("{s:s, s:s, s:o?, s:I, s:b, s:s, s:s*}", "exec_id", is_exec_id(id) ? id : "",
                      "state", code ? "exited" : "running", "exit_code",
                      code ? json_integer(json_integer_value(code)) : NULL, "pid",
                      (json_int_t)json_get_integer(told, "pid"), "background",
                      json_get_bool(told, "background"), "started_at",
-                     format_time(json_get_integer(told, "started_us")).text);
+                     format_time(json_get_integer(told, "started_us")).text, "command",
+                     json_get_string(told, "command"));
 }
 
 static void on_listed(void *request, json_t *reply, const struct failure *failure) {
