@@ -1158,7 +1158,7 @@ components:
       type: object
       properties:
         mode: {enum: [none, allow_list], description: A list alone implies the second.}
-        allow: {$ref: '#/components/schemas/Strings', description: "HOST, *.DOMAIN or *, and perhaps :PORT."}
+        allow: {$ref: '#/components/schemas/Strings', description: "HOST, *.DOMAIN or *, and perhaps :PORT; or a preset such as @pypi."}
     Secret:
       type: object
       description: In a session, {} stands for the tenant's of that name.
@@ -1395,8 +1395,16 @@ components:
         cause: {type: string, description: Of the session's end.}
         not_run: {type: boolean, description: The cell was ended while it waited for its turn.}
         context_restarted: {type: boolean}
+        refused: {type: array, items: {$ref: '#/components/schemas/Refusal'}, description: What it tried to reach and could not.}
         artifacts: {type: array, items: {$ref: '#/components/schemas/Artifact'}}
         artifacts_truncated: {type: boolean}
+    Refusal:
+      type: object
+      required: [destination, reason, detail]
+      properties:
+        destination: {type: string, description: "HOST for a lookup, or HOST:PORT."}
+        reason: {type: string}
+        detail: {type: string}
     CellError:
       type: object
       required: [name, value, traceback]

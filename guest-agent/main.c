@@ -11,6 +11,7 @@
 #include "guest-agent/code/interpreter.h"
 #include "guest-agent/exec/operations.h"
 #include "guest-agent/exec/process.h"
+#include "guest-agent/exec/refusals.h"
 #include "guest-agent/files/operations.h"
 #include "guest-agent/files/workspace.h"
 #include "guest-agent/freezing.h"
@@ -92,6 +93,7 @@ static const struct {
     {"limits", operation_limits},
     {"busiest", operation_busiest},
     {"network", operation_network, true},
+    {"refused", operation_refused, true},
     {"broker", operation_broker},
     {"resize", operation_resize},
     {"watch", operation_file},

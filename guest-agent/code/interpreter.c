@@ -237,6 +237,7 @@ int interpreter_run(struct interpreter *interpreter, struct exec *exec, const js
     interpreter->seeded_for = clones_made;
     interpreter->has_served |= !json_get_string(request, "flags");
     interpreter->cell = exec;
+    exec->tree = interpreter->tree;
     interpreter->events_size = 0;
     interpreter->usage_before = tree_measure(interpreter->tree);
     for (size_t i = 0; i < ARRAY_SIZE(interpreter->outputs); i++)

@@ -24,6 +24,7 @@ static void free_exec(struct exec *exec) {
     history_free(&exec->history);
     tail_free(&exec->later);
     json_decref(exec->summary);
+    json_decref(exec->refused);
     free(exec);
 }
 
@@ -122,6 +123,7 @@ void exec_end(struct exec *exec, int status) {
 static void publish_exit(struct exec *exec) {
     history_end_output(&exec->history);
     AUTO_JSON json_t *exit = exec_describe_exit(exec);
+    json_object_set(exit, "refused", exec->refused);
     if (exec->artifacts)
         artifacts_describe(exec->artifacts, exit);
     history_add_json(&exec->history, FRAME_EXIT, exit);

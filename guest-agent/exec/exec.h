@@ -43,7 +43,9 @@ struct exec {
     const struct runner *runner;
     void *work;
     pid_t pid;
-    uint64_t cell; /* for a cell: its number in its context */
+    uint64_t tree;   /* of its processes, or of its interpreter once it is that one's turn */
+    json_t *refused; /* the reason for each destination; or NULL */
+    uint64_t cell;   /* for a cell: its number in its context */
     int status;
     struct tree_usage usage;
     uint64_t started, started_wall, deadline, ended;

@@ -56,6 +56,7 @@ static int start(struct exec *exec, json_t *request, struct failure *failure) {
     for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++)
         process->outputs[i] = (struct output_pipe){
             .watch.fd = -1, .kind = FRAME_STDOUT + i, .unclaimed = &exec->later};
+    exec->tree = process->tree;
     process->request = json_incref(request);
     list_append(&processes, &process->link);
 

@@ -37,6 +37,7 @@
 /* Of one of them. */
 #define AGENT_EVENT_MAX ((size_t)4 * 1024 * 1024)
 
+#define AGENT_REFUSED_MAX 20
 #define AGENT_ARTIFACTS_MAX 1000
 #define AGENT_CONTEXTS_MAX 64
 #define WORKSPACE "/workspace"

@@ -11,6 +11,11 @@
 #include "lib/log.h"
 
 int exit_status_of(const json_t *exit) {
+    const json_t *refused = json_object_get(exit, "refused");
+    for (size_t i = 0; i < json_array_size(refused); i++)
+        log_warning("%s was refused: %s",
+                    json_get_string(json_array_get(refused, i), "destination") ?: "",
+                    json_get_string(json_array_get(refused, i), "detail") ?: "");
     if (json_get_bool(exit, "timed_out")) {
         log_error("the command timed out; --timeout gives it longer");
         return EXIT_TIMED_OUT;

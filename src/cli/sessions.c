@@ -16,7 +16,7 @@ const struct flag session_flags[] = {
     {"snapshot", "SNAPSHOT", "Start from that snapshot: its id, or its name."},
     {"tenant", "TENANT", "For a token that has several."},
     {"label", "NAME=VALUE", "To find it by; may be repeated.", 'l'},
-    {"allow", "HOST", "A host that it may reach; may be repeated."},
+    {"allow", "HOST", "A host that it may reach, or a preset such as @pypi; may be repeated."},
     {"secret", "NAME", "One of the tenant's secrets; may be repeated."},
     {"volume", "NAME=PATH", "One of the tenant's volumes; may be repeated.", 'v'},
     {0},

@@ -80,6 +80,15 @@ static const char *parse_rule(const char *written, json_t **ret_rule) {
     return NULL;
 }
 
+json_t *words_of(const char *list) {
+    AUTO_FREE char *copy = copy_string(list);
+    json_t *words = json_array();
+    char *rest;
+    for (char *word = strtok_r(copy, " ,", &rest); word; word = strtok_r(NULL, " ,", &rest))
+        json_array_append_new(words, json_repaired_string(word));
+    return words;
+}
+
 json_t *host_rules_parse(const json_t *written, struct failure *failure) {
     AUTO_JSON json_t *rules = json_array(), *seen = json_object();
     for (size_t i = 0; i < json_array_size(written); i++) {

@@ -29,6 +29,8 @@ json_t *host_rules_parse(const json_t *written, struct failure *failure);
 unsigned host_rule_split(const char *rule, char host[static HOST_CHARS_MAX + 1]);
 /* The first of them that has the host, but that a lone * comes last; or NULL. */
 const char *host_rules_match(const json_t *rules, const char *host, unsigned port);
+/* From a list in the config, which has spaces or commas between them. */
+json_t *words_of(const char *list);
 /* Whether all that `rule` allows is allowed by `rules`. */
 bool host_rules_cover(const json_t *rules, const char *rule);
 

@@ -6,6 +6,7 @@ import gzip
 import html
 import http.server
 import json
+import select
 import socket
 import socketserver
 import ssl
@@ -20,6 +21,7 @@ from harness.shell import Service
 
 ECHO_PORT = 7000
 MAIL_PORT = 25
+PROXY_PORT = 3128
 BANNER = b"the server speaks first\n"
 # The certificate has these and what is one level below them. Any other name is not verified.
 DOMAINS = {"site.test": internet.SITE, "off.test": internet.OFF_LIST, "corp.test": internet.PRIVATE}
@@ -62,6 +64,30 @@ class Echo(socketserver.BaseRequestHandler):
         self.request.sendall(BANNER)
         while data := self.request.recv(65536):
             self.request.sendall(data)
+
+
+class Proxy(socketserver.StreamRequestHandler):
+    """It opens tunnels to any name under site.test."""
+
+    rbufsize = 0
+
+    def handle(self):
+        method, target, _ = self.rfile.readline().decode().split()
+        self.server.owner.tunnels.append(f"{method} {target}")
+        while self.rfile.readline().strip():
+            pass
+        host, port = target.split(":")
+        if not host.endswith("site.test"):
+            self.wfile.write(b"HTTP/1.1 403 Forbidden\r\n\r\n")
+            return
+        network = self.server.owner.internet
+        with network.within(lambda: socket.create_connection((internet.SITE, port))) as server:
+            # The echo server's first words share a packet with the answer.
+            first = server.recv(len(BANNER)) if int(port) == ECHO_PORT else b""
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nVia: tests\r\n\r\n" + first)
+            other = {server: self.request, self.request: server}
+            while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+                other[ready].sendall(data)
 
 
 class Stray(socketserver.BaseRequestHandler):
@@ -203,6 +229,7 @@ class Servers(Service):
         self.may_go_on.set()
         self.may_go_on = threading.Event()
         self.names, self.queries, self.arrivals, self.requests = {}, [], [], []
+        self.tunnels = []
         # Each one's data, by name and type.
         self.records = {}
 
@@ -252,6 +279,7 @@ class Servers(Service):
         self.serve(Listener, ("", 443), site, tls)
         for port in ECHO_PORT, MAIL_PORT:
             self.serve(Listener, ("", port), Echo)
+        self.serve(Listener, (internet.PRIVATE, PROXY_PORT), Proxy)
         self.serve(socketserver.UDPServer, (internet.RESOLVER, 53), Resolver)
         for port in 53, ECHO_PORT:
             self.serve(socketserver.UDPServer, (internet.OFF_LIST, port), Stray)

@@ -33,6 +33,11 @@ static void add_exit(const struct running *running, const json_t *exit) {
     else if (answer->is_error && !running->has_error)
         answer_say(answer, "[exit code %ld%s]", json_get_integer(exit, "exit_code"),
                    json_get_bool(exit, "oom_killed") ? ", out of memory" : "");
+    const json_t *refused = json_object_get(exit, "refused");
+    for (size_t i = 0; i < json_array_size(refused); i++)
+        answer_say(answer, "[%s was refused: %s]",
+                   json_get_string(json_array_get(refused, i), "destination") ?: "",
+                   json_get_string(json_array_get(refused, i), "detail") ?: "");
     if (json_get_bool(exit, "context_restarted"))
         answer_say(answer, "[the interpreter has restarted, without its variables]");
 }

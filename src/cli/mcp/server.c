@@ -252,7 +252,7 @@ const struct verb mcp_verbs[] = {
      "",
      "Serve a sandbox to an assistant, over MCP on standard input and output.\n"
      "It is made at the first call, of python-ds if there is that image, and deleted at the end.",
-     "mayfly mcp --allow pypi.org --allow '*.pythonhosted.org' --folder ~/shared",
+     "mayfly mcp --allow @pypi --folder ~/shared",
      0,
      0,
      serve,

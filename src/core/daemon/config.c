@@ -1,8 +1,9 @@
 #include "core/daemon/config.h"
 
-#include <ctype.h>
+#include <stdlib.h>
 
 #include "core/session/pool.h"
+#include "lib/allocate.h"
 
 static const struct size standard_sizes[] = {
     {"tiny", 1, 512 * MIB},
@@ -19,6 +20,12 @@ void config_init(struct config *config) {
             ini_file_member(config, &config_schema.families[0], standard_sizes[i].name);
         size->vcpus = standard_sizes[i].vcpus;
         size->memory_bytes = standard_sizes[i].memory_bytes;
+    }
+    for (size_t i = 0; standard_presets[i][0]; i++) {
+        struct preset *preset =
+            ini_file_member(config, &config_schema.families[1], standard_presets[i][0]);
+        free(preset->hosts);
+        preset->hosts = copy_string(standard_presets[i][1]);
     }
 }
 

@@ -10,6 +10,7 @@
 #define AT(member) offsetof(struct config, member)
 #define OF_SIZE(member) offsetof(struct size, member)
 #define OF_SCOPE(member) offsetof(struct scope, member)
+#define OF_PRESET(member) offsetof(struct preset, member)
 #define FIXED .needs_restart = true
 // clang-format off
 #define OVERCOMMIT {VALUE_DECIMAL, 0, COUNT_MAX}
@@ -97,6 +98,7 @@ static const struct key keys[] = {
     {"egress", "pip_index", AT(egress.pip_index), "", {VALUE_TEXT}},
     {"egress", "npm_registry", AT(egress.npm_registry), "", {VALUE_TEXT}},
     {"egress", "apt_mirror", AT(egress.apt_mirror), "", {VALUE_TEXT}},
+    {"egress", "preset_proxy", AT(egress.preset_proxy), "", {VALUE_TEXT}},
     {"egress", "ca_file", AT(egress.ca_file), "", {VALUE_FILE}},
     {"egress", "secrets_dir", AT(egress.secrets_dir), "", {VALUE_FILE}},
 
@@ -129,9 +131,17 @@ static const struct key scope_keys[] = {
     {0},
 };
 
+static const struct key preset_keys[] = {
+    {"preset.", "hosts", OF_PRESET(hosts), "", {VALUE_TEXT}},
+    {"preset.", "mirror", OF_PRESET(mirror), "", {VALUE_TEXT}},
+    {0},
+};
+
 static const struct family families[] = {
     {"size.", size_keys, AT(sessions.sizes), AT(sessions.size_count), sizeof(struct size),
      SIZES_MAX},
+    {"preset.", preset_keys, AT(egress.presets), AT(egress.preset_count), sizeof(struct preset),
+     PRESETS_MAX},
     {"scope.", scope_keys, AT(egress.scopes), AT(egress.scope_count), sizeof(struct scope),
      SCOPES_MAX},
     {0},

@@ -36,7 +36,7 @@ typedef bool connection_stage(struct connection *connection);
 struct connection {
     struct link link;
     char host[HOST_CHARS_MAX + 1];
-    unsigned port;
+    unsigned port, guest_port;
     struct address address; /* that it was joined to */
     struct side guest, upstream;
     struct meter *meter;

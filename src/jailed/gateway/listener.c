@@ -77,8 +77,9 @@ static void on_decision(void *userdata, const json_t *decision, int socket) {
 /* An address that stands for no name is put to the core as it is. With too many open, the next
  * wait. */
 static void on_listener(struct watch *watch, uint32_t events) {
-    struct sockaddr_in wanted = {0};
-    AUTO_CLOSE int socket = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct sockaddr_in wanted = {0}, guest = {0};
+    AUTO_CLOSE int socket = accept4(watch->fd, (struct sockaddr *)&guest,
+                                    &(socklen_t){sizeof guest}, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (socket < 0 ||
         getsockname(socket, (struct sockaddr *)&wanted, &(socklen_t){sizeof wanted}) < 0)
         return;
@@ -86,6 +87,7 @@ static void on_listener(struct watch *watch, uint32_t events) {
     const char *name = names_find(ntohl(wanted.sin_addr.s_addr));
     snprintf(connection->host, sizeof connection->host, "%s", name ?: inet_ntoa(wanted.sin_addr));
     connection->port = ntohs(wanted.sin_port);
+    connection->guest_port = ntohs(guest.sin_port);
     connection->sniffer.is_on_the_web = connection->port == 80 || connection->port == 443;
     open_side(connection, &connection->upstream, -1);
     open_side(connection, &connection->guest, take_fd(&socket));
@@ -95,8 +97,8 @@ static void on_listener(struct watch *watch, uint32_t events) {
     if (equal(connection->host, GATEWAY_ADDRESS) && connection->port == DNS_PORT)
         connection_enter(connection, resolver_serve);
     else
-        core_ask(json_pack("{s:s, s:s, s:i}", "op", "connect", "host", connection->host, "port",
-                           connection->port),
+        core_ask(json_pack("{s:s, s:s, s:i, s:i}", "op", "connect", "host", connection->host,
+                           "port", connection->port, "guest_port", connection->guest_port),
                  on_decision, connection);
 }
 

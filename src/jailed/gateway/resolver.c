@@ -69,8 +69,11 @@ static void look_up(struct lookup *lookup) {
                (struct dns_answer){DNS_FAILED, "too many names are being looked up at once"});
     } else {
         lookups++;
-        core_ask(json_pack("{s:s, s:s, s:s*}", "op", "resolve", "host", lookup->query.name,
-                           "records",
+        core_ask(json_pack("{s:s, s:s, s:i, s:b, s:s*}", "op", "resolve", "host",
+                           lookup->query.name, "guest_port",
+                           lookup->connection ? lookup->connection->guest_port
+                                              : ntohs(lookup->guest.sin_port),
+                           "is_over_udp", !lookup->connection, "records",
                            type == ns_t_srv   ? "srv"
                            : type == ns_t_txt ? "txt"
                                               : NULL),

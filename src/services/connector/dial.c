@@ -14,6 +14,7 @@
 #include "lib/list.h"
 #include "lib/poller.h"
 #include "lib/text.h"
+#include "services/connector/proxy.h"
 #include "services/connector/records.h"
 
 #define ADDRESSES_MAX 4
@@ -23,6 +24,7 @@
 #define RESOLVER_TRIES 2
 #define ATTEMPT_PATIENCE (2 * SECOND)
 #define LAST_ATTEMPT_PATIENCE (10 * SECOND)
+#define PROXY_PATIENCE (15 * SECOND)
 
 struct resolver_socket {
     struct watch watch;
@@ -46,6 +48,10 @@ struct dial {
     struct watch attempt;
     uint64_t deadline;
     int error;
+
+    /* If what it has connected to is a proxy. */
+    bool has_asked;
+    struct buffer answer;
 };
 
 static struct link dials = LIST_INITIALIZER(dials);
@@ -165,6 +171,7 @@ static void finish(struct dial *dial, json_t *reply, int socket) {
         ares_destroy(dial->channel);
     json_decref(dial->request);
     json_decref(dial->records);
+    buffer_free(&dial->answer);
     list_remove(&dial->link);
     free(dial);
 }
@@ -199,6 +206,43 @@ static json_t *refusal_of(const struct dial *dial) {
                      "cause", dial->unresolved);
 }
 
+static void on_answer(struct watch *watch, uint32_t events) {
+}
+
+/* Returns 1 once the socket leads to the destination, and zero while it has to wait. */
+static int open_tunnel(struct dial *dial, uint64_t now, struct failure *failure) {
+    const char *destination = json_get_string(dial->request, "tunnel_to");
+    if (!destination)
+        return 1;
+    if (!dial->has_asked) {
+        dial->has_asked = true;
+        dial->deadline = now + PROXY_PATIENCE;
+        dial->attempt.ready = on_answer;
+        watch_set(&dial->attempt, EPOLLIN);
+        return proxy_ask(dial->attempt.fd, destination, failure);
+    }
+    return proxy_read_answer(dial->attempt.fd, &dial->answer, failure)
+               ?: now >= dial->deadline ? fail(failure, -ETIMEDOUT, "the proxy is silent")
+                                        : 0;
+}
+
+static uint64_t hand_over(struct dial *dial, uint64_t now) {
+    struct failure failure;
+    int result = open_tunnel(dial, now, &failure);
+    if (result == 0)
+        return dial->deadline;
+    watch_set(&dial->attempt, 0);
+    int socket = take_fd(&dial->attempt.fd);
+    if (result < 0)
+        close_fd(&socket);
+    finish(dial,
+           result < 0 ? json_pack("{s:s, s:s}", "reason", "unreachable", "cause", failure.text)
+                      : json_pack("{s:s}", "address",
+                                  address_format(&dial->addresses[dial->tried - 1]).text),
+           socket);
+    return UINT64_MAX;
+}
+
 /* Returns when it next has something to do. */
 static uint64_t advance(struct dial *dial, uint64_t now) {
     struct timeval wait;
@@ -218,14 +262,8 @@ static uint64_t advance(struct dial *dial, uint64_t now) {
             -1);
         return UINT64_MAX;
     }
-    if (dial->tried > 0 && dial->error == 0) {
-        int socket = take_fd(&dial->attempt.fd);
-        finish(
-            dial,
-            json_pack("{s:s}", "address", address_format(&dial->addresses[dial->tried - 1]).text),
-            socket);
-        return UINT64_MAX;
-    }
+    if (dial->tried > 0 && dial->error == 0)
+        return hand_over(dial, now);
     while (now >= dial->deadline) {
         watch_close(&dial->attempt);
         if (dial->tried == dial->count) {

@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "core/session/network/decision.h"
+#include "core/session/network/traffic.h"
 #include "lib/base64.h"
 #include "lib/clock.h"
 #include "lib/text.h"
@@ -52,6 +54,21 @@ static json_t *artifacts_of(const json_t *told) {
     return list;
 }
 
+static json_t *refusals_of(json_t *told) {
+    json_t *list = json_array(), *reason;
+    const char *destination;
+    json_object_foreach (told, destination, reason) {
+        const struct objection *objection = objection_named(json_string_value(reason));
+        if (objection && objection->why && json_array_size(list) < AGENT_REFUSED_MAX &&
+            strlen(destination) < sizeof(struct destination_text) &&
+            has_only(destination, LOWER_CASE_AND_DIGITS "-_.:"))
+            json_array_append_new(list,
+                                  json_pack("{s:s, s:s, s:s}", "destination", destination, "reason",
+                                            objection->reason, "detail", objection->why));
+    }
+    return list;
+}
+
 static json_t *exit_data(const json_t *told) {
     json_t *data =
         json_pack("{s:I, s:o, s:b, s:b, s:b, s:I, s:I}", "exit_code",
@@ -63,6 +80,8 @@ static json_t *exit_data(const json_t *told) {
                   (json_int_t)json_get_integer(told, "cpu_ms"));
     if (json_object_get(told, "artifacts"))
         json_object_set_new(data, "artifacts", artifacts_of(json_object_get(told, "artifacts")));
+    if (json_object_get(told, "refused"))
+        json_object_set_new(data, "refused", refusals_of(json_object_get(told, "refused")));
     static const char *const notices[] = {"context_restarted", "artifacts_truncated", "not_run"};
     for (size_t i = 0; i < ARRAY_SIZE(notices); i++)
         if (json_get_bool(told, notices[i]))

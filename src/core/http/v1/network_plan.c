@@ -37,7 +37,7 @@ const struct field secret_fields[] = {
     {0},
 };
 
-json_t *make_rules_plain(json_t *object, const char *name, const char *path) {
+static json_t *make_rules_plain(json_t *object, const char *name, const char *path) {
     struct failure failure;
     const json_t *written = json_object_get(object, name);
     if (json_array_size(written) > RULES_MAX)
@@ -46,6 +46,16 @@ json_t *make_rules_plain(json_t *object, const char *name, const char *path) {
     return written && json_object_set_new(object, name, host_rules_parse(written, &failure)) < 0
                ? problem_new(INVALID_REQUEST, "\"%s\": %s", path, failure.text)
                : NULL;
+}
+
+json_t *make_allow_list_plain(json_t *object, const char *name, const char *path) {
+    struct failure failure;
+    const json_t *written = json_object_get(object, name);
+    if (written && json_array_size(written) <= RULES_MAX &&
+        json_object_set_new(object, name,
+                            presets_expand(egress_files()->presets, written, &failure)) < 0)
+        return problem_new(INVALID_REQUEST, "\"%s\": %s", path, failure.text);
+    return make_rules_plain(object, name, path);
 }
 
 static json_t *check_rule(const struct tenant *tenant, const char *kind, const char *rule) {
@@ -76,7 +86,7 @@ json_t *plan_network(const struct tenant *tenant, const char *kind, json_t *want
 
     json_object_set_new(network, "allow",
                         json_incref(json_object_get(wanted, "allow")) ?: json_array());
-    json_t *problem = make_rules_plain(network, "allow", "network.allow");
+    json_t *problem = make_allow_list_plain(network, "allow", "network.allow");
     const json_t *rules = json_object_get(network, "allow");
     for (size_t i = 0; i < json_array_size(rules) && !problem; i++)
         problem = check_rule(tenant, kind, json_string_value(json_array_get(rules, i)));

@@ -10,7 +10,7 @@
 extern const struct field network_fields[], secret_fields[];
 
 /* Makes the host rules under `name` plain, in place. `path` names them in a problem. */
-json_t *make_rules_plain(json_t *object, const char *name, const char *path);
+json_t *make_allow_list_plain(json_t *object, const char *name, const char *path);
 /* The same for all of one secret that has a value or a file, whose header it fills in. */
 json_t *make_secret_plain(const char *name, json_t *secret);
 json_t *check_secret_name(const char *name);

@@ -271,8 +271,8 @@ static json_t *check_policy(json_t *policy) {
         if (!json_is_object(secret) || json_object_size(secret) > 0)
             return problem_new(INVALID_REQUEST,
                                "each of \"defaults.secrets\" must be {}, for the tenant's own");
-    return make_rules_plain(network, "allow", "network.allow")
-               ?: make_rules_plain(network, "gvisor_allow", "network.gvisor_allow");
+    return make_allow_list_plain(network, "allow", "network.allow")
+               ?: make_allow_list_plain(network, "gvisor_allow", "network.gvisor_allow");
 }
 
 void put_tenant(struct request *request) {

@@ -1,5 +1,6 @@
 #include "core/session/network/connect.h"
 
+#include "core/sandbox/agent_call.h"
 #include "core/sandbox/channel.h"
 #include "core/sandbox/slots.h"
 #include "core/session/abuse.h"
@@ -20,12 +21,28 @@
 
 /* Longer than the connector takes to give up by itself. */
 #define DIAL_PATIENCE (40 * SECOND)
+/* Further ones reach the gateway at once, and no exec. */
+#define REFUSALS_AT_AGENT_MAX 32
+
+/* Of a gateway. */
+struct question {
+    json_int_t id;
+    unsigned guest_port; /* of the socket that waits for the answer; zero if it is not known */
+    bool is_over_udp;
+};
+
+/* A refusal, on its way past the agent to the gateway. */
+struct refusal {
+    struct session *session;
+    unsigned gateway_number;
+    json_t *answer;
+};
 
 /* A guest decides how many of these wait, so they are callbacks, and not tasks with stacks. */
 struct attempt {
     struct session *session;
     unsigned gateway_number;
-    json_int_t id;
+    struct question question;
     char host[HOST_CHARS_MAX + 1];
     unsigned port;
     /* For a lookup of records in place of a connection: their type, and their own name. */
@@ -47,15 +64,45 @@ void connector_start(void) {
     connector = channel_open(service_take_socket(SERVICE_CONNECTOR), &handler, NULL);
 }
 
-/* Sending comes first, since the detectors may end the session. */
-static void refuse(struct session *session, json_int_t id, const char *host, unsigned port,
-                   const struct objection *objection, const char *cause) {
+static struct question question_of(const json_t *packet) {
+    return (struct question){json_get_integer(packet, "id"),
+                             json_get_integer(packet, "guest_port") & UINT16_MAX,
+                             json_get_bool(packet, "is_over_udp")};
+}
+
+static void on_agent_told(void *userdata, json_t *reply, const struct failure *failure) {
+    AUTO_FREE struct refusal *refusal = userdata;
+    AUTO_SESSION struct session *session = refusal->session;
+    struct network *network = &session->network;
+    network->refusals_at_agent--;
+    if (network->gateway && network->gateway_number == refusal->gateway_number)
+        channel_send(network->gateway, refusal->answer, NULL);
+    else
+        json_decref(refusal->answer);
+}
+
+/* While the program still waits on its socket, the agent can tell whose that is. Sending comes
+ * first, since the detectors may end the session. */
+static void refuse(struct session *session, struct question question, const char *host,
+                   unsigned port, const struct objection *objection, const char *cause) {
+    struct network *network = &session->network;
     struct destination_text destination = destination_of(host, port);
-    channel_send(session->network.gateway,
-                 json_pack("{s:I, s:i, s:o}", "id", id, "status", objection->status, "refusal",
-                           json_sprintf("%s is refused: %s%s%s", destination.text, objection->why,
-                                        cause ? ": " : "", cause ?: "")),
-                 NULL);
+    json_t *answer =
+        json_pack("{s:I, s:i, s:o}", "id", question.id, "status", objection->status, "refusal",
+                  json_sprintf("%s is refused: %s%s%s", destination.text, objection->why,
+                               cause ? ": " : "", cause ?: ""));
+    if (question.guest_port && network->refusals_at_agent < REFUSALS_AT_AGENT_MAX) {
+        struct refusal *refusal = NEW(struct refusal);
+        *refusal = (struct refusal){session_ref(session), network->gateway_number, answer};
+        network->refusals_at_agent++;
+        agent_inquire(session->sandbox,
+                      json_pack("{s:s, s:s, s:s, s:i, s:b}", "op", "refused", "destination",
+                                destination.text, "reason", objection->reason, "port",
+                                question.guest_port, "is_over_udp", question.is_over_udp),
+                      on_agent_told, refusal);
+    } else {
+        channel_send(network->gateway, answer, NULL);
+    }
     traffic_note_refusal(session, host, port, objection->reason);
     if (objection->is_probe && port != ANY_PORT)
         abuse_note_probe(session, destination.text);
@@ -84,7 +131,7 @@ static bool goes_on(struct attempt *attempt, const char *reason, const char *cau
                 ?: (attempt->records ? decide_for_now(session) : NULL) ?: objection_named(reason);
         if (!objection)
             return true;
-        refuse(session, attempt->id, attempt->host, attempt->port, objection, cause);
+        refuse(session, attempt->question, attempt->host, attempt->port, objection, cause);
     }
     finish(attempt);
     return false;
@@ -114,14 +161,17 @@ void answer_lookup(struct session *session, const json_t *question, const char *
     const char *type = json_get_string(question, "records");
     const char *host = type ? host_of_records(session, name) : name;
     const struct objection *objection = decide(session, host, ANY_PORT);
-    struct attempt lookup = {session, .id = json_get_integer(question, "id"),
+    struct attempt lookup = {session, .question = question_of(question),
                              .records = equal(type, "srv") ? "srv" : "txt"};
     snprintf(lookup.host, sizeof lookup.host, "%s", host);
     snprintf(lookup.name, sizeof lookup.name, "%s", name);
-    if (type && !objection)
+    /* apt would follow such a record to another name, and then be refused for its Host header. */
+    bool is_of_web = equal(type, "srv") &&
+                     (after_prefix(name, "_http._tcp.") || after_prefix(name, "_https._tcp."));
+    if (type && !objection && !is_of_web)
         begin(lookup);
     else if (objection)
-        refuse(session, json_get_integer(question, "id"), host, ANY_PORT, objection, NULL);
+        refuse(session, lookup.question, host, ANY_PORT, objection, NULL);
     else
         channel_send(session->network.gateway,
                      json_pack("{s:I}", "id", json_get_integer(question, "id")), NULL);
@@ -130,7 +180,7 @@ void answer_lookup(struct session *session, const json_t *question, const char *
 
 void answer_connect(struct session *session, const json_t *question, const char *host,
                     unsigned port) {
-    struct attempt planned = {session, .id = json_get_integer(question, "id"), .port = port};
+    struct attempt planned = {session, .question = question_of(question), .port = port};
     snprintf(planned.host, sizeof planned.host, "%s", host);
     begin(planned);
 }
@@ -176,11 +226,28 @@ static void on_audited(void *userdata, json_t *rows, const struct failure *failu
     firewall_require(on_firewall, attempt);
 }
 
+/* A preset's host is reached at its mirror, or else through the proxy, and never past them. */
+static json_t *plan_dial(const char *host, unsigned port) {
+    const struct egress_files *files = egress_files();
+    const json_t *preset = preset_of(files->presets, host, port);
+    const char *mirror =
+        port == HTTP_PORT || port == HTTPS_PORT ? json_get_string(preset, "mirror") : NULL;
+    bool uses_proxy = preset && !mirror && files->proxy;
+    char proxy[HOST_CHARS_MAX + 1];
+    unsigned first_port =
+        uses_proxy ? host_rule_split(json_string_value(files->proxy), proxy) : port;
+    const char *first_host = uses_proxy ? proxy : mirror ?: host;
+    bool is_internal = mirror || uses_proxy || host_rules_match(files->exempt, host, port);
+    return json_pack("{s:s, s:i, s:O, s:o*, s:s*}", "host", first_host, "port", first_port,
+                     "blocked", blocklist_ranges(), "addresses",
+                     is_internal ? firewall_addresses_of(first_host) : NULL, "tunnel_to",
+                     uses_proxy ? destination_of(host, port).text : NULL);
+}
+
 static void on_firewall(void *userdata, const struct failure *failure) {
     struct attempt *attempt = userdata;
     if (!goes_on(attempt, failure || !connector ? "unwalled" : NULL, NULL))
         return;
-    bool is_exempt = host_rules_match(egress_files()->exempt, attempt->host, attempt->port);
     if (attempt->records)
         channel_ask(connector,
                     json_pack("{s:s, s:s, s:O, s:b}", "host", attempt->name, "records",
@@ -188,11 +255,8 @@ static void on_firewall(void *userdata, const struct failure *failure) {
                               !session_names_host(attempt->session, attempt->host, ANY_PORT)),
                     NULL, DIAL_PATIENCE, on_looked_up, attempt);
     else
-        channel_ask(connector,
-                    json_pack("{s:s, s:i, s:O, s:o*}", "host", attempt->host, "port", attempt->port,
-                              "blocked", blocklist_ranges(), "addresses",
-                              is_exempt ? firewall_addresses_of(attempt->host) : NULL),
-                    NULL, DIAL_PATIENCE, on_dialled, attempt);
+        channel_ask(connector, plan_dial(attempt->host, attempt->port), NULL, DIAL_PATIENCE,
+                    on_dialled, attempt);
 }
 
 static void on_dialled(void *userdata, json_t *reply, int given) {
@@ -210,10 +274,10 @@ static void on_dialled(void *userdata, json_t *reply, int given) {
     struct network *network = &attempt->session->network;
     traffic_note_allowed(&network->traffic, attempt->host, attempt->port,
                          address_format(&address).text);
-    channel_send(
-        network->gateway,
-        json_pack("{s:I, s:s}", "id", attempt->id, "address", address_format(&address).text),
-        &(struct message_fds){{take_fd(&socket)}, 1});
+    channel_send(network->gateway,
+                 json_pack("{s:I, s:s}", "id", attempt->question.id, "address",
+                           address_format(&address).text),
+                 &(struct message_fds){{take_fd(&socket)}, 1});
     finish(attempt);
 }
 
@@ -229,8 +293,8 @@ static void on_looked_up(void *userdata, json_t *reply, int given) {
                  json_get_string(reply, "cause")))
         return;
     channel_send(attempt->session->network.gateway,
-                 json_pack("{s:I, s:O, s:b}", "id", attempt->id, "records", records, "is_missing",
-                           json_get_bool(reply, "is_missing")),
+                 json_pack("{s:I, s:O, s:b}", "id", attempt->question.id, "records", records,
+                           "is_missing", json_get_bool(reply, "is_missing")),
                  NULL);
     finish(attempt);
 }

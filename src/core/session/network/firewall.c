@@ -31,7 +31,7 @@ struct building {
 
 static struct link waiters = LIST_INITIALIZER(waiters);
 static struct timer timer;
-static json_t *addresses; /* by exempt host; NULL while no firewall stands */
+static json_t *addresses; /* by internal host; NULL while no firewall stands */
 static bool is_building, is_stale;
 
 json_t *firewall_addresses_of(const char *host) {
@@ -103,7 +103,7 @@ static int find_holes(void *userdata, struct failure *unused) {
 static void build_soon(struct timer *unused);
 
 WAITS static void build(void *unused) {
-    AUTO_JSON json_t *rules = json_deep_copy(egress_files()->exempt),
+    AUTO_JSON json_t *rules = json_deep_copy(egress_files()->internal),
                      *found = json_deep_copy(addresses) ?: json_object();
     struct building building = {rules, found, {LAUNCHER_BUILD_FIREWALL}};
     struct failure failure;

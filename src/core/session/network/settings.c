@@ -34,15 +34,6 @@ const struct scope *scope_find(const char *name) {
     return NULL;
 }
 
-static json_t *words_of(const char *list) {
-    AUTO_FREE char *copy = copy_string(list);
-    json_t *words = json_array();
-    char *rest;
-    for (char *word = strtok_r(copy, " ,", &rest); word; word = strtok_r(NULL, " ,", &rest))
-        json_array_append_new(words, json_repaired_string(word));
-    return words;
-}
-
 json_t *scope_limits(const struct scope *scope) {
     return json_pack("{s:o, s:o}", "methods", words_of(scope->methods), "paths",
                      words_of(scope->paths));
@@ -109,6 +100,30 @@ static int read_roots(const char *own_path, struct egress_files *files, struct f
     return 0;
 }
 
+static int read_presets(const struct egress_settings *settings, struct egress_files *files,
+                        struct failure *failure) {
+    files->presets = presets_read(settings->presets, settings->preset_count, failure);
+    files->proxy = rule_of_url(settings->preset_proxy);
+    if (!files->presets)
+        return failure->error;
+    if (*settings->preset_proxy &&
+        (!files->proxy || strncasecmp(settings->preset_proxy, "http:", 5) != 0))
+        return fail(failure, -EINVAL,
+                    "[egress] preset_proxy is http://HOST:PORT, with no password");
+    AUTO_JSON json_t *internal = json_copy(files->exempt);
+    json_array_append(internal, files->proxy);
+    const char *name;
+    json_t *preset;
+    json_object_foreach (files->presets, name, preset)
+        json_array_append(internal, json_object_get(preset, "mirror"));
+    files->internal = host_rules_parse(internal, failure);
+    return json_array_size(files->internal) > EXEMPT_MAX
+               ? fail(failure, -EINVAL,
+                      "[egress]: there may be %d exempt hosts, mirrors and proxies in all",
+                      EXEMPT_MAX)
+               : 0;
+}
+
 int egress_files_read(const struct egress_settings *settings, struct egress_files *files,
                       struct failure *failure) {
     struct failure cause;
@@ -120,13 +135,16 @@ int egress_files_read(const struct egress_settings *settings, struct egress_file
     if (strchr(settings->exempt, '*') || json_array_size(files->exempt) > EXEMPT_MAX)
         return fail(failure, -EINVAL, "[egress] exempt: name up to %d hosts, each in full",
                     EXEMPT_MAX);
-    return check(settings, failure) ?: read_roots(settings->ca_file, files, failure);
+    return check(settings, failure) ?: read_presets(settings, files, failure) ?: read_roots(settings->ca_file, files, failure);
 }
 
 void egress_files_free(struct egress_files *files) {
     if (files->exempt)
         close_fd(&files->roots);
     json_decref(files->exempt);
+    json_decref(files->presets);
+    json_decref(files->proxy);
+    json_decref(files->internal);
     json_decref(files->own_roots);
     json_decref(files->all_roots);
     *files = (struct egress_files){0};

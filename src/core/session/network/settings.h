@@ -1,6 +1,7 @@
 /* What the operator decides about the network. A reload changes it in place. */
 #pragma once
 
+#include "core/session/network/presets.h"
 #include "core/session/settings.h"
 
 #define SCOPES_MAX 64
@@ -17,13 +18,20 @@ struct scope {
 struct egress_settings {
     char *exempt, *ca_file, *secrets_dir;
     char *pip_index, *npm_registry, *apt_mirror;
+    char *preset_proxy;
+    struct preset presets[PRESETS_MAX];
+    size_t preset_count;
     struct scope scopes[SCOPES_MAX];
     size_t scope_count;
 };
 
 /* What follows from the settings, and the files that they name. */
 struct egress_files {
-    json_t *exempt;    /* host rules */
+    json_t *exempt;   /* host rules */
+    json_t *presets;  /* as presets_read gives them */
+    json_t *proxy;    /* the rule for preset_proxy, with its port; or NULL */
+    json_t *internal; /* rules for all that the firewall lets through: exempt hosts, mirrors and the
+                         proxy */
     json_t *own_roots; /* the text of ca_file, or NULL */
     json_t *all_roots; /* those and the system's */
     int roots;         /* the same, in a sealed file */

@@ -25,7 +25,7 @@ struct network {
     struct traffic traffic;
     struct broker_calls broker;
     struct bucket connections;
-    unsigned attempts, losses;
+    unsigned attempts, refusals_at_agent, losses;
 };
 
 /* With NULL or an empty seed, it gets a new one. */
