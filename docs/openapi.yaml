@@ -1197,6 +1197,8 @@ components:
         tenant: {type: string}
         image: {type: string, description: NAME or NAME@VERSION.}
         size: {type: string, description: "tiny, small, medium or large."}
+        cpus: {type: integer, minimum: 1, maximum: 32, description: In place of the size's.}
+        memory_mib: {type: integer, maximum: 131072, description: In place of the size's.}
         timeout_s: {type: number, description: 600 by default.}
         idle_timeout_s: {type: number}
         on_timeout: {enum: [terminate, pause]}
@@ -1230,6 +1232,8 @@ components:
         image_digest: {type: string}
         image_id: {type: integer}
         size: {type: string}
+        cpus: {type: integer, description: If the create gave it.}
+        memory_mib: {type: integer, description: If the create gave it.}
         vcpus: {type: integer}
         memory_bytes: {type: integer}
         host: {type: string}
@@ -1522,6 +1526,8 @@ components:
         audit_bytes_per_day: {type: integer}
         images: {$ref: '#/components/schemas/Strings'}
         sizes: {$ref: '#/components/schemas/Strings'}
+        max_cpus: {type: [integer, 'null'], description: Null means that of its largest size.}
+        max_memory_mib: {type: [integer, 'null'], description: Null means that of its largest size.}
         max_timeout_s: {type: number}
         max_lifetime_s: {type: [number, 'null']}
         max_idle_timeout_s: {type: [number, 'null']}

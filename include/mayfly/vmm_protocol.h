@@ -16,9 +16,9 @@
 #define VMM_CONTROL_FD 4
 #define VMM_USERFAULT_FD 5 /* /dev/userfaultfd, or /dev/null on a host without it */
 
-#define VMM_VCPUS_MAX 4
+#define VMM_VCPUS_MAX 32
 #define VMM_MEMORY_MIB_MIN 128
-#define VMM_MEMORY_MIB_MAX 8192
+#define VMM_MEMORY_MIB_MAX 131072
 #define VMM_DISK_BLOCK 4096
 #define VMM_DISK_BYTES_MAX ((uint64_t)1 << 40)
 /* One disk has a session's volumes side by side, each with this much room. */

@@ -24,7 +24,7 @@ int exit_status_of(const json_t *exit) {
         log_error("the session ended under the command: %s",
                   json_get_string(exit, "cause") ?: json_get_string(exit, "terminated"));
     else if (json_get_bool(exit, "oom_killed"))
-        log_warning("the session ran out of memory; --size gives it more");
+        log_warning("the session ran out of memory; --size or --memory gives it more");
     return (int)json_get_integer(exit, "exit_code");
 }
 

@@ -13,6 +13,8 @@
 const struct flag session_flags[] = {
     {"image", "IMAGE", "python, unless the daemon has another default."},
     {"size", "NAME", "tiny, small, medium or large."},
+    {"cpus", "NUMBER", "In place of the size's."},
+    {"memory", "SIZE", "In place of the size's, such as 1536m or 16g.", 'm'},
     {"snapshot", "SNAPSHOT", "Start from that snapshot: its id, or its name."},
     {"tenant", "TENANT", "For a token that has several."},
     {"label", "NAME=VALUE", "To find it by; may be repeated.", 'l'},
@@ -26,10 +28,26 @@ static json_t *members_if_any(json_t *object) {
     return json_object_size(object) > 0 ? object : NULL;
 }
 
+/* A number alone is MiB. */
+static int option_mebibytes(const struct invocation *invocation, const char *name, uint64_t *value,
+                            struct failure *failure) {
+    if (!option_of(invocation, name))
+        return 0;
+    AUTO_FREE char *text = lower_case(copy_string(option_of(invocation, name)));
+    char *unit;
+    double amount = strtod(text, &unit);
+    AUTO_FREE char *word = format_string(" %s ", unit + strspn(unit, " "));
+    amount *= strstr(" g gb gi gib ", word) ? KIB : !*unit || strstr(" m mb mi mib ", word);
+    *value = amount >= 1 && amount <= INT32_MAX ? (uint64_t)amount : 0;
+    return *value ? 0 : fail(failure, -EINVAL, "--%s takes a size such as 1536m or 16g", name);
+}
+
 json_t *session_from_options(const struct invocation *invocation, struct failure *failure) {
     AUTO_JSON json_t *labels = option_pairs(invocation, "label", failure);
     AUTO_JSON json_t *mounts = option_pairs(invocation, "volume", failure);
-    if (!labels || !mounts)
+    uint64_t cpus = 0, memory = 0;
+    if (!labels || !mounts || option_number(invocation, "cpus", &cpus, failure) < 0 ||
+        option_mebibytes(invocation, "memory", &memory, failure) < 0)
         return NULL;
     json_t *allow = json_object_get(invocation->options, "allow"), *path;
     const json_t *names = json_object_get(invocation->options, "secret");
@@ -39,13 +57,15 @@ json_t *session_from_options(const struct invocation *invocation, struct failure
     const char *name;
     json_object_foreach (mounts, name, path)
         json_array_append_new(volumes, json_pack("{s:s, s:O}", "name", name, "path", path));
-    return json_pack("{s:s*, s:s*, s:s*, s:s*, s:s*, s:O*, s:O*, s:O*, s:o*}", "image",
+    return json_pack("{s:s*, s:s*, s:s*, s:s*, s:s*, s:O*, s:O*, s:O*, s:o*, s:o*, s:o*}", "image",
                      option_of(invocation, "image"), "size", option_of(invocation, "size"),
                      "snapshot", option_of(invocation, "snapshot"), "tenant",
                      option_of(invocation, "tenant"), "user", option_of(invocation, "user"),
                      "labels", members_if_any(labels), "secrets", members_if_any(secrets),
                      "volumes", json_array_size(volumes) ? volumes : NULL, "network",
-                     allow ? json_pack("{s:O}", "allow", allow) : NULL);
+                     allow ? json_pack("{s:O}", "allow", allow) : NULL, "cpus",
+                     cpus ? json_integer((json_int_t)cpus) : NULL, "memory_mib",
+                     memory ? json_integer((json_int_t)memory) : NULL);
 }
 
 /* For people and for $(...), the id alone. */

@@ -13,7 +13,7 @@
 #define RAM_BYTES_MAX MIB
 #else
 #define ACCESS MEMORY_READ
-#define RAM_BYTES_MAX (8 * GIB)
+#define RAM_BYTES_MAX (128 * GIB)
 #endif
 
 void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset) {

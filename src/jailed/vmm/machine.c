@@ -129,7 +129,9 @@ static void header_state(struct state *state) {
     struct shape saved = shape;
     STATE_FIELD(state, saved);
     state_require(state, memcmp(&saved, &shape, sizeof shape) == 0);
-    STATE_FIELD(state, base);
+    /* The format has room for 8 GiB, and grows only for a larger guest. */
+    uint64_t chunks = ROUND_UP(MAX(shape.memory_bytes, 8 * GIB), LAYER_CHUNK) / LAYER_CHUNK;
+    state_bytes(state, base.chunks, BITMAP_WORDS(chunks) * sizeof *base.chunks);
 }
 
 void machine_restore(const struct vmm_request *request, const int *fds) {

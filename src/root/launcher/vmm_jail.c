@@ -8,8 +8,8 @@
 #include "lib/unprivileged.h"
 #include "root/launcher/jail.h"
 
-/* One for each vsock connection, and the machine's own. */
-#define DESCRIPTORS_MAX 1100
+/* One for each vsock connection and each vCPU, and the machine's own. */
+#define DESCRIPTORS_MAX (1096 + VMM_VCPUS_MAX)
 /* The I/O thread, io_uring's workers, KVM's own, and a gateway. */
 #define HELPER_TASKS 16
 /* Each vCPU's thread can use one CPU at most, so this is left for those tasks. Without it a busy

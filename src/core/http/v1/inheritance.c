@@ -72,6 +72,13 @@ static const char *find_conflict(const json_t *body, const json_t *old) {
     if (json_get_string(body, "size") &&
         strcasecmp(json_get_string(body, "size"), json_get_string(old, "size") ?: "") != 0)
         return "size";
+    if (json_object_get(body, "cpus") &&
+        json_get_integer(body, "cpus") != json_get_integer(old, "vcpus"))
+        return "cpus";
+    if (json_object_get(body, "memory_mib") &&
+        json_get_integer(body, "memory_mib") * (int64_t)MIB !=
+            json_get_integer(old, "memory_bytes"))
+        return "memory_mib";
     for (const char *const *name = machine_limits; *name; name++) {
         const json_t *limit = json_object_get(json_object_get(body, "limits"), *name);
         if (limit && !json_equal(limit, json_object_get(json_object_get(old, "limits"), *name)))
@@ -92,7 +99,8 @@ static json_t *plan_from_full(json_t *wanted, const json_t *header, struct sessi
                            "volumes; a workspace snapshot opens with others",
                            find_conflict(wanted, old));
     json_object_del(wanted, "image");
-    copy_missing(wanted, old, (const char *const[]){"image", "size", "user", "cwd", NULL});
+    copy_missing(wanted, old,
+                 (const char *const[]){"image", "size", "cpus", "memory_mib", "user", "cwd", NULL});
     copy_missing(member_object(wanted, "limits"), json_object_get(old, "limits"), machine_limits);
     plan->host_class = json_object_get(header, "needs");
     json_t *problem = plan_revival(wanted, old, plan);
@@ -101,9 +109,11 @@ static json_t *plan_from_full(json_t *wanted, const json_t *header, struct sessi
 }
 
 static json_t *plan_from_workspace(json_t *wanted, const json_t *old, struct session_plan *plan) {
-    if (!json_object_get(wanted, "size"))
+    if (!json_object_get(wanted, "size")) {
+        copy_missing(wanted, old, (const char *const[]){"cpus", "memory_mib", NULL});
         copy_missing(member_object(wanted, "limits"), json_object_get(old, "limits"),
                      (const char *const[]){"disk_bytes", NULL});
+    }
     /* Another image may lack that user. */
     if (!json_object_get(wanted, "image"))
         copy_missing(wanted, old, (const char *const[]){"user", NULL});
@@ -142,7 +152,7 @@ json_t *plan_from_parent(const struct session *parent, json_t *body, struct sess
     static const char *const inherited[] = {
         "image",        "size",          "timeout_s", "idle_timeout_s", "on_timeout",
         "paused_ttl_s", "cwd",           "user",      "labels",         "limits",
-        "network",      "broker_scopes", NULL};
+        "network",      "broker_scopes", "cpus",      "memory_mib",     NULL};
     AUTO_JSON json_t *wanted = json_deep_copy(body);
     copy_missing(wanted, parent->settings, inherited);
     json_object_set_new(wanted, "secrets", secrets_of(parent));

@@ -119,6 +119,41 @@ json_t *policy_apply(const struct tenant *tenant, const struct bounded *bounded,
     return NULL;
 }
 
+/* Unless the policy sets them, its largest size does. */
+static json_t *size_ceilings(const struct tenant *tenant) {
+    const struct session_settings *settings = session_settings();
+    uint64_t cpus = 1, memory_mib = VMM_MEMORY_MIB_MIN;
+    for (const struct size *size = settings->sizes; size < settings->sizes + settings->size_count;
+         size++) {
+        if (!tenant_has_size(tenant, size))
+            continue;
+        cpus = MAX(cpus, size->vcpus);
+        memory_mib = MAX(memory_mib, size->memory_bytes / MIB);
+    }
+    json_t *ceilings = json_pack("{s:I, s:I}", "max_cpus", (json_int_t)cpus, "max_memory_mib",
+                                 (json_int_t)memory_mib);
+    json_object_update_existing(ceilings, tenant->policy);
+    return ceilings;
+}
+
+json_t *policy_apply_size(const struct tenant *tenant, const struct size *named,
+                          const json_t *wanted, json_t *effective, struct size *ret_size) {
+    static const char *const names[][2] = {{"cpus", "max_cpus"}, {"memory_mib", "max_memory_mib"}};
+    AUTO_JSON json_t *ceilings = size_ceilings(tenant);
+    json_t *problem = NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(names) && !problem; i++)
+        if (json_object_get(wanted, names[i][0]))
+            problem = policy_apply(
+                tenant,
+                &(struct bounded){names[i][0], names[i][0],
+                                  .tenant_most = json_object_get(ceilings, names[i][1])},
+                wanted, effective);
+    *ret_size = *named;
+    ret_size->vcpus = (uint64_t)json_get_integer(effective, "cpus") ?: named->vcpus;
+    ret_size->memory_bytes = json_get_integer(effective, "memory_mib") * MIB ?: named->memory_bytes;
+    return problem;
+}
+
 json_t *policy_apply_timeout(const struct tenant *tenant, uint64_t age, const json_t *wanted,
                              json_t *effective) {
     double left =

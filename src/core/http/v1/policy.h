@@ -11,6 +11,11 @@ json_t *policy_find_image(const struct tenant *tenant, const char *name,
 json_t *policy_find_size(const struct tenant *tenant, const char *name,
                          const struct size **ret_size);
 
+/* The named size, with the "cpus" and "memory_mib" of `wanted` if it has them. Those also go into
+ * `effective`. */
+json_t *policy_apply_size(const struct tenant *tenant, const struct size *named,
+                          const json_t *wanted, json_t *effective, struct size *ret_size);
+
 /* One number that a request may set, below a ceiling. Zero stands for no limit. */
 struct bounded {
     const char *name, *path; /* in its object, and in a problem */

@@ -27,6 +27,8 @@ const struct field session_fields[] = {
     {"tenant", FIELD_STRING, 1, NAME_BYTES_MAX},
     {"image", FIELD_STRING, 1, NAME_BYTES_MAX},
     {"size", FIELD_STRING, 1, NAME_BYTES_MAX},
+    {"cpus", FIELD_INTEGER, 1, VMM_VCPUS_MAX},
+    {"memory_mib", FIELD_INTEGER, VMM_MEMORY_MIB_MIN, VMM_MEMORY_MIB_MAX},
     {"timeout_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"idle_timeout_s", FIELD_SECONDS, 0, SECONDS_MAX},
     {"on_timeout", FIELD_CHOICE, .words = (const char *const[]){"terminate", "pause", NULL}},
@@ -49,6 +51,11 @@ static json_t *with_defaults(json_t *body, const struct tenant *tenant) {
     static const char *const joined[] = {"limits", "env", "labels", "secrets"};
     json_t *defaults = json_object_get(tenant->policy, "defaults");
     json_t *wanted = json_copy(defaults) ?: json_object();
+    /* A size that is asked for by name is meant whole. */
+    if (json_object_get(body, "size")) {
+        json_object_del(wanted, "cpus");
+        json_object_del(wanted, "memory_mib");
+    }
     json_object_update(wanted, body);
     for (size_t i = 0; i < ARRAY_SIZE(joined); i++)
         if (json_object_get(body, joined[i]))
@@ -103,13 +110,21 @@ static struct shape shape_within(const struct image *image, const struct size *s
 
 /* A shape that follows from a policy will be wanted again. One that a caller made up may not. */
 static struct shape choose_shape(const struct tenant *tenant, const struct image *image,
-                                 const struct size *size, const json_t *limits) {
-    const json_t *defaults = json_object_get(json_object_get(tenant->policy, "defaults"), "limits");
-    AUTO_JSON json_t *usual_limits = json_object();
-    json_decref(policy_apply_limits(tenant, size, defaults, usual_limits));
-    struct shape shape = shape_within(image, size, limits), plain = shape_of(image, size);
-    struct shape usual = shape_within(image, size, usual_limits);
-    shape.is_one_off = !shape_equal(&shape, &usual) && !shape_equal(&shape, &plain);
+                                 const struct size *named, const struct size *size,
+                                 const json_t *limits) {
+    const json_t *defaults = json_object_get(tenant->policy, "defaults");
+    AUTO_JSON json_t *usual_limits = json_object(), *unused = json_object();
+    struct size usual_size;
+    json_decref(policy_apply_size(tenant, named, defaults, unused, &usual_size));
+    json_decref(
+        policy_apply_limits(tenant, named, json_object_get(defaults, "limits"), usual_limits));
+    const struct shape recurring[] = {shape_of(image, named),
+                                      shape_within(image, named, usual_limits),
+                                      shape_within(image, &usual_size, usual_limits)};
+    struct shape shape = shape_within(image, size, limits);
+    shape.is_one_off = true;
+    for (size_t i = 0; i < ARRAY_SIZE(recurring); i++)
+        shape.is_one_off &= !shape_equal(&shape, &recurring[i]);
     return shape;
 }
 
@@ -117,14 +132,17 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
     const struct tenant *tenant = plan->tenant;
     AUTO_JSON json_t *wanted = with_defaults(body, tenant);
     const struct image *image = NULL;
-    const struct size *size = NULL;
+    const struct size *named = NULL;
+    struct size size;
+    AUTO_JSON json_t *sizing = json_object();
     json_t *problem = policy_find_image(tenant, json_get_string(wanted, "image"), &image)
-                          ?: policy_find_size(tenant, json_get_string(wanted, "size"), &size)
+                          ?: policy_find_size(tenant, json_get_string(wanted, "size"), &named) ?: policy_apply_size(tenant, named, wanted, sizing, &size)
                           ?: check_support(tenant);
     if (problem)
         return problem;
 
-    AUTO_JSON json_t *settings = plain_settings(wanted, tenant, image, size);
+    AUTO_JSON json_t *settings = plain_settings(wanted, tenant, image, &size);
+    json_object_update(settings, sizing);
     AUTO_JSON json_t *own = json_object();
     json_t *limits = json_object_get(settings, "limits"),
            *shown = json_object_get(settings, "secrets");
@@ -134,7 +152,7 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
         .tenant_most = json_object_get(tenant->policy, "paused_ttl_s")};
     problem = policy_apply_timeout(tenant, 0, wanted, settings)
                   ?: policy_apply_idle_timeout(tenant, wanted, settings) ?: policy_apply(tenant, &pause, wanted, settings)
-                  ?: policy_apply_limits(tenant, size, json_object_get(wanted, "limits"), limits)
+                  ?: policy_apply_limits(tenant, &size, json_object_get(wanted, "limits"), limits)
  ?: plan_network(tenant, isolation->name, json_object_get(wanted, "network"), settings)
  ?: plan_volumes(tenant, json_object_get(wanted, "volumes"), settings)
  ?: plan_scopes(tenant, json_object_get(wanted, "broker_scopes"), settings)
@@ -144,7 +162,7 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
 
     json_t *env = json_copy(image->env);
     json_object_update(env, json_object_get(wanted, "env"));
-    plan->shape = choose_shape(tenant, image, size, limits);
+    plan->shape = choose_shape(tenant, image, named, &size, limits);
     json_t *volumes = json_object_get(settings, "volumes");
     if (json_array_size(volumes) > 0 && !isolation->attach_volumes) {
         plan->shape.volumes = volumes;

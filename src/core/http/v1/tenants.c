@@ -56,6 +56,8 @@ const struct field tenant_fields[] = {
     {"audit_bytes_per_day", FIELD_INTEGER, KIB, INT64_MAX / 2},
     {"images", FIELD_LIST, 0, LIST_BYTES_MAX},
     {"sizes", FIELD_LIST, 0, LIST_BYTES_MAX},
+    {"max_cpus", FIELD_INTEGER, 1, VMM_VCPUS_MAX},
+    {"max_memory_mib", FIELD_INTEGER, VMM_MEMORY_MIB_MIN, VMM_MEMORY_MIB_MAX},
     {"max_timeout_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"max_lifetime_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"max_idle_timeout_s", FIELD_SECONDS, 1, SECONDS_MAX},
@@ -123,6 +125,7 @@ static json_t *describe(const struct request *request, json_t *answers,
                   (json_int_t)tenant->stored_bytes, "max_paused",
                   (json_int_t)tenant_max_paused(tenant), "snapshot_bytes",
                   (json_int_t)tenant_snapshot_bytes(tenant), "max_snapshot_ttl_s", "paused_ttl_s"));
+    json_object_update_new(description, json_pack("{s:n, s:n}", "max_cpus", "max_memory_mib"));
     json_object_update(description, tenant->policy);
     json_object_set_new(description, "abuse", abuse_policy(tenant));
     static const char *const for_admins[] = {"abuse", "flagged", "flag"};
@@ -210,11 +213,12 @@ static json_t *check_defaults(const char *name, json_t *policy) {
     struct tenant planned = {.policy = policy};
     snprintf(planned.name, sizeof planned.name, "%s", name);
     const struct size *size;
+    struct size changed;
     AUTO_JSON json_t *unused = json_object();
     if (!defaults)
         return NULL;
     AUTO_JSON json_t *problem =
-        policy_find_size(&planned, json_get_string(defaults, "size"), &size)
+        policy_find_size(&planned, json_get_string(defaults, "size"), &size) ?: policy_apply_size(&planned, size, defaults, unused, &changed)
             ?: policy_apply_timeout(&planned, 0, defaults, unused)
             ?: policy_apply_idle_timeout(&planned, defaults, unused)
             ?: policy_apply_limits(&planned, size, json_object_get(defaults, "limits"), unused);

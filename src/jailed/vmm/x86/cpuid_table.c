@@ -32,8 +32,8 @@
 #define XSAVE_FIRST_EXTENDED 2
 #define XSAVE_LAST 9
 #define XSAVE_LEGACY_BYTES 576
-/* The least of any host, and enough for the largest guest. */
-#define ADDRESS_WIDTHS (48 << 8 | 36)
+/* Enough for the largest guest. Any host that could hold it has more. */
+#define ADDRESS_WIDTHS (48 << 8 | 38)
 
 /* Those whose state msr.c saves. Asynchronous page faults would not survive a restore. */
 #define PARAVIRTUAL_FEATURES                                                   \
