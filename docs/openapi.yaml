@@ -418,6 +418,32 @@ paths:
         '101': {description: The connection now carries raw bytes.}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
+  /v1/sessions/{id}/previews:
+    parameters:
+      - $ref: '#/components/parameters/id'
+    post:
+      operationId: createPreview
+      summary: Make a URL at which a browser reaches a port
+      tags: [execs]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: '#/components/schemas/NewPreview'}}}}
+      responses:
+        '201':
+          description: The URL. It is not shown again.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Preview'}}}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+  /v1/sessions/{id}/previews/{port}:
+    parameters:
+      - $ref: '#/components/parameters/id'
+      - $ref: '#/components/parameters/port'
+    delete:
+      operationId: deletePreview
+      summary: End a port's preview, with all its URLs
+      tags: [execs]
+      responses:
+        '204': {$ref: '#/components/responses/Done'}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
   /v1/sessions/{id}/files/{path}:
     parameters:
       - $ref: '#/components/parameters/id'
@@ -1255,6 +1281,7 @@ components:
         broker_scopes: {$ref: '#/components/schemas/Strings'}
         secrets: {type: object, additionalProperties: {$ref: '#/components/schemas/ShownSecret'}}
         volumes: {type: array, items: {$ref: '#/components/schemas/Mount'}}
+        previews: {type: object, additionalProperties: {$ref: '#/components/schemas/Preview'}, description: "By port, or * for all."}
         snapshot: {type: string}
         parent: {type: string}
         paused_at: {$ref: '#/components/schemas/Time'}
@@ -1339,6 +1366,25 @@ components:
         volumes: {type: array, items: {$ref: '#/components/schemas/Mount'}}
         created_at: {$ref: '#/components/schemas/Time'}
         expires_at: {$ref: '#/components/schemas/Time'}
+    NewPreview:
+      type: object
+      required: [port]
+      properties:
+        port: {type: integer}
+        public: {type: boolean, description: Its URL then has no secret. The policy must have public_previews.}
+        ttl_s: {type: integer, description: "A day by default, and at most 30."}
+        host_header: {enum: [localhost, preview], description: The name that the server sees.}
+    Preview:
+      type: object
+      required: [public, host_header]
+      properties:
+        url: {type: string, description: Only in the reply that makes it.}
+        port: {type: integer}
+        public: {type: boolean}
+        host_header: {enum: [localhost, preview]}
+        expires_at: {$ref: '#/components/schemas/Time'}
+        id: {type: string}
+        token_id: {type: string, description: Of the token that has last renewed it.}
     Terminal:
       type: object
       properties:
@@ -1540,6 +1586,7 @@ components:
         max_paused: {type: integer}
         paused_ttl_s: {type: [number, 'null']}
         require_kvm: {type: boolean}
+        public_previews: {type: boolean}
         tier: {type: string, description: Of the hosts that run its sessions in a fleet.}
         priority: {enum: [low, normal]}
         network: {$ref: '#/components/schemas/NetworkCeiling'}

@@ -9,7 +9,7 @@
 #define GATEWAY_TCP_FD 3
 #define GATEWAY_CONTROL_FD 4
 #define GATEWAY_DNS_FD 5
-/* The connector and the broker each find their socket to the core here. */
+/* Each service finds its socket to the core here. */
 #define SERVICE_SOCKET_FD 3
 
 #define GATEWAY_CONNECTIONS_MAX 1024

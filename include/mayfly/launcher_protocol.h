@@ -19,6 +19,7 @@
 enum service {
     SERVICE_CONNECTOR,
     SERVICE_BROKER,
+    SERVICE_PREVIEW,
     SERVICE_COUNT,
 };
 

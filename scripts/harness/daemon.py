@@ -3,6 +3,7 @@
 import configparser
 import http.client
 import json
+import re
 import secrets
 import shlex
 import ssl
@@ -72,18 +73,24 @@ class Daemon(Service):
                 start_timeout_s=30 * host.slowness,
             )
         )
+        # Apart from the rest, since the first release knows no such section.
+        self.bases = [self.base, host.run_dir / f"{self.name}.previews.conf"]
+        self.bases[1].write_text(f"[previews]\nlisten = 127.0.0.1:{free_port()}\n")
         self.overlays = overlays
         self.configure(*overlays)
-        host.expose(self.port)
+        for port in filter(None, (self.port, self.previews_port)):
+            host.expose(port)
 
     def configure(self, *overlays: Path) -> None:
         """The daemon itself merges the files, so an error in one is reported as it would be."""
-        options = [f"--config={path}" for path in (self.base, *overlays)]
+        options = [f"--config={path}" for path in (*self.bases, *overlays)]
         self.config = output_of([self.program, *options, "--print-config"])
         settings = configparser.ConfigParser(interpolation=None)
         settings.read_string(f"[top]\n{self.config}")
         self.listen = settings["top"]["listen"]
         self.port = int(self.listen.rpartition(":")[2])
+        self.previews_listen = settings.get("previews", "listen", fallback="")
+        self.previews_port = int(self.previews_listen.rpartition(":")[2] or 0)
         self.certificate = settings["tls"]["certificate"]
         self.url = f"http{'s' if self.certificate else ''}://127.0.0.1:{self.port}"
         self.state_dir = Path(settings["top"]["state_dir"])
@@ -93,8 +100,10 @@ class Daemon(Service):
 
     def write_config(self) -> Path:
         config = self.host.scratch / f"{self.name}.effective.conf"
-        listen = self.listen if self.host.address == "127.0.0.1" else f"0.0.0.0:{self.port}"
-        self.host.write(config, self.config.replace(self.listen, listen, 1))
+        text = self.config
+        if self.host.address != "127.0.0.1":
+            text = re.sub(r"(?m)^listen = .*:", "listen = 0.0.0.0:", text)
+        self.host.write(config, text)
         return config
 
     def launch(self, wrapper: str = "") -> None:

@@ -60,6 +60,8 @@ class Fleet(Service):
         self.listener = listener or socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
+        self.previews = socket.create_server(("127.0.0.1", 0))
+        self.previews_port = self.previews.getsockname()[1]
         self.program = built.build / "bin" / built.daemon
         self.admin_socket = self.folder / "admin.sock"
         self.log = self.folder / "balancer.log"
@@ -81,6 +83,7 @@ class Fleet(Service):
 
     def start(self) -> None:
         self.stack.callback(self.listener.close)
+        self.stack.callback(self.previews.close)
         self.stack.enter_context(self.etcd)
         (self.folder / "fleet.key").write_text(secrets.token_hex(32))
         (self.folder / "steer.conf").write_text(self.settings())
@@ -90,10 +93,11 @@ class Fleet(Service):
         config.write_text(
             shipped.replace("user haproxy", "user root").replace("group haproxy", "group root")
         )
-        fd = self.listener.fileno()
-        place = {"MAYFLY_BIND": f"fd@{fd}", "MAYFLY_SOCKET": str(self.admin_socket)}
+        fds = [self.listener.fileno(), self.previews.fileno()]
+        place = {"MAYFLY_BIND": f"fd@{fds[0]}", "MAYFLY_PREVIEWS_BIND": f"fd@{fds[1]}"}
+        place["MAYFLY_SOCKET"] = str(self.admin_socket)
         environment = {**os.environ, **place, "MAYFLY_CONNECTIONS": "1000"}
-        self.spawn(fetch(), "-db", "-f", config, env=environment, pass_fds=[fd])
+        self.spawn(fetch(), "-db", "-f", config, env=environment, pass_fds=fds)
         wait_until(self.admin_socket.exists, JOIN_TIMEOUT_S, "HAProxy")
         steer = self.built.build / "libexec/mayfly/mayfly-steer"
         self.steer = self.spawn(steer, self.folder / "steer.conf", self.admin_socket)
@@ -107,8 +111,10 @@ class Fleet(Service):
         text = f"host = {name}\nlisten = 0.0.0.0:{daemon.port}\n"
         text += self.s3.settings(self.name) + self.settings()
         text += f"url = http{'s' if self.identity else ''}://{address}:{daemon.port}\n"
-        if self.identity:
-            text += f"[tls]\ncertificate = {self.identity}\nkey = {self.identity}.key\n"
+        text += f"[previews]\nlisten = 0.0.0.0:{daemon.previews_port}\n"
+        text += f"public_port = {self.previews_port}\n"
+        for section in ("tls", "previews") if self.identity else ():
+            text += f"[{section}]\ncertificate = {self.identity}\nkey = {self.identity}.key\n"
         if host is not first:
             for path in (Path(word) for word in text.split() if word.startswith("/")):
                 copy = host.run_dir / path.relative_to(first.run_dir)

@@ -50,6 +50,7 @@ TARGETS = {
         "gateway", 4096, "jailed/gateway/* lib/egress/{http,mask,masked_range,escapes}", True
     ),
     "broker": Target("broker", 4096, "services/broker/{call,service}", True),
+    "preview": Target("preview", 2048, "services/preview/{heads,main,visit}", True),
     "agent": Target(
         "core",
         4096,

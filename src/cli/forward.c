@@ -1,4 +1,4 @@
-/* port-forward. Each connection has a thread, and a tunnel of its own. */
+/* preview and port-forward. Each forwarded connection has a thread, and a tunnel of its own. */
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -125,6 +125,38 @@ static int forward(struct invocation *invocation, struct failure *failure) {
     return failure->error;
 }
 
+static int preview(struct invocation *invocation, struct failure *failure) {
+    uint64_t port = 0, ttl_s = 0;
+    if (!parse_number(invocation->arguments[1], 10, &port) || port > UINT16_MAX)
+        return fail(failure, -EINVAL, "a port is a number from 1 to 65535");
+    if (option_seconds(invocation, "ttl", &ttl_s, failure) < 0)
+        return failure->error;
+    if (option_of(invocation, "delete"))
+        return call_and_print(invocation, "DELETE", "/v1/sessions/*/previews/*", NULL, failure);
+    AUTO_JSON json_t *made = NULL,
+                     *body = json_pack("{s:I, s:b, s:o*, s:s*}", "port", (json_int_t)port, "public",
+                                       option_of(invocation, "public") != NULL, "ttl_s",
+                                       ttl_s ? json_integer((json_int_t)ttl_s) : NULL,
+                                       "host_header", option_of(invocation, "host-header"));
+    if (call_with_arguments(invocation,
+                            (struct api_call){"POST", "/v1/sessions/*/previews", .json = body},
+                            &made, failure) < 0)
+        return failure->error;
+    if (invocation->wants_json)
+        print_json(made, true);
+    else
+        puts(json_get_string(made, "url") ?: "");
+    return 0;
+}
+
+static const struct flag preview_flags[] = {
+    {"public", NULL, "Make a URL that needs no secret. The tenant's policy must allow it."},
+    {"ttl", "TIME", "How long the URL works; 1d."},
+    {"host-header", "WHICH", "What the server sees: localhost, the default, or preview."},
+    {"delete", NULL, "End the port's preview, with all its URLs."},
+    {0},
+};
+
 static const struct flag flags[] = {
     {"address", "ADDRESS", "To listen on; 127.0.0.1. Whoever reaches it needs no token."}, {0}};
 
@@ -140,5 +172,14 @@ const struct verb forward_verbs[] = {
      1 + PORTS_MAX,
      forward,
      {flags}},
+    {"preview",
+     NULL,
+     "SESSION PORT",
+     "Print a URL at which a browser reaches a server in the session.",
+     "mayfly preview $id 3000",
+     2,
+     2,
+     preview,
+     {preview_flags}},
     {0},
 };

@@ -24,7 +24,12 @@ MAIL_PORT = 25
 PROXY_PORT = 3128
 BANNER = b"the server speaks first\n"
 # The certificate has these and what is one level below them. Any other name is not verified.
-DOMAINS = {"site.test": internet.SITE, "off.test": internet.OFF_LIST, "corp.test": internet.PRIVATE}
+DOMAINS = {
+    "site.test": internet.SITE,
+    "off.test": internet.OFF_LIST,
+    "corp.test": internet.PRIVATE,
+    "own.test": "127.0.0.1",
+}
 NEW_KEY = "openssl req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
 NPM_PACKAGE = {"name": "greeting", "version": "1.0.0", "main": "own.js"}
 WHEEL_FILES = {

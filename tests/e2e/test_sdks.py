@@ -12,14 +12,14 @@ from harness.shell import CHECKOUT
 from inspection import eventually
 
 
-def drive(name, client, isolation, folder):
+def drive(name, client, isolation, folder, **variables):
     for script in f"{name}.mjs", "support.mjs":
         shutil.copy(CHECKOUT / "tests/sdk" / script, folder)
     (folder / "node_modules").symlink_to(tools.node_modules())
     done = subprocess.run(
         [tools.node(), "--test", "--test-force-exit", "--test-reporter=spec", f"{name}.mjs"],
         cwd=folder,
-        env=client.environment() | {"ISOLATION": isolation},
+        env=client.environment() | {"ISOLATION": isolation, **variables},
         capture_output=True,
         text=True,
         timeout=900,
@@ -49,6 +49,22 @@ def test_the_sdks_sandboxes(tenant, servers, isolation, tmp_path):
         for each in servers.requests
     ]
     assert seen == [(["Bearer 7f3a9c0e51d84b26"], "2"), (["mine"], None), (["mine"], None)]
+
+
+@pytest.mark.core
+@pytest.mark.slow
+def test_the_sdks_hosts_and_signed_urls(own_daemon, servers, isolation, tmp_path):
+    files = servers.folder / "site"
+    api = own_daemon(
+        f"[previews]\ndomain = own.test\ncertificate = {files}.pem\nkey = {files}.key\n"
+    )
+    trust = {"NODE_EXTRA_CA_CERTS": str(servers.folder / "root.pem")}
+    trust |= {"E2B_SANDBOX_URL": "", "E2B_DOMAIN": "own.test"}
+
+    drive("previews", api.tenant(public_previews=True), isolation, tmp_path, **trust)
+
+    wanted = {"templateID": "shell", "network": {"allowPublicTraffic": True}}
+    assert b"public_previews" in api.tenant().call("POST", "/sandboxes", wanted).expect(403).body
 
 
 class Sandbox:

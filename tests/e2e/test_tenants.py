@@ -37,6 +37,7 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
     queries = {"tenant": owner.name, "session": session.id, "label": "hush=the+owner's+label"}
     bodies = {
         "/v1/sessions": {"tenant": owner.name},
+        "/v1/sessions/{id}/previews": {"port": 80},
         "/v1/sessions/{id}/exec": {"command": "rm diary"},
         "/v1/sessions/{id}/execs/{exec_id}/signal": {"signal": "KILL"},
     }

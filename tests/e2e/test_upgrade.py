@@ -22,6 +22,7 @@ def first_release(own_daemon, tmp_path):
     (tmp_path / "old.conf").write_text(
         f"[guest]\nrunsc = {packages.unpacked('runsc')}/usr/bin/runsc\n"
     )
+    daemon.bases.pop()
     daemon.configure(*daemon.overlays, tmp_path / "old.conf")
     daemon.start()
 

@@ -34,4 +34,5 @@ add_fuzzer(fleet MAIN src/core/daemon/main.c WITH ${whole_core} etcd.c fleet_pee
 add_fuzzer(launcher MAIN src/root/launcher/main.c WITH stepper.c LINKS root-launcher)
 add_fuzzer(connector MAIN src/services/connector/main.c WITH stepper.c LINKS services-connector)
 add_fuzzer(broker LINKS services-broker)
+add_fuzzer(preview MAIN src/services/preview/main.c WITH stepper.c LINKS services-preview)
 add_fuzzer(gateway MAIN src/jailed/gateway/main.c WITH stepper.c LINKS jailed-gateway)

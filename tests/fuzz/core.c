@@ -32,7 +32,7 @@ static const char settings[] =
     "isolation = gvisor\nuser = 1000\nstate_dir = " SCRATCH "/state\nreserved_disk = 1MiB\n"
     "cpu_overcommit = 200\nmemory_overcommit = 50\ndisk_overcommit = 1000\n"
     "[guest]\nimages_dir = " SCRATCH "/images\n[sessions]\nmax = 8\n[pool]\nmin = 0\nmax = 0\n"
-    "[audit]\njournal = false\n"
+    "[audit]\njournal = false\n[previews]\nlisten =\n"
     "[scope.open]\nurl = https://service.test/\nsecret = default/KEY\n"
     "[scope.oauth]\nurl = https://service.test/\nsecret = default/KEY\nclient_id = id\n"
     "token_url = https://tokens.test/\npaths = /v1/\n";

@@ -34,7 +34,7 @@ test('it lists its tools, and makes no session before it needs one', async () =>
     assert.equal(
         tools.map((each) => each.name).join(' '),
         'run_code run_command write_file edit_file read_file list_files upload_file download_file ' +
-            'take_snapshot restore_snapshot reset_sandbox',
+            'preview_port take_snapshot restore_snapshot reset_sandbox',
     );
     assert.deepEqual(tools[0].inputSchema.required, ['code']);
     assert.match(client.getInstructions(), /untrusted.* no network/);
@@ -168,6 +168,11 @@ test('it goes back to a snapshot of its own, and to no other', async () => {
     assert.equal((await sessions()).length, 1);
 });
 
+test('a server gets a private URL', async () => {
+    assert.match(await text('preview_port', {port: 3000}), /^http:..3000-.*\?mayfly_preview=/);
+    assert.match(await refusal('preview_port', {port: 0}), /from 1 to 65535/);
+});
+
 test('the model is told which hosts it may reach', async () => {
     const other = await connect('--allow', 'site.test', '--allow', '*.off.test');
 
@@ -215,7 +220,7 @@ test('mistakes are told to the model', async () => {
 test('a session that is lent stays, and its own is replaced or deleted', async () => {
     const [{id}] = await sessions();
     const borrower = await connect('--session', id);
-    assert.equal((await borrower.listTools()).tools.length, 6);
+    assert.equal((await borrower.listTools()).tools.length, 7);
     assert.equal(
         (await borrower.callTool({name: 'run_code', arguments: {code: 'x'}})).content[0].text,
         '41\n',

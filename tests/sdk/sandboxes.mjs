@@ -188,10 +188,9 @@ test('what is left out says so', async (t) => {
     ];
     for (const [call, error] of refusals) await assert.rejects(call(), error);
 
-    assert.match(sandbox.getHost(80), /mayfly-has-no-public-urls\.invalid$/);
     assert.match(
         await (await fetch(await sandbox.downloadUrl('a'))).text(),
-        /no public or signed URLs/,
+        /leave E2B_SANDBOX_URL unset/,
     );
     assert.equal(await e2b.Template.exists('cobol'), false);
 });

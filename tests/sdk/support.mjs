@@ -3,9 +3,10 @@ import assert from 'node:assert/strict';
 import os from 'node:os';
 import {setTimeout as sleep} from 'node:timers/promises';
 
-// With either unset, the SDKs would call the public service.
+// With either unset, the SDKs would call the public service, unless they have a domain of ours.
 for (const name of ['E2B_API_URL', 'E2B_SANDBOX_URL'])
-    assert.match(process.env[name], /^https?:\/\/127\.0\.0\.1:/);
+    if (process.env[name] || process.env.E2B_DOMAIN !== 'own.test')
+        assert.match(process.env[name], /^https?:\/\/127\.0\.0\.1:/);
 assert.ok(Object.keys(os.networkInterfaces()).every((name) => ['lo', 'wan'].includes(name)));
 
 export const hasKvm = process.env.ISOLATION === 'kvm';

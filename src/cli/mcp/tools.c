@@ -1,6 +1,7 @@
 #include "cli/mcp/tools.h"
 
 #include "cli/mcp/lease.h"
+#include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
 
@@ -32,6 +33,17 @@ struct tool {
     bool only_reads, needs_folder, needs_own_session;
     bool replaces_session; /* and so needs none */
 };
+
+static int preview(struct tool_call *call, struct failure *failure) {
+    AUTO_FREE char *session = session_path_of(call->session_id),
+                   *path = format_string("%s/previews", session);
+    AUTO_JSON json_t *made = NULL;
+    if (client_call(&call->client, &(struct api_call){"POST", path, .json = call->arguments}, &made,
+                    failure) < 0)
+        return failure->error;
+    answer_say(&call->answer, "%s", json_get_string(made, "url") ?: "");
+    return 0;
+}
 
 static int reset_sandbox(struct tool_call *call, struct failure *failure) {
     answer_say(&call->answer, "The next call gets a fresh sandbox.");
@@ -93,6 +105,11 @@ static const struct tool tools[] = {
      tool_download_file,
      {{"path", PATH_HELP, true}, {"local_path", LOCAL_HELP " By default, the same name there."}},
      .needs_folder = true},
+    {"preview_port",
+     "Get a private URL at which the user's browser reaches a web server in the sandbox. Start the "
+     "server first, with run_command and &. Give the user the whole URL.",
+     preview,
+     {{"port", "On which the server listens, at localhost.", true, NUMBER}}},
     {"take_snapshot",
      "Save the whole sandbox, with its files, variables and processes, to come back to later.",
      tool_take_snapshot,

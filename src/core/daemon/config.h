@@ -5,6 +5,7 @@
 
 #include "core/image/images.h"
 #include "core/session/network/settings.h"
+#include "core/session/previews.h"
 #include "core/storage/settings.h"
 #include "lib/fleet/settings.h"
 
@@ -17,6 +18,7 @@ struct config {
     struct tenant_defaults tenants;
     struct audit_settings audit;
     struct egress_settings egress;
+    struct preview_settings previews;
     struct library_settings library;
     struct store_settings store;
     struct fleet_settings fleet;

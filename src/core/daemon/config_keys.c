@@ -102,6 +102,13 @@ static const struct key keys[] = {
     {"egress", "ca_file", AT(egress.ca_file), "", {VALUE_FILE}},
     {"egress", "secrets_dir", AT(egress.secrets_dir), "", {VALUE_FILE}},
 
+    {"previews", "listen", AT(previews.listen), "127.0.0.1:7421", {VALUE_TEXT}, FIXED},
+    {"previews", "domain", AT(previews.domain), "preview.localhost", {VALUE_TEXT}},
+    {"previews", "certificate", AT(previews.certificate), "", {VALUE_FILE}},
+    {"previews", "key", AT(previews.key), "", {VALUE_FILE}},
+    {"previews", "public_port", AT(previews.public_port), "0", {VALUE_NUMBER, 0, UINT16_MAX}},
+    {"previews", "https", AT(previews.https), "false", {VALUE_SWITCH}},
+
     FLEET_KEYS(AT(fleet)),
     {"abuse", "signs", AT(abuse_signatures), "", {VALUE_FILE}},
     {0},

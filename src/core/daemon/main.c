@@ -19,6 +19,7 @@
 #include "core/fleet/host.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/parking.h"
+#include "core/http/preview/proxy.h"
 #include "core/http/routes.h"
 #include "core/http/server/tls.h"
 #include "core/http/v1/checks.h"
@@ -71,7 +72,7 @@ static const char usage[] =
     "  --version\n";
 
 static struct config config;
-static int listener;
+static int listener, preview_listener = -1;
 static uint64_t stop_deadline;
 
 static int remove_old_files(void *unused, struct failure *failure) {
@@ -158,6 +159,8 @@ static void on_tokens_loaded(const struct failure *loading) {
         sd_event_exit(loop(), EXIT_FAILURE);
         return;
     }
+    if (preview_listener >= 0)
+        proxy_start(preview_listener);
     artifacts_sweep();
     pools_configure();
     task_start(keep_house, NULL);
@@ -169,6 +172,15 @@ static void on_tokens_loaded(const struct failure *loading) {
              tls_is_on() ? ", with TLS" : "");
     sd_notifyf(false, "READY=1\nSTATUS=Serving on %s, with %s isolation", config.listen,
                isolation->name);
+}
+
+/* Sessions matter more than their previews, so the daemon starts all the same. */
+static void listen_for_previews(void) {
+    struct failure failure = {.text = "[previews] listen is empty"};
+    if (*config.previews.listen &&
+        (preview_listener = listen_on(config.previews.listen, &failure)) < 0)
+        log_warning("there are no previews: [previews] %s", failure.text);
+    previews_configure(&config.previews, preview_listener < 0 ? failure.text : NULL);
 }
 
 static int start_as_root(struct failure *failure) {
@@ -184,6 +196,7 @@ static int start_as_root(struct failure *failure) {
         return failure->error;
     named_files_adopt(&config, &files);
     listener = listen_on(config.listen, failure);
+    listen_for_previews();
     return listener < 0 ? listener : drop_privileges(&user, failure);
 }
 

@@ -2,6 +2,7 @@
 
 #include <systemd/sd-daemon.h>
 
+#include "core/http/preview/proxy.h"
 #include "core/http/server/tls.h"
 #include "core/image/image_removal.h"
 #include "core/image/images.h"
@@ -36,7 +37,9 @@ int config_add_file(struct config *config, const char *path, struct failure *fai
 int named_files_read(const struct config *config, struct named_files *files,
                      struct failure *failure) {
     if (*config->tls_key &&
-        !(files->tls = tls_read(config->tls_certificate, config->tls_key, failure)))
+        !(files->tls = tls_read("tls", config->tls_certificate, config->tls_key, failure)))
+        return failure->error;
+    if (!(files->previews = proxy_files_read(&config->previews, failure)))
         return failure->error;
 
     if (*config->fleet.etcd &&
@@ -54,7 +57,7 @@ void named_files_adopt(const struct config *config, struct named_files *files) {
     if (files->tls)
         tls_adopt(files->tls);
     signatures_adopt(files->signatures);
-
+    proxy_files_adopt(files->previews);
     egress_adopt(&config->egress, &files->egress);
     fleet_adopt(&config->fleet, &files->fleet);
     *files = (struct named_files){0};
@@ -63,6 +66,7 @@ void named_files_adopt(const struct config *config, struct named_files *files) {
 void named_files_free(struct named_files *files) {
     tls_free(files->tls);
     json_decref(files->signatures);
+    json_decref(files->previews);
     egress_files_free(&files->egress);
     fleet_files_free(&files->fleet);
     *files = (struct named_files){0};
@@ -81,6 +85,7 @@ static int read_all(void *userdata, struct failure *failure) {
 static int check_change(const struct config *config, const struct config *fresh,
                         struct failure *failure) {
     const char *key = tls_is_on() != (*fresh->tls_key != '\0')          ? "[tls]"
+                      : !*fresh->previews.key != !*config->previews.key ? "[previews] key"
                       : !*fresh->store.s3_url != !*config->store.s3_url ? "[snapshots] s3_url"
                       : fleet_is_on() != (*fresh->fleet.etcd != '\0')   ? "[fleet] etcd"
                                                                         : NULL;

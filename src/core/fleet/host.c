@@ -21,6 +21,7 @@
 #include "core/session/fleet_interface.h"
 #include "core/session/network/network.h"
 #include "core/session/pool.h"
+#include "core/session/previews.h"
 #include "core/storage/service.h"
 #include "lib/fleet/members.h"
 #include "lib/fleet/settings.h"
@@ -32,6 +33,7 @@ json_t *host_record(void) {
     json_t *record =
         json_pack("{s:s, s:s, s:s, s:s, s:s}", "id", storage_user(), "url", settings->url, "zone",
                   settings->zone, "tier", settings->tier, "version", MAYFLY_VERSION);
+    json_object_set_new(record, "previews_url", previews_url_in_fleet(settings->url));
     json_object_update_new(record, host_class_offered());
     return record;
 }

@@ -16,8 +16,12 @@ struct question {
     void *userdata;
 };
 
+struct digest_text peer_password(void) {
+    return format_digest(fleet_secret("peers"));
+}
+
 void peer_sign(struct http *http, const char *header) {
-    http_add_header(http, header, format_digest(fleet_secret("peers")).text);
+    http_add_header(http, header, peer_password().text);
 }
 
 bool peer_is_genuine(const char *password) {

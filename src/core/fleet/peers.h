@@ -2,6 +2,7 @@
  * the fleet's key. core/http/fleet/peer.c answers. */
 #pragma once
 
+#include "lib/digest.h"
 #include "lib/fleet/http.h"
 #include "lib/fleet/members.h"
 #include "lib/task.h"
@@ -32,4 +33,5 @@ WAITS json_t *peers_ask(const json_t *names, const char *subject, const json_t *
 
 /* Marks a call as a member's, and tells whether one is. */
 void peer_sign(struct http *http, const char *header);
+struct digest_text peer_password(void);
 bool peer_is_genuine(const char *password);

@@ -5,6 +5,7 @@
 #include "core/http/fleet/gather.h"
 #include "core/http/fleet/peer.h"
 #include "core/http/fleet/routing.h"
+#include "core/http/preview/visits.h"
 #include "core/http/proxy/relay.h"
 #include "core/http/server/auth.h"
 #include "core/http/server/awake.h"
@@ -26,6 +27,7 @@
 #include "core/http/v1/openapi.h"
 #include "core/http/v1/own_dialect.h"
 #include "core/http/v1/ports.h"
+#include "core/http/v1/previews.h"
 #include "core/http/v1/secrets.h"
 #include "core/http/v1/sessions.h"
 #include "core/http/v1/snapshots.h"
@@ -127,7 +129,9 @@ static const struct route routes[] = {
     {"GET", CONTEXT, list_contexts, AWAKE_SESSION},
     {"DELETE", CONTEXT, end_context, AWAKE_SESSION},
     {"POST", CONTEXT "/restart", end_context, AWAKE_SESSION},
-    {"GET", SESSION "/ports/{port}", open_port, AWAKE_SESSION},
+    {"GET", SESSION "/ports/{port}", open_port, AWAKE_SESSION, .upgrades = true},
+    {"POST", SESSION "/previews", create_preview, LIVE_SESSION, .fields = preview_fields},
+    {"DELETE", SESSION "/previews/{port}", delete_preview, LIVE_SESSION},
 
     {"GET", FILES, get_file, AWAKE_SESSION, PAGING "path user "},
     {"PUT", FILES, put_file, AWAKE_SESSION, " path user mode extract ", .streams_body = true},
@@ -136,7 +140,7 @@ static const struct route routes[] = {
     {0},
 };
 
-static const struct route *const tables[] = {routes, e2b_routes};
+static const struct route *const tables[] = {routes, e2b_routes, preview_routes};
 
 #define FOR_EACH_ROUTE(each)                                    \
     for (size_t table = 0; table < ARRAY_SIZE(tables); table++) \
@@ -162,6 +166,9 @@ WAITS static void resume_and_handle(struct request *request) {
 
 /* `session` is NULL if there is none. */
 WAITS static void serve_session(struct request *request, struct session *session) {
+    if (token_is_visitors(request->token) &&
+        ((!session && refuse_if_elsewhere(request)) || !admit_visitor(request, session)))
+        return;
     struct tenant *tenant =
         session ? token_tenant(request->token, session_tenant_name(session)) : NULL;
     if (!act_for(request, tenant))
@@ -177,6 +184,7 @@ WAITS static void serve_session(struct request *request, struct session *session
     }
     request->session = session;
     session_begin_request(session);
+    session->visits_open += request->is_visit;
     if (!authorize(request))
         return;
     if (request->route->session >= LIVE_SESSION && !session_is_live(session))
@@ -279,13 +287,19 @@ static void serve_here(struct request *request) {
 
 static void begin_request(struct request *request, const char *path) {
     request->dialect = &own_dialect;
-    if (peer_take_request(request))
+    bool is_from_previews = request_is_from_previews(request);
+    if (!is_from_previews && peer_take_request(request))
         return;
     /* The server leaves out the body of a reply to HEAD. */
     const char *method = equal(request->method, "HEAD") ? "GET" : request->method;
     struct url_match match = {0};
     const struct route *route = request->route = find_route(method, path, &match);
     request->dialect = route && route->dialect ? route->dialect : &own_dialect;
+    /* A preview's origin is never the API's. */
+    if (is_from_previews && !request->dialect->session_header && !request->dialect->admit) {
+        refuse(request, NOT_FOUND, "there is no route %.200s under a preview's name", path);
+        return;
+    }
     bool is_public = route && route->access == ACCESS_PUBLIC;
     if (!is_public && !authenticate(request))
         return;
@@ -303,8 +317,10 @@ static void end_request(struct request *request, unsigned status, bool is_whole)
     if (status && !(request->route && request->route->access == ACCESS_PUBLIC))
         metric_add(METRIC_REPLIES, 1, "status=\"%u\"", status);
     transfer_end(request, status, is_whole);
-    if (request->session)
+    if (request->session) {
+        request->session->visits_open -= request->is_visit;
         session_end_request(request->session);
+    }
     auth_end_request(request);
 }
 

@@ -81,7 +81,8 @@ struct session {
     uint64_t usage_stored_at, cpu_time_stored, disk_sampled; /* the monitor's */
     unsigned restless_samples; /* in a row, in which it has used CPU though it is paused */
     struct timer expiry_timer, idle_timer, storing_timer;
-    unsigned requests_open;
+    unsigned requests_open,
+        visits_open; /* the second are those of them with no token of their own */
     uint64_t last_request;
     uint64_t largest_output_limit; /* no exec of it may have written more */
 

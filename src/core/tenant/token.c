@@ -99,6 +99,16 @@ struct token *token_with_id(const char *id) {
     return NULL;
 }
 
+static struct token visitor = {.references = 1, .id = "anonymous", .role = ROLE_TENANT};
+
+struct token *token_for_visitor(void) {
+    return token_ref(&visitor);
+}
+
+bool token_is_visitors(const struct token *token) {
+    return token == &visitor;
+}
+
 struct token *token_ref(struct token *token) {
     token->references++;
     return token;

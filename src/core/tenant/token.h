@@ -50,6 +50,10 @@ const struct link *tokens_all(void);
 struct token *token_with_secret(const char *secret);
 struct token *token_with_id(const char *id);
 
+/* One with no rights at all, and a reference. */
+struct token *token_for_visitor(void);
+bool token_is_visitors(const struct token *token);
+
 struct token *token_ref(struct token *token);
 void token_unref(struct token *token);
 

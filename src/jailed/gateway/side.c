@@ -1,25 +1,9 @@
-#include <openssl/err.h>
 #include <sys/socket.h>
 
 #include "jailed/gateway/connection.h"
+#include "lib/egress/transfer.h"
 
 #define READ_BYTES (64 * KIB)
-
-/* Like read and write, but an error is a negative errno. */
-static ssize_t transfer(struct side *side, char *data, size_t size, bool is_write) {
-    if (!side->tls) {
-        ssize_t count =
-            is_write ? send(side->watch.fd, data, size, 0) : recv(side->watch.fd, data, size, 0);
-        return count < 0 ? -errno : count;
-    }
-    ERR_clear_error();
-    int count =
-        is_write ? SSL_write(side->tls, data, (int)size) : SSL_read(side->tls, data, (int)size);
-    int error = SSL_get_error(side->tls, count);
-    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
-        return -EAGAIN;
-    return error == SSL_ERROR_NONE ? count : error == SSL_ERROR_ZERO_RETURN ? 0 : -EPROTO;
-}
 
 static bool is_upstream(const struct side *side) {
     return side == &side->connection->upstream;
@@ -31,7 +15,8 @@ bool side_read(struct side *side) {
                       : READ_BYTES;
     if (side->has_ended || room == 0)
         return false;
-    ssize_t count = transfer(side, buffer_reserve(&side->input, room), room, false);
+    ssize_t count =
+        socket_transfer(side->watch.fd, side->tls, buffer_reserve(&side->input, room), room, false);
     side->input.size += MAX(count, 0);
     if (count > 0 && is_upstream(side))
         meter_add(side->connection->meter, INWARDS, count);
@@ -51,10 +36,10 @@ bool side_write(struct side *side) {
     size_t room = is_upstream(side) ? connection_room(side->connection, OUTWARDS) : SIZE_MAX;
     if (room == 0)
         return false;
-    ssize_t count = side->is_deaf
-                        ? -EPIPE
-                        : transfer(side, side->output.data,
-                                   MIN(side->output.size, side->tls ? INT32_MAX : room), true);
+    ssize_t count =
+        side->is_deaf ? -EPIPE
+                      : socket_transfer(side->watch.fd, side->tls, side->output.data,
+                                        MIN(side->output.size, side->tls ? INT32_MAX : room), true);
     if (count == -EAGAIN)
         return false;
     if (count > 0 && is_upstream(side))

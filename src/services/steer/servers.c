@@ -15,6 +15,7 @@
 
 #define WEIGHT_MAX 256
 #define CA_NAME "mayfly-hosts"
+#define PREVIEWS "previews"
 #define CHECK "check inter 1s fall 2 rise 1"
 
 /* In the reply to "show servers state". */
@@ -48,9 +49,15 @@ static int check_reply(char *reply, const char *expected, struct failure *failur
 
 #define ORDER(expected, ...) check_reply(haproxy_ask(path, failure, __VA_ARGS__), expected, failure)
 
-static int resolve(const struct member *member, struct endpoint *endpoint,
+/* NULL if the member has no place in that backend. */
+static const char *url_for(const char *backend, const struct member *member) {
+    return member->state == MEMBER_LOST
+               ? NULL
+               : json_get_string(member->record, equal(backend, PREVIEWS) ? "previews_url" : "url");
+}
+
+static int resolve(const struct member *member, const char *text, struct endpoint *endpoint,
                    struct failure *failure) {
-    const char *text = json_get_string(member->record, "url");
     CURLU *url = curl_url();
     char *host = NULL, *port = NULL;
     if (curl_url_set(url, CURLUPART_URL, text, 0) == 0 &&
@@ -146,7 +153,7 @@ static int reconcile_member(const char *backend, const struct member *member, co
     AUTO_FREE char *weight =
         format_string("%ld", equal(backend, "creates") ? weight_of(member) : 1);
     struct endpoint endpoint = {0};
-    if (resolve(member, &endpoint, failure) < 0)
+    if (resolve(member, url_for(backend, member), &endpoint, failure) < 0)
         return failure->error;
     if (row && (!equal(column(row, ADDRESS), endpoint.address) ||
                 !equal(column(row, PORT), endpoint.port) ||
@@ -184,7 +191,7 @@ static int reconcile_backend(const char *backend, struct failure *failure) {
         return failure->error;
     int result = 0;
     LIST_FOR_EACH (struct member, member, members_all(), link)
-        if (member->state != MEMBER_LOST)
+        if (url_for(backend, member))
             result = reconcile_member(backend, member, json_object_get(rows, member->name), failure)
                          ?: result;
     const char *name;
@@ -194,7 +201,7 @@ static int reconcile_backend(const char *backend, struct failure *failure) {
         const struct member *member = member_find(name);
         /* An etcd that has lost its data has no roll for a moment, while the hosts still serve. */
         bool is_gone =
-            member ? member->state == MEMBER_LOST
+            member ? !url_for(backend, member)
                    : ORDER(",DOWN,", "show stat %s 4 %s", backend, column(row, NUMBER)) == 0;
         if (is_gone)
             result = remove_server(server, failure) ?: result;
@@ -205,5 +212,8 @@ static int reconcile_backend(const char *backend, struct failure *failure) {
 int servers_reconcile(const char *socket_path, struct failure *failure) {
     path = socket_path;
     int result = reconcile_backend("hosts", failure);
-    return reconcile_backend("creates", failure) ?: result;
+    result = reconcile_backend("creates", failure) ?: result;
+    /* An operator who wants no previews may leave their backend out. */
+    return ORDER(PREVIEWS, "show backend") == 0 ? reconcile_backend(PREVIEWS, failure) ?: result
+                                                : result;
 }

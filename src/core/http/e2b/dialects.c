@@ -118,7 +118,7 @@ static const struct event_format stream_events = {CONNECT_STREAM_TYPE, e2b_appen
 
 const struct dialect e2b_api = {NAME, e2b_find_api_key, send_api_problem};
 const struct dialect e2b_plain = {NAME, e2b_find_access_token, send_plain_problem,
-                                  E2B_SESSION_HEADER};
+                                  E2B_SESSION_HEADER, .admit = e2b_admit_signed};
 const struct dialect e2b_unary = {NAME, e2b_find_access_token, send_unary_problem,
                                   E2B_SESSION_HEADER};
 const struct dialect e2b_stream = {

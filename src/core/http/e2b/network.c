@@ -4,6 +4,7 @@
 #include "core/http/server/problem.h"
 #include "core/http/v1/network_plan.h"
 #include "core/http/v1/sessions.h"
+#include "core/session/previews.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
@@ -17,8 +18,8 @@ const struct field e2b_network_fields[] = {
     {"rules", FIELD_OBJECT},
     {"egressProxy", FIELD_OBJECT},
     {"allow_internet_access", FIELD_BOOLEAN},
-    /* These are about traffic that comes in, and none does. */
-    {"allowPublicTraffic", FIELD_SHOWN},
+    {"allowPublicTraffic", FIELD_BOOLEAN},
+    /* These change nothing. */
     {"maskRequestHost", FIELD_SHOWN},
     {"httpsPorts", FIELD_SHOWN},
     {0},
@@ -113,12 +114,16 @@ json_t *e2b_plan_network(const struct tenant *tenant, const struct session *sess
                ?: plan_rules(session, json_object_get(given, "rules"), body);
 }
 
+bool e2b_is_public(const json_t *session) {
+    return json_object_get(json_object_get(session, "previews"), EVERY_PORT) != NULL;
+}
+
 json_t *e2b_describe_network(const json_t *session) {
     json_t *allowed = json_object_get(json_object_get(session, "network"), "allow");
     return json_pack("{s:b, s:{s:o, s:[s], s:b}}", "allowInternetAccess",
                      json_array_size(allowed) > 0, "network", "allowOut",
                      json_incref(allowed) ?: json_array(), "denyOut", ALL_TRAFFIC,
-                     "allowPublicTraffic", false);
+                     "allowPublicTraffic", e2b_is_public(session));
 }
 
 static void on_changed(struct request *request, json_t *session) {

@@ -14,3 +14,5 @@ json_t *e2b_plan_network(const struct tenant *tenant, const struct session *sess
                          const json_t *has_internet, json_t *body);
 /* The members of a sandbox's description that are about its network. */
 json_t *e2b_describe_network(const json_t *session);
+/* Whether all of a session's ports are public, by its settings or its description. */
+bool e2b_is_public(const json_t *session);

@@ -29,6 +29,7 @@
 #define REFUSED .query = ANY_QUERY, API
 /* The interpreter's calls can say where they come from. */
 #define SOURCE " source "
+#define FILE_QUERY " path username signature signature_expiration "
 
 static const struct gathering_style e2b_gathering = {.page_max = E2B_PAGE_MAX};
 
@@ -82,9 +83,8 @@ const struct route e2b_routes[] = {
     {ANY_METHOD, "/secrets/{rest*}", refuse_secrets, REFUSED},
 
     {"GET", "/health", e2b_get_health, LIVE_SESSION, PLAIN},
-    {"GET", "/files", e2b_read_file, AWAKE_SESSION, " path username ", PLAIN},
-    {"POST", "/files", e2b_write_files, AWAKE_SESSION, " path username ", .streams_body = true,
-     PLAIN},
+    {"GET", "/files", e2b_read_file, AWAKE_SESSION, FILE_QUERY, PLAIN},
+    {"POST", "/files", e2b_write_files, AWAKE_SESSION, FILE_QUERY, .streams_body = true, PLAIN},
     {"POST", FILESYSTEM "Stat", e2b_stat, AWAKE_SESSION, .fields = e2b_path_fields, UNARY},
     {"POST", FILESYSTEM "ListDir", e2b_list_folder, AWAKE_SESSION, .fields = e2b_path_fields,
      UNARY},

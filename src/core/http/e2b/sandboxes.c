@@ -8,12 +8,14 @@
 #include "core/http/v1/sessions.h"
 #include "core/session/description.h"
 #include "core/session/fork.h"
+#include "core/session/previews.h"
+#include "lib/cleanup.h"
 #include "lib/text.h"
 
 /* The SDKs turn features on by the version of E2B's own agent. */
 #define ENVD_VERSION "0.6.4"
-/* They make a port's public name from this. It never resolves, so nothing is sent to strangers. */
-#define DOMAIN "mayfly-has-no-public-urls.invalid"
+/* They make a port's name from a domain. This never resolves, so nothing is sent to strangers. */
+#define NO_DOMAIN "this-host-has-no-previews.invalid"
 #define KEEPS_MEMORY \
     "mayfly's pauses always keep memory and processes; for files alone, kill them first"
 
@@ -58,11 +60,12 @@ json_t *e2b_describe(const json_t *session) {
                                         json_object_get(json_array_get(volumes, i), "name"), "path",
                                         json_object_get(json_array_get(volumes, i), "path")));
 
+    AUTO_FREE char *domain = previews_flaw() ? NULL : previews_authority();
     json_t *sandbox = json_pack(
         "{s:O, s:s, s:s%, s:O, s:s, s:s, s:s, s:O, s:o}", "sandboxID",
         json_object_get(session, "id"), "templateID", json_get_string(session, "snapshot") ?: image,
         "alias", image, strcspn(image, "@"), "clientID", json_object_get(session, "host"),
-        "envdVersion", ENVD_VERSION, "domain", DOMAIN, "state",
+        "envdVersion", ENVD_VERSION, "domain", domain ?: NO_DOMAIN, "state",
         equal(json_get_string(session, "state"), "paused") ? "paused" : "running", "metadata",
         json_object_get(session, "labels"), "volumeMounts", mounts);
     json_object_update_new(
@@ -93,8 +96,35 @@ static void reply_with_access(struct request *request, unsigned status, json_t *
     reply_header(request, "Cache-Control", "no-store");
 }
 
-static void on_created(struct request *request, json_t *session) {
-    reply_with_access(request, 201, describe_with_access(request, session));
+/* If this fails, its ports still open to the access token, and its description says so. */
+WAITS static json_t *open_ports(const struct request *request, json_t *description) {
+    AUTO_SESSION struct session *session = session_in_memory(json_get_string(description, "id"));
+    AUTO_JSON json_t *preview = json_pack("{s:b, s:s, s:s}", "public", true, "host_header",
+                                          "preview", "token_id", request->token->id);
+    if (session && session_ref(session) && json_get_bool(request->notes, "is_public") &&
+        !previews_flaw() &&
+        preview_put(session, EVERY_PORT, preview, request->token->id, IGNORED) == 0)
+        json_object_set(description, "previews", json_object_get(session->settings, "previews"));
+    return describe_with_access(request, description);
+}
+
+WAITS static void on_created(struct request *request, json_t *session) {
+    reply_with_access(request, 201, open_ports(request, session));
+}
+
+/* At E2B, a sandbox's ports are public unless it says otherwise. Here the policy must allow that.
+ */
+static json_t *plan_publicity(struct request *request, const struct tenant *tenant,
+                              const json_t *network) {
+    const json_t *wanted = json_object_get(network, "allowPublicTraffic");
+    bool is_allowed = json_get_bool(tenant->policy, "public_previews");
+    request_note(request, "is_public", json_boolean(is_allowed && !json_is_false(wanted)));
+    return json_is_true(wanted) && !is_allowed
+               ? problem_new(
+                     FORBIDDEN,
+                     "\"allowPublicTraffic\": the policy of the tenant %s lacks public_previews",
+                     tenant->name)
+               : NULL;
 }
 
 static const char *find_unsupported(const json_t *body) {
@@ -121,7 +151,7 @@ void e2b_create(struct request *request) {
     json_t *problem =
         find_unsupported(given)
             ? problem_new(NOT_SUPPORTED, "%s", find_unsupported(given))
-            : e2b_plan_network(tenant, NULL, json_object_get(given, "network"),
+            : plan_publicity(request, tenant, json_object_get(given, "network")) ?: e2b_plan_network(tenant, NULL, json_object_get(given, "network"),
                                json_object_get(given, "allow_internet_access"), request->body);
     if (problem) {
         reply_problem(request, problem);
@@ -211,13 +241,12 @@ void e2b_get_health(struct request *request) {
         reply_empty(request, 204);
 }
 
-static void on_forked(struct request *request, json_t *result) {
+WAITS static void on_forked(struct request *request, json_t *result) {
     const json_t *children = json_object_get(result, "items");
     json_t *list = json_array();
     for (size_t i = 0; i < json_array_size(children); i++)
         json_array_append_new(
-            list, json_pack("{s:o}", "sandbox",
-                            describe_with_access(request, json_array_get(children, i))));
+            list, json_pack("{s:o}", "sandbox", open_ports(request, json_array_get(children, i))));
     reply_with_access(request, 201, list);
 }
 
@@ -225,6 +254,7 @@ void e2b_fork(struct request *request) {
     e2b_replace_body(request,
                      json_pack("{s:O*, s:O*}", "count", json_object_get(request->body, "count"),
                                "timeout_s", json_object_get(request->body, "timeout")));
+    request_note(request, "is_public", json_boolean(e2b_is_public(request->session->settings)));
     request_divert(request, on_forked);
     fork_session(request);
 }

@@ -10,9 +10,9 @@
 #include "core/http/proxy/relay.h"
 #include "core/http/proxy/tunnel.h"
 #include "core/http/server/auth.h"
+#include "core/http/server/dialect.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/images.h"
-#include "core/http/v1/ports.h"
 #include "core/sandbox/image.h"
 #include "core/session/session.h"
 #include "core/tenant/token.h"
@@ -39,7 +39,7 @@ struct wait {
 static void pass_on(struct request *request, const struct member *host) {
     if (hops_of(request) >= HOPS_MAX)
         refuse(request, FLEET_UNAVAILABLE, "the hosts do not yet agree which of them serves this");
-    else if (request->route->handle == open_port && equal(request->method, "GET") &&
+    else if (request->route->upgrades && equal(request->method, "GET") &&
              strcasecmp(request_header(request, "Upgrade") ?: "", "tcp") == 0)
         relay_tunnel(request, host);
     else
@@ -61,6 +61,13 @@ static void answer_for_lost(struct request *request, const json_t *ownership) {
 static bool wakes(const struct request *request) {
     return request->route->session == AWAKE_SESSION ||
            (request->route->session == LIVE_SESSION && equal(request->method, "POST"));
+}
+
+static bool may_wake(const struct request *request, const struct session *session) {
+    const struct token *token = token_is_visitors(request->token)
+                                    ? request->dialect->admit(request, session)
+                                    : request->token;
+    return token && token_tenant(token, session_tenant_name(session));
 }
 
 static void look_again(struct timer *timer);
@@ -101,8 +108,7 @@ static void route_to_session(struct wait wait) {
     if (session)
         session_heed_ownership(session);
     if (session && session->residence != RESIDES_ELSEWHERE) {
-        if (session_is_live(session) && wakes(request) &&
-            token_tenant(request->token, session_tenant_name(session)))
+        if (session_is_live(session) && wakes(request) && may_wake(request, session))
             session_leave_if_crowded(session);
         if (session->migration.is_leaving && session_is_live(session))
             wait_for_move(wait, LEAVING_PATIENCE);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "core/fleet/peers.h"
 #include "core/http/proxy/forward.h"
 #include "core/http/server/problem.h"
 #include "lib/allocate.h"
@@ -166,7 +167,7 @@ void relay_tunnel(struct request *request, const struct member *host) {
                   " HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n", host->name);
     json_object_foreach (headers, name, value)
         buffer_printf(&tunnel->outward, "%s: %s\r\n", name, json_string_value(value));
-    buffer_printf(&tunnel->outward, "\r\n");
+    buffer_printf(&tunnel->outward, TUNNEL_PROOF_HEADER ": %s\r\n\r\n", peer_password().text);
     http_prepare(&tunnel->http, json_get_string(host->record, "url"), "/", 0);
     curl_easy_setopt(tunnel->http.easy, CURLOPT_CONNECT_ONLY, 1L);
     request_hook(request, &hooks, tunnel);

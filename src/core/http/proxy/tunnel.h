@@ -5,4 +5,7 @@
 #include "core/http/server/request.h"
 #include "lib/fleet/members.h"
 
+/* Only a host of the fleet can send this. */
+#define TUNNEL_PROOF_HEADER "Mayfly-Tunnel-Peer"
+
 void relay_tunnel(struct request *request, const struct member *host);

@@ -8,6 +8,8 @@
 #include "lib/text.h"
 
 #define REVIEW_PERIOD SECOND
+/* Half of the calls that an agent takes, so that visitors cannot shut the session's owner out. */
+#define VISITS_MAX 128
 
 static struct link open_requests = LIST_INITIALIZER(open_requests);
 static struct timer review_timer;
@@ -16,9 +18,21 @@ static void on_review_timer(struct timer *timer) {
     auth_review(NULL);
 }
 
+/* A tunnel lasts only as long as the credential that has opened it. */
+static bool still_holds(const struct request *request) {
+    return !request->token->is_revoked && !token_has_expired(request->token) &&
+           !(request->is_visit && request->route->upgrades && request->session &&
+             !request->dialect->admit(request, request->session));
+}
+
+/* Or a crowd at a preview would use up its owner's rate. */
+static bool is_counted(const struct request *request) {
+    return request->token->role == ROLE_TENANT && !request->is_part && !request->is_visit;
+}
+
 void auth_review(const struct request *spared) {
     LIST_FOR_EACH (struct request, request, &open_requests, link) {
-        if (!request->token->is_revoked && !token_has_expired(request->token))
+        if (still_holds(request))
             continue;
         list_remove(&request->link);
         if (request != spared)
@@ -77,6 +91,22 @@ bool authenticate(struct request *request) {
     return json_object_size(request->token->tenants) != 1 || act_for(request, NULL);
 }
 
+bool admit_visitor(struct request *request, struct session *session) {
+    struct token *token = session ? request->dialect->admit(request, session) : NULL;
+    if (!token || !token_tenant(token, session_tenant_name(session)) ||
+        accept_token(token, &token)) {
+        refuse(request, UNAUTHORIZED, "the URL's signature is wrong, or has expired");
+        return false;
+    }
+    token_unref(request->token);
+    request->token = token;
+    request->is_visit = true;
+    if (session->visits_open >= VISITS_MAX)
+        refuse(request, CAPACITY_UNAVAILABLE,
+               "the session's previews have %d requests open already", VISITS_MAX);
+    return !request_is_answered(request);
+}
+
 bool authorize(struct request *request) {
     const struct route *route = request->route;
     enum role role = request->token->role;
@@ -91,12 +121,11 @@ bool authorize(struct request *request) {
 }
 
 bool act_for(struct request *request, struct tenant *tenant) {
-    bool is_counted = request->token->role == ROLE_TENANT && !request->is_part;
     tenant = tenant ?: first_tenant(request->token);
     if (request->tenant || !tenant)
         return true;
     request->tenant = tenant_ref(tenant);
-    if (!is_counted)
+    if (!is_counted(request))
         return true;
 
     if (++tenant->requests_open > tenant_max_open_requests(tenant))
@@ -145,7 +174,7 @@ bool spend_audit(struct request *request) {
 
 void auth_end_request(struct request *request) {
     list_remove(&request->link);
-    if (request->tenant && request->token->role == ROLE_TENANT && !request->is_part)
+    if (request->tenant && is_counted(request))
         request->tenant->requests_open--;
     tenant_unref(request->tenant);
     token_unref(request->token);

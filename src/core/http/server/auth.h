@@ -9,6 +9,8 @@ const char *find_bearer_token(const struct request *request, struct token **ret_
 const char *accept_token(struct token *token, struct token **ret_token);
 
 bool authenticate(struct request *request);
+/* Gives a visitor's request the token that it stands for. `session` may be NULL. */
+bool admit_visitor(struct request *request, struct session *session);
 /* Whether the token's role suits the route. A session's route is asked again once the session is
  * known to be the token's, so that another tenant's is a 404 whatever the route. */
 bool authorize(struct request *request);

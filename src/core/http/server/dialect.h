@@ -36,4 +36,7 @@ struct dialect {
     /* Optional: narrows a body's `data` and `size` to the JSON in it. */
     int (*unwrap)(struct buffer *body, struct failure *failure);
     const struct event_format *events;
+    /* Optional, for a credential that only the session's host can check. find_token gives the
+     * visitor's token, and this the one that the request stands for, or NULL. */
+    struct token *(*admit)(const struct request *request, const struct session *session);
 };

@@ -30,6 +30,7 @@ struct request {
     char id[21];
     const char *method, *path; /* as they were sent */
     bool is_part;              /* of a list that a host of the fleet gathers */
+    bool is_visit;             /* its token is one that its dialect has admitted it under */
     const struct route *route;
     const struct dialect *dialect;          /* its route's, or our own */
     char *parameters[ROUTE_PARAMETERS_MAX]; /* from the path, decoded */
@@ -56,6 +57,8 @@ bool request_accepts(const struct request *request, const char *media_type);
 uint64_t request_body_size(const struct request *request);
 /* Nothing else notices a client that leaves while its request waits. */
 bool request_client_has_left(const struct request *request);
+/* Whether it has come through the preview proxy. */
+bool request_is_from_previews(const struct request *request);
 /* Breaks its connection, so that nothing more goes in or out. */
 void request_cut_off(struct request *request);
 /* Visits the query's names and values as they were sent. */

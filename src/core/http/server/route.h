@@ -41,6 +41,7 @@ struct route {
     size_t body_max; /* if not the usual */
     /* The handler starts before the body, which is held until it says otherwise. */
     bool streams_body;
+    bool upgrades; /* to raw TCP */
     enum route_access access;
     /* The handler finds the tenant, in the path, the query or the body, and acts for it. */
     bool names_tenant;

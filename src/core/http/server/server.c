@@ -93,6 +93,10 @@ bool request_client_has_left(const struct request *request) {
     return poll(&(struct pollfd){.fd = socket_of(request), .events = POLLRDHUP}, 1, 0) > 0;
 }
 
+bool request_is_from_previews(const struct request *request) {
+    return shard_is_for_previews(exchange_of(request)->connection);
+}
+
 void request_cut_off(struct request *request) {
     shutdown(socket_of(request), SHUT_RDWR);
 }
@@ -421,20 +425,21 @@ static size_t keep_escapes(void *unused, struct MHD_Connection *connection, char
     return strlen(text);
 }
 
-static struct MHD_Daemon *make_daemon(const struct MHD_OptionItem *options) {
+static struct MHD_Daemon *make_daemon(const struct MHD_OptionItem *options, bool is_local) {
+    bool uses_tls = tls_is_on() && !is_local;
     struct MHD_OptionItem tls[] = {
         {MHD_OPTION_HTTPS_CERT_CALLBACK, 0, tls_give_certificate},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, (char *)TLS_PRIORITIES},
         {MHD_OPTION_END},
     };
     return MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME |
-                                MHD_ALLOW_UPGRADE | (tls_is_on() ? MHD_USE_TLS : 0),
+                                MHD_ALLOW_UPGRADE | (uses_tls ? MHD_USE_TLS : 0),
                             0, NULL, NULL, on_request, NULL, MHD_OPTION_CONNECTION_TIMEOUT,
                             STALL_TIMEOUT_S, MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
                             MHD_OPTION_NOTIFY_COMPLETED, on_request_end, NULL,
                             MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
                             MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, MHD_OPTION_ARRAY, options,
-                            MHD_OPTION_ARRAY, tls_is_on() ? tls : &tls[2], MHD_OPTION_END);
+                            MHD_OPTION_ARRAY, uses_tls ? tls : &tls[2], MHD_OPTION_END);
 }
 
 int server_start(int listener, unsigned max_connections, const struct request_handlers *given,

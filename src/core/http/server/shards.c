@@ -2,12 +2,15 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "lib/allocate.h"
 #include "lib/list.h"
 #include "lib/loop.h"
 
 #define CONNECTIONS_PER_SHARD 32
+/* Strangers may have one part in this many of the connections. */
+#define PREVIEWS_PART 2
 #define ACCEPTS_AT_ONCE 16
 /* When the host is short of descriptors or memory. */
 #define REST (100 * MILLISECOND)
@@ -19,6 +22,7 @@ struct shard {
     struct MHD_Daemon *daemon;
     struct timer timer;
     unsigned connections;
+    bool is_for_previews;
 };
 
 struct caller {
@@ -32,7 +36,7 @@ static struct link shards = LIST_INITIALIZER(shards), idlers = LIST_INITIALIZER(
 static daemon_maker *make_daemon;
 static sd_event_source *door;
 static struct timer rest;
-static unsigned connections, connections_max;
+static unsigned connections, preview_connections, connections_max;
 
 static void run(struct timer *timer) {
     struct shard *shard = CONTAINER_OF(timer, struct shard, timer);
@@ -91,6 +95,7 @@ static void on_connection(void *userdata, struct MHD_Connection *connection, voi
     struct caller *caller = *context = has_started ? NEW(struct caller) : *context;
     shard->connections += has_started ? 1 : -1;
     connections += has_started ? 1 : -1;
+    preview_connections += !shard->is_for_previews ? 0 : has_started ? 1 : -1;
     if (has_started) {
         caller->shard = shard;
         caller->socket =
@@ -103,11 +108,12 @@ static void on_connection(void *userdata, struct MHD_Connection *connection, voi
     open_door(NULL);
 }
 
-static struct shard *add_shard(void) {
+static struct shard *add_shard(bool is_for_previews) {
     struct shard *shard = NEW(struct shard);
+    shard->is_for_previews = is_for_previews;
     const struct MHD_OptionItem options[] = {
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, shard}, {MHD_OPTION_END}};
-    shard->daemon = make_daemon(options);
+    shard->daemon = make_daemon(options, is_for_previews);
     if (shard->daemon &&
         sd_event_add_io(loop(), NULL,
                         MHD_get_daemon_info(shard->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
@@ -121,12 +127,35 @@ static struct shard *add_shard(void) {
     return NULL;
 }
 
-static struct shard *shard_with_room(void) {
-    struct shard *emptiest = LIST_FIRST(&shards, struct shard, link);
+/* Each kind has one from the start. */
+static struct shard *shard_with_room(bool is_for_previews) {
+    struct shard *emptiest = NULL;
     LIST_FOR_EACH (struct shard, shard, &shards, link)
-        if (shard->connections < emptiest->connections)
+        if (shard->is_for_previews == is_for_previews &&
+            (!emptiest || shard->connections < emptiest->connections))
             emptiest = shard;
-    return emptiest->connections < CONNECTIONS_PER_SHARD ? emptiest : add_shard() ?: emptiest;
+    return emptiest && emptiest->connections < CONNECTIONS_PER_SHARD ? emptiest : add_shard(is_for_previews) ?: emptiest;
+}
+
+/* The library closes one that it cannot take. */
+static void take(int socket, bool is_for_previews, const struct sockaddr_storage *address,
+                 socklen_t size) {
+    struct shard *shard = shard_with_room(is_for_previews);
+    MHD_add_connection(shard->daemon, socket, (const struct sockaddr *)address, size);
+    timer_start(&shard->timer, 0, run);
+}
+
+bool shards_add_preview(int socket) {
+    if (preview_connections >= connections_max / PREVIEWS_PART) {
+        close(socket);
+        return false;
+    }
+    take(socket, true, &(struct sockaddr_storage){AF_UNIX}, sizeof(sa_family_t));
+    return true;
+}
+
+bool shard_is_for_previews(struct MHD_Connection *connection) {
+    return caller_on(connection)->shard->is_for_previews;
 }
 
 static int on_callers(sd_event_source *source, int listener, uint32_t events, void *unused) {
@@ -142,10 +171,7 @@ static int on_callers(sd_event_source *source, int listener, uint32_t events, vo
                 make_room();
             break;
         }
-        struct shard *shard = shard_with_room();
-        /* It closes one that it cannot take. */
-        MHD_add_connection(shard->daemon, fd, (struct sockaddr *)&address, size);
-        timer_start(&shard->timer, 0, run);
+        take(fd, false, &address, size);
     }
     return 0;
 }
@@ -154,7 +180,7 @@ int shards_start(int listener, unsigned max_connections, daemon_maker *make,
                  struct failure *failure) {
     make_daemon = make;
     connections_max = max_connections;
-    if (!add_shard())
+    if (!add_shard(false) || !add_shard(true))
         return fail(failure, -EIO, "cannot start the HTTP server");
     int result = sd_event_add_io(loop(), &door, listener, EPOLLIN, on_callers, NULL);
     return result < 0 ? fail_because(failure, result, "cannot watch for connections") : 0;

@@ -8,7 +8,7 @@
 #include "lib/failure.h"
 
 /* Starts a daemon on epoll, with no thread or listener, and with `options` among its own. */
-typedef struct MHD_Daemon *daemon_maker(const struct MHD_OptionItem *options);
+typedef struct MHD_Daemon *daemon_maker(const struct MHD_OptionItem *options, bool is_local);
 
 int shards_start(int listener, unsigned max_connections, daemon_maker *make,
                  struct failure *failure);
@@ -16,3 +16,8 @@ int shards_start(int listener, unsigned max_connections, daemon_maker *make,
 void shard_wake(struct MHD_Connection *connection);
 /* When no more can be taken, the connection that has been without work for longest makes room. */
 void shard_note_work(struct MHD_Connection *connection, bool has_work);
+
+/* Takes a connection from the preview proxy, which has no TLS. Returns false if those have their
+ * share already. */
+bool shards_add_preview(int socket);
+bool shard_is_for_previews(struct MHD_Connection *connection);

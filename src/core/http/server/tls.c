@@ -49,11 +49,13 @@ static int import(struct tls_identity *identity, const gnutls_datum_t *chain,
                ?: gnutls_privkey_import_x509_raw(identity->key, key, GNUTLS_X509_FMT_PEM, NULL, 0);
 }
 
-struct tls_identity *tls_read(const char *certificate, const char *key, struct failure *failure) {
+struct tls_identity *tls_read(const char *section, const char *certificate, const char *key,
+                              struct failure *failure) {
     AUTO_BUFFER struct buffer chain_text = {0}, key_text = {0};
     int result = read_file(certificate, PEM_BYTES_MAX, &chain_text);
     if (result < 0 || (result = read_file(key, PEM_BYTES_MAX, &key_text)) < 0) {
-        fail_because(failure, result, "[tls]: cannot read %s", key_text.data ? key : certificate);
+        fail_because(failure, result, "[%s]: cannot read %s", section,
+                     key_text.data ? key : certificate);
         return NULL;
     }
     struct tls_identity *identity = NEW(struct tls_identity);
@@ -63,8 +65,8 @@ struct tls_identity *tls_read(const char *certificate, const char *key, struct f
     if (result >= 0)
         return identity;
     tls_free(identity);
-    fail(failure, -EINVAL, "[tls]: %.150s and %.150s are no certificate and its key, in PEM: %s",
-         certificate, key, gnutls_strerror(result));
+    fail(failure, -EINVAL, "[%s]: %.150s and %.150s are no certificate and its key, in PEM: %s",
+         section, certificate, key, gnutls_strerror(result));
     return NULL;
 }
 

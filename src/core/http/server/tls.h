@@ -11,7 +11,8 @@
 struct tls_identity;
 
 /* From two PEM files, which must belong together. NULL on failure. This blocks. */
-struct tls_identity *tls_read(const char *certificate, const char *key, struct failure *failure);
+struct tls_identity *tls_read(const char *section, const char *certificate, const char *key,
+                              struct failure *failure);
 void tls_free(struct tls_identity *identity);
 /* Takes it, for all connections from now on. */
 void tls_adopt(struct tls_identity *identity);

@@ -15,7 +15,6 @@
 /* Each direction ends by itself. The agent's second reply says that the server has had all. */
 struct tunnel {
     struct request *request;
-    unsigned port;
     struct agent_call *call;
     int socket;
     sd_event_source *source;
@@ -116,21 +115,31 @@ static void on_closed(struct request *request) {
     free(tunnel);
 }
 
-static void on_audited(void *userdata, json_t *rows, const struct failure *failure) {
+void tunnel_to_port(struct request *request, unsigned port, const char *greeting) {
+    static const struct request_hooks hooks = {.closed = on_closed, .upgraded = on_upgraded};
     static const struct agent_handler handler = {on_frame, on_failed, on_drained};
-    struct request *request = userdata;
-    struct tunnel *tunnel = request->state;
-    if (failure || !session_is_live(request->session))
-        reply_problem(request, failure ? problem_from_host(failure)
-                                       : problem_session_ended(request->session));
+    struct tunnel *tunnel = NEW(struct tunnel);
+    tunnel->request = request;
+    buffer_printf(&tunnel->to_client, "%s", greeting);
+    request_hook(request, &hooks, tunnel);
+    tunnel->call =
+        agent_call_open(request->session->sandbox,
+                        json_pack("{s:s, s:i}", "op", "tunnel", "port", port), &handler, tunnel);
+}
+
+WAITS static void record_and_open(struct request *request, unsigned port) {
+    const struct audit_entry entry =
+        session_entry(request->session, "port.opened", request->token->id,
+                      json_pack("{s:i, s:s}", "port", port, "request_id", request->id));
+    if (!AWAIT_OR_REFUSE(request, NULL, audit_record, entry))
+        return;
+    if (session_is_live(request->session))
+        tunnel_to_port(request, port, "");
     else
-        tunnel->call = agent_call_open(
-            request->session->sandbox,
-            json_pack("{s:s, s:i}", "op", "tunnel", "port", tunnel->port), &handler, tunnel);
+        reply_problem(request, problem_session_ended(request->session));
 }
 
 void open_port(struct request *request) {
-    static const struct request_hooks hooks = {.closed = on_closed, .upgraded = on_upgraded};
     uint64_t port = 0;
     if (!parse_number(request->parameters[1], 10, &port) || port == 0 || port > UINT16_MAX) {
         refuse(request, INVALID_REQUEST, "a port is a number from 1 to 65535");
@@ -139,12 +148,6 @@ void open_port(struct request *request) {
         refuse(request, INVALID_REQUEST,
                "this route needs the headers \"Connection: Upgrade\" and \"Upgrade: tcp\"");
     } else if (spend_audit(request)) {
-        struct tunnel *tunnel = NEW(struct tunnel);
-        *tunnel = (struct tunnel){request, port};
-        request_hook(request, &hooks, tunnel);
-        audit_record(
-            session_entry(request->session, "port.opened", request->token->id,
-                          json_pack("{s:i, s:s}", "port", tunnel->port, "request_id", request->id)),
-            on_audited, request);
+        record_and_open(request, port);
     }
 }
