@@ -633,6 +633,7 @@ paths:
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/NewImage'}}}}
       responses:
         '202': {$ref: '#/components/responses/Image'}
+        '204': {description: 'With dry_run, the import would be taken.'}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
   /v1/images/{image}:
@@ -1397,7 +1398,7 @@ components:
         command: {type: string, description: For bash.}
         argv: {$ref: '#/components/schemas/Strings'}
         code: {type: string, description: A cell.}
-        language: {enum: [python, javascript, r, bash]}
+        language: {enum: [python, javascript, typescript, java, r, bash]}
         context: {type: string}
         login: {type: boolean}
         cwd: {type: string}
@@ -1520,6 +1521,10 @@ components:
         insecure: {type: boolean}
         tenant: {type: string}
         publish: {type: boolean}
+        dry_run: {type: boolean}
+        start: {type: string}
+        ready: {type: string}
+        build_cache: {type: string}
         user: {type: string}
         cwd: {type: string}
         env: {$ref: '#/components/schemas/StringMap'}
@@ -1546,6 +1551,9 @@ components:
         warm_up: {type: string}
         interpreters: {type: object, additionalProperties: {$ref: '#/components/schemas/WarmCells'}}
         pool: {type: boolean}
+        start: {type: string}
+        ready: {type: string}
+        build_cache: {type: string}
         findings: {type: array, items: {$ref: '#/components/schemas/Finding'}}
         waived_by: {type: string}
         created_at: {$ref: '#/components/schemas/Time'}
@@ -1587,6 +1595,7 @@ components:
         paused_ttl_s: {type: [number, 'null']}
         require_kvm: {type: boolean}
         public_previews: {type: boolean}
+        sudo: {type: boolean}
         tier: {type: string, description: Of the hosts that run its sessions in a fleet.}
         priority: {enum: [low, normal]}
         network: {$ref: '#/components/schemas/NetworkCeiling'}

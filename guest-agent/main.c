@@ -19,6 +19,7 @@
 #include "guest-agent/network.h"
 #include "guest-agent/platform.h"
 #include "guest-agent/ports.h"
+#include "guest-agent/set_uid.h"
 #include "guest-agent/settings.h"
 #include "guest-agent/volumes.h"
 #include "lib/cleanup.h"
@@ -55,6 +56,7 @@ static void operation_assign(struct connection *connection, json_t *request) {
         (is_fresh && limit_processes(request, &failure) < 0) ||
         (is_fresh && platform->has_own_kernel &&
          volumes_mount(json_object_get(request, "volumes"), &failure) < 0) ||
+        set_uid_allow(!json_is_false(json_object_get(request, "sudo")), &failure) < 0 ||
         settings_make_cwd(&failure) < 0) {
         connection_refuse(connection, &failure);
         return;

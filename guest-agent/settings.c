@@ -5,6 +5,7 @@
 
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/environment.h"
 #include "lib/io.h"
 #include "lib/text.h"
 
@@ -113,8 +114,8 @@ json_t *settings_environment(const json_t *request, const struct account *accoun
                   json_repaired_string(account->home), "USER", json_repaired_string(account->name),
                   "LOGNAME", json_repaired_string(account->name));
     json_object_update(variables, network_environment);
-    json_object_update(variables, json_object_get(session, "env"));
-    json_object_update(variables, json_object_get(request, "env"));
+    environment_overlay(variables, json_object_get(session, "env"));
+    environment_overlay(variables, json_object_get(request, "env"));
     const char *trust = json_get_string(network_environment, JAVA_OPTIONS);
     if (trust && !equal(json_get_string(variables, JAVA_OPTIONS), trust))
         json_object_set_new(

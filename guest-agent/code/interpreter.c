@@ -199,13 +199,15 @@ static void compose_order(const struct interpreter *interpreter, const json_t *r
                           const struct surroundings *surroundings, struct buffer *order) {
     bool stays = interpreter->has_served && !json_get_string(request, "cwd") &&
                  equal(surroundings->cwd, interpreter->surroundings.cwd);
-    buffer_printf(order, "%s%s%c%s%c", json_get_string(request, "flags") ?: "",
+    buffer_printf(order, "%s%s%s%c%s%c", json_get_string(request, "flags") ?: "",
+                  json_get_bool(request, "describes") ? "d" : "",
                   interpreter->seeded_for == clones_made ? "" : "s", 0,
                   stays ? "" : surroundings->cwd, 0);
     AUTO_JSON json_t *changes = changes_to(interpreter, surroundings->environment);
-    json_object_update(changes, json_object_get(request, "env"));
     const char *name;
     json_t *value;
+    json_object_foreach (json_object_get(request, "env"), name, value)
+        json_object_set(changes, name, json_object_get(surroundings->environment, name));
     json_object_foreach (changes, name, value)
         buffer_printf(order, "%s%s%s%c", name, json_is_null(value) ? "" : "=",
                       json_string_value(value) ?: "", 0);

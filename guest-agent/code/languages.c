@@ -15,6 +15,7 @@
     " LD_ LANG LC_ LOCPATH TZ HOME TMP TEMP XDG_ MALLOC_ GLIBC_ GCONV_ OPENSSL_ OMP_ GOMP_ " \
     "OPENBLAS_"                                                                              \
     " GOTO_ MKL_ BLIS_ FONTCONFIG_"
+#define EARLY_FOR_NODE "NODE_ UV_ ICU_ NO_COLOR FORCE_COLOR" EARLY_FOR_ALL
 
 /* Each file's name, its size and its bytes; and then an empty name. */
 #define EMBED_AS(name, path) ".asciz \"" name "\"\n.long 2f - 1f\n1: .incbin \"" path "\"\n2:\n"
@@ -23,7 +24,8 @@
 __asm__(".pushsection .rodata\n"
         "driver_files:\n"
         EMBED("python.py") EMBED("mayfly_display.py") EMBED("mayfly_events.py")
-        EMBED("mayfly_imports.py") EMBED("mayfly_magics.py")
+        EMBED("mayfly_imports.py") EMBED("mayfly_magics.py") EMBED("mayfly_ipython.py")
+        EMBED("mayfly_charts.py") EMBED("JavaDriver.java") EMBED("typescript.js")
         EMBED("javascript.js") EMBED("mayfly_modules.js")
         EMBED("r.R") EMBED("bash.sh") EMBED_AS("reseed-openssl.so", RESEEDER)
         ".byte 0\n"
@@ -33,8 +35,9 @@ extern const char driver_files[];
 
 static const struct language languages[] = {
     {"python", "python3", "-u", "python.py", "PYTHON MPL NPY_ NUMPY_" EARLY_FOR_ALL},
-    {"javascript", "node", "--expose-internals", "javascript.js",
-     "NODE_ UV_ ICU_ NO_COLOR FORCE_COLOR" EARLY_FOR_ALL},
+    {"javascript", "node", "--expose-internals", "javascript.js", EARLY_FOR_NODE},
+    {"typescript", "node", "--expose-internals", "typescript.js", EARLY_FOR_NODE},
+    {"java", "java", "-XX:+UseSerialGC", "JavaDriver.java", "JAVA_ JDK_ CLASSPATH" EARLY_FOR_ALL},
     {"r", "Rscript", "--no-restore", "r.R", "R_" EARLY_FOR_ALL},
     {"bash", "bash", "--norc", "bash.sh", "BASH SHELLOPTS POSIXLY_CORRECT" EARLY_FOR_ALL},
 };

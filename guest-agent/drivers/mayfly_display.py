@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import binascii
+import functools
 import io
 import json
 import sys
 
 from mayfly_events import clip, send
+from mayfly_imports import standard_library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 BUNDLE_BYTES_MAX = 3_000_000
 CHART_PIXELS_MAX = 8_000_000
+TABLE_CELLS_MAX = 200_000
 METHODS = {
     "html": "text/html",
     "markdown": "text/markdown",
@@ -26,6 +29,9 @@ METHODS = {
     "png": "image/png",
     "jpeg": "image/jpeg",
 }
+
+# Whether this cell's charts and tables come with their data, for E2B's SDKs.
+describes = False
 
 
 def as_text(form: object) -> str:
@@ -54,31 +60,70 @@ def render_figure(figure: Any) -> bytes:
         dots *= 0.7
 
 
+def is_a(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def describe(value: Any) -> dict[str, object]:
+    """What cannot be described is still shown."""
+    try:
+        if is_a(value, "matplotlib.figure", "Figure"):
+            with standard_library():
+                import mayfly_charts
+
+            return {"e2b/chart": mayfly_charts.describe(value)}
+        if is_a(value, "pandas", "DataFrame") and value.size <= TABLE_CELLS_MAX:
+            options = {
+                "orient": "values",
+                "date_format": "iso",
+                "double_precision": 15,
+                "default_handler": str,
+            }
+            columns = {
+                str(name): json.loads(each.to_json(**options)) for name, each in value.items()
+            }
+            return {"e2b/data": columns}
+    except Exception as error:
+        print(f"mayfly: a result's data is left out: {error!r}", file=sys.stderr)
+    return {}
+
+
+def own_forms_of(value: object) -> dict[str, object]:
+    """Those that the value does not give by itself."""
+    if not is_a(value, "matplotlib.figure", "Figure"):
+        return describe(value) if describes else {}
+    try:
+        return {"image/png": render_figure(value), **(describe(value) if describes else {})}
+    finally:
+        if "matplotlib.pyplot" in sys.modules:
+            sys.modules["matplotlib.pyplot"].close(value)
+
+
 def forms_of(value: object) -> dict[str, object]:
-    if isinstance(value, getattr(sys.modules.get("matplotlib.figure"), "Figure", ())):
-        try:
-            return {"image/png": render_figure(value)}
-        finally:
-            if "matplotlib.pyplot" in sys.modules:
-                sys.modules["matplotlib.pyplot"].close(value)
     forms = {kind: ask(value, f"_repr_{name}_") for name, kind in METHODS.items()}
     bundle = ask(value, "_repr_mimebundle_")
-    return {**forms, **bundle} if isinstance(bundle, dict) else forms
+    return {**forms, **(bundle if isinstance(bundle, dict) else {}), **own_forms_of(value)}
+
+
+def send_forms(forms: dict[str, object], is_value: bool = False) -> None:
+    data = {"text/plain": clip(as_text(forms.get("text/plain") or f"<{', '.join(forms)}>"))}
+    room = BUNDLE_BYTES_MAX
+    for kind, text in ((kind, as_text(form)) for kind, form in forms.items() if form):
+        size = len(json.dumps(text))
+        if kind == "text/plain":
+            continue
+        if size <= room:
+            data[kind], room = text, room - size
+        elif not kind.startswith("e2b/"):
+            print(f"mayfly: a result's {kind} is left out: it is over 3 MB", file=sys.stderr)
+    send("result", {"data": data, "is_value": is_value})
 
 
 def display(*values: object, raw: bool = False, _is_value: bool = False, **ignored: object) -> None:
     """Shows each value as a result. With `raw`, each is a bundle already."""
     for value in values:
         forms = value if raw and isinstance(value, dict) else forms_of(value)
-        data = {"text/plain": clip(as_text(forms.get("text/plain") or repr(value)))}
-        room = BUNDLE_BYTES_MAX
-        for kind, text in ((kind, as_text(form)) for kind, form in forms.items() if form):
-            size = len(json.dumps(text))
-            if size > room:
-                print(f"mayfly: a result's {kind} is left out: it is over 3 MB", file=sys.stderr)
-            elif kind != "text/plain":
-                data[kind], room = text, room - size
-        send("result", {"data": data, "is_value": _is_value})
+        send_forms({**forms, "text/plain": forms.get("text/plain") or repr(value)}, _is_value)
 
 
 def show_figures(*arguments: object, **options: object) -> None:
@@ -93,16 +138,36 @@ def show_figures(*arguments: object, **options: object) -> None:
 def adapt_pyplot(pyplot: ModuleType) -> None:
     vars(pyplot)["show"] = show_figures
     pyplot.Figure.show = lambda figure, warn=True: display(figure)
+    draw_boxes = pyplot.Axes.bxp
+
+    @functools.wraps(draw_boxes)
+    def draw_and_keep(axes: Any, bxpstats: Any, *arguments: Any, **options: Any) -> Any:
+        """The lines of a box plot no longer say what they stand for."""
+        vars(axes).setdefault("_mayfly_boxes", []).extend(bxpstats)
+        is_flat = options.get("vert") is False or options.get("orientation") == "horizontal"
+        axes._mayfly_upright = not is_flat
+        return draw_boxes(axes, bxpstats, *arguments, **options)
+
+    pyplot.Axes.bxp = draw_and_keep
+
+
+def adapt_pillow(module: ModuleType) -> None:
+    vars(module)["show"] = lambda image, *arguments, **options: display(image)
 
 
 def adapt_ipython(module: ModuleType) -> None:
-    vars(module)["display"] = display
+    if "mayfly_ipython" not in sys.modules:
+        vars(module)["display"] = display
 
 
 class Adapter:
     """Changes these modules once they have been imported, so that they show through us."""
 
-    adaptations = {"matplotlib.pyplot": adapt_pyplot, "IPython.display": adapt_ipython}
+    adaptations = {
+        "matplotlib.pyplot": adapt_pyplot,
+        "PIL.ImageShow": adapt_pillow,
+        "IPython.display": adapt_ipython,
+    }
 
     def find_spec(self, name: str, path: Any, target: object = None) -> ModuleSpec | None:
         if name not in self.adaptations:

@@ -1,4 +1,4 @@
-"""IPython's syntax: `!command`, `%magic` and `%%magic`."""
+"""The commonest of IPython's syntax, for images without it: `!command`, `%magic` and `%%magic`."""
 
 from __future__ import annotations
 
@@ -73,6 +73,10 @@ def run_shell(command: str, captures: bool = False, checks: bool = False) -> lis
     return done.stdout.decode(errors="replace").splitlines() if captures else None
 
 
+def run_pip(arguments: str) -> object:
+    return run_shell(f"'{sys.executable}' -m pip {arguments}")
+
+
 def run_timed(source: str, variables: dict[str, object]) -> object:
     began = time.perf_counter()
     tree = parse(source, "<timed>", 0)
@@ -103,7 +107,7 @@ def run_line(sign: str, line: str, is_assigned: bool) -> object:
         return run_timed(argument, caller.f_globals)
     argument = expand(argument, variables).strip()
     if name == "pip":
-        return run_shell(f"'{sys.executable}' -m pip {argument}")
+        return run_pip(argument)
     if name in ("ls", "cat", "cp", "mv", "rm", "mkdir"):
         return run_shell(f"{name} {argument}", captures=is_assigned)
     if name == "cd":

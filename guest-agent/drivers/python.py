@@ -12,7 +12,9 @@ from mayfly_imports import standard_library
 with standard_library():
     import _ast
     import builtins
+    import functools
     import gc
+    import io
     import linecache
     import os
     import signal
@@ -25,8 +27,29 @@ with standard_library():
     import mayfly_magics
     from mayfly_events import ORDERS_FD, clip, send
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
 CO_COROUTINE = 0x80
 DRIVERS = os.path.dirname(__file__)
+PRINT = print
+
+
+def is_own(path: str) -> bool:
+    return path.startswith(DRIVERS) or path.endswith("/IPython/core/interactiveshell.py")
+
+
+def start_ipython(
+    main: ModuleType, complete: Callable[[object], object]
+) -> Callable[[str, bool], None] | None:
+    """What runs a cell, if the image has IPython."""
+    with standard_library():
+        try:
+            import mayfly_ipython
+        except ImportError:
+            return None
+        return mayfly_ipython.start(main, complete).evaluate
 
 
 class Interpreter:
@@ -37,6 +60,7 @@ class Interpreter:
         self.sources: dict[str, str] = {}
         self.is_running = False
         self.loop: object = None
+        self.ipython = start_ipython(self.main, self.complete)
 
     def on_interrupt(self, number: int, frame: object) -> None:
         if self.is_running:
@@ -93,7 +117,7 @@ class Interpreter:
             with standard_library():
                 summary = traceback.TracebackException.from_exception(error)
                 frames = summary.stack
-                frames[:] = [each for each in frames if not each.filename.startswith(DRIVERS)]
+                frames[:] = [each for each in frames if not is_own(each.filename)]
                 text = "".join(summary.format())
         except Exception:
             # A cell can break any module that this needs, and must still keep its variables.
@@ -107,7 +131,11 @@ class Interpreter:
                 if cwd:
                     os.chdir(cwd)
                 with open(f"{self.folder}/cell", encoding="utf-8-sig") as cell:
-                    self.evaluate(cell.read(), {} if "w" in flags else vars(self.main))
+                    source = cell.read()
+                if self.ipython:
+                    self.ipython(mayfly_magics.unindent(source), "w" not in flags)
+                else:
+                    self.evaluate(source, {} if "w" in flags else vars(self.main))
             finally:
                 mayfly_display.show_figures()
                 self.is_running = False
@@ -151,6 +179,7 @@ class Interpreter:
                 time.tzset()
         if "s" in flags:
             reseed()
+        mayfly_display.describes = "d" in flags
         sys.stdin = open(0, encoding="utf-8", closefd=False)
         mayfly_magics.notice_new_packages()
         signal.signal(signal.SIGINT, self.on_interrupt)
@@ -177,6 +206,16 @@ def reseed() -> None:
         vars(sys.modules["tempfile"])["_name_sequence"] = None
 
 
+@functools.wraps(print)
+def print_at_once(*values: object, file: Any = None, flush: bool = False, **options: Any) -> None:
+    """Output has no buffer, so each part of a line would be an event of its own."""
+    if file is None or file is sys.stdout or file is sys.stderr:
+        line = io.StringIO()
+        PRINT(*values, file=line, **options)
+        values, options = (line.getvalue(),), {"end": ""}
+    PRINT(*values, file=file, flush=flush, **options)
+
+
 def first_package_folder() -> int:
     places = (place for place, path in enumerate(sys.path) if path.endswith("-packages"))
     return next(places, len(sys.path))
@@ -194,6 +233,9 @@ def add_user_site() -> None:
 
 
 def serve() -> None:
+    # The usual two close standard input.
+    vars(builtins).update(exit=sys.exit, quit=sys.exit)
+    vars(builtins).update(display=mayfly_display.display, print=print_at_once)
     interpreter = Interpreter(sys.argv[1])
     sys.argv = [""]
     del sys.path[0]
@@ -202,8 +244,6 @@ def serve() -> None:
     sys.path.insert(first_package_folder(), "")
     for fd in range(3, 6):
         os.set_inheritable(fd, False)
-    # The usual two close standard input.
-    vars(builtins).update(display=mayfly_display.display, exit=sys.exit, quit=sys.exit)
     signal.signal(signal.SIGINT, interpreter.on_interrupt)
     send("ready", True)
     while os.read(ORDERS_FD, 1):

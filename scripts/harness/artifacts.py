@@ -17,6 +17,8 @@ from harness.tools import RECIPES
 
 KERNEL_SOURCE = "linux-source-6.12"
 BUILD_IMAGE = RECIPES / "build-image"
+IMAGES = CHECKOUT / "configs/images"
+BUILD_KEYS = "version", "packages", "conda"
 IMAGE_FORMAT = 1
 FIRST_RELEASE = "7067016"
 GIT: Command = ["git", "-c", "safe.directory=*", "-C", CHECKOUT]
@@ -92,29 +94,56 @@ def runsc_release() -> Path:
 
 
 def image_recipes() -> dict[str, Any]:
-    paths = sorted((CHECKOUT / "configs/images").glob("*.json"))
+    paths = sorted(IMAGES.glob("*.json"))
     return {path.stem: json.loads(path.read_bytes()) for path in paths}
 
 
-def root_key(package_names: list[str]) -> str:
-    return cache.key_of(BUILD_IMAGE, ",".join(package_names))
+def own_parts(name: str) -> list[tuple[str, Path]]:
+    """What the checkout adds to that image, as build-image names it."""
+    parts = [
+        ("pylock", IMAGES / f"pylock.{name}.toml"),
+        ("files", IMAGES / "files/all"),
+        ("files", IMAGES / "files" / name),
+    ]
+    return [(kind, path) for kind, path in parts if path.exists()]
+
+
+def conda_packages(recipe: dict[str, Any]) -> dict[str, dict[str, str]]:
+    locked = json.loads((IMAGES / "conda.lock").read_bytes())
+    return {program: locked[program] for program in recipe.get("conda", [])}
+
+
+def root_key(name: str, recipe: dict[str, Any]) -> str:
+    paths = (path for _, part in own_parts(name) for path in [part, *sorted(part.rglob("*"))])
+    own: list[Path | str] = []
+    for path in filter(Path.is_file, paths):
+        own += path.name, path
+    return cache.key_of(BUILD_IMAGE, str(recipe["packages"]), str(conda_packages(recipe)), *own)
 
 
 def unbuilt_images() -> set[str]:
-    keys = {name: root_key(recipe["packages"]) for name, recipe in image_recipes().items()}
+    keys = {name: root_key(name, recipe) for name, recipe in image_recipes().items()}
     return {name for name, key in keys.items() if not cache.has(f"root-{name}", key)}
 
 
-def build_root(name: str, package_names: list[str]) -> Path:
+def build_root(name: str, recipe: dict[str, Any]) -> Path:
     def make(folder: Path) -> None:
-        say(f"building the {name} image, once: one to five minutes")
+        fetched = [
+            (program, tools.from_conda_forge(f"guest-{program}", wanted))
+            for program, wanted in conda_packages(recipe).items()
+        ]
+        parts = [f"{kind}={path}" for kind, path in fetched + own_parts(name)]
+        say(f"building the {name} image, once: one to ten minutes")
         # It holds set-uid programs, which are for guests alone.
         folder.chmod(0o700)
-        run_step(f"building the {name} image", [BUILD_IMAGE, folder, ",".join(package_names)])
+        run_step(
+            f"building the {name} image",
+            [BUILD_IMAGE, folder, ",".join(recipe["packages"]), *parts],
+        )
         with open(folder / "root.squashfs", "rb") as root:
             (folder / "sha256").write_text(hashlib.file_digest(root, "sha256").hexdigest())
 
-    return cache.cached(f"root-{name}", root_key(package_names), make)
+    return cache.cached(f"root-{name}", root_key(name, recipe), make)
 
 
 def build_images(names: Collection[str] = ()) -> Path:
@@ -122,14 +151,14 @@ def build_images(names: Collection[str] = ()) -> Path:
     packages.install(packages.IMAGES)
     recipes = {name: each for name, each in image_recipes().items() if not names or name in names}
     with ThreadPoolExecutor() as threads:
-        built = threads.map(lambda name: build_root(name, recipes[name].pop("packages")), recipes)
-        roots = dict(zip(recipes, built))
+        roots = dict(zip(recipes, threads.map(build_root, recipes, recipes.values())))
 
     def make(folder: Path) -> None:
         for name, recipe in recipes.items():
-            image = folder / f"{name}@{recipe.pop('version')}"
+            image = folder / f"{name}@{recipe['version']}"
             digest = f"sha256:{(roots[name] / 'sha256').read_text()}"
-            manifest = {"format": IMAGE_FORMAT, "digest": digest, **recipe}
+            settings = {key: value for key, value in recipe.items() if key not in BUILD_KEYS}
+            manifest = {"format": IMAGE_FORMAT, "digest": digest, **settings}
             image.mkdir()
             (image / "image.json").write_text(json.dumps(manifest, indent=4))
             for form in "root.squashfs", "root":

@@ -102,7 +102,7 @@ def main_jobs(names: Iterable[str]) -> list[Check]:
 def checks(extent: str) -> Iterator[Check | list[Check]]:
     packages.install(packages.LINTERS)
     python = files(".py")
-    yield "clang-format", ["clang-format", "--dry-run", "--Werror", *files(".c", ".h")]
+    yield "clang-format", ["clang-format", "--dry-run", "--Werror", *files(".c", ".h", ".java")]
     yield "includes", module("includes")
     yield "shfmt", ["shfmt", "--diff", *shell_scripts()]
     yield "shellcheck", ["shellcheck", "--external-sources", *shell_scripts()]

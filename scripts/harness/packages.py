@@ -20,7 +20,7 @@ BUILD = """
     libacl1-dev libbz2-dev liblz4-dev liblzma-dev libzstd-dev nettle-dev zlib1g-dev
 """.split()
 KERNEL = "bc bison flex libelf-dev linux-source-6.12 make xz-utils".split()
-IMAGES = "mmdebstrap skopeo squashfs-tools squashfs-tools-ng umoci".split()
+IMAGES = "mmdebstrap skopeo squashfs-tools squashfs-tools-ng umoci zstd".split()
 GVISOR = "ca-certificates curl gcc libc6-dev unzip".split()
 # With the libraries of HAProxy, which is only unpacked, so that no service starts.
 FLEET = "iproute2 liblua5.3-0 libopentracing-c-wrapper0 openssl".split()

@@ -1,8 +1,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <time.h>
 
+#include "cli/builder.h"
 #include "cli/calls.h"
 #include "cli/commands.h"
+#include "cli/dockerfile.h"
 #include "cli/recipe.h"
 #include "cli/table.h"
 #include "lib/allocate.h"
@@ -96,6 +99,15 @@ static json_t *switch_of(const struct invocation *invocation, const char *name) 
     return equal(word, "no") || equal(word, "false") ? json_false() : json_string(word);
 }
 
+static json_t *import_from_options(const struct invocation *invocation, const char *name,
+                                   const char *version) {
+    return json_pack("{s:s, s:s, s:s*, s:s*, s:s*, s:s*, s:o*, s:o*}", "name", name, "version",
+                     version, "tenant", option_of(invocation, "tenant"), "warm_up",
+                     option_of(invocation, "warm-up"), "start", option_of(invocation, "start"),
+                     "ready", option_of(invocation, "ready"), "pool", switch_of(invocation, "pool"),
+                     "publish", switch_of(invocation, "publish"));
+}
+
 /* A file here is uploaded, so that the daemon need not be able to read it. */
 static int import(struct invocation *invocation, struct failure *failure) {
     AUTO_FREE char *name = copy_string(invocation->arguments[0]);
@@ -110,37 +122,108 @@ static int import(struct invocation *invocation, struct failure *failure) {
         return failure->error;
     if (!is_here && !strpbrk(path, ":@") && strstr(path, ".tar"))
         return fail(failure, -ENOENT, "there is no file %s", path);
-    AUTO_JSON json_t *body = json_pack(
-        "{s:s, s:s, s:s, s:s*, s:s*, s:s*, s:o*, s:o*, s:o*}", "name", name, "version",
-        version ?: "1", "source", is_here ? "upload" : source, "tenant",
-        option_of(invocation, "tenant"), "warm_up", option_of(invocation, "warm-up"), "credentials",
-        is_here ? NULL : getenv("MAYFLY_REGISTRY_LOGIN"), "pool", switch_of(invocation, "pool"),
-        "publish", switch_of(invocation, "publish"), "insecure", switch_of(invocation, "insecure"));
+    AUTO_JSON json_t *body = import_from_options(invocation, name, version ?: "1");
+    json_object_update_new(body, json_pack("{s:s, s:s*, s:o*}", "source",
+                                           is_here ? "upload" : source, "credentials",
+                                           is_here ? NULL : getenv("MAYFLY_REGISTRY_LOGIN"),
+                                           "insecure", switch_of(invocation, "insecure")));
     return submit(invocation, body, archive, failure);
 }
 
-static int build(struct invocation *invocation, struct failure *failure) {
-    const char *path = invocation->arguments[0];
-    AUTO_JSON json_t *recipe = read_json_file(path, failure), *body = NULL;
-    if (!recipe)
-        return failure->error;
-    /* Not /tmp, which is often in memory. */
-    AUTO_FCLOSE FILE *root =
-        fdopen(open(getenv("TMPDIR") ?: "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), "w+");
-    if (!root)
-        return fail(failure, -EIO, "cannot make a temporary file; TMPDIR says where");
-    if (recipe_follow(&invocation->client, recipe, path, root, &body, failure) < 0)
-        return failure->error;
-    return fseek(root, 0, SEEK_SET) < 0 ? fail_errno(failure, "cannot read the file system back")
-                                        : submit(invocation, body, root, failure);
+static int submit_built(struct invocation *invocation, const json_t *body, FILE *built,
+                        struct failure *failure) {
+    return fseek(built, 0, SEEK_SET) < 0 ? fail_errno(failure, "cannot read the image back")
+                                         : submit(invocation, body, built, failure);
 }
 
-static const struct flag import_flags[] = {
+static int build_recipe(struct invocation *invocation, FILE *root, struct failure *failure) {
+    const char *path = invocation->arguments[0], *name;
+    json_t *value;
+    json_object_foreach (invocation->options, name, value)
+        if (!equal(name, "json"))
+            return fail(failure, -EINVAL,
+                        "--%s goes with a Dockerfile's folder, and %s is no folder", name, path);
+    AUTO_JSON json_t *recipe = read_json_file(path, failure), *body = NULL;
+    return !recipe || recipe_follow(&invocation->client, recipe, path, root, &body, failure) < 0
+               ? failure->error
+               : submit_built(invocation, body, root, failure);
+}
+
+/* By default it is named after its folder, and its version is the time. */
+static json_t *import_from_tag(const struct invocation *invocation) {
+    AUTO_FREE char *folder = realpath(invocation->arguments[0], NULL);
+    AUTO_FREE char *name = copy_string(option_of(invocation, "tag")
+                                           ?: folder ? basename(folder)
+                                                     : "");
+    char *version = name, now[32];
+    strsep(&version, "@:");
+    strftime(now, sizeof now, "%Y%m%d-%H%M%S", gmtime(&(time_t){time(NULL)}));
+    json_t *body = import_from_options(invocation, name, version ?: now);
+    json_object_set_new(body, "source", json_string("upload"));
+    return body;
+}
+
+/* An image names its cache, since a tenant could give any name to a snapshot of its own. */
+static int build_dockerfile(struct invocation *invocation, FILE *archive, struct failure *failure) {
+    struct client *client = &invocation->client;
+    AUTO_JSON json_t *body = import_from_tag(invocation), *current = NULL;
+    if (!body)
+        return fail(failure, -EINVAL, "the options must be UTF-8");
+    if (import_check(client, body, failure) < 0)
+        return failure->error;
+    AUTO_FREE char *path = format_string("/v1/images/%s", json_get_string(body, "name"));
+    client_call(client, &(struct api_call){"GET", path}, &current, &(struct failure){0});
+    const char *cache =
+        equal(json_get_string(current, "tenant") ?: "", json_get_string(body, "tenant") ?: "")
+            ? json_get_string(current, "build_cache")
+            : NULL;
+
+    int result = dockerfile_build(invocation, cache, body, archive, failure)
+                     ?: submit_built(invocation, body, archive, failure);
+    const char *spare = result < 0 ? json_get_string(body, "build_cache") : cache;
+    AUTO_FREE char *snapshot = format_string("/v1/snapshots/%s", spare ?: "");
+    if (spare)
+        client_call(client, &(struct api_call){"DELETE", snapshot}, NULL, &(struct failure){0});
+    return result;
+}
+
+static int build(struct invocation *invocation, struct failure *failure) {
+    struct stat status;
+    /* Not /tmp, which is often in memory. */
+    AUTO_FCLOSE FILE *built =
+        fdopen(open(getenv("TMPDIR") ?: "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), "w+");
+    if (!built)
+        return fail(failure, -EIO, "cannot make a temporary file; TMPDIR says where");
+    return stat(invocation->arguments[0], &status) == 0 && S_ISDIR(status.st_mode)
+               ? build_dockerfile(invocation, built, failure)
+               : build_recipe(invocation, built, failure);
+}
+
+static const struct flag image_flags[] = {
     {"tenant", "TENANT", "The one tenant that may use it."},
     {"warm-up", "COMMAND", "To run before its base snapshot is taken."},
+    {"start", "COMMAND", "A server to run in every session, from before its start."},
+    {"ready", "COMMAND", "One that succeeds once that server is ready."},
     {"pool", "yes", "Keep a warm pool of it."},
     {"publish", "no", "Do not make it the current version yet."},
+    {0},
+};
+
+static const struct flag import_flags[] = {
     {"insecure", "yes", "Reach the registry without TLS."},
+    {0},
+};
+
+static const struct flag build_flags[] = {
+    {"file", "FILE", "The Dockerfile, if it is not FOLDER/Dockerfile.", 'f'},
+    {"tag", "NAME[@VERSION]", "By default, the folder's name and the time.", 't'},
+    {"build-arg", "NAME=VALUE", "For an ARG; may be repeated."},
+    {"target", "STAGE", "The stage to build, if not the last."},
+    {"no-cache", NULL, "Run every step again."},
+    {"allow", "HOST",
+     "A host that the build may reach; may be repeated. By default, all that the tenant may."},
+    {"size", "NAME", "Of the session that builds."},
+    {"disk-gib", "NUMBER", "Of that session's disk."},
     {0},
 };
 
@@ -153,8 +236,15 @@ const struct verb image_verbs[] = {
     {"image", "list", "", "List the images.", "mayfly image list", .run = list},
     {"image", "show", "IMAGE[@VERSION]", "Print its settings, and any findings.",
      "mayfly image show python", 1, 1, show},
-    {"image", "build", "RECIPE", "Follow a recipe in a session, and make the result an image.",
-     "mayfly image build recipe.json", 1, 1, build},
+    {"image",
+     "build",
+     "FOLDER|RECIPE",
+     "Build a folder's Dockerfile, or follow a recipe, in a session, and make the result an image.",
+     "mayfly image build -t app .\nmayfly image build recipe.json",
+     1,
+     1,
+     build,
+     {build_flags, image_flags}},
     {"image",
      "import",
      "NAME@VERSION SOURCE",
@@ -163,7 +253,7 @@ const struct verb image_verbs[] = {
      2,
      2,
      import,
-     {import_flags}},
+     {image_flags, import_flags}},
     {"image", "waive", "IMAGE@VERSION", "Approve one that the scan for secrets has held back.",
      "mayfly image waive tools@1", 1, 1, waive},
     {"image",

@@ -1,15 +1,13 @@
 #include "cli/recipe.h"
 
 #include <libgen.h>
-#include <sys/stat.h>
 
-#include "cli/exec_stream.h"
+#include "cli/builder.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/environment.h"
 #include "lib/log.h"
 #include "lib/text.h"
-
-#define BUILD_TIMEOUT_S 3600
 
 /* Each takes the recipe's list of that name as its arguments. Node looks for packages in the
  * folders above its own, and so finds those in /. */
@@ -28,26 +26,19 @@ static const struct {
 
 /* What a recipe may have. The first few pass to the new image, and the first of those from its
  * base. */
-#define INHERITED_COUNT 5
-#define PASSED_COUNT 10
+#define INHERITED_COUNT 7
+#define PASSED_COUNT 12
 static const struct {
     const char *name;
     json_type type;
 } keys[] = {
     {"user", JSON_STRING},    {"cwd", JSON_STRING},          {"env", JSON_OBJECT},
-    {"warm_up", JSON_STRING}, {"interpreters", JSON_OBJECT}, {"name", JSON_STRING},
-    {"version", JSON_STRING}, {"tenant", JSON_STRING},       {"pool", JSON_TRUE},
-    {"publish", JSON_TRUE},   {"from", JSON_STRING},         {"size", JSON_STRING},
-    {"allow", JSON_ARRAY},    {"packages", JSON_ARRAY},      {"pip", JSON_ARRAY},
-    {"npm", JSON_ARRAY},      {"copy", JSON_OBJECT},         {"run", JSON_ARRAY},
-};
-
-struct build {
-    struct client *client;
-    json_t *recipe;
-    const char *folder;
-    char *session; /* its path */
-    json_int_t exit_code;
+    {"warm_up", JSON_STRING}, {"interpreters", JSON_OBJECT}, {"start", JSON_STRING},
+    {"ready", JSON_STRING},   {"name", JSON_STRING},         {"version", JSON_STRING},
+    {"tenant", JSON_STRING},  {"pool", JSON_TRUE},           {"publish", JSON_TRUE},
+    {"from", JSON_STRING},    {"size", JSON_STRING},         {"allow", JSON_ARRAY},
+    {"packages", JSON_ARRAY}, {"pip", JSON_ARRAY},           {"npm", JSON_ARRAY},
+    {"copy", JSON_OBJECT},    {"run", JSON_ARRAY},
 };
 
 static const char *const expectations[] = {
@@ -95,68 +86,39 @@ static int check(json_t *recipe, struct failure *failure) {
                : fail(failure, -EINVAL, "a recipe needs a \"name\", a \"version\" and a \"from\"");
 }
 
-static int call_session(struct build *build, const char *route, struct api_call call,
-                        struct failure *failure) {
-    AUTO_FREE char *path = format_string("%s%s", build->session, route);
-    call.path = path;
-    return client_call(build->client, &call, NULL, failure);
-}
-
-static void on_event(void *userdata, const char *name, const json_t *data) {
-    fputs(json_get_string(data, "text") ?: "", stderr);
-    if (equal(name, "exit"))
-        ((struct build *)userdata)->exit_code = json_get_integer(data, "exit_code");
-}
-
-/* Takes the exec. */
-static int run_step(struct build *build, const char *title, json_t *given,
+static int run_step(struct builder *builder, const char *title, json_t *exec,
                     struct failure *failure) {
-    AUTO_JSON json_t *exec = given;
     log_info("%s", title);
-    json_object_set_new(exec, "timeout_s", json_integer(BUILD_TIMEOUT_S));
-    build->exit_code = -1;
-    int result = exec_stream_follow(
-        build->client,
-        &(struct exec_stream){build->session, exec, " timeout_s ", on_event, .userdata = build},
-        failure);
-    return result
-               ?: build->exit_code == 0 ? 0
-                                        : fail(failure, -EBADMSG, "%.300s: it has exited with %lld",
-                                               title, build->exit_code);
+    return builder_run(builder, title, exec, failure);
 }
 
-static int copy_file(struct build *build, const char *target, const char *source,
-                     struct failure *failure) {
+static int copy_in(struct builder *builder, const char *folder, const char *target,
+                   const char *source, struct failure *failure) {
     AUTO_FREE char *path =
-        *source == '/' ? copy_string(source) : format_string("%s/%s", build->folder, source);
-    AUTO_FCLOSE FILE *file = fopen(path, "re");
-    struct stat status;
-    if (!file || fstat(fileno(file), &status) < 0 || (errno = EISDIR, S_ISDIR(status.st_mode)))
-        return fail_errno(failure, "\"copy\": cannot read %s", path);
-    AUTO_BUFFER struct buffer route = {0};
+        *source == '/' ? copy_string(source) : format_string("%s/%s", folder, source);
     bool is_archive = *target && target[strlen(target) - 1] == '/';
-    buffer_printf(&route, "/files?%s&path=",
-                  is_archive                 ? "extract=true"
-                  : status.st_mode & S_IXUSR ? "mode=755"
-                                             : "mode=644");
-    append_escaped(&route, target);
-    return call_session(build, route.data, (struct api_call){"PUT", .upload = file}, failure);
+    return builder_upload(builder, path, target, is_archive, failure) < 0
+               ? fail_within(failure, "\"copy\"")
+               : 0;
 }
 
-static int take_steps(struct build *build, struct failure *failure) {
+static int take_steps(struct builder *builder, json_t *recipe, const char *folder,
+                      struct failure *failure) {
     int result = 0;
     for (size_t i = 0; i < ARRAY_SIZE(installers) && result == 0; i++) {
         AUTO_JSON json_t *argv = json_pack("[s, s, s, s]", "sh", "-c", installers[i].script, "-");
-        json_t *wanted = json_object_get(build->recipe, installers[i].name);
+        json_t *wanted = json_object_get(recipe, installers[i].name);
         if (json_array_size(wanted) > 0 && json_array_extend(argv, wanted) == 0)
-            result = run_step(build, installers[i].name, json_pack("{s:O}", "argv", argv), failure);
+            result =
+                run_step(builder, installers[i].name, json_pack("{s:O}", "argv", argv), failure);
     }
     const char *target;
-    json_t *source, *commands = json_object_get(build->recipe, "run");
-    json_object_foreach (json_object_get(build->recipe, "copy"), target, source)
-        result = result ?: copy_file(build, target, json_string_value(source) ?: "", failure);
+    json_t *source, *commands = json_object_get(recipe, "run");
+    json_object_foreach (json_object_get(recipe, "copy"), target, source)
+        result =
+            result ?: copy_in(builder, folder, target, json_string_value(source) ?: "", failure);
     for (size_t i = 0; i < json_array_size(commands) && result == 0; i++)
-        result = run_step(build, json_string_value(json_array_get(commands, i)) ?: "run",
+        result = run_step(builder, json_string_value(json_array_get(commands, i)) ?: "run",
                           json_pack("{s:O}", "command", json_array_get(commands, i)), failure);
     return result;
 }
@@ -173,23 +135,17 @@ static json_t *hosts_for(const json_t *recipe) {
     return hosts;
 }
 
-static void save(void *root, const char *data, size_t size) {
-    fwrite(data, 1, size, root);
-}
-
-static int describe_image(struct build *build, const char *base_name, json_t **ret_body,
-                          struct failure *failure) {
-    AUTO_FREE char *path = format_string("/v1/images/%s", base_name);
+static int inherit(struct builder *builder, json_t *import, struct failure *failure) {
+    AUTO_FREE char *path =
+        format_string("/v1/images/%s", json_get_string(builder->session, "image"));
     AUTO_JSON json_t *base = NULL;
-    if (client_call(build->client, &(struct api_call){"GET", path}, &base, failure) < 0)
+    if (client_call(builder->client, &(struct api_call){"GET", path}, &base, failure) < 0)
         return failure->error;
-    json_object_update_missing(json_object_get(build->recipe, "env"), json_object_get(base, "env"));
-    json_t *body = *ret_body = json_pack("{s:s}", "source", "upload-root");
-    for (size_t i = 0; i < PASSED_COUNT; i++)
-        json_object_set(body, keys[i].name,
-                        json_object_get(build->recipe, keys[i].name)
-                            ?: i < INHERITED_COUNT ? json_object_get(base, keys[i].name)
-                                                   : NULL);
+    environment_overlay(json_object_get(base, "env"), json_object_get(import, "env"));
+    json_object_del(import, "env");
+    for (size_t i = 0; i < INHERITED_COUNT; i++)
+        if (!json_object_get(import, keys[i].name))
+            json_object_set(import, keys[i].name, json_object_get(base, keys[i].name));
     return 0;
 }
 
@@ -197,28 +153,21 @@ int recipe_follow(struct client *client, json_t *recipe, const char *path, FILE 
                   json_t **ret_body, struct failure *failure) {
     if (check(recipe, failure) < 0)
         return failure->error;
-    AUTO_JSON json_t *session = NULL,
-                     *wanted = json_pack(
-                         "{s:O, s:O*, s:O*, s:O*, s:s, s:s, s:i, s:{s:o}}", "image",
-                         json_object_get(recipe, "from"), "tenant",
-                         json_object_get(recipe, "tenant"), "size", json_object_get(recipe, "size"),
-                         "env", json_object_get(recipe, "env"), "user", "root", "cwd", "/",
-                         "timeout_s", BUILD_TIMEOUT_S, "network", "allow", hosts_for(recipe));
-    if (client_call(
-            client,
-            &(struct api_call){"POST", "/v1/sessions", .json = wanted, .negotiable = " timeout_s "},
-            &session, failure) < 0)
-        return failure->error;
+    json_t *import = *ret_body = json_pack("{s:s}", "source", "upload-root");
+    for (size_t i = 0; i < PASSED_COUNT; i++)
+        json_object_set(import, keys[i].name, json_object_get(recipe, keys[i].name));
+    AUTO_JSON json_t *wanted = json_pack(
+        "{s:O, s:O*, s:O*, s:O*, s:{s:o}}", "image", json_object_get(recipe, "from"), "tenant",
+        json_object_get(recipe, "tenant"), "size", json_object_get(recipe, "size"), "env",
+        json_object_get(recipe, "env"), "network", "allow", hosts_for(recipe));
+    AUTO_FREE char *copy = copy_string(path);
 
-    AUTO_FREE char *copy = copy_string(path),
-                   *session_path = format_string("/v1/sessions/%s", json_get_string(session, "id"));
-    struct build build = {client, recipe, dirname(copy), session_path};
-    int result = describe_image(&build, json_get_string(session, "image"), ret_body, failure) ?: take_steps(&build, failure)
-                     ?: call_session(&build, "/files?path=/", (struct api_call){"GET", .header = "Accept: application/x-tar", .receive = save, .userdata = root}, failure);
-    struct failure unused;
-    call_session(&build, "", (struct api_call){"DELETE"}, &unused);
-    return result
-               ?: fflush(root) != 0 || ferror(root)
-                  ? fail_errno(failure, "cannot store the file system")
-                  : 0;
+    struct builder builder = {client};
+    int result = import_check(client, import, failure);
+    result = result ?: builder_open(&builder, wanted, failure);
+    result = result ?: inherit(&builder, import, failure);
+    result = result ?: take_steps(&builder, recipe, dirname(copy), failure);
+    result = result ?: builder_download(&builder, "/", true, root, failure);
+    builder_close(&builder);
+    return result;
 }

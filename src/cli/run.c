@@ -143,11 +143,11 @@ static const struct flag process_flags[] = {
 
 #define TTY_FLAG \
     { "tty", NULL, "Give it this terminal.", 't' }
-#define LANGUAGE_FLAG                                                                            \
-    {                                                                                            \
-        "language", "NAME",                                                                      \
-            "The argument is a cell of python, javascript, r or bash; with none or -, standard " \
-            "input is."                                                                          \
+#define LANGUAGE_FLAG                                                                          \
+    {                                                                                          \
+        "language", "NAME",                                                                    \
+            "The argument is a cell of python, javascript, typescript, java, r or bash; with " \
+            "none or -, standard input is."                                                    \
     }
 #define SAVE_FLAG \
     { "save", "FOLDER", "Keep a cell's charts there, as chart-1.png and so on." }

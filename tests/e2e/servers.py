@@ -3,14 +3,17 @@
 import base64
 import functools
 import gzip
+import hashlib
 import html
 import http.server
+import io
 import json
 import select
 import socket
 import socketserver
 import ssl
 import struct
+import tarfile
 import threading
 import zipfile
 from dataclasses import dataclass
@@ -32,6 +35,9 @@ DOMAINS = {
 }
 NEW_KEY = "openssl req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
 NPM_PACKAGE = {"name": "greeting", "version": "1.0.0", "main": "own.js"}
+DEB_CONTROL = (
+    "Package: greeting\nVersion: 1\nArchitecture: all\nMaintainer: tests\nDescription: one"
+)
 WHEEL_FILES = {
     "greeting.py": "TEXT = 'hello from a wheel'\n",
     "greeting-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: greeting\nVersion: 1\n",
@@ -150,12 +156,25 @@ class Site(http.server.SimpleHTTPRequestHandler):
 
     do_POST = do_PUT = do_DELETE = do_GET
 
+    def do_HEAD(self):
+        self.do_GET() if self.path.startswith("/v2/") else super().do_HEAD()
+
     def reply(self, body, status=200, **headers):
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **headers}.items():
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(b"" if self.command == "HEAD" else body)
+
+    def route_v2(self):
+        """A registry that can only be pulled from."""
+        found = self.server.owner.registry.get(self.path.removeprefix("/v2/"))
+        self.reply(
+            found or b"",
+            404 if found is None else 200,
+            Content_Type="application/vnd.oci.image.manifest.v1+json",
+            Docker_Content_Digest=f"sha256:{hashlib.sha256(found or b'').hexdigest()}",
+        )
 
     def route_hello(self):
         self.reply(b"hello\n")
@@ -235,8 +254,20 @@ class Servers(Service):
         self.may_go_on = threading.Event()
         self.names, self.queries, self.arrivals, self.requests = {}, [], [], []
         self.tunnels = []
+        self.registry = {"": b"{}"}
         # Each one's data, by name and type.
         self.records = {}
+
+    def publish(self, name, oci_archive):
+        """Returns the reference to pull it by."""
+        with tarfile.open(fileobj=io.BytesIO(oci_archive)) as tar:
+            files = {each.name: tar.extractfile(each).read() for each in tar if each.isfile()}
+        for path, data in files.items():
+            self.registry[f"{name}/{path.replace('sha256/', 'sha256:')}"] = data
+        digest = json.loads(files["index.json"])["manifests"][0]["digest"]
+        for reference in digest, "latest":
+            self.registry[f"{name}/manifests/{reference}"] = self.registry[f"{name}/blobs/{digest}"]
+        return f"registry.site.test/{name}"
 
     def addresses_reached(self):
         return {address for address, _ in self.arrivals}
@@ -259,6 +290,15 @@ class Servers(Service):
             {NEW_KEY} -subj /CN=site -keyout site.key -out site.pem -CA root.pem -CAkey root.key \
                 -addext subjectAltName={names} -addext basicConstraints=CA:false
             tar czf files/greeting.tgz package
+            mkdir -p deb/DEBIAN deb/usr/share files/apt
+            echo 'hello from apt' > deb/usr/share/greeting
+            echo '{DEB_CONTROL}' > deb/DEBIAN/control
+            dpkg-deb --build deb files/apt/greeting.deb
+            cd files/apt
+            echo '{DEB_CONTROL}' > Packages
+            printf 'Filename: greeting.deb\\nSize: %s\\nSHA256: %.64s\\n' \
+                $(stat -c %s greeting.deb) "$(sha256sum greeting.deb)" >> Packages
+            cd ../..
             git init -q work
             echo cloned > work/README
             git -C work add README

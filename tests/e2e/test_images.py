@@ -153,9 +153,7 @@ def test_a_bad_image_fails_with_its_cause_and_reaches_nothing_outside(api, name,
         api.call("POST", "/v1/images", body).expect_problem(400, "invalid-request", told)
 
     assert not (host.scratch / name).exists() and not (api.daemon.state_dir / name).exists()
-    api.call("DELETE", "/v1/images/shell@2026-12.1").expect_problem(
-        409, "invalid-state", "built in"
-    )
+    api.call("DELETE", "/v1/images/shell@2027-01").expect_problem(409, "invalid-state", "built in")
 
 
 @pytest.mark.core
@@ -204,16 +202,18 @@ def test_imports_from_a_registry_and_from_files(api, name, host):
 def test_an_image_is_built_from_a_recipe(api, tenant, name, tmp_path):
     (tmp_path / "tool").write_text("#!/bin/sh\necho a tool\n")
     (tmp_path / "tool").chmod(0o700)
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/other").symlink_to("/usr/local/bin/tool")
     recipe = {
         "name": name,
         "version": "1",
         "from": "python",
         "tenant": tenant.name,
         "allow": ["pypi.site.test"],
-        "env": {"PIP_INDEX_URL": "https://pypi.site.test/simple"},
+        "env": {"PIP_INDEX_URL": "https://pypi.site.test/simple", "PATH": "/opt/own:$PATH"},
         "pip": ["greeting"],
-        "copy": {"/usr/local/bin/tool": "tool"},
-        "run": ["tool > /etc/motd", "rm /usr/bin/unzip"],
+        "copy": {"/usr/local/bin/tool": "tool", "/opt/own": "folder"},
+        "run": ["other > /etc/motd", "rm /usr/bin/unzip"],
     }
 
     def build(**changes):
@@ -224,6 +224,7 @@ def test_an_image_is_built_from_a_recipe(api, tenant, name, tmp_path):
         ({"pips": []}, '"pips" is unknown'),
         ({"apt": ["jq"]}, 'go in "packages"'),
         ({"version": 1}, '"version" must be a string'),
+        ({"name": "a/b", "run": ["exit 9"]}, "letters, digits"),
         ({"run": "echo hi"}, '"run" must be a list of strings'),
     ]:
         assert told in build(**mistake).stderr
@@ -235,4 +236,5 @@ def test_an_image_is_built_from_a_recipe(api, tenant, name, tmp_path):
     session = tenant.create(image=name)
     assert session.value("import greeting; greeting.TEXT") == "'hello from a wheel'"
     shown = session.shell("cat /etc/motd; whoami; stat -c %U:%a /workspace /tmp; ! which unzip")
+    assert session.shell("other") == "a tool\n"
     assert shown == "a tool\nuser\nuser:755\nroot:1777\n"

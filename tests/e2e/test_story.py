@@ -65,7 +65,7 @@ def test_an_image_is_built_when_a_request_first_asks_for_it(own_daemon, host, mo
 @pytest.mark.parametrize(
     "data, names",
     [
-        (b'{"image": "R@2026-12.1"}', {"r"}),
+        (b'{"image": "R@2027-01"}', {"r"}),
         (b'{"templateID":"code-interpreter-v1"}', {"python-ds"}),
         (b"GET /v1/images/python-ds%401 HTTP/1.1", {"python-ds"}),
         (b"GET /v1/images?limit=5 HTTP/1.1", {"python-ds", "r"}),

@@ -1,5 +1,5 @@
-/* The core's requests to the connector, and what a name server answers it. Each connection that it
- * tries is judged, and then led to loopback. */
+/* The core's requests to the connector, and what a name server and a proxy answer it. Each
+ * connection that it tries is judged, and then led to loopback. */
 #include <netinet/in.h>
 #include <sys/mount.h>
 
@@ -82,6 +82,18 @@ static bool answer_query(struct input *input) {
     return sendmsg(name_server, &(struct msghdr){&peer, peer_size, parts, 2}, 0) > 0;
 }
 
+static bool answer_as_proxy(struct input *input) {
+    AUTO_CLOSE int connection = accept(server, NULL, NULL);
+    struct input answer = {""};
+    if (connection < 0)
+        return false;
+    program_step();
+    read_pending(connection, NULL);
+    if (take_step(input, &answer) == 'P')
+        send(connection, answer.data, answer.size, MSG_NOSIGNAL);
+    return true;
+}
+
 void fuzz(struct input *input) {
     struct input text = {""};
     take_step(input, &text);
@@ -94,7 +106,8 @@ void fuzz(struct input *input) {
     CHECK(message_send(core, text.data, text.size, NULL) == 0);
     for (program_step(); packet_receive(core, PACKET_BYTES_MAX, &reply, &given) == -EAGAIN;
          program_step())
-        if (!answer_query(input))
+        if (!answer_query(input) &&
+            !(json_object_get(request, "tunnel_to") && answer_as_proxy(input)))
             time_skipped += SECOND;
     CHECK(given.count == (json_get_string(reply, "address") != NULL));
     message_fds_close(&given);

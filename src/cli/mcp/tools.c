@@ -57,7 +57,7 @@ static const struct tool tools[] = {
      tool_run_code,
      {{"code", "The source.", true},
       {"language", "python by default. The sandbox's image must have it.",
-       .choices = "python javascript r bash"},
+       .choices = "python javascript typescript java r bash"},
       TIMEOUT}},
     {"run_command",
      "Run a bash command in the sandbox, in /workspace. Returns its output, and its exit code if "

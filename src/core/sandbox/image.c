@@ -77,6 +77,8 @@ int image_adopt(struct image *image, json_t *manifest, const char *folder,
     image->user = json_get_string(manifest, "user");
     image->cwd = json_get_string(manifest, "cwd");
     image->warm_up = json_get_string(manifest, "warm_up");
+    image->start = json_get_string(manifest, "start");
+    image->ready = json_get_string(manifest, "ready");
     image->env = json_object_get(manifest, "env");
     image->interpreters = json_object_get(manifest, "interpreters");
     if (!folder)

@@ -27,7 +27,8 @@ struct image {
 
     json_t *manifest; /* which these point into */
     const char *digest, *user, *cwd;
-    const char *warm_up; /* a command that reads what most first commands will */
+    const char *warm_up;       /* a command that reads what most first commands will */
+    const char *start, *ready; /* a server's command, and one that succeeds once it is up */
     json_t *env, *interpreters;
 
     int fd; /* root.squashfs, or -1 */

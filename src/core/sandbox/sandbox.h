@@ -45,6 +45,7 @@ struct sandbox {
     uint64_t memory_bytes, disk_bytes;
     struct disk_rate disk_rate;
     enum start_path path;
+    bool has_run_start_command;
     bool is_clone;     /* of a base snapshot */
     const char *stage; /* how far its start got */
     struct control *control;

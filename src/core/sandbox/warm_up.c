@@ -1,15 +1,33 @@
 #include "core/sandbox/warm_up.h"
 
+#include <string.h>
+
 #include "core/sandbox/agent_call.h"
 #include "lib/log.h"
 #include "lib/wait.h"
 
 /* Importing a big library takes longer than any step of a start. */
 #define PATIENCE_FACTOR 10
+#define COMPLAINT_BYTES 400
+
+/* Its arguments are the image's two commands. The first may be a server, or leave one behind. */
+static const char start_script[] =
+    "log=/tmp/start.log shell=$(command -v bash || echo sh)\n"
+    "$shell -c \"$1\" >$log 2>&1 &\n"
+    "pid=$!\n"
+    "until $shell -c \"$2\" >/dev/null 2>&1; do\n"
+    "    if [ $pid ] && ! kill -0 $pid 2>/dev/null; then\n"
+    "        wait $pid || { status=$?; tail -c 300 $log; exit $status; }\n"
+    "        pid=\n"
+    "    fi\n"
+    "    sleep 0.1\n"
+    "done\n";
 
 struct step {
     struct agent_call *call;
     int64_t exit_code;
+    bool timed_out;
+    char output[COMPLAINT_BYTES];
     struct future done;
 };
 
@@ -17,6 +35,10 @@ static bool on_frame(void *userdata, const struct frame *frame) {
     struct step *step = userdata;
     AUTO_JSON json_t *exit = frame->kind == FRAME_EXIT ? frame_json(frame) : NULL;
     step->exit_code = json_get_integer(exit, "exit_code") ?: step->exit_code;
+    step->timed_out |= json_get_bool(exit, "timed_out");
+    size_t size = strlen(step->output);
+    if (frame->kind == FRAME_STDOUT || frame->kind == FRAME_STDERR)
+        memcpy(step->output + size, frame->data, MIN(frame->size, sizeof step->output - size - 1));
     if (frame->kind == FRAME_END) {
         agent_call_close(&step->call);
         future_set(&step->done, NULL);
@@ -30,21 +52,51 @@ static void on_failed(void *step, const struct failure *failure) {
 
 /* Takes `request`. */
 WAITS static int run(struct sandbox *sandbox, const struct image *image, json_t *request,
-                     struct failure *failure) {
+                     struct step *step, struct failure *failure) {
     static const struct agent_handler handler = {on_frame, on_failed, .has_events = true};
     uint64_t limit = isolation_settings()->start_timeout_s * SECOND;
-    json_object_update_new(request, json_pack("{s:s, s:s, s:s, s:s, s:O, s:i}", "op", "exec", "id",
-                                              "warm-up", "user", image->user, "cwd", image->cwd,
-                                              "env", image->env, "max_output_bytes", 1));
+    json_object_update_new(request,
+                           json_pack("{s:s, s:s, s:s, s:s, s:O, s:i}", "op", "exec", "id",
+                                     "warm-up", "user", image->user, "cwd", image->cwd, "env",
+                                     image->env, "max_output_bytes", COMPLAINT_BYTES));
+    step->call = agent_call_open(sandbox, request, &handler, step);
+    agent_call_set_patience(step->call, limit);
+    agent_call_set_time_limit(step->call, PATIENCE_FACTOR * limit);
+    agent_call_send_end(step->call);
+    return future_await(&step->done, NULL, failure);
+}
+
+/* A session is whole without it. */
+WAITS static int run_warm_up(struct sandbox *sandbox, const struct image *image, json_t *request,
+                             struct failure *failure) {
     struct step step = {0};
-    step.call = agent_call_open(sandbox, request, &handler, &step);
-    agent_call_set_patience(step.call, limit);
-    agent_call_set_time_limit(step.call, PATIENCE_FACTOR * limit);
-    agent_call_send_end(step.call);
-    int result = future_await(&step.done, NULL, failure);
+    int result = run(sandbox, image, request, &step, failure);
     if (step.exit_code != 0 && !sandbox->is_clone && image->warm_up)
         log_warning("a warm-up of %s has exited with %ld", image->reference, step.exit_code);
     return result;
+}
+
+int sandbox_run_start_command(struct sandbox *sandbox, const struct image *image,
+                              struct failure *failure) {
+    if (!image->start || sandbox->is_clone || sandbox->has_run_start_command)
+        return 0;
+    sandbox->has_run_start_command = true;
+    sandbox->stage = "start command";
+    const uint64_t limit_s = isolation_settings()->start_timeout_s * PATIENCE_FACTOR / 2;
+    struct step step = {0};
+    json_t *request =
+        json_pack("{s:[s, s, s, s, s, s], s:I}", "argv", "sh", "-c", start_script, "start",
+                  image->start, image->ready ?: "true", "timeout_ms", (json_int_t)(limit_s * 1000));
+    if (run(sandbox, image, request, &step, failure) < 0)
+        return failure->error;
+    if (step.timed_out)
+        return fail(failure, -EINVAL,
+                    "\"image\": the ready command of %s has not succeeded in %lu s",
+                    image->reference, limit_s);
+    return step.exit_code == 0 ? 0
+                               : fail(failure, -EINVAL,
+                                      "\"image\": the start command of %s has exited with %ld: %s",
+                                      image->reference, step.exit_code, step.output);
 }
 
 /* A clone's interpreters have loaded all already, and only take their first cell's page faults. */
@@ -53,17 +105,19 @@ int sandbox_warm_up(struct sandbox *sandbox, const struct image *image, const ch
     AUTO_JSON json_t *interpreters = json_incref(image->interpreters);
     const char *language;
     json_t *cells;
+    if (sandbox_run_start_command(sandbox, image, failure) < 0)
+        return failure->error;
     sandbox->stage = "warm-up";
-    int result = run(sandbox, image, json_pack("{s:s}", "command", command), failure);
+    int result = run_warm_up(sandbox, image, json_pack("{s:s}", "command", command), failure);
     json_object_foreach (interpreters, language, cells) {
         const char *exercise = json_get_string(cells, "exercise"),
                    *preload = sandbox->is_clone ? NULL : json_get_string(cells, "preload");
         if (result == 0 && (exercise || !sandbox->is_clone))
-            result = run(sandbox, image,
-                         json_pack("{s:s, s:s, s:s++}", "language", language, "flags",
-                                   sandbox->is_clone ? "w" : "wf", "code", preload ?: "", "\n",
-                                   exercise ?: ""),
-                         failure);
+            result = run_warm_up(sandbox, image,
+                                 json_pack("{s:s, s:s, s:s++}", "language", language, "flags",
+                                           sandbox->is_clone ? "w" : "wf", "code", preload ?: "",
+                                           "\n", exercise ?: ""),
+                                 failure);
     }
     return result;
 }

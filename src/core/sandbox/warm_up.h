@@ -7,3 +7,7 @@
 
 WAITS int sandbox_warm_up(struct sandbox *sandbox, const struct image *image, const char *command,
                           struct failure *failure);
+/* Runs the image's server, if it has one that is not running, and waits until that is ready. A
+ * warm-up does this first. Fails with -EINVAL if the image is at fault. */
+WAITS int sandbox_run_start_command(struct sandbox *sandbox, const struct image *image,
+                                    struct failure *failure);

@@ -8,6 +8,7 @@
 #include "core/sandbox/host_class.h"
 #include "core/sandbox/isolation.h"
 #include "core/sandbox/lifecycle.h"
+#include "core/sandbox/warm_up.h"
 #include "core/sandbox/workspace.h"
 #include "core/session/activation.h"
 #include "core/session/description.h"
@@ -97,6 +98,9 @@ WAITS static enum creation_outcome assign(const struct session_plan *plan,
         if (result == -ENOSPC || result == -EBUSY)
             return CREATE_REFUSED;
     }
+    if (result == 0 && !plan->shape.capture)
+        result = sandbox_run_start_command(sandbox, plan->shape.image, failure);
+    sandbox->stage = result ? sandbox->stage : "assign";
     result = result
                  ?: sandbox_attach_volumes(sandbox, json_object_get(plan->assignment, "volumes"),
                                            failure);
@@ -191,6 +195,8 @@ void session_prepare(struct creation *creation) {
         return;
     }
     plan->shape.capture = capture ?: plan->shape.capture;
+    /* A server must not have its files replaced under it. */
+    plan->shape.is_one_off |= archive >= 0 && plan->shape.image->start;
 
     struct candidate candidate = {.archive = archive};
     creation->outcome = obtain_assigned(plan, &candidate, failure);

@@ -12,7 +12,7 @@ struct session_plan {
     struct shape shape;
     struct disk_rate disk_rate;
     json_t *settings;        /* as the API will show them */
-    json_t *assignment;      /* for the agent: user, cwd, env, processes and volumes */
+    json_t *assignment;      /* for the agent: user, cwd, env, processes, volumes and sudo */
     json_t *secrets;         /* its own, with their values; NULL if it asks for none at all */
     struct key_claim *claim; /* recorded along with the session; or NULL */
 

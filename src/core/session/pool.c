@@ -186,7 +186,7 @@ void pool_note_arrival(const struct shape *shape) {
 }
 
 struct sandbox *pool_claim(const struct shape *shape) {
-    struct pool *pool = shape->volumes || shape->capture ? NULL : find_pool(shape);
+    struct pool *pool = shape->is_one_off || shape->capture ? NULL : find_pool(shape);
     if (!pool || pool->ready == 0)
         return NULL;
     struct sandbox *sandbox = take_member(LIST_FIRST(&pool->members, struct member, link));

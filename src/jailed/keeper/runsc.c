@@ -30,6 +30,8 @@ static const char *const options[] = {
     /* The agent keeps each command in a cgroup, and no command can kill it. */
     "--in-sandbox-cgroup=v2",
     "--signal-unkillable-policy=linux",
+    /* For sudo. It gives the guest's root, and nothing on the host. */
+    "--allow-suid",
     /* A restore lays the files out afresh, and the guest's numbers for them must stay distinct. */
     "--inode-numbers=virtual",
     /* Connections within the guest go on in a copy. */

@@ -31,8 +31,8 @@ static json_t *mounts(const struct vmm_request *request) {
     AUTO_JSON json_t *size = json_sprintf("size=%lu", request->memory_bytes / 2);
     return json_pack(
         "[o, o, o, o, o, o]", mount_of("proc", "proc", "/proc", json_array()),
-        mount_of("tmpfs", "shm", "/dev/shm", json_pack("[s, O]", "mode=1777", size)),
-        mount_of("tmpfs", "run", "/run", json_pack("[s, O]", "mode=755", size)),
+        mount_of("tmpfs", "shm", "/dev/shm", json_pack("[s, s, O]", "nosuid", "mode=1777", size)),
+        mount_of("tmpfs", "run", "/run", json_pack("[s, s, O]", "nosuid", "mode=755", size)),
         mount_of("bind", JAIL_AGENT, AGENT_IN_GUEST, json_pack("[s, s]", "bind", "ro")),
         mount_of("cgroup", "cgroup", "/sys/fs/cgroup", json_array()),
         /* Unless it is told otherwise, runsc puts an empty /tmp in memory. */
@@ -45,7 +45,7 @@ static json_t *with_volumes(json_t *list, int volume_paths) {
         AUTO_JSON json_t *source = json_sprintf(JAIL_VOLUME_PREFIX "%zu", i);
         json_array_append_new(list, mount_of("bind", json_string_value(source),
                                              json_string_value(json_array_get(paths, i)),
-                                             json_pack("[s, s]", "bind", "ro")));
+                                             json_pack("[s, s, s]", "bind", "ro", "nosuid")));
     }
     return list;
 }

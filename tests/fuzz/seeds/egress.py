@@ -122,3 +122,6 @@ def for_connector():
         {"host": "c.test", "addresses": ["10.0.0.1", "fd00::1", "169.254.169.254"]},
     ):
         yield steps("R" + json.dumps({"id": 1, "port": 80, **fields}), "A\x83\0")
+    proxy = {"id": 1, "port": 80, "host": "p", "addresses": ["10.0.0.1"], "tunnel_to": "a.test:443"}
+    for reply in OK + "\r\nfirst", "HTTP/1.1 403 No\r\n\r\n", "nonsense\r\n\r\n", OK:
+        yield steps("R" + json.dumps(proxy), "P" + reply)

@@ -12,7 +12,8 @@
 
 #define CONTEXT_ID_CAPACITY 21
 
-static const char *const languages[] = {"python", "javascript", "js", "r", "bash", NULL};
+static const char *const languages[] = {"python", "javascript", "js",   "typescript", "ts",
+                                        "java",   "r",          "bash", NULL};
 
 const struct field e2b_cell_fields[] = {
     {"code", FIELD_STRING, 0, SOURCE_BYTES_MAX},
@@ -30,7 +31,7 @@ const struct field e2b_context_fields[] = {
 
 static const char *language_of(const json_t *body) {
     const char *name = json_get_string(body, "language");
-    return equal(name, "js") ? "javascript" : name;
+    return equal(name, "js") ? "javascript" : equal(name, "ts") ? "typescript" : name;
 }
 
 /* The SDK decodes each piece that arrives by itself, so no character may take two bytes. Takes the
@@ -63,6 +64,7 @@ static json_t *describe_result(const struct exec_event *event) {
         {"image/svg+xml", "svg"},      {"image/png", "png"},
         {"image/jpeg", "jpeg"},        {"application/pdf", "pdf"},
         {"application/json", "json"},  {"application/javascript", "javascript"},
+        {"e2b/chart", "chart"},        {"e2b/data", "data"},
     };
     AUTO_JSON json_t *rest = json_copy(json_object_get(event->data, "data"));
     json_t *result = json_pack("{s:s, s:b}", "type", "result", "is_main_result", event->is_value);
@@ -71,9 +73,12 @@ static json_t *describe_result(const struct exec_event *event) {
         json_object_del(rest, names[i][0]);
     }
     json_object_set_new(result, "text", unquoted(json_object_get(result, "text")));
-    if (json_get_string(result, "json"))
-        json_object_set_new(result, "json",
-                            json_loads(json_get_string(result, "json"), JSON_DECODE_ANY, NULL));
+    static const char *const structured[] = {"json", "chart", "data"};
+    for (size_t i = 0; i < ARRAY_SIZE(structured); i++) {
+        const char *text = json_get_string(result, structured[i]);
+        json_object_set_new(result, structured[i],
+                            text ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL);
+    }
     json_object_update_missing(result, rest);
     return result;
 }
@@ -147,11 +152,11 @@ const struct event_format e2b_cell_events = {
 void e2b_run_code(struct request *request) {
     const json_t *given = request->body;
     const char *context = json_get_string(given, "context_id");
-    e2b_replace_body(request,
-                     json_pack("{s:s, s:s*, s:s*, s:O*, s:b, s:b}", "code",
-                               json_get_string(given, "code") ?: "", "language", language_of(given),
-                               "context", context, "env", json_object_get(given, "env_vars"),
-                               "needs_context", context != NULL, "from_home", true));
+    e2b_replace_body(request, json_pack("{s:s, s:s*, s:s*, s:O*, s:b, s:b, s:b}", "code",
+                                        json_get_string(given, "code") ?: "", "language",
+                                        language_of(given), "context", context, "env",
+                                        json_object_get(given, "env_vars"), "needs_context",
+                                        context != NULL, "from_home", true, "describes", true));
     start_exec_with(request, 0, OUTPUT_BYTES_MAX);
 }
 

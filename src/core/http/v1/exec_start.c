@@ -37,7 +37,8 @@ const struct field exec_fields[] = {
 };
 
 static const char *find_language(const json_t *body) {
-    static const char *const languages[] = {"python", "javascript", "r", "bash"};
+    static const char *const languages[] = {"python", "javascript", "typescript",
+                                            "java",   "r",          "bash"};
     const char *name = json_get_string(body, "language") ?: "";
     for (size_t i = 0; i < ARRAY_SIZE(languages); i++)
         if (strcasecmp(name, languages[i]) == 0)
@@ -60,7 +61,7 @@ static const char *find_flaw(const json_t *body) {
     if (has(body, "pty") && has(body, "code"))
         return "\"pty\" goes with \"command\" or \"argv\"";
     if (has(body, "language") && !find_language(body))
-        return "\"language\" must be python, javascript, r or bash";
+        return "\"language\" must be python, javascript, typescript, java, r or bash";
     if (has(body, "timeout_s") && json_number_value(json_object_get(body, "timeout_s")) == 0)
         return "\"timeout_s\" must be above zero";
     return NULL;
@@ -79,12 +80,12 @@ static json_t *make_operation(const struct request *request, bool has_key) {
                                   has_key, "language", find_language(body), "timeout_ms",
                                   (json_int_t)ceil(json_get_number(body, "timeout_s", 0) * 1000));
 
-    /* The last three are not among our own fields: only E2B's routes set them. */
+    /* The last four are not among our own fields: only E2B's routes set them. */
     static const char *const copied[] = {
-        "command", "argv", "code",       "login",      "cwd",
-        "user",    "env",  "stdin_open", "background", "max_output_bytes",
-        "context", "pty",  "artifacts",  "from_home",  "needs_context",
-        "tag"};
+        "command",   "argv", "code",       "login",      "cwd",
+        "user",      "env",  "stdin_open", "background", "max_output_bytes",
+        "context",   "pty",  "artifacts",  "from_home",  "needs_context",
+        "describes", "tag"};
     for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
         json_object_set(operation, copied[i], json_object_get(body, copied[i]));
     if (has(body, "pty") && !has(body, "stdin_open"))

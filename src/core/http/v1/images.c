@@ -44,6 +44,10 @@ const struct field image_fields[] = {
     {"env", FIELD_MAP, 0, SETTING_BYTES_MAX},
     {"warm_up", FIELD_STRING, 1, SETTING_BYTES_MAX},
     {"interpreters", FIELD_OBJECT, .members = interpreter_fields},
+    {"start", FIELD_STRING, 1, SETTING_BYTES_MAX},
+    {"ready", FIELD_STRING, 1, SETTING_BYTES_MAX},
+    {"build_cache", FIELD_STRING, 1, NAME_BYTES_MAX},
+    {"dry_run", FIELD_BOOLEAN},
     {"pool", FIELD_BOOLEAN},
     {"publish", FIELD_BOOLEAN},
     {0},
@@ -67,8 +71,9 @@ static json_t *describe(const struct image *image) {
 
 static void reply_image(struct request *request, unsigned status, const struct image *image) {
     json_t *description = describe(image);
-    copy_members(description, image->manifest,
-                 "source user cwd env warm_up interpreters pool findings waived_by");
+    copy_members(
+        description, image->manifest,
+        "source user cwd env warm_up interpreters start ready build_cache pool findings waived_by");
     if (image->id)
         json_object_set_new(
             description, "created_at",
@@ -150,6 +155,8 @@ static json_t *check_import(const json_t *body, const char *reference) {
             IMAGE_REFERENCE_MAX - 1);
     if (cwd && *cwd != '/')
         return problem_new(INVALID_REQUEST, "\"cwd\" must be absolute");
+    if (json_object_get(body, "ready") && !json_object_get(body, "start"))
+        return problem_new(INVALID_REQUEST, "\"ready\" goes with \"start\"");
     if (tenant && !tenant_find(tenant))
         return problem_new(NOT_FOUND, "\"tenant\": there is no tenant \"%.80s\"", tenant);
     if (image_is_taken(reference))
@@ -168,8 +175,12 @@ void import_image(struct request *request) {
     const json_t *body = request->body;
     AUTO_FREE char *reference = reference_of(body);
     struct image_order order = {reference, request->token->id, .input = -1};
-    json_t *problem = check_import(body, reference) ?: plan_image_source(body, &order);
-    if (problem) {
+    json_t *problem = check_import(body, reference);
+    if (!problem && json_get_bool(body, "dry_run")) {
+        reply_empty(request, 204);
+        return;
+    }
+    if (problem || (problem = plan_image_source(body, &order))) {
         reply_problem(request, problem);
         return;
     }
@@ -178,7 +189,8 @@ void import_image(struct request *request) {
                                         (json_int_t)tenant->number)
                             : json_object();
     json_object_set_new(order.manifest, "publish", json_true());
-    copy_members(order.manifest, body, "source warm_up interpreters pool publish");
+    copy_members(order.manifest, body,
+                 "source warm_up interpreters start ready build_cache pool publish");
     json_object_set_new(order.order, "settings", json_object());
     copy_members(json_object_get(order.order, "settings"), body, "user cwd env");
     image_import(&order, on_importing, request);

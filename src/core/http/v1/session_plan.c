@@ -5,6 +5,7 @@
 #include "core/http/v1/policy.h"
 #include "core/http/v1/sessions.h"
 #include "core/http/v1/volumes.h"
+#include "lib/environment.h"
 #include "lib/text.h"
 
 #define DISK_RATE_MIN (64 * KIB)
@@ -161,7 +162,7 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
         return problem;
 
     json_t *env = json_copy(image->env);
-    json_object_update(env, json_object_get(wanted, "env"));
+    environment_overlay(env, json_object_get(wanted, "env"));
     plan->shape = choose_shape(tenant, image, named, &size, limits);
     json_t *volumes = json_object_get(settings, "volumes");
     if (json_array_size(volumes) > 0 && !isolation->attach_volumes) {
@@ -173,8 +174,9 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
     plan->secrets = json_object_size(shown) > 0 ? json_incref(own) : NULL;
     plan->settings = json_incref(settings);
     plan->assignment =
-        json_pack("{s:s, s:s, s:o, s:O, s:o}", "user", json_get_string(settings, "user"), "cwd",
-                  json_get_string(settings, "cwd"), "env", env, "processes",
-                  json_object_get(limits, "processes"), "volumes", json_deep_copy(volumes));
+        json_pack("{s:s, s:s, s:o, s:O, s:o, s:O*}", "user", json_get_string(settings, "user"),
+                  "cwd", json_get_string(settings, "cwd"), "env", env, "processes",
+                  json_object_get(limits, "processes"), "volumes", json_deep_copy(volumes), "sudo",
+                  json_object_get(tenant->policy, "sudo"));
     return NULL;
 }

@@ -71,6 +71,7 @@ const struct field tenant_fields[] = {
     {"paused_ttl_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"require_kvm", FIELD_BOOLEAN},
     {"public_previews", FIELD_BOOLEAN},
+    {"sudo", FIELD_BOOLEAN},
     {"tier", FIELD_STRING, 1, TIER_NAME_MAX},
     {"priority", FIELD_CHOICE, .words = priorities},
     {"network", FIELD_OBJECT, .members = ceiling_fields},
@@ -126,8 +127,9 @@ static json_t *describe(const struct request *request, json_t *answers,
                   (json_int_t)tenant->stored_bytes, "max_paused",
                   (json_int_t)tenant_max_paused(tenant), "snapshot_bytes",
                   (json_int_t)tenant_snapshot_bytes(tenant), "max_snapshot_ttl_s", "paused_ttl_s"));
-    json_object_update_new(description, json_pack("{s:n, s:n, s:b}", "max_cpus", "max_memory_mib",
-                                                  "public_previews", false));
+    json_object_update_new(description,
+                           json_pack("{s:n, s:n, s:b, s:b}", "max_cpus", "max_memory_mib",
+                                     "public_previews", false, "sudo", true));
     json_object_update(description, tenant->policy);
     json_object_set_new(description, "abuse", abuse_policy(tenant));
     static const char *const for_admins[] = {"abuse", "flagged", "flag"};

@@ -136,8 +136,9 @@ static struct digest inputs_of(const struct shape *shape) {
     hasher_add(&hasher, vm_platform(), sizeof(struct digest));
     hasher_add(&hasher, numbers, sizeof numbers);
     hasher_add_string(&hasher, image->digest);
-    AUTO_JSON json_t *warming = json_pack("[s?, O?, O, s, s]", image->warm_up, image->interpreters,
-                                          image->env, image->user, image->cwd);
+    AUTO_JSON json_t *warming =
+        json_pack("[s?, O?, O, s, s, s*, s*]", image->warm_up, image->interpreters, image->env,
+                  image->user, image->cwd, image->start, image->ready);
     AUTO_FREE char *text = json_to_sorted_string(warming);
     hasher_add_string(&hasher, text);
     return hasher_end(&hasher);
