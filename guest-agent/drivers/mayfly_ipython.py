@@ -46,9 +46,9 @@ class Shell(InteractiveShell):
         self.configurables.append(self.display_formatter)
 
     def init_user_ns(self) -> None:
-        """IPython's `exit` takes no exit code, and would hide the driver's."""
+        """IPython's own `exit` takes no exit code."""
         super().init_user_ns()
-        del self.user_ns["exit"], self.user_ns["quit"]
+        self.push({"exit": sys.exit, "quit": sys.exit}, interactive=False)
 
     def enable_gui(self, gui: object = None) -> None:
         """There is no screen."""

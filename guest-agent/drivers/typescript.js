@@ -8,7 +8,8 @@ const strip = Reflect.get(require('node:module'), 'stripTypeScriptTypes');
  * @param {string} source
  */
 function toJavaScript(source) {
-    if (!strip) throw new Error(`TypeScript needs Node 22.13 or later, and this is ${process.version}`);
+    if (!strip)
+        throw new Error(`TypeScript needs Node 22.13 or later, and this is ${process.version}`);
     const {emitWarning} = process;
     // It would say that the function is experimental.
     process.emitWarning = () => {};

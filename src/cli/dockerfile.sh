@@ -6,15 +6,19 @@ set -euo pipefail
 store=/var/lib/containers disk=/dev/vdb
 
 # Under KVM, layers are stacked on the disk beneath the root. gVisor cannot, and copies each.
-export STORAGE_DRIVER=vfs
+driver=vfs
 if [[ -b $disk ]]; then
-    STORAGE_DRIVER=overlay
+    driver=overlay
     if ! mountpoint --quiet "$store"; then
         mount --mkdir "$disk" /run/build-disk
         mkdir -p /run/build-disk/containers
         mount --mkdir --bind /run/build-disk/containers "$store"
     fi
 fi
+
+buildah() {
+    command buildah --storage-driver="$driver" "$@"
+}
 
 build() {
     # As in Docker, a name without a registry is on Docker Hub.

@@ -48,6 +48,7 @@ def oci_archive(*layers, architecture="amd64", **config):
     described = [blob("layer.v1.tar", tar_of(layer)) for layer in layers]
     rootfs = {"type": "layers", "diff_ids": [layer["digest"] for layer in described]}
     image = {"os": "linux", "architecture": architecture, "config": config, "rootfs": rootfs}
+    image["history"] = [{"created": "2020-01-01T00:00:00Z"} for _ in layers]
     manifest = {"schemaVersion": 2, "config": blob("config.v1+json", image), "layers": described}
     index = {"schemaVersion": 2, "manifests": [blob("manifest.v1+json", manifest)]}
     folders = {"blobs": None, "blobs/sha256": None}

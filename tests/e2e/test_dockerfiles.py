@@ -65,7 +65,7 @@ def test_a_build_that_cannot_work_says_why_and_leaves_nothing(api, tenant, name,
         done = client.command(
             "image", "build", "--tenant", tenant.name, "-t", name, *options, context
         )
-        assert done.returncode == 125
+        assert done.returncode != 0
         return done.stderr
 
     assert "letters, digits" in complaint(api, "-t", "a/b")

@@ -83,7 +83,7 @@ def test_a_chart_has_glyphs_for_the_worlds_scripts(notebook):
 def test_the_analysts_libraries_import(api):
     session = api.create(image="python-ds", size="medium")
 
-    assert session.cell(f"import {', '.join(LIBRARIES)}")["stderr"] == ""
+    assert all(session.cell(f"import {name}")["stderr"] == "" for name in LIBRARIES)
     assert session.value("duckdb.sql('select 6 * 7').pl().to_pandas().iat[0, 0].item()") == "42"
 
 

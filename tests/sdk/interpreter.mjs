@@ -62,7 +62,9 @@ test('tables and charts come with their data', async () => {
     const chartOf = async (code) => (await run(`${code}; plt.show()`)).results[0].chart;
     const table = await run("pandas.DataFrame({'a': [1.5, None], 2: ['x', 'y']})");
     const line = await chartOf("plt.plot([1, 2], [3, 4], label='up'); plt.xlabel('Time (s)')");
-    const bar = await chartOf("pandas.Series([5, 7], ['n', 's'], name='units').plot.bar(title='T')");
+    const bar = await chartOf(
+        "pandas.Series([5, 7], ['n', 's'], name='units').plot.bar(title='T')",
+    );
 
     assert.deepEqual(table.results[0].data, {a: [1.5, null], 2: ['x', 'y']});
     assert.deepEqual([line.type, line.x_unit, line.x_scale], ['line', 's', 'linear']);
@@ -74,10 +76,16 @@ test('tables and charts come with their data', async () => {
 a.scatter(pandas.to_datetime(['2020-01-02']), [1]); b.pie([1, 3], labels=['x', 'y'])
 c.boxplot([1, 2, 3, 4, 100], tick_labels=['k'])`);
     const [scatter, pie, box] = all.elements;
-    assert.deepEqual([all.type, scatter.type, scatter.x_scale], ['superchart', 'scatter', 'datetime']);
+    assert.deepEqual(
+        [all.type, scatter.type, scatter.x_scale],
+        ['superchart', 'scatter', 'datetime'],
+    );
     assert.match(scatter.elements[0].points[0][0], /^2020-01-02T/);
     assert.deepEqual(pie.elements[1], {label: 'y', angle: 270, radius: 1});
-    assert.deepEqual([box.elements[0].label, box.elements[0].median, box.elements[0].outliers], ['k', 3, [100]]);
+    assert.deepEqual(
+        [box.elements[0].label, box.elements[0].median, box.elements[0].outliers],
+        ['k', 3, [100]],
+    );
 });
 
 test('errors are results', async () => {

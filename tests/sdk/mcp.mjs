@@ -138,13 +138,18 @@ test('a file is edited in one place or in all, whatever ends its lines', async (
     assert.match(await refusal('edit_file', edit('', 'd')), /is empty/);
     await call('edit_file', edit('1\nb', '1\n$& é\nb'));
     await call('edit_file', edit('= 1', '= 2', {replace_all: true}));
-    await Promise.all([call('edit_file', edit('a =', 'x =')), call('edit_file', edit('b =', 'y ='))]);
+    await Promise.all([
+        call('edit_file', edit('a =', 'x =')),
+        call('edit_file', edit('b =', 'y =')),
+    ]);
 
     assert.equal(await whole(), 'x = 2\r\n$& é\r\ny = 2\r\n751\n');
 });
 
 test('a file is read by line', async () => {
-    await call('run_command', {command: 'seq 500000 > n; head -c 99999 /dev/zero | tr "\\0" x >> n'});
+    await call('run_command', {
+        command: 'seq 500000 > n; head -c 99999 /dev/zero | tr "\\0" x >> n',
+    });
     const read = (line, lines) => text('read_file', {path: 'n', line, lines});
 
     assert.match(await read(499_998, 2), /^499998\t499998\n499999\t499999\n\[.* line 500000]\n$/);
@@ -164,7 +169,10 @@ test('it goes back to a snapshot of its own, and to no other', async () => {
     assert.match(await refusal('restore_snapshot', {name: id}), /you have "safe"/);
     await call('restore_snapshot', {name: 'safe'});
 
-    assert.equal(await text('run_code', {code: 'print(state, open("s").read())'}), 'before before\n');
+    assert.equal(
+        await text('run_code', {code: 'print(state, open("s").read())'}),
+        'before before\n',
+    );
     assert.equal((await sessions()).length, 1);
 });
 
