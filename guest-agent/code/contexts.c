@@ -303,7 +303,21 @@ void operation_open_context(struct connection *connection, json_t *request) {
         connection_refuse(connection, &failure);
 }
 
+/* Python's, if the image has that. */
+static void open_default_context(const json_t *request) {
+    struct failure unused;
+    struct account account;
+    if (settings_account(NULL, &account, &unused) < 0)
+        return;
+    AUTO_JSON json_t *environment = settings_environment(request, &account);
+    AUTO_FREE char *program = language_locate(language_find("python"), environment);
+    if (program)
+        context_for(request, &account, &unused);
+}
+
 void operation_list_contexts(struct connection *connection, json_t *request) {
+    if (json_get_bool(request, "with_default"))
+        open_default_context(request);
     json_t *items = json_array();
     LIST_FOR_EACH (struct context, context, &contexts, link)
         json_array_append_new(items, describe(context, request));

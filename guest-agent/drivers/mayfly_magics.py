@@ -39,8 +39,9 @@ def notice_new_packages() -> None:
     for name in sorted(list_path_files() - known_path_files):
         known_path_files.add(name)
         site.addpackage(USER_SITE, name, None)
-    for finder in sys.meta_path:
-        getattr(finder, "invalidate_caches", lambda: None)()
+    with standard_library():
+        for finder in sys.meta_path:
+            getattr(finder, "invalidate_caches", lambda: None)()
 
 
 def expand(text: str, variables: dict[str, object]) -> str:

@@ -88,8 +88,23 @@ static _Noreturn void leave(int status) {
     _exit(status);
 }
 
-/* A refusal means that the command has ended, or has closed its input. What cannot be sent while
- * the daemon restarts is sent again, as long as none of it can have arrived. */
+static bool is_refusal(const struct client *client, int result) {
+    return result == -EREMOTE && !problem_has_slug(client->problem, "interrupted");
+}
+
+/* It is sent again as long as none of it can have arrived. The end alone may arrive twice. */
+static int send_piece(struct client *client, const char *piece, size_t size,
+                      struct failure *failure) {
+    for (int tries = 0;; tries++, sleep(1)) {
+        int result = call_exec(client, size > 0 ? "stdin" : "stdin?close=true",
+                               (struct api_call){"POST", .data = piece, .size = size}, failure);
+        if (result == 0 || is_refusal(client, result) || tries == RESTART_PATIENCE_S ||
+            (size > 0 && result != -ECONNREFUSED))
+            return result;
+    }
+}
+
+/* A refusal means that the command has ended, or has closed its input. */
 static void *feed_input(void *unused) {
     struct client client;
     struct failure failure;
@@ -100,15 +115,9 @@ static void *feed_input(void *unused) {
         bool is_typed_end = size <= 0 && run.has_pty;
         if (is_typed_end)
             *piece = END_OF_TYPING;
-        const struct api_call call = {"POST", .data = piece,
-                                      .size = is_typed_end ? 1 : MAX(size, 0)};
-        const char *route = size > 0 || is_typed_end ? "stdin" : "stdin?close=true";
-        for (int i = 0; (result = call_exec(&client, route, call, &failure)) == -ECONNREFUSED &&
-                        i < RESTART_PATIENCE_S;
-             i++)
-            sleep(1);
+        result = send_piece(&client, piece, is_typed_end ? 1 : MAX(size, 0), &failure);
     }
-    if (result < 0 && (result != -EREMOTE || problem_has_slug(client.problem, "interrupted"))) {
+    if (result < 0 && !is_refusal(&client, result)) {
         take_terminal_back();
         log_error("cannot send the input: %s", failure.text);
         leave(EXIT_MAYFLY_FAILED);

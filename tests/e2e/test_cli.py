@@ -383,7 +383,7 @@ def test_completion_knows_commands_options_and_sessions(api):
         """
         return subprocess.check_output(["bash", "-c", script], env=client.environment()).split()
 
-    assert offered("p") == [b"ps", b"pause", b"port-forward"]
+    assert offered("p") == [b"ps", b"pause", b"port-forward", b"preview"]
     assert offered("tenant u") == [b"unflag"]
     assert offered("token create --ex") == [b"--expires"]
     assert offered("run --image sh") == [b"shell"]

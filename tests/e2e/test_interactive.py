@@ -42,7 +42,7 @@ class Terminal:
 
 
 def test_a_python_repl_is_driven_through_a_terminal(session):
-    terminal = Terminal(session, argv=["python3", "-q"])
+    terminal = Terminal(session, argv=["python3", "-q"], env={"PYTHON_BASIC_REPL": "1"})
     size = "import os; tuple(os.get_terminal_size())\r"
 
     terminal.expect(">>> ")

@@ -46,7 +46,7 @@ static void an_error_names_the_file_the_line_and_the_key(void **unused) {
         {"listen = example.org:80\n", "my.conf:1: listen: expected an address and a port"},
         {"state_dir = state\n", "my.conf:1: state_dir: expected an absolute path"},
         {"[size.tiny]\nmemory = 512\n", "my.conf:2: memory: expected a size in whole MiB"},
-        {"[size.tiny]\nmemory = 9GiB\n", "from 128MiB to 8GiB, not \"9GiB\""},
+        {"[size.tiny]\nmemory = 129GiB\n", "from 128MiB to 128GiB, not \"129GiB\""},
         {"host = h1\nwhat\nhost = h2\n", "my.conf:2: expected \"key = value\""},
         {"isolation = docker", "my.conf:1: isolation: expected kvm, gvisor or auto"},
         {"[jail]\naccept_unenforced = cpu, all",

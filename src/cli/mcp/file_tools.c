@@ -183,8 +183,8 @@ static size_t replace(const struct tool_call *call, const struct buffer *file, b
     const char *rest = file->data ?: "", *end = rest + file->size;
     size_t count = 0;
     buffer_free(edited);
-    for (const char *found;
-         edited->size <= EDITED_BYTES_MAX && (found = memmem(rest, end - rest, old.data, old.size));
+    for (const char *found; old.data && edited->size <= EDITED_BYTES_MAX &&
+                            (found = memmem(rest, end - rest, old.data, old.size));
          rest = found + old.size, count++) {
         buffer_append(edited, rest, found - rest);
         buffer_append(edited, new.data ?: "", new.size);

@@ -86,7 +86,7 @@ int sandbox_run_start_command(struct sandbox *sandbox, const struct image *image
     struct step step = {0};
     json_t *request =
         json_pack("{s:[s, s, s, s, s, s], s:I}", "argv", "sh", "-c", start_script, "start",
-                  image->start, image->ready ?: "true", "timeout_ms", (json_int_t)(limit_s * 1000));
+                  image->start, image->ready ?: "true", "timeout_ms", (json_int_t)limit_s * 1000);
     if (run(sandbox, image, request, &step, failure) < 0)
         return failure->error;
     if (step.timed_out)

@@ -195,6 +195,8 @@ static void on_listed(void *request, json_t *reply, const struct failure *failur
 }
 
 void e2b_list_contexts(struct request *request) {
-    agent_ask(request->session->sandbox,
-              json_pack("{s:s, s:b}", "op", "contexts", "from_home", true), 0, on_listed, request);
+    agent_ask(
+        request->session->sandbox,
+        json_pack("{s:s, s:b, s:b}", "op", "contexts", "from_home", true, "with_default", true), 0,
+        on_listed, request);
 }
