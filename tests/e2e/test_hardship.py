@@ -65,7 +65,7 @@ def test_no_descriptors_left(own_daemon, host, process):
             refusals += [reply for reply in work(api, session) if reply.status >= 300]
         limit(host, pid, "nofile=1024")
 
-        assert any("Too many open files" in reply.json["detail"] for reply in refusals)
+        assert "Too many open files" in str([reply.json["detail"] for reply in refusals])
         eventually(lambda: all_works(api, session), "all to work again")
         # The database and the store have made their files by now.
         await_resource_counts(api, 2, [before[0] + 4, *before[1:4], 10**6, before[5]])

@@ -187,11 +187,16 @@ long cgroup_fork(uint32_t slot, uint64_t namespaces) {
         .exit_signal = SIGCHLD,
         .cgroup = layout.version == 2 ? cgroup : 0,
     };
-    long child = syscall(SYS_clone3, &arguments, sizeof arguments);
-    for (int i = 0; child == 0 && layout.version == 1 && i < parent_count; i++)
-        if (write_text(parents[i], name_of(slot, "cgroup.procs").text, "0") < 0)
-            _exit(EXIT_FAILURE);
+    long child =
+        layout.version == 2 && cgroup < 0 ? -1 : syscall(SYS_clone3, &arguments, sizeof arguments);
     return child < 0 ? -errno : child;
+}
+
+int cgroup_join(uint32_t slot) {
+    int result = 0;
+    for (int i = 0; result == 0 && layout.version == 1 && i < parent_count; i++)
+        result = write_text(parents[i], name_of(slot, "cgroup.procs").text, "0");
+    return result;
 }
 
 bool cgroup_file_path(uint32_t slot, enum controller controller, const char *const names[static 2],

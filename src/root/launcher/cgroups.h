@@ -23,8 +23,10 @@ int cgroup_limit_memory(uint32_t slot, uint64_t bytes);
 int cgroup_limit_device(uint32_t slot, dev_t device, const struct disk_rate *rate);
 /* For the device that has a limit already. */
 int cgroup_change_disk_rate(uint32_t slot, const struct disk_rate *rate);
-/* Like fork, into new namespaces, but a child that could not enter the cgroup exits at once. */
+/* Like fork, into new namespaces. */
 long cgroup_fork(uint32_t slot, uint64_t namespaces);
+/* The child does this first, since version 1 cannot start it there. */
+int cgroup_join(uint32_t slot);
 /* One of a controller's files, by its names under v1 and v2. False if that is not in use. */
 bool cgroup_file_path(uint32_t slot, enum controller controller, const char *const names[static 2],
                       char path[static PATH_MAX]);

@@ -59,9 +59,12 @@ int jail_prepare(const struct jail_kind *given, const struct launcher_settings *
  * are still needed were opened after several others, and so lie past these places. */
 static bool arrange_descriptors(const struct inmate *inmate) {
     int wanted[FIRST_SPARE_FD], count = FIRST_GIVEN_FD + inmate->fd_count;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         wanted[i] = fcntl(i < FIRST_GIVEN_FD ? null_device : inmate->fds[i - FIRST_GIVEN_FD],
                           F_DUPFD_CLOEXEC, FIRST_SPARE_FD);
+        if (wanted[i] < 0)
+            return false;
+    }
     for (int i = 0; i < count; i++)
         if (dup2(wanted[i], i) < 0)
             return false;
@@ -73,8 +76,11 @@ static void become_jailed(const struct inmate *inmate, const struct launcher_req
                           struct failure *failure) {
     sigset_t none;
     sigemptyset(&none);
-    if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 || !arrange_descriptors(inmate) ||
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0) {
+    int result = cgroup_join(request->slot);
+    if (result < 0) {
+        fail_because(failure, result, "cannot join its cgroup");
+    } else if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
+               !arrange_descriptors(inmate) || setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0) {
         fail_errno(failure, "cannot set up its process");
     } else if (inmate->enter(request, failure) == 0) {
         execveat(inmate->program, "", (char *[]){(char *)inmate->name, NULL}, (char *[]){NULL},
