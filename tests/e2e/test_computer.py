@@ -115,7 +115,7 @@ def test_docker_and_compose_pull_through_the_gateway(tenant, servers, host):
         )
 
     reached = run(fetch.replace("$0", "www.site.test"))
-    assert reached["stdout"].endswith("hello\n"), reached
+    assert reached["stdout"].endswith("hello\n"), reached["stderr"]
     assert run(fetch.replace("$0", "off.test"))["stdout"] == ""
     assert servers.addresses_reached() == {internet.SITE}
 
