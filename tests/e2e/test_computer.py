@@ -123,3 +123,6 @@ def test_docker_and_compose_pull_through_the_gateway(tenant, servers, host):
     assert session.shell("docker compose run -T client", **patient) == "served\n"
     (child,) = session.fork(1)
     assert child.shell("cat < /dev/tcp/127.0.0.1/8080") == "served\n"
+
+    session.shell("sudo pkill -KILL -x dockerd; while pgrep -x dockerd; do sleep 1; done")
+    assert run("echo again")["stdout"] == "again\n"
