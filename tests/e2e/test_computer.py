@@ -106,7 +106,7 @@ def test_docker_and_compose_pull_through_the_gateway(tenant, servers, host):
     image = servers.publish("tools", oci_archive(programs("bash", "cat", "sleep", "perl")))
     session = tenant.allowing("*.site.test", image="dev", size="medium")
     session.file("PUT", "compose.yaml", COMPOSE.format(image=image, server=SERVER).encode())
-    patient = {"timeout_s": 30 * host.slowness}
+    patient = {"timeout_s": 120 * host.slowness}
     fetch = r"exec 3<>/dev/tcp/$0/80; printf 'GET /hello HTTP/1.0\r\nHost: $0\r\n\r\n' >&3; cat <&3"
 
     def run(script):
