@@ -1,6 +1,7 @@
 """scripts/test."""
 
 import argparse
+import atexit
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import artifacts, cache, debian13, matrix, packages, tools
-from harness.shell import CHECKOUT, Command, run_main, say
+from harness.shell import CHECKOUT, Command, last_lines, run_main, say
 
 SOURCE_FOLDERS = ".ci configs debian docs guest-agent include scripts src tests".split()
 IN_UNIT_TREE = [Path("tests", name) for name in ("fuzz", "proofs", "threads", "unit")]
@@ -144,7 +145,8 @@ def checks(extent: str) -> Iterator[Check | list[Check]]:
 
 
 def passes(check: Check, may_be_empty: bool, is_alone: bool) -> bool:
-    """The output of one that runs beside others is held until it ends."""
+    """The output of one that runs beside others is held until it ends. If it has failed, the end
+    of that is shown again last."""
     (name, command), began = check, time.monotonic()
     output = None if is_alone else subprocess.PIPE
     done = subprocess.run(
@@ -156,6 +158,8 @@ def passes(check: Check, may_be_empty: bool, is_alone: bool) -> bool:
         say(f"{name}: skipped, since none has that name")
         return True
     passed = done.returncode == 0
+    if not passed and done.stdout:
+        atexit.register(say, f"{name}:\n{last_lines(done.stdout.decode(errors='replace'))}")
     say(f"{name}: {'passed' if passed else 'FAILED'} in {time.monotonic() - began:.0f} s")
     return passed
 

@@ -7,11 +7,14 @@
 
 #include "lib/log.h"
 
+void abort_for_memory(void) {
+    log_error("out of memory");
+    abort();
+}
+
 static void *checked(void *pointer) {
-    if (!pointer) {
-        log_error("out of memory");
-        abort();
-    }
+    if (!pointer)
+        abort_for_memory();
     return pointer;
 }
 

@@ -12,4 +12,7 @@ char *copy_string(const char *string) __attribute__((malloc, returns_nonnull));
 char *format_string(const char *format, ...) PRINTF_LIKE(1, 2)
     __attribute__((malloc, returns_nonnull));
 
+/* For a library that has found no memory. */
+_Noreturn void abort_for_memory(void);
+
 #define NEW(type) ((type *)allocate(sizeof(type)))

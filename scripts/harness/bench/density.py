@@ -31,7 +31,8 @@ def measure_crowd(rig: Rig) -> Findings:
         rig.run(f"crowd add {MANY - FEW}", daemon)
         idle = footprint.spare_mib(daemon)
         cost = {"host_mib": footprint.mib_each(before, idle, MANY - FEW)}
-        cost |= footprint.oldest_vmm(daemon) | {"wakeups_per_s": footprint.wakeups_per_s(daemon)}
+        cost |= footprint.private_memory(daemon.host.run(footprint.oldest_smaps(daemon)))
+        cost["wakeups_per_s"] = footprint.wakeups_per_s(daemon)
         loaded = time_requests(rig, daemon, MANY)
 
         say("running commands in them")

@@ -27,9 +27,13 @@ def mib_each(before: tuple[float, ...], after: tuple[float, ...], sessions: int)
     return round(max(first - second for first, second in zip(before, after)) / sessions, 2)
 
 
-def oldest_vmm(daemon: Daemon) -> Row:
-    """Its private pages. The guest's lie between the two guards that are furthest apart."""
-    smaps = daemon.host.run(f"cat /proc/$({processes(daemon)} | head -1)/smaps")
+def oldest_smaps(daemon: Daemon) -> str:
+    """A command that prints them."""
+    return f"cat /proc/$({processes(daemon)} | head -1)/smaps"
+
+
+def private_memory(smaps: str) -> Row:
+    """Of a VMM. The guest's lies between the two guards that are furthest apart."""
     mappings = [
         (int(start, 16), int(end, 16), rights, int(kib) / 1024)
         for start, end, rights, kib in MAPPING.findall(smaps)

@@ -34,8 +34,9 @@ def count() -> Table:
         counts = {path: least_counts(rig, daemon, path) for path in ("live", "pool")}
         turn_pool_off(rig, daemon)
         counts["restore"] = least_counts(rig, daemon, "restore")
-        rig.run("crowd add 1", daemon)
-        for name, mib in footprint.oldest_vmm(daemon).items():
+        # In one command: between two, the clock jumps by as much as the machine's load allows.
+        smaps = rig.run(f"crowd add 1; {footprint.oldest_smaps(daemon)}", daemon)
+        for name, mib in footprint.private_memory(smaps).items():
             counts["restore"][name.replace("mib", "pages")] = round(mib * PAGES_PER_MIB)
     return counts
 

@@ -1,12 +1,15 @@
 #include "core/db/connection.h"
 
 #include "core/db/migrations.h"
+#include "lib/allocate.h"
 #include "mayfly/audit_chain.h"
 
 #define BUSY_TIMEOUT_MS 5000
 
 static int fail_sqlite(const struct database_connection *connection, struct failure *failure) {
     int code = sqlite3_errcode(connection->handle);
+    if (code == SQLITE_NOMEM || sqlite3_extended_errcode(connection->handle) == SQLITE_IOERR_NOMEM)
+        abort_for_memory();
     if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
         return fail(failure, -EIO,
                     DATABASE_FILE
