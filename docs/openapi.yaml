@@ -190,6 +190,17 @@ paths:
         '200': {$ref: '#/components/responses/Session'}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
+  /v1/sessions/{id}/commit:
+    parameters:
+      - $ref: '#/components/parameters/id'
+    post:
+      operationId: commitVolumes
+      summary: Commit the volumes that a session writes to
+      tags: [images]
+      responses:
+        '204': {$ref: '#/components/responses/Done'}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
   /v1/sessions/{id}/snapshot:
     parameters:
       - $ref: '#/components/parameters/id'
@@ -724,6 +735,29 @@ paths:
                   next: {$ref: '#/components/schemas/Cursor'}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
+    post:
+      operationId: createVolume
+      summary: Make an empty volume, to be written
+      tags: [images]
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/NewVolume'}}}}
+      responses:
+        '201':
+          description: It can be used.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Volume'}}}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+  /v1/tenants/{name}/volumes/{volume}/writer:
+    parameters:
+      - $ref: '#/components/parameters/name'
+      - $ref: '#/components/parameters/volume'
+    delete:
+      operationId: releaseVolume
+      summary: Give up on a lost writer, and on what it has not committed
+      tags: [images]
+      responses:
+        '204': {$ref: '#/components/responses/Done'}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
   /v1/tenants/{name}/volumes/{volume}:
     parameters:
       - $ref: '#/components/parameters/name'
@@ -742,6 +776,8 @@ paths:
       operationId: putVolume
       summary: Make or replace a volume, from a tar or SquashFS
       tags: [images]
+      parameters:
+        - {name: size_bytes, in: query, description: To which a writer can fill it., schema: {type: integer}}
       requestBody: {$ref: '#/components/requestBodies/Bytes'}
       responses:
         '201':
@@ -1211,12 +1247,19 @@ components:
         methods: {$ref: '#/components/schemas/Strings'}
         paths: {$ref: '#/components/schemas/Strings'}
         inject: {type: boolean}
+        version: {type: integer, description: This and the rest are of one that E2B's SDKs have stored.}
+        metadata: {$ref: '#/components/schemas/StringMap'}
+        created_at: {$ref: '#/components/schemas/Time'}
+        updated_at: {$ref: '#/components/schemas/Time'}
     Mount:
       type: object
       required: [name, path]
       properties:
         name: {type: string}
         path: {type: string}
+        writable: {type: boolean, description: The session is its one writer.}
+        private: {type: boolean, description: "The session can change it, and nobody else sees that."}
+        size_bytes: {type: integer, readOnly: true}
         id: {type: integer, readOnly: true}
     NewSession:
       type: object
@@ -1285,6 +1328,7 @@ components:
         previews: {type: object, additionalProperties: {$ref: '#/components/schemas/Preview'}, description: "By port, or * for all."}
         snapshot: {type: string}
         parent: {type: string}
+        purpose: {enum: [build, volume], description: Why the daemon runs it. Only an admin finds such a session.}
         paused_at: {$ref: '#/components/schemas/Time'}
         paused_by: {$ref: '#/components/schemas/Pauser'}
         stored: {type: boolean}
@@ -1563,13 +1607,21 @@ components:
       properties:
         kind: {type: string}
         place: {type: string}
+    NewVolume:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        size_bytes: {type: integer, description: To which a writer can fill it.}
     Volume:
       type: object
       required: [name, id, bytes, created_at]
       properties:
         name: {type: string}
-        id: {type: integer}
+        id: {type: integer, description: Of its last committed version.}
         bytes: {type: integer}
+        size_bytes: {type: integer}
+        writer: {type: string, description: The session that writes to it.}
         created_at: {$ref: '#/components/schemas/Time'}
     Tenant:
       type: object

@@ -7,6 +7,7 @@
 #include "guest-agent/exec/trees.h"
 #include "guest-agent/identity.h"
 #include "guest-agent/platform.h"
+#include "guest-agent/volumes.h"
 #include "lib/cleanup.h"
 #include "lib/clock.h"
 
@@ -62,6 +63,7 @@ static void answer(struct connection *connection, int result, const struct failu
 void operation_freeze(struct connection *connection, json_t *request) {
     struct failure failure;
     int result = set_frozen(true, &failure);
+    result = result ?: json_get_bool(request, "volumes") ? volumes_suspend(true, &failure) : 0;
     answer(connection,
            result
                ?: json_get_bool(request, "settles") ? settle(&failure)
@@ -72,5 +74,6 @@ void operation_freeze(struct connection *connection, json_t *request) {
 void operation_thaw(struct connection *connection, json_t *request) {
     struct failure failure;
     int result = identity_set_clock(request, &failure);
+    result = volumes_suspend(false, &failure) ?: result;
     answer(connection, set_frozen(false, &failure) ?: result, &failure);
 }

@@ -54,8 +54,8 @@ static void operation_assign(struct connection *connection, json_t *request) {
     bool is_fresh = !json_get_bool(request, "inherits");
     if (identity_set_clock(request, &failure) < 0 || settings_adopt(request, &failure) < 0 ||
         (is_fresh && limit_processes(request, &failure) < 0) ||
-        (is_fresh && platform->has_own_kernel &&
-         volumes_mount(json_object_get(request, "volumes"), &failure) < 0) ||
+        (is_fresh ? volumes_mount(json_object_get(request, "volumes"), &failure)
+                  : volumes_make_private(&failure)) < 0 ||
         set_uid_allow(!json_is_false(json_object_get(request, "sudo")), &failure) < 0 ||
         settings_make_cwd(&failure) < 0) {
         connection_refuse(connection, &failure);
@@ -112,6 +112,8 @@ static const struct {
     {"walk", operation_file},
     {"make_folder", operation_file},
     {"move", operation_file},
+    {"set_entry", operation_file},
+    {"sync_volumes", operation_sync_volumes, true},
 };
 
 static void on_request(struct connection *connection, json_t *request) {

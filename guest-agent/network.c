@@ -8,6 +8,7 @@
 #include "guest-agent/platform.h"
 #include "guest-agent/settings.h"
 #include "guest-agent/trust.h"
+#include "guest-agent/volumes.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
@@ -104,7 +105,8 @@ static int set_up(const json_t *request, struct failure *failure) {
 
 void operation_network(struct connection *connection, json_t *request) {
     struct failure failure;
-    int result = set_up(request, &failure);
+    /* A bundle of certificates may lie on one. */
+    int result = volumes_suspend(false, &failure) ?: set_up(request, &failure);
     if (result < 0 && result != -ENODATA)
         connection_refuse(connection, &failure);
     else

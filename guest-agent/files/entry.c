@@ -66,18 +66,23 @@ static json_t *tidy(const char *path) {
     return name_to_text(text.data ?: "/");
 }
 
+static json_int_t milliseconds_of(struct timespec time) {
+    return (json_int_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
+}
+
 json_t *entry_describe(const char *path) {
     struct stat status;
     if (lstat(path, &status) < 0)
         return NULL;
     char target[PATH_MAX + 1] = "";
     ssize_t size = S_ISLNK(status.st_mode) ? readlink(path, target, PATH_MAX) : -1;
-    return json_pack("{s:o, s:i, s:I, s:I, s:o, s:o, s:o*, s:o}", "path", tidy(path), "mode",
-                     status.st_mode, "size", (json_int_t)status.st_size, "modified_ms",
-                     (json_int_t)status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000,
-                     "owner", name_of('u', status.st_uid), "group", name_of('g', status.st_gid),
-                     "target", size < 0 ? NULL : name_to_text(target), "metadata",
-                     read_metadata(path));
+    return json_pack("{s:o, s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o, s:o*, s:o}", "path",
+                     tidy(path), "mode", status.st_mode, "size", (json_int_t)status.st_size,
+                     "modified_ms", milliseconds_of(status.st_mtim), "accessed_ms",
+                     milliseconds_of(status.st_atim), "changed_ms", milliseconds_of(status.st_ctim),
+                     "uid", (json_int_t)status.st_uid, "gid", (json_int_t)status.st_gid, "owner",
+                     name_of('u', status.st_uid), "group", name_of('g', status.st_gid), "target",
+                     size < 0 ? NULL : name_to_text(target), "metadata", read_metadata(path));
 }
 
 int entry_set_metadata(int fd, json_t *metadata) {

@@ -6,6 +6,7 @@
 #include "guest-agent/files/channel.h"
 #include "guest-agent/files/names.h"
 #include "guest-agent/files/transfers.h"
+#include "guest-agent/files/within_volume.h"
 #include "guest-agent/freezing.h"
 #include "guest-agent/settings.h"
 #include "lib/cleanup.h"
@@ -31,9 +32,10 @@ static transfer *transfer_named(const char *name) {
         const char *name;
         transfer *run;
     } transfers[] = {
-        {"read", transfer_out},   {"write", transfer_in},     {"watch", transfer_changes},
-        {"stat", transfer_entry}, {"walk", transfer_entries}, {"make_folder", transfer_new_folder},
-        {"move", transfer_move},
+        {"read", transfer_out},      {"write", transfer_in},
+        {"watch", transfer_changes}, {"stat", transfer_entry},
+        {"walk", transfer_entries},  {"make_folder", transfer_new_folder},
+        {"move", transfer_move},     {"set_entry", transfer_attributes},
     };
     for (size_t i = 0; i < ARRAY_SIZE(transfers); i++)
         if (equal(name, transfers[i].name))
@@ -43,6 +45,10 @@ static transfer *transfer_named(const char *name) {
 
 static int run_transfer(const json_t *given, struct failure *failure) {
     AUTO_JSON json_t *request = json_deep_copy(given);
+    transfer *run = transfer_named(json_get_string(request, "op"));
+    AUTO_FREE char *name = name_from_text(json_get_string(request, "path") ?: "");
+    if (json_get_string(request, "root"))
+        return volume_enter(name, request, failure) ?: run(name, request, failure);
     struct account account;
     if (settings_account(request, &account, failure) < 0)
         return failure->error;
@@ -50,11 +56,10 @@ static int run_transfer(const json_t *given, struct failure *failure) {
         return fail_errno(failure, "cannot become %s", account.name);
     /* libarchive converts the names in an archive to the locale's encoding. */
     setlocale(LC_CTYPE, "C.UTF-8");
-    AUTO_FREE char *name = name_from_text(json_get_string(request, "path") ?: "");
     AUTO_FREE char *path = settings_from_home(name, &account);
     AUTO_FREE char *to = settings_from_home(json_get_string(request, "to") ?: "", &account);
     json_object_set_new(request, "to", json_repaired_string(to));
-    return transfer_named(json_get_string(request, "op"))(path, request, failure);
+    return run(path, request, failure);
 }
 
 void operation_file(struct connection *connection, json_t *request) {

@@ -36,8 +36,8 @@ static FILE *obtain_list(struct failure *failure) {
         fail_because(failure, result, "cannot keep the list of changes");
     else if (root)
         result = changes_list(
-            &(struct overlay){reopen(root->lower), reopen(root->upper), reopen(root->merged)}, list,
-            failure);
+            &(struct overlay){reopen(root->lower), reopen(root->upper), reopen(root->merged)}, 1,
+            list, failure);
     return result < 0 || lseek(list, 0, SEEK_SET) < 0 ? NULL : fdopen(list, "r");
 }
 

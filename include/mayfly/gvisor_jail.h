@@ -11,6 +11,9 @@
 #define JAIL_UPPER "/upper"
 /* Followed by its index: each of the session's volumes. */
 #define JAIL_VOLUME_PREFIX "/volume-"
+/* Likewise: the two layers of one whose changes are the session's own. */
+#define JAIL_VOLUME_LOWER_PREFIX "/volume-lower-"
+#define JAIL_VOLUME_UPPER_PREFIX "/volume-upper-"
 #define JAIL_RUNSC "/runsc"
 /* The programs that runsc looks for beside itself. */
 #define JAIL_SIDECARS "/gvisor-bin"

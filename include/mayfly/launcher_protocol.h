@@ -73,6 +73,14 @@ struct firewall_hole {
     uint16_t protocol;
 };
 
+/* A volume as gVisor has it. */
+struct launcher_volume {
+    uint64_t artifact;     /* zero ends a list */
+    uint64_t working_copy; /* for its writer: the disk of this name takes the changes */
+    uint64_t room_bytes;   /* of that disk */
+    uint64_t is_private;   /* the session's own disk takes them */
+};
+
 struct launcher_request {
     uint32_t operation;
     uint32_t slot;
@@ -82,8 +90,8 @@ struct launcher_request {
     uint64_t artifact;   /* to make or remove; or for gVisor, the image's if it has one */
     uint64_t needs_network; /* of an importer */
     /* For gVisor alone. */
-    uint64_t image_device, image_inode; /* of its folder */
-    uint64_t volumes[VMM_VOLUMES_MAX];  /* artifacts; zero ends the list */
+    uint64_t image_device, image_inode;              /* of its folder */
+    struct launcher_volume volumes[VMM_VOLUMES_MAX]; /* an importer may get one, to copy */
     uint64_t processes;
     uint64_t checkpoint;    /* the number of its folder; zero for a cold start */
     uint64_t runsc_release; /* zero, unless it is an earlier one than the config names */

@@ -31,7 +31,8 @@ enum vmm_operation {
     VMM_LIMIT_DISK = 4,
     /* Carries one descriptor, which takes the place of any earlier one. */
     VMM_ATTACH_TAP,
-    /* Carries a SquashFS file for each. */
+    /* Carries a file for each. The guest can write to one that is open for that, within its size.
+     */
     VMM_ATTACH_VOLUMES,
     /* Both may be repeated. The guest's monotonic clock stands still between them. */
     VMM_PAUSE,
@@ -63,7 +64,7 @@ enum vmm_start_fd {
     VMM_FD_VSOCK_LISTENER,
     VMM_FD_CONSOLE,
     VMM_FD_KEEPER_COUNT,
-    /* For a keeper: a file with a JSON array of the volumes' paths. */
+    /* For a keeper: a file with a JSON array of the volumes, each with its "path". */
     VMM_FD_VOLUME_PATHS = VMM_FD_KEEPER_COUNT,
 
     VMM_FD_IMAGE = VMM_FD_KEEPER_COUNT,

@@ -148,7 +148,26 @@ static int delete_secret(struct invocation *invocation, struct failure *failure)
 }
 
 static int list_volumes(struct invocation *invocation, struct failure *failure) {
-    return list_and_print(invocation, "/v1/tenants/*/volumes", "name bytes created_at", failure);
+    return list_and_print(invocation, "/v1/tenants/*/volumes",
+                          "name bytes size_bytes writer created_at", failure);
+}
+
+static int create_volume(struct invocation *invocation, struct failure *failure) {
+    uint64_t mebibytes = 0;
+    if (option_mebibytes(invocation, "size", &mebibytes, failure) < 0)
+        return failure->error;
+    AUTO_JSON json_t *body =
+        json_pack("{s:o, s:o*}", "name", json_repaired_string(invocation->arguments[1]),
+                  "size_bytes", mebibytes ? json_integer((json_int_t)(mebibytes * MIB)) : NULL);
+    return call_and_print(invocation, "POST", "/v1/tenants/*/volumes", body, failure);
+}
+
+static int commit_volumes(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "POST", "/v1/sessions/*/commit", NULL, failure);
+}
+
+static int release_volume(struct invocation *invocation, struct failure *failure) {
+    return call_and_print(invocation, "DELETE", "/v1/tenants/*/volumes/*/writer", NULL, failure);
 }
 
 static int put_volume(struct invocation *invocation, struct failure *failure) {
@@ -176,6 +195,11 @@ static const struct flag secret_flags[] = {
     {"path", "PATH", "Only to this path and below; may be repeated."},
     {"inject", NULL, "Set the header on each such request, placeholder or not."},
     {"file", "NAME", "A file in [egress] secrets_dir, in place of standard input."},
+    {0},
+};
+
+static const struct flag volume_flags[] = {
+    {"size", "SIZE", "To which it can be filled, such as 512m or 20g."},
     {0},
 };
 
@@ -236,6 +260,20 @@ const struct verb admin_verbs[] = {
      "mayfly secret delete acme SEARCH_KEY", 2, 2, delete_secret},
     {"volume", "list", "TENANT", "List its volumes.", "mayfly volume list acme", 1, 1,
      list_volumes},
+    {"volume",
+     "create",
+     "TENANT NAME",
+     "Make an empty one, for sessions to write to.",
+     "mayfly volume create acme cache --size 20g",
+     2,
+     2,
+     create_volume,
+     {volume_flags}},
+    {"volume", "commit", "SESSION", "Let later sessions see what this one has written so far.",
+     "mayfly volume commit $ID", 1, 1, commit_volumes},
+    {"volume", "release", "TENANT NAME",
+     "Give up on a writer whose host is lost, and on what it has not committed.",
+     "mayfly volume release acme cache", 2, 2, release_volume},
     {"volume", "put", "TENANT NAME FILE",
      "Make or replace one, from a tar or a SquashFS file; - is standard input.",
      "mayfly volume put acme weights weights.tar", 3, 3, put_volume},

@@ -14,7 +14,7 @@ static const char *const summaries[][2] = {
     {"token", "Make and revoke tokens."},
     {"host", "Show the host, drain it, or cut its egress."},
     {"secret", "Store a tenant's secrets."},
-    {"volume", "Store a tenant's read-only volumes."},
+    {"volume", "Keep files that outlast a session."},
     {"audit", "Search the audit, or verify it."},
 };
 

@@ -20,7 +20,8 @@ const struct flag session_flags[] = {
     {"label", "NAME=VALUE", "To find it by; may be repeated.", 'l'},
     {"allow", "HOST", "A host that it may reach, or a preset such as @pypi; may be repeated."},
     {"secret", "NAME", "One of the tenant's secrets; may be repeated."},
-    {"volume", "NAME=PATH", "One of the tenant's volumes; may be repeated.", 'v'},
+    {"volume", "NAME=PATH[:rw|:private]",
+     "One of the tenant's volumes, read-only unless it says; may be repeated.", 'v'},
     {0},
 };
 
@@ -28,18 +29,15 @@ static json_t *members_if_any(json_t *object) {
     return json_object_size(object) > 0 ? object : NULL;
 }
 
-/* A number alone is MiB. */
-static int option_mebibytes(const struct invocation *invocation, const char *name, uint64_t *value,
-                            struct failure *failure) {
-    if (!option_of(invocation, name))
-        return 0;
-    AUTO_FREE char *text = lower_case(copy_string(option_of(invocation, name)));
-    char *unit;
-    double amount = strtod(text, &unit);
-    AUTO_FREE char *word = format_string(" %s ", unit + strspn(unit, " "));
-    amount *= strstr(" g gb gi gib ", word) ? KIB : !*unit || strstr(" m mb mi mib ", word);
-    *value = amount >= 1 && amount <= INT32_MAX ? (uint64_t)amount : 0;
-    return *value ? 0 : fail(failure, -EINVAL, "--%s takes a size such as 1536m or 16g", name);
+static json_t *attachment_of(const char *name, const char *path) {
+    const char *suffix = strrchr(path, ':');
+    const char *access = equal(suffix, ":rw")        ? "writable"
+                         : equal(suffix, ":private") ? "private"
+                                                     : NULL;
+    size_t size = access || equal(suffix, ":ro") ? (size_t)(suffix - path) : strlen(path);
+    json_t *attachment = json_pack("{s:s, s:s%}", "name", name, "path", path, size);
+    json_object_set_new(attachment, access, json_true());
+    return attachment;
 }
 
 json_t *session_from_options(const struct invocation *invocation, struct failure *failure) {
@@ -56,7 +54,7 @@ json_t *session_from_options(const struct invocation *invocation, struct failure
         json_object_set_new(secrets, json_string_value(json_array_get(names, i)), json_object());
     const char *name;
     json_object_foreach (mounts, name, path)
-        json_array_append_new(volumes, json_pack("{s:s, s:O}", "name", name, "path", path));
+        json_array_append_new(volumes, attachment_of(name, json_string_value(path)));
     return json_pack("{s:s*, s:s*, s:s*, s:s*, s:s*, s:O*, s:O*, s:O*, s:o*, s:o*, s:o*}", "image",
                      option_of(invocation, "image"), "size", option_of(invocation, "size"),
                      "snapshot", option_of(invocation, "snapshot"), "tenant",

@@ -146,3 +146,16 @@ void options_to_query(const struct invocation *invocation, const char *names, st
         }
     }
 }
+
+int option_mebibytes(const struct invocation *invocation, const char *name, uint64_t *value,
+                     struct failure *failure) {
+    if (!option_of(invocation, name))
+        return 0;
+    AUTO_FREE char *text = lower_case(copy_string(option_of(invocation, name)));
+    char *unit;
+    double amount = strtod(text, &unit);
+    AUTO_FREE char *word = format_string(" %s ", unit + strspn(unit, " "));
+    amount *= strstr(" g gb gi gib ", word) ? KIB : !*unit || strstr(" m mb mi mib ", word);
+    *value = amount >= 1 && amount <= INT32_MAX ? (uint64_t)amount : 0;
+    return *value ? 0 : fail(failure, -EINVAL, "--%s takes a size such as 1536m or 16g", name);
+}

@@ -62,6 +62,9 @@ int option_number(const struct invocation *invocation, const char *name, uint64_
 /* The same, in seconds, for a value such as 90, 90s, 5m, 1h30m or 7d. */
 int option_seconds(const struct invocation *invocation, const char *name, uint64_t *seconds,
                    struct failure *failure);
+/* The same, in MiB, for a value such as 512, 1536m or 16g. */
+int option_mebibytes(const struct invocation *invocation, const char *name, uint64_t *value,
+                     struct failure *failure);
 /* An object, from options of the form NAME=VALUE. NULL on failure. */
 json_t *option_pairs(const struct invocation *invocation, const char *name,
                      struct failure *failure);

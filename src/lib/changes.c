@@ -103,11 +103,21 @@ static int list_folder(struct walk *walk, const struct overlay *at, size_t size)
     return 0;
 }
 
-int changes_list(const struct overlay *root, int output, struct failure *failure) {
+static int list_overlay(struct walk *walk, const struct overlay *overlay) {
+    if (overlay->lower < 0 || overlay->upper < 0)
+        return fail(walk->failure, -EIO, "cannot open the root's layers");
+    if (overlay->place &&
+        (extend_path(walk, 0, overlay->place) < 0 || record(walk, CHANGE_PRESENT, walk->path) < 0))
+        return walk->failure->error;
+    return list_folder(walk, overlay, strlen(overlay->place ?: ""));
+}
+
+int changes_list(const struct overlay *overlays, size_t count, int output,
+                 struct failure *failure) {
     struct walk walk = {.output = output, .failure = failure};
-    int result = root->lower < 0 || root->upper < 0
-                     ? fail(failure, -EIO, "cannot open the root's layers")
-                     : list_folder(&walk, root, 0);
+    int result = 0;
+    for (size_t i = 0; i < count && result == 0; i++)
+        result = list_overlay(&walk, &overlays[i]);
     int ending =
         record(&walk, result < 0 ? CHANGES_FAILED : CHANGES_END, result < 0 ? failure->text : "");
     buffer_free(&walk.records);

@@ -4,6 +4,8 @@
  * depends on no feature of the overlay, such as how it notes a deletion or a renamed folder. */
 #pragma once
 
+#include <stddef.h>
+
 #include "lib/failure.h"
 
 #define CHANGE_PRESENT '+'
@@ -15,6 +17,7 @@
 /* Three folders. */
 struct overlay {
     int lower, upper, merged;
+    const char *place; /* under which its paths are listed; NULL for the root */
 };
 
-int changes_list(const struct overlay *root, int output, struct failure *failure);
+int changes_list(const struct overlay *overlays, size_t count, int output, struct failure *failure);

@@ -78,3 +78,17 @@ int format_disk(const char *path, struct failure *failure) {
     AUTO_BUFFER struct buffer output = {0};
     return program_capture(argv, &output, failure);
 }
+
+/* A cache has many small files. */
+int format_volume(const char *path, const char *contents, struct failure *failure) {
+    const char *argv[] = {
+        MKE2FS,      "-qF",
+        "-text4",    "-b4096",
+        "-m0",       "-i8192",
+        "-I256",     "-O^resize_inode,sparse_super2",
+        "-Jsize=16", "-Elazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0",
+        path,        contents ? "-d" : NULL,
+        contents,    NULL};
+    AUTO_BUFFER struct buffer output = {0};
+    return program_capture(argv, &output, failure);
+}

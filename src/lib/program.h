@@ -20,5 +20,7 @@ int program_capture(const char *const *argv, struct buffer *output, struct failu
 
 #define MKE2FS "/sbin/mke2fs"
 
-/* Makes the ext4 that a session writes to, on a file or a device that reads as zeros. */
+/* Both make an ext4 that a session writes to, on a file or a device that reads as zeros. */
 int format_disk(const char *path, struct failure *failure);
+/* It starts with a copy of the folder `contents`, unless that is NULL. */
+int format_volume(const char *path, const char *contents, struct failure *failure);

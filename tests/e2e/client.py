@@ -188,6 +188,7 @@ class Api:
             "MAYFLY_CA_FILE": self.daemon.certificate,
             "E2B_API_URL": url,
             "E2B_SANDBOX_URL": url,
+            "E2B_VOLUME_API_URL": url,
             "E2B_API_KEY": token,
         }
 

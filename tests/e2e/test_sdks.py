@@ -51,6 +51,15 @@ def test_the_sdks_sandboxes(tenant, servers, isolation, tmp_path):
     assert seen == [(["Bearer 7f3a9c0e51d84b26"], "2"), (["mine"], None), (["mine"], None)]
 
 
+@pytest.mark.heavy
+@pytest.mark.slow
+def test_the_sdks_volumes_and_secrets(tenant, servers, isolation, tmp_path):
+    drive("volumes", tenant, isolation, tmp_path)
+
+    seen = [each.headers["Authorization"] for each in servers.requests]
+    assert seen == ["Bearer first-7f3a9c0e51d8", "Bearer second-7f3a9c0e51d8", None]
+
+
 @pytest.mark.core
 @pytest.mark.slow
 def test_the_sdks_hosts_and_signed_urls(own_daemon, servers, isolation, tmp_path):

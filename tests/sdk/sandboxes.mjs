@@ -183,8 +183,6 @@ test('what is left out says so', async (t) => {
             () => e2b.Template.build(e2b.Template().fromBaseImage(), 'mine', patient),
             /mayfly image build/,
         ],
-        [() => e2b.Volume.create('v'), /mayfly volume put/],
-        [() => e2b.Secret.create('s', 'value'), /mayfly secret put/],
     ];
     for (const [call, error] of refusals) await assert.rejects(call(), error);
 

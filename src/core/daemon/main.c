@@ -41,6 +41,7 @@
 #include "core/session/pause.h"
 #include "core/session/pool.h"
 #include "core/session/records.h"
+#include "core/session/writers.h"
 #include "core/snapshot/garbage_collection.h"
 #include "core/snapshot/index.h"
 #include "core/storage/service.h"
@@ -87,6 +88,7 @@ WAITS static void keep_house(void *unused) {
         audit_prune();
         images_collect();
         volumes_collect();
+        writers_review();
         collection_run();
         task_offload(submit_long_job, remove_old_files, NULL, IGNORED);
     } while (task_sleep(HOUSEKEEPING_PERIOD, IGNORED) == 0);

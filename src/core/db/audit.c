@@ -23,6 +23,7 @@ const char *const audit_kinds[] = {"abuse",
                                    "egress.traffic",
                                    "exec.exited",
                                    "exec.started",
+                                   "file.change",
                                    "file.delete",
                                    "file.download",
                                    "file.list",
@@ -66,8 +67,10 @@ const char *const audit_kinds[] = {"abuse",
                                    "tenant.unflagged",
                                    "token.created",
                                    "token.revoked",
+                                   "volume.committed",
                                    "volume.deleted",
                                    "volume.put",
+                                   "volume.released",
                                    NULL};
 
 static const struct audit_settings *settings;

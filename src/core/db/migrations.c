@@ -132,6 +132,11 @@ static const char *const steps[] = {
     "ALTER TABLE sessions ADD COLUMN paused_by TEXT;"
     "ALTER TABLE sessions ADD COLUMN cause TEXT;" /* of its end */
     "CREATE TABLE open_transfers (request TEXT PRIMARY KEY, result TEXT NOT NULL) STRICT;",
+
+    /* 9 */
+    "ALTER TABLE volumes ADD COLUMN size INTEGER;"
+    "ALTER TABLE volumes ADD COLUMN written_under TEXT;"
+    "ALTER TABLE volumes ADD COLUMN writer TEXT;", /* JSON */
 };
 
 static int read_version(sqlite3 *database) {

@@ -21,6 +21,7 @@ struct shared_change {
     const char *key;
     json_t *row;          /* or NULL; the reference is taken */
     int64_t ended_tenant; /* whose rows in all tables go too */
+    bool is_swap;         /* in a fleet, it fails if the row has changed since this host saw it */
 };
 
 /* The first takes the transaction, and commits it last. A list ends with a change without a table.

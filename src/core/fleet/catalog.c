@@ -120,7 +120,11 @@ static void add_change(const struct shared_change *change, json_t *conditions, j
                    *folder = shared_key(change->ended_tenant, "");
     int64_t created = json_get_integer(mirror_entry(&mirror, key), "created");
     bool is_as_known = created <= applied && (created > 0) == (json_object_get(copy, key) != NULL);
+    int64_t modified = json_get_integer(mirror_entry(&mirror, key), "modified");
     json_array_append_new(conditions, etcd_if_created_at(key, is_as_known ? created : -1));
+    if (change->is_swap)
+        json_array_append_new(conditions,
+                              etcd_if_modified_at(key, modified <= applied ? modified : -1));
     json_array_append_new(operations,
                           change->row ? put_sealed(key, change->row) : etcd_delete(key));
     for (size_t i = 0; change->ended_tenant && i < ARRAY_SIZE(tables); i++) {

@@ -99,8 +99,8 @@ static int check(struct failure *failure) {
 
 int host_load_fleet(struct failure *failure) {
     static const struct fleet_interface interface = {
-        check,           quota_lease_obtain, quota_lease_note_release,
-        session_publish, session_unpark,     ownership_end};
+        check,          quota_lease_obtain, quota_lease_note_release, session_publish,
+        session_unpark, ownership_end,      session_lives_anywhere};
     fleet = &interface;
     return catalog_load(failure);
 }

@@ -13,6 +13,7 @@
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
 #include "core/http/server/url.h"
+#include "core/http/v1/attachments.h"
 #include "core/http/v1/audit.h"
 #include "core/http/v1/checks.h"
 #include "core/http/v1/contexts.h"
@@ -89,9 +90,12 @@ static const struct route routes[] = {
     {"PUT", TENANT "/secrets/{secret}", put_secret, .fields = secret_fields, .names_tenant = true},
     {"DELETE", TENANT "/secrets/{secret}", delete_secret, .names_tenant = true},
     {"GET", TENANT "/volumes", list_volumes, .query = PAGING, .names_tenant = true},
+    {"POST", TENANT "/volumes", create_volume, .fields = volume_fields, .names_tenant = true},
     {"GET", VOLUME, get_volume, .names_tenant = true},
-    {"PUT", VOLUME, put_volume, .streams_body = true, .names_tenant = true},
+    {"PUT", VOLUME, put_volume, .query = " size_bytes ", .streams_body = true,
+     .names_tenant = true},
     {"DELETE", VOLUME, delete_volume, .names_tenant = true},
+    {"DELETE", VOLUME "/writer", release_volume, .names_tenant = true},
     {"POST", "/v1/tokens", create_token, .fields = token_fields, ADMIN},
     {"GET", "/v1/tokens", list_tokens, .query = PAGING, ADMIN},
     {"DELETE", "/v1/tokens/{id}", revoke_token, ADMIN},
@@ -112,6 +116,7 @@ static const struct route routes[] = {
     {"POST", SESSION "/resume", resume_session, LIVE_SESSION},
     {"POST", SESSION "/snapshot", take_snapshot, LIVE_SESSION, .fields = snapshot_fields},
     {"POST", SESSION "/fork", fork_session, LIVE_SESSION, .fields = fork_fields},
+    {"POST", SESSION "/commit", commit_volumes, LIVE_SESSION},
     {"GET", SESSION "/usage", get_usage, ANY_SESSION},
     {"GET", SESSION "/console", get_console, ANY_SESSION, ADMIN},
     {"GET", SESSION "/jail", check_session_jail, AWAKE_SESSION, ADMIN},
@@ -169,8 +174,11 @@ WAITS static void serve_session(struct request *request, struct session *session
     if (token_is_visitors(request->token) &&
         ((!session && refuse_if_elsewhere(request)) || !admit_visitor(request, session)))
         return;
+    /* One that the daemon runs for a purpose of its own is out of its tenant's reach. */
+    bool is_hidden = session && json_object_get(session->settings, "purpose") &&
+                     request->token->role != ROLE_ADMIN;
     struct tenant *tenant =
-        session ? token_tenant(request->token, session_tenant_name(session)) : NULL;
+        session && !is_hidden ? token_tenant(request->token, session_tenant_name(session)) : NULL;
     if (!act_for(request, tenant))
         return;
     if (!session && refuse_if_elsewhere(request))

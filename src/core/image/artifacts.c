@@ -1,11 +1,12 @@
 #include "core/image/artifacts.h"
 
+#include <fcntl.h>
+
 #include "core/sandbox/slots.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
 #include "lib/random.h"
-#include "lib/text.h"
 #include "mayfly/importer_protocol.h"
 
 /* So that any JSON library keeps an id whole. */
@@ -23,6 +24,16 @@ struct artifact_path artifact_path(uint64_t id) {
     struct artifact_path path;
     snprintf(path.text, sizeof path.text, ARTIFACTS_DIR "/%lu", id);
     return path;
+}
+
+bool artifact_has_file(uint64_t id, const char *name) {
+    AUTO_FREE char *path = format_string("%s/%s", artifact_path(id).text, name);
+    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+int artifact_open_file(uint64_t id, const char *name, int flags) {
+    AUTO_FREE char *path = format_string("%s/%s", artifact_path(id).text, name);
+    return open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 }
 
 struct artifact_name artifact_name(uint64_t id) {
@@ -108,8 +119,9 @@ void artifacts_release_for(const json_t *settings) {
 
 void artifacts_sweep(void) {
     AUTO_CLOSEDIR DIR *folder = opendir(ARTIFACTS_DIR);
-    uint64_t id;
-    for (const struct dirent *entry; folder && (entry = readdir(folder));)
-        if (parse_number(entry->d_name, 10, &id) && !find(id))
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        uint64_t id = strtoull(entry->d_name, NULL, 10);
+        if (id && !find(id))
             artifact_remove_files(id);
+    }
 }

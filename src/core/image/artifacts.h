@@ -16,6 +16,9 @@ struct artifact_name {
 
 struct artifact_path artifact_path(uint64_t id);
 struct artifact_name artifact_name(uint64_t id);
+/* An importer has written it, so neither follows a link. */
+bool artifact_has_file(uint64_t id, const char *name);
+int artifact_open_file(uint64_t id, const char *name, int flags);
 /* The names of all that are held, as keys. */
 json_t *artifacts_held(void);
 

@@ -104,9 +104,12 @@ struct import *import_begin(uint64_t artifact, json_t *order, int input, import_
     *import = (struct import){sandbox_new(slot_take()), .deadline = monotonic_now() + TIME_MAX,
                               .callback = callback, .userdata = userdata};
     count++;
-    const struct launcher_request request = {
+    struct launcher_request request = {
         LAUNCHER_SPAWN_IMPORTER, import->sandbox->slot, .artifact = artifact,
         .needs_network = equal(json_get_string(order, "form"), "registry")};
+    const json_t *source = json_object_get(order, "writer");
+    request.volumes[0] = (struct launcher_volume){json_get_integer(source, "base"),
+                                                  json_get_integer(source, "working_copy")};
     int ends[2] = {-1, -1};
     /* A failure shows as the loss of the socket. */
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0)

@@ -19,7 +19,7 @@ int imports_check_room(struct failure *failure);
 size_t imports_count(void);
 
 /* Takes the order and `input`, which may be -1. The order's "bytes_max" is lowered to fit the disk.
- */
+ * With a volume's "writer", the importer sees that volume as gVisor has it. */
 struct import *import_begin(uint64_t artifact, json_t *order, int input, import_callback *callback,
                             void *userdata);
 /* Its callback follows, with this as the cause. */

@@ -15,6 +15,7 @@
 #include "lib/log.h"
 #include "lib/loop.h"
 #include "lib/wait.h"
+#include "mayfly/importer_protocol.h"
 
 #define RETRY_PERIOD_MAX (5 * MINUTE)
 /* How long an artifact is still tried for, though nothing holds it, after a request has needed it.
@@ -34,28 +35,28 @@ static struct timer timer;
 static bool is_busy;
 static void (*on_staged)(uint64_t id);
 
-static bool has_file(uint64_t id, const char *name) {
-    AUTO_FREE char *path = format_string("%s/%s", artifact_path(id).text, name);
-    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
 /* The importer renames the first of these as its last step. */
 static bool is_here(uint64_t id) {
-    return !has_file(id, "given.squashfs") &&
-           (has_file(id, "root.squashfs") || has_file(id, "root"));
+    return !artifact_has_file(id, "given.squashfs") &&
+           (artifact_has_file(id, "root.squashfs") || artifact_has_file(id, "root") ||
+            artifact_has_file(id, DISK_IMAGE));
 }
 
-/* No quota applies: images are an admin's, and volumes have their own. */
+/* No quota applies: images and volumes have their own. */
 int replication_upload(uint64_t id, const char *digest, struct failure *failure) {
     if (!shared_is_on())
         return 0;
-    AUTO_FREE char *path = format_string("%s/root.squashfs", artifact_path(id).text);
-    AUTO_CLOSE int file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    bool is_disk = artifact_has_file(id, DISK_IMAGE);
+    const char *mark = is_disk                               ? DISK_IMAGE
+                       : artifact_has_file(id, WRITTEN_MARK) ? WRITTEN_MARK
+                                                             : NULL;
+    AUTO_CLOSE int file =
+        artifact_open_file(id, is_disk ? DISK_ARCHIVE : "root.squashfs", O_RDONLY);
     if (file < 0)
         return fail_errno(failure, "it has no SquashFS file to upload. Put it again");
     const struct artifact_name name = artifact_name(id);
-    AUTO_JSON json_t *header =
-        json_pack("{s:I, s:s*}", "expires_us", (json_int_t)INT64_MAX / 2, "digest", digest);
+    AUTO_JSON json_t *header = json_pack("{s:I, s:s*, s:s*}", "expires_us",
+                                         (json_int_t)INT64_MAX / 2, "digest", digest, "mark", mark);
     return storage_save_archive(
         &(struct save_order){ARTIFACTS_OWNER, SNAPSHOTS_FOLDER, name.text, INT64_MAX, header}, file,
         failure);
@@ -73,7 +74,7 @@ static void drop(struct replica *replica) {
 /* The store has vouched for each chunk. The importer checks the whole against the catalog. */
 WAITS static int download(struct replica *replica, struct stored *stored, struct failure *failure) {
     /* The launcher does not say when it has done. */
-    if (has_file(replica->id, ".")) {
+    if (artifact_has_file(replica->id, ".")) {
         artifact_remove_files(replica->id);
         return fail(failure, -EBUSY, "what an earlier try left is being removed first");
     }
@@ -83,7 +84,9 @@ WAITS static int download(struct replica *replica, struct stored *stored, struct
         return failure->error;
     struct future imported = {0};
     const char *digest = replica->digest ?: json_get_string(stored->header, "digest");
-    import_begin(replica->id, json_pack("{s:s, s:s*}", "kind", "copy", "digest", digest),
+    import_begin(replica->id,
+                 json_pack("{s:s, s:s*, s:s*}", "kind", "copy", "digest", digest, "mark",
+                           json_get_string(stored->header, "mark")),
                  take_fd(&archive), future_set_json, &imported);
     if (future_await(&imported, NULL, failure) < 0) {
         artifact_remove_files(replica->id);
@@ -161,7 +164,7 @@ bool replication_expect(uint64_t id, const char *digest) {
     return !shared_is_on() || plan(id, digest)->has_arrived;
 }
 
-static bool is_at_hand(uint64_t id) {
+bool replication_is_at_hand(uint64_t id) {
     if (!id || !shared_is_on() || (find(id) ? find(id)->has_arrived : is_here(id)))
         return true;
     plan(id, NULL)->wished = monotonic_now();
@@ -170,9 +173,9 @@ static bool is_at_hand(uint64_t id) {
 
 int replication_require(const json_t *settings, struct failure *failure) {
     const json_t *volumes = json_object_get(settings, "volumes");
-    bool has_all = is_at_hand(json_get_integer(settings, "image_id"));
+    bool has_all = replication_is_at_hand(json_get_integer(settings, "image_id"));
     for (size_t i = 0; i < json_array_size(volumes); i++)
-        has_all &= is_at_hand(json_get_integer(json_array_get(volumes, i), "id"));
+        has_all &= replication_is_at_hand(json_get_integer(json_array_get(volumes, i), "id"));
     return has_all
                ? 0
                : fail(failure, -EAGAIN, "its image or a volume is still on its way to this host");

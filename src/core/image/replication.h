@@ -19,6 +19,8 @@ WAITS int replication_upload(uint64_t id, const char *digest, struct failure *fa
 /* For an artifact that is on record as whole: stages it, or uploads it if the store lacks it.
  * Returns whether it is here. */
 bool replication_expect(uint64_t id, const char *digest);
+/* If it is not, it is staged. */
+bool replication_is_at_hand(uint64_t id);
 /* Fails with -EAGAIN, and stages them, unless the image and the volumes in a session's settings are
  * here. */
 int replication_require(const json_t *settings, struct failure *failure);

@@ -9,6 +9,11 @@
 #include "lib/cleanup.h"
 #include "lib/clock.h"
 #include "lib/text.h"
+#include "mayfly/vmm_protocol.h"
+
+#define SIZE_DEFAULT (10 * GIB)
+/* Of what was uploaded, which is compressed. */
+#define UNPACKED_FACTOR 4
 
 /* By the tenant's number, and then by name. */
 static json_t *volumes;
@@ -32,8 +37,26 @@ int64_t volumes_room(const struct tenant *tenant, const char *replaced) {
     const char *name;
     json_t *volume;
     json_object_foreach (volumes_of(tenant), name, volume)
-        room -= equal(name, replaced) ? 0 : json_get_integer(volume, "bytes");
+        if (!equal(name, replaced))
+            room -= MAX(json_get_integer(volume, "bytes"),
+                        json_object_get(volume, "writer") ? json_get_integer(volume, "size") : 0);
     return room;
+}
+
+int64_t volume_size(const struct tenant *tenant, const json_t *volume) {
+    int64_t wanted =
+                MAX((int64_t)SIZE_DEFAULT, UNPACKED_FACTOR * json_get_integer(volume, "bytes")),
+            most = MIN(volumes_room(tenant, json_get_string(volume, "name")),
+                       (int64_t)VMM_VOLUME_BYTES_MAX);
+    return json_get_integer(volume, "size")
+               ?: MAX(MIN(wanted, most), (int64_t)VOLUME_SIZE_MIN) / (int64_t)MIB * (int64_t)MIB;
+}
+
+static void for_each_artifact(const json_t *volume, void (*visit)(uint64_t id)) {
+    const json_t *writer = json_object_get(volume, "writer");
+    visit(json_get_integer(volume, "id"));
+    visit(json_get_integer(writer, "working_copy"));
+    visit(json_get_integer(writer, "base"));
 }
 
 /* A row without its id stands for a deletion. */
@@ -44,14 +67,16 @@ static void adopt_rows(json_t *rows) {
         struct key key = key_of(json_get_integer(row, "tenant"));
         json_object_update_missing_new(volumes, json_pack("{s:{}}", key.text));
         json_t *own = json_object_get(volumes, key.text);
-        artifact_hold(json_get_integer(row, "id"));
-        artifact_release(json_get_integer(json_object_get(own, name), "id"));
-        if (json_object_get(row, "id")) {
+        json_object_set_new(row, "writer", json_get_parsed(row, "writer"));
+        for_each_artifact(row, artifact_hold);
+        for_each_artifact(json_object_get(own, name), artifact_release);
+        if (json_object_get(row, "id"))
             json_object_set(own, name, row);
-            replication_expect(json_get_integer(row, "id"), NULL);
-        } else {
+        else
             json_object_del(own, name);
-        }
+        /* One that is written changes often, so a host fetches it only when it needs it. */
+        if (json_object_get(row, "id") && !json_object_get(row, "written_under"))
+            replication_expect(json_get_integer(row, "id"), NULL);
     }
 }
 
@@ -69,7 +94,8 @@ static void apply(struct transaction *transaction, const char *key, const json_t
     transaction_add_watched(
         transaction,
         row ? "INSERT OR REPLACE INTO volumes VALUES (?1, ?2, ?3 ->> 'id', ?3 ->> 'bytes',"
-              " ?3 ->> 'created') RETURNING *"
+              " ?3 ->> 'created', ?3 ->> 'size', ?3 ->> 'written_under', ?3 ->> 'writer') "
+              "RETURNING *"
             : "DELETE FROM volumes WHERE tenant = ? AND name = ? RETURNING tenant, name",
         parameters, adopt_rows);
 }
@@ -88,25 +114,44 @@ static json_t *export(void) {
 
 const struct shared_table volumes_table = {"volumes", apply, export, .is_per_tenant = true};
 
-void volume_put(const struct tenant *tenant, const char *name, uint64_t id, int64_t bytes,
-                const char *actor, query_callback *callback, void *userdata) {
-    AUTO_FREE char *key = shared_key(tenant->number, name);
-    json_t *details = json_pack("{s:s, s:I, s:I}", "name", name, "id", (json_int_t)id, "bytes",
-                                (json_int_t)bytes);
-    json_t *row = json_copy(details);
-    json_object_set_new(row, "created", json_integer((json_int_t)wall_now()));
-    shared_put(CHANGES({&volumes_table, key, row}),
-               (struct audit_entry){"volume.put", actor, tenant->name, .details = details},
-               callback, userdata);
+static bool is_as_expected(const json_t *volume, json_t *expected) {
+    const char *key;
+    json_t *value;
+    json_object_foreach (expected, key, value)
+        if (!json_equal(value, json_object_get(volume, key) ?: json_null()))
+            return false;
+    return true;
 }
 
-void volume_delete(const struct tenant *tenant, const char *name, const char *actor,
-                   query_callback *callback, void *userdata) {
+WAITS static int swap(const struct tenant *tenant, const char *name,
+                      const struct volume_change *change, struct failure *failure) {
+    json_t *volume = json_object_get(volumes_of(tenant), name);
+    if (tenant->is_leaving || !is_as_expected(volume, change->expected))
+        return fail(failure, -ESTALE, "the volume %s has changed meanwhile", name);
+    json_t *row = change->members ? json_copy(volume) ?: json_object() : NULL;
+    json_object_update(row, change->members);
+    json_t *details =
+        change->kind ? json_pack("{s:s, s:O*, s:O*}", "name", name, "id",
+                                 json_object_get(row, "id"), "bytes", json_object_get(row, "bytes"))
+                     : NULL;
     AUTO_FREE char *key = shared_key(tenant->number, name);
-    shared_put(CHANGES({&volumes_table, key}),
-               (struct audit_entry){"volume.deleted", actor, tenant->name,
-                                    .details = json_pack("{s:s}", "name", name)},
-               callback, userdata);
+    struct future done = {0};
+    shared_put(
+        CHANGES({&volumes_table, key, row, .is_swap = true}),
+        (struct audit_entry){change->kind, change->actor, tenant->name, change->session, details},
+        future_set_json, &done);
+    return future_take(&done, NULL, failure);
+}
+
+int volume_change(struct tenant *tenant, const char *name, struct volume_change change,
+                  struct failure *failure) {
+    semaphore_take(&tenant_ref(tenant)->volume_changes, 1);
+    int result = swap(tenant, name, &change, failure);
+    semaphore_give(&tenant->volume_changes);
+    tenant_unref(tenant);
+    json_decref(change.expected);
+    json_decref(change.members);
+    return result;
 }
 
 void volumes_collect(void) {

@@ -354,10 +354,11 @@ void agent_ask(struct sandbox *sandbox, json_t *request, uint64_t limit, agent_c
     ask(sandbox, request, &handler, limit, callback, userdata);
 }
 
+static const struct agent_handler inquirer = {on_answer, on_no_answer, .is_own = true};
+
 void agent_inquire(struct sandbox *sandbox, json_t *request, agent_callback *callback,
                    void *userdata) {
-    static const struct agent_handler handler = {on_answer, on_no_answer, .is_own = true};
-    ask(sandbox, request, &handler, 0, callback, userdata);
+    ask(sandbox, request, &inquirer, 0, callback, userdata);
 }
 
 int agent_ask_and_wait(struct sandbox *sandbox, json_t *request, uint64_t limit, json_t **ret_reply,
@@ -365,7 +366,7 @@ int agent_ask_and_wait(struct sandbox *sandbox, json_t *request, uint64_t limit,
     return AWAIT(ret_reply, failure, agent_ask, sandbox, request, limit);
 }
 
-int agent_inquire_and_wait(struct sandbox *sandbox, json_t *request, json_t **ret_reply,
-                           struct failure *failure) {
-    return AWAIT(ret_reply, failure, agent_inquire, sandbox, request);
+int agent_inquire_and_wait(struct sandbox *sandbox, json_t *request, uint64_t limit,
+                           json_t **ret_reply, struct failure *failure) {
+    return AWAIT(ret_reply, failure, ask, sandbox, request, &inquirer, limit);
 }

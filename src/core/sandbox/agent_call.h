@@ -59,8 +59,8 @@ void agent_inquire(struct sandbox *sandbox, json_t *request, agent_callback *cal
 /* Both, for a task. `ret_reply` may be NULL. */
 WAITS int agent_ask_and_wait(struct sandbox *sandbox, json_t *request, uint64_t limit,
                              json_t **ret_reply, struct failure *failure);
-WAITS int agent_inquire_and_wait(struct sandbox *sandbox, json_t *request, json_t **ret_reply,
-                                 struct failure *failure);
+WAITS int agent_inquire_and_wait(struct sandbox *sandbox, json_t *request, uint64_t limit,
+                                 json_t **ret_reply, struct failure *failure);
 
 /* Whether a caller's call has sent all, and has no answer yet. */
 bool agent_calls_are_due(const struct sandbox *sandbox);

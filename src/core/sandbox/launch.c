@@ -42,6 +42,14 @@ static int make_files(void *userdata, struct failure *failure) {
     return result < 0 ? fail_because(failure, result, "cannot make the sandbox's files") : 0;
 }
 
+/* A writer's copy that is started only to be packed has no working copy. */
+static struct launcher_volume launcher_volume_of(const json_t *volume) {
+    return (struct launcher_volume){
+        json_get_integer(volume, "id"), json_get_integer(volume, "working_copy"),
+        json_get_integer(volume, "room_bytes"),
+        json_get_bool(volume, "private") || json_get_bool(volume, "writable")};
+}
+
 WAITS static int build_jail(struct launch *launch, struct failure *failure) {
     const struct shape *shape = launch->shape;
     struct launcher_request request = {
@@ -49,7 +57,8 @@ WAITS static int build_jail(struct launch *launch, struct failure *failure) {
         .slot = launch->sandbox->slot,
         .vcpus = shape->vcpus,
         .memory_mib = shape->memory_bytes / MIB,
-        .file_bytes = shape->disk_bytes,
+        .file_bytes =
+            MAX(shape->disk_bytes, isolation->has_mounted_disk ? 0 : shape->written_bytes),
         .image_device = shape->image->folder_device,
         .image_inode = shape->image->folder_inode,
         .artifact = shape->image->id,
@@ -59,7 +68,7 @@ WAITS static int build_jail(struct launch *launch, struct failure *failure) {
         .disk_rate = shape->disk_rate,
     };
     for (size_t i = 0; i < MIN(json_array_size(shape->volumes), VMM_VOLUMES_MAX); i++)
-        request.volumes[i] = json_get_integer(json_array_get(shape->volumes, i), "id");
+        request.volumes[i] = launcher_volume_of(json_array_get(shape->volumes, i));
     launch->sandbox->stage = "jail";
     if (launcher_ask_and_wait(&request, take_fd(&launch->control_listener), NULL,
                               "cannot build the jail", failure) < 0)

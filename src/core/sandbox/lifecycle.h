@@ -14,7 +14,7 @@ WAITS int sandbox_start(const struct shape *shape, struct sandbox **ret_sandbox,
 /* These two are for a sandbox that has no session yet. */
 WAITS int sandbox_limit_disk(struct sandbox *sandbox, const struct disk_rate *rate,
                              struct failure *failure);
-/* Adds to each volume the "bytes" that the agent needs in order to mount it. */
+/* Adds to each volume what the agent needs in order to mount it: "bytes" and "is_disk". */
 WAITS int sandbox_attach_volumes(struct sandbox *sandbox, json_t *volumes, struct failure *failure);
 
 /* These two may be repeated. `sealed` is NULL, or the capture that was just made, if later ones are

@@ -24,7 +24,10 @@ struct shape {
     uint64_t processes; /* zero where it is not fixed until a session has the sandbox */
 
     /* These make no difference to shape_equal. */
-    json_t *volumes; /* each with its "id" and "path", where they are fixed; it is then a one-off */
+    /* Where they are fixed; it is then a one-off. Each is as in a session's settings, and one that
+     * it writes has a "working_copy", with "room_bytes" for the changes. */
+    json_t *volumes;
+    uint64_t written_bytes;     /* of the largest volume that it writes; it is then in no pool */
     struct disk_rate disk_rate; /* to start with */
     bool is_one_off;            /* not worth a base snapshot or a pool */
     struct capture *capture;    /* to go on from, with its volumes; it is then a one-off too */

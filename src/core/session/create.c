@@ -17,12 +17,15 @@
 #include "core/session/quiesce.h"
 #include "core/session/records.h"
 #include "core/session/start_queue.h"
+#include "core/session/writers.h"
 #include "lib/cleanup.h"
 #include "lib/log.h"
 #include "lib/metrics.h"
 
 /* A pool member may have died unnoticed, and is then passed over. */
 #define DEAD_MEMBERS_MAX 3
+/* A volume's first writer is given each of its files. */
+#define WRITER_PATIENCE (10 * MINUTE)
 
 static const char *const path_names[] = {
     [START_COLD] = "cold", [START_RESTORE] = "restore", [START_POOL] = "pool"};
@@ -78,7 +81,8 @@ WAITS static int tell_agent(const struct session_plan *plan, struct candidate *c
     struct measurement measurement;
     json_t *request = json_pack("{s:s, s:I}", "op", "assign", "time_us", (json_int_t)wall_now());
     json_object_update(request, plan->assignment);
-    agent_ask(candidate->sandbox, request, 0, future_set_json, &answer);
+    agent_ask(candidate->sandbox, request, plan->shape.written_bytes ? WRITER_PATIENCE : 0,
+              future_set_json, &answer);
     measurement_start(&measurement, candidate->sandbox);
     int result = future_await(&answer, NULL, failure);
     candidate->usage = measurement_await(&measurement);
@@ -188,12 +192,15 @@ void session_prepare(struct creation *creation) {
     struct failure *failure = &creation->failure;
     AUTO_CAPTURE struct capture *capture = NULL;
     AUTO_CLOSE int archive = -1;
+    AUTO_WORKING_COPIES struct working_copies copies = {0};
     creation->began = creation->began ?: monotonic_now();
-    pool_note_arrival(&plan->shape);
-    if (plan->source && fetch_source(plan->source, &capture, &archive, failure) < 0) {
+    if (writers_prepare(plan->tenant, plan->settings, NULL, &copies, &plan->shape, failure) < 0 ||
+        (plan->source && fetch_source(plan->source, &capture, &archive, failure) < 0)) {
         creation->outcome = CREATE_REFUSED;
         return;
     }
+    pool_note_arrival(&plan->shape);
+    json_object_set(plan->assignment, "volumes", copies.volumes);
     plan->shape.capture = capture ?: plan->shape.capture;
     /* A server must not have its files replaced under it. */
     plan->shape.is_one_off |= archive >= 0 && plan->shape.image->start;
@@ -213,6 +220,9 @@ void session_prepare(struct creation *creation) {
         network_apply(session, failure) < 0) {
         session_end(session, END_CRASHED, NULL);
         record_failure(creation, "network");
+    } else if (writers_begin(session, &copies, failure) < 0) {
+        creation->outcome = CREATE_REFUSED;
+        session_end(session, END_DELETED, NULL);
     }
     note_duration(creation);
 }
@@ -243,7 +253,8 @@ WAITS static int record(struct creation *creation) {
 void session_create(struct creation *creation) {
     const struct session_plan *plan = &creation->plan;
     const struct resources needs =
-        resources_of(plan->shape.vcpus, plan->shape.memory_bytes, plan->shape.disk_bytes);
+        resources_of(plan->shape.vcpus, plan->shape.memory_bytes,
+                     plan->shape.disk_bytes + written_volume_bytes(plan->settings));
     creation->began = monotonic_now();
     artifacts_hold_for(plan->settings);
     image_note_use(plan->shape.image);

@@ -9,6 +9,7 @@
 struct session_plan {
     struct tenant *tenant;
     const char *actor;
+    const char *purpose; /* NULL unless the daemon wants it for itself */
     struct shape shape;
     struct disk_rate disk_rate;
     json_t *settings;        /* as the API will show them */
@@ -29,7 +30,7 @@ enum creation_outcome {
     CREATE_INVALID,      /* the guest has no such user, or cannot mount a volume */
     CREATE_START_FAILED, /* the session exists, ended, with its console kept */
     CREATE_NOT_RECORDED,
-    CREATE_REFUSED, /* for its snapshot, with a failure as the store has them */
+    CREATE_REFUSED, /* for its snapshot or a volume, with a failure as the store has them */
 };
 
 /* It starts with only its plan. */

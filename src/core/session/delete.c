@@ -8,8 +8,10 @@
 #include "core/session/network/accounting.h"
 #include "core/session/network/network.h"
 #include "core/session/open_execs.h"
+#include "core/session/quiesce.h"
 #include "core/session/records.h"
 #include "core/session/timers.h"
+#include "core/session/writers.h"
 #include "lib/log.h"
 #include "lib/metrics.h"
 
@@ -43,11 +45,23 @@ WAITS static int write_end(struct session *session, struct failure *failure) {
 
 static void kill_sandbox(struct session *session, struct future *killed) {
     struct sandbox *sandbox = session->sandbox;
+    enum destroy_flags flags = (session->reason == END_CRASHED ? DESTROY_KEEP_CONSOLE : 0) |
+                               (written_volume_bytes(session->settings) ? DESTROY_FULLY : 0);
     session->sandbox = NULL;
     if (sandbox)
-        sandbox_destroy(sandbox, session->reason == END_CRASHED ? DESTROY_KEEP_CONSOLE : 0, killed);
+        sandbox_destroy(sandbox, flags, killed);
     else
         future_set(killed, NULL);
+}
+
+/* A paused one has done so already. */
+WAITS static void write_volumes_out(struct session *session) {
+    struct failure failure;
+    const struct sandbox *sandbox = session->sandbox;
+    if (written_volume_bytes(session->settings) && sandbox && !sandbox->is_dead &&
+        !sandbox->paused_since && session_freeze(session, &failure) < 0)
+        log_warning("the volumes of %s have only what it had synced: %s", session->id,
+                    failure.text);
 }
 
 /* The record comes before the kill, or the next daemon could take a dead sandbox for a crash. One
@@ -65,6 +79,8 @@ WAITS static void tear_down(void *userdata) {
         announce(session);
     session_stop_timers(session);
     open_execs_stop(&session->open_execs);
+    if (ending.is_on_record && !does_harm)
+        write_volumes_out(session);
     if (session->sandbox)
         sandbox_abandon(session->sandbox, "the sandbox was destroyed");
     network_stop(session);
@@ -81,6 +97,8 @@ WAITS static void tear_down(void *userdata) {
     if (!does_harm)
         kill_sandbox(session, &killed);
     future_await(&killed, NULL, IGNORED);
+    if (is_here)
+        writers_finish(session);
     session_move(session, SESSION_TERMINATED);
     wait_queue_wake_all(&session->end_waiters);
 

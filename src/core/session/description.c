@@ -36,10 +36,11 @@ const char *session_end_cause(const struct session *session) {
                : NULL;
 }
 
-json_t *session_header(const struct session *session, uint64_t expires, json_t *summary) {
+json_t *session_header(const struct session *session, json_t *committed, uint64_t expires,
+                       json_t *summary) {
     json_t *header =
         json_pack("{s:I, s:o*, s:O, s:O*}", "expires_us", (json_int_t)expires, "summary", summary,
-                  "settings", session->settings, "needs", session->host_class);
+                  "settings", committed ?: session->settings, "needs", session->host_class);
     json_object_update_new(header, network_describe(&session->network));
     return header;
 }

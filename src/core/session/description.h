@@ -12,5 +12,6 @@ json_t *session_describe_usage(const struct session *session);
 const char *session_end_cause(const struct session *session);
 
 /* What a copy of the session needs, beyond its machine or its files. Takes `summary`, which may be
- * NULL. */
-json_t *session_header(const struct session *session, uint64_t expires, json_t *summary);
+ * NULL. `committed`, unless it is NULL, takes the place of its settings. */
+json_t *session_header(const struct session *session, json_t *committed, uint64_t expires,
+                       json_t *summary);

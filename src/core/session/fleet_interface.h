@@ -1,6 +1,8 @@
 /* All that sessions know of a fleet. core/fleet fills it in. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "lib/failure.h"
 
 struct session;
@@ -21,6 +23,7 @@ struct fleet_interface {
     int (*publish)(struct session *session, struct failure *failure);
     int (*unpark)(struct session *session, struct failure *failure);
     void (*note_end)(const char *id, const char *reason);
+    bool (*lives_anywhere)(const char *id); /* or may, for all that this host knows */
 };
 
 /* NULL on a host that is in none. */

@@ -7,12 +7,14 @@
 #include "core/session/description.h"
 #include "core/session/quiesce.h"
 #include "core/session/records.h"
+#include "core/session/writers.h"
 
 /* All at once, so that a fork never takes room that it cannot use. */
 WAITS static int reserve(struct session *parent, struct creation *children, size_t count,
                          struct failure *failure) {
     AUTO_RESERVATION struct reservation whole = {0};
-    const struct resources each = session_needs(parent);
+    struct resources each = session_needs(parent);
+    each.of[RESOURCE_DISK] -= written_volume_bytes(parent->settings);
     struct resources all;
     for (enum resource which = 0; which < RESOURCE_COUNT; which++)
         all.of[which] = count * each.of[which];
@@ -108,8 +110,10 @@ const struct creation *session_fork(struct operation *operation, struct creation
     }
 
     AUTO_CAPTURE struct capture *capture = NULL;
+    AUTO_COMMITTED json_t *committed = NULL;
     session_note_snapshotting(parent, true);
-    int result = session_capture(parent, false, &capture, failure);
+    int result =
+        session_capture(parent, false, children->plan.actor, &capture, &committed, failure);
     session_note_snapshotting(parent, false);
     if (result < 0) {
         children->outcome = CREATE_REFUSED;
@@ -118,8 +122,11 @@ const struct creation *session_fork(struct operation *operation, struct creation
 
     /* From here on, it no longer matters whether the parent lives. */
     operation_detach(operation);
-    for (size_t i = 0; i < count; i++)
-        children[i].plan.shape.capture = capture;
+    for (struct creation *child = children; child < children + count; child++) {
+        json_object_set_new(child->plan.settings, "volumes", volumes_for_copy(committed));
+        child->plan.shape.volumes = json_object_get(child->plan.settings, "volumes");
+        child->plan.shape.capture = capture;
+    }
     tasks_for_each(count, prepare_child, children);
     const struct creation *failed = first_failed(children, count);
     AUTO_JSON json_t *descriptions = json_pack("{s:[]}", "items");

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/image/artifacts.h"
 #include "core/sandbox/agent_call.h"
 #include "core/sandbox/lifecycle.h"
 #include "core/session/description.h"
@@ -13,6 +14,7 @@
 #include "core/session/records.h"
 #include "core/session/settings.h"
 #include "core/session/timers.h"
+#include "core/session/writers.h"
 #include "lib/log.h"
 
 #define STORING_RETRY_PERIOD MINUTE
@@ -107,25 +109,35 @@ static bool can_be_stored(const struct session *session) {
 }
 
 /* One that is evicted may yet be paused for longer, and is not stored again for that. */
-WAITS static int save(struct session *session, const char *name, struct failure *failure) {
+WAITS static int save(struct session *session, const char *name, json_t **ret_committed,
+                      struct failure *failure) {
     AUTO_CAPTURE struct capture *capture = NULL;
-    if (sandbox_capture(session->sandbox, true, &capture, failure) < 0)
+    if (session_capture(session, true, ACTOR_SYSTEM, &capture, ret_committed, failure) < 0)
         return failure->error;
-    AUTO_JSON json_t *header = session_header(session, session_end_of_pause(session), NULL);
+    AUTO_JSON json_t *header =
+        session_header(session, *ret_committed, session_end_of_pause(session), NULL);
     const struct save_order order = {session_tenant_name(session), PAUSED_FOLDER, name,
                                      tenant_snapshot_bytes(session->tenant), header};
     return capture_save(capture, &order, failure);
 }
 
-WAITS static int record_stored(struct session *session, const char *name, struct failure *failure) {
+WAITS static int record_stored(struct session *session, const char *name, json_t *committed,
+                               struct failure *failure) {
     const struct usage usage = sandbox_measure(session->sandbox);
     if (task_check(failure) < 0)
         return failure->error;
     session_note_usage(session, &usage);
     struct transaction *transaction = transaction_new_durable();
     record_usage(session, transaction);
-    record_storing(session, name, transaction);
-    return transaction_commit_and_wait(transaction, NULL, failure);
+    record_storing(session, name, committed ?: session->settings, transaction);
+    if (transaction_commit_and_wait(transaction, NULL, failure) < 0)
+        return failure->error;
+    if (committed) {
+        artifacts_hold_for(committed);
+        artifacts_release_for(session->settings);
+        json_object_set(session->settings, "volumes", json_object_get(committed, "volumes"));
+    }
+    return 0;
 }
 
 /* Its folder goes too, so that a resume can have the same id. */
@@ -138,6 +150,7 @@ WAITS static void give_up_sandbox(struct session *session) {
     record_usage_alone(session);
     sandbox_destroy_and_wait(sandbox, DESTROY_FULLY);
     session_reside(session, RESIDES_IN_STORE);
+    writers_drop_copies(session);
 }
 
 /* One that nobody has asked for gives way to a resume. */
@@ -146,10 +159,11 @@ WAITS static int store(struct session *session, bool is_asked_for, struct failur
         return 0;
     char name[STORED_NAME_CAPACITY];
     snprintf(name, sizeof name, "%s.%lu", session->id, wall_now());
-    if (save(session, name, failure) < 0)
+    AUTO_COMMITTED json_t *committed = NULL;
+    if (save(session, name, &committed, failure) < 0)
         return failure->error;
     bool gives_way = !is_asked_for && operations_will_resume(session);
-    if (gives_way || record_stored(session, name, failure) < 0) {
+    if (gives_way || record_stored(session, name, committed, failure) < 0) {
         storage_discard(session_tenant_name(session), PAUSED_FOLDER, name);
         return gives_way ? 0 : failure->error;
     }

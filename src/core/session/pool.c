@@ -44,7 +44,7 @@ static void review(struct timer *timer);
 /* An imported image has none unless it asks for one, or has taken the place of a built-in one. */
 static bool may_have_pool(const struct shape *shape) {
     const struct image *image = shape->image;
-    return !shape->is_one_off && image->is_ready &&
+    return !shape->is_one_off && !shape->written_bytes && image->is_ready &&
            (!image->id || json_get_bool(image->manifest, "pool") ||
             image_find(image->name) == image);
 }
@@ -186,7 +186,8 @@ void pool_note_arrival(const struct shape *shape) {
 }
 
 struct sandbox *pool_claim(const struct shape *shape) {
-    struct pool *pool = shape->is_one_off || shape->capture ? NULL : find_pool(shape);
+    struct pool *pool =
+        shape->is_one_off || shape->capture || shape->written_bytes ? NULL : find_pool(shape);
     if (!pool || pool->ready == 0)
         return NULL;
     struct sandbox *sandbox = take_member(LIST_FIRST(&pool->members, struct member, link));

@@ -4,16 +4,33 @@
 #include "core/sandbox/lifecycle.h"
 #include "core/sandbox/workspace.h"
 #include "core/session/open_execs.h"
+#include "core/session/writers.h"
 
-WAITS static int freeze(struct session *session, struct failure *failure) {
+/* A guest may hold back about this part of its memory. */
+#define DIRTY_PART 4
+#define SYNC_PATIENCE_MIN (30 * SECOND)
+#define SYNC_PATIENCE_MAX (10 * MINUTE)
+
+int session_freeze(struct session *session, struct failure *failure) {
     open_execs_stop_clock(&session->open_execs, wall_now());
-    return agent_inquire_and_wait(session->sandbox, json_pack("{s:s}", "op", "freeze"), NULL,
-                                  failure);
+    int result = agent_inquire_and_wait(session->sandbox, json_pack("{s:s}", "op", "freeze"), 0,
+                                        NULL, failure);
+    if (result < 0 || !written_volume_bytes(session->settings))
+        return result;
+    uint64_t dirty = json_get_integer(session->settings, "memory_bytes") / DIRTY_PART,
+             limit = MIN(SYNC_PATIENCE_MIN +
+                             dirty / session_limit(session, "disk_bytes_per_s") * SECOND,
+                         SYNC_PATIENCE_MAX);
+    return agent_inquire_and_wait(session->sandbox, json_pack("{s:s}", "op", "sync_volumes"), limit,
+                                  NULL, failure)
+               ?: agent_inquire_and_wait(session->sandbox,
+                                         json_pack("{s:s, s:b}", "op", "freeze", "volumes", true),
+                                         SYNC_PATIENCE_MIN, NULL, failure);
 }
 
 WAITS static int thaw(struct sandbox *sandbox, struct failure *failure) {
     json_t *request = json_pack("{s:s, s:I}", "op", "thaw", "time_us", (json_int_t)wall_now());
-    return agent_inquire_and_wait(sandbox, request, NULL, failure);
+    return agent_inquire_and_wait(sandbox, request, 0, NULL, failure);
 }
 
 int session_thaw(struct session *session, struct failure *failure) {
@@ -35,18 +52,22 @@ int session_unquiesce(struct session *session, struct failure *failure) {
 }
 
 int session_quiesce(struct session *session, struct failure *failure) {
-    freeze(session, IGNORED);
+    session_freeze(session, IGNORED);
     int result = task_check(failure) ?: sandbox_pause(session->sandbox, failure);
     if (result < 0)
         session_unquiesce(session, IGNORED);
     return result;
 }
 
-int session_capture(struct session *session, bool is_whole, struct capture **ret_capture,
-                    struct failure *failure) {
-    int result = freeze(session, failure);
-    result = result ?: sandbox_pause(session->sandbox, failure);
-    result = result ?: sandbox_capture(session->sandbox, is_whole, ret_capture, failure);
+int session_capture(struct session *session, bool is_whole, const char *actor,
+                    struct capture **ret_capture, json_t **ret_settings, struct failure *failure) {
+    bool is_paused = session_is_paused(session);
+    int result = is_paused ? 0 : session_freeze(session, failure) ?: sandbox_pause(session->sandbox, failure);
+    result = result ?: writers_commit(session, actor, ret_settings, failure);
+    if (result == 0 && ret_capture)
+        result = sandbox_capture(session->sandbox, is_whole, ret_capture, failure);
+    if (is_paused)
+        return result;
     if (result == 0)
         return let_run(session, is_whole ? NULL : *ret_capture, failure);
     session_unquiesce(session, IGNORED);
@@ -57,7 +78,7 @@ int session_capture(struct session *session, bool is_whole, struct capture **ret
 WAITS static int freeze_for_packing(struct sandbox *sandbox, struct failure *failure) {
     AUTO_JSON json_t *reply = NULL;
     json_t *request = json_pack("{s:s, s:b}", "op", "freeze", "settles", true);
-    if (agent_inquire_and_wait(sandbox, request, &reply, failure) < 0)
+    if (agent_inquire_and_wait(sandbox, request, 0, &reply, failure) < 0)
         return failure->error;
     return json_get_bool(reply, "packs_frozen") ? 0 : thaw(sandbox, failure);
 }

@@ -55,7 +55,7 @@ void record_creation(const struct session *session, int slot, const char *actor,
 
     static const char *const told[] = {
         "image",   "image_digest", "volumes",       "size",   "isolation", "timeout_s", "limits",
-        "network", "secrets",      "broker_scopes", "labels", "snapshot",  "parent"};
+        "network", "secrets",      "broker_scopes", "labels", "snapshot",  "parent",    "purpose"};
     json_t *details = json_object();
     for (size_t i = 0; i < ARRAY_SIZE(told); i++)
         json_object_set(details, told[i], json_object_get(session->settings, told[i]));
@@ -103,10 +103,10 @@ void record_pause(const struct session *session, enum pauser by, uint64_t expire
               session_entry(session, "session.paused", actor, json_pack("{s:s*}", "cause", cause)));
 }
 
-void record_storing(const struct session *session, const char *name,
+void record_storing(const struct session *session, const char *name, json_t *settings,
                     struct transaction *transaction) {
-    transaction_add(transaction, "UPDATE sessions SET stored_as = ?2 WHERE id = ?1",
-                    json_pack("[s, s]", session->id, name));
+    transaction_add(transaction, "UPDATE sessions SET stored_as = ?2, settings = ?3 WHERE id = ?1",
+                    json_pack("[s, s, O]", session->id, name, settings));
     audit_add(transaction, session_entry(session, "session.stored", ACTOR_SYSTEM, NULL));
 }
 
@@ -200,7 +200,8 @@ void record_find_ended(const char *id, query_callback *callback, void *userdata)
     "  SELECT 1 FROM json_each(?3) AS wanted WHERE NOT EXISTS ("                              \
     "    SELECT 1 FROM json_each(sessions.settings, '$.labels') AS label"                     \
     "    WHERE label.key = wanted.value ->> 0 AND label.value = wanted.value ->> 1))"         \
-    " AND (?5 IS NULL OR tenant IN (SELECT value FROM json_each(?5))) ORDER BY number LIMIT ?4"
+    " AND (?5 IS NULL OR (tenant IN (SELECT value FROM json_each(?5))"                        \
+    " AND settings ->> 'purpose' IS NULL)) ORDER BY number LIMIT ?4"
 
 void records_list(const struct record_filter *filter, query_callback *callback, void *userdata) {
     bool wants_ended = equal(filter->state, session_states[SESSION_TERMINATED].name);

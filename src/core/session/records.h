@@ -13,7 +13,7 @@ void record_change(const struct session *session, json_t *changes, const json_t 
 /* `cause` may be NULL. */
 void record_pause(const struct session *session, enum pauser by, uint64_t expires,
                   const char *actor, const char *cause, struct transaction *transaction);
-void record_storing(const struct session *session, const char *name,
+void record_storing(const struct session *session, const char *name, json_t *settings,
                     struct transaction *transaction);
 void record_resume(const struct session *session, int slot, uint64_t expires, const char *actor,
                    struct transaction *transaction);

@@ -12,6 +12,7 @@
 #include "core/session/records.h"
 #include "core/session/stored_copy.h"
 #include "core/session/timers.h"
+#include "core/session/writers.h"
 #include "lib/text.h"
 
 /* One that a drain has failed to move goes on here. */
@@ -32,8 +33,12 @@ WAITS static int admit(struct session *session, struct failure *failure) {
 /* The new sandbox counts its CPU time from zero. Until the record, its death ends no session. */
 WAITS static int start_from_store(struct session *session, struct stored_copy *copy,
                                   struct failure *failure) {
+    AUTO_WORKING_COPIES struct working_copies copies = {0};
     if ((fleet && fleet->unpark(session, failure) < 0) ||
-        stored_copy_start(copy, session, true, failure) < 0)
+        writers_prepare(session->tenant, session->settings, session->id, &copies, &copy->shape,
+                        failure) < 0 ||
+        stored_copy_start(copy, session, true, failure) < 0 ||
+        writers_begin(session, &copies, failure) < 0)
         return failure->error;
     session->cpu_before -= session->usage.cpu_time;
     session->usage.cpu_time = 0;
@@ -75,6 +80,8 @@ WAITS static void undo(struct session *session, struct stored_copy *copy) {
     if (copy->sandbox)
         sandbox_destroy_and_wait(copy->sandbox, DESTROY_FULLY | DESTROY_KEEP_CONSOLE);
     copy->sandbox = NULL;
+    if (session->residence != RESIDES_IN_MEMORY && !task_is_cancelled())
+        writers_drop_copies(session);
     session_move(session, SESSION_PAUSED);
 }
 

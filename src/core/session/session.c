@@ -60,10 +60,19 @@ uint64_t session_limit(const struct session *session, const char *name) {
     return json_get_integer(json_object_get(session->settings, "limits"), name);
 }
 
+uint64_t written_volume_bytes(const json_t *settings) {
+    const json_t *volumes = json_object_get(settings, "volumes");
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < json_array_size(volumes); i++)
+        bytes += json_get_integer(json_array_get(volumes, i), "size_bytes");
+    return bytes;
+}
+
 struct resources session_needs(const struct session *session) {
     return resources_of(json_get_integer(session->settings, "vcpus"),
                         json_get_integer(session->settings, "memory_bytes"),
-                        session_limit(session, "disk_bytes") / MIB * MIB);
+                        session_limit(session, "disk_bytes") / MIB * MIB +
+                            written_volume_bytes(session->settings));
 }
 
 struct audit_entry session_entry(const struct session *session, const char *kind, const char *actor,

@@ -124,6 +124,8 @@ void session_release(struct session **session);
 const char *session_tenant_name(const struct session *session);
 /* Zero if it has none of that name. */
 uint64_t session_limit(const struct session *session, const char *name);
+/* The sizes of the volumes that a session with these settings writes, summed. */
+uint64_t written_volume_bytes(const json_t *settings);
 /* All that it needs in order to run. */
 struct resources session_needs(const struct session *session);
 /* An entry about this session. */

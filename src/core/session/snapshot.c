@@ -9,6 +9,7 @@
 #include "core/session/quiesce.h"
 #include "core/session/records.h"
 #include "core/session/stored_copy.h"
+#include "core/session/writers.h"
 #include "core/snapshot/index.h"
 #include "lib/cleanup.h"
 #include "lib/random.h"
@@ -17,12 +18,11 @@
 /* Of an archive, beyond the disk and its headers: files of the image that were renamed. */
 #define ARCHIVE_SLACK (2 * GIB)
 
-WAITS static int take_capture(struct session *session, struct capture **ret_capture,
+WAITS static int take_capture(struct session *session, const char *actor,
+                              struct capture **ret_capture, json_t **ret_committed,
                               struct failure *failure) {
     if (session->sandbox)
-        return session_is_paused(session)
-                   ? sandbox_capture(session->sandbox, true, ret_capture, failure)
-                   : session_capture(session, true, ret_capture, failure);
+        return session_capture(session, true, actor, ret_capture, ret_committed, failure);
     AUTO_STORED_COPY struct stored_copy copy = {0};
     if (stored_copy_fetch(&copy, session, failure) < 0)
         return failure->error;
@@ -51,8 +51,8 @@ WAITS static int pack_archive(struct session *session, struct reservation *room,
     return session_pack(session, session->sandbox ?: copy.sandbox, *ret_archive, most, failure);
 }
 
-static json_t *make_header(const struct session *session, const struct snapshot_order *order,
-                           const char *id) {
+static json_t *make_header(const struct session *session, json_t *committed,
+                           const struct snapshot_order *order, const char *id) {
     static const char *const told[] = {"tenant",   "image", "image_digest",
                                        "image_id", "size",  "labels"};
     uint64_t now = wall_now();
@@ -64,8 +64,8 @@ static json_t *make_header(const struct session *session, const struct snapshot_
         json_object_set(summary, told[i], json_object_get(session->settings, told[i]));
     json_object_set_new(summary, "name", json_string(order->name));
     if (order->is_full)
-        json_object_set(summary, "volumes", json_object_get(session->settings, "volumes"));
-    return session_header(session, now + order->lifetime, summary);
+        json_object_set_new(summary, "volumes", volumes_for_copy(committed ?: session->settings));
+    return session_header(session, committed, now + order->lifetime, summary);
 }
 
 WAITS static int record(const struct session *session, const struct snapshot_order *order,
@@ -101,11 +101,12 @@ int session_snapshot(struct session *session, const struct snapshot_order *order
         return failure->error;
     AUTO_RESERVATION struct reservation room = {0};
     AUTO_CAPTURE struct capture *capture = NULL;
+    AUTO_COMMITTED json_t *committed = NULL;
     AUTO_CLOSE int archive = -1;
     uint64_t quota = tenant_snapshot_bytes(session->tenant);
 
     session_note_snapshotting(session, true);
-    int result = order->is_full ? take_capture(session, &capture, failure)
+    int result = order->is_full ? take_capture(session, order->actor, &capture, &committed, failure)
                                 : pack_archive(session, &room, &archive, failure);
     session_note_snapshotting(session, false);
     if (result < 0)
@@ -115,7 +116,7 @@ int session_snapshot(struct session *session, const struct snapshot_order *order
     operation_detach(&operation);
     char id[SNAPSHOT_ID_CAPACITY] = SNAPSHOT_ID_PREFIX;
     random_id(id + strlen(id), sizeof id - strlen(id));
-    AUTO_JSON json_t *header = make_header(session, order, id);
+    AUTO_JSON json_t *header = make_header(session, committed, order, id);
     const struct save_order saving = {session_tenant_name(session), SNAPSHOTS_FOLDER, id, quota,
                                       header};
     result = capture ? capture_save(capture, &saving, failure)

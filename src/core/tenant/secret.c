@@ -54,6 +54,26 @@ json_t *secret_read_file(const char *folder, const char *name, struct failure *f
     return secret_value_of(start, text.data + text.size - start, failure);
 }
 
+json_t *secret_fill(const struct tenant *tenant, const char *value, struct failure *failure) {
+    static const char opening[] = "${e2b.secrets.";
+    AUTO_BUFFER struct buffer text = {0};
+    for (const char *start, *end; text.size <= SECRET_BYTES_MAX &&
+                                  (start = strstr(value, opening)) && (end = strchr(start, '}'));
+         value = end + 1) {
+        const char *given = start + strlen(opening);
+        AUTO_FREE char *name =
+            lower_case(format_string(FILLER_PREFIX "%.*s", (int)(end - given), given));
+        const char *filler = json_get_string(json_object_get(tenant->secrets, name), "value");
+        if (!filler) {
+            fail(failure, -ENOENT, "there is no secret \"%.80s\"", name + strlen(FILLER_PREFIX));
+            return NULL;
+        }
+        buffer_printf(&text, "%.*s%s", (int)(start - value), value, filler);
+    }
+    buffer_printf(&text, "%s", value);
+    return secret_value_of(text.data, text.size, failure);
+}
+
 json_t *secret_describe(const json_t *secret) {
     json_t *description = json_deep_copy(secret);
     json_object_del(description, "value");
@@ -185,6 +205,7 @@ void secret_put(const struct tenant *tenant, const char *name, json_t *secret, c
                 query_callback *callback, void *userdata) {
     AUTO_FREE char *key = shared_key(tenant->number, name);
     json_t *details = secret_describe(secret);
+    json_object_del(details, "metadata");
     json_object_set_new(details, "name", json_string(name));
     shared_put(CHANGES({&secrets_table, key, row_of(tenant, secret)}),
                (struct audit_entry){"secret.put", actor, tenant->name, .details = details},

@@ -4,6 +4,11 @@
 
 #include "core/tenant/tenant.h"
 
+/* Before the name of one that E2B's SDKs have stored. It has no hosts, and no variable can have its
+ * name. It serves only to fill in the values of sessions' own secrets. */
+#define FILLER_PREFIX "e2b."
+#define TENANT_SECRETS_MAX 1000
+
 extern const struct shared_table secrets_table;
 
 /* `folder` points to the setting that says where such files are. `changed` hears of each tenant
@@ -15,6 +20,8 @@ int secrets_load(char *const *folder, void (*changed)(const struct tenant *tenan
 json_t *secret_value_of(const char *text, size_t size, struct failure *failure);
 /* This blocks. */
 json_t *secret_read_file(const char *folder, const char *name, struct failure *failure);
+/* With each ${e2b.secrets.NAME} replaced. NULL on failure. */
+json_t *secret_fill(const struct tenant *tenant, const char *value, struct failure *failure);
 /* All but its value. */
 json_t *secret_describe(const json_t *secret);
 

@@ -5,6 +5,7 @@
 #include "core/db/shared.h"
 #include "lib/bucket.h"
 #include "lib/list.h"
+#include "lib/wait.h"
 
 #define DEFAULT_TENANT "default"
 #define TENANT_NAME_MAX 63
@@ -50,6 +51,7 @@ struct tenant {
     uint64_t body_bytes;             /* being read */
     unsigned starts, requests_open;
     bool is_putting_volume;
+    struct semaphore volume_changes, volume_helpers; /* one of each at a time */
     struct bucket requests, audit_bytes;
     struct streak fatal_hits; /* of a limit, by any of its sessions */
 };

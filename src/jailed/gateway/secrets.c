@@ -71,7 +71,11 @@ void secrets_add_to_mask(const char *host, struct mask *mask) {
     AUTO_JSON json_t *found = all_for(host, ANY_PORT);
     for (size_t i = 0; i < json_array_size(found); i++) {
         const json_t *secret = json_array_get(found, i);
-        const char *value = json_get_string(secret, "value");
+        const char *value = json_get_string(secret, "value"), *last_word = strrchr(value, ' ');
+        /* A server may repeat the token of "Bearer TOKEN" by itself. */
+        if (last_word && strlen(last_word + 1) >= MASKED_INJECTION_MIN &&
+            json_get_bool(secret, "inject"))
+            value = last_word + 1;
         if (!json_get_bool(secret, "inject") || strlen(value) >= MASKED_INJECTION_MIN)
             mask_add(mask, value, json_get_string(secret, "placeholder"));
     }

@@ -9,6 +9,7 @@
 
 #include "jailed/importer/image.h"
 #include "jailed/importer/volume.h"
+#include "jailed/importer/working_copy.h"
 #include "lib/cleanup.h"
 #include "lib/packet.h"
 #include "lib/text.h"
@@ -30,9 +31,11 @@ int main(void) {
     struct failure failure;
     int input = files.count > 0 ? files.fds[0] : -1;
     const char *kind = json_get_string(order, "kind");
-    if ((equal(kind, "volume") ? import_volume
-         : equal(kind, "copy") ? import_copy
-                               : import_image)(order, input, answer, &failure) < 0)
+    if ((equal(kind, "volume")         ? import_volume
+         : equal(kind, "working_copy") ? make_working_copy
+         : equal(kind, "version")      ? make_version
+         : equal(kind, "copy")         ? import_copy
+                                       : import_image)(order, input, answer, &failure) < 0)
         json_object_update_new(answer,
                                json_pack("{s:o, s:i}", "error", json_repaired_string(failure.text),
                                          "errno", -failure.error));

@@ -25,5 +25,8 @@ int64_t save_input(const struct buffer *lead, int input, const char *path, uint6
 int64_t unpack_tar(const struct buffer *lead, int input, bool is_public, uint64_t most,
                    struct failure *failure);
 
+/* The same, from a SquashFS file. */
+int64_t unpack_squashfs(const char *path, bool is_public, uint64_t most, struct failure *failure);
+
 /* From ROOT, which is kept only if it is wanted. Returns the size. */
 int64_t make_squashfs(bool keeps_tree, struct failure *failure);

@@ -1,17 +1,17 @@
 #include "jailed/importer/volume.h"
 
 #include <fcntl.h>
-#include <sys/wait.h>
+#include <sys/stat.h>
 
 #include "jailed/importer/trees.h"
+#include "jailed/importer/working_copy.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
-#include "lib/program.h"
 #include "lib/text.h"
+#include "mayfly/importer_protocol.h"
 #include "mayfly/vmm_protocol.h"
 
 #define GIVEN "given.squashfs"
-#define TO_TAR "/usr/bin/sqfs2tar"
 /* All that a guest's kernel can read. */
 #define COMPRESSION_LZ4 5
 #define COMPRESSION_ZSTD 6
@@ -22,23 +22,6 @@ struct superblock {
     uint16_t compression, block_log, flags, ids, major, minor;
     uint64_t root_inode, bytes_used;
 };
-
-/* By way of a tar, so that what it unpacks to is counted. */
-static int64_t unpack_squashfs(bool is_public, uint64_t most, struct failure *failure) {
-    int ends[2], status = -1;
-    pid_t child = pipe2(ends, O_CLOEXEC) < 0
-                      ? -errno
-                      : program_start((const char *[]){TO_TAR, "-X", "-s", GIVEN, NULL}, ends[1],
-                                      STDOUT_FILENO);
-    if (child < 0)
-        return fail(failure, -ENOSYS, "this host cannot run " TO_TAR ". Install squashfs-tools-ng");
-    close(ends[1]);
-    int64_t bytes = unpack_tar(NULL, ends[0], is_public, most, failure);
-    close(ends[0]);
-    waitpid(child, &status, 0);
-    return status != 0 && bytes != -EFBIG ? fail(failure, -EINVAL, "the SquashFS file is damaged")
-                                          : bytes;
-}
 
 static int64_t keep_squashfs(int64_t size, struct failure *failure) {
     size = (int64_t)(DIVIDE_UP(size, VMM_DISK_BLOCK) * VMM_DISK_BLOCK);
@@ -52,19 +35,20 @@ static int64_t import(const json_t *order, int input, struct failure *failure) {
     uint64_t most = json_get_integer(order, "bytes_max");
     AUTO_BUFFER struct buffer lead = {0};
     struct superblock head = {0};
-    while (lead.size < sizeof head && buffer_read(&lead, input, sizeof head) > 0) {
+    while (input >= 0 && lead.size < sizeof head && buffer_read(&lead, input, sizeof head) > 0) {
     }
     memcpy(&head, lead.data, MIN(lead.size, sizeof head));
     bool is_squashfs = memcmp(head.magic, "hsqs", sizeof head.magic) == 0;
-    int64_t bytes = is_squashfs ? save_input(&lead, input, GIVEN, most, failure)
-                                : unpack_tar(&lead, input, true, most, failure);
+    int64_t bytes = input < 0     ? mkdir(ROOT, 0755)
+                    : is_squashfs ? save_input(&lead, input, GIVEN, most, failure)
+                                  : unpack_tar(&lead, input, true, most, failure);
     if (bytes >= 0 && is_squashfs) {
         if (head.major != 4 || head.bytes_used > (uint64_t)bytes)
             return fail(failure, -EINVAL, "the SquashFS file is cut short, or is not of version 4");
         if (!wants_tree &&
             (head.compression == COMPRESSION_LZ4 || head.compression == COMPRESSION_ZSTD))
             return keep_squashfs(bytes, failure);
-        bytes = unpack_squashfs(true, most, failure);
+        bytes = unpack_squashfs(GIVEN, true, most, failure);
         unlink(GIVEN);
     }
     if (bytes < 0 || (wants_tree && !json_get_bool(order, "travels")))
@@ -89,10 +73,15 @@ int import_copy(const json_t *order, int input, json_t *answer, struct failure *
     AUTO_FREE char *found = format_string("sha256:%.64s", sum.data ?: "");
     if (digest && !equal(found, digest))
         return fail(failure, -EBADMSG, "its digest is %s, and not %s", found, digest);
-    if (json_get_bool(order, "wants_tree") && unpack_squashfs(!digest, most, failure) < 0)
+    bool is_disk = equal(json_get_string(order, "mark"), DISK_IMAGE),
+         is_written = equal(json_get_string(order, "mark"), WRITTEN_MARK);
+    if (is_disk ? unpack_disk_image(GIVEN, most, failure) < 0
+                : json_get_bool(order, "wants_tree") &&
+                      unpack_squashfs(GIVEN, !digest && !is_written, most, failure) < 0)
         return failure->error;
     AUTO_CLOSE int folder = open(".", O_RDONLY | O_CLOEXEC);
-    return syncfs(folder) < 0 || rename(GIVEN, SQUASHFS) < 0
+    return (is_written && mknod(WRITTEN_MARK, S_IFREG | 0644, 0) < 0) || syncfs(folder) < 0 ||
+                   rename(GIVEN, is_disk ? DISK_ARCHIVE : SQUASHFS) < 0
                ? fail_errno(failure, "cannot store it")
                : 0;
 }

@@ -1,8 +1,10 @@
 #include "jailed/keeper/checkpoint.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mount.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -15,15 +17,50 @@
 #include "lib/io.h"
 #include "mayfly/checkpoint_format.h"
 #include "mayfly/gvisor_jail.h"
+#include "mayfly/vmm_protocol.h"
 
 #define BLOCK_BYTES (256 * KIB)
+/* Where the changes to private volumes lie in the archive. None to the root does. */
+#define VOLUMES_PLACE "proc"
 
 static const char *const names[] = CHECKPOINT_NAMES;
 
-int list_root_changes(int output, struct failure *failure) {
-    AUTO_CLOSE int lower = open(JAIL_IMAGE, O_PATH), upper = open(JAIL_UPPER, O_PATH),
-                   merged = open(JAIL_GUEST_ROOT, O_PATH);
-    return changes_list(&(struct overlay){lower, upper, merged}, output, failure);
+static int open_volume(const char *prefix, unsigned index) {
+    AUTO_FREE char *path = format_string("%s%u", prefix, index);
+    return open(path, O_PATH);
+}
+
+/* Its process is about to exit, and frees nothing. */
+int list_changes(bool with_volumes, int output, struct failure *failure) {
+    static struct overlay overlays[1 + VMM_VOLUMES_MAX];
+    size_t count = 0;
+    overlays[count++] = (struct overlay){open(JAIL_IMAGE, O_PATH), open(JAIL_UPPER, O_PATH),
+                                         open(JAIL_GUEST_ROOT, O_PATH)};
+    for (unsigned i = 0; i < VMM_VOLUMES_MAX && with_volumes; i++) {
+        int upper = open_volume(JAIL_VOLUME_UPPER_PREFIX, i);
+        if (upper >= 0)
+            overlays[count++] = (struct overlay){open_volume(JAIL_VOLUME_LOWER_PREFIX, i), upper,
+                                                 open_volume(JAIL_VOLUME_PREFIX, i),
+                                                 format_string(VOLUMES_PLACE "/%u", i)};
+    }
+    return changes_list(overlays, count, output, failure);
+}
+
+static bool show_private_volumes(void) {
+    bool is_good = true, has_place = false;
+    for (unsigned i = 0; i < VMM_VOLUMES_MAX && is_good; i++) {
+        AUTO_CLOSE int upper = open_volume(JAIL_VOLUME_UPPER_PREFIX, i);
+        AUTO_FREE char *source = format_string(JAIL_VOLUME_PREFIX "%u", i),
+                       *target = format_string(JAIL_GUEST_ROOT "/" VOLUMES_PLACE "/%u", i);
+        if (upper < 0)
+            continue;
+        has_place = has_place || (unshare(CLONE_NEWNS) == 0 &&
+                                  mount("volumes", JAIL_GUEST_ROOT "/" VOLUMES_PLACE, "tmpfs", 0,
+                                        "size=64k") == 0);
+        is_good = has_place && mkdir(target, 0755) == 0 &&
+                  mount(source, target, NULL, MS_BIND, NULL) == 0;
+    }
+    return is_good;
 }
 
 /* In a process of its own, from which none of the guest's links leads out. */
@@ -35,7 +72,7 @@ static int within_root(int (*work)(void *userdata, struct failure *failure), voi
     AUTO_CLOSE int outcome = ends[0];
     pid_t child = fork();
     if (child == 0) {
-        failure->error = chroot(JAIL_GUEST_ROOT) < 0 || chdir("/") < 0
+        failure->error = !show_private_volumes() || chroot(JAIL_GUEST_ROOT) < 0 || chdir("/") < 0
                              ? fail_errno(failure, "cannot enter the guest's root")
                              : work(userdata, failure);
         _exit(write_all(ends[1], failure, sizeof *failure) < 0);
@@ -76,7 +113,7 @@ static int send_changes(int spool, int socket, struct failure *failure) {
     AUTO_FCLOSE FILE *list = fdopen(openat(spool, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), "r");
     if (!list)
         return fail_errno(failure, "cannot keep the list of changes");
-    if (list_root_changes(fileno(list), failure) < 0)
+    if (list_changes(true, fileno(list), failure) < 0)
         return failure->error;
     rewind(list);
     return within_root(pack, &(struct packing){socket, list}, failure);

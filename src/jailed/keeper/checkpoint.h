@@ -1,6 +1,8 @@
 /* Writing and reading mayfly/checkpoint_format.h. Both block, and so are for a child. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "lib/failure.h"
 
 /* Stops the sandbox meanwhile. `spool` is an empty file system for runsc to write to. */
@@ -9,4 +11,4 @@ void checkpoint_send(int spool, int socket);
 int checkpoint_restore_changes(struct failure *failure);
 
 /* Writes a list of lib/changes.h. */
-int list_root_changes(int output, struct failure *failure);
+int list_changes(bool with_volumes, int output, struct failure *failure);

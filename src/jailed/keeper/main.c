@@ -157,7 +157,7 @@ static void serve(const struct vmm_request *request, const struct message_fds *f
         start_sandbox(request, files);
     } else if (runsc && request->operation == VMM_LIST_CHANGES && files->count == 1) {
         if (fork_with(files) == 0)
-            _exit(list_root_changes(0, &failure) < 0);
+            _exit(list_changes(false, 0, &failure) < 0);
     } else if (runsc && request->operation == VMM_CAPTURE && files->count == VMM_FD_CAPTURE_COUNT) {
         if ((saver = fork_with(files)) == 0) {
             checkpoint_send(VMM_FD_CAPTURE_SPOOL, VMM_FD_CAPTURE_STREAM);

@@ -40,12 +40,14 @@ static json_t *mounts(const struct vmm_request *request) {
 }
 
 static json_t *with_volumes(json_t *list, int volume_paths) {
-    AUTO_JSON json_t *paths = json_loadfd(volume_paths, 0, NULL);
-    for (size_t i = 0; i < json_array_size(paths); i++) {
+    AUTO_JSON json_t *volumes = json_loadfd(volume_paths, 0, NULL);
+    for (size_t i = 0; i < json_array_size(volumes); i++) {
+        const json_t *volume = json_array_get(volumes, i);
+        bool is_written = json_get_bool(volume, "writable") || json_get_bool(volume, "private");
         AUTO_JSON json_t *source = json_sprintf(JAIL_VOLUME_PREFIX "%zu", i);
-        json_array_append_new(list, mount_of("bind", json_string_value(source),
-                                             json_string_value(json_array_get(paths, i)),
-                                             json_pack("[s, s, s]", "bind", "ro", "nosuid")));
+        json_array_append_new(
+            list, mount_of("bind", json_string_value(source), json_get_string(volume, "path"),
+                           json_pack("[s, s, s]", "bind", is_written ? "rw" : "ro", "nosuid")));
     }
     return list;
 }

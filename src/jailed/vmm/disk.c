@@ -41,7 +41,17 @@ unsigned disk_locate(const struct disk *disk, uint64_t offset, uint64_t size, ui
     return layer;
 }
 
+bool disk_takes_write(const struct disk *disk, uint64_t offset, uint64_t size) {
+    return disk->writable &&
+           (!disk->stride ||
+            (size > 0 && offset % disk->stride + size <= disk->file_sizes[offset / disk->stride]));
+}
+
 void disk_mark_written(struct disk *disk, uint64_t offset, uint64_t size) {
+    if (disk->stride) {
+        disk->written_layers |= 1u << offset / disk->stride;
+        return;
+    }
     if (disk->dirty)
         bitmap_cover(disk->dirty->recent.written, offset, size, VMM_DISK_BLOCK);
     if (disk->layer_count > 1)

@@ -12,8 +12,10 @@
 struct disk {
     uint64_t size;
     bool writable;
-    /* If not zero, the layers lie side by side instead, each with this many bytes. */
-    uint64_t stride;
+    /* If not zero, the layers lie side by side instead, each with this many bytes. A write then
+     * stays within its layer's file. */
+    uint64_t stride, file_sizes[DISK_LAYERS_MAX];
+    unsigned written_layers; /* a bit for each */
     unsigned layer_count;
     int fds[DISK_LAYERS_MAX];
     /* For each layer but the bottom one, which has every block: a bit per block that it has. */
@@ -28,5 +30,6 @@ int disk_push_layer(struct disk *disk, int fd);
  * Here and below the range lies on the disk, in whole blocks. */
 unsigned disk_locate(const struct disk *disk, uint64_t offset, uint64_t size, uint64_t *ret_size);
 
-/* Records a finished write to the top layer. */
+bool disk_takes_write(const struct disk *disk, uint64_t offset, uint64_t size);
+/* Records a finished one. */
 void disk_mark_written(struct disk *disk, uint64_t offset, uint64_t size);

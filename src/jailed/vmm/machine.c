@@ -72,7 +72,9 @@ static void create_devices(const struct vmm_request *request, const int *fds) {
     struct bus_backing backing = {
         .image = {.size = shape.image_bytes},
         .disk = disk,
-        .volumes = {.size = VMM_VOLUMES_MAX * VMM_VOLUME_BYTES_MAX, .stride = VMM_VOLUME_BYTES_MAX},
+        .volumes = {.size = VMM_VOLUMES_MAX * VMM_VOLUME_BYTES_MAX,
+                    .writable = true,
+                    .stride = VMM_VOLUME_BYTES_MAX},
         .vsock_listener = fds[VMM_FD_VSOCK_LISTENER],
         .console = fds[VMM_FD_CONSOLE],
     };

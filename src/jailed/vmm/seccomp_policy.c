@@ -25,6 +25,7 @@ static const int plain_calls[] = {
     SCMP_SYS(writev),          /* packets from the guest */
     SCMP_SYS(pread64),         /* the kernel, a snapshot, and the disk for a capture */
     SCMP_SYS(pwrite64),        /* the console, and a snapshot */
+    SCMP_SYS(lseek),           /* the size of a volume */
     SCMP_SYS(io_uring_enter),  /* disks, on rings that virtio/block.c has restricted */
     SCMP_SYS(clock_gettime),   /* the disk's rate, where the kernel cannot answer without a call */
     SCMP_SYS(timerfd_settime), /* a disk that waits for its rate */

@@ -5,8 +5,10 @@
 
 /* Logs what is wrong. */
 int artifacts_prepare(const struct launcher_settings *settings);
-/* Its folder, in the caller's mount namespace, which is a copy of the host's; or -1. */
-int artifact_open(uint64_t id);
+/* In the caller's mount namespace, which is a copy of the host's: a new mount of its tree, and the
+ * disk with a writer's changes. Both give -1 on failure. */
+int artifact_clone_root(uint64_t id);
+int artifact_open_changes(uint64_t id, int flags);
 /* The removal goes on in a child. */
 int artifact_remove(uint64_t id);
 

@@ -165,7 +165,8 @@ int cgroup_limit_device(uint32_t slot, dev_t device, const struct disk_rate *rat
     return result;
 }
 
-/* The cgroup itself remembers the device, which the launcher before this one may have chosen. */
+/* The cgroup itself remembers the device, which the launcher before this one may have chosen. One
+ * that has several starts with its session's rate. */
 int cgroup_change_disk_rate(uint32_t slot, const struct disk_rate *rate) {
     char text[128], *rest;
     if (parent_of[CONTROLLER_IO] < 0)

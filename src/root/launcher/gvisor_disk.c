@@ -9,6 +9,7 @@
 #include "lib/cleanup.h"
 #include "lib/log.h"
 #include "lib/program.h"
+#include "lib/text.h"
 #include "root/launcher/cgroups.h"
 
 /* Another program can take a free device between the two calls that claim it. */
@@ -33,14 +34,23 @@ static int attach(int file, char device[static DEVICE_CAPACITY]) {
 }
 
 /* Returns the open device. */
-static int make_disk(int file, uint64_t bytes, char device[static DEVICE_CAPACITY],
+static int make_disk(int file, uint64_t bytes, bool is_lasting, char device[static DEVICE_CAPACITY],
                      struct failure *failure) {
     if (file < 0 || ftruncate(file, (off_t)bytes) < 0)
         return fail_errno(failure, "cannot make its disk in the state folder");
     AUTO_CLOSE int loop = attach(file, device);
     if (loop < 0)
         return fail_because(failure, loop, "cannot attach its disk to a loop device");
-    return format_disk(device, failure) ?: take_fd(&loop);
+    return (is_lasting ? format_volume(device, NULL, failure) : format_disk(device, failure))
+               ?: take_fd(&loop);
+}
+
+static int limit_rate(int loop, const struct launcher_request *request, struct failure *failure) {
+    struct stat status;
+    int result = fstat(loop, &status) < 0
+                     ? -errno
+                     : cgroup_limit_device(request->slot, status.st_rdev, &request->disk_rate);
+    return result < 0 ? fail_because(failure, result, "cannot limit its disk's rate") : 0;
 }
 
 int disk_mount(const char *state_dir, const struct launcher_request *request, const char *target,
@@ -49,25 +59,60 @@ int disk_mount(const char *state_dir, const struct launcher_request *request, co
     snprintf(path, sizeof path, "%s/" JAIL_DISK_PREFIX "%u", state_dir, request->slot);
     /* The folder is the core's, so whatever has that name already may be a trap. */
     AUTO_CLOSE int file = open(path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600),
-                   loop = make_disk(file, request->file_bytes, device, failure);
+                   loop = make_disk(file, request->file_bytes, false, device, failure);
     if (loop < 0)
         return loop;
     if (mount(device, target, "ext4", MS_NOSUID | MS_NODEV | MS_NOATIME,
               "noinit_itable,nobarrier") < 0)
         return fail_errno(failure, "cannot mount its disk");
+    return limit_rate(loop, request, failure);
+}
 
+static bool mount_lasting(const char *device, const char *target) {
+    return mkdir(target, 0700) == 0 &&
+           mount(device, target, "ext4", MS_NOSUID | MS_NODEV | MS_NOATIME, "noinit_itable") == 0;
+}
+
+int lasting_disk_make(int file, uint64_t bytes, const struct launcher_request *request,
+                      const char *target, struct failure *failure) {
+    char device[DEVICE_CAPACITY];
+    AUTO_CLOSE int loop = make_disk(file, bytes, true, device, failure);
+    if (loop < 0)
+        return loop;
+    return mount_lasting(device, target) ? limit_rate(loop, request, failure)
+                                         : fail_errno(failure, "cannot mount a volume's disk");
+}
+
+/* Returns the open device that has the file already, or -1. */
+static int find_attached(int file, char device[static DEVICE_CAPACITY]) {
     struct stat status;
-    int result = fstat(loop, &status) < 0
-                     ? -errno
-                     : cgroup_limit_device(request->slot, status.st_rdev, &request->disk_rate);
-    return result < 0 ? fail_because(failure, result, "cannot limit its disk's rate") : 0;
+    struct loop_info64 info;
+    AUTO_CLOSEDIR DIR *devices = fstat(file, &status) < 0 ? NULL : opendir("/dev");
+    for (const struct dirent *entry; devices && (entry = readdir(devices));) {
+        snprintf(device, DEVICE_CAPACITY, "/dev/%.20s", entry->d_name);
+        AUTO_CLOSE int loop = entry->d_type == DT_BLK && after_prefix(entry->d_name, "loop")
+                                  ? open(device, O_RDONLY | O_CLOEXEC)
+                                  : -1;
+        if (loop >= 0 && ioctl(loop, LOOP_GET_STATUS64, &info) == 0 &&
+            info.lo_device == status.st_dev && info.lo_inode == status.st_ino)
+            return take_fd(&loop);
+    }
+    return -1;
+}
+
+/* Two devices on one file would be two file systems that overwrite each other. */
+bool lasting_disk_mount(int file, const char *target) {
+    char device[DEVICE_CAPACITY];
+    AUTO_CLOSE int loop = find_attached(file, device);
+    loop = loop < 0 ? attach(file, device) : loop;
+    return loop >= 0 && mount_lasting(device, target);
 }
 
 int spool_create(const char *state_dir, uint64_t bytes, uid_t owner) {
     char device[DEVICE_CAPACITY];
     struct failure failure;
     AUTO_CLOSE int file = open(state_dir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600),
-                   loop = make_disk(file, bytes, device, &failure);
+                   loop = make_disk(file, bytes, false, device, &failure);
     if (loop < 0) {
         log_error("a checkpoint: %s", failure.text);
         return loop;

@@ -19,6 +19,7 @@
 #include "mayfly/gvisor_jail.h"
 #include "root/launcher/artifacts.h"
 #include "root/launcher/gvisor_disk.h"
+#include "root/launcher/gvisor_volumes.h"
 #include "root/launcher/jail.h"
 #include "root/launcher/user_jail.h"
 
@@ -43,17 +44,17 @@ static struct cgroup_limits limits_for(const struct launcher_request *request) {
 }
 
 /* The core names an image by its folder's numbers, so it cannot name anything else. */
-static int enter_image_folder(const struct launcher_request *request) {
-    if (request->artifact) {
-        AUTO_CLOSE int artifact = artifact_open(request->artifact);
-        return fchdir(artifact);
-    }
+static int clone_image(const struct launcher_request *request) {
+    if (request->artifact)
+        return artifact_clone_root(request->artifact);
     AUTO_CLOSEDIR DIR *images = opendir(settings.images_dir);
     for (const struct dirent *entry; images && (entry = readdir(images));) {
         struct stat status;
         if (entry->d_name[0] != '.' && fstatat(dirfd(images), entry->d_name, &status, 0) == 0 &&
             status.st_dev == request->image_device && status.st_ino == request->image_inode)
-            return fchdir(dirfd(images)) < 0 ? -1 : chdir(entry->d_name);
+            return fchdir(dirfd(images)) < 0 || chdir(entry->d_name) < 0
+                       ? -1
+                       : open_tree(AT_FDCWD, "root", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     }
     errno = ENOENT;
     return -1;
@@ -85,26 +86,6 @@ static bool bind_files(const struct launcher_request *request) {
            bind_path(agent, JAIL_AGENT, MS_RDONLY) &&
            bind_path(request->runsc_release ? earlier : settings.runsc, JAIL_RUNSC, MS_RDONLY) &&
            bind_path(sidecars, JAIL_SIDECARS, MS_RDONLY);
-}
-
-/* An importer has written an artifact, so a link in it must not lead anywhere. */
-static int clone_root(int folder, bool is_artifact) {
-    AUTO_CLOSE int root =
-        openat(folder, "root", O_PATH | O_DIRECTORY | O_CLOEXEC | (is_artifact ? O_NOFOLLOW : 0));
-    return root < 0 ? -1 : open_tree(root, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-}
-
-static bool mount_volumes(const struct launcher_request *request, int namespace) {
-    for (unsigned i = 0; i < VMM_VOLUMES_MAX && request->volumes[i]; i++) {
-        char target[32];
-        snprintf(target, sizeof target, JAIL_VOLUME_PREFIX "%u", i);
-        AUTO_CLOSE int artifact = artifact_open(request->volumes[i]),
-                       tree = clone_root(artifact, true);
-        if (tree < 0 ||
-            !mount_mapped(tree, target, namespace, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID))
-            return false;
-    }
-    return true;
 }
 
 /* The core has written it, so no link is followed. */
@@ -143,10 +124,13 @@ static int mount_guest_root(const struct launcher_request *request, int image, i
             "lowerdir=image,upperdir=disk/upper,workdir=disk/work,xino=auto,redirect_dir=on") ||
         mkdir(&JAIL_UPPER[1], 0755) < 0 ||
         mount("disk/upper", &JAIL_UPPER[1], NULL, MS_BIND, NULL) < 0 ||
-        mount(NULL, &JAIL_UPPER[1], NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | INERT, NULL) < 0 ||
-        umount2("disk", MNT_DETACH) < 0 || rmdir("disk") < 0)
+        mount(NULL, &JAIL_UPPER[1], NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | INERT, NULL) < 0)
         return fail_errno(failure, "cannot mount the overlay");
-    return 0;
+    if (volumes_mount(request, namespace, root, failure) < 0)
+        return failure->error;
+    return umount2("disk", MNT_DETACH) < 0 || rmdir("disk") < 0
+               ? fail_errno(failure, "cannot hide its disk")
+               : 0;
 }
 
 /* runsc takes its device at start, so each has one, whose other end lies here, unused, until a
@@ -174,13 +158,13 @@ static bool show_memory(const struct launcher_request *request) {
 }
 
 static int enter(const struct launcher_request *request, struct failure *failure) {
-    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 || enter_image_folder(request) < 0)
+    AUTO_CLOSE int image =
+        mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ? -1 : clone_image(request);
+    if (image < 0)
         return fail_errno(failure, "cannot find the image");
-    AUTO_CLOSE int image = clone_root(AT_FDCWD, request->artifact);
     /* The new root is built over a folder that is sure to exist, and holds nothing that it needs.
      */
-    if (image < 0 ||
-        mount("jail", "/proc", "tmpfs", MS_NOSUID | MS_NODEV, "size=64k,mode=755") < 0 ||
+    if (mount("jail", "/proc", "tmpfs", MS_NOSUID | MS_NODEV, "size=64k,mode=755") < 0 ||
         chdir("/proc") < 0 || !mount_proc() || !show_memory(request) ||
         !mount_new("tmpfs", "tmp", INERT, "size=1m,mode=1777") || !bind_files(request))
         return fail_errno(failure, "cannot build its root");
@@ -190,8 +174,6 @@ static int enter(const struct launcher_request *request, struct failure *failure
         return fail_errno(failure, "cannot make its user namespace");
     if (mount_guest_root(request, image, namespace, failure) < 0)
         return failure->error;
-    if (!mount_volumes(request, namespace))
-        return fail_errno(failure, "cannot mount its volumes");
     if (request->checkpoint && !mount_checkpoint(request->checkpoint))
         return fail_errno(failure, "cannot mount its checkpoint");
 

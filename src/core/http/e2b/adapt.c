@@ -4,6 +4,7 @@
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
 #include "core/http/v1/sessions.h"
+#include "lib/allocate.h"
 #include "lib/base64.h"
 #include "lib/text.h"
 #include "lib/utf8.h"
@@ -40,4 +41,11 @@ struct tenant *e2b_tenant(struct request *request) {
     refuse(request, INVALID_REQUEST,
            "this token has several tenants, and the SDK cannot name one; use a token for one");
     return NULL;
+}
+
+bool e2b_name_tenant(struct request *request) {
+    const struct tenant *tenant = e2b_tenant(request);
+    request->parameters[1] = request->parameters[0];
+    request->parameters[0] = copy_string(tenant ? tenant->name : "");
+    return tenant != NULL;
 }

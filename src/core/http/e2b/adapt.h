@@ -16,3 +16,5 @@ void e2b_reply_nothing(struct request *request, json_t *result);
 bool e2b_add_user(struct request *request, json_t *operation);
 /* The token's only tenant, or for an admin the default one; and acts for it. NULL on refusal. */
 struct tenant *e2b_tenant(struct request *request);
+/* The same, for our own routes under a tenant: puts its name before the path's one parameter. */
+bool e2b_name_tenant(struct request *request);

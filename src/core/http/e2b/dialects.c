@@ -4,6 +4,7 @@
 #include "core/http/e2b/code.h"
 #include "core/http/e2b/files.h"
 #include "core/http/e2b/processes.h"
+#include "core/http/e2b/volumes.h"
 #include "core/http/server/connect_framing.h"
 #include "core/http/server/problem.h"
 
@@ -22,9 +23,15 @@ static void send_numbered(struct request *request, json_t *problem, unsigned sta
 static void send_api_problem(struct request *request, json_t *problem) {
     unsigned status = json_get_integer(problem, "status");
     bool is_missing = problem_is(problem, SESSION_ENDED) || problem_is(problem, IMAGE_NOT_APPROVED);
-    bool is_conflict =
-        problem_is(problem, INVALID_STATE) && !json_get_bool(request->notes, "was_paused");
+    bool is_conflict = problem_is(problem, INVALID_STATE) && request->session &&
+                       !json_get_bool(request->notes, "was_paused");
     send_numbered(request, problem, is_missing ? 404 : is_conflict ? 422 : status);
+}
+
+/* A 404 is about a path, and the caller has no session that could end. */
+static void send_volume_problem(struct request *request, json_t *problem) {
+    send_numbered(request, problem,
+                  problem_is(problem, SESSION_ENDED) ? 503 : json_get_integer(problem, "status"));
 }
 
 static bool is_gone(const struct request *request, const json_t *problem) {
@@ -117,6 +124,7 @@ static const struct event_format stream_events = {CONNECT_STREAM_TYPE, e2b_appen
                                                   end_stream,          e2b_append_process_opening};
 
 const struct dialect e2b_api = {NAME, e2b_find_api_key, send_api_problem};
+const struct dialect e2b_volume = {NAME, e2b_find_volume_token, send_volume_problem};
 const struct dialect e2b_plain = {NAME, e2b_find_access_token, send_plain_problem,
                                   E2B_SESSION_HEADER, .admit = e2b_admit_signed};
 const struct dialect e2b_unary = {NAME, e2b_find_access_token, send_unary_problem,

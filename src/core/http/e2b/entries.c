@@ -1,4 +1,4 @@
-/* A folder's entries: one JSON object, which is written as they arrive. */
+/* A folder's entries: one JSON value, which is written as they arrive. */
 #include "core/http/e2b/files.h"
 #include "core/http/server/agent_stream.h"
 #include "lib/allocate.h"
@@ -6,6 +6,7 @@
 
 struct listing {
     struct agent_stream agent_stream;
+    const struct entry_format *format;
     bool has_entry;
 };
 
@@ -20,14 +21,14 @@ static bool on_frame(void *userdata, const struct frame *frame) {
         if (frame->kind != FRAME_REPLY)
             return false;
         reply_stream(request, 200, "application/json", SIZE_UNKNOWN);
-        buffer_printf(&text, "{\"entries\":[");
+        buffer_printf(&text, "%s", listing->format->opening);
     } else if (told) {
-        AUTO_JSON json_t *entry = e2b_describe_entry(told);
+        AUTO_JSON json_t *entry = listing->format->describe(told);
         buffer_printf(&text, "%s", listing->has_entry ? "," : "");
         json_append(&text, entry);
         listing->has_entry = true;
     } else if (frame->kind == FRAME_END) {
-        buffer_printf(&text, "]}");
+        buffer_printf(&text, "%s", listing->format->closing);
     } else {
         return false;
     }
@@ -37,8 +38,11 @@ static bool on_frame(void *userdata, const struct frame *frame) {
     return true;
 }
 
-void e2b_stream_entries(struct request *request, json_t *operation) {
+void e2b_stream_entries(struct request *request, json_t *operation,
+                        const struct entry_format *format) {
     static const struct agent_handler handler = {on_frame, agent_stream_fail,
                                                  .outlasts_pause = agent_stream_outlasts_pause};
-    agent_stream_open(&NEW(struct listing)->agent_stream, request, operation, &handler);
+    struct listing *listing = NEW(struct listing);
+    listing->format = format;
+    agent_stream_open(&listing->agent_stream, request, operation, &handler);
 }

@@ -141,10 +141,15 @@ void e2b_remove(struct request *request) {
           json_pack("{s:b, s:b}", "recursive", true, "may_be_missing", true), download_from_agent);
 }
 
+static void stream_entries(struct request *request, json_t *operation) {
+    static const struct entry_format format = {"{\"entries\":[", "]}", e2b_describe_entry};
+    e2b_stream_entries(request, operation, &format);
+}
+
 void e2b_list_folder(struct request *request) {
     begin(request, "file.list", "walk", path_of(request),
           json_pack("{s:I}", "depth", (json_int_t)(json_get_integer(request->body, "depth") ?: 1)),
-          e2b_stream_entries);
+          stream_entries);
 }
 
 void e2b_watch(struct request *request) {

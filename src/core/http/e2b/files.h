@@ -16,5 +16,12 @@ void e2b_append_change(struct request *request, uint64_t sequence, const json_t 
 json_t *e2b_file_operation(struct request *request, const char *name, const char *path);
 /* From the agent's entry, of which nothing passes unread. */
 json_t *e2b_describe_entry(const json_t *told);
+
+struct entry_format {
+    const char *opening, *closing;
+    json_t *(*describe)(const json_t *told);
+};
+
 /* Answers with all the entries that the operation gives, in constant memory. */
-void e2b_stream_entries(struct request *request, json_t *operation);
+void e2b_stream_entries(struct request *request, json_t *operation,
+                        const struct entry_format *format);

@@ -70,7 +70,8 @@ static bool matches(const struct session *session, const struct filter *filter) 
     json_object_foreach (filter->labels, name, value)
         if (!json_equal(value, json_object_get(json_object_get(session->settings, "labels"), name)))
             return false;
-    return session_is_live(session) && session->created >= filter->started_after &&
+    return session_is_live(session) && !json_object_get(session->settings, "purpose") &&
+           session->created >= filter->started_after &&
            (!*filter->states ||
             strstr(filter->states, session_is_paused(session) ? "paused" : "running")) &&
            (!filter->template || e2b_is_of_template(session, filter->template));

@@ -5,6 +5,7 @@
 #include "core/http/v1/network_plan.h"
 #include "core/http/v1/sessions.h"
 #include "core/session/previews.h"
+#include "core/tenant/secret.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
@@ -65,7 +66,8 @@ static json_t *plan_list(const struct tenant *tenant, const json_t *given, bool 
     return problem;
 }
 
-static json_t *add_rule(const char *host, json_t *rule, json_t *secrets, size_t *count) {
+static json_t *add_rule(const struct tenant *tenant, const char *host, json_t *rule,
+                        json_t *secrets, size_t *count) {
     struct failure failure;
     if (!json_is_object(rule))
         return problem_new(INVALID_REQUEST, "\"rules\": each host must have an array of objects");
@@ -75,9 +77,12 @@ static json_t *add_rule(const char *host, json_t *rule, json_t *secrets, size_t 
     json_t *value;
     json_object_foreach (json_object_get(json_object_get(rule, "transform"), "headers"), header,
                          value) {
-        if (strstr(json_string_value(value), "${e2b."))
+        AUTO_JSON json_t *filled = secret_fill(tenant, json_string_value(value), &failure);
+        if (!filled)
+            return problem_new(INVALID_REQUEST, "\"rules\": %s", failure.text);
+        if (strstr(json_string_value(filled), "${e2b."))
             return problem_new(NOT_SUPPORTED,
-                               "\"rules\": mayfly fills in no ${e2b.…}; give the value");
+                               "\"rules\": mayfly fills in only ${e2b.secrets.NAME}");
         AUTO_FREE char *name = format_string(RULE_SECRET "%zu", ++*count);
         json_object_set_new(secrets, name,
                             json_pack("{s:O, s:[s], s:s, s:b}", "value", value, "hosts", host,
@@ -87,7 +92,8 @@ static json_t *add_rule(const char *host, json_t *rule, json_t *secrets, size_t 
 }
 
 /* The rules that the session had go, unless new ones take their names. */
-static json_t *plan_rules(const struct session *session, json_t *rules, json_t *body) {
+static json_t *plan_rules(const struct tenant *tenant, const struct session *session, json_t *rules,
+                          json_t *body) {
     AUTO_JSON json_t *secrets = json_object();
     const char *name;
     json_t *value, *problem = NULL;
@@ -98,7 +104,7 @@ static json_t *plan_rules(const struct session *session, json_t *rules, json_t *
     size_t count = 0;
     json_object_foreach (rules, name, value)
         for (size_t i = 0; i < (json_is_array(value) ? json_array_size(value) : 1) && !problem; i++)
-            problem = add_rule(name, json_array_get(value, i), secrets, &count);
+            problem = add_rule(tenant, name, json_array_get(value, i), secrets, &count);
     if (json_object_size(secrets) > 0)
         json_object_set(body, "secrets", secrets);
     return problem;
@@ -111,7 +117,7 @@ json_t *e2b_plan_network(const struct tenant *tenant, const struct session *sess
     bool is_closed = json_is_false(has_internet) ||
                      json_is_false(json_object_get(given, "allow_internet_access"));
     return plan_list(tenant, given, is_closed, body)
-               ?: plan_rules(session, json_object_get(given, "rules"), body);
+               ?: plan_rules(tenant, session, json_object_get(given, "rules"), body);
 }
 
 bool e2b_is_public(const json_t *session) {

@@ -7,7 +7,10 @@
 #include "core/http/e2b/network.h"
 #include "core/http/e2b/processes.h"
 #include "core/http/e2b/sandboxes.h"
+#include "core/http/e2b/secrets.h"
 #include "core/http/e2b/snapshots.h"
+#include "core/http/e2b/volume_files.h"
+#include "core/http/e2b/volumes.h"
 #include "core/http/fleet/gather.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/contexts.h"
@@ -15,10 +18,14 @@
 #include "core/http/v1/sessions.h"
 
 #define SANDBOX "/sandboxes/{id}"
+#define CONTENT "/volumecontent/{volume}"
+#define NEW_ENTRY " path uid gid mode force "
 #define PROCESS "/process.Process/"
 #define FILESYSTEM "/filesystem.Filesystem/"
 // NOLINTBEGIN(bugprone-macro-parentheses): they are designators.
 #define API .dialect = &e2b_api
+#define OWN .names_tenant = true, API
+#define VOLUME .names_tenant = true, .dialect = &e2b_volume
 #define PLAIN .dialect = &e2b_plain
 #define UNARY .dialect = &e2b_unary
 #define STREAM .dialect = &e2b_stream
@@ -37,17 +44,6 @@ static void refuse_templates(struct request *request) {
     refuse(request, NOT_SUPPORTED,
            "mayfly builds no templates. Make an image with `mayfly image build` or `mayfly image "
            "import`, and give its name as the template");
-}
-
-static void refuse_volumes(struct request *request) {
-    refuse(request, NOT_SUPPORTED,
-           "mayfly's volumes are read-only. Make one with `mayfly volume put`, and name it in "
-           "volumeMounts");
-}
-
-static void refuse_secrets(struct request *request) {
-    refuse(request, NOT_SUPPORTED,
-           "mayfly keeps its own kind of secret. Use `mayfly secret put`, or network.rules");
 }
 
 static void refuse_procedure(struct request *request) {
@@ -79,8 +75,24 @@ const struct route e2b_routes[] = {
     {ANY_METHOD, "/templates/{rest*}", refuse_templates, REFUSED},
     {ANY_METHOD, "/v2/templates/{rest*}", refuse_templates, REFUSED},
     {ANY_METHOD, "/v3/templates/{rest*}", refuse_templates, REFUSED},
-    {ANY_METHOD, "/volumes/{rest*}", refuse_volumes, REFUSED},
-    {ANY_METHOD, "/secrets/{rest*}", refuse_secrets, REFUSED},
+    {"POST", "/volumes", e2b_create_volume, .fields = e2b_volume_fields, OWN},
+    {"GET", "/volumes", e2b_list_volumes, OWN},
+    {"GET", "/volumes/{volume}", e2b_get_volume, OWN},
+    {"DELETE", "/volumes/{volume}", e2b_delete_volume, OWN},
+    {"POST", "/secrets", e2b_create_secret, .fields = e2b_secret_fields, OWN},
+    {"GET", "/secrets", e2b_list_secrets, .query = " limit nextToken ", OWN},
+    {"GET", "/secrets/{secret}", e2b_get_secret, OWN},
+    {"POST", "/secrets/{secret}", e2b_update_secret, .fields = e2b_secret_fields, OWN},
+    {"DELETE", "/secrets/{secret}", e2b_delete_secret, OWN},
+
+    {"GET", CONTENT "/file", e2b_volume_read, .query = " path ", VOLUME},
+    {"PUT", CONTENT "/file", e2b_volume_write, .query = NEW_ENTRY, .streams_body = true, VOLUME},
+    {"GET", CONTENT "/dir", e2b_volume_list, .query = " path depth ", VOLUME},
+    {"POST", CONTENT "/dir", e2b_volume_make_folder, .query = NEW_ENTRY, VOLUME},
+    {"GET", CONTENT "/path", e2b_volume_stat, .query = " path ", VOLUME},
+    {"PATCH", CONTENT "/path", e2b_volume_change, .query = " path ", .fields = e2b_attribute_fields,
+     VOLUME},
+    {"DELETE", CONTENT "/path", e2b_volume_remove, .query = " path ", VOLUME},
 
     {"GET", "/health", e2b_get_health, LIVE_SESSION, PLAIN},
     {"GET", "/files", e2b_read_file, AWAKE_SESSION, FILE_QUERY, PLAIN},

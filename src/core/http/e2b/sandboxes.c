@@ -4,6 +4,7 @@
 #include "core/http/e2b/adapt.h"
 #include "core/http/e2b/network.h"
 #include "core/http/e2b/snapshots.h"
+#include "core/http/e2b/volumes.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/sessions.h"
 #include "core/session/description.h"
@@ -140,14 +141,15 @@ void e2b_create(struct request *request) {
     if (!tenant)
         return;
     AUTO_JSON json_t *given = json_incref(request->body);
-    e2b_replace_body(request, json_pack("{s:O*, s:O*, s:O*, s:O*, s:s*}", "timeout_s",
-                                        json_object_get(given, "timeout"), "labels",
-                                        json_object_get(given, "metadata"), "env",
-                                        json_object_get(given, "envVars"), "volumes",
-                                        json_object_get(given, "volumeMounts"), "on_timeout",
-                                        !json_object_get(given, "autoPause") ? NULL
-                                        : json_get_bool(given, "autoPause")  ? "pause"
-                                                                             : "terminate"));
+    e2b_replace_body(
+        request,
+        json_pack("{s:O*, s:O*, s:O*, s:o*, s:s*}", "timeout_s", json_object_get(given, "timeout"),
+                  "labels", json_object_get(given, "metadata"), "env",
+                  json_object_get(given, "envVars"), "volumes",
+                  e2b_plan_mounts(tenant, json_object_get(given, "volumeMounts")), "on_timeout",
+                  !json_object_get(given, "autoPause") ? NULL
+                  : json_get_bool(given, "autoPause")  ? "pause"
+                                                       : "terminate"));
     json_t *problem =
         find_unsupported(given)
             ? problem_new(NOT_SUPPORTED, "%s", find_unsupported(given))

@@ -176,6 +176,14 @@ bool pass_on_for_tier(struct request *request) {
     return true;
 }
 
+bool pass_on_for_session(struct request *request, const char *id) {
+    AUTO_FREE char *name = fleet_is_on() ? ownership_host(id) : NULL;
+    const struct member *host = name && !equal(name, membership_name()) ? member_find(name) : NULL;
+    if (host && host->state != MEMBER_LOST)
+        pass_on(request, host);
+    return host && host->state != MEMBER_LOST;
+}
+
 bool refuse_if_elsewhere(struct request *request) {
     if (fleet_is_on() && (!ownerships_are_known() || !members_are_known() ||
                           ownership_is_elsewhere(request->parameters[0])))

@@ -5,6 +5,7 @@
 #include "core/http/server/problem.h"
 #include "core/http/v1/session_plan.h"
 #include "core/session/stored_copy.h"
+#include "core/session/writers.h"
 #include "lib/text.h"
 
 static void copy_missing(json_t *to, const json_t *from, const char *const *names) {
@@ -40,7 +41,8 @@ static json_t *plan_revival(json_t *wanted, const json_t *old, struct session_pl
     if (problem)
         return problem;
 
-    static const char *const kept[] = {"vcpus", "memory_bytes", "volumes", "env"};
+    static const char *const kept[] = {"vcpus", "memory_bytes", "env"};
+    json_object_set_new(plan->settings, "volumes", volumes_for_copy(old));
     for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
         json_object_set_new(plan->settings, kept[i], json_deep_copy(json_object_get(old, kept[i])));
     const char *name;

@@ -10,8 +10,6 @@
 #include "lib/text.h"
 #include "lib/workers.h"
 
-#define TENANT_SECRETS_MAX 1000
-
 struct file_reading {
     char *folder;
     json_t *body;

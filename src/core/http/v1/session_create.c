@@ -1,6 +1,7 @@
 #include "core/http/server/auth.h"
 #include "core/http/server/idempotency.h"
 #include "core/http/server/problem.h"
+#include "core/http/v1/attachments.h"
 #include "core/http/v1/inheritance.h"
 #include "core/http/v1/session_plan.h"
 #include "core/http/v1/sessions.h"
@@ -54,15 +55,15 @@ WAITS static int open_snapshot(const struct tenant *tenant, const char *given,
                      given);
 }
 
-/* Returns a problem, or NULL. */
-WAITS static json_t *make_plan(json_t *body, struct session_plan *plan) {
+json_t *session_plan_from(json_t *body, struct session_plan *plan) {
     struct failure failure;
-    json_object_set(
-        body, "snapshot",
-        json_object_get(body, "snapshot")
-            ?: json_object_get(json_object_get(plan->tenant->policy, "defaults"), "snapshot"));
+    if (!json_object_get(body, "snapshot") && !plan->purpose)
+        json_object_set(
+            body, "snapshot",
+            json_object_get(json_object_get(plan->tenant->policy, "defaults"), "snapshot"));
     const char *snapshot = json_get_string(body, "snapshot");
     int result = snapshot ? open_snapshot(plan->tenant, snapshot, &plan->source, &failure) : 0;
+    await_volumes(plan->tenant, body);
     /* It may have been deleted while the request waited. */
     if (plan->tenant->is_leaving)
         return problem_new(NOT_FOUND, "the tenant has been deleted");
@@ -78,7 +79,7 @@ WAITS static void create(struct request *request, struct key_claim *claim, json_
     }
     AUTO_CREATION struct creation creation = {
         {request->tenant, request->token->id, .claim = claim}};
-    json_t *problem = make_plan(request->body, &creation.plan);
+    json_t *problem = session_plan_from(request->body, &creation.plan);
     if (!problem)
         session_create(&creation);
     idempotency_release(claim);

@@ -1,10 +1,10 @@
 #include "core/http/v1/session_plan.h"
 
 #include "core/http/server/problem.h"
+#include "core/http/v1/attachments.h"
 #include "core/http/v1/network_plan.h"
 #include "core/http/v1/policy.h"
 #include "core/http/v1/sessions.h"
-#include "core/http/v1/volumes.h"
 #include "lib/environment.h"
 #include "lib/text.h"
 
@@ -48,10 +48,14 @@ const struct field session_fields[] = {
 };
 
 /* These four are filled in name by name, and the others whole. */
-static json_t *with_defaults(json_t *body, const struct tenant *tenant) {
+static json_t *with_defaults(json_t *body, const struct session_plan *plan) {
     static const char *const joined[] = {"limits", "env", "labels", "secrets"};
-    json_t *defaults = json_object_get(tenant->policy, "defaults");
+    json_t *defaults = json_object_get(plan->tenant->policy, "defaults");
     json_t *wanted = json_copy(defaults) ?: json_object();
+    if (plan->purpose) {
+        json_object_del(wanted, "secrets");
+        json_object_del(wanted, "env");
+    }
     /* A size that is asked for by name is meant whole. */
     if (json_object_get(body, "size")) {
         json_object_del(wanted, "cpus");
@@ -131,7 +135,7 @@ static struct shape choose_shape(const struct tenant *tenant, const struct image
 
 json_t *session_plan_make(json_t *body, struct session_plan *plan) {
     const struct tenant *tenant = plan->tenant;
-    AUTO_JSON json_t *wanted = with_defaults(body, tenant);
+    AUTO_JSON json_t *wanted = with_defaults(body, plan);
     const struct image *image = NULL;
     const struct size *named = NULL;
     struct size size;
@@ -144,6 +148,7 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
 
     AUTO_JSON json_t *settings = plain_settings(wanted, tenant, image, &size);
     json_object_update(settings, sizing);
+    json_object_set_new(settings, "purpose", json_string(plan->purpose));
     AUTO_JSON json_t *own = json_object();
     json_t *limits = json_object_get(settings, "limits"),
            *shown = json_object_get(settings, "secrets");
@@ -165,12 +170,13 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
     environment_overlay(env, json_object_get(wanted, "env"));
     plan->shape = choose_shape(tenant, image, named, &size, limits);
     json_t *volumes = json_object_get(settings, "volumes");
-    if (json_array_size(volumes) > 0 && !isolation->attach_volumes) {
-        plan->shape.volumes = volumes;
-        plan->shape.is_one_off = true;
-    }
     plan->disk_rate = (struct disk_rate){json_get_integer(limits, "disk_bytes_per_s"),
                                          json_get_integer(limits, "disk_ops_per_s")};
+    if (json_array_size(volumes) > 0 && !isolation->attach_volumes) {
+        plan->shape.volumes = volumes;
+        plan->shape.disk_rate = plan->disk_rate;
+        plan->shape.is_one_off = true;
+    }
     plan->secrets = json_object_size(shown) > 0 ? json_incref(own) : NULL;
     plan->settings = json_incref(settings);
     plan->assignment =

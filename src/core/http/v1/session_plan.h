@@ -6,3 +6,5 @@
 
 /* Returns a problem, or NULL. `plan` has its tenant already. */
 json_t *session_plan_make(json_t *body, struct session_plan *plan);
+/* The same, for a body that may name a snapshot. */
+WAITS json_t *session_plan_from(json_t *body, struct session_plan *plan);

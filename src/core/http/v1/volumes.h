@@ -1,9 +1,8 @@
-/* The routes about volumes, and the volumes that a create asks for. */
+/* The routes about volumes. */
 #pragma once
 
 #include "core/http/server/route.h"
 
-route_handler list_volumes, get_volume, put_volume, delete_volume;
+extern const struct field volume_fields[];
 
-/* Sets "volumes" in the settings. Returns a problem, or NULL. */
-json_t *plan_volumes(const struct tenant *tenant, const json_t *wanted, json_t *settings);
+route_handler list_volumes, get_volume, create_volume, put_volume, delete_volume, release_volume;

@@ -89,10 +89,8 @@ static void plan_restore(struct launch *launch, const struct checkpoint *checkpo
 
 WAITS static int start_sandbox(const struct shape *shape, struct sandbox **ret_sandbox,
                                struct failure *failure) {
-    AUTO_JSON json_t *paths = json_array();
-    for (size_t i = 0; i < json_array_size(shape->volumes); i++)
-        json_array_append(paths, json_object_get(json_array_get(shape->volumes, i), "path"));
-    AUTO_FREE char *volume_paths = json_to_string(paths);
+    AUTO_FREE char *volume_paths =
+        shape->volumes ? json_to_string(shape->volumes) : copy_string("[]");
     struct start start = {{shape, prepare, describe}, volume_paths};
     if (shape->capture)
         plan_restore(&start.launch, (const struct checkpoint *)shape->capture);

@@ -48,7 +48,9 @@ WAITS static int attach_volumes(struct sandbox *sandbox, json_t *volumes, struct
     for (size_t i = 0; i < MIN(json_array_size(volumes), VMM_VOLUMES_MAX); i++) {
         json_t *volume = json_array_get(volumes, i);
         struct stat status = {0};
-        fstat(files.fds[files.count++] = vm_open_volume(volume), &status);
+        bool is_disk;
+        fstat(files.fds[files.count++] = vm_open_volume(volume, &is_disk), &status);
+        json_object_set_new(volume, "is_disk", json_boolean(is_disk));
         json_object_set_new(volume, "bytes", json_integer(status.st_size));
     }
     return control_ask(sandbox, (struct vmm_request){.operation = VMM_ATTACH_VOLUMES}, &files,

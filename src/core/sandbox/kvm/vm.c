@@ -77,10 +77,19 @@ static int make_disk(void *userdata, struct failure *failure) {
     return disk < 0 ? fail_because(failure, disk, "cannot make the disk") : 0;
 }
 
-int vm_open_volume(const json_t *volume) {
-    AUTO_FREE char *path =
-        format_string(ARTIFACTS_DIR "/%ld/root.squashfs", json_get_integer(volume, "id"));
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+static int open_artifact(int64_t id, const char *name, int flags) {
+    AUTO_FREE char *path = format_string(ARTIFACTS_DIR "/%ld/%s", id, name);
+    return open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+}
+
+int vm_open_volume(const json_t *volume, bool *ret_is_disk) {
+    int64_t id = json_get_integer(volume, "id"),
+            working_copy = json_get_integer(volume, "working_copy");
+    AUTO_CLOSE int fd =
+        open_artifact(working_copy ?: id, DISK_IMAGE, working_copy ? O_RDWR : O_RDONLY);
+    *ret_is_disk = fd >= 0 || errno != ENOENT || working_copy;
+    if (!*ret_is_disk)
+        fd = open_artifact(id, "root.squashfs", O_RDONLY);
     return fd < 0 || fcntl(fd, F_SETFL, 0) < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC)
                                                : take_fd(&fd);
 }
@@ -178,7 +187,7 @@ static int prepare_copy(void *userdata, struct failure *failure) {
     for (unsigned i = 0; i < capture->layer_count; i++)
         add_file(launch, duplicate(capture->layers[i]));
     for (size_t i = 0; i < MIN(json_array_size(shape->volumes), VMM_VOLUMES_MAX); i++)
-        add_file(launch, vm_open_volume(json_array_get(shape->volumes, i)));
+        add_file(launch, vm_open_volume(json_array_get(shape->volumes, i), &(bool){0}));
     if (capture->lazy_source)
         add_file(launch, folder_listen(id, PAGER_SOCKET, SOCK_SEQPACKET));
     bool is_good = !*capture->base_id.text || base_cache_note_use(capture->base_id.text, id) == 0;

@@ -21,4 +21,4 @@ WAITS int vm_restore_capture(const struct shape *shape, struct sandbox **ret_san
                              struct failure *failure);
 
 /* One that cannot be opened reads as empty, and so fails as it is mounted. */
-int vm_open_volume(const json_t *volume);
+int vm_open_volume(const json_t *volume, bool *ret_is_disk);

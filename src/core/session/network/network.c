@@ -15,6 +15,7 @@
 #include "core/session/network/firewall.h"
 #include "core/session/network/guest.h"
 #include "core/session/network/settings.h"
+#include "core/tenant/secret.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/log.h"
@@ -127,10 +128,14 @@ static json_t *send_secrets(struct session *session) {
         bool is_own = equal(json_get_string(shown, "owner"), "session");
         json_t *secret =
             json_object_get(is_own ? session->network.secrets : session->tenant->secrets, name);
-        if (!json_get_string(secret, "value"))
+        const char *text = json_get_string(secret, "value");
+        json_t *value =
+            text && is_own ? secret_fill(session->tenant, text, IGNORED) : json_string(text);
+        if (!value)
             continue;
-        json_t *order = json_pack("{s:s, s:s, s:O}", "op", "secret", "name", name, "placeholder",
-                                  json_object_get(shown, "placeholder"));
+        json_t *order =
+            json_pack("{s:s, s:s, s:O, s:o}", "op", "secret", "name", name, "placeholder",
+                      json_object_get(shown, "placeholder"), "value", value);
         json_object_update_missing(order, secret);
         channel_send(session->network.gateway, order, NULL);
         json_object_set_new(names, name, json_true());

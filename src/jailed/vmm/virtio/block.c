@@ -27,6 +27,26 @@ static void finish(struct block *block, struct block_request *request, uint8_t s
     block->busy &= ~bit_of(block, request);
 }
 
+/* The ring has an entry for each request, and a request uses one at a time. */
+static void enqueue(struct block *block, struct block_request *request, int operation,
+                    unsigned layer, const struct scatter *data, uint64_t offset) {
+    struct io_uring_sqe *entry = io_uring_get_sqe(&block->ring);
+    io_uring_prep_rw(operation, entry, (int)layer, data ? data->parts : NULL,
+                     data ? data->count : 0, offset);
+    entry->fsync_flags = data ? 0 : IORING_FSYNC_DATASYNC;
+    io_uring_sqe_set_flags(entry, IOSQE_FIXED_FILE);
+    io_uring_sqe_set_data(entry, request);
+}
+
+static void flush_next(struct block *block, struct block_request *request) {
+    if (!request->unflushed) {
+        finish(block, request, VIRTIO_BLK_S_OK);
+        return;
+    }
+    enqueue(block, request, IORING_OP_FSYNC, __builtin_ctz(request->unflushed), NULL, 0);
+    request->unflushed &= request->unflushed - 1;
+}
+
 /* Queues the next run of bytes that lies in one layer. */
 static void advance(struct block *block, struct block_request *request) {
     uint64_t offset = request->offset + request->done, size = request->data.size - request->done;
@@ -37,16 +57,12 @@ static void advance(struct block *block, struct block_request *request) {
         return;
     }
 
-    /* The ring has an entry for each request, and a request uses one at a time. */
-    struct io_uring_sqe *entry = io_uring_get_sqe(&block->ring);
-    unsigned layer = request->is_write ? block->disk.layer_count - 1
-                                       : disk_locate(&block->disk, offset, size, &size);
+    unsigned layer = request->is_write && !block->disk.stride
+                         ? block->disk.layer_count - 1
+                         : disk_locate(&block->disk, offset, size, &size);
     scatter_slice(&request->data, request->done, size, &request->piece);
-    io_uring_prep_rw(request->is_write ? IORING_OP_WRITEV : IORING_OP_READV, entry, (int)layer,
-                     request->piece.parts, request->piece.count,
-                     offset % (block->disk.stride ?: UINT64_MAX));
-    io_uring_sqe_set_flags(entry, IOSQE_FIXED_FILE);
-    io_uring_sqe_set_data(entry, request);
+    enqueue(block, request, request->is_write ? IORING_OP_WRITEV : IORING_OP_READV, layer,
+            &request->piece, offset % (block->disk.stride ?: UINT64_MAX));
 }
 
 static bool lies_on_disk(const struct disk *disk, uint64_t sector, uint64_t size) {
@@ -65,6 +81,8 @@ static void begin(struct block *block, const struct chain *chain) {
     struct block_request *request = &block->requests[__builtin_ctz(~block->busy)];
     block->busy |= bit_of(block, request);
     request->is_write = header.type == VIRTIO_BLK_T_OUT;
+    request->is_flush = header.type == VIRTIO_BLK_T_FLUSH && block->disk.stride;
+    request->unflushed = block->disk.written_layers;
     request->head = chain->head;
     request->offset = header.sector * SECTOR;
     request->done = 0;
@@ -76,10 +94,13 @@ static void begin(struct block *block, const struct chain *chain) {
     else
         scatter_slice(&chain->writable, 0, request->bytes_before_status, &request->data);
 
-    if (header.type != VIRTIO_BLK_T_IN && header.type != VIRTIO_BLK_T_OUT)
+    if (request->is_flush)
+        flush_next(block, request);
+    else if (header.type != VIRTIO_BLK_T_IN && header.type != VIRTIO_BLK_T_OUT)
         finish(block, request, VIRTIO_BLK_S_UNSUPP);
     else if (!lies_on_disk(&block->disk, header.sector, request->data.size) ||
-             (request->is_write && !block->disk.writable))
+             (request->is_write &&
+              !disk_takes_write(&block->disk, request->offset, request->data.size)))
         finish(block, request, VIRTIO_BLK_S_IOERR);
     else
         advance(block, request);
@@ -93,12 +114,14 @@ static bool reap(struct block *block) {
         int result = completion->res;
         io_uring_cqe_seen(&block->ring, completion);
         any = true;
-        if (result <= 0 || result % VMM_DISK_BLOCK != 0) {
+        if (request->is_flush && result == 0) {
+            flush_next(block, request);
+        } else if (result <= 0 || result % VMM_DISK_BLOCK != 0) {
             finish(block, request, VIRTIO_BLK_S_IOERR);
-            continue;
+        } else {
+            request->done += result;
+            advance(block, request);
         }
-        request->done += result;
-        advance(block, request);
     }
     return any;
 }
@@ -170,7 +193,8 @@ static int open_ring(struct block *block) {
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_READV},
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_WRITEV},
         {.opcode = IORING_RESTRICTION_SQE_FLAGS_REQUIRED, .sqe_flags = IOSQE_FIXED_FILE},
-        /* For volumes alone. */
+        /* These two are for volumes alone. */
+        {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_FSYNC},
         {.opcode = IORING_RESTRICTION_REGISTER_OP, .register_op = IORING_REGISTER_FILES_UPDATE},
     };
     unsigned workers[2] = {KERNEL_WORKERS_MAX, KERNEL_WORKERS_MAX};
@@ -183,12 +207,16 @@ static int open_ring(struct block *block) {
         result = ring_register(block, IORING_REGISTER_IOWQ_MAX_WORKERS, workers, 2);
     if (result == 0)
         result = ring_register(block, IORING_REGISTER_RESTRICTIONS, allowed,
-                               ARRAY_SIZE(allowed) - !block->disk.stride);
+                               ARRAY_SIZE(allowed) - (block->disk.stride ? 0 : 2));
     return result < 0 ? result : ring_register(block, IORING_REGISTER_ENABLE_RINGS, NULL, 0);
 }
 
 int block_replace_layers(struct block *block, const int *fds, unsigned count) {
     const struct io_uring_files_update update = {.fds = (uintptr_t)fds};
+    for (unsigned i = 0; i < count; i++) {
+        off_t size = lseek(fds[i], 0, SEEK_END);
+        block->disk.file_sizes[i] = MIN((uint64_t)MAX(size, 0), block->disk.stride);
+    }
     return ring_register(block, IORING_REGISTER_FILES_UPDATE, &update, count);
 }
 
@@ -209,9 +237,9 @@ int block_init(struct block *block, const struct disk *disk) {
     block->device.type = &type;
     block->device.config = &block->config;
     block->device.config_size = sizeof block->config;
-    block->device.features = 1 << VIRTIO_BLK_F_SIZE_MAX | 1 << VIRTIO_BLK_F_SEG_MAX |
-                             1 << VIRTIO_BLK_F_BLK_SIZE |
-                             (disk->writable ? 0 : 1 << VIRTIO_BLK_F_RO);
+    block->device.features =
+        1 << VIRTIO_BLK_F_SIZE_MAX | 1 << VIRTIO_BLK_F_SEG_MAX | 1 << VIRTIO_BLK_F_BLK_SIZE |
+        (disk->writable ? 0 : 1 << VIRTIO_BLK_F_RO) | (disk->stride ? 1 << VIRTIO_BLK_F_FLUSH : 0);
 
     int result = open_ring(block);
     for (unsigned i = 0; i < disk->layer_count && !disk->dirty; i++)

@@ -1,7 +1,7 @@
 /* The block device (virtio 1.2, section 5.2), on io_uring.
  *
- * Its blocks are 4 KiB, the unit of the disk's layers, so a write never needs a read first. It has
- * no flush: a disk does not outlive its host. */
+ * Its blocks are 4 KiB, the unit of the disk's layers, so a write never needs a read first. Only
+ * the disk of the volumes has a flush: the others do not outlive their host. */
 #pragma once
 
 #include <liburing.h>
@@ -16,7 +16,8 @@
 #define BLOCK_REQUESTS_MAX 32
 
 struct block_request {
-    bool is_write;
+    bool is_write, is_flush;
+    unsigned unflushed; /* a bit for each layer that a flush has yet to see to */
     uint16_t head;
     uint8_t *status;
     uint64_t offset;
