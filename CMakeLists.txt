@@ -132,9 +132,9 @@ set_source_files_properties(guest-agent/code/languages.c PROPERTIES
     COMPILE_DEFINITIONS
     "DRIVERS_DIR=\"${PROJECT_SOURCE_DIR}/guest-agent/drivers\";RESEEDER=\"${reseeder}\""
     OBJECT_DEPENDS "${drivers};${reseeder}")
-set(build_script "${PROJECT_SOURCE_DIR}/src/cli/dockerfile.sh")
-set_source_files_properties(src/cli/dockerfile.c PROPERTIES
-    COMPILE_DEFINITIONS "BUILD_SCRIPT=\"${build_script}\"" OBJECT_DEPENDS "${build_script}")
+set(builder "${PROJECT_SOURCE_DIR}/src/core/http/v1/builder.sh")
+set_source_files_properties(src/core/http/v1/builder.c PROPERTIES
+    COMPILE_DEFINITIONS "BUILDER_SCRIPT=\"${builder}\"" OBJECT_DEPENDS "${builder}")
 
 # Debian's own Python is the one that has python3-yaml.
 find_program(PYTHON python3 HINTS /usr/bin REQUIRED)

@@ -639,7 +639,7 @@ paths:
         5XX: {$ref: '#/components/responses/Problem'}
     post:
       operationId: importImage
-      summary: Begin an import, as an admin
+      summary: Begin an import or a build
       tags: [images]
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/NewImage'}}}}
       responses:
@@ -652,7 +652,7 @@ paths:
       - $ref: '#/components/parameters/image'
     get:
       operationId: getImage
-      summary: Read an image, as an admin
+      summary: Read an image
       tags: [images]
       responses:
         '200': {$ref: '#/components/responses/Image'}
@@ -660,7 +660,7 @@ paths:
         5XX: {$ref: '#/components/responses/Problem'}
     delete:
       operationId: deleteImage
-      summary: Delete an image, as an admin
+      summary: Delete an image
       tags: [images]
       responses:
         '204': {$ref: '#/components/responses/Done'}
@@ -671,11 +671,32 @@ paths:
       - $ref: '#/components/parameters/image'
     put:
       operationId: putImageArchive
-      summary: Send the archive that an import awaits
+      summary: Send the archive that an import awaits, or the context of a build
       tags: [images]
       requestBody: {$ref: '#/components/requestBodies/Bytes'}
       responses:
         '204': {$ref: '#/components/responses/Done'}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+  /v1/images/{image}/log:
+    parameters:
+      - $ref: '#/components/parameters/image'
+    get:
+      operationId: getImageLog
+      summary: Read what an image's build has printed
+      tags: [images]
+      parameters:
+        - {name: after, in: query, description: The number of the last line that you have., schema: {type: integer}}
+      responses:
+        '200':
+          description: Up to 1,000 lines.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {$ref: '#/components/schemas/LogLine'}}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
   /v1/images/{image}/waive:
@@ -1560,7 +1581,7 @@ components:
       properties:
         name: {type: string}
         version: {type: string}
-        source: {type: string, description: "A registry's reference, oci-archive:PATH, upload or upload-root."}
+        source: {type: string, description: "A registry's reference, oci-archive:PATH, upload, upload-root or dockerfile."}
         credentials: {type: string}
         insecure: {type: boolean}
         tenant: {type: string}
@@ -1568,7 +1589,9 @@ components:
         dry_run: {type: boolean}
         start: {type: string}
         ready: {type: string}
-        build_cache: {type: string}
+        build: {$ref: '#/components/schemas/Build'}
+        cpus: {type: integer, description: This and memory_mib are for a create that names no size.}
+        memory_mib: {type: integer}
         user: {type: string}
         cwd: {type: string}
         env: {$ref: '#/components/schemas/StringMap'}
@@ -1597,10 +1620,29 @@ components:
         pool: {type: boolean}
         start: {type: string}
         ready: {type: string}
-        build_cache: {type: string}
+        cpus: {type: integer}
+        memory_mib: {type: integer}
+        build_cache: {type: string, description: The snapshot that the next build of this name starts from.}
         findings: {type: array, items: {$ref: '#/components/schemas/Finding'}}
         waived_by: {type: string}
         created_at: {$ref: '#/components/schemas/Time'}
+    Build:
+      type: object
+      properties:
+        dockerfile: {type: string, description: "Its text. By default, the context has it."}
+        target: {type: string}
+        args: {$ref: '#/components/schemas/StringMap'}
+        no_cache: {type: boolean}
+        allow: {$ref: '#/components/schemas/Strings', description: "By default, all that the tenant may reach."}
+        size: {type: string}
+        disk_bytes: {type: integer}
+    LogLine:
+      type: object
+      required: [number, time, text]
+      properties:
+        number: {type: integer}
+        time: {$ref: '#/components/schemas/Time'}
+        text: {type: string}
     Finding:
       type: object
       required: [kind, place]
@@ -1641,6 +1683,7 @@ components:
         max_output_bytes: {type: [integer, 'null']}
         limits: {$ref: '#/components/schemas/Limits'}
         volume_bytes: {type: integer}
+        image_bytes: {type: integer}
         snapshot_bytes: {type: integer}
         max_snapshot_ttl_s: {type: [number, 'null']}
         max_paused: {type: integer}

@@ -66,6 +66,8 @@ def is_a(value: object, module: str, name: str) -> bool:
 
 def describe(value: Any) -> dict[str, object]:
     """What cannot be described is still shown."""
+    if not describes:
+        return {}
     try:
         if is_a(value, "matplotlib.figure", "Figure"):
             with standard_library():
@@ -91,9 +93,9 @@ def describe(value: Any) -> dict[str, object]:
 def own_forms_of(value: object) -> dict[str, object]:
     """Those that the value does not give by itself."""
     if not is_a(value, "matplotlib.figure", "Figure"):
-        return describe(value) if describes else {}
+        return describe(value)
     try:
-        return {"image/png": render_figure(value), **(describe(value) if describes else {})}
+        return {"image/png": render_figure(value), **describe(value)}
     finally:
         if "matplotlib.pyplot" in sys.modules:
             sys.modules["matplotlib.pyplot"].close(value)
@@ -109,9 +111,9 @@ def send_forms(forms: dict[str, object], is_value: bool = False) -> None:
     data = {"text/plain": clip(as_text(forms.get("text/plain") or f"<{', '.join(forms)}>"))}
     room = BUNDLE_BYTES_MAX
     for kind, text in ((kind, as_text(form)) for kind, form in forms.items() if form):
-        size = len(json.dumps(text))
         if kind == "text/plain":
             continue
+        size = len(json.dumps(text))
         if size <= room:
             data[kind], room = text, room - size
         elif not kind.startswith("e2b/"):

@@ -21,7 +21,6 @@
 struct process {
     struct link link;
     struct exec *exec;
-    uint64_t tree;
     json_t *request;
     struct command command;
     struct output_pipe outputs[2];
@@ -52,11 +51,11 @@ static int open_terminal(struct process *process, struct spawn *spawn, const jso
 
 static int start(struct exec *exec, json_t *request, struct failure *failure) {
     struct process *process = exec->work = NEW(struct process);
-    *process = (struct process){.exec = exec, .tree = tree_new_number(), .terminal = NO_TERMINAL};
+    *process = (struct process){.exec = exec, .terminal = NO_TERMINAL};
     for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++)
         process->outputs[i] = (struct output_pipe){
             .watch.fd = -1, .kind = FRAME_STDOUT + i, .unclaimed = &exec->later};
-    exec->tree = process->tree;
+    exec->tree = tree_new_number();
     process->request = json_incref(request);
     list_append(&processes, &process->link);
 
@@ -70,7 +69,7 @@ static int start(struct exec *exec, json_t *request, struct failure *failure) {
         json_object_update_missing_new(environment, json_pack("{s:s}", "TERM", "xterm-256color"));
     AUTO_FREE char *cwd = settings_cwd(request, &account);
     AUTO_SPAWN struct spawn spawn = {process->command.argv, environment, cwd, &account,
-                                     process->tree,         SPAWN_NO_FDS};
+                                     process->exec->tree,   SPAWN_NO_FDS};
     if (json_get_bool(request, "background") && json_object_get(request, "argv"))
         spawn.start_error = &exec->start_error;
     int result = size ? open_terminal(process, &spawn, size) : open_pipes(process, &spawn);
@@ -88,7 +87,7 @@ static void send_signal(struct exec *exec, int signal) {
     signal = signal == SIGNAL_TIMEOUT ? SIGKILL : signal;
     if (signal == SIGKILL) {
         process->killed = true;
-        tree_kill(process->tree);
+        tree_kill(process->exec->tree);
     }
     kill(-exec->pid, signal);
 }
@@ -109,14 +108,14 @@ static bool conclude(struct exec *exec) {
     struct process *process = exec->work;
     if (process->has_concluded)
         return true;
-    if (process->killed && !tree_is_empty(process->tree) &&
+    if (process->killed && !tree_is_empty(process->exec->tree) &&
         monotonic_now() < exec->ended + KILL_PATIENCE)
         return false;
     for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++)
         output_pipe_detach(&process->outputs[i]);
     if (process->outputs[0].is_terminal)
         output_pipe_close(&process->outputs[0]);
-    exec->usage = tree_measure(process->tree);
+    exec->usage = tree_measure(process->exec->tree);
     return process->has_concluded = true;
 }
 
@@ -130,7 +129,7 @@ static bool settle(struct exec *exec) {
     /* Not before: many programs close their end just before they exit, and would be hung up on. */
     terminal_close(&process->terminal);
     command_free(&process->command);
-    if (is_open || !tree_remove(process->tree))
+    if (is_open || !tree_remove(process->exec->tree))
         return false;
     list_remove(&process->link);
     json_decref(process->request);

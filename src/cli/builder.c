@@ -25,17 +25,11 @@ int builder_open(struct builder *builder, json_t *wanted, struct failure *failur
 
 void builder_close(struct builder *builder) {
     if (builder->path)
-        builder_call(builder, "", (struct api_call){"DELETE"}, &(struct failure){0});
+        client_call(builder->client, &(struct api_call){"DELETE", builder->path}, NULL,
+                    &(struct failure){0});
     free(builder->path);
     json_decref(builder->session);
     *builder = (struct builder){builder->client};
-}
-
-int builder_call(struct builder *builder, const char *route, struct api_call call,
-                 struct failure *failure) {
-    AUTO_FREE char *path = format_string("%s%s", builder->path, route);
-    call.path = path;
-    return client_call(builder->client, &call, NULL, failure);
 }
 
 static void on_event(void *exit, const char *name, const json_t *data) {
@@ -58,13 +52,6 @@ int builder_run(struct builder *builder, const char *title, json_t *given,
                : fail(failure, -EBADMSG, "%.300s: it has exited with %d", title, status);
 }
 
-static char *file_route(const struct builder *builder, const char *path, const char *query) {
-    AUTO_BUFFER struct buffer route = {0};
-    buffer_printf(&route, "%s/files?%spath=", builder->path, query);
-    append_escaped(&route, path);
-    return copy_string(route.data);
-}
-
 int builder_upload(struct builder *builder, const char *source, const char *target, bool unpacks,
                    struct failure *failure) {
     AUTO_CLOSE int fd = open(source, O_RDONLY | O_CLOEXEC);
@@ -72,24 +59,19 @@ int builder_upload(struct builder *builder, const char *source, const char *targ
     if (fd < 0 || fstat(fd, &status) < 0)
         return fail_errno(failure, "cannot read %s", source);
     const bool is_folder = S_ISDIR(status.st_mode);
-    AUTO_FREE char *route = file_route(builder, target,
-                                       is_folder || unpacks       ? "extract=true&"
-                                       : status.st_mode & S_IXUSR ? "mode=755&"
-                                                                  : "mode=644&");
-    if (!is_folder)
-        return transfer_up(builder->client, route, &(struct file_transfer){fd}, failure);
-    struct packer packer;
-    int result =
-        packer_open(&packer, source, (struct entry_filter){0}, failure)
-            ?: transfer_up(builder->client, route, &(struct file_transfer){-1, &packer}, failure);
-    packer_close(&packer);
-    return result;
+    AUTO_FREE char *file = file_path_of(json_get_string(builder->session, "id"), target),
+                   *route = format_string("%s&%s", file,
+                                          is_folder || unpacks       ? "extract=true"
+                                          : status.st_mode & S_IXUSR ? "mode=755"
+                                                                     : "mode=644");
+    return is_folder ? transfer_folder_up(builder->client, route, source, (struct entry_filter){0},
+                                          &(struct file_transfer){-1}, failure)
+                     : transfer_up(builder->client, route, &(struct file_transfer){fd}, failure);
 }
 
-int builder_download(struct builder *builder, const char *source, bool is_folder, FILE *target,
-                     struct failure *failure) {
-    AUTO_FREE char *route = file_route(builder, source, "");
-    return transfer_down(builder->client, route, is_folder ? "Accept: application/x-tar" : NULL,
+int builder_download_root(struct builder *builder, FILE *target, struct failure *failure) {
+    AUTO_FREE char *route = file_path_of(json_get_string(builder->session, "id"), "/");
+    return transfer_down(builder->client, route, "Accept: application/x-tar",
                          &(struct file_transfer){fileno(target)}, failure);
 }
 

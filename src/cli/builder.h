@@ -1,4 +1,4 @@
-/* The session in which an image is built. */
+/* The session in which a recipe is followed. */
 #pragma once
 
 #include "cli/client.h"
@@ -14,17 +14,13 @@ int builder_open(struct builder *builder, json_t *wanted, struct failure *failur
 /* Deletes the session, if there is one. */
 void builder_close(struct builder *builder);
 
-/* `route` follows the session's own path. */
-int builder_call(struct builder *builder, const char *route, struct api_call call,
-                 struct failure *failure);
 /* Takes the exec, and shows its output. It fails with -EBADMSG unless that exits with zero. */
 int builder_run(struct builder *builder, const char *title, json_t *exec, struct failure *failure);
 /* A file or a folder. With `unpacks`, the file is an archive of the folder. */
 int builder_upload(struct builder *builder, const char *source, const char *target, bool unpacks,
                    struct failure *failure);
-/* A file; or a folder, as a tar. */
-int builder_download(struct builder *builder, const char *source, bool is_folder, FILE *target,
-                     struct failure *failure);
+/* As a tar. */
+int builder_download_root(struct builder *builder, FILE *target, struct failure *failure);
 
 /* Asks whether the daemon would take that import, so that no build is in vain. */
 int import_check(struct client *client, const json_t *import, struct failure *failure);

@@ -86,3 +86,10 @@ int list_and_print(struct invocation *invocation, const char *pattern, const cha
         print_table(items, columns);
     return items ? 0 : failure->error;
 }
+
+void print_made(const struct invocation *invocation, const json_t *made, const char *member) {
+    if (invocation->wants_json)
+        print_json(made, true);
+    else
+        puts(json_get_string(made, member) ?: "");
+}

@@ -20,3 +20,5 @@ int upload_and_print(struct invocation *invocation, const char *pattern, const c
 /* As a table of the members that `columns` names, separated by spaces; or as lines of JSON. */
 int list_and_print(struct invocation *invocation, const char *pattern, const char *columns,
                    struct failure *failure);
+/* That one member; or with --json, all. */
+void print_made(const struct invocation *invocation, const json_t *made, const char *member);

@@ -100,16 +100,10 @@ static char *target_for(const char *source, const char *destination, bool goes_w
 }
 
 static int upload_folder(struct copying *copying, struct failure *failure) {
-    struct packer packer;
     AUTO_FREE char *route =
         route_for(copying->invocation, copying->to.session, copying->target, "&extract=true");
-    copying->transfer.packer = &packer;
-    int result =
-        packer_open(&packer, copying->from.path, exclusions_of(copying), failure)
-            ?: transfer_up(&copying->invocation->client, route, &copying->transfer, failure);
-    copying->transfer.packer = NULL;
-    packer_close(&packer);
-    return result;
+    return transfer_folder_up(&copying->invocation->client, route, copying->from.path,
+                              exclusions_of(copying), &copying->transfer, failure);
 }
 
 static int upload(struct copying *copying, struct failure *failure) {

@@ -142,10 +142,7 @@ static int preview(struct invocation *invocation, struct failure *failure) {
                             (struct api_call){"POST", "/v1/sessions/*/previews", .json = body},
                             &made, failure) < 0)
         return failure->error;
-    if (invocation->wants_json)
-        print_json(made, true);
-    else
-        puts(json_get_string(made, "url") ?: "");
+    print_made(invocation, made, "url");
     return 0;
 }
 

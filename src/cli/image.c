@@ -2,12 +2,12 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "cli/builder.h"
 #include "cli/calls.h"
 #include "cli/commands.h"
 #include "cli/dockerfile.h"
 #include "cli/recipe.h"
 #include "cli/table.h"
+#include "cli/transfer.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/log.h"
@@ -49,34 +49,57 @@ static int delete_image(struct invocation *invocation, struct failure *failure) 
     return call_and_print(invocation, "DELETE", IMAGE, NULL, failure);
 }
 
-static int await_end(struct invocation *invocation, const char *path, struct failure *failure) {
-    struct client *client = &invocation->client;
-    for (;; usleep(POLL_US)) {
-        AUTO_JSON json_t *image = NULL;
-        if (client_call(client, &(struct api_call){"GET", path}, &image, failure) < 0)
+/* Shows the lines after the number `last`, and moves that on. */
+static int show_log(struct client *client, const char *image, int64_t *last,
+                    struct failure *failure) {
+    for (size_t count = 1; count > 0;) {
+        AUTO_FREE char *path = format_string("%s/log?after=%ld", image, *last);
+        AUTO_JSON json_t *page = NULL;
+        if (client_call(client, &(struct api_call){"GET", path}, &page, failure) < 0)
             return failure->error;
-        const json_t *findings = json_object_get(image, "findings");
-        for (size_t i = 0; i < json_array_size(findings); i++) {
-            AUTO_FREE char *finding = json_dumps(json_array_get(findings, i), JSON_ENSURE_ASCII);
-            log_warning("%s", finding);
-        }
-        if (equal(json_get_string(image, "state"), "failed"))
-            return fail(failure, -EBADMSG, "the import has failed: %s",
-                        json_get_string(image, "error"));
-        if (equal(json_get_string(image, "state"), "ready")) {
-            if (invocation->wants_json)
-                print_json(image, true);
-            else
-                printf("%s@%s %s\n", json_get_string(image, "name"),
-                       json_get_string(image, "version"), json_get_string(image, "digest"));
-            return 0;
+        const json_t *lines = json_object_get(page, "items");
+        count = json_array_size(lines);
+        for (size_t i = 0; i < count; i++) {
+            fprintf(stderr, "%s\n", json_get_string(json_array_get(lines, i), "text") ?: "");
+            *last = json_get_integer(json_array_get(lines, i), "number");
         }
     }
+    return 0;
 }
 
-/* The archive may be NULL. */
+static int show_build_log(struct invocation *invocation, struct failure *failure) {
+    AUTO_BUFFER struct buffer path = {0};
+    buffer_printf(&path, "/v1/images/");
+    append_escaped(&path, invocation->arguments[0]);
+    return show_log(&invocation->client, path.data, &(int64_t){0}, failure);
+}
+
+/* Gives the image as it has turned out. */
+static int await_end(struct client *client, const char *path, json_t **image,
+                     struct failure *failure) {
+    for (int64_t last = 0; equal(json_get_string(*image, "state"), "importing");) {
+        usleep(POLL_US);
+        json_decref(*image);
+        *image = NULL;
+        if (client_call(client, &(struct api_call){"GET", path}, image, failure) < 0 ||
+            show_log(client, path, &last, failure) < 0)
+            return failure->error;
+    }
+    const json_t *findings = json_object_get(*image, "findings");
+    for (size_t i = 0; i < json_array_size(findings); i++) {
+        AUTO_FREE char *finding = json_dumps(json_array_get(findings, i), JSON_ENSURE_ASCII);
+        log_warning("%s", finding);
+    }
+    return equal(json_get_string(*image, "state"), "ready")
+               ? 0
+               : fail(failure, -EBADMSG, "the import has failed: %s",
+                      json_get_string(*image, "error"));
+}
+
+/* It sends the archive or the folder, unless both are NULL. A folder's build that fails has been
+ * shown, and is not kept; but one that only its findings hold back is. */
 static int submit(struct invocation *invocation, const json_t *body, FILE *archive,
-                  struct failure *failure) {
+                  const char *folder, struct failure *failure) {
     struct client *client = &invocation->client;
     AUTO_JSON json_t *image = NULL;
     if (client_call(client, &(struct api_call){"POST", "/v1/images", .json = body}, &image,
@@ -85,10 +108,21 @@ static int submit(struct invocation *invocation, const json_t *body, FILE *archi
     AUTO_FREE char *path = format_string("/v1/images/%s@%s", json_get_string(image, "name"),
                                          json_get_string(image, "version"));
     AUTO_FREE char *upload = format_string("%s/archive", path);
-    if (archive && client_call(client, &(struct api_call){"PUT", upload, .upload = archive}, NULL,
-                               failure) < 0)
-        return failure->error;
-    return await_end(invocation, path, failure);
+    int result = folder ? transfer_folder_up(client, upload, folder, (struct entry_filter){0},
+                                             &(struct file_transfer){-1}, failure)
+                 : archive
+                     ? client_call(client, &(struct api_call){"PUT", upload, .upload = archive},
+                                   NULL, failure)
+                     : 0;
+    result = result ?: await_end(client, path, &image, failure);
+    if (result < 0 && folder && image && !json_get_string(image, "digest"))
+        client_call(client, &(struct api_call){"DELETE", path}, NULL, &(struct failure){0});
+    if (result == 0 && invocation->wants_json)
+        print_json(image, true);
+    else if (result == 0)
+        printf("%s@%s %s\n", json_get_string(image, "name"), json_get_string(image, "version"),
+               json_get_string(image, "digest"));
+    return result;
 }
 
 /* Any other word is passed on, for the daemon to refuse. */
@@ -127,26 +161,26 @@ static int import(struct invocation *invocation, struct failure *failure) {
                                            is_here ? "upload" : source, "credentials",
                                            is_here ? NULL : getenv("MAYFLY_REGISTRY_LOGIN"),
                                            "insecure", switch_of(invocation, "insecure")));
-    return submit(invocation, body, archive, failure);
+    return submit(invocation, body, archive, NULL, failure);
 }
 
-static int submit_built(struct invocation *invocation, const json_t *body, FILE *built,
-                        struct failure *failure) {
-    return fseek(built, 0, SEEK_SET) < 0 ? fail_errno(failure, "cannot read the image back")
-                                         : submit(invocation, body, built, failure);
-}
-
-static int build_recipe(struct invocation *invocation, FILE *root, struct failure *failure) {
+static int build_recipe(struct invocation *invocation, struct failure *failure) {
     const char *path = invocation->arguments[0], *name;
     json_t *value;
     json_object_foreach (invocation->options, name, value)
         if (!equal(name, "json"))
             return fail(failure, -EINVAL,
                         "--%s goes with a Dockerfile's folder, and %s is no folder", name, path);
+    /* Not /tmp, which is often in memory. */
+    AUTO_FCLOSE FILE *root =
+        fdopen(open(getenv("TMPDIR") ?: "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), "w+");
+    if (!root)
+        return fail(failure, -EIO, "cannot make a temporary file; TMPDIR says where");
     AUTO_JSON json_t *recipe = read_json_file(path, failure), *body = NULL;
-    return !recipe || recipe_follow(&invocation->client, recipe, path, root, &body, failure) < 0
-               ? failure->error
-               : submit_built(invocation, body, root, failure);
+    if (!recipe || recipe_follow(&invocation->client, recipe, path, root, &body, failure) < 0)
+        return failure->error;
+    return fseek(root, 0, SEEK_SET) < 0 ? fail_errno(failure, "cannot read the image back")
+                                        : submit(invocation, body, root, NULL, failure);
 }
 
 /* By default it is named after its folder, and its version is the time. */
@@ -158,45 +192,24 @@ static json_t *import_from_tag(const struct invocation *invocation) {
     char *version = name, now[32];
     strsep(&version, "@:");
     strftime(now, sizeof now, "%Y%m%d-%H%M%S", gmtime(&(time_t){time(NULL)}));
-    json_t *body = import_from_options(invocation, name, version ?: now);
-    json_object_set_new(body, "source", json_string("upload"));
-    return body;
+    return import_from_options(invocation, name, version ?: now);
 }
 
-/* An image names its cache, since a tenant could give any name to a snapshot of its own. */
-static int build_dockerfile(struct invocation *invocation, FILE *archive, struct failure *failure) {
-    struct client *client = &invocation->client;
-    AUTO_JSON json_t *body = import_from_tag(invocation), *current = NULL;
-    if (!body)
-        return fail(failure, -EINVAL, "the options must be UTF-8");
-    if (import_check(client, body, failure) < 0)
-        return failure->error;
-    AUTO_FREE char *path = format_string("/v1/images/%s", json_get_string(body, "name"));
-    client_call(client, &(struct api_call){"GET", path}, &current, &(struct failure){0});
-    const char *cache =
-        equal(json_get_string(current, "tenant") ?: "", json_get_string(body, "tenant") ?: "")
-            ? json_get_string(current, "build_cache")
-            : NULL;
-
-    int result = dockerfile_build(invocation, cache, body, archive, failure)
-                     ?: submit_built(invocation, body, archive, failure);
-    const char *spare = result < 0 ? json_get_string(body, "build_cache") : cache;
-    AUTO_FREE char *snapshot = format_string("/v1/snapshots/%s", spare ?: "");
-    if (spare)
-        client_call(client, &(struct api_call){"DELETE", snapshot}, NULL, &(struct failure){0});
-    return result;
+static int build_dockerfile(struct invocation *invocation, struct failure *failure) {
+    AUTO_JSON json_t *body = import_from_tag(invocation),
+                     *build = build_from_options(invocation, failure);
+    if (!body || !build)
+        return build ? fail(failure, -EINVAL, "the options must be UTF-8") : failure->error;
+    json_object_update_new(body, json_pack("{s:s, s:O, s:s*}", "source", "dockerfile", "build",
+                                           build, "credentials", getenv("MAYFLY_REGISTRY_LOGIN")));
+    return submit(invocation, body, NULL, invocation->arguments[0], failure);
 }
 
 static int build(struct invocation *invocation, struct failure *failure) {
     struct stat status;
-    /* Not /tmp, which is often in memory. */
-    AUTO_FCLOSE FILE *built =
-        fdopen(open(getenv("TMPDIR") ?: "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), "w+");
-    if (!built)
-        return fail(failure, -EIO, "cannot make a temporary file; TMPDIR says where");
     return stat(invocation->arguments[0], &status) == 0 && S_ISDIR(status.st_mode)
-               ? build_dockerfile(invocation, built, failure)
-               : build_recipe(invocation, built, failure);
+               ? build_dockerfile(invocation, failure)
+               : build_recipe(invocation, failure);
 }
 
 static const struct flag image_flags[] = {
@@ -254,6 +267,8 @@ const struct verb image_verbs[] = {
      2,
      import,
      {image_flags, import_flags}},
+    {"image", "log", "IMAGE[@VERSION]", "Print what its build has printed.", "mayfly image log app",
+     1, 1, show_build_log},
     {"image", "waive", "IMAGE@VERSION", "Approve one that the scan for secrets has held back.",
      "mayfly image waive tools@1", 1, 1, waive},
     {"image",

@@ -167,7 +167,7 @@ int recipe_follow(struct client *client, json_t *recipe, const char *path, FILE 
     result = result ?: builder_open(&builder, wanted, failure);
     result = result ?: inherit(&builder, import, failure);
     result = result ?: take_steps(&builder, recipe, dirname(copy), failure);
-    result = result ?: builder_download(&builder, "/", true, root, failure);
+    result = result ?: builder_download_root(&builder, root, failure);
     builder_close(&builder);
     return result;
 }

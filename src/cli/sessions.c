@@ -67,13 +67,6 @@ json_t *session_from_options(const struct invocation *invocation, struct failure
 }
 
 /* For people and for $(...), the id alone. */
-static void print_made(const struct invocation *invocation, const json_t *made) {
-    if (invocation->wants_json)
-        print_json(made, true);
-    else
-        puts(json_get_string(made, "id") ?: "");
-}
-
 /* A field whose name ends in _s takes a time. */
 static int set_number(const struct invocation *invocation, const char *option, json_t *body,
                       const char *field, struct failure *failure) {
@@ -97,7 +90,7 @@ static int create(struct invocation *invocation, struct failure *failure) {
     if (client_call(&invocation->client, &(struct api_call){"POST", "/v1/sessions", .json = body},
                     &session, failure) < 0)
         return failure->error;
-    print_made(invocation, session);
+    print_made(invocation, session, "id");
     return 0;
 }
 
@@ -162,10 +155,7 @@ static int extend(struct invocation *invocation, struct failure *failure) {
     if (call_with_arguments(invocation, (struct api_call){"PATCH", SESSION, .json = body}, &session,
                             failure) < 0)
         return failure->error;
-    if (invocation->wants_json)
-        print_json(session, true);
-    else
-        puts(json_get_string(session, "expires_at") ?: "");
+    print_made(invocation, session, "expires_at");
     return 0;
 }
 
@@ -188,7 +178,7 @@ static int fork_session(struct invocation *invocation, struct failure *failure) 
         return failure->error;
     const json_t *children = json_object_get(reply, "items");
     for (size_t i = 0; i < json_array_size(children); i++)
-        print_made(invocation, json_array_get(children, i));
+        print_made(invocation, json_array_get(children, i), "id");
     return 0;
 }
 
@@ -202,7 +192,7 @@ static int take_snapshot(struct invocation *invocation, struct failure *failure)
                             (struct api_call){"POST", SESSION "/snapshot", .json = body}, &snapshot,
                             failure) < 0)
         return failure->error;
-    print_made(invocation, snapshot);
+    print_made(invocation, snapshot, "id");
     return 0;
 }
 

@@ -79,6 +79,18 @@ int transfer_up(struct client *client, const char *path, struct file_transfer *t
     return carry(client, (struct api_call){"PUT", path, .send = give}, transfer, failure);
 }
 
+int transfer_folder_up(struct client *client, const char *path, const char *folder,
+                       struct entry_filter filter, struct file_transfer *transfer,
+                       struct failure *failure) {
+    struct packer packer;
+    transfer->packer = &packer;
+    int result = packer_open(&packer, folder, filter, failure)
+                     ?: transfer_up(client, path, transfer, failure);
+    transfer->packer = NULL;
+    packer_close(&packer);
+    return result;
+}
+
 int transfer_down(struct client *client, const char *path, const char *header,
                   struct file_transfer *transfer, struct failure *failure) {
     return carry(client, (struct api_call){"GET", path, header, .receive = take}, transfer,

@@ -18,5 +18,8 @@ struct file_transfer {
 /* Each takes the route's path. */
 int transfer_up(struct client *client, const char *path, struct file_transfer *transfer,
                 struct failure *failure);
+int transfer_folder_up(struct client *client, const char *path, const char *folder,
+                       struct entry_filter filter, struct file_transfer *transfer,
+                       struct failure *failure);
 int transfer_down(struct client *client, const char *path, const char *header,
                   struct file_transfer *transfer, struct failure *failure);

@@ -97,3 +97,10 @@ char *json_to_string(const json_t *value) {
 char *json_to_sorted_string(const json_t *value) {
     return json_dumps(value, DUMP_FLAGS | JSON_SORT_KEYS);
 }
+
+void json_copy_members(json_t *to, const json_t *from, const char *names) {
+    for (size_t size; *names; names += size + (names[size] == ' ')) {
+        size = strcspn(names, " ");
+        json_object_setn(to, names, size, json_object_getn(from, names, size));
+    }
+}

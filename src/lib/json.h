@@ -27,6 +27,9 @@ struct json_weight {
 };
 struct json_weight json_weigh(const char *text, size_t size);
 
+/* Those of `names`, which are separated by spaces, that `from` has. */
+void json_copy_members(json_t *to, const json_t *from, const char *names);
+
 /* In any letter case. */
 bool json_lists(const json_t *array, const char *string);
 

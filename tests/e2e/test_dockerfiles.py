@@ -1,10 +1,12 @@
 """Images that are built from a Dockerfile, and images that start a server."""
 
+import random
 import secrets
 
 import pytest
-from archives import oci_archive, programs
-from test_images import upload
+from archives import oci_archive, programs, tar_of
+from inspection import eventually
+from test_images import said, saying, upload
 
 SYSTEM = {**programs("bash", "cat", "cp", "id", "od", "sleep", "tail"), "bin/sh": "/usr/bin/bash"}
 DOCKERFILE = """\ufeffFROM {base} AS first
@@ -54,7 +56,10 @@ def test_a_dockerfile_is_built_and_its_unchanged_steps_are_cached(api, tenant, n
 
     (context / "text").write_text("two\n")
     assert build("-t", f"{name}:2")[:2] == [stamp, "two"]
-    assert len(tenant.items("/v1/snapshots")) == 1
+    assert "Using cache" in api.command("image", "log", f"{name}@2").stderr
+    eventually(lambda: len(tenant.items("/v1/snapshots")) == 1, "the first cache to go")
+    cache = {"snapshot": tenant.items("/v1/snapshots")[0]["id"]}
+    tenant.call("POST", "/v1/sessions", cache).expect_problem(403, "forbidden", "cache")
     assert {each["image"].split("@")[0] for each in tenant.items("/v1/sessions")} == {name}
 
 
@@ -69,7 +74,7 @@ def test_a_build_that_cannot_work_says_why_and_leaves_nothing(api, tenant, name,
         return done.stderr
 
     assert "letters, digits" in complaint(api, "-t", "a/b")
-    assert "admin" in complaint(tenant)
+    assert "image_bytes" in api.tenant(image_bytes=0).command("image", "build", context).stderr
     assert "no file Other" in complaint(api, "-f", "Other")
     assert tenant.audit(kind="session.created") == []
 
@@ -79,7 +84,47 @@ def test_a_build_that_cannot_work_says_why_and_leaves_nothing(api, tenant, name,
     told = complaint(api)
     assert "last 2 words" in told and 'STEP "RUN echo last' in told and "exit status 9" in told
     assert tenant.items("/v1/sessions") == tenant.items("/v1/snapshots") == []
-    api.call("GET", f"/v1/images/{name}").expect(404)
+    assert name not in str(api.items("/v1/images"))
+
+
+@pytest.mark.core
+@pytest.mark.slow
+def test_tenants_make_images_of_their_own_within_a_quota(api, tenant, servers, name, tmp_path):
+    other = api.tenant(image_bytes=1 << 20)
+    (tmp_path / "image.tar").write_bytes(saying("uploaded"))
+    pulled = servers.publish("app", saying("pulled"))
+
+    assert tenant.command("image", "import", f"{name}@1", tmp_path / "image.tar").returncode == 0
+    assert tenant.command("image", "import", f"{name}@2", pulled).returncode == 0
+    assert [said(tenant, each) for each in (f"{name}@1", name)] == ["uploaded", "pulled"]
+    assert tenant.command("image", "rollback", name).returncode == 0
+    assert said(tenant, name) == "uploaded"
+
+    assert "registry.site.test" in other.command("image", "import", f"{name}@1", pulled).stderr
+    root = tar_of({"noise": random.Random(1).randbytes(2 << 20)})
+    assert "image_bytes" in upload(other, name, "1", root, source="upload-root")["error"]
+    assert upload(other, name, "1", tar_of({"a": b""}), source="upload-root")["state"] == "ready"
+    whole = f"{tenant.name}~{name}@1"
+    for method, path in ("GET", whole), ("DELETE", whole), ("GET", f"{whole}/log"):
+        other.call(method, f"/v1/images/{path}").expect(404)
+    other.call("POST", "/v1/sessions", {"image": whole}).expect(400)
+    other.call("DELETE", "/v1/images/shell/publish").expect_problem(403, "forbidden", "own")
+    for fields in {"source": "oci-archive:/etc/passwd"}, {"source": "upload-root", "pool": True}:
+        other.call("POST", "/v1/images", {"name": name, "version": "3", **fields}).expect(403)
+    assert api.call("GET", f"/v1/images/{whole}").json["tenant"] == tenant.name
+
+
+@pytest.mark.core
+def test_a_builder_is_out_of_its_tenants_reach_and_ends_with_its_image(api, tenant, name):
+    wanted = {"name": name, "version": "1", "source": "dockerfile", "tenant": tenant.name}
+    api.call("POST", "/v1/images", wanted).expect(202)
+
+    (builder,) = api.items("/v1/sessions")
+    assert builder["purpose"] == "build" and tenant.items("/v1/sessions") == []
+    tenant.call("POST", f"/v1/sessions/{builder['id']}/exec", {"command": "true"}).expect(404)
+    tenant.call("PUT", f"/v1/images/{name}@1/archive", tar_of({})).expect(404)
+    api.call("DELETE", f"/v1/images/{name}@1").expect(204)
+    eventually(lambda: api.items("/v1/sessions") == [], "the builder to end")
 
 
 @pytest.mark.heavy

@@ -7,6 +7,7 @@ import struct
 import subprocess
 
 import pytest
+from archives import oci_archive, programs
 from harness import tools
 from harness.shell import CHECKOUT
 from inspection import eventually
@@ -58,6 +59,20 @@ def test_the_sdks_volumes_and_secrets(tenant, servers, isolation, tmp_path):
 
     seen = [each.headers["Authorization"] for each in servers.requests]
     assert seen == ["Bearer first-7f3a9c0e51d8", "Bearer second-7f3a9c0e51d8", None]
+
+
+@pytest.mark.core
+@pytest.mark.slow
+def test_the_sdks_templates(tenant, servers, isolation, tmp_path):
+    system = {
+        **programs("bash", "cat", "id", "mkdir", "sleep"),
+        "bin": "usr/bin",
+        "usr/bin/sh": "bash",
+    }
+    accounts = {"etc/passwd": b"root:x:0:0::/:\nuser:x:1000:1000::/:\n"}
+    base = servers.publish("base", oci_archive(system | accounts))
+
+    drive("templates", tenant, isolation, tmp_path, BASE=base)
 
 
 @pytest.mark.core

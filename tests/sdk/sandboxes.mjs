@@ -179,10 +179,6 @@ test('what is left out says so', async (t) => {
         [() => Sandbox.create({network: {egressProxy: {address: 'a.test:1'}}}), /501: .*proxy/],
         [() => Sandbox.create({volumeMounts: {'/v': 'none'}}), /volume/],
         [() => sandbox.pause({keepMemory: false}), /501: .*keep memory/],
-        [
-            () => e2b.Template.build(e2b.Template().fromBaseImage(), 'mine', patient),
-            /mayfly image build/,
-        ],
     ];
     for (const [call, error] of refusals) await assert.rejects(call(), error);
 

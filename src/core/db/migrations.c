@@ -136,7 +136,8 @@ static const char *const steps[] = {
     /* 9 */
     "ALTER TABLE volumes ADD COLUMN size INTEGER;"
     "ALTER TABLE volumes ADD COLUMN written_under TEXT;"
-    "ALTER TABLE volumes ADD COLUMN writer TEXT;", /* JSON */
+    "ALTER TABLE volumes ADD COLUMN writer TEXT;"                                     /* JSON */
+    "CREATE TABLE build_logs (image INTEGER PRIMARY KEY, log TEXT NOT NULL) STRICT;", /* JSON */
 };
 
 static int read_version(sqlite3 *database) {

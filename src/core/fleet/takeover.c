@@ -38,6 +38,8 @@ WAITS static void resume_when_possible(void *userdata) {
 static int check_fit(const json_t *row, const struct tenant *tenant, struct failure *failure) {
     AUTO_SESSION struct session *session = record_to_session(row);
     const struct resources needs = session_needs(session);
+    /* Its volumes are fetched as it resumes. */
+    json_object_del(session->settings, "volumes");
     if (replication_require(session->settings, failure) < 0 ||
         admission_check(NULL, &needs, failure) < 0)
         return failure->error;

@@ -6,6 +6,7 @@
 #include "core/image/image_rows.h"
 #include "core/image/images.h"
 #include "core/image/importer.h"
+#include "core/image/own_images.h"
 #include "core/image/replication.h"
 #include "core/sandbox/settings.h"
 #include "lib/allocate.h"
@@ -21,6 +22,7 @@ struct pending_import {
     int upload;
     bool is_on_record;
     struct import *import;
+    struct image_maker *maker; /* while it is making */
 };
 
 struct start {
@@ -51,10 +53,21 @@ static void take_answer(json_t *manifest, const json_t *answer) {
                                                json_get_string(answer, "cwd") ?: "/", "env",
                                                strings_of(json_object_get(answer, "env")),
                                                "findings", findings));
-    if (json_array_size(findings) > 0)
+    json_object_set_new(manifest, "bytes", json_integer(MAX(json_get_integer(answer, "bytes"), 0)));
+    if (json_array_size(findings) > 0 && !json_object_get(manifest, "waived_by"))
         json_object_set_new(
             manifest, "error",
             json_string("it seems to hold secrets. Take them out, or waive its findings"));
+}
+
+static int check_quota(const struct image *image, const json_t *manifest, struct failure *failure) {
+    const struct tenant *tenant = tenant_find(json_get_string(manifest, "tenant") ?: "");
+    return tenant && image_is_own(tenant, image) &&
+                   json_get_integer(manifest, "bytes") > own_images_room(tenant)
+               ? fail(failure, -EDQUOT,
+                      "it takes %ld bytes, and the tenant has %ld of its image_bytes left",
+                      json_get_integer(manifest, "bytes"), MAX(own_images_room(tenant), 0))
+               : 0;
 }
 
 /* NULL if it has been deleted. */
@@ -79,17 +92,30 @@ WAITS static int record_start(const struct pending_import *pending, const struct
 }
 
 /* Gives its manifest as it is to be, or NULL if it has been deleted. */
-WAITS static json_t *run_importer(struct pending_import *pending, json_t *order, int input) {
-    AUTO_JSON json_t *answer = NULL, *manifest = NULL;
+WAITS static json_t *run_importer(struct pending_import *pending, json_t *order, int input,
+                                  struct image_maker *maker) {
+    AUTO_JSON json_t *answer = NULL, *manifest = json_object();
     struct future done = {0};
     struct failure failure;
-    pending->import = import_begin(pending->id, order, input, future_set_json, &done);
-    int result = future_await(&done, &answer, &failure);
-    pending->import = NULL;
+    int result = 0;
+    if (maker) {
+        pending->maker = maker;
+        input = maker->make(maker, order, manifest, &failure);
+        pending->maker = NULL;
+        result = MIN(input, 0);
+    }
+    if (result == 0) {
+        pending->import =
+            import_begin(pending->id, json_incref(order), input, future_set_json, &done);
+        result = future_await(&done, &answer, &failure);
+        pending->import = NULL;
+    }
     if (result == 0 && image_of(pending)) {
-        manifest = json_copy(image_of(pending)->manifest);
+        json_object_update_missing(manifest, image_of(pending)->manifest);
         take_answer(manifest, answer);
-        result = replication_upload(pending->id, json_get_string(manifest, "digest"), &failure);
+        result =
+            check_quota(image_of(pending), manifest, &failure)
+                ?: replication_upload(pending->id, json_get_string(manifest, "digest"), &failure);
     }
     if (!image_of(pending) || result == 0)
         return image_of(pending) ? json_incref(manifest) : NULL;
@@ -115,6 +141,7 @@ WAITS static void import(void *userdata) {
     AUTO_FREE char *actor = copy_string(start.order->actor),
                    *reference = copy_string(start.order->reference);
     AUTO_JSON json_t *order = start.order->order;
+    struct image_maker *maker = start.order->maker;
     int ends[2] = {start.order->input, -1};
     if (start.order->awaits_upload)
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
@@ -127,9 +154,11 @@ WAITS static void import(void *userdata) {
     pending.is_on_record = record_start(&pending, start.order, &failure) == 0;
     start.callback(start.userdata, NULL, pending.is_on_record ? NULL : &failure);
     json_t *manifest =
-        pending.is_on_record ? run_importer(&pending, json_incref(order), take_fd(&input)) : NULL;
+        pending.is_on_record ? run_importer(&pending, order, take_fd(&input), maker) : NULL;
     if (manifest)
         record_outcome(&pending, manifest, actor);
+    if (maker)
+        maker->finish(maker, image_of(&pending));
     list_remove(&pending.link);
     artifact_release(pending.id);
     close_fd(&pending.upload);
@@ -173,7 +202,7 @@ bool image_is_taken(const char *reference) {
 
 static struct pending_import *pending_import_of(uint64_t id) {
     LIST_FOR_EACH (struct pending_import, pending_import, &pending_imports, link)
-        if (pending_import->id == id && pending_import->import)
+        if (pending_import->id == id && (pending_import->import || pending_import->maker))
             return pending_import;
     return NULL;
 }
@@ -184,6 +213,16 @@ int image_take_upload(const struct image *image) {
 }
 
 void image_cancel_import(uint64_t id, const char *why) {
-    if (pending_import_of(id))
-        import_cancel(pending_import_of(id)->import, why);
+    const struct pending_import *pending = pending_import_of(id);
+    if (pending && pending->maker)
+        pending->maker->cancel(pending->maker, why);
+    else if (pending)
+        import_cancel(pending->import, why);
+}
+
+void image_record_failure(const struct image *image, const char *why, const char *actor) {
+    json_t *manifest = json_copy(image->manifest);
+    json_object_del(manifest, "findings");
+    json_object_set_new(manifest, "error", json_repaired_string(why));
+    AWAIT(NULL, IGNORED, image_update, image, manifest, "image.failed", actor);
 }

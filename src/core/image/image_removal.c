@@ -20,6 +20,11 @@ static bool has_lost_its_tenant(const struct image *image) {
            (!tenant || tenant->number != json_get_integer(image->manifest, "tenant_number"));
 }
 
+static bool is_kept(const struct image *image) {
+    return image_is_current(image) ||
+           json_object_size(json_object_get(image->manifest, "tags")) > 0;
+}
+
 static bool is_long_unused(uint64_t last_used) {
     uint64_t now = cautious_now();
     return library_settings()->keep_unused_days > 0 &&
@@ -35,7 +40,7 @@ void images_add_uses(json_t *uses) {
 
 void images_collect_unused(const json_t *uses) {
     for (size_t i = 0; image_at(i); i++)
-        if (image_at(i)->id && !image_is_current(image_at(i)) &&
+        if (image_at(i)->id && !is_kept(image_at(i)) &&
             is_long_unused(
                 MAX(image_at(i)->last_used,
                     (uint64_t)json_get_integer(uses, artifact_name(image_at(i)->id).text))))
@@ -52,8 +57,7 @@ void images_collect(void) {
         if (!image->digest && !image_is_importing(image->id) &&
             json_object_get(image->manifest, "error"))
             artifact_remove_files(image->id);
-        if (image_is_current(image) || image_is_importing(image->id) ||
-            artifact_is_in_use(image->id))
+        if (is_kept(image) || image_is_importing(image->id) || artifact_is_in_use(image->id))
             image->last_used = wall_now();
         if (has_lost_its_tenant(image) || (!shared_is_on() && is_long_unused(image->last_used)))
             image_delete(image, ACTOR_SYSTEM, NULL, NULL);
@@ -62,5 +66,7 @@ void images_collect(void) {
                 transaction, "UPDATE images SET used = ? WHERE id = ?",
                 json_pack("[I, I]", (json_int_t)image->last_used, (json_int_t)image->id));
     }
+    transaction_add(transaction,
+                    "DELETE FROM build_logs WHERE image NOT IN (SELECT id FROM images)", NULL);
     transaction_commit(transaction, NULL, NULL);
 }

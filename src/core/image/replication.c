@@ -20,12 +20,14 @@
 #define RETRY_PERIOD_MAX (5 * MINUTE)
 /* How long an artifact is still tried for, though nothing holds it, after a request has needed it.
  */
-#define WISH_PATIENCE (10 * MINUTE)
+#define NEED_PATIENCE (10 * MINUTE)
+#define ARRIVAL_PATIENCE (2 * MINUTE)
+#define ARRIVAL_POLL (20 * MILLISECOND)
 
 /* One is seen to at a time. Each holds its artifact. */
 struct replica {
     struct link link;
-    uint64_t id, due, rest, wished;
+    uint64_t id, due, rest, needed_at;
     char *digest;
     bool has_arrived;
 };
@@ -126,7 +128,7 @@ static void review(struct timer *unused) {
         return;
     LIST_FOR_EACH (struct replica, replica, &replicas, link) {
         if (!artifact_is_in_use(replica->id) &&
-            (!replica->wished || now - replica->wished > WISH_PATIENCE))
+            (!replica->needed_at || now - replica->needed_at > NEED_PATIENCE))
             drop(replica);
         else if (!first || replica->due < first->due)
             first = replica;
@@ -167,7 +169,7 @@ bool replication_expect(uint64_t id, const char *digest) {
 bool replication_is_at_hand(uint64_t id) {
     if (!id || !shared_is_on() || (find(id) ? find(id)->has_arrived : is_here(id)))
         return true;
-    plan(id, NULL)->wished = monotonic_now();
+    plan(id, NULL)->needed_at = monotonic_now();
     return false;
 }
 
@@ -179,6 +181,14 @@ int replication_require(const json_t *settings, struct failure *failure) {
     return has_all
                ? 0
                : fail(failure, -EAGAIN, "its image or a volume is still on its way to this host");
+}
+
+void replication_await_volumes(const json_t *settings) {
+    AUTO_JSON json_t *wanted = json_pack("{s:O*}", "volumes", json_object_get(settings, "volumes"));
+    uint64_t deadline = monotonic_now() + ARRIVAL_PATIENCE;
+    while (replication_require(wanted, IGNORED) < 0 && monotonic_now() < deadline &&
+           task_sleep(ARRIVAL_POLL, IGNORED) == 0) {
+    }
 }
 
 size_t replication_count(void) {

@@ -24,6 +24,8 @@ bool replication_is_at_hand(uint64_t id);
 /* Fails with -EAGAIN, and stages them, unless the image and the volumes in a session's settings are
  * here. */
 int replication_require(const json_t *settings, struct failure *failure);
+/* Waits a while for those volumes, since one that is written comes only when it is needed. */
+WAITS void replication_await_volumes(const json_t *settings);
 /* Of those that are yet to arrive. */
 size_t replication_count(void);
 

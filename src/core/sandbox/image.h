@@ -12,6 +12,8 @@
 
 #define IMAGE_FORMAT_VERSION 1
 #define IMAGE_REFERENCE_MAX 100
+/* One that a tenant has made itself has the tenant's name and this before its own. */
+#define OWNER_MARK "~"
 #define IMAGE_NAME_CHARS "abcdefghijklmnopqrstuvwxyz0123456789-_."
 #define RANK_UNPUBLISHED (-1)
 

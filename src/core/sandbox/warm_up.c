@@ -2,9 +2,8 @@
 
 #include <string.h>
 
-#include "core/sandbox/agent_call.h"
+#include "core/sandbox/command.h"
 #include "lib/log.h"
-#include "lib/wait.h"
 
 /* Importing a big library takes longer than any step of a start. */
 #define PATIENCE_FACTOR 10
@@ -24,46 +23,25 @@ static const char start_script[] =
     "done\n";
 
 struct step {
-    struct agent_call *call;
-    int64_t exit_code;
-    bool timed_out;
+    struct command command;
     char output[COMPLAINT_BYTES];
-    struct future done;
 };
 
-static bool on_frame(void *userdata, const struct frame *frame) {
-    struct step *step = userdata;
-    AUTO_JSON json_t *exit = frame->kind == FRAME_EXIT ? frame_json(frame) : NULL;
-    step->exit_code = json_get_integer(exit, "exit_code") ?: step->exit_code;
-    step->timed_out |= json_get_bool(exit, "timed_out");
-    size_t size = strlen(step->output);
-    if (frame->kind == FRAME_STDOUT || frame->kind == FRAME_STDERR)
-        memcpy(step->output + size, frame->data, MIN(frame->size, sizeof step->output - size - 1));
-    if (frame->kind == FRAME_END) {
-        agent_call_close(&step->call);
-        future_set(&step->done, NULL);
-    }
-    return true;
-}
-
-static void on_failed(void *step, const struct failure *failure) {
-    future_set(&((struct step *)step)->done, failure);
+static void on_output(struct command *command, const char *data, size_t size) {
+    struct step *step = CONTAINER_OF(command, struct step, command);
+    size_t kept = strlen(step->output);
+    memcpy(step->output + kept, data, MIN(size, sizeof step->output - kept - 1));
 }
 
 /* Takes `request`. */
 WAITS static int run(struct sandbox *sandbox, const struct image *image, json_t *request,
                      struct step *step, struct failure *failure) {
-    static const struct agent_handler handler = {on_frame, on_failed, .has_events = true};
-    uint64_t limit = isolation_settings()->start_timeout_s * SECOND;
-    json_object_update_new(request,
-                           json_pack("{s:s, s:s, s:s, s:s, s:O, s:i}", "op", "exec", "id",
-                                     "warm-up", "user", image->user, "cwd", image->cwd, "env",
-                                     image->env, "max_output_bytes", COMPLAINT_BYTES));
-    step->call = agent_call_open(sandbox, request, &handler, step);
-    agent_call_set_patience(step->call, limit);
-    agent_call_set_time_limit(step->call, PATIENCE_FACTOR * limit);
-    agent_call_send_end(step->call);
-    return future_await(&step->done, NULL, failure);
+    json_object_update_new(request, json_pack("{s:s, s:s, s:s, s:O, s:i}", "id", "warm-up", "user",
+                                              image->user, "cwd", image->cwd, "env", image->env,
+                                              "max_output_bytes", COMPLAINT_BYTES));
+    step->command = (struct command){
+        PATIENCE_FACTOR * isolation_settings()->start_timeout_s * SECOND, on_output};
+    return command_run(sandbox, request, &step->command, failure);
 }
 
 /* A session is whole without it. */
@@ -71,8 +49,9 @@ WAITS static int run_warm_up(struct sandbox *sandbox, const struct image *image,
                              struct failure *failure) {
     struct step step = {0};
     int result = run(sandbox, image, request, &step, failure);
-    if (step.exit_code != 0 && !sandbox->is_clone && image->warm_up)
-        log_warning("a warm-up of %s has exited with %ld", image->reference, step.exit_code);
+    if (step.command.exit_code != 0 && !sandbox->is_clone && image->warm_up)
+        log_warning("a warm-up of %s has exited with %ld", image->reference,
+                    step.command.exit_code);
     return result;
 }
 
@@ -89,14 +68,15 @@ int sandbox_run_start_command(struct sandbox *sandbox, const struct image *image
                   image->start, image->ready ?: "true", "timeout_ms", (json_int_t)limit_s * 1000);
     if (run(sandbox, image, request, &step, failure) < 0)
         return failure->error;
-    if (step.timed_out)
+    if (step.command.timed_out)
         return fail(failure, -EINVAL,
                     "\"image\": the ready command of %s has not succeeded in %lu s",
                     image->reference, limit_s);
-    return step.exit_code == 0 ? 0
-                               : fail(failure, -EINVAL,
-                                      "\"image\": the start command of %s has exited with %ld: %s",
-                                      image->reference, step.exit_code, step.output);
+    return step.command.exit_code == 0
+               ? 0
+               : fail(failure, -EINVAL,
+                      "\"image\": the start command of %s has exited with %ld: %s",
+                      image->reference, step.command.exit_code, step.output);
 }
 
 /* A clone's interpreters have loaded all already, and only take their first cell's page faults. */

@@ -21,6 +21,7 @@ struct transfer {
     int source, sink, agent;
     uint64_t room, moved, patience;
     struct buffer input, output;
+    unsigned replies_due; /* at the last of which an upload is done */
     bool has_sent_all, is_done, has_software;
     struct failure failure;
 };
@@ -33,7 +34,9 @@ static int take_frame(struct transfer *transfer, const struct frame *frame) {
         return fail(failure, json_get_integer(told, "errno") == ENOSPC ? -ENOSPC : -EBUSY,
                     "in the guest: %s", json_get_string(told, "detail") ?: "");
     transfer->has_software = json_get_bool(told, "has_software");
-    transfer->is_done = frame->kind == (transfer->sink < 0 ? FRAME_REPLY : FRAME_END);
+    transfer->is_done = transfer->sink < 0
+                            ? frame->kind == FRAME_REPLY && --transfer->replies_due == 0
+                            : frame->kind == FRAME_END;
     if (frame->kind != FRAME_DATA)
         return 0;
     if ((transfer->moved += frame->size) > transfer->room)
@@ -95,11 +98,11 @@ static int converse(void *userdata, struct failure *failure) {
 }
 
 WAITS static int carry_out(struct transfer *transfer, const struct sandbox *sandbox,
-                           const char *operation, struct failure *failure) {
+                           json_t *operation, struct failure *failure) {
+    AUTO_JSON json_t *request = operation;
     AUTO_CLOSE int agent = transfer->agent = folder_connect(sandbox->id, AGENT_SOCKET, SOCK_STREAM);
     if (agent < 0)
         return fail(failure, -ETIMEDOUT, "the guest takes no connection");
-    AUTO_JSON json_t *request = json_pack("{s:s}", "op", operation);
     buffer_printf(&transfer->output, "%s", sandbox->backend->greeting);
     frame_append_json(&transfer->output, FRAME_REQUEST, request);
     transfer->patience = isolation_settings()->answer_timeout_s * SECOND;
@@ -123,16 +126,30 @@ int workspace_pack(struct sandbox *sandbox, int archive, uint64_t room, struct f
     AUTO_CLOSE int list = -1;
     if (sandbox->backend->has_mounted_disk && (list = list_changes(sandbox, failure)) < 0)
         return failure->error;
-    return carry_out(&(struct transfer){list, archive, .room = room}, sandbox, "pack", failure);
+    return carry_out(&(struct transfer){list, archive, .room = room}, sandbox,
+                     json_pack("{s:s}", "op", "pack"), failure);
 }
 
 /* Interpreters that were started ahead would not see software that it has brought. */
 int workspace_unpack(struct sandbox *sandbox, int archive, struct failure *failure) {
-    struct transfer transfer = {archive, -1};
+    struct transfer transfer = {archive, -1, .replies_due = 1};
     lseek(archive, 0, SEEK_SET);
-    int result = carry_out(&transfer, sandbox, "unpack", failure);
+    int result = carry_out(&transfer, sandbox, json_pack("{s:s}", "op", "unpack"), failure);
     return result < 0 || !transfer.has_software
                ? result
                : agent_ask_and_wait(sandbox, json_pack("{s:s}", "op", "end_context"), 0, NULL,
                                     failure);
+}
+
+int sandbox_download(struct sandbox *sandbox, const char *path, int file, uint64_t room,
+                     struct failure *failure) {
+    return carry_out(&(struct transfer){-1, file, .room = room, .has_sent_all = true}, sandbox,
+                     json_pack("{s:s, s:s, s:b}", "op", "read", "path", path, "tar", true),
+                     failure);
+}
+
+int sandbox_upload(struct sandbox *sandbox, const char *path, int file, struct failure *failure) {
+    lseek(file, 0, SEEK_SET);
+    return carry_out(&(struct transfer){file, -1, .replies_due = 2}, sandbox,
+                     json_pack("{s:s, s:s}", "op", "write", "path", path), failure);
 }

@@ -47,7 +47,10 @@ static void adopt(struct session *session, struct tenant *tenant, struct sandbox
     if (!json_get_string(row, "paused_by") && session->expires < session_end_of_pause(session))
         session->paused_by = PAUSED_BY_HOST;
     abuse_note_adoption(session);
-    if (!sandbox)
+    if (json_object_get(session->settings, "purpose"))
+        session_end(session, END_DELETED,
+                    json_pack("{s:s}", "cause", "the daemon that needed it has stopped"));
+    if (!sandbox || !session_is_live(session))
         return;
     task_start(match_record, session);
     network_adopt(session);

@@ -9,7 +9,8 @@
 struct session_plan {
     struct tenant *tenant;
     const char *actor;
-    const char *purpose; /* NULL unless the daemon wants it for itself */
+    const char *purpose;       /* NULL unless the daemon wants it for itself */
+    const struct image *image; /* for that purpose, whatever the policy allows; or NULL */
     struct shape shape;
     struct disk_rate disk_rate;
     json_t *settings;        /* as the API will show them */

@@ -1,5 +1,6 @@
 #include "core/session/resume.h"
 
+#include "core/image/replication.h"
 #include "core/sandbox/lifecycle.h"
 #include "core/session/abuse.h"
 #include "core/session/activation.h"
@@ -91,7 +92,9 @@ int session_resume_held(struct session *session, const char *actor, struct failu
         return 0;
     AUTO_STORED_COPY struct stored_copy copy = {0};
     bool is_stored = session->residence != RESIDES_IN_MEMORY;
-    if ((is_stored && stored_copy_check(&copy, session, failure) < 0) ||
+    if (is_stored)
+        replication_await_volumes(session->settings);
+    if (task_check(failure) < 0 || (is_stored && stored_copy_check(&copy, session, failure) < 0) ||
         admit(session, failure) < 0)
         return failure->error;
 

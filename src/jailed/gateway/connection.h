@@ -9,6 +9,7 @@
 #include "jailed/gateway/meter.h"
 #include "jailed/gateway/sniff.h"
 #include "lib/address.h"
+#include "lib/egress/side.h"
 #include "lib/list.h"
 #include "lib/poller.h"
 #include "lib/rules.h"
@@ -16,19 +17,6 @@
 #define LEAVE_PATIENCE (5 * SECOND)
 
 struct connection;
-
-struct side {
-    struct watch watch;
-    struct connection *connection;
-    SSL *tls; /* or NULL */
-    struct buffer input, output;
-    bool has_ended; /* nothing more will come from it */
-    bool is_broken; /* and not by an orderly close */
-    bool is_deaf;   /* it takes nothing more */
-    bool is_shut;   /* it has been told that nothing more will come */
-    int pipe[2];    /* holds bytes on their way to it, in a tunnel */
-    size_t piped;
-};
 
 /* Returns whether it made progress. */
 typedef bool connection_stage(struct connection *connection);

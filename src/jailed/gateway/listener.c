@@ -25,7 +25,8 @@ static size_t count;
 static struct watch listener;
 
 static void on_side(struct watch *watch, uint32_t events) {
-    CONTAINER_OF(watch, struct side, watch)->connection->has_more = true;
+    struct connection *connection = CONTAINER_OF(watch, struct side, watch)->owner;
+    connection->has_more = true;
 }
 
 static void open_side(struct connection *connection, struct side *side, int socket) {

@@ -115,6 +115,9 @@ static int add_digest(json_t *answer, struct failure *failure) {
 int import_image(const json_t *order, int input, json_t *answer, struct failure *failure) {
     json_object_update_new(
         answer, json_pack("{s:s, s:s, s:{}}", "user", "root", "cwd", "/workspace", "env"));
+    const char *config = json_get_string(order, "config");
+    if (config && adopt_oci_config(config, answer, failure) < 0)
+        return failure->error;
     if ((equal(json_get_string(order, "form"), "root")
              ? unpack_tar(NULL, input, false, json_get_integer(order, "bytes_max"), failure)
              : unpack_oci(order, input, answer, failure)) < 0)

@@ -4,7 +4,7 @@
 #include "lib/egress/http.h"
 
 /* A request for a preview. */
-struct wish {
+struct preview_request {
     struct http_head head;
     unsigned port;
     char *session;
@@ -18,15 +18,15 @@ struct wish {
 };
 
 /* `head` is set already. Returns zero, or the status of a reply of our own, with its text. */
-unsigned wish_read(struct wish *wish, const char **ret_text);
-void wish_free(struct wish *wish);
+unsigned preview_request_read(struct preview_request *asked, const char **ret_text);
+void preview_request_free(struct preview_request *asked);
 
-void append_tunnel_request(struct buffer *output, const struct wish *wish);
+void append_tunnel_request(struct buffer *output, const struct preview_request *asked);
 /* Whether a browser is about to show the URL with its secret. The second sends it on without. */
-bool wish_is_navigation(const struct wish *wish);
-void append_redirect(struct buffer *output, const struct wish *wish);
+bool preview_request_is_navigation(const struct preview_request *asked);
+void append_redirect(struct buffer *output, const struct preview_request *asked);
 
 /* Neither has the fields about framing, nor the empty line. */
-void append_request_head(struct buffer *output, const struct wish *wish);
-void append_response_head(struct buffer *output, const struct wish *wish,
+void append_request_head(struct buffer *output, const struct preview_request *asked);
+void append_response_head(struct buffer *output, const struct preview_request *asked,
                           const struct http_head *response);

@@ -6,7 +6,6 @@
 
 #include "lib/allocate.h"
 #include "lib/clock.h"
-#include "lib/egress/transfer.h"
 #include "lib/json.h"
 #include "services/preview/settings.h"
 
@@ -33,7 +32,8 @@ static bool finish(struct visit *visit) {
 }
 
 static void on_side(struct watch *watch, uint32_t events) {
-    CONTAINER_OF(watch, struct side, watch)->visit->has_more = true;
+    struct visit *visit = CONTAINER_OF(watch, struct side, watch)->owner;
+    visit->has_more = true;
 }
 
 static void open_side(struct visit *visit, struct side *side, int socket) {
@@ -50,31 +50,11 @@ static void close_side(struct side *side) {
 }
 
 static bool side_read(struct side *side) {
-    if (side->has_ended || side->input.size >= BACKLOG_MAX)
-        return false;
-    ssize_t count = socket_transfer(side->watch.fd, side->tls,
-                                    buffer_reserve(&side->input, READ_BYTES), READ_BYTES, false);
-    side->input.size += MAX(count, 0);
-    if (side->input.size == 0)
-        buffer_free(&side->input);
-    side->has_ended = count <= 0 && count != -EAGAIN;
-    side->is_broken = side->has_ended && count < 0;
-    return count != -EAGAIN;
+    return side->input.size < BACKLOG_MAX && side_receive(side, READ_BYTES) != -EAGAIN;
 }
 
 static bool side_write(struct side *side) {
-    if (side->output.size == 0)
-        return false;
-    ssize_t count = side->is_deaf ? -EPIPE
-                                  : socket_transfer(side->watch.fd, side->tls, side->output.data,
-                                                    side->output.size, true);
-    if (count == -EAGAIN)
-        return false;
-    side->is_deaf = count <= 0;
-    buffer_consume(&side->output, side->is_deaf ? side->output.size : (size_t)count);
-    if (side->output.size == 0)
-        buffer_free(&side->output);
-    return true;
+    return side_send(side, SIZE_MAX) != -EAGAIN;
 }
 
 static bool leave(struct visit *visit) {
@@ -117,21 +97,21 @@ static bool take_leave(struct visit *visit) {
 
 static bool await_head(struct visit *visit) {
     struct side *visitor = &visit->visitor;
-    struct wish *wish = &visit->wish;
+    struct preview_request *asked = &visit->asked;
     if (visitor->output.size > 0)
         return side_write(visitor);
-    int result = http_head_take(&visitor->input, true, &wish->head);
+    int result = http_head_take(&visitor->input, true, &asked->head);
     if (result == 0)
         return visitor->has_ended ? finish(visit) : side_read(visitor);
-    if (result < 0 || http_body_begin(&visit->request, &wish->head) < 0)
+    if (result < 0 || http_body_begin(&visit->request, &asked->head) < 0)
         return refuse(visit, 400,
                       "the request is not well-formed HTTP/1.1, or its head is over 64 KiB");
     const char *text;
-    unsigned status = wish_read(wish, &text);
+    unsigned status = preview_request_read(asked, &text);
     if (status)
         return refuse(visit, status, text);
     visit->is_last =
-        wish->head.is_version_1_0 || http_field_lists(&wish->head, "Connection", "close");
+        asked->head.is_version_1_0 || http_field_lists(&asked->head, "Connection", "close");
     visit->chunks_request = visit->request.state == BODY_CHUNK_SIZE;
     visit->core_status = 0;
     visit->wants_core = true;
@@ -144,10 +124,10 @@ static bool await_socket(struct visit *visit) {
 
 static bool send_request(struct visit *visit) {
     struct buffer *output = &visit->core.output;
-    append_request_head(output, &visit->wish);
+    append_request_head(output, &visit->asked);
     if (visit->chunks_request)
         buffer_printf(output, "Transfer-Encoding: chunked\r\n");
-    else if (http_field(&visit->wish.head, "Content-Length"))
+    else if (http_field(&visit->asked.head, "Content-Length"))
         buffer_printf(output, "Content-Length: %lu\r\n", visit->request.left);
     buffer_printf(output, "\r\n");
     return enter(visit, carry, SILENCE_PATIENCE);
@@ -156,11 +136,11 @@ static bool send_request(struct visit *visit) {
 void visit_join(struct visit *visit, int socket_to_core) {
     visit->wants_core = false;
     open_side(visit, &visit->core, socket_to_core);
-    if (visit->wish.is_for_core) {
+    if (visit->asked.is_for_core) {
         send_request(visit);
         return;
     }
-    append_tunnel_request(&visit->core.output, &visit->wish);
+    append_tunnel_request(&visit->core.output, &visit->asked);
     enter(visit, await_tunnel, CORE_PATIENCE);
 }
 
@@ -169,10 +149,10 @@ static bool take_verdict(struct visit *visit, const json_t *verdict) {
     if (visit->core_status != 101)
         return refuse(visit, visit->core_status == 409 ? 502 : visit->core_status,
                       json_get_string(verdict, "detail") ?: "the preview cannot be reached");
-    visit->wish.keeps_host = json_get_bool(verdict, "keeps_host");
-    if (!wish_is_navigation(&visit->wish))
+    visit->asked.keeps_host = json_get_bool(verdict, "keeps_host");
+    if (!preview_request_is_navigation(&visit->asked))
         return send_request(visit);
-    append_redirect(&visit->visitor.output, &visit->wish);
+    append_redirect(&visit->visitor.output, &visit->asked);
     return leave(visit);
 }
 
@@ -219,7 +199,7 @@ static bool move_body(struct visit *visit, struct http_body *body, struct side *
 }
 
 static bool take_response_head(struct visit *visit) {
-    const struct wish *wish = &visit->wish;
+    const struct preview_request *asked = &visit->asked;
     struct buffer *output = &visit->visitor.output;
     AUTO_HEAD struct http_head head = {0};
     int result = output->size < BACKLOG_MAX ? http_head_take(&visit->core.input, false, &head) : 0;
@@ -228,18 +208,18 @@ static bool take_response_head(struct visit *visit) {
                refuse(visit, 502,
                       "the session's server has closed the connection without a response");
     bool has_body = head.status >= 200 && head.status != 204 && head.status != 304 &&
-                    strcmp(wish->head.method, "HEAD") != 0;
+                    strcmp(asked->head.method, "HEAD") != 0;
     if (result < 0 || http_body_begin(&visit->response, &head) < 0 ||
-        (head.status == 101 && !wish->wants_upgrade))
+        (head.status == 101 && !asked->wants_upgrade))
         return refuse(visit, 502, "the session's server does not answer in well-formed HTTP/1.1");
 
-    append_response_head(output, wish, &head);
+    append_response_head(output, asked, &head);
     bool has_length = head.status >= 200 && http_field(&head, "Content-Length");
     if (has_length)
         buffer_printf(output, "Content-Length: %lu\r\n", visit->response.left);
     visit->response.state = has_body ? visit->response.state : BODY_DONE;
     visit->is_responding = head.status >= 200 || head.status == 101;
-    visit->chunks_response = has_body && !has_length && !wish->head.is_version_1_0;
+    visit->chunks_response = has_body && !has_length && !asked->head.is_version_1_0;
     buffer_printf(output, "%s%s\r\n",
                   visit->chunks_response ? "Transfer-Encoding: chunked\r\n" : "",
                   head.status == 101 ? "Connection: Upgrade\r\nUpgrade: websocket\r\n"
@@ -254,7 +234,7 @@ static bool end_response(struct visit *visit) {
     if (visit->is_last || visit->request.state != BODY_DONE)
         return leave(visit);
     close_side(&visit->core);
-    wish_free(&visit->wish);
+    preview_request_free(&visit->asked);
     visit->is_responding = false;
     return enter(visit, await_head, HEAD_PATIENCE);
 }
@@ -336,6 +316,6 @@ void visit_free(struct visit *visit) {
     list_remove(&visit->link);
     close_side(&visit->visitor);
     close_side(&visit->core);
-    wish_free(&visit->wish);
+    preview_request_free(&visit->asked);
     free(visit);
 }

@@ -5,23 +5,11 @@
  * more progress. */
 #pragma once
 
-#include <openssl/ssl.h>
-
+#include "lib/egress/side.h"
 #include "lib/list.h"
-#include "lib/poller.h"
 #include "services/preview/heads.h"
 
 struct visit;
-
-struct side {
-    struct watch watch;
-    struct visit *visit;
-    SSL *tls; /* or NULL */
-    struct buffer input, output;
-    bool has_ended; /* nothing more will come from it */
-    bool is_broken; /* and not by an orderly close */
-    bool is_deaf;   /* it takes nothing more */
-};
 
 /* Returns whether it made progress. */
 typedef bool visit_stage(struct visit *visit);
@@ -35,7 +23,7 @@ struct visit {
     bool wants_core; /* it waits for visit_join */
 
     /* The rest are of the present request. */
-    struct wish wish;
+    struct preview_request asked;
     struct http_body request, response;
     unsigned core_status; /* zero until the core has answered */
     bool chunks_request, chunks_response, is_responding, is_last;

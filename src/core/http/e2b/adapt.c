@@ -49,3 +49,9 @@ bool e2b_name_tenant(struct request *request) {
     request->parameters[0] = copy_string(tenant ? tenant->name : "");
     return tenant != NULL;
 }
+
+bool e2b_starts_from_home(const struct session *session) {
+    const struct image *image = image_named(json_get_string(session->settings, "image"));
+    return !image || !json_get_bool(image->manifest, "is_template") ||
+           equal(image->cwd, "/home/user");
+}

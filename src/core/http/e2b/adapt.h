@@ -18,3 +18,5 @@ bool e2b_add_user(struct request *request, json_t *operation);
 struct tenant *e2b_tenant(struct request *request);
 /* The same, for our own routes under a tenant: puts its name before the path's one parameter. */
 bool e2b_name_tenant(struct request *request);
+/* Whether commands start from their user's home, and not from a template's working folder. */
+bool e2b_starts_from_home(const struct session *session);

@@ -152,11 +152,12 @@ const struct event_format e2b_cell_events = {
 void e2b_run_code(struct request *request) {
     const json_t *given = request->body;
     const char *context = json_get_string(given, "context_id");
-    e2b_replace_body(request, json_pack("{s:s, s:s*, s:s*, s:O*, s:b, s:b, s:b}", "code",
-                                        json_get_string(given, "code") ?: "", "language",
-                                        language_of(given), "context", context, "env",
-                                        json_object_get(given, "env_vars"), "needs_context",
-                                        context != NULL, "from_home", true, "describes", true));
+    e2b_replace_body(request,
+                     json_pack("{s:s, s:s*, s:s*, s:O*, s:b, s:b, s:b}", "code",
+                               json_get_string(given, "code") ?: "", "language", language_of(given),
+                               "context", context, "env", json_object_get(given, "env_vars"),
+                               "needs_context", context != NULL, "from_home",
+                               e2b_starts_from_home(request->session), "describes", true));
     start_exec_with(request, 0, OUTPUT_BYTES_MAX);
 }
 
@@ -179,7 +180,8 @@ void e2b_open_context(struct request *request) {
     agent_ask(request->session->sandbox,
               json_pack("{s:s, s:s, s:s*, s:O*, s:b}", "op", "open_context", "context", id,
                         "language", language_of(request->body), "cwd",
-                        json_object_get(request->body, "cwd"), "from_home", true),
+                        json_object_get(request->body, "cwd"), "from_home",
+                        e2b_starts_from_home(request->session)),
               0, on_opened, request);
 }
 
@@ -195,8 +197,8 @@ static void on_listed(void *request, json_t *reply, const struct failure *failur
 }
 
 void e2b_list_contexts(struct request *request) {
-    agent_ask(
-        request->session->sandbox,
-        json_pack("{s:s, s:b, s:b}", "op", "contexts", "from_home", true, "with_default", true), 0,
-        on_listed, request);
+    agent_ask(request->session->sandbox,
+              json_pack("{s:s, s:b, s:b}", "op", "contexts", "from_home",
+                        e2b_starts_from_home(request->session), "with_default", true),
+              0, on_listed, request);
 }

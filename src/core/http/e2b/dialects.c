@@ -4,6 +4,7 @@
 #include "core/http/e2b/code.h"
 #include "core/http/e2b/files.h"
 #include "core/http/e2b/processes.h"
+#include "core/http/e2b/templates.h"
 #include "core/http/e2b/volumes.h"
 #include "core/http/server/connect_framing.h"
 #include "core/http/server/problem.h"
@@ -125,6 +126,7 @@ static const struct event_format stream_events = {CONNECT_STREAM_TYPE, e2b_appen
 
 const struct dialect e2b_api = {NAME, e2b_find_api_key, send_api_problem};
 const struct dialect e2b_volume = {NAME, e2b_find_volume_token, send_volume_problem};
+const struct dialect e2b_upload = {NAME, e2b_find_upload_token, send_api_problem};
 const struct dialect e2b_plain = {NAME, e2b_find_access_token, send_plain_problem,
                                   E2B_SESSION_HEADER, .admit = e2b_admit_signed};
 const struct dialect e2b_unary = {NAME, e2b_find_access_token, send_unary_problem,

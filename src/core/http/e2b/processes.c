@@ -91,7 +91,7 @@ void e2b_start(struct request *request) {
                   "cwd", json_object_get(config, "cwd"), "tag", json_object_get(given, "tag"),
                   "pty", pty ? json_incref(json_object_get(pty, "size")) ?: json_object() : NULL,
                   "stdin_open", pty || !json_is_false(json_object_get(given, "stdin")), "from_home",
-                  true));
+                  e2b_starts_from_home(request->session)));
     request_note(request, "has_terminal", json_boolean(pty));
     if (e2b_add_user(request, request->body))
         start_exec_with(request, MIN((double)timeout_ms / 1000, SECONDS_MAX), OUTPUT_BYTES_MAX);

@@ -9,6 +9,8 @@
 #include "core/http/e2b/sandboxes.h"
 #include "core/http/e2b/secrets.h"
 #include "core/http/e2b/snapshots.h"
+#include "core/http/e2b/tags.h"
+#include "core/http/e2b/templates.h"
 #include "core/http/e2b/volume_files.h"
 #include "core/http/e2b/volumes.h"
 #include "core/http/fleet/gather.h"
@@ -18,6 +20,7 @@
 #include "core/http/v1/sessions.h"
 
 #define SANDBOX "/sandboxes/{id}"
+#define TEMPLATE "/templates/{template}"
 #define CONTENT "/volumecontent/{volume}"
 #define NEW_ENTRY " path uid gid mode force "
 #define PROCESS "/process.Process/"
@@ -33,18 +36,11 @@
 #define LIST \
     .query = " metadata state startedAfter template order limit nextToken ", .names_tenant = true
 #define CREATE .fields = e2b_create_fields, .names_tenant = true, .creates = true
-#define REFUSED .query = ANY_QUERY, API
 /* The interpreter's calls can say where they come from. */
 #define SOURCE " source "
 #define FILE_QUERY " path username signature signature_expiration "
 
 static const struct gathering_style e2b_gathering = {.page_max = E2B_PAGE_MAX};
-
-static void refuse_templates(struct request *request) {
-    refuse(request, NOT_SUPPORTED,
-           "mayfly builds no templates. Make an image with `mayfly image build` or `mayfly image "
-           "import`, and give its name as the template");
-}
 
 static void refuse_procedure(struct request *request) {
     refuse(request, NOT_SUPPORTED, "mayfly does not serve the call %.80s", request->parameters[1]);
@@ -69,12 +65,20 @@ const struct route e2b_routes[] = {
      API},
     {"GET", "/snapshots", e2b_list_snapshots, .query = " sandboxID name limit nextToken ",
      .names_tenant = true, API},
-    {"DELETE", "/templates/tags", refuse_templates, REFUSED},
+    {"POST", "/templates/tags", e2b_post_tags, .fields = e2b_tag_fields, OWN},
+    {"DELETE", "/templates/tags", e2b_delete_tags, .fields = e2b_tag_fields, OWN},
     {"DELETE", "/templates/{template}", e2b_delete_snapshot, .names_tenant = true, API},
     {"GET", "/templates/aliases/{template}", e2b_find_template, .names_tenant = true, API},
-    {ANY_METHOD, "/templates/{rest*}", refuse_templates, REFUSED},
-    {ANY_METHOD, "/v2/templates/{rest*}", refuse_templates, REFUSED},
-    {ANY_METHOD, "/v3/templates/{rest*}", refuse_templates, REFUSED},
+    {"POST", "/v3/templates", e2b_request_build, .fields = e2b_template_fields, .creates = true,
+     OWN},
+    {"GET", TEMPLATE "/files/{hash}", e2b_get_upload_url, OWN},
+    {"PUT", TEMPLATE "/uploads/{hash}", e2b_upload_files, .query = " signature ",
+     .streams_body = true, .names_tenant = true, .follows_import = true, .dialect = &e2b_upload},
+    {"POST", "/v2" TEMPLATE "/builds/{build}", e2b_start_build, .fields = e2b_build_fields,
+     .follows_import = true, OWN},
+    {"GET", TEMPLATE "/builds/{build}/status", e2b_get_build, .query = " logsOffset limit level ",
+     .follows_import = true, OWN},
+    {"GET", TEMPLATE "/tags", e2b_list_tags, OWN},
     {"POST", "/volumes", e2b_create_volume, .fields = e2b_volume_fields, OWN},
     {"GET", "/volumes", e2b_list_volumes, OWN},
     {"GET", "/volumes/{volume}", e2b_get_volume, OWN},

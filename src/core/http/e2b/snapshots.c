@@ -7,6 +7,7 @@
 #include "core/http/v1/policy.h"
 #include "core/http/v1/sessions.h"
 #include "core/http/v1/snapshots.h"
+#include "core/image/own_images.h"
 #include "core/sandbox/lifecycle.h"
 #include "core/snapshot/index.h"
 #include "lib/allocate.h"
@@ -28,7 +29,14 @@ static bool has_image(const struct tenant *tenant, const char *name) {
 
 /* A name to free, or NULL for the usual image. An image that has the template's own name wins. */
 static char *image_for(const struct tenant *tenant, const char *template) {
-    char *name = copy_string(template), *tag = strchr(name, ':');
+    char *name = lower_case(copy_string(template)), *tag = strchr(name, ':');
+    AUTO_FREE char *own = own_image_name(tenant, name);
+    own[strcspn(own, ":")] = '\0';
+    const struct image *tagged = tag && !equal(tag, ":default") ? image_tagged(own, tag + 1) : NULL;
+    if (tagged) {
+        free(name);
+        return copy_string(tagged->reference);
+    }
     if (tag)
         *tag = equal(tag, ":default") || equal(tag, ":latest") ? '\0' : '@';
     bool is_for_cells = equal(name, INTERPRETER_TEMPLATE);
@@ -37,6 +45,12 @@ static char *image_for(const struct tenant *tenant, const char *template) {
     free(name);
     return is_for_cells && has_image(tenant, INTERPRETER_IMAGE) ? copy_string(INTERPRETER_IMAGE)
                                                                 : NULL;
+}
+
+json_t *e2b_find_image(const struct tenant *tenant, const char *template,
+                       const struct image **ret_image) {
+    AUTO_FREE char *wanted = image_for(tenant, template);
+    return policy_find_image(tenant, wanted, ret_image);
 }
 
 /* Returns its id. If there is none, the request is refused with `problem`, which this takes. */
@@ -67,7 +81,8 @@ bool e2b_is_of_template(const struct session *session, const char *name) {
         return equal(json_get_string(session->settings, "snapshot"), name);
     const char *reference = json_get_string(session->settings, "image");
     AUTO_FREE char *wanted = image_for(session->tenant, name);
-    const char *image = wanted ?: session_settings()->default_image;
+    AUTO_FREE char *own = own_image_name(session->tenant, wanted ?: "");
+    const char *image = strstr(reference, OWNER_MARK) ? own : wanted ?: session_settings()->default_image;
     return strncasecmp(reference, image, strlen(image)) == 0 &&
            strchr("@", reference[strlen(image)]);
 }

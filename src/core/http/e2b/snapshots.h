@@ -14,3 +14,6 @@ WAITS json_t *e2b_resolve_template(struct request *request, const struct tenant 
                                    const char *name);
 
 bool e2b_is_of_template(const struct session *session, const char *name);
+/* For a template that must be an image. Returns a problem, or NULL. */
+json_t *e2b_find_image(const struct tenant *tenant, const char *template,
+                       const struct image **ret_image);

@@ -19,10 +19,8 @@
 #include "lib/cleanup.h"
 #include "lib/text.h"
 
-#define PURPOSE "volume"
 #define MOUNT_POINT "/mnt/volume"
 #define HELPER_IDLE_S 1
-#define HELPER_TIMEOUT_S 7200
 #define SYNC_PATIENCE (10 * MINUTE)
 #define ID_MAX 65534
 /* Another host's helper may come first. */
@@ -53,7 +51,7 @@ static const json_t *attachment_of(const struct session *session, const json_t *
 static struct session *find_reader(const struct tenant *tenant, const json_t *volume) {
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
         if (session->tenant == tenant &&
-            equal(json_get_string(session->settings, "purpose"), PURPOSE) &&
+            equal(json_get_string(session->settings, "purpose"), PURPOSE_VOLUME) &&
             attachment_of(session, volume))
             return session;
     return NULL;
@@ -64,8 +62,9 @@ WAITS static json_t *start_helper(struct request *request, const char *name, boo
     AUTO_JSON json_t *body =
         json_pack("{s:i, s:[{s:s, s:s, s:b}]}", "idle_timeout_s", HELPER_IDLE_S, "volumes", "name",
                   name, "path", MOUNT_POINT, "writable", writes);
-    return helper_session_start(request->tenant, request->token->id, PURPOSE, body,
-                                HELPER_TIMEOUT_S, ret_session);
+    return helper_session_start(
+        (struct session_plan){request->tenant, request->token->id, PURPOSE_VOLUME}, body,
+        ret_session);
 }
 
 /* Gives a reference, a problem, or neither if the request has gone to another host. A writer in the

@@ -135,10 +135,10 @@ static void look_again(struct timer *timer) {
     route_to_session(wait);
 }
 
-/* An archive goes to the host that is importing it. */
 static const char *named_host(const struct request *request) {
-    const struct image *image =
-        request->route->handle == put_image_archive ? image_named(request->parameters[0]) : NULL;
+    const struct image *image = request->route->follows_import
+                                    ? image_for_token(request->token, request->parameters[0])
+                                    : NULL;
     return (image ? json_get_string(image->manifest, "host") : NULL)
                ?: request_header(request, HOST_HEADER);
 }

@@ -16,8 +16,6 @@ static void add_parameter(void *userdata, const char *name, const char *value) {
         return;
 
     const char *known = request->route->query ?: " none";
-    if (equal(known, ANY_QUERY))
-        return;
     AUTO_FREE char *word = format_string(" %s ", name);
     AUTO_FREE char *decoded = NULL;
     const char *flaw = url_decode(value, strlen(value), &decoded);

@@ -26,7 +26,6 @@ enum route_access {
 typedef WAITS void route_handler(struct request *request);
 
 #define ANY_METHOD "*"
-#define ANY_QUERY "*" /* and none of it is read */
 
 /* A table of these ends with one that has no method. */
 struct route {
@@ -45,9 +44,9 @@ struct route {
     enum route_access access;
     /* The handler finds the tenant, in the path, the query or the body, and acts for it. */
     bool names_tenant;
-    /* For a fleet. The first must reach a host of its tenant's tier, and the second covers all
-     * hosts. */
-    bool creates;
+    /* For a fleet. The first must reach a host of its tenant's tier; the second the host that has
+     * imported the image in its first parameter; and the third covers all hosts. */
+    bool creates, follows_import;
     const struct gathering_style *gathers;
     const struct dialect *dialect; /* if not our own */
 };

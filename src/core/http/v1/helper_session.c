@@ -6,16 +6,18 @@
 #include "core/http/v1/sessions.h"
 #include "core/session/settings.h"
 
-json_t *helper_session_start(struct tenant *tenant, const char *actor, const char *purpose,
-                             json_t *body, double timeout_s, struct session **ret_session) {
-    timeout_s = fmin(fmin(timeout_s, (double)session_settings()->max_timeout_s),
-                     fmin(json_get_number(tenant->policy, "max_timeout_s", INFINITY),
-                          json_get_number(tenant->policy, "max_lifetime_s", INFINITY)));
+#define TIMEOUT_S 7200
+
+json_t *helper_session_start(struct session_plan plan, json_t *body, struct session **ret_session) {
+    const struct tenant *tenant = plan.tenant;
+    double timeout_s = fmin(fmin(TIMEOUT_S, (double)session_settings()->max_timeout_s),
+                            fmin(json_get_number(tenant->policy, "max_timeout_s", INFINITY),
+                                 json_get_number(tenant->policy, "max_lifetime_s", INFINITY)));
     json_object_update_missing_new(body, json_pack("{s:f, s:i, s:s, s:{}, s:[], s:[], s:s}",
                                                    "timeout_s", floor(timeout_s), "idle_timeout_s",
                                                    0, "on_timeout", "terminate", "network",
                                                    "volumes", "broker_scopes", "cwd", "/"));
-    AUTO_CREATION struct creation creation = {{tenant, actor, .purpose = purpose}};
+    AUTO_CREATION struct creation creation = {plan};
     json_t *problem = session_plan_from(body, &creation.plan);
     if (problem)
         return problem;

@@ -1,22 +1,24 @@
 #include "core/http/v1/images.h"
 
 #include "core/db/shared.h"
+#include "core/http/server/auth.h"
 #include "core/http/server/body_pump.h"
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
-#include "core/http/v1/image_source.h"
+#include "core/http/v1/build.h"
+#include "core/http/v1/image_plan.h"
+#include "core/http/v1/network_plan.h"
 #include "core/http/v1/policy.h"
 #include "core/http/v1/sessions.h"
 #include "core/image/image_import.h"
 #include "core/image/image_removal.h"
 #include "core/image/images.h"
-#include "core/image/importer.h"
+#include "core/image/own_images.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/fleet/members.h"
 #include "lib/text.h"
 
-#define IMAGES_MAX 10000
 #define SETTING_BYTES_MAX (16 * KIB)
 
 static const struct field cell_fields[] = {
@@ -29,6 +31,17 @@ static const struct field interpreter_fields[] = {
     {"python", FIELD_OBJECT, .members = cell_fields},
     {"javascript", FIELD_OBJECT, .members = cell_fields},
     {"r", FIELD_OBJECT, .members = cell_fields},
+    {0},
+};
+
+static const struct field build_fields[] = {
+    {"dockerfile", FIELD_STRING, 1, MIB},
+    {"target", FIELD_STRING, 1, NAME_BYTES_MAX},
+    {"args", FIELD_MAP, 0, 4 * SETTING_BYTES_MAX},
+    {"no_cache", FIELD_BOOLEAN},
+    {"allow", FIELD_LIST, 0, HOSTS_BYTES_MAX},
+    {"size", FIELD_STRING, 1, NAME_BYTES_MAX},
+    {"disk_bytes", FIELD_INTEGER, DISK_BYTES_MIN, VMM_DISK_BYTES_MAX},
     {0},
 };
 
@@ -46,18 +59,14 @@ const struct field image_fields[] = {
     {"interpreters", FIELD_OBJECT, .members = interpreter_fields},
     {"start", FIELD_STRING, 1, SETTING_BYTES_MAX},
     {"ready", FIELD_STRING, 1, SETTING_BYTES_MAX},
-    {"build_cache", FIELD_STRING, 1, NAME_BYTES_MAX},
+    {"build", FIELD_OBJECT, .members = build_fields},
+    {"cpus", FIELD_INTEGER, 1, VMM_VCPUS_MAX},
+    {"memory_mib", FIELD_INTEGER, VMM_MEMORY_MIB_MIN, VMM_MEMORY_MIB_MAX},
     {"dry_run", FIELD_BOOLEAN},
     {"pool", FIELD_BOOLEAN},
     {"publish", FIELD_BOOLEAN},
     {0},
 };
-
-static void copy_members(json_t *to, const json_t *from, const char *names) {
-    AUTO_FREE char *copy = copy_string(names);
-    for (char *rest = copy, *name; (name = strsep(&rest, " "));)
-        json_object_set(to, name, json_object_get(from, name));
-}
 
 static json_t *describe(const struct image *image) {
     json_t *description =
@@ -65,15 +74,22 @@ static json_t *describe(const struct image *image) {
                   image->version, "digest", image->digest, "bytes", (json_int_t)image->bytes,
                   "state", image_state(image), "current", image_is_current(image), "built_in",
                   !image->id, "tenant", json_get_string(image->manifest, "tenant"));
-    copy_members(description, image->manifest, "error");
+    json_copy_members(description, image->manifest, "error");
     return description;
+}
+
+static bool token_owns_image(const struct token *token, const struct image *image) {
+    const struct tenant *tenant =
+        token_tenant(token, json_get_string(image->manifest, "tenant") ?: "");
+    return token->role == ROLE_ADMIN || (tenant && image_is_own(tenant, image));
 }
 
 static void reply_image(struct request *request, unsigned status, const struct image *image) {
     json_t *description = describe(image);
-    copy_members(
-        description, image->manifest,
-        "source user cwd env warm_up interpreters start ready build_cache pool findings waived_by");
+    json_copy_members(description, image->manifest,
+                      "user cwd env warm_up interpreters start ready cpus memory_mib pool");
+    if (token_owns_image(request->token, image))
+        json_copy_members(description, image->manifest, "source build_cache findings waived_by");
     if (image->id)
         json_object_set_new(
             description, "created_at",
@@ -87,7 +103,7 @@ static bool token_has_image(const struct token *token, const struct image *image
     json_object_foreach (token->tenants, name, number)
         if (token_tenant(token, name) && tenant_has_image(token_tenant(token, name), image))
             return true;
-    return token->role == ROLE_ADMIN;
+    return token_owns_image(token, image);
 }
 
 static json_t *describe_row(const json_t *row) {
@@ -105,17 +121,41 @@ void list_images(struct request *request) {
     reply_page(request, rows, describe_row);
 }
 
-static bool is_any(const void *owner, const struct image *image) {
-    return true;
+static bool is_tokens(const void *token, const struct image *image) {
+    return token_has_image(token, image);
 }
 
-/* A name alone means its current version. */
+static const struct image *find(const struct token *token, const char *name) {
+    const struct image *image = image_named(name) ?: image_choose(name, is_tokens, token);
+    return image && token_has_image(token, image) ? image : NULL;
+}
+
+const struct image *image_for_token(const struct token *token, const char *given) {
+    AUTO_JSON json_t *names = token_tenant_names(token);
+    const struct tenant *tenant = json_array_size(names) == 1
+                                      ? tenant_find(json_string_value(json_array_get(names, 0)))
+                                      : NULL;
+    AUTO_FREE char *name = copy_string(given);
+    /* As Docker and E2B write it. */
+    if (strchr(name, ':'))
+        *strchr(name, ':') = '@';
+    AUTO_FREE char *own = tenant ? own_image_name(tenant, name) : NULL;
+    return (own ? find(token, own) : NULL) ?: find(token, name);
+}
+
+/* Any route but a GET of the image itself is for its owner. */
 static const struct image *find_or_refuse(struct request *request) {
-    const struct image *image =
-        image_named(request->parameters[0]) ?: image_choose(request->parameters[0], is_any, NULL);
+    const struct image *image = image_for_token(request->token, request->parameters[0]);
     if (!image)
         refuse(request, NOT_FOUND, "there is no image \"%.100s\"", request->parameters[0]);
-    return image;
+    else if (request->route->handle != get_image && !token_owns_image(request->token, image))
+        refuse(request, FORBIDDEN, "%s is not the tenant's own; use an admin's token",
+               image->reference);
+    return request_is_answered(request) || (request->route->handle != get_image &&
+                                            request->route->handle != get_image_log &&
+                                            request->tenant && !spend_audit(request))
+               ? NULL
+               : image;
 }
 
 void get_image(struct request *request) {
@@ -124,14 +164,33 @@ void get_image(struct request *request) {
         reply_image(request, 200, image);
 }
 
-static char *reference_of(const json_t *body) {
-    return lower_case(format_string("%s@%s", json_get_string(body, "name") ?: "",
-                                    json_get_string(body, "version") ?: ""));
+void get_image_log(struct request *request) {
+    const struct image *image = find_or_refuse(request);
+    uint64_t after = 0;
+    json_t *lines = image && query_number(request, "after", 0, INT64_MAX, &after)
+                        ? build_lines(request, image, after)
+                        : NULL;
+    if (lines)
+        reply_json(request, 200, json_pack("{s:o}", "items", lines));
+}
+
+void image_begin_import(struct request *request, struct tenant *owner, bool is_own,
+                        query_callback *callback) {
+    AUTO_FREE char *reference = NULL;
+    struct image_order order = {.actor = request->token->id, .input = -1};
+    json_t *problem = plan_image(request->body, owner, is_own, &reference, &order);
+    request_note(request, "reference", json_string(reference));
+    if (problem)
+        reply_problem(request, problem);
+    else if (json_get_bool(request->body, "dry_run"))
+        reply_empty(request, 204);
+    else
+        image_import(&order, callback, request);
 }
 
 static void on_importing(void *userdata, json_t *rows, const struct failure *failure) {
     struct request *request = userdata;
-    AUTO_FREE char *reference = reference_of(request->body);
+    const char *reference = json_get_string(request->notes, "reference");
     if (failure)
         reply_problem(request, problem_from_host(failure));
     else if (!image_named(reference))
@@ -140,60 +199,12 @@ static void on_importing(void *userdata, json_t *rows, const struct failure *fai
         reply_image(request, 202, image_named(reference));
 }
 
-static json_t *check_import(const json_t *body, const char *reference) {
-    struct failure failure;
-    const char *tenant = json_get_string(body, "tenant"), *cwd = json_get_string(body, "cwd");
-    if (!json_object_get(body, "name") || !json_object_get(body, "version") ||
-        !json_object_get(body, "source"))
-        return problem_new(INVALID_REQUEST,
-                           "an image needs a \"name\", a \"version\" and a \"source\"");
-    if (strlen(reference) > IMAGE_REFERENCE_MAX || !has_only(reference, IMAGE_NAME_CHARS "@") ||
-        *reference == '.' || strchr(reference, '@') != strrchr(reference, '@'))
-        return problem_new(
-            INVALID_REQUEST,
-            "\"name\" and \"version\" are letters, digits and \"-_.\", up to %d together",
-            IMAGE_REFERENCE_MAX - 1);
-    if (cwd && *cwd != '/')
-        return problem_new(INVALID_REQUEST, "\"cwd\" must be absolute");
-    if (json_object_get(body, "ready") && !json_object_get(body, "start"))
-        return problem_new(INVALID_REQUEST, "\"ready\" goes with \"start\"");
-    if (tenant && !tenant_find(tenant))
-        return problem_new(NOT_FOUND, "\"tenant\": there is no tenant \"%.80s\"", tenant);
-    if (image_is_taken(reference))
-        return problem_new(INVALID_STATE,
-                           "%s exists, and a version never changes. Give another, or delete it",
-                           reference);
-    if (image_at(IMAGES_MAX - 1))
-        return problem_new(TOO_LARGE, "a host may have %d images", IMAGES_MAX);
-    return imports_check_room(&failure) < 0
-               ? problem_new(failure.error == -EBUSY ? CAPACITY_UNAVAILABLE : DISK_FULL, "%s",
-                             failure.text)
-               : NULL;
-}
-
 void import_image(struct request *request) {
-    const json_t *body = request->body;
-    AUTO_FREE char *reference = reference_of(body);
-    struct image_order order = {reference, request->token->id, .input = -1};
-    json_t *problem = check_import(body, reference);
-    if (!problem && json_get_bool(body, "dry_run")) {
-        reply_empty(request, 204);
-        return;
-    }
-    if (problem || (problem = plan_image_source(body, &order))) {
-        reply_problem(request, problem);
-        return;
-    }
-    const struct tenant *tenant = tenant_find(json_get_string(body, "tenant") ?: "");
-    order.manifest = tenant ? json_pack("{s:s, s:I}", "tenant", tenant->name, "tenant_number",
-                                        (json_int_t)tenant->number)
-                            : json_object();
-    json_object_set_new(order.manifest, "publish", json_true());
-    copy_members(order.manifest, body,
-                 "source warm_up interpreters start ready build_cache pool publish");
-    json_object_set_new(order.order, "settings", json_object());
-    copy_members(json_object_get(order.order, "settings"), body, "user cwd env");
-    image_import(&order, on_importing, request);
+    const char *name = json_get_string(request->body, "tenant");
+    bool is_own = request->token->role != ROLE_ADMIN;
+    struct tenant *owner = is_own || name ? choose_tenant(request, name) : NULL;
+    if (!request_is_answered(request) && (!owner || spend_audit(request)))
+        image_begin_import(request, owner, is_own, on_importing);
 }
 
 /* Whether the import took it is for the image's state to say. */
@@ -207,11 +218,23 @@ static void on_closed(void *id, bool was_cut_short) {
     free(id);
 }
 
+static void on_context(struct request *request, json_t *unused) {
+    const struct image *image = image_for_token(request->token, request->parameters[0]);
+    if (image && build_of(image))
+        build_of(image)->is_started = true;
+    reply_empty(request, 204);
+}
+
 void put_image_archive(struct request *request) {
     static const struct body_pump_hooks hooks = {on_fed, on_closed};
     const struct image *image = find_or_refuse(request);
+    struct build *build = image ? build_of(image) : NULL;
     int socket = image ? image_take_upload(image) : -1;
-    if (socket >= 0)
+    if (build && !build->is_started && build->builder.session) {
+        request_divert(request, on_context);
+        build_take_upload(request, build, build->wanted ? BUILDER_CONTEXT : BUILDER_ARCHIVE,
+                          build->wanted != NULL);
+    } else if (socket >= 0)
         body_pump_begin(request, socket, &hooks,
                         memcpy(NEW(uint64_t), &image->id, sizeof image->id));
     else if (image)

@@ -5,6 +5,7 @@
 
 #include "core/http/server/problem.h"
 #include "core/image/images.h"
+#include "core/image/own_images.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
@@ -34,7 +35,9 @@ static bool is_tenants(const void *tenant, const struct image *image) {
 }
 
 static const struct image *newest(const struct tenant *tenant, const char *name) {
-    return name ? image_choose(name, is_tenants, tenant) : NULL;
+    AUTO_FREE char *own = name ? own_image_name(tenant, name) : NULL;
+    return name ? image_choose(own, is_tenants, tenant) ?: image_choose(name, is_tenants, tenant)
+                : NULL;
 }
 
 static const char *first_listed(const struct tenant *tenant, const char *list) {
@@ -61,7 +64,8 @@ json_t *policy_find_image(const struct tenant *tenant, const char *name,
                              : newest(tenant, first_listed(tenant, "images"));
     if (*ret_image)
         return NULL;
-    if (will_have_image(tenant, name ?: first_listed(tenant, "images") ?: wanted))
+    AUTO_FREE char *own = own_image_name(tenant, wanted);
+    if (will_have_image(tenant, own) || will_have_image(tenant, name ?: first_listed(tenant, "images") ?: wanted))
         return problem_new(CAPACITY_UNAVAILABLE, "the image is still on its way to this host");
     AUTO_BUFFER struct buffer known = {0};
     for (size_t i = 0; image_at(i) && known.size < KIB; i++)

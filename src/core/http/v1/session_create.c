@@ -5,6 +5,7 @@
 #include "core/http/v1/inheritance.h"
 #include "core/http/v1/session_plan.h"
 #include "core/http/v1/sessions.h"
+#include "core/image/replication.h"
 #include "core/session/description.h"
 #include "core/snapshot/index.h"
 #include "lib/allocate.h"
@@ -63,12 +64,19 @@ json_t *session_plan_from(json_t *body, struct session_plan *plan) {
             json_object_get(json_object_get(plan->tenant->policy, "defaults"), "snapshot"));
     const char *snapshot = json_get_string(body, "snapshot");
     int result = snapshot ? open_snapshot(plan->tenant, snapshot, &plan->source, &failure) : 0;
+    const json_t *old =
+        result == 0 && snapshot ? json_object_get(plan->source->header, "settings") : NULL;
+    if (old && stored_is_full(plan->source))
+        replication_await_volumes(old);
     await_volumes(plan->tenant, body);
     /* It may have been deleted while the request waited. */
     if (plan->tenant->is_leaving)
         return problem_new(NOT_FOUND, "the tenant has been deleted");
     if (result < 0)
         return problem_from_store(&failure);
+    if (json_object_get(old, "purpose") && !plan->purpose)
+        return problem_new(FORBIDDEN,
+                           "\"snapshot\": that is a build's cache, which only builds open");
     return snapshot ? plan_from_snapshot(body, plan) : session_plan_make(body, plan);
 }
 

@@ -69,6 +69,24 @@ static json_t *with_defaults(json_t *body, const struct session_plan *plan) {
     return wanted;
 }
 
+/* An image may have a size of its own, which comes before the tenant's default. */
+static void add_images_size(json_t *wanted, const json_t *body, const struct image *image) {
+    static const char *const names[] = {"cpus", "memory_mib"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        if (!json_object_get(body, "size") && !json_object_get(body, names[i]))
+            json_object_set(wanted, names[i], json_object_get(image->manifest, names[i]));
+}
+
+/* Likewise for the least disk that it needs. */
+static json_t *limits_with_disk(const json_t *limits, const struct image *image,
+                                const struct size *size) {
+    json_t *wanted = json_deep_copy(limits) ?: json_object();
+    if (!json_object_get(wanted, "disk_bytes") &&
+        json_get_integer(image->manifest, "disk_bytes") > (int64_t)size->disk_bytes)
+        json_copy_members(wanted, image->manifest, "disk_bytes");
+    return wanted;
+}
+
 static json_t *check_support(const struct tenant *tenant) {
     if (json_get_bool(tenant->policy, "require_kvm") && !equal(isolation->name, "kvm"))
         return problem_new(NOT_SUPPORTED, "the tenant %s has require_kvm, and this host uses %s",
@@ -119,10 +137,12 @@ static struct shape choose_shape(const struct tenant *tenant, const struct image
                                  const json_t *limits) {
     const json_t *defaults = json_object_get(tenant->policy, "defaults");
     AUTO_JSON json_t *usual_limits = json_object(), *unused = json_object();
+    AUTO_JSON json_t *usual = json_deep_copy(defaults) ?: json_object();
     struct size usual_size;
-    json_decref(policy_apply_size(tenant, named, defaults, unused, &usual_size));
-    json_decref(
-        policy_apply_limits(tenant, named, json_object_get(defaults, "limits"), usual_limits));
+    add_images_size(usual, NULL, image);
+    json_decref(policy_apply_size(tenant, named, usual, unused, &usual_size));
+    AUTO_JSON json_t *wanted = limits_with_disk(json_object_get(defaults, "limits"), image, named);
+    json_decref(policy_apply_limits(tenant, named, wanted, usual_limits));
     const struct shape recurring[] = {shape_of(image, named),
                                       shape_within(image, named, usual_limits),
                                       shape_within(image, &usual_size, usual_limits)};
@@ -136,12 +156,15 @@ static struct shape choose_shape(const struct tenant *tenant, const struct image
 json_t *session_plan_make(json_t *body, struct session_plan *plan) {
     const struct tenant *tenant = plan->tenant;
     AUTO_JSON json_t *wanted = with_defaults(body, plan);
-    const struct image *image = NULL;
+    const struct image *image = plan->image;
     const struct size *named = NULL;
     struct size size;
     AUTO_JSON json_t *sizing = json_object();
-    json_t *problem = policy_find_image(tenant, json_get_string(wanted, "image"), &image)
-                          ?: policy_find_size(tenant, json_get_string(wanted, "size"), &named) ?: policy_apply_size(tenant, named, wanted, sizing, &size)
+    json_t *problem =
+        image ? NULL : policy_find_image(tenant, json_get_string(wanted, "image"), &image);
+    if (!problem)
+        add_images_size(wanted, body, image);
+    problem = problem ?: policy_find_size(tenant, json_get_string(wanted, "size"), &named) ?: policy_apply_size(tenant, named, wanted, sizing, &size)
                           ?: check_support(tenant);
     if (problem)
         return problem;
@@ -149,7 +172,9 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
     AUTO_JSON json_t *settings = plain_settings(wanted, tenant, image, &size);
     json_object_update(settings, sizing);
     json_object_set_new(settings, "purpose", json_string(plan->purpose));
-    AUTO_JSON json_t *own = json_object();
+    AUTO_JSON json_t *own = json_object(),
+                     *wanted_limits =
+                         limits_with_disk(json_object_get(wanted, "limits"), image, &size);
     json_t *limits = json_object_get(settings, "limits"),
            *shown = json_object_get(settings, "secrets");
     const struct bounded pause = {
@@ -158,7 +183,7 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
         .tenant_most = json_object_get(tenant->policy, "paused_ttl_s")};
     problem = policy_apply_timeout(tenant, 0, wanted, settings)
                   ?: policy_apply_idle_timeout(tenant, wanted, settings) ?: policy_apply(tenant, &pause, wanted, settings)
-                  ?: policy_apply_limits(tenant, &size, json_object_get(wanted, "limits"), limits)
+                  ?: policy_apply_limits(tenant, &size, wanted_limits, limits)
  ?: plan_network(tenant, isolation->name, json_object_get(wanted, "network"), settings)
  ?: plan_volumes(tenant, json_object_get(wanted, "volumes"), settings)
  ?: plan_scopes(tenant, json_object_get(wanted, "broker_scopes"), settings)

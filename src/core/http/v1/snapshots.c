@@ -71,12 +71,10 @@ void list_snapshots(struct request *request) {
         reply_page(request, rows, describe_row);
 }
 
-/* Returns a problem, or NULL. */
-WAITS static json_t *delete_snapshot(const struct request *request, const char *tenant,
-                                     const char *id) {
+json_t *delete_snapshot(const char *actor, const char *tenant, const char *id) {
     struct failure failure;
     struct transaction *audit = transaction_new();
-    audit_add(audit, (struct audit_entry){"snapshot.deleted", request->token->id, tenant,
+    audit_add(audit, (struct audit_entry){"snapshot.deleted", actor, tenant,
                                           .details = json_pack("{s:s}", "snapshot", id)});
     if (transaction_commit_and_wait(audit, NULL, &failure) < 0)
         return problem_from_host(&failure);
@@ -107,7 +105,7 @@ void serve_snapshot(struct request *request) {
     } else if (!equal(request->method, "DELETE")) {
         reply_json(request, 200, describe_row(row));
     } else {
-        json_t *problem = delete_snapshot(request, json_get_string(row, "tenant"), id);
+        json_t *problem = delete_snapshot(request->token->id, json_get_string(row, "tenant"), id);
         if (problem)
             reply_problem(request, problem);
         else

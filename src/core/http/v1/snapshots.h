@@ -9,6 +9,9 @@ route_handler take_snapshot, list_snapshots;
 /* GET or DELETE. */
 route_handler serve_snapshot;
 
+/* Audited. Returns a problem, or NULL. */
+WAITS json_t *delete_snapshot(const char *actor, const char *tenant, const char *id);
+
 /* Makes all that the tenant has stored unreadable, and ends its sessions that are in the store.
  * Returns a problem, or NULL. */
 WAITS json_t *shred_tenant(const struct tenant *tenant);

@@ -13,6 +13,7 @@
 #include "core/http/v1/snapshots.h"
 #include "core/image/image_removal.h"
 #include "core/image/images.h"
+#include "core/image/own_images.h"
 #include "core/image/volumes.h"
 #include "core/session/abuse.h"
 #include "core/session/network/network.h"
@@ -65,6 +66,7 @@ const struct field tenant_fields[] = {
     {"max_output_bytes", FIELD_INTEGER, 0, OUTPUT_BYTES_MAX},
     {"limits", FIELD_OBJECT, .members = limit_fields},
     {"volume_bytes", FIELD_INTEGER, 0, (int64_t)1 << 53},
+    {"image_bytes", FIELD_INTEGER, 0, (int64_t)1 << 53},
     {"snapshot_bytes", FIELD_INTEGER, 0, (int64_t)1 << 53},
     {"max_snapshot_ttl_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"max_paused", FIELD_INTEGER, 0, COUNT_MAX},
@@ -128,8 +130,9 @@ static json_t *describe(const struct request *request, json_t *answers,
                   (json_int_t)tenant_max_paused(tenant), "snapshot_bytes",
                   (json_int_t)tenant_snapshot_bytes(tenant), "max_snapshot_ttl_s", "paused_ttl_s"));
     json_object_update_new(description,
-                           json_pack("{s:n, s:n, s:b, s:b}", "max_cpus", "max_memory_mib",
-                                     "public_previews", false, "sudo", true));
+                           json_pack("{s:n, s:n, s:b, s:b, s:I}", "max_cpus", "max_memory_mib",
+                                     "public_previews", false, "sudo", true, "image_bytes",
+                                     (json_int_t)IMAGE_BYTES_DEFAULT));
     json_object_update(description, tenant->policy);
     json_object_set_new(description, "abuse", abuse_policy(tenant));
     static const char *const for_admins[] = {"abuse", "flagged", "flag"};
