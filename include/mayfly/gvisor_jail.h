@@ -9,6 +9,8 @@
 /* Its two layers, read-only, from which the keeper tells what has changed. */
 #define JAIL_IMAGE "/image"
 #define JAIL_UPPER "/upper"
+/* A folder on the private disk, beside the guest's root. */
+#define JAIL_SCRATCH "/scratch"
 /* Followed by its index: each of the session's volumes. */
 #define JAIL_VOLUME_PREFIX "/volume-"
 /* Likewise: the two layers of one whose changes are the session's own. */
@@ -30,5 +32,8 @@
 /* Under gVisor the agent has this argument, and its standard input is a SOCK_SEQPACKET socket to
  * the keeper: lib/multiplexer.h. */
 #define AGENT_GVISOR_ARGUMENT "--gvisor"
+/* A file system that gVisor keeps itself, in one file in JAIL_SCRATCH. It is many times faster than
+ * the root, and can carry overlays. Only a checkpoint saves it. */
+#define SCRATCH_IN_GUEST "/run/scratch"
 /* Until it has started. */
 #define AGENT_IN_GUEST "/run/mayfly-agent"

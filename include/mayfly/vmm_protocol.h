@@ -56,6 +56,8 @@ struct disk_rate {
 #define VMM_FLAG_SEALED 8u
 /* For a restore: the layer has lazy extents. */
 #define VMM_FLAG_LAZY 16u
+/* For a keeper: the guest gets SCRATCH_IN_GUEST. */
+#define VMM_FLAG_SCRATCH 32u
 /* For a boot, the bits from here up are the CPU's template: lib/cpu_features.h. */
 #define VMM_CPU_TEMPLATE_SHIFT 8
 

@@ -1,9 +1,12 @@
 """What the checks need and Debian 12 lacks: from conda-forge and npm by hash, or Debian 13."""
 
 import hashlib
+import json
+import re
 import shutil
 import zipfile
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from harness import cache, packages
 from harness.shell import CHECKOUT, Command, Failure, output_of, run_step, say
@@ -25,8 +28,31 @@ NODE = {
     "libzlib-1.3.2-h25fd6f3_3": "eb8a0db0aa570124f7d2a93d7c7f596e3390df5e047818d873baad32985fc736",
     "openssl-3.6.5-h781a0a9_0": "9c1533f1cf784f0e250919c0c9762d0b0e6bc727a79290ffb7cea1ceca1d038c",
 }
+# Debian 12's Python is too old for some of the agent frameworks. The others are its libraries.
+PYTHON = {
+    "python-3.13.16-hf47f18c_102_cp313": (
+        "38d9b47548304992a6bcdc9bc5472730a77178047ecee142381acf626984c5d2"
+    ),
+    "bzip2-1.0.8-hda65f42_10": "1a0d382c515ebf55f8ee1f38c8b81bc95af5c2acc42ad53b66bc5df932032f96",
+    "libexpat-2.8.5-hd2095e1_0": "6de73033a7c5f712c9c5a54124e4581e025691029835e5bceaf10a333a7e7bc0",
+    "libffi-3.7.0-h81df57d_1": "c8c7583ef063bc3c430f1d48298e5ad24f796a35c22ed5b14183325825a61106",
+    "liblzma-5.8.3-hb03c661_1": "9787df8c22a59c9a70d3e5a10db9ad663485e75e9ccc3f09bd092cb7b95e0dab",
+    "libmpdec-4.0.0-hb03c661_2": "46820b4a835e175940ae20bec00fdddaff804cda27a1408ab1b95e77a2196437",
+    "libpython-3.13.16-hd51c5da_102_cp313": (
+        "87aa891c1e06aee56aabadf3ac0a1fd07432aa7f3834c24f3baccffcebe9f8bb"
+    ),
+    "libsqlite-3.54.1-h0737f62_100": (
+        "107ba2f9134b45a6fdaf8d2485f432e3a643fdfaf711a325d0c9139b580b3523"
+    ),
+    "libuuid-2.42.4-hcfc3c73_0": "f34b8d1de9a2bf62476d8608057d9b8a918d97444236dc53a47128f2fae79041",
+    "ncurses-6.6-hdb14827_1": "5d46557214ed184381dafe835b7c94a474a1c3b307a08a250b1ea4779b44ffb3",
+    "readline-8.3-hd6e31c0_1": "01b3fe073a66e321970d09e04b388708f8cbdca5cdfbfcb7c9eeb470ad10383d",
+    **{name: digest for name, digest in NODE.items() if re.match("libzlib|openssl", name)},
+}
 CBMC = "cbmc libc6 libgcc-s1 libstdc++6 minisat zlib1g".split()
 VIRTIOFSD = "virtiofsd libc6 libcap-ng0 libgcc-s1 libseccomp2".split()
+GUEST_SERVERS = ["postgresql-17", "redis-server", "chromium-headless-shell"]
+CURL = ["curl", "-fsSL", "--retry", "3"]
 RECIPES = CHECKOUT / "scripts/artifacts"
 NEWER_APT = RECIPES / "newer-apt.sh"
 NPM_MANIFESTS = [CHECKOUT / "tests/sdk" / name for name in ("package.json", "package-lock.json")]
@@ -35,7 +61,7 @@ SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt"
 
 def unpack_conda(name: str, digest: str, folder: Path) -> None:
     package, url = folder / "package", f"{CONDA_FORGE}/{name}.conda"
-    output_of(["curl", "-fsSL", "--retry", "3", "-o", package, url])
+    output_of([*CURL, "-o", package, url])
     if hashlib.sha256(package.read_bytes()).hexdigest() != digest:
         raise Failure(f"{url} is not what it was")
     with zipfile.ZipFile(package) as parts:
@@ -86,14 +112,34 @@ def node_modules() -> Path:
     return cache.cached("npm", cache.key_of(*NPM_MANIFESTS), make) / "node_modules"
 
 
-def from_debian_13(wanted: list[str]) -> Path:
+def story_packages() -> Path:
+    """What the story's project takes from npm, laid out as the registry has it."""
+    lock = CHECKOUT / "tests/story/package-lock.json"
+
+    def make(folder: Path) -> None:
+        say("fetching the story's packages from npm, once")
+        for each in json.loads(lock.read_text())["packages"].values():
+            platform = each.get("os", []) + each.get("cpu", []) + each.get("libc", [])
+            if "resolved" in each and set(platform) <= {"linux", "x64", "glibc"}:
+                path = folder / urlsplit(each["resolved"]).path[1:]
+                output_of([*CURL, "--create-dirs", "-o", path, each["resolved"]])
+
+    return cache.cached("story", cache.key_of(lock), make)
+
+
+def guest_servers() -> Path:
+    """Programs that must run in a guest, with all that they depend on."""
+    return from_debian_13(GUEST_SERVERS, "--with-dependencies")
+
+
+def from_debian_13(wanted: list[str], *options: str) -> Path:
     """The files of those packages. The first names them all."""
     script = RECIPES / "unpack-newer"
 
     def make(folder: Path) -> None:
         say(f"fetching {wanted[0]}, once")
         packages.read_lists()
-        run_step(f"fetching {wanted[0]}", [script, folder, *wanted])
+        run_step(f"fetching {wanted[0]}", [script, folder, *options, *wanted])
 
     return cache.cached(wanted[0], cache.key_of(script, NEWER_APT, str(wanted)), make)
 

@@ -60,7 +60,7 @@ static void print_verb(const struct verb *verb, bool has_common_flags, FILE *fil
     for (size_t i = 0; (flag = verb_flag(verb, i)) && (has_common_flags || flag != common_flags);
          i++) {
         AUTO_FREE char *spelling = spelling_of(flag);
-        fprintf(file, "%s    %-26s%s\n", i ? "" : "\n", spelling, flag->help);
+        fprintf(file, "%s    %-25s %s\n", i ? "" : "\n", spelling, flag->help);
     }
     for (const char *line = verb->examples; line; line = next_line(line))
         fprintf(file, "%s    $ %.*s\n", line == verb->examples ? "\n" : "", line_length(line),

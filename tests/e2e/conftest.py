@@ -47,6 +47,8 @@ def pytest_collection_modifyitems(config, items):
         is_kept = item.get_closest_marker("amd_too") and config.getoption("host") == matrix.AMD
         if skips_heavy(config) and item.get_closest_marker("heavy") and not is_kept:
             item.add_marker(pytest.mark.skip(reason="it is slow to emulate, and needs --thorough"))
+        if item.get_closest_marker("thorough") and not config.getoption("thorough"):
+            item.add_marker(pytest.mark.skip(reason="it is slow anywhere, and needs --thorough"))
         if config.getoption("quick") and item.get_closest_marker("slow"):
             item.add_marker(pytest.mark.skip(reason="it is slow, and this run is --quick"))
     items.sort(key=lambda item: not item.get_closest_marker("first"))
@@ -78,6 +80,10 @@ def host(machine, built, pytestconfig):
     packages.unpacked("runsc")
     fleet.fetch()
     tools.node_modules()
+    if pytestconfig.getoption("thorough"):
+        packages.install(["chromium"])
+        tools.story_packages()
+        tools.guest_servers()
     if built.isolation == "kvm" and not skips_heavy(pytestconfig):
         QemuHost.fetch()
         packages.install(packages.PACKAGING)

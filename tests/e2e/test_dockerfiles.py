@@ -78,6 +78,8 @@ def test_a_build_that_cannot_work_says_why_and_leaves_nothing(api, tenant, name,
     assert "no file Other" in complaint(api, "-f", "Other")
     assert tenant.audit(kind="session.created") == []
 
+    (context / "Based").write_text("from localhost/cobol:85 as old\n")
+    assert 'no "cobol@85"' in complaint(api, "-f", "Based")
     assert "registry.site.test" in complaint(api, "--allow", "other.site.test").split("Error")[-1]
     with open(context / "Dockerfile", "a") as file:
         file.write("RUN echo last $((1 + 1)) words; exit 9\n")

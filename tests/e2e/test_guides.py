@@ -17,6 +17,7 @@ from harness.shell import CHECKOUT, output_of
 from inspection import eventually
 
 README, CALLERS, OPERATORS = "README.md", "docs/using/callers.md", "docs/operating/operators.md"
+REPOSITORY = "Working on a repository"
 WITH_A_LIVE_SESSION = [
     "Give a team its own tenant",
     "Read the log",
@@ -59,11 +60,11 @@ def script(page, title):
     return "".join(blocks(page)[title])
 
 
-def bash(text, folder, environment=None):
+def bash(text, folder, environment=None, timeout_s=1500):
     """The tests are root already."""
     command = ["bash", "-eo", "pipefail", "-c", f'sudo() {{ "$@"; }}\n{text}']
     streams = dict(stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    done = subprocess.run(command, cwd=folder, env=environment, timeout=1500, **streams)
+    done = subprocess.run(command, cwd=folder, env=environment, timeout=timeout_s, **streams)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout
 
@@ -119,8 +120,9 @@ def test_the_switch_from_e2b(api, tmp_path):
 @pytest.mark.core
 def test_the_callers_guide(api, tmp_path):
     client = api.tenant()
+    tour = "".join(script(CALLERS, title) for title in blocks(CALLERS) if title != REPOSITORY)
 
-    printed = bash("".join(sum(blocks(CALLERS).values(), [])), tmp_path, client.environment())
+    printed = bash(tour, tmp_path, client.environment())
 
     assert printed.startswith("apple\npear\n42\n") and "main.py" in printed
     assert printed.count("hello\n") == 2 and (tmp_path / "out.txt").read_text() == "hello\n"

@@ -7,9 +7,11 @@ import time
 from datetime import datetime, timedelta, timezone
 
 import pytest
+from archives import tar_of
 from client import Api
 from harness.shell import output_of
 from inspection import eventually
+from test_images import upload
 
 MIB = 1 << 20
 
@@ -17,6 +19,7 @@ MIB = 1 << 20
 def test_no_route_gives_one_tenant_anything_of_anothers(api):
     owner, stranger = api.tenant(), api.tenant()
     session = owner.create(image="shell", labels={"hush": "the owner's label"})
+    upload(owner, "own", "1", tar_of({"a": b""}), source="upload-root")
     session.file("PUT", "diary", b"the owner's file").expect(201)
     exec_path = session.start(command="echo the owner output; sleep 999", stdin_open=True)
     snapshot = session.snapshot()
@@ -26,7 +29,7 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
         "context": "bash",
         "port": "80",
         "volume": "v",
-        "image": "shell",
+        "image": f"{owner.name}~own@1",
         "entry*": "a.test",
         "id": session.id,
         "exec_id": exec_path.split("/")[-1],
@@ -37,6 +40,7 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
     queries = {"tenant": owner.name, "session": session.id, "label": "hush=the+owner's+label"}
     bodies = {
         "/v1/sessions": {"tenant": owner.name},
+        "/v1/images": {"name": "a", "version": "1", "source": "upload", "tenant": owner.name},
         "/v1/sessions/{id}/previews": {"port": 80},
         "/v1/sessions/{id}/exec": {"command": "rm diary"},
         "/v1/sessions/{id}/execs/{exec_id}/signal": {"signal": "KILL"},
@@ -58,6 +62,7 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
                 and "/sessions/" in path
                 or re.search("/secrets|/volumes|/snapshots/", path)
                 or (route["method"], path) == ("GET", owner.path)
+                or ("/images/" in path and route["access"] != "admin")
             )
             if is_the_owners or body or "tenant=" in query:
                 reply.expect_problem(404, "not-found")

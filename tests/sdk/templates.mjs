@@ -11,7 +11,8 @@ test('a template has its steps, its size, and its server up', async (t) => {
     fs.mkdirSync('app/deep', {recursive: true});
     fs.writeFileSync('app/deep/a.txt', 'copied');
     fs.writeFileSync('tool', 'echo "$GREETING"');
-    const listen = 'perl -MIO::Socket -e "my \\$s = IO::Socket::INET->new(LocalPort => 8000, Listen => 1); sleep"';
+    const listen =
+        'perl -MIO::Socket -e "my \\$s = IO::Socket::INET->new(LocalPort => 8000, Listen => 1); sleep"';
     const template = Template({fileContextPath: '.'})
         .fromTemplate('shell')
         .setEnvs({GREETING: 'say "hi"', PATH: '/opt/own:$PATH'})
@@ -38,19 +39,33 @@ test('a template has its steps, its size, and its server up', async (t) => {
 });
 
 test('builds are cached, tagged and refused', async (t) => {
-    const stamped = () => Template().fromImage(process.env.BASE).setUser('0').runCmd('echo $RANDOM$RANDOM > /stamp');
+    const stamped = () =>
+        Template().fromImage(process.env.BASE).setUser('0').runCmd('echo $RANDOM$RANDOM > /stamp');
     const stamp = async (name) => output(await sandboxFor(t, Sandbox, name), 'cat /stamp');
 
     const first = await Template.build(stamped(), 'tagged:v1', small);
     assert.equal(await Template.exists('tagged'), false);
-    const second = await Template.buildInBackground(stamped().runCmd('echo more >> /stamp'), 'tagged', {...small, tags: ['v2', 'default']});
+    const second = await Template.buildInBackground(
+        stamped().runCmd('echo more >> /stamp'),
+        'tagged',
+        {...small, tags: ['v2', 'default']},
+    );
     await eventually(async () => (await Template.getBuildStatus(second)).status !== 'building');
     assert.equal(await stamp('tagged'), `${await stamp(first.templateId)}more\n`);
 
-    assert.equal((await Template.assignTags('tagged:v1', ['v2', 'Default'])).buildId, first.buildId);
+    assert.equal(
+        (await Template.assignTags('tagged:v1', ['v2', 'Default'])).buildId,
+        first.buildId,
+    );
     await Template.removeTags('tagged', 'v1');
     const tags = await Template.getTags(second.templateId);
-    assert.deepEqual(tags.map((each) => [each.tag, each.buildId]), [['v2', first.buildId], ['default', first.buildId]]);
+    assert.deepEqual(
+        tags.map((each) => [each.tag, each.buildId]),
+        [
+            ['v2', first.buildId],
+            ['default', first.buildId],
+        ],
+    );
     assert.doesNotMatch(await stamp('tagged'), /more/);
     assert.equal(await Template.exists('tagged:v1'), false);
 

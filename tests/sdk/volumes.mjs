@@ -64,7 +64,10 @@ test('a rule takes its value from a secret, as that changes', async (t) => {
     await call();
     const changed = await Secret.update(made.secretId, 'second-7f3a9c0e51d8');
     await call();
-    assert.deepEqual([changed.name, changed.version, changed.metadata], ['api-key', 2, {team: 'a'}]);
+    assert.deepEqual(
+        [changed.name, changed.version, changed.metadata],
+        ['api-key', 2, {team: 'a'}],
+    );
     const pages = Secret.list({limit: 1});
     assert.deepEqual(await pages.nextItems(), [await Secret.getInfo('api-key')]);
     assert.deepEqual([(await pages.nextItems())[0].name, pages.hasNext], ['spare', false]);

@@ -6,6 +6,7 @@
 #include "mayfly/gvisor_jail.h"
 
 #define OPEN_FILES_MAX 65536
+#define SCRATCH_HINT "dev.gvisor.spec.mount.scratch."
 
 /* Root in the guest has what it has in a container, and its own addresses to set.
  * gVisor honours these; the host gives none. */
@@ -52,6 +53,17 @@ static json_t *with_volumes(json_t *list, int volume_paths) {
     return list;
 }
 
+static void add_scratch(json_t *spec, const struct vmm_request *request) {
+    AUTO_JSON json_t *options = json_sprintf("rw,mode=700,size=%lu", request->disk_bytes);
+    json_array_append_new(
+        json_object_get(spec, "mounts"),
+        mount_of("bind", JAIL_SCRATCH, SCRATCH_IN_GUEST, json_pack("[s, s]", "bind", "rw")));
+    json_object_set_new(spec, "annotations",
+                        json_pack("{s:s, s:s, s:s, s:O}", SCRATCH_HINT "source", JAIL_SCRATCH,
+                                  SCRATCH_HINT "type", "tmpfs", SCRATCH_HINT "share", "container",
+                                  SCRATCH_HINT "options", options));
+}
+
 int spec_write(const char *path, const struct vmm_request *request, int volume_paths) {
     json_t *process =
         json_pack("{s:[s, s], s:s, s:[], s:{s:i, s:i}, s:o, s:[{s:s, s:i, s:i}]}", "args",
@@ -63,5 +75,7 @@ int spec_write(const char *path, const struct vmm_request *request, int volume_p
                   "hostname", "mayfly", "process", process, "root", "path", JAIL_GUEST_ROOT,
                   "mounts", with_volumes(mounts(request), volume_paths), "linux", "namespaces",
                   "type", "network", "path", "/proc/self/ns/net");
+    if (request->flags & VMM_FLAG_SCRATCH)
+        add_scratch(spec, request);
     return json_dump_file(spec, path, 0) < 0 ? -errno : 0;
 }

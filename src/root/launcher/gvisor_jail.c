@@ -126,6 +126,10 @@ static int mount_guest_root(const struct launcher_request *request, int image, i
         mount("disk/upper", &JAIL_UPPER[1], NULL, MS_BIND, NULL) < 0 ||
         mount(NULL, &JAIL_UPPER[1], NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | INERT, NULL) < 0)
         return fail_errno(failure, "cannot mount the overlay");
+    if (mkdir("disk/scratch", 0700) < 0 || chown("disk/scratch", root, root) < 0 ||
+        mkdir(&JAIL_SCRATCH[1], 0755) < 0 ||
+        mount("disk/scratch", &JAIL_SCRATCH[1], NULL, MS_BIND, NULL) < 0)
+        return fail_errno(failure, "cannot mount its scratch folder");
     if (volumes_mount(request, namespace, root, failure) < 0)
         return failure->error;
     return umount2("disk", MNT_DETACH) < 0 || rmdir("disk") < 0

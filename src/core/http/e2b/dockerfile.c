@@ -116,11 +116,6 @@ static int write_step(struct writer *writer, const json_t *step) {
 }
 
 static int write_opening(struct writer *writer, const struct image *base) {
-    const char *name;
-    json_t *value;
-    json_object_foreach (base ? base->env : NULL, name, value)
-        if (write_variable(writer, name, json_string_value(value) ?: "") < 0)
-            return writer->failure->error;
     bool goes_on = base && json_get_bool(base->manifest, "is_template");
     writer->user = goes_on ? base->user : USUAL_USER;
     /* mayfly's own images have all that. */

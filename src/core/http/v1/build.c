@@ -35,16 +35,6 @@ WAITS static int await_start(struct build *build, struct failure *failure) {
                                         ?: "its files have not come");
 }
 
-WAITS static int put_base_first(struct build *build, struct failure *failure) {
-    AUTO_FREE char *name = NULL;
-    if (!build->base || builder_add_base(&build->builder, build->base, &name, failure) < 0)
-        return build->base ? failure->error : 0;
-    json_object_set_new(
-        build->wanted, "dockerfile",
-        json_sprintf("FROM %s\n%s", name, json_get_string(build->wanted, "dockerfile")));
-    return 0;
-}
-
 /* A cache is the builder's memory too, so a password must not have been there. */
 WAITS static int make(struct image_maker *maker, json_t *order, json_t *manifest,
                       struct failure *failure) {
@@ -55,8 +45,10 @@ WAITS static int make(struct image_maker *maker, json_t *order, json_t *manifest
     uint64_t room = (uint64_t)json_get_integer(order, "bytes_max") ?: UINT64_MAX;
     AUTO_JSON json_t *config = NULL;
     session_begin_request(builder->session);
-    int root = put_base_first(build, failure) ?: builder_build(builder, build->wanted, failure)
-               ?: builder_fetch(builder, MIN(room, 2 * session_limit(builder->session, "disk_bytes")), &config, failure);
+    int root =
+        builder_build(builder, build->wanted, build->base, failure)
+            ?: builder_fetch(builder, MIN(room, 2 * session_limit(builder->session, "disk_bytes")),
+                             &config, failure);
     if (root >= 0 && build->wanted && !json_object_get(build->wanted, "credentials") &&
         !json_get_bool(build->wanted, "is_pull"))
         build->new_cache = builder_save_cache(builder);

@@ -5,6 +5,7 @@
 #include "core/http/server/problem.h"
 #include "core/http/v1/helper_session.h"
 #include "core/http/v1/network_plan.h"
+#include "core/http/v1/policy.h"
 #include "core/sandbox/backend.h"
 #include "core/sandbox/command.h"
 #include "core/sandbox/folder.h"
@@ -25,6 +26,8 @@
 #define CACHE_TTL_S (7.0 * 24 * 3600)
 #define CONFIG_BYTES_MAX (48 * KIB)
 #define BASE_BYTES_MAX (64 * GIB)
+#define BASE_NAMES_BYTES_MAX KIB
+#define REFERENCE_CHARS LOWER_CASE_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_.:-"
 #define OUTPUT_BYTES (64 * MIB)
 
 __asm__(".pushsection .rodata\n"
@@ -150,16 +153,52 @@ WAITS static int export_root(const struct builder *builder, const struct image *
     return root;
 }
 
-int builder_add_base(struct builder *builder, const struct image *image, char **ret_name,
-                     struct failure *failure) {
-    *ret_name =
-        format_string("localhost/base-%.32s", format_digest(digest_of_string(image->digest)).text);
-    int result = run(builder, json_pack("[s, s]", "has_base", *ret_name), failure);
+WAITS static int add_base(struct builder *builder, const struct image *image, const char *name,
+                          struct failure *failure) {
+    AUTO_FREE char *identity = format_string("%s %s", image->reference, image->digest);
+    AUTO_FREE char *key =
+        format_string("bases.localhost/%.32s", format_digest(digest_of_string(identity)).text);
+    AUTO_JSON json_t *naming = json_pack("[s, s, s]", "name_base", key, name);
+    int result = run(builder, json_incref(naming), failure);
     if (result != -EBADMSG)
         return result;
+    AUTO_JSON json_t *adding = json_pack("[s, s, s, s]", "add_base", key, image->user, image->cwd);
+    const char *variable;
+    json_t *value;
+    json_object_foreach (image->env, variable, value)
+        json_array_append_new(adding, json_sprintf("%s=%s", variable, json_string_value(value)));
     AUTO_CLOSE int root = export_root(builder, image, failure);
     return MIN(root, 0) ?: upload(builder, "/build/base.tar", root, failure)
-                        ?: run(builder, json_pack("[s, s]", "add_base", *ret_name), failure);
+                        ?: run(builder, json_incref(adding), failure)
+                        ?: run(builder, json_incref(naming), failure);
+}
+
+WAITS static int add_named_base(struct builder *builder, const char *name,
+                                struct failure *failure) {
+    AUTO_FREE char *reference = copy_string(name);
+    char *colon = strchr(reference, ':');
+    if (colon)
+        *colon = '@';
+    const struct image *image;
+    AUTO_JSON json_t *problem = policy_find_image(builder->tenant, reference, &image);
+    return problem ? fail(failure, -ENOENT, "localhost/%s: %s", name,
+                          json_get_string(problem, "detail"))
+                   : add_base(builder, image, name, failure);
+}
+
+WAITS static int add_named_bases(struct builder *builder, struct failure *failure) {
+    if (run(builder, json_pack("[s]", "list_bases"), failure) < 0)
+        return failure->error;
+    AUTO_CLOSE int file = download(builder->session, "/build/bases", BASE_NAMES_BYTES_MAX, failure);
+    AUTO_BUFFER struct buffer names = {0};
+    int result = file < 0 ? file : 0;
+    if (file >= 0)
+        buffer_read(&names, file, BASE_NAMES_BYTES_MAX);
+    for (char *rest = names.data, *name; result == 0 && (name = strsep(&rest, "\n")) && *name;)
+        result = has_only(name, REFERENCE_CHARS)
+                     ? add_named_base(builder, name, failure)
+                     : fail(failure, -EPROTO, "a base's name is damaged");
+    return result;
 }
 
 WAITS static int upload_dockerfile(const struct builder *builder, const char *text,
@@ -170,9 +209,14 @@ WAITS static int upload_dockerfile(const struct builder *builder, const char *te
                       : upload(builder, "/build/Dockerfile", file, failure);
 }
 
-int builder_build(struct builder *builder, const json_t *wanted, struct failure *failure) {
+int builder_build(struct builder *builder, const json_t *wanted, const struct image *base,
+                  struct failure *failure) {
     const char *dockerfile = json_get_string(wanted, "dockerfile"), *name;
-    if (dockerfile && upload_dockerfile(builder, dockerfile, failure) < 0)
+    AUTO_FREE char *with_base = base ? format_string("FROM localhost/base\n%s", dockerfile) : NULL;
+    if (dockerfile && upload_dockerfile(builder, with_base ?: dockerfile, failure) < 0)
+        return failure->error;
+    if (wanted &&
+        (base ? add_base(builder, base, "base", failure) : add_named_bases(builder, failure)) < 0)
         return failure->error;
     json_t *arguments = json_pack("[s]", wanted ? "build" : "load"), *value;
     json_object_foreach (json_object_get(wanted, "args"), name, value)

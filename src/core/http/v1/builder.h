@@ -19,12 +19,10 @@ struct builder {
 WAITS json_t *builder_open(struct builder *builder, const json_t *wanted, const char *cache);
 WAITS void builder_close(struct builder *builder);
 
-/* Gives Buildah one of the tenant's images. `ret_name` is for a FROM, and is to be freed. */
-WAITS int builder_add_base(struct builder *builder, const struct image *image, char **ret_name,
-                           struct failure *failure);
 /* `wanted` may have "dockerfile", "target", "args", "no_cache", "credentials" and "insecure". With
- * NULL, it loads BUILDER_ARCHIVE instead. */
-WAITS int builder_build(struct builder *builder, const json_t *wanted, struct failure *failure);
+ * NULL, it loads BUILDER_ARCHIVE instead. With a `base`, the Dockerfile lacks its FROM. */
+WAITS int builder_build(struct builder *builder, const json_t *wanted, const struct image *base,
+                        struct failure *failure);
 /* Returns a tar of the root, of at most `room` bytes, and gives the image's OCI config as text. */
 WAITS int builder_fetch(struct builder *builder, uint64_t room, json_t **ret_config,
                         struct failure *failure);

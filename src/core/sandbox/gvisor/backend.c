@@ -71,6 +71,8 @@ static int prepare(void *userdata, struct failure *failure) {
 static int describe(struct launch *launch, struct vmm_request *request, struct message_fds *files,
                     struct failure *failure) {
     launch->sandbox->gvisor.runsc_release = launch->runsc_release ?: runsc_installed;
+    if (json_get_bool(launch->shape->image->manifest, "scratch"))
+        request->flags |= VMM_FLAG_SCRATCH;
     return 0;
 }
 

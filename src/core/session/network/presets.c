@@ -10,6 +10,9 @@ const char *const standard_presets[][2] = {
     {"cran", "cloud.r-project.org cran.r-project.org"},
     {"crates", "crates.io index.crates.io static.crates.io static.rust-lang.org"},
     {"debian", "deb.debian.org security.debian.org"},
+    {"docker", "registry-1.docker.io auth.docker.io production.cloudflare.docker.com "
+               "production.cloudfront.docker.com "
+               "docker-images-prod.6aa30f8b08e16409b46e0173d6de2f56.r2.cloudflarestorage.com"},
     {"github", "github.com api.github.com codeload.github.com raw.githubusercontent.com "
                "objects.githubusercontent.com release-assets.githubusercontent.com"},
     {"go", "proxy.golang.org sum.golang.org"},
