@@ -194,6 +194,7 @@ WAITS static int add_named_bases(struct builder *builder, struct failure *failur
     int result = file < 0 ? file : 0;
     if (file >= 0)
         buffer_read(&names, file, BASE_NAMES_BYTES_MAX);
+    buffer_append(&names, "", 1);
     for (char *rest = names.data, *name; result == 0 && (name = strsep(&rest, "\n")) && *name;)
         result = has_only(name, REFERENCE_CHARS)
                      ? add_named_base(builder, name, failure)
