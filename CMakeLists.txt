@@ -114,7 +114,8 @@ add_folder(jailed/importer USES lib PkgConfig::jansson PkgConfig::libarchive Pkg
 add_folder(jailed/keeper USES jailed-common ${jansson_STATIC_LIBRARIES} ${libarchive_STATIC_LIBRARIES})
 add_folder(jailed/vmm USES jailed-common ${liburing_STATIC_LIBRARIES})
 
-add_folder(cli USES lib PkgConfig::jansson PkgConfig::libarchive PkgConfig::libcrypto PkgConfig::libcurl)
+add_folder(cli USES lib-config PkgConfig::jansson PkgConfig::libarchive PkgConfig::libcrypto PkgConfig::libcurl
+    PkgConfig::libmicrohttpd)
 add_folder(guest/probe USES lib)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS guest-agent/*.c)

@@ -15,7 +15,7 @@ tags:
   - {name: execs, description: 'Commands, programs and cells.'}
   - {name: files, description: Paths are resolved in the guest.}
   - {name: snapshots, description: 'Pauses, snapshots and forks.'}
-  - {name: images, description: Images and read-only volumes.}
+  - {name: images, description: Images and volumes.}
   - {name: tenants, description: 'Policies, tokens, secrets and the audit.'}
   - {name: host, description: For operators. What is under /v1 is an admin's.}
 
@@ -186,6 +186,17 @@ paths:
       operationId: resumeSession
       summary: Resume a session
       tags: [snapshots]
+      responses:
+        '200': {$ref: '#/components/responses/Session'}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+  /v1/sessions/{id}/restart:
+    parameters:
+      - $ref: '#/components/parameters/id'
+    post:
+      operationId: restartSession
+      summary: Kill a session's processes, and run its image's start command again
+      tags: [sessions]
       responses:
         '200': {$ref: '#/components/responses/Session'}
         4XX: {$ref: '#/components/responses/Problem'}
@@ -1293,6 +1304,7 @@ components:
         timeout_s: {type: number, description: 600 by default.}
         idle_timeout_s: {type: number}
         on_timeout: {enum: [terminate, pause]}
+        pause_keeps_memory: {type: boolean, description: 'If false, a timeout restarts its processes before it pauses.'}
         paused_ttl_s: {type: number}
         cwd: {type: string}
         user: {type: string}
@@ -1309,6 +1321,7 @@ components:
       properties:
         timeout_s: {type: number, description: From now.}
         idle_timeout_s: {type: number, description: Zero is off.}
+        paused_ttl_s: {type: number}
         labels: {$ref: '#/components/schemas/StringMap'}
         network: {$ref: '#/components/schemas/Network'}
         secrets: {type: object, additionalProperties: {anyOf: [{$ref: '#/components/schemas/Secret'}, {type: 'null'}]}, description: Null takes one away.}
@@ -1336,6 +1349,7 @@ components:
         timeout_s: {type: number}
         idle_timeout_s: {type: [number, 'null']}
         on_timeout: {enum: [terminate, pause]}
+        pause_keeps_memory: {type: boolean, description: 'If false, a timeout restarts its processes before it pauses.'}
         paused_ttl_s: {type: number}
         cwd: {type: string}
         user: {type: string}

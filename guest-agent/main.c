@@ -99,6 +99,7 @@ static const struct {
     {"broker", operation_broker},
     {"resize", operation_resize},
     {"watch", operation_file},
+    {"changes", operation_file},
     {"tunnel", operation_tunnel},
     {"contexts", operation_list_contexts},
     {"end_context", operation_end_context},

@@ -80,6 +80,11 @@ int channel_end(void) {
     return flush();
 }
 
+void channel_leave(void) {
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    close(CHANNEL_FD);
+}
+
 ssize_t channel_receive(const void **ret_data) {
     while (!ended) {
         struct frame frame;

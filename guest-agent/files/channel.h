@@ -13,6 +13,9 @@ int channel_reply(json_t *reply);
 int channel_send(const void *data, size_t size);
 int channel_end(void);
 
+/* For a child that goes on alone. */
+void channel_leave(void);
+
 /* The next piece of data, which lasts until the next call. Zero at the end, and -EPIPE if the core
  * left before it. */
 ssize_t channel_receive(const void **ret_data);

@@ -76,13 +76,15 @@ json_t *entry_describe(const char *path) {
         return NULL;
     char target[PATH_MAX + 1] = "";
     ssize_t size = S_ISLNK(status.st_mode) ? readlink(path, target, PATH_MAX) : -1;
-    return json_pack("{s:o, s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o, s:o*, s:o}", "path",
+    AUTO_FREE char *real_path = size < 0 ? NULL : realpath(path, NULL);
+    return json_pack("{s:o, s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o, s:o*, s:o*, s:o}", "path",
                      tidy(path), "mode", status.st_mode, "size", (json_int_t)status.st_size,
                      "modified_ms", milliseconds_of(status.st_mtim), "accessed_ms",
                      milliseconds_of(status.st_atim), "changed_ms", milliseconds_of(status.st_ctim),
                      "uid", (json_int_t)status.st_uid, "gid", (json_int_t)status.st_gid, "owner",
                      name_of('u', status.st_uid), "group", name_of('g', status.st_gid), "target",
-                     size < 0 ? NULL : name_to_text(target), "metadata", read_metadata(path));
+                     size < 0 ? NULL : name_to_text(target), "real_path",
+                     real_path ? name_to_text(real_path) : NULL, "metadata", read_metadata(path));
 }
 
 int entry_set_metadata(int fd, json_t *metadata) {

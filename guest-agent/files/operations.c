@@ -1,13 +1,18 @@
 #include "guest-agent/files/operations.h"
 
+#include <linux/capability.h>
 #include <locale.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "guest-agent/files/channel.h"
 #include "guest-agent/files/names.h"
 #include "guest-agent/files/transfers.h"
+#include "guest-agent/files/watcher.h"
 #include "guest-agent/files/within_volume.h"
 #include "guest-agent/freezing.h"
+#include "guest-agent/set_uid.h"
 #include "guest-agent/settings.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
@@ -32,15 +37,31 @@ static transfer *transfer_named(const char *name) {
         const char *name;
         transfer *run;
     } transfers[] = {
-        {"read", transfer_out},      {"write", transfer_in},
-        {"watch", transfer_changes}, {"stat", transfer_entry},
-        {"walk", transfer_entries},  {"make_folder", transfer_new_folder},
-        {"move", transfer_move},     {"set_entry", transfer_attributes},
+        {"read", transfer_out},
+        {"write", transfer_in},
+        {"watch", transfer_changes},
+        {"stat", transfer_entry},
+        {"walk", transfer_entries},
+        {"make_folder", transfer_new_folder},
+        {"move", transfer_move},
+        {"set_entry", transfer_attributes},
+        {"changes", transfer_kept_changes},
     };
     for (size_t i = 0; i < ARRAY_SIZE(transfers); i++)
         if (equal(name, transfers[i].name))
             return transfers[i].run;
     return remove_path;
+}
+
+/* What it makes is the user's, even in root's folders. access() still answers for the user alone,
+ * so it replaces only the files that the user could write. */
+static int become_with_override(const struct account *account) {
+    const uint32_t override = 1U << CAP_DAC_OVERRIDE;
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{override, override}};
+    return prctl(PR_SET_KEEPCAPS, 1) < 0 || account_become(account) < 0
+               ? -1
+               : (int)syscall(SYS_capset, &header, sets);
 }
 
 static int run_transfer(const json_t *given, struct failure *failure) {
@@ -52,7 +73,10 @@ static int run_transfer(const json_t *given, struct failure *failure) {
     struct account account;
     if (settings_account(request, &account, failure) < 0)
         return failure->error;
-    if (account_become(&account) < 0)
+    bool creates = run == transfer_in || run == transfer_new_folder || run == transfer_move;
+    bool is_free = creates && json_get_bool(request, "creates_anywhere") && set_uid_is_allowed() &&
+                   account.uid != 0;
+    if ((is_free ? become_with_override : account_become)(&account) < 0)
         return fail_errno(failure, "cannot become %s", account.name);
     /* libarchive converts the names in an archive to the locale's encoding. */
     setlocale(LC_CTYPE, "C.UTF-8");

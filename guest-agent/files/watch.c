@@ -1,17 +1,22 @@
 /* Watching a folder. Each change is a DATA frame of JSON. The process ends with its connection, and
- * frees nothing. */
+ * frees nothing. A watcher instead outlives that, and keeps the changes until it is asked. */
+#include <poll.h>
 #include <sys/inotify.h>
 
 #include "guest-agent/files/channel.h"
 #include "guest-agent/files/entry.h"
 #include "guest-agent/files/names.h"
 #include "guest-agent/files/transfers.h"
+#include "guest-agent/files/watcher.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/io.h"
 #include "lib/text.h"
 
 #define CHANGES \
     (IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO | IN_ONLYDIR)
+
+#define KEPT_BYTES_MAX (16 * MIB)
 
 static int notifier;
 static bool is_recursive;
@@ -19,6 +24,8 @@ static const char *described_from; /* the top folder, if each change is to have 
 static uint32_t draft_cookie;      /* of the last move of an upload into its place */
 /* By the number of each watch: its folder's path within the top one, with a final slash. */
 static json_t *folders;
+static bool is_watcher;
+static struct buffer kept; /* one change on each line */
 
 struct key {
     char text[16];
@@ -38,7 +45,9 @@ static void tell(const char *type, const char *path, uint32_t mask) {
         mask & IN_ISDIR, "is_move", mask & IN_MOVED_FROM, "is_of_attributes", mask & IN_ATTRIB,
         "entry", described_from && !equal(type, "deleted") ? entry_describe(place) : NULL);
     AUTO_FREE char *text = json_to_string(change);
-    if (channel_send(text, strlen(text)) < 0)
+    if (is_watcher && kept.size < KEPT_BYTES_MAX)
+        buffer_printf(&kept, "%s\n", text);
+    if (!is_watcher && channel_send(text, strlen(text)) < 0)
         _exit(EXIT_SUCCESS);
 }
 
@@ -101,24 +110,47 @@ static void take(const struct inotify_event *event) {
         tell("overflow", "", 0);
 }
 
-int transfer_changes(const char *path, const json_t *request, struct failure *failure) {
-    folders = json_object();
-    is_recursive = json_get_bool(request, "recursive");
-    described_from = json_get_bool(request, "describes") ? path : NULL;
-    notifier = inotify_init1(IN_CLOEXEC);
-    if (notifier < 0 || chdir(path) < 0 || access(".", R_OK) < 0)
-        return fail_errno(failure, "cannot watch %s", path);
-    if (add_folder("", false) < 0)
-        return fail(failure, -EFBIG, "%.400s has more folders than can be watched", path);
-    if (channel_reply(json_object()) < 0)
-        return -EPIPE;
-
+static void take_all(void) {
     _Alignas(struct inotify_event) char events[16 * KIB];
-    for (ssize_t size;
-         channel_await(notifier) && (size = read(notifier, events, sizeof events)) > 0;) {
+    for (ssize_t size; (size = read(notifier, events, sizeof events)) > 0;) {
         for (const struct inotify_event *event = (void *)events;
              (const char *)event < events + size; event = (const void *)(event->name + event->len))
             take(event);
     }
+}
+
+/* Whoever asks gets all that has happened before. */
+static int serve_as_watcher(int listener) {
+    channel_leave();
+    for (bool stops = false; !stops;) {
+        struct pollfd waits[] = {{listener, POLLIN}, {notifier, POLLIN}};
+        poll(waits, ARRAY_SIZE(waits), -1);
+        take_all();
+        AUTO_CLOSE int asker = waits[0].revents ? watcher_accept(listener, &stops) : -1;
+        if (asker >= 0 && write_all(asker, kept.data, kept.size) == 0)
+            buffer_free(&kept);
+    }
+    return 0;
+}
+
+int transfer_changes(const char *path, const json_t *request, struct failure *failure) {
+    folders = json_object();
+    is_recursive = json_get_bool(request, "recursive");
+    described_from = json_get_bool(request, "describes") ? path : NULL;
+    notifier = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    if (notifier < 0 || chdir(path) < 0 || access(".", R_OK) < 0)
+        return fail_errno(failure, "cannot watch %s", path);
+    if (add_folder("", false) < 0)
+        return fail(failure, -EFBIG, "%.400s has more folders than can be watched", path);
+    is_watcher = json_get_string(request, "watcher") != NULL;
+    int listener = is_watcher ? watcher_listen(json_get_string(request, "watcher")) : 0;
+    if (listener < 0)
+        return fail_errno(failure, "cannot make a watcher");
+    if (channel_reply(json_object()) < 0)
+        return -EPIPE;
+    if (is_watcher)
+        return serve_as_watcher(listener);
+    while (channel_await(notifier))
+        take_all();
     return -EPIPE;
 }

@@ -12,6 +12,9 @@
 #define PREVIEW_SECRET_HEADER "Mayfly-Preview"
 
 /* E2B's SDKs reach a sandbox's own routes under the names of these ports. */
+/* Some of E2B's SDKs take only a key of this and hex digits. So any token may be given in hex,
+ * after it. */
+#define E2B_KEY_PREFIX "e2b_"
 #define E2B_COMMANDS_PORT 49983
 #define E2B_INTERPRETER_PORT 49999
 #define E2B_SESSION_HEADER "E2b-Sandbox-Id"

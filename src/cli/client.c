@@ -28,8 +28,12 @@ void client_name_host(struct client *client, const char *host) {
 }
 
 int client_open(struct client *client, struct failure *failure) {
+    return client_open_with(client, getenv("MAYFLY_TOKEN"), failure);
+}
+
+int client_open_with(struct client *client, const char *token, struct failure *failure) {
     char stored[256];
-    const char *token = getenv("MAYFLY_TOKEN"), *url = getenv("MAYFLY_URL");
+    const char *url = getenv("MAYFLY_URL");
     const struct local_daemon *local = token && url ? NULL : local_daemon();
     int result = token ? 0 : read_text(AT_FDCWD, local->token_file, stored, sizeof stored);
     if (result < 0)
@@ -41,7 +45,7 @@ int client_open(struct client *client, struct failure *failure) {
         .curl = curl_easy_init(),
         .url = copy_string(url ?: local->url),
         .authorization =
-            format_string("Authorization: Bearer %.*s", (int)strcspn(token, "\r\n"), token),
+            format_string(AUTHORIZATION_OPENING "%.*s", (int)strcspn(token, "\r\n"), token),
         .pinned_key = url ? NULL : local->pinned_key,
         .is_local = !url,
     };

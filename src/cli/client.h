@@ -8,6 +8,7 @@
 
 /* How long a daemon may be away before a command gives up. */
 #define RESTART_PATIENCE_S 30
+#define AUTHORIZATION_OPENING "Authorization: Bearer "
 
 struct client {
     CURL *curl;
@@ -39,6 +40,8 @@ struct api_call {
 
 /* From MAYFLY_URL and MAYFLY_TOKEN, or else as the daemon on this host has them. */
 int client_open(struct client *client, struct failure *failure);
+/* The same, with this token in place of MAYFLY_TOKEN. */
+int client_open_with(struct client *client, const char *token, struct failure *failure);
 void client_name_host(struct client *client, const char *host);
 void client_close(struct client *client);
 

@@ -3,8 +3,8 @@
 #include "lib/text.h"
 
 static const struct verb *const tables[] = {
-    run_verbs,      exec_verbs, session_verbs, copy_verbs,  forward_verbs, top_verbs,
-    snapshot_verbs, mcp_verbs,  image_verbs,   admin_verbs, doctor_verbs,  audit_verbs,
+    run_verbs, exec_verbs, session_verbs, copy_verbs,  forward_verbs, top_verbs,   snapshot_verbs,
+    mcp_verbs, env_verbs,  image_verbs,   admin_verbs, doctor_verbs,  audit_verbs,
 };
 
 static const char *const summaries[][2] = {

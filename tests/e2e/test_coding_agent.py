@@ -29,7 +29,7 @@ START_POSTGRES = """
 def postgres_image():
     root = tools.guest_servers()
     programs = [root / POSTGRES / "bin" / name for name in ("postgres", "initdb", "pg_isready")]
-    files = [*programs, root / "usr/bin/dash", *(root / "usr/share/postgresql/17").rglob("*.*")]
+    files = [*programs, *(root / "usr/share/postgresql/17").rglob("*.*")]
     files += [root / POSTGRES / "lib" / name for name in ("plpgsql.so", "dict_snowball.so")]
     files += [
         root / "usr/share/postgresql/17/timezonesets/Default",
@@ -41,7 +41,10 @@ def postgres_image():
         listed = output_of([loader, "--library-path", libraries, "--list", program])
         files += map(Path, re.findall(r"=> (\S+)", listed))
     layer = {str(each.relative_to(root)): each.read_bytes() for each in files if each.is_file()}
-    layer |= {"lib64/ld-linux-x86-64.so.2": loader.read_bytes(), "bin/sh": "/usr/bin/dash"}
+    layer |= {
+        "lib64/ld-linux-x86-64.so.2": loader.read_bytes(),
+        "bin/sh": Path("/bin/sh").read_bytes(),
+    }
     layer["etc/passwd"] = b"postgres:x:999:999::/:\n"
     command = ["/bin/sh", "-ec", START_POSTGRES]
     return oci_archive(layer, User="postgres", Env=[f"PATH=/{POSTGRES}/bin"], Cmd=command)

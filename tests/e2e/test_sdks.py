@@ -65,7 +65,7 @@ def test_the_sdks_volumes_and_secrets(tenant, servers, isolation, tmp_path):
 @pytest.mark.slow
 def test_the_sdks_templates(tenant, servers, isolation, tmp_path):
     system = {
-        **programs("bash", "cat", "id", "mkdir", "sleep"),
+        **programs("bash", "cat", "id", "mkdir", "sleep", "tail"),
         "bin": "usr/bin",
         "usr/bin/sh": "bash",
     }

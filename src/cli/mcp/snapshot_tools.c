@@ -1,8 +1,7 @@
 /* take_snapshot and restore_snapshot. A model gets only those that it has taken itself, since the
- * tenant's others may hold anything. */
+ * tenant's others may hold anything. Over HTTP, their names say whose they are. */
 #include <pthread.h>
 
-#include "cli/mcp/lease.h"
 #include "cli/mcp/tools.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
@@ -21,26 +20,43 @@ static void delete_snapshot(struct client *client, const json_t *id) {
     client_call(client, &(struct api_call){"DELETE", path.data}, NULL, &(struct failure){0});
 }
 
+static char *stored_name(const struct tool_call *call, const char *name) {
+    return format_string("mcp-%s-%s", call->lease->handle, name);
+}
+
+/* `name` may be NULL. */
+static int ask_for_snapshot(struct tool_call *call, const char *name, json_t **ret_made,
+                            struct failure *failure) {
+    AUTO_FREE char *session = session_path_of(call->session_id),
+                   *path = format_string("%s/snapshot", session);
+    AUTO_JSON json_t *body =
+        json_pack("{s:s, s:i, s:s*}", "kind", "full", "ttl_s", TTL_S, "name", name);
+    if (client_call(&call->client,
+                    &(struct api_call){"POST", path, .json = body, .negotiable = " ttl_s "},
+                    ret_made, failure) < 0)
+        return failure->error;
+    answer_say(&call->answer, "Took the snapshot \"%s\".", tool_argument(call, "name"));
+    return 0;
+}
+
 static int take(struct tool_call *call, const char *name, struct failure *failure) {
     ids = ids ?: json_object();
     if (json_object_size(ids) == SNAPSHOTS_MAX && !json_object_get(ids, name))
         return fail(failure, -EDQUOT, "there are %d snapshots; use the name of one to replace it",
                     SNAPSHOTS_MAX);
-    AUTO_FREE char *session = session_path_of(call->session_id),
-                   *path = format_string("%s/snapshot", session);
-    AUTO_JSON json_t *body = json_pack("{s:s, s:i}", "kind", "full", "ttl_s", TTL_S), *made = NULL;
-    if (client_call(&call->client,
-                    &(struct api_call){"POST", path, .json = body, .negotiable = " ttl_s "}, &made,
-                    failure) < 0)
+    AUTO_JSON json_t *made = NULL;
+    if (ask_for_snapshot(call, NULL, &made, failure) < 0)
         return failure->error;
     if (json_object_get(ids, name))
         delete_snapshot(&call->client, json_object_get(ids, name));
     json_object_set_new(ids, name, json_string(json_get_string(made, "id")));
-    answer_say(&call->answer, "Took the snapshot \"%s\".", name);
     return 0;
 }
 
 int tool_take_snapshot(struct tool_call *call, struct failure *failure) {
+    AUTO_FREE char *name = stored_name(call, tool_argument(call, "name"));
+    if (call->lease->is_per_call)
+        return ask_for_snapshot(call, name, NULL, failure);
     pthread_mutex_lock(&lock);
     int result = take(call, tool_argument(call, "name"), failure);
     pthread_mutex_unlock(&lock);
@@ -49,7 +65,7 @@ int tool_take_snapshot(struct tool_call *call, struct failure *failure) {
 
 static int restore(struct tool_call *call, const char *name, struct failure *failure) {
     if (json_get_string(ids, name))
-        return lease_restore(&call->client, json_get_string(ids, name), failure);
+        return lease_restore(call->lease, &call->client, json_get_string(ids, name), failure);
     AUTO_BUFFER struct buffer known = {0};
     const char *other;
     json_t *id;
@@ -60,9 +76,15 @@ static int restore(struct tool_call *call, const char *name, struct failure *fai
 }
 
 int tool_restore_snapshot(struct tool_call *call, struct failure *failure) {
-    pthread_mutex_lock(&lock);
-    int result = restore(call, tool_argument(call, "name"), failure);
-    pthread_mutex_unlock(&lock);
+    AUTO_FREE char *name = stored_name(call, tool_argument(call, "name"));
+    int result;
+    if (call->lease->is_per_call) {
+        result = lease_restore(call->lease, &call->client, name, failure);
+    } else {
+        pthread_mutex_lock(&lock);
+        result = restore(call, tool_argument(call, "name"), failure);
+        pthread_mutex_unlock(&lock);
+    }
     if (result == 0)
         answer_say(&call->answer, "The sandbox is as it was at that snapshot.");
     return result;

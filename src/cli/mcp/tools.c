@@ -1,6 +1,5 @@
 #include "cli/mcp/tools.h"
 
-#include "cli/mcp/lease.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
@@ -30,7 +29,7 @@ struct tool {
     const char *name, *help;
     tool_action *act;
     struct parameter parameters[PARAMETERS_MAX];
-    bool only_reads, needs_folder, needs_own_session;
+    bool only_reads, needs_folder, needs_own_session, makes_handle;
     bool replaces_session; /* and so needs none */
 };
 
@@ -47,10 +46,22 @@ static int preview(struct tool_call *call, struct failure *failure) {
 
 static int reset_sandbox(struct tool_call *call, struct failure *failure) {
     answer_say(&call->answer, "The next call gets a fresh sandbox.");
-    return lease_end(&call->client, failure);
+    return lease_end(call->lease, &call->client, failure);
 }
 
+static int create_sandbox(struct tool_call *call, struct failure *failure) {
+    answer_say(&call->answer, "%s", call->lease->handle);
+    return 0;
+}
+
+static const struct parameter handle = {"sandbox", "What create_sandbox has returned.", true};
+
 static const struct tool tools[] = {
+    {"create_sandbox",
+     "Start a Linux sandbox. Returns its name, which every other tool takes as \"sandbox\". Use "
+     "one "
+     "for the whole conversation.",
+     create_sandbox, .makes_handle = true},
     {"run_code",
      "Run code in a live interpreter in the sandbox. Variables stay for the next call. Returns the "
      "output, the value of the last expression, and charts as images.",
@@ -126,8 +137,14 @@ static const struct tool tools[] = {
      reset_sandbox, .needs_own_session = true, .replaces_session = true},
 };
 
-static bool is_offered(const struct tool *tool, bool has_folder) {
-    return (has_folder || !tool->needs_folder) && !(tool->needs_own_session && lease_is_borrowed());
+static bool is_offered(const struct tool *tool, const struct tool_call *call) {
+    return (call->folder >= 0 || !tool->needs_folder) &&
+           !(tool->needs_own_session && call->lease->borrowed) &&
+           (call->lease->is_per_call || !tool->makes_handle);
+}
+
+static bool takes_handle(const struct tool *tool, const struct tool_call *call) {
+    return call->lease->is_per_call && !tool->makes_handle;
 }
 
 static json_t *choices_of(const struct parameter *parameter) {
@@ -139,26 +156,31 @@ static json_t *choices_of(const struct parameter *parameter) {
     return words;
 }
 
-static json_t *describe(const struct tool *tool) {
+static void add_parameter(const struct parameter *parameter, json_t *properties, json_t *required) {
+    json_object_set_new(properties, parameter->name,
+                        json_pack("{s:s, s:s, s:o*}", "type", type_names[parameter->type],
+                                  "description", parameter->help, "enum", choices_of(parameter)));
+    if (parameter->is_required)
+        json_array_append_new(required, json_string(parameter->name));
+}
+
+static json_t *describe(const struct tool *tool, const struct tool_call *call) {
     json_t *properties = json_object(), *required = json_array();
-    for (const struct parameter *each = tool->parameters; each->name; each++) {
-        json_object_set_new(properties, each->name,
-                            json_pack("{s:s, s:s, s:o*}", "type", type_names[each->type],
-                                      "description", each->help, "enum", choices_of(each)));
-        if (each->is_required)
-            json_array_append_new(required, json_string(each->name));
-    }
+    if (takes_handle(tool, call))
+        add_parameter(&handle, properties, required);
+    for (const struct parameter *each = tool->parameters; each->name; each++)
+        add_parameter(each, properties, required);
     return json_pack("{s:s, s:s, s:{s:s, s:o, s:o, s:b}, s:{s:b}}", "name", tool->name,
                      "description", tool->help, "inputSchema", "type", "object", "properties",
                      properties, "required", required, "additionalProperties", false, "annotations",
                      "readOnlyHint", tool->only_reads);
 }
 
-json_t *tools_describe(bool has_folder) {
+json_t *tools_describe(const struct tool_call *call) {
     json_t *list = json_array();
     for (size_t i = 0; i < ARRAY_SIZE(tools); i++)
-        if (is_offered(&tools[i], has_folder))
-            json_array_append_new(list, describe(&tools[i]));
+        if (is_offered(&tools[i], call))
+            json_array_append_new(list, describe(&tools[i], call));
     return list;
 }
 
@@ -169,8 +191,8 @@ static const struct tool *find(const char *name) {
     return NULL;
 }
 
-bool tool_exists(const char *name, bool has_folder) {
-    return find(name) && is_offered(find(name), has_folder);
+bool tool_exists(const char *name, const struct tool_call *call) {
+    return find(name) && is_offered(find(name), call);
 }
 
 static int check_argument(const struct parameter *parameter, const json_t *value,
@@ -209,23 +231,38 @@ static int check_arguments(const struct tool *tool, const json_t *arguments,
                : 0;
 }
 
+/* It is no argument of the tool's own. */
+static int take_handle(const struct tool *tool, struct tool_call *call, struct failure *failure) {
+    AUTO_JSON json_t *given = json_incref(json_object_get(call->arguments, handle.name));
+    if (!call->lease->is_per_call)
+        return 0;
+    json_object_del(call->arguments, handle.name);
+    return tool->makes_handle ? lease_find(call->lease, &call->client, NULL, failure)
+                              : check_argument(&handle, given, failure) ?: lease_find(call->lease, &call->client, json_string_value(given), failure);
+}
+
 static int act(const struct tool *tool, struct tool_call *call, struct failure *failure) {
     if (tool->replaces_session)
         return tool->act(call, failure);
     bool was_lost;
-    AUTO_FREE char *id = lease_take(&call->client, &was_lost, failure);
-    if (was_lost)
+    AUTO_FREE char *id = lease_take(call->lease, &call->client, &was_lost, failure);
+    if (was_lost && !tool->makes_handle)
         answer_say(&call->answer,
                    "[the sandbox had ended; this is a fresh one, without its files and variables]");
     call->session_id = id;
     return id ? tool->act(call, failure) : failure->error;
 }
 
+int tool_open_client(const struct tool_call *call, struct client *client, struct failure *failure) {
+    return client_open_with(client, call->token ?: getenv("MAYFLY_TOKEN"), failure);
+}
+
 void tool_run(const char *name, struct tool_call *call) {
     struct failure failure;
     const struct tool *tool = find(name);
-    if (check_arguments(tool, call->arguments, &failure) < 0 ||
-        client_open(&call->client, &failure) < 0 || act(tool, call, &failure) < 0) {
+    if (tool_open_client(call, &call->client, &failure) < 0 ||
+        take_handle(tool, call, &failure) < 0 ||
+        check_arguments(tool, call->arguments, &failure) < 0 || act(tool, call, &failure) < 0) {
         answer_say(&call->answer, "%s", failure.text);
         call->answer.is_error = true;
     }

@@ -1,12 +1,14 @@
 /* The tools that a model may call. */
 #pragma once
 
-#include "cli/client.h"
 #include "cli/mcp/answer.h"
+#include "cli/mcp/lease.h"
 
 struct tool_call {
+    const char *token; /* or NULL, for the usual one */
+    struct lease *lease;
     struct client client;
-    const json_t *arguments; /* checked against the tool's parameters */
+    json_t *arguments; /* checked against the tool's parameters */
     const char *session_id;
     int folder; /* the one on this machine that files may come from and go to, or -1 */
     const char *folder_names[2]; /* as it was given, and with no link; neither ends in a slash */
@@ -26,8 +28,9 @@ static inline const char *tool_argument(const struct tool_call *call, const char
 /* When the server stops. */
 void tools_delete_snapshots(struct client *client);
 
-/* As MCP lists them. */
-json_t *tools_describe(bool has_folder);
-bool tool_exists(const char *name, bool has_folder);
+/* Those that such a call can have, as MCP lists them. */
+json_t *tools_describe(const struct tool_call *call);
+bool tool_exists(const char *name, const struct tool_call *call);
+int tool_open_client(const struct tool_call *call, struct client *client, struct failure *failure);
 /* A failure is part of the answer, for the model to read. */
 void tool_run(const char *name, struct tool_call *call);

@@ -115,6 +115,7 @@ static const struct route routes[] = {
     {"PATCH", SESSION, change_session, LIVE_SESSION, .fields = change_fields},
     {"POST", SESSION "/pause", pause_session, LIVE_SESSION, .fields = pause_fields},
     {"POST", SESSION "/resume", resume_session, LIVE_SESSION},
+    {"POST", SESSION "/restart", restart_session, LIVE_SESSION},
     {"POST", SESSION "/snapshot", take_snapshot, LIVE_SESSION, .fields = snapshot_fields},
     {"POST", SESSION "/fork", fork_session, LIVE_SESSION, .fields = fork_fields},
     {"POST", SESSION "/commit", commit_volumes, LIVE_SESSION},

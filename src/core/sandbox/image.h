@@ -11,7 +11,7 @@
 #include "lib/json.h"
 
 #define IMAGE_FORMAT_VERSION 1
-#define IMAGE_REFERENCE_MAX 100
+#define IMAGE_REFERENCE_MAX 160
 /* One that a tenant has made itself has the tenant's name and this before its own. */
 #define OWNER_MARK "~"
 #define IMAGE_NAME_CHARS "abcdefghijklmnopqrstuvwxyz0123456789-_."

@@ -55,12 +55,8 @@ WAITS static int run_warm_up(struct sandbox *sandbox, const struct image *image,
     return result;
 }
 
-int sandbox_run_start_command(struct sandbox *sandbox, const struct image *image,
-                              struct failure *failure) {
-    if (!image->start || sandbox->is_clone || sandbox->has_run_start_command)
-        return 0;
-    sandbox->has_run_start_command = true;
-    sandbox->stage = "start command";
+WAITS static int run_start_command(struct sandbox *sandbox, const struct image *image,
+                                   struct failure *failure) {
     const uint64_t limit_s = isolation_settings()->start_timeout_s * PATIENCE_FACTOR / 2;
     struct step step = {0};
     json_t *request =
@@ -77,6 +73,27 @@ int sandbox_run_start_command(struct sandbox *sandbox, const struct image *image
                : fail(failure, -EINVAL,
                       "\"image\": the start command of %s has exited with %ld: %s",
                       image->reference, step.command.exit_code, step.output);
+}
+
+int sandbox_run_start_command(struct sandbox *sandbox, const struct image *image,
+                              struct failure *failure) {
+    if (!image->start || sandbox->is_clone || sandbox->has_run_start_command)
+        return 0;
+    sandbox->has_run_start_command = true;
+    sandbox->stage = "start command";
+    return run_start_command(sandbox, image, failure);
+}
+
+int sandbox_restart_processes(struct sandbox *sandbox, const struct image *image,
+                              struct failure *failure) {
+    struct step step = {{isolation_settings()->answer_timeout_s * SECOND, on_output}};
+    json_t *request = json_pack("{s:s, s:s, s:s, s:[s, s, s]}", "id", "restart", "user", "root",
+                                "cwd", "/", "argv", "sh", "-c", "kill -9 -1; exit 0");
+    if (command_run(sandbox, request, &step.command, failure) < 0)
+        return failure->error;
+    if (step.command.exit_code != 0)
+        return fail(failure, -EINVAL, "its processes cannot be ended: %s", step.output);
+    return image && image->start ? run_start_command(sandbox, image, failure) : 0;
 }
 
 /* A clone's interpreters have loaded all already, and only take their first cell's page faults. */

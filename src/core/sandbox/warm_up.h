@@ -11,3 +11,7 @@ WAITS int sandbox_warm_up(struct sandbox *sandbox, const struct image *image, co
  * warm-up does this first. Fails with -EINVAL if the image is at fault. */
 WAITS int sandbox_run_start_command(struct sandbox *sandbox, const struct image *image,
                                     struct failure *failure);
+/* Kills all but the agent, and runs the start command again. `image` is NULL if it has been
+ * deleted. */
+WAITS int sandbox_restart_processes(struct sandbox *sandbox, const struct image *image,
+                                    struct failure *failure);

@@ -9,6 +9,9 @@ int session_change(struct session *session, json_t *settings, json_t *secrets, c
                    struct failure *failure) {
     uint64_t timeout = session_is_paused(session) ? 0 : json_get_duration(settings, "timeout_s");
     uint64_t expires = timeout ? MAX(wall_now(), session->created) + timeout : session->expires;
+    uint64_t ttl = json_get_duration(settings, "paused_ttl_s");
+    if (ttl && session_is_paused(session) && !session_is_evicted(session))
+        expires = MIN(session->paused_at + ttl, session_end_of_life(session));
     struct transaction *transaction = transaction_new();
     record_change(session, settings, secrets, expires, actor, transaction);
     if (transaction_commit_and_wait(transaction, NULL, failure) < 0)

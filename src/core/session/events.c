@@ -6,6 +6,7 @@
 #include "core/session/network/network.h"
 #include "core/session/operation.h"
 #include "core/session/pause.h"
+#include "core/session/restart.h"
 #include "core/session/resume.h"
 #include "core/session/timers.h"
 #include "lib/log.h"
@@ -23,6 +24,9 @@ void session_resume_unasked(struct session *session) {
 WAITS static void pause_for_timeout(void *userdata) {
     AUTO_SESSION struct session *session = session_ref(userdata);
     struct failure failure;
+    /* If this fails, it keeps more than it was asked to. */
+    if (json_is_false(json_object_get(session->settings, "pause_keeps_memory")))
+        session_restart(session, ACTOR_SYSTEM, IGNORED);
     if (session_pause(session, &(struct pause_order){PAUSED_BY_TIMEOUT}, &failure) < 0)
         session_end(session, session->reason,
                     json_pack("{s:o}", "cause", json_repaired_string(failure.text)));

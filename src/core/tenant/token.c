@@ -11,10 +11,12 @@
 #include "lib/log.h"
 #include "lib/random.h"
 #include "lib/text.h"
+#include "mayfly/preview_protocol.h"
 
 #define SECRET_PREFIX "mf_"
 #define ID_PREFIX "tok_"
 #define SECRET_MIN_CHARS 16
+#define SECRET_MAX_CHARS 255
 /* So much of a digest finds a token, in a time that may depend on it. */
 #define SEARCHED_BYTES 12
 
@@ -89,6 +91,13 @@ const struct link *tokens_all(void) {
 
 struct token *token_with_secret(const char *secret) {
     struct digest digest = digest_of_string(secret);
+    const char *digits = after_prefix(secret, E2B_KEY_PREFIX);
+    char decoded[SECRET_MAX_CHARS + 1] = "";
+    size_t size = digits ? strlen(digits) / 2 : 0;
+    if (!with_digest(&digest) && size > 0 && size < sizeof decoded &&
+        parse_hex(digits, decoded, size))
+        digest = digest_of_string(decoded);
+    explicit_bzero(decoded, sizeof decoded);
     return with_digest(&digest);
 }
 
@@ -244,7 +253,7 @@ void token_revoke(const struct token *token, const char *actor, query_callback *
 }
 
 static int read_first_token(const char *path, struct digest *ret_digest, struct failure *failure) {
-    char text[256];
+    char text[SECRET_MAX_CHARS + 1];
     int result = read_text(AT_FDCWD, path, text, sizeof text);
     if (result == -ENOENT) {
         make_secret(text);

@@ -3,6 +3,8 @@
 
 #include "core/http/server/request.h"
 
+/* The SDKs turn features on by the version of E2B's own agent. */
+#define ENVD_VERSION "0.6.4"
 #define E2B_PAGE_MAX 100
 #define E2B_LOST_OUTPUT "\nmayfly: some output is left out here\n"
 

@@ -40,8 +40,15 @@ static bool is_gone(const struct request *request, const json_t *problem) {
            (problem_is(problem, NOT_FOUND) && !request->session);
 }
 
+/* By these words, the SDKs tell it from one that they cannot reach. */
+static json_t *detail_of_gone(const json_t *problem) {
+    return json_sprintf("the sandbox was not found: %s", json_get_string(problem, "detail"));
+}
+
 static void send_plain_problem(struct request *request, json_t *problem) {
     bool is_asleep = json_get_bool(request->notes, "was_paused");
+    if (is_gone(request, problem))
+        json_object_set_new(problem, "detail", detail_of_gone(problem));
     send_numbered(request, problem,
                   is_gone(request, problem) || is_asleep ? SANDBOX_GONE
                                                          : json_get_integer(problem, "status"));
@@ -76,8 +83,9 @@ static const struct code *code_for(const struct request *request, const json_t *
 }
 
 static json_t *connect_error(const struct request *request, const json_t *problem) {
-    return json_pack("{s:s, s:O}", "code", code_for(request, problem)->name, "message",
-                     json_object_get(problem, "detail"));
+    return json_pack("{s:s, s:o}", "code", code_for(request, problem)->name, "message",
+                     is_gone(request, problem) ? detail_of_gone(problem)
+                                               : json_incref(json_object_get(problem, "detail")));
 }
 
 static void send_unary_problem(struct request *request, json_t *problem) {

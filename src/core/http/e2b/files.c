@@ -13,6 +13,7 @@
 #include "core/sandbox/agent_call.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/random.h"
 #include "lib/text.h"
 #include "lib/utf8.h"
 
@@ -22,6 +23,7 @@ const struct field e2b_path_fields[] = {
     {"recursive", FIELD_BOOLEAN},
     {"includeEntry", FIELD_BOOLEAN},
     {"allowNetworkMounts", FIELD_SHOWN},
+    {"watcherId", FIELD_WORD},
     {0},
 };
 
@@ -43,7 +45,8 @@ json_t *e2b_file_operation(struct request *request, const char *name, const char
         refuse(request, INVALID_REQUEST, "a path is at most %d bytes of UTF-8", PATH_BYTES_MAX);
         return NULL;
     }
-    AUTO_JSON json_t *operation = json_pack("{s:s, s:o}", "op", name, "path", anchored(path));
+    AUTO_JSON json_t *operation =
+        json_pack("{s:s, s:o, s:b}", "op", name, "path", anchored(path), "creates_anywhere", true);
     return e2b_add_user(request, operation) ? json_incref(operation) : NULL;
 }
 
@@ -82,7 +85,8 @@ json_t *e2b_describe_entry(const json_t *told) {
         "size", json_sprintf("%ld", json_get_integer(told, "size")), "mode", mode & ACCESSPERMS,
         "permissions", permissions_of(mode), "owner", json_get_string(told, "owner") ?: "", "group",
         json_get_string(told, "group") ?: "", "modifiedTime", format_exact_time(modified).text,
-        "symlinkTarget", json_get_string(told, "target"), "metadata", metadata);
+        "symlinkTarget", json_get_string(told, "real_path") ?: json_get_string(told, "target"),
+        "metadata", metadata);
 }
 
 void e2b_read_file(struct request *request) {
@@ -152,11 +156,15 @@ void e2b_list_folder(struct request *request) {
           stream_entries);
 }
 
+static json_t *watch_options(const struct request *request) {
+    return json_pack("{s:b, s:b, s:O*}", "recursive", json_get_bool(request->body, "recursive"),
+                     "describes", json_get_bool(request->body, "includeEntry"), "watcher",
+                     json_object_get(request->notes, "watcher"));
+}
+
 void e2b_watch(struct request *request) {
     request_note(request, "is_watch", json_true());
-    begin(request, "file.watch", "watch", path_of(request),
-          json_pack("{s:b, s:b}", "recursive", json_get_bool(request->body, "recursive"),
-                    "describes", json_get_bool(request->body, "includeEntry")),
+    begin(request, "file.watch", "watch", path_of(request), watch_options(request),
           watch_through_agent);
 }
 
@@ -170,14 +178,54 @@ static const char *event_type(const json_t *change) {
     return equal(type, "created") ? "EVENT_TYPE_CREATE" : NULL;
 }
 
+static json_t *describe_change(const json_t *change) {
+    const json_t *entry = json_object_get(change, "entry");
+    return json_pack("{s:s, s:s*, s:o*}", "name", json_get_string(change, "path") ?: "", "type",
+                     event_type(change), "entry", entry ? e2b_describe_entry(entry) : NULL);
+}
+
 void e2b_append_change(struct request *request, uint64_t sequence, const json_t *change,
                        struct buffer *text) {
-    const json_t *entry = json_object_get(change, "entry");
     if (!change)
         connect_append(text, json_pack("{s:{}}", "start"));
     else if (event_type(change))
-        connect_append(text,
-                       json_pack("{s:{s:s, s:s, s:o*}}", "filesystem", "name",
-                                 json_get_string(change, "path") ?: "", "type", event_type(change),
-                                 "entry", entry ? e2b_describe_entry(entry) : NULL));
+        connect_append(text, json_pack("{s:o}", "filesystem", describe_change(change)));
+}
+
+static void on_watcher_made(void *userdata, json_t *reply, const struct failure *failure) {
+    struct request *request = userdata;
+    if (failure)
+        reply_problem(request, problem_from_guest(request, failure));
+    else
+        reply_json(request, 200,
+                   json_pack("{s:O}", "watcherId", json_object_get(request->notes, "watcher")));
+}
+
+static void ask_for_watcher(struct request *request, json_t *operation) {
+    agent_ask(request->session->sandbox, operation, 0, on_watcher_made, request);
+}
+
+/* It lives in the guest, and so lasts through pauses and restarts of the daemon. */
+void e2b_create_watcher(struct request *request) {
+    char id[21];
+    random_id(id, sizeof id);
+    request_note(request, "watcher", json_string(id));
+    begin(request, "file.watch", "watch", path_of(request), watch_options(request),
+          ask_for_watcher);
+}
+
+static void poll_watcher(struct request *request, bool stops) {
+    static const struct entry_format format = {"{\"events\":[", "]}", describe_change};
+    e2b_stream_entries(request,
+                       json_pack("{s:s, s:s, s:b}", "op", "changes", "watcher",
+                                 json_get_string(request->body, "watcherId") ?: "", "stops", stops),
+                       &format);
+}
+
+void e2b_get_watcher_events(struct request *request) {
+    poll_watcher(request, false);
+}
+
+void e2b_remove_watcher(struct request *request) {
+    poll_watcher(request, true);
 }

@@ -7,7 +7,7 @@
 extern const struct field e2b_path_fields[], e2b_move_fields[];
 
 route_handler e2b_read_file, e2b_write_files, e2b_stat, e2b_list_folder, e2b_make_folder,
-    e2b_remove, e2b_move, e2b_watch;
+    e2b_remove, e2b_move, e2b_watch, e2b_create_watcher, e2b_get_watcher_events, e2b_remove_watcher;
 
 void e2b_append_change(struct request *request, uint64_t sequence, const json_t *change,
                        struct buffer *text);

@@ -20,7 +20,9 @@ const struct field e2b_network_fields[] = {
     {"egressProxy", FIELD_OBJECT},
     {"allow_internet_access", FIELD_BOOLEAN},
     {"allowPublicTraffic", FIELD_BOOLEAN},
+    {"dnsServers", FIELD_LIST, 0, HOSTS_BYTES_MAX},
     /* These change nothing. */
+    {"exposeLocalhostPorts", FIELD_SHOWN},
     {"maskRequestHost", FIELD_SHOWN},
     {"httpsPorts", FIELD_SHOWN},
     {0},
@@ -114,6 +116,8 @@ json_t *e2b_plan_network(const struct tenant *tenant, const struct session *sess
                          const json_t *has_internet, json_t *body) {
     if (json_object_get(given, "egressProxy"))
         return problem_new(NOT_SUPPORTED, "\"egressProxy\": mayfly's gateway uses no proxy");
+    if (json_array_size(json_object_get(given, "dnsServers")) > 0)
+        return problem_new(NOT_SUPPORTED, "\"dnsServers\": names are resolved by the host");
     bool is_closed = json_is_false(has_internet) ||
                      json_is_false(json_object_get(given, "allow_internet_access"));
     return plan_list(tenant, given, is_closed, body)

@@ -224,7 +224,7 @@ void e2b_append_process_opening(struct request *request, struct buffer *text) {
                      json_pack("{s:O}", "pid", json_object_get(request->notes, "pid")));
 }
 
-static void body_pump(struct request *request, const char *base64, bool closes) {
+static void send_bytes(struct request *request, const char *base64, bool closes) {
     AUTO_BUFFER struct buffer bytes = {0};
     if (!append_unbase64(&bytes, base64)) {
         refuse(request, INVALID_REQUEST, "\"input\" must be in base64");
@@ -239,7 +239,7 @@ static void body_pump(struct request *request, const char *base64, bool closes) 
 
 static void send_input(struct request *request, const json_t *process) {
     const json_t *input = json_object_get(request->body, "input");
-    body_pump(request, json_get_string(input, "stdin") ?: json_get_string(input, "pty") ?: "", false);
+    send_bytes(request, json_get_string(input, "stdin") ?: json_get_string(input, "pty") ?: "", false);
 }
 
 void e2b_send_input(struct request *request) {
@@ -247,7 +247,7 @@ void e2b_send_input(struct request *request) {
 }
 
 static void close_input(struct request *request, const json_t *process) {
-    body_pump(request, "", true);
+    send_bytes(request, "", true);
 }
 
 void e2b_close_input(struct request *request) {

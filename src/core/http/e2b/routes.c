@@ -10,6 +10,7 @@
 #include "core/http/e2b/secrets.h"
 #include "core/http/e2b/snapshots.h"
 #include "core/http/e2b/tags.h"
+#include "core/http/e2b/template_list.h"
 #include "core/http/e2b/templates.h"
 #include "core/http/e2b/volume_files.h"
 #include "core/http/e2b/volumes.h"
@@ -57,6 +58,8 @@ const struct route e2b_routes[] = {
     {"POST", "/v2" SANDBOX "/connect", e2b_connect, LIVE_SESSION, .fields = e2b_timing_fields, API},
     {"POST", SANDBOX "/resume", e2b_connect, LIVE_SESSION, .fields = e2b_timing_fields, API},
     {"POST", SANDBOX "/timeout", e2b_set_timeout, LIVE_SESSION, .fields = e2b_timing_fields, API},
+    {"PUT", SANDBOX "/paused-retention", e2b_set_retention, LIVE_SESSION,
+     .fields = e2b_timing_fields, API},
     {"POST", SANDBOX "/pause", e2b_pause, LIVE_SESSION, .fields = e2b_timing_fields, API},
     {"POST", SANDBOX "/fork", e2b_fork, LIVE_SESSION, .fields = e2b_fork_fields, API},
     {"GET", SANDBOX "/metrics", e2b_get_metrics, LIVE_SESSION, " start end ", API},
@@ -67,7 +70,9 @@ const struct route e2b_routes[] = {
      .names_tenant = true, API},
     {"POST", "/templates/tags", e2b_post_tags, .fields = e2b_tag_fields, OWN},
     {"DELETE", "/templates/tags", e2b_delete_tags, .fields = e2b_tag_fields, OWN},
-    {"DELETE", "/templates/{template}", e2b_delete_snapshot, .names_tenant = true, API},
+    {"DELETE", TEMPLATE, e2b_delete_template, OWN},
+    {"GET", "/v2/templates", e2b_list_templates, .query = " limit nextToken ", OWN},
+    {"GET", "/v2" TEMPLATE, e2b_get_template, OWN},
     {"GET", "/templates/aliases/{template}", e2b_find_template, .names_tenant = true, API},
     {"POST", "/v3/templates", e2b_request_build, .fields = e2b_template_fields, .creates = true,
      OWN},
@@ -78,6 +83,7 @@ const struct route e2b_routes[] = {
      .follows_import = true, OWN},
     {"GET", TEMPLATE "/builds/{build}/status", e2b_get_build, .query = " logsOffset limit level ",
      .follows_import = true, OWN},
+    {"GET", TEMPLATE "/builds", e2b_list_builds, .query = " limit nextToken statuses tags ", OWN},
     {"GET", TEMPLATE "/tags", e2b_list_tags, OWN},
     {"POST", "/volumes", e2b_create_volume, .fields = e2b_volume_fields, OWN},
     {"GET", "/volumes", e2b_list_volumes, OWN},
@@ -109,6 +115,12 @@ const struct route e2b_routes[] = {
     {"POST", FILESYSTEM "Remove", e2b_remove, AWAKE_SESSION, .fields = e2b_path_fields, UNARY},
     {"POST", FILESYSTEM "Move", e2b_move, AWAKE_SESSION, .fields = e2b_move_fields, UNARY},
     {"POST", FILESYSTEM "WatchDir", e2b_watch, AWAKE_SESSION, .fields = e2b_path_fields, STREAM},
+    {"POST", FILESYSTEM "CreateWatcher", e2b_create_watcher, AWAKE_SESSION,
+     .fields = e2b_path_fields, UNARY},
+    {"POST", FILESYSTEM "GetWatcherEvents", e2b_get_watcher_events, AWAKE_SESSION,
+     .fields = e2b_path_fields, UNARY},
+    {"POST", FILESYSTEM "RemoveWatcher", e2b_remove_watcher, AWAKE_SESSION,
+     .fields = e2b_path_fields, UNARY},
     {ANY_METHOD, FILESYSTEM "{call}", refuse_procedure, UNARY},
 
     {"POST", PROCESS "Start", e2b_start, AWAKE_SESSION, .fields = e2b_start_fields,
@@ -117,6 +129,7 @@ const struct route e2b_routes[] = {
     {"POST", PROCESS "List", e2b_list_processes, AWAKE_SESSION, UNARY},
     {"POST", PROCESS "SendInput", e2b_send_input, AWAKE_SESSION, .fields = e2b_process_fields,
      .body_max = EXEC_BODY_MAX, UNARY},
+    {"POST", PROCESS "StreamInput", e2b_stream_input, AWAKE_SESSION, .streams_body = true, STREAM},
     {"POST", PROCESS "CloseStdin", e2b_close_input, AWAKE_SESSION, .fields = e2b_process_fields,
      UNARY},
     {"POST", PROCESS "SendSignal", e2b_send_signal, AWAKE_SESSION, .fields = e2b_process_fields,

@@ -6,6 +6,7 @@
 #include "core/http/e2b/snapshots.h"
 #include "core/http/e2b/volumes.h"
 #include "core/http/server/problem.h"
+#include "core/http/v1/policy.h"
 #include "core/http/v1/sessions.h"
 #include "core/session/description.h"
 #include "core/session/fork.h"
@@ -13,12 +14,9 @@
 #include "lib/cleanup.h"
 #include "lib/text.h"
 
-/* The SDKs turn features on by the version of E2B's own agent. */
-#define ENVD_VERSION "0.6.4"
 /* They make a port's name from a domain. This never resolves, so nothing is sent to strangers. */
 #define NO_DOMAIN "this-host-has-no-previews.invalid"
-#define KEEPS_MEMORY \
-    "mayfly's pauses always keep memory and processes; for files alone, kill them first"
+#define MCP_TEMPLATE "mcp-gateway"
 
 const struct field e2b_create_fields[] = {
     {"templateID", FIELD_STRING, 1, NAME_BYTES_MAX},
@@ -27,6 +25,9 @@ const struct field e2b_create_fields[] = {
     {"envVars", FIELD_MAP, 0, ENV_BYTES_MAX},
     {"allow_internet_access", FIELD_BOOLEAN},
     {"network", FIELD_OBJECT, .members = e2b_network_fields},
+    {"cpuCount", FIELD_INTEGER, 1, VMM_VCPUS_MAX},
+    {"memoryMB", FIELD_INTEGER, VMM_MEMORY_MIB_MIN, VMM_MEMORY_MIB_MAX},
+    {"pausedRetentionSeconds", FIELD_SECONDS, 1, SECONDS_MAX},
     {"autoPause", FIELD_BOOLEAN},
     {"autoPauseMemory", FIELD_BOOLEAN},
     {"volumeMounts", FIELD_ARRAY},
@@ -41,7 +42,12 @@ const struct field e2b_create_fields[] = {
 const struct field e2b_timing_fields[] = {
     {"timeout", FIELD_SECONDS, 0, SECONDS_MAX},
     {"memory", FIELD_BOOLEAN},
+    {"cpuCount", FIELD_INTEGER, 1, VMM_VCPUS_MAX},
+    {"memoryMB", FIELD_INTEGER, VMM_MEMORY_MIB_MIN, VMM_MEMORY_MIB_MAX},
+    {"pausedRetentionSeconds", FIELD_SECONDS, 1, SECONDS_MAX},
     {"autoPause", FIELD_SHOWN},
+    /* A pause always needs the guest's answer. */
+    {"requireHealthyGuest", FIELD_SHOWN},
     {0},
 };
 
@@ -80,6 +86,11 @@ json_t *e2b_describe(const json_t *session) {
             "lifecycle", "onTimeout",
             equal(json_get_string(session, "on_timeout"), "pause") ? "pause" : "kill", "autoResume",
             true));
+    json_object_set_new(
+        sandbox, "pausedRetentionSeconds",
+        json_integer((json_int_t)json_get_number(session, "paused_ttl_s", PAUSED_TTL_DEFAULT_S)));
+    if (equal(json_get_string(session, "state"), "paused"))
+        json_object_set(sandbox, "pausedExpiresAt", json_object_get(session, "expires_at"));
     json_object_update_new(sandbox, e2b_describe_network(session));
     return sandbox;
 }
@@ -128,12 +139,21 @@ static json_t *plan_publicity(struct request *request, const struct tenant *tena
                : NULL;
 }
 
-static const char *find_unsupported(const json_t *body) {
-    if (json_object_get(body, "mcp"))
-        return "mayfly has no MCP gateway; `mayfly mcp` serves sandboxes themselves over MCP";
-    if (json_object_get(body, "iam"))
-        return "mayfly issues no IAM tokens; give credentials with network.rules";
-    return json_is_false(json_object_get(body, "autoPauseMemory")) ? KEEPS_MEMORY : NULL;
+/* For "mcp", the SDKs themselves start the template's gateway. */
+static json_t *find_unsupported(const struct tenant *tenant, const json_t *body) {
+    const struct image *image;
+    AUTO_JSON json_t *lack = equal(json_get_string(body, "templateID"), MCP_TEMPLATE)
+                                 ? e2b_find_image(tenant, MCP_TEMPLATE, &image)
+                                 : NULL;
+    if (lack)
+        return problem_new(
+            NOT_SUPPORTED,
+            "\"mcp\" needs an image named " MCP_TEMPLATE
+            ", which has that command; `mayfly mcp` serves sandboxes themselves over MCP");
+    return json_object_get(body, "iam")
+               ? problem_new(NOT_SUPPORTED,
+                             "mayfly issues no IAM tokens; give credentials with network.rules")
+               : NULL;
 }
 
 void e2b_create(struct request *request) {
@@ -150,10 +170,13 @@ void e2b_create(struct request *request) {
                   !json_object_get(given, "autoPause") ? NULL
                   : json_get_bool(given, "autoPause")  ? "pause"
                                                        : "terminate"));
-    json_t *problem =
-        find_unsupported(given)
-            ? problem_new(NOT_SUPPORTED, "%s", find_unsupported(given))
-            : plan_publicity(request, tenant, json_object_get(given, "network")) ?: e2b_plan_network(tenant, NULL, json_object_get(given, "network"),
+    json_object_update_new(
+        request->body,
+        json_pack("{s:O*, s:O*, s:O*, s:O*}", "cpus", json_object_get(given, "cpuCount"),
+                  "memory_mib", json_object_get(given, "memoryMB"), "paused_ttl_s",
+                  json_object_get(given, "pausedRetentionSeconds"), "pause_keeps_memory",
+                  json_object_get(given, "autoPauseMemory")));
+    json_t *problem = find_unsupported(tenant, given) ?: plan_publicity(request, tenant, json_object_get(given, "network")) ?: e2b_plan_network(tenant, NULL, json_object_get(given, "network"),
                                json_object_get(given, "allow_internet_access"), request->body);
     if (problem) {
         reply_problem(request, problem);
@@ -173,10 +196,8 @@ void e2b_get(struct request *request) {
     reply_json(request, 200, e2b_describe(session));
 }
 
-static bool keeps_memory(struct request *request) {
-    if (json_is_false(json_object_get(request->body, "memory")))
-        refuse(request, NOT_SUPPORTED, KEEPS_MEMORY);
-    return !request_is_answered(request);
+static bool wants_restart(const struct request *request) {
+    return json_is_false(json_object_get(request->body, "memory"));
 }
 
 /* Zero means at once, which our own routes have as one second. */
@@ -204,12 +225,25 @@ static void on_awake(struct request *request, json_t *session) {
         on_connected(request, session);
 }
 
+static bool wants_other_size(const struct request *request) {
+    const json_t *settings = request->session->settings;
+    int64_t cpus = json_get_integer(request->body, "cpuCount"),
+            mebibytes = json_get_integer(request->body, "memoryMB");
+    return (cpus && cpus != json_get_integer(settings, "vcpus")) ||
+           (mebibytes && mebibytes * (int64_t)MIB != json_get_integer(settings, "memory_bytes"));
+}
+
 void e2b_connect(struct request *request) {
-    if (!keeps_memory(request))
+    bool is_paused = session_is_paused(request->session);
+    if (wants_other_size(request)) {
+        refuse(request, NOT_SUPPORTED,
+               "a sandbox keeps its size; take a snapshot of its file system, and create another "
+               "from that");
         return;
-    request_note(request, "is_resumed", json_boolean(session_is_paused(request->session)));
+    }
+    request_note(request, "is_resumed", json_boolean(is_paused));
     request_divert(request, on_awake);
-    resume_session(request);
+    (is_paused && wants_restart(request) ? restart_session : resume_session)(request);
 }
 
 static void on_done(struct request *request, json_t *session) {
@@ -231,11 +265,30 @@ static bool refuse_if_paused(struct request *request) {
     return true;
 }
 
-void e2b_pause(struct request *request) {
-    if (!keeps_memory(request) || refuse_if_paused(request))
-        return;
+WAITS static void pause_now(struct request *request, json_t *unused) {
     request_divert(request, on_done);
     pause_session(request);
+}
+
+void e2b_pause(struct request *request) {
+    if (refuse_if_paused(request))
+        return;
+    if (!wants_restart(request)) {
+        pause_now(request, NULL);
+        return;
+    }
+    request_divert(request, pause_now);
+    restart_session(request);
+}
+
+void e2b_set_retention(struct request *request) {
+    AUTO_JSON json_t *usual = json_object();
+    json_t *given = json_object_get(request->body, "pausedRetentionSeconds");
+    json_decref(policy_apply_paused_ttl(request->tenant, NULL, usual));
+    e2b_replace_body(request,
+                     given ? json_pack("{s:O}", "paused_ttl_s", given) : json_incref(usual));
+    request_divert(request, on_done);
+    change_session(request);
 }
 
 void e2b_get_health(struct request *request) {

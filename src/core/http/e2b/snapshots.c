@@ -19,7 +19,11 @@
 #define INTERPRETER_TEMPLATE "code-interpreter-v1"
 #define INTERPRETER_IMAGE "python-ds"
 
-const struct field e2b_snapshot_fields[] = {{"name", FIELD_STRING, 1, NAME_BYTES_MAX}, {0}};
+const struct field e2b_snapshot_fields[] = {
+    {"name", FIELD_STRING, 1, NAME_BYTES_MAX},
+    {"memory", FIELD_BOOLEAN},
+    {0},
+};
 
 static bool has_image(const struct tenant *tenant, const char *name) {
     const struct image *image;
@@ -29,7 +33,10 @@ static bool has_image(const struct tenant *tenant, const char *name) {
 
 /* A name to free, or NULL for the usual image. An image that has the template's own name wins. */
 static char *image_for(const struct tenant *tenant, const char *template) {
-    char *name = lower_case(copy_string(template)), *tag = strchr(name, ':');
+    char *name = lower_case(copy_string(template)), *tag = strchr(name, ':'),
+         *build = strchr(name, '@');
+    if (tag && build && build < tag)
+        tag = memmove(build, tag, strlen(tag) + 1);
     AUTO_FREE char *own = own_image_name(tenant, name);
     own[strcspn(own, ":")] = '\0';
     const struct image *tagged = tag && !equal(tag, ":default") ? image_tagged(own, tag + 1) : NULL;
@@ -110,7 +117,9 @@ static void on_taken(struct request *request, json_t *summary) {
 void e2b_take_snapshot(struct request *request) {
     json_t *longest = json_object_get(request->tenant->policy, "max_snapshot_ttl_s");
     const struct sandbox *sandbox = request->session->sandbox;
-    const char *kind = !sandbox || sandbox_can_capture(sandbox) ? "full" : "workspace";
+    bool is_full = !json_is_false(json_object_get(request->body, "memory")) &&
+                   (!sandbox || sandbox_can_capture(sandbox));
+    const char *kind = is_full ? "full" : "workspace";
     json_object_update_new(request->body,
                            json_pack("{s:s, s:o}", "kind", kind, "ttl_s",
                                      json_incref(longest) ?: json_integer(SECONDS_MAX)));

@@ -2,6 +2,7 @@
 
 #include "core/http/e2b/adapt.h"
 #include "core/http/e2b/snapshots.h"
+#include "core/http/e2b/template_list.h"
 #include "core/http/server/auth.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/sessions.h"
@@ -80,22 +81,8 @@ void e2b_post_tags(struct request *request) {
         reply_json(request, 201, json_pack("{s:s, s:O}", "buildID", image->version, "tags", tags));
 }
 
-/* The image's name, to free; or NULL, having refused. */
-static char *find_or_refuse(struct request *request, const char *template) {
-    const struct tenant *tenant = e2b_tenant(request);
-    AUTO_FREE char *name = tenant ? own_image_name(tenant, template) : NULL;
-    if (!name)
-        return NULL;
-    name[strcspn(name, ":")] = '\0';
-    for (size_t i = 0; image_at(i); i++)
-        if (equal(image_at(i)->name, name) && image_is_own(tenant, image_at(i)))
-            return copy_string(name);
-    refuse(request, NOT_FOUND, "the tenant has built no template \"%.200s\"", template);
-    return NULL;
-}
-
 void e2b_delete_tags(struct request *request) {
-    AUTO_FREE char *name = find_or_refuse(request, json_get_string(request->body, "name") ?: "");
+    AUTO_FREE char *name = e2b_template_name(request, json_get_string(request->body, "name") ?: "");
     json_t *tags = json_object_get(request->body, "tags");
     struct failure failure;
     if (!name || !spend_audit(request) || !e2b_check_tags(request, tags))
@@ -107,7 +94,7 @@ void e2b_delete_tags(struct request *request) {
 }
 
 void e2b_list_tags(struct request *request) {
-    AUTO_FREE char *name = find_or_refuse(request, request->parameters[0]);
+    AUTO_FREE char *name = e2b_template_name(request, request->parameters[0]);
     if (!name)
         return;
     json_t *items = json_array(), *time;

@@ -24,7 +24,7 @@
 
 /* What a template is made from unless it says. */
 #define USUAL_BASE "e2bdev/base"
-#define BUILD_ID_CHARS 12
+#define UUID_CHARS 36
 #define COMMAND_BYTES_MAX (16 * KIB)
 /* No session's id has a space. */
 #define SUBJECT "upload "
@@ -35,6 +35,9 @@ const struct field e2b_template_fields[] = {
     {"tags", FIELD_LIST, 0, TAGS_BYTES_MAX},
     {"cpuCount", FIELD_INTEGER, 1, VMM_VCPUS_MAX},
     {"memoryMB", FIELD_INTEGER, VMM_MEMORY_MIB_MIN, VMM_MEMORY_MIB_MAX},
+    /* A sandbox may have any size that its policy allows. */
+    {"maxCpuCount", FIELD_SHOWN},
+    {"maxMemoryMB", FIELD_SHOWN},
     {"minFreeDiskMb", FIELD_INTEGER, 0, VMM_DISK_BYTES_MAX / MIB},
     {0},
 };
@@ -50,8 +53,14 @@ const struct field e2b_build_fields[] = {
     {0},
 };
 
-static json_t *id_of(const struct image *image) {
-    return json_sprintf("%s:%s", image->name, image->version);
+/* Python's SDK parses a build's id as one. */
+static void random_uuid(char text[static UUID_CHARS + 1]) {
+    uint8_t bytes[16];
+    char digits[2 * sizeof bytes + 1];
+    random_bytes(bytes, sizeof bytes);
+    format_hex(digits, bytes, sizeof bytes);
+    snprintf(text, UUID_CHARS + 1, "%.8s-%.4s-4%.3s-8%.3s-%.12s", digits, digits + 8, digits + 13,
+             digits + 17, digits + 20);
 }
 
 /* Its first session runs the start command, and leaves the base snapshot for the next. */
@@ -90,12 +99,12 @@ static void on_requested(void *userdata, json_t *rows, const struct failure *fai
                                      request->token->id, "disk_bytes",
                                      json_object_get(request->notes, "disk_bytes")));
     reply_json(request, 202,
-               json_pack("{s:o, s:s, s:O, s:[s], s:[s], s:b}", "templateID", id_of(image),
+               json_pack("{s:s, s:s, s:O, s:[s], s:[s], s:b}", "templateID", image->reference,
                          "buildID", image->version, "tags", tags, "names", image->name, "aliases",
                          image->name, "public", false));
 }
 
-/* The SDKs have no call that would delete one. */
+/* The SDKs can delete only a whole template. */
 static void delete_failed_builds(const struct tenant *tenant, const char *given,
                                  const char *actor) {
     AUTO_FREE char *name = own_image_name(tenant, given);
@@ -114,13 +123,13 @@ void e2b_request_build(struct request *request) {
     AUTO_JSON json_t *given = json_incref(request->body),
                      *tags = json_deep_copy(json_object_get(given, "tags")) ?: json_array();
     AUTO_FREE char *name = copy_string(json_get_string(given, "name") ?: json_get_string(given, "alias") ?: "");
-    char *tag = name, version[BUILD_ID_CHARS + 1];
+    char *tag = name, version[UUID_CHARS + 1];
     strsep(&tag, ":");
     if (tag || json_array_size(tags) == 0)
         json_array_append_new(tags, json_string(tag ?: DEFAULT_TAG));
     if (!e2b_check_tags(request, tags))
         return;
-    random_id(version, sizeof version);
+    random_uuid(version);
     delete_failed_builds(tenant, name, request->token->id);
     request_note(request, "tags", json_incref(tags));
     if (json_get_integer(given, "minFreeDiskMb"))
@@ -161,8 +170,7 @@ void e2b_get_upload_url(struct request *request) {
         refuse(request, INVALID_REQUEST, "a hash is letters and digits");
         return;
     }
-    AUTO_JSON json_t *id = id_of(image);
-    AUTO_FREE char *subject = format_string(SUBJECT "%s", json_string_value(id));
+    AUTO_FREE char *subject = format_string(SUBJECT "%s", image->reference);
     AUTO_JSON json_t *token = e2b_access_token(request->token, subject);
     bool is_secure = tls_is_on() || equal(request_header(request, "X-Forwarded-Proto"), "https");
     reply_json(
@@ -170,7 +178,7 @@ void e2b_get_upload_url(struct request *request) {
         json_pack("{s:b, s:o*}", "present", false, "url",
                   json_sprintf("%s://%s/templates/%s/uploads/%s?signature=%s",
                                is_secure ? "https" : "http", request_header(request, "Host") ?: "",
-                               json_string_value(id), hash, json_string_value(token))));
+                               image->reference, hash, json_string_value(token))));
 }
 
 static void note_signature(void *signature, const char *name, const char *value) {
@@ -271,6 +279,15 @@ void e2b_start_build(struct request *request) {
     reply_problem(request, problem);
 }
 
+const char *e2b_build_status(const struct image *image) {
+    const struct build *build = build_of(image);
+    if (build)
+        return build->is_started ? "building" : "waiting";
+    return json_object_get(image->manifest, "error") ? "error"
+           : image->digest                           ? "ready"
+                                                     : "building";
+}
+
 /* The status is read first, so that no line can come after the last that it is sent with. */
 void e2b_get_build(struct request *request) {
     const struct image *image = find_or_refuse(request);
@@ -279,12 +296,9 @@ void e2b_get_build(struct request *request) {
         return;
     const struct build *build = build_of(image);
     const char *error = build ? NULL : json_get_string(image->manifest, "error");
-    AUTO_JSON json_t *status = json_pack("{s:o, s:s, s:s, s:[], s:[], s:o*}", "templateID",
-                                         id_of(image), "buildID", image->version, "status",
-                                         build   ? (build->is_started ? "building" : "waiting")
-                                         : error ? "error"
-                                                 : "ready",
-                                         "logs", "logEntries", "reason",
+    AUTO_JSON json_t *status = json_pack("{s:s, s:s, s:s, s:[], s:[], s:o*}", "templateID",
+                                         image->reference, "buildID", image->version, "status",
+                                         e2b_build_status(image), "logs", "logEntries", "reason",
                                          error ? json_pack("{s:s}", "message", error) : NULL),
                      *lines = build_lines(request, image, offset);
     for (size_t i = 0; i < json_array_size(lines); i++) {

@@ -4,6 +4,7 @@
 #include "lib/failure.h"
 #include "lib/json.h"
 
+#define CONNECT_HEADER_BYTES 5
 #define CONNECT_STREAM_TYPE "application/connect+json"
 
 /* Both take the reference. */

@@ -6,6 +6,7 @@
 #include "core/http/server/problem.h"
 #include "core/image/images.h"
 #include "core/image/own_images.h"
+#include "core/session/session.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
@@ -169,6 +170,15 @@ json_t *policy_apply_timeout(const struct tenant *tenant, uint64_t age, const js
                         &(struct bounded){"timeout_s", "timeout_s", TIMEOUT_DEFAULT_S,
                                           (double)session_settings()->max_timeout_s, ceiling},
                         wanted, effective);
+}
+
+json_t *policy_apply_paused_ttl(const struct tenant *tenant, const json_t *wanted,
+                                json_t *effective) {
+    const struct bounded pause = {
+        "paused_ttl_s", "paused_ttl_s",
+        json_get_number(tenant->policy, "paused_ttl_s", PAUSED_TTL_DEFAULT_S),
+        .tenant_most = json_object_get(tenant->policy, "paused_ttl_s")};
+    return policy_apply(tenant, &pause, wanted, effective);
 }
 
 json_t *policy_apply_idle_timeout(const struct tenant *tenant, const json_t *wanted,

@@ -27,11 +27,13 @@ struct bounded {
 /* Sets it in `effective`: as `wanted` has it, or else as near to the usual as is allowed. */
 json_t *policy_apply(const struct tenant *tenant, const struct bounded *bounded,
                      const json_t *wanted, json_t *effective);
-/* The same for "timeout_s" and "idle_timeout_s", of a session that is `age` old. */
+/* The same for the three times of a session that is `age` old. */
 json_t *policy_apply_timeout(const struct tenant *tenant, uint64_t age, const json_t *wanted,
                              json_t *effective);
 json_t *policy_apply_idle_timeout(const struct tenant *tenant, const json_t *wanted,
                                   json_t *effective);
+json_t *policy_apply_paused_ttl(const struct tenant *tenant, const json_t *wanted,
+                                json_t *effective);
 /* The same for all of a session's "limits". */
 json_t *policy_apply_limits(const struct tenant *tenant, const struct size *size,
                             const json_t *wanted, json_t *effective);

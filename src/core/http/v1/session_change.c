@@ -11,6 +11,7 @@
 const struct field change_fields[] = {
     {"timeout_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"idle_timeout_s", FIELD_SECONDS, 0, SECONDS_MAX},
+    {"paused_ttl_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"labels", FIELD_MAP, 0, LABELS_BYTES_MAX},
     {"network", FIELD_OBJECT, .members = network_fields},
     {"secrets", FIELD_OBJECT},
@@ -28,6 +29,8 @@ static json_t *plan_change(const struct request *request, uint64_t age, json_t *
         problem = policy_apply_timeout(tenant, age, body, settings);
     if (!problem && json_object_get(body, "idle_timeout_s"))
         problem = policy_apply_idle_timeout(tenant, body, settings);
+    if (!problem && json_object_get(body, "paused_ttl_s"))
+        problem = policy_apply_paused_ttl(tenant, body, settings);
     if (!problem && json_object_get(body, "network"))
         problem = plan_network(tenant, json_get_string(session->settings, "isolation"),
                                json_object_get(body, "network"), settings);

@@ -34,6 +34,7 @@ const struct field session_fields[] = {
     {"idle_timeout_s", FIELD_SECONDS, 0, SECONDS_MAX},
     {"on_timeout", FIELD_CHOICE, .words = (const char *const[]){"terminate", "pause", NULL}},
     {"paused_ttl_s", FIELD_SECONDS, 1, SECONDS_MAX},
+    {"pause_keeps_memory", FIELD_BOOLEAN},
     {"cwd", FIELD_STRING, 1, PATH_BYTES_MAX},
     {"user", FIELD_STRING, 1, USER_BYTES_MAX},
     {"env", FIELD_MAP, 0, ENV_BYTES_MAX},
@@ -106,6 +107,7 @@ static json_t *plain_settings(json_t *wanted, const struct tenant *tenant,
     json_object_update_new(settings,
                            json_pack("{s:s, s:o*}", "image_digest", image->digest, "image_id",
                                      image->id ? json_integer((json_int_t)image->id) : NULL));
+    json_copy_members(settings, wanted, "pause_keeps_memory");
     json_object_update(json_object_get(settings, "labels"), json_object_get(wanted, "labels"));
 
     const char *cwd = json_get_string(wanted, "cwd");
@@ -177,12 +179,8 @@ json_t *session_plan_make(json_t *body, struct session_plan *plan) {
                          limits_with_disk(json_object_get(wanted, "limits"), image, &size);
     json_t *limits = json_object_get(settings, "limits"),
            *shown = json_object_get(settings, "secrets");
-    const struct bounded pause = {
-        "paused_ttl_s", "paused_ttl_s",
-        json_get_number(tenant->policy, "paused_ttl_s", PAUSED_TTL_DEFAULT_S),
-        .tenant_most = json_object_get(tenant->policy, "paused_ttl_s")};
     problem = policy_apply_timeout(tenant, 0, wanted, settings)
-                  ?: policy_apply_idle_timeout(tenant, wanted, settings) ?: policy_apply(tenant, &pause, wanted, settings)
+                  ?: policy_apply_idle_timeout(tenant, wanted, settings) ?: policy_apply_paused_ttl(tenant, wanted, settings)
                   ?: policy_apply_limits(tenant, &size, wanted_limits, limits)
  ?: plan_network(tenant, isolation->name, json_object_get(wanted, "network"), settings)
  ?: plan_volumes(tenant, json_object_get(wanted, "volumes"), settings)

@@ -11,6 +11,7 @@
 #include "core/session/description.h"
 #include "core/session/pause.h"
 #include "core/session/records.h"
+#include "core/session/restart.h"
 #include "core/session/resume.h"
 
 void get_session(struct request *request) {
@@ -54,6 +55,13 @@ void resume_session(struct request *request) {
     struct failure failure;
     if (spend_audit(request))
         reply_moved(request, session_resume(request->session, request->token->id, &failure),
+                    &failure);
+}
+
+void restart_session(struct request *request) {
+    struct failure failure;
+    if (spend_audit(request))
+        reply_moved(request, session_restart(request->session, request->token->id, &failure),
                     &failure);
 }
 
