@@ -8,10 +8,15 @@ import sys
 
 EVENTS_FD, ORDERS_FD, RECEIPTS_FD = 3, 4, 5
 TEXT_MAX = 32768
+# smolagents carries its final answer there.
+ERROR_VALUE_MAX = 3_000_000
 
 
-def clip(text: str) -> str:
-    return f"{text[: TEXT_MAX // 2]}...{text[-TEXT_MAX // 2 :]}" if len(text) > TEXT_MAX else text
+def clip(text: str, most: int = TEXT_MAX) -> str:
+    """Past the usual limit, it is the JSON that must fit."""
+    if len(text) <= TEXT_MAX or (most > TEXT_MAX and len(json.dumps(text[: most + 1])) <= most):
+        return text
+    return f"{text[: TEXT_MAX // 2]}...{text[-TEXT_MAX // 2 :]}"
 
 
 def send(kind: str, event: object) -> None:

@@ -25,7 +25,7 @@ with standard_library():
 
     import mayfly_display
     import mayfly_magics
-    from mayfly_events import ORDERS_FD, clip, send
+    from mayfly_events import ERROR_VALUE_MAX, ORDERS_FD, clip, send
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -122,7 +122,8 @@ class Interpreter:
         except Exception:
             # A cell can break any module that this needs, and must still keep its variables.
             text = f"{type(error).__name__}: {value}\n"
-        send("error", {"name": type(error).__name__, "value": clip(value), "traceback": clip(text)})
+        value = clip(value, ERROR_VALUE_MAX)
+        send("error", {"name": type(error).__name__, "value": value, "traceback": clip(text)})
 
     def run(self, flags: str, cwd: str) -> int:
         try:

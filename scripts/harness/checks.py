@@ -12,13 +12,14 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import artifacts, cache, debian13, matrix, packages, tools
+from harness import artifacts, cache, clients, debian13, matrix, packages, tools
 from harness.shell import CHECKOUT, Command, last_lines, run_main, say
 
-SOURCE_FOLDERS = ".ci configs debian docs guest-agent include scripts src tests".split()
+SOURCE_FOLDERS = ".ci clients configs debian docs guest-agent include scripts src tests".split()
 IN_UNIT_TREE = [Path("tests", name) for name in ("fuzz", "proofs", "threads", "unit")]
 NO_TEST_MATCHED = 5
 PYTHON = [sys.executable, "-B", "-m"]
+PYTHON_APART = ["docs/examples/many_tasks.py", "clients/python/hatch_build.py"]
 TSC = "--noEmit --allowJs --checkJs --strict --skipLibCheck --lib es2021 --target es2021".split()
 TSC += "--module commonjs --types node --typeRoots".split()
 LINTR = "for (f in commandArgs(TRUE)) if (length(print(lintr::lint(f)))) quit(status = 1)"
@@ -38,6 +39,7 @@ Check = tuple[str, Command]
 
 def files(*suffixes: str) -> list[Path]:
     found = (path for folder in SOURCE_FOLDERS for path in Path(folder).rglob("*"))
+    found = (path for path in found if not {"node_modules", "dist"} & set(path.parts))
     return sorted(path for path in found if path.is_file() and path.suffix in suffixes)
 
 
@@ -110,9 +112,21 @@ def checks(extent: str) -> Iterator[Check | list[Check]]:
     yield "black", [*PYTHON, "black", "--quiet", "--check", "--diff", *python]
     yield "flake8", [*PYTHON, "flake8", *python]
     yield "mypy", [*PYTHON, "mypy", "--cache-dir", cache.ROOT / "mypy"]
+    yield "the clients' models", module("client_models", "--check")
+    # Half of it is made as it is built, so it is checked as it is installed.
+    mypy: Command = ["env", f"PYTHONPATH={clients.python_client()}", clients.python_with("newest")]
+    mypy = [*mypy, "-Bm", "mypy", "--config-file=", "--strict", "--cache-dir", cache.ROOT / "mypy"]
+    yield "mypy, on the Python client", [*mypy, "--python-version=3.11", "--package=mayfly"]
+    yield "mypy, on its example and its build", [*mypy, *PYTHON_APART]
 
     node, modules = tools.node(), tools.node_modules()
-    yield "biome", [node, modules / ".bin/biome", "ci", "--colors=off", *files(".js", ".mjs")]
+    yield "biome", [
+        node,
+        modules / ".bin/biome",
+        "ci",
+        "--colors=off",
+        *files(".js", ".mjs", ".ts"),
+    ]
     yield "tsc", [node, modules / ".bin/tsc", *TSC, modules / "@types", *files(".js")]
     # With no network, since it would look for a newer release of itself.
     redocly: Command = ["unshare", "--net", node, modules / ".bin/redocly", "lint"]

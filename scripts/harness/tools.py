@@ -55,7 +55,6 @@ GUEST_SERVERS = ["postgresql-17", "redis-server", "chromium-headless-shell"]
 CURL = ["curl", "-fsSL", "--retry", "3"]
 RECIPES = CHECKOUT / "scripts/artifacts"
 NEWER_APT = RECIPES / "newer-apt.sh"
-NPM_MANIFESTS = [CHECKOUT / "tests/sdk" / name for name in ("package.json", "package-lock.json")]
 SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt"
 
 
@@ -94,12 +93,13 @@ def node() -> Path:
     return from_conda_forge("Node", NODE) / "bin/node"
 
 
-def node_modules() -> Path:
+def node_modules(project: str = "tests/sdk") -> Path:
     """The SDKs that the tests drive, and the tools that check JavaScript and OpenAPI."""
+    manifests = [CHECKOUT / project / name for name in ("package.json", "package-lock.json")]
 
     def make(folder: Path) -> None:
         say("fetching packages from npm, once")
-        for manifest in NPM_MANIFESTS:
+        for manifest in manifests:
             shutil.copy(manifest, folder)
         npm: list[str | Path] = [node(), node().with_name("npm"), "--prefix", folder]
         options = ["--ignore-scripts", "--no-audit", "--no-fund", f"--cache={folder}/downloads"]
@@ -109,7 +109,7 @@ def node_modules() -> Path:
         )
         shutil.rmtree(folder / "downloads")
 
-    return cache.cached("npm", cache.key_of(*NPM_MANIFESTS), make) / "node_modules"
+    return cache.cached("npm", cache.key_of(*manifests), make) / "node_modules"
 
 
 def story_packages() -> Path:

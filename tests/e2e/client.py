@@ -189,7 +189,8 @@ class Api:
             "E2B_API_URL": url,
             "E2B_SANDBOX_URL": url,
             "E2B_VOLUME_API_URL": url,
-            "E2B_API_KEY": token,
+            "E2B_API_KEY": f"e2b_{token.encode().hex()}",
+            "E2B_DOMAIN": "mayfly.invalid",
         }
 
 

@@ -13,7 +13,7 @@ import pytest
 import s3_fault_proxy
 from client import Api
 from fleet_fixture import FleetFixture
-from harness import artifacts, fleet, matrix, packages, tools
+from harness import artifacts, clients, fleet, matrix, packages, tools
 from harness.daemon import Daemon
 from harness.internet import Internet, seal
 from harness.qemu import QemuHost
@@ -80,7 +80,12 @@ def host(machine, built, pytestconfig):
     packages.unpacked("runsc")
     fleet.fetch()
     tools.node_modules()
+    tools.node_modules("tests/sdk/older")
+    clients.python_client()
+    clients.typescript_client()
+    clients.python_with("openai")
     if pytestconfig.getoption("thorough"):
+        clients.python_with("frameworks")
         packages.install(["chromium"])
         tools.story_packages()
         tools.guest_servers()

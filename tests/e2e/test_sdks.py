@@ -13,12 +13,13 @@ from harness.shell import CHECKOUT
 from inspection import eventually
 
 
-def drive(name, client, isolation, folder, **variables):
+def drive(name, client, isolation, folder, modules=None, only="", **variables):
     for script in f"{name}.mjs", "support.mjs":
         shutil.copy(CHECKOUT / "tests/sdk" / script, folder)
-    (folder / "node_modules").symlink_to(tools.node_modules())
+    (folder / "node_modules").symlink_to(modules or tools.node_modules())
+    options = ["--test-force-exit", "--test-reporter=spec", f"--test-name-pattern={only or '.'}"]
     done = subprocess.run(
-        [tools.node(), "--test", "--test-force-exit", "--test-reporter=spec", f"{name}.mjs"],
+        [tools.node(), "--test", *options, f"{name}.mjs"],
         cwd=folder,
         env=client.environment() | {"ISOLATION": isolation, **variables},
         capture_output=True,
@@ -61,18 +62,27 @@ def test_the_sdks_volumes_and_secrets(tenant, servers, isolation, tmp_path):
     assert seen == ["Bearer first-7f3a9c0e51d8", "Bearer second-7f3a9c0e51d8", None]
 
 
-@pytest.mark.core
-@pytest.mark.slow
-def test_the_sdks_templates(tenant, servers, isolation, tmp_path):
+def small_base(servers):
     system = {
         **programs("bash", "cat", "id", "mkdir", "sleep", "tail"),
         "bin": "usr/bin",
         "usr/bin/sh": "bash",
     }
     accounts = {"etc/passwd": b"root:x:0:0::/:\nuser:x:1000:1000::/:\n"}
-    base = servers.publish("base", oci_archive(system | accounts))
+    return servers.publish("base", oci_archive(system | accounts))
 
-    drive("templates", tenant, isolation, tmp_path, BASE=base)
+
+@pytest.mark.core
+@pytest.mark.slow
+def test_the_sdks_templates(tenant, servers, isolation, tmp_path):
+    drive("templates", tenant, isolation, tmp_path, BASE=small_base(servers))
+
+
+@pytest.mark.core
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["commands", "files", "interpreter", "sandboxes"])
+def test_an_older_sdk(tenant, isolation, tmp_path, name):
+    drive(name, tenant, isolation, tmp_path, tools.node_modules("tests/sdk/older"), IS_OLDER="1")
 
 
 @pytest.mark.core

@@ -44,7 +44,8 @@ test('builds are cached, tagged and refused', async (t) => {
     const stamp = async (name) => output(await sandboxFor(t, Sandbox, name), 'cat /stamp');
 
     const first = await Template.build(stamped(), 'tagged:v1', small);
-    assert.equal(await Template.exists('tagged'), false);
+    assert.equal(await Template.exists('tagged'), true);
+    assert.equal(await Template.exists('tagged:default'), false);
     const second = await Template.buildInBackground(
         stamped().runCmd('echo more >> /stamp'),
         'tagged',

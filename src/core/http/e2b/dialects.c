@@ -26,6 +26,11 @@ static void send_api_problem(struct request *request, json_t *problem) {
     bool is_missing = problem_is(problem, SESSION_ENDED) || problem_is(problem, IMAGE_NOT_APPROVED);
     bool is_conflict = problem_is(problem, INVALID_STATE) && request->session &&
                        !json_get_bool(request->notes, "was_paused");
+    /* By these words, Harbor knows to wait for its turn. */
+    if (problem_is(problem, TOO_MANY_SESSIONS))
+        json_object_set_new(problem, "detail",
+                            json_sprintf("maximum number of concurrent sandboxes: %s",
+                                         json_get_string(problem, "detail")));
     send_numbered(request, problem, is_missing ? 404 : is_conflict ? 422 : status);
 }
 

@@ -94,10 +94,23 @@ bool e2b_is_of_template(const struct session *session, const char *name) {
            strchr("@", reference[strlen(image)]);
 }
 
+/* A template exists even if none of its builds has the default tag. */
+static bool has_any_build(const struct tenant *tenant, const char *template) {
+    AUTO_FREE char *name = own_image_name(tenant, template);
+    for (size_t i = 0; image_at(i); i++)
+        if (equal(image_at(i)->name, name) && image_at(i)->is_ready &&
+            image_is_own(tenant, image_at(i)))
+            return true;
+    return false;
+}
+
 void e2b_find_template(struct request *request) {
     const struct tenant *tenant = e2b_tenant(request);
     const char *name = request->parameters[0];
-    AUTO_JSON json_t *source = tenant ? e2b_resolve_template(request, tenant, name) : NULL;
+    if (!tenant)
+        return;
+    AUTO_JSON json_t *source =
+        has_any_build(tenant, name) ? json_object() : e2b_resolve_template(request, tenant, name);
     if (source)
         reply_json(request, 200,
                    json_pack("{s:s, s:b}", "templateID",

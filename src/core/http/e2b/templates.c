@@ -142,12 +142,18 @@ void e2b_request_build(struct request *request) {
     image_begin_import(request, tenant, true, on_requested);
 }
 
+/* A template's id names a build too, unless it has come from an alias. */
 static const struct image *find_or_refuse(struct request *request) {
     const struct tenant *tenant = e2b_tenant(request);
-    const struct image *image =
-        tenant ? image_for_token(request->token, request->parameters[0]) : NULL;
+    const char *id = request->parameters[0];
+    AUTO_FREE char *reference =
+        strstr(request->route->pattern, "{build}")
+            ? format_string("%.*s@%s", (int)strcspn(id, "@"), id, request->parameters[1])
+            : copy_string(id);
+    AUTO_FREE char *own = tenant ? own_image_name(tenant, reference) : NULL;
+    const struct image *image = own ? image_named(own) : NULL;
     if (tenant && !(image && image_is_own(tenant, image)))
-        refuse(request, NOT_FOUND, "there is no build \"%.200s\"", request->parameters[0]);
+        refuse(request, NOT_FOUND, "the build \"%.200s\" was not found", reference);
     return request_is_answered(request) ? NULL : image;
 }
 
