@@ -564,7 +564,7 @@ paths:
         - $ref: '#/components/parameters/user'
         - $ref: '#/components/parameters/recursive'
       responses:
-        '200': {description: A start event and then a change event for each., content: {text/event-stream: {schema: {type: string}}}}
+        '200': {description: A start event and then a change event for each., content: {text/event-stream: {}}}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
   /v1/sessions/{id}/watch:
@@ -579,7 +579,7 @@ paths:
         - $ref: '#/components/parameters/user'
         - $ref: '#/components/parameters/recursive'
       responses:
-        '200': {description: A start event and then a change event for each., content: {text/event-stream: {schema: {type: string}}}}
+        '200': {description: A start event and then a change event for each., content: {text/event-stream: {}}}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
   /v1/snapshots:
@@ -1209,10 +1209,13 @@ components:
       description: A value by MIME type, with binary ones in base64.
       additionalProperties: {type: string}
     Events:
-      type: string
-      description: >-
-        Server-sent events, each with an id and one line of JSON. They are start, stdout, stderr,
-        result, error, gap, paused and problem; and last exit, with the same fields as a Report's end.
+      type: object
+      description: Each of a stream's server-sent events. The last is exit, with the fields of a Report's end, or problem.
+      required: [id, event, data]
+      properties:
+        id: {type: string}
+        event: {enum: [start, stdout, stderr, result, error, gap, paused, problem, exit]}
+        data: {type: string, description: One line of JSON.}
     Problem:
       type: object
       required: [type, title, status, detail]

@@ -286,7 +286,7 @@ class Servers(Service):
         self.internet.run(
             f"""
             cd {self.folder}
-            {NEW_KEY} -subj /CN=tests -keyout root.key -out root.pem
+            {NEW_KEY} -subj /CN=tests -keyout root.key -out root.pem -addext keyUsage=keyCertSign
             {NEW_KEY} -subj /CN=site -keyout site.key -out site.pem -CA root.pem -CAkey root.key \
                 -addext subjectAltName={names} -addext basicConstraints=CA:false
             tar czf files/greeting.tgz package

@@ -9,7 +9,7 @@ import pytest
 from harness import clients
 from harness.shell import CHECKOUT
 from test_guides import bash
-from test_sdks import drive, small_base
+from test_sdks import Sandbox, drive, small_base, with_a_domain
 
 MAIN_STORY = "the_main_story"
 FRAMEWORKS = ["deep_agents", "smolagents", "harbor", "inspect"]
@@ -25,12 +25,18 @@ def run(isolation, servers, tmp_path, full_counts):
             "PYTHONPYCACHEPREFIX": str(clients.BYTECODE),
             "BASE": small_base(servers),
             "NARROW_TOKEN": admin.tenant(max_concurrent=1).token if admin else "",
+            "EXAMPLES": "100" if full_counts else "5",
             "TASKS": "1000" if full_counts else "12",
         }
         command = [clients.python_with(packages), "-m", "pytest", "-k", only, "--durations=5"]
         command += [f"--basetemp={tmp_path}/inner", CHECKOUT / f"tests/python/test_{name}.py"]
         done = subprocess.run(
-            command, cwd=tmp_path, env=environment | variables, capture_output=True, text=True, timeout=3000
+            command,
+            cwd=tmp_path,
+            env=environment | variables,
+            capture_output=True,
+            text=True,
+            timeout=3000,
         )
         for left in tenant.items("/v1/sessions"):
             tenant.adopt(left)
@@ -38,17 +44,6 @@ def run(isolation, servers, tmp_path, full_counts):
         assert done.returncode == 0
 
     return run_tests
-
-
-@pytest.fixture
-def over_tls(own_daemon, servers, run):
-    """The SDK finds a sandbox by its name, PORT-ID.DOMAIN."""
-    files = f"certificate = {servers.folder}/site.pem\nkey = {servers.folder}/site.key\n"
-    api = own_daemon(f"[tls]\n{files}[previews]\ndomain = own.test\n{files}")
-    url = f"https://api.own.test:{api.daemon.port}"
-    variables = dict(E2B_API_URL=url, E2B_VOLUME_API_URL=url, E2B_SANDBOX_URL="", E2B_DOMAIN="own.test")
-    variables["SSL_CERT_FILE"] = str(servers.folder / "root.pem")
-    return lambda packages: run(packages, api.networked_tenant(public_previews=True), "e2b", **variables)
 
 
 @pytest.mark.core
@@ -61,8 +56,10 @@ def test_e2bs_sdks_over_http(run, tenant, packages):
 @pytest.mark.core
 @pytest.mark.slow
 @pytest.mark.parametrize("packages", [pytest.param("newest", marks=pytest.mark.thorough), "openai"])
-def test_e2bs_sdks_over_tls(over_tls, packages):
-    over_tls(packages)
+def test_e2bs_sdks_over_tls(run, own_daemon, servers, packages):
+    api, variables = with_a_domain(own_daemon, servers)
+
+    run(packages, api.networked_tenant(public_previews=True), "e2b", **variables)
 
 
 @pytest.mark.core
@@ -107,7 +104,28 @@ def test_what_pythons_clients_need_of_a_guests_kernel(run, api, tenant):
 @pytest.mark.parametrize("name", ["openai_agents", *FRAMEWORKS])
 def test_a_framework(run, tenant, isolation, name):
     packages = "frameworks" if name in FRAMEWORKS else "openai"
-    run(packages, tenant, name, MAIN_STORY if isolation == "kvm" else "")
+    run(packages, tenant, name, MAIN_STORY if isolation == "kvm" else "", HARBOR_TELEMETRY="off")
+
+
+@pytest.mark.core
+@pytest.mark.slow
+def test_made_up_requests_get_answers_that_the_description_has(run, own_daemon):
+    run("newest", own_daemon(), "contract")
+
+
+@pytest.mark.core
+def test_the_first_lines_for_e2b(api, tmp_path):
+    ours = {name: value for name, value in api.environment().items() if "E2B" not in name}
+    ours["PATH"] = f"{clients.python_with('newest').parent}:{ours['PATH']}"
+    lines = re.search(r"```sh\n(.*?)```", (CHECKOUT / "docs/using/e2b.md").read_text(), re.DOTALL)
+
+    assert bash(lines[1], tmp_path, ours) == "42\n"
+
+
+@pytest.mark.core
+def test_without_sudo_e2bs_calls_write_only_where_the_user_may(api):
+    for sudo, status in (True, 200), (False, 403):
+        Sandbox(api.tenant(sudo=sudo)).call("POST", "/files?path=/etc/new", b"x").expect(status)
 
 
 @pytest.mark.core
@@ -121,4 +139,6 @@ def test_env_prints_a_key_that_every_sdk_takes(api, tmp_path):
     assert tenant.environment().items() <= variables.items()
     key = variables["E2B_API_KEY"]
     for given, status in (key, 200), (key[:-2], 401), (key + "0", 401), ("e2b_" + "61" * 999, 401):
-        api.call("GET", "/v2/sandboxes", None, {"Authorization": None, "X-API-Key": given}).expect(status)
+        api.call("GET", "/v2/sandboxes", None, {"Authorization": None, "X-API-Key": given}).expect(
+            status
+        )

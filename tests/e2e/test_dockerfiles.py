@@ -140,6 +140,8 @@ def test_a_session_begins_with_its_images_server_ready(api, name):
     assert session.shell(look) == session.fork(1)[0].shell(look) == "first"
     session.shell("echo -n second > /text; : > /pid")
     assert api.create(snapshot=session.snapshot()["id"]).shell(look) == "second"
+    session.call("POST", "/restart").expect(200)
+    assert session.shell(look) == "second"
 
 
 @pytest.mark.core

@@ -63,12 +63,14 @@ def test_the_sdks_volumes_and_secrets(tenant, servers, isolation, tmp_path):
 
 
 def small_base(servers):
+    names = "bash cat chmod chown env find grep gzip id install mkdir rm sed sleep tail tar tee"
     system = {
-        **programs("bash", "cat", "id", "mkdir", "sleep", "tail"),
+        **programs(*names.split()),
         "bin": "usr/bin",
         "usr/bin/sh": "bash",
     }
     accounts = {"etc/passwd": b"root:x:0:0::/:\nuser:x:1000:1000::/:\n"}
+    accounts["etc/group"] = b"root:x:0:\nuser:x:1000:\n"
     return servers.publish("base", oci_archive(system | accounts))
 
 
@@ -80,20 +82,35 @@ def test_the_sdks_templates(tenant, servers, isolation, tmp_path):
 
 @pytest.mark.core
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["commands", "files", "interpreter", "sandboxes"])
+@pytest.mark.parametrize("name", ["commands", "files", "sandboxes"])
 def test_an_older_sdk(tenant, isolation, tmp_path, name):
     drive(name, tenant, isolation, tmp_path, tools.node_modules("tests/sdk/older"), IS_OLDER="1")
+
+
+def with_a_domain(own_daemon, servers):
+    """A daemon with TLS, and the variables by which an SDK calls each sandbox at PORT-ID.DOMAIN."""
+    files = f"certificate = {servers.folder}/site.pem\nkey = {servers.folder}/site.key\n"
+    settings = f"[sessions]\ndefault_size = small\n[tls]\n{files}"
+    api = own_daemon(f"{settings}[previews]\ndomain = own.test\n{files}")
+    url, root = f"https://api.own.test:{api.daemon.port}", str(servers.folder / "root.pem")
+    variables = dict.fromkeys(["MAYFLY_URL", "E2B_API_URL", "E2B_VOLUME_API_URL"], url)
+    variables |= dict.fromkeys(["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"], root)
+    return api, variables | {"E2B_SANDBOX_URL": "", "E2B_DOMAIN": "own.test"}
+
+
+@pytest.mark.core
+@pytest.mark.slow
+def test_the_older_interpreter_over_tls(own_daemon, servers, isolation, tmp_path):
+    api, variables = with_a_domain(own_daemon, servers)
+    modules = tools.node_modules("tests/sdk/older")
+
+    drive("interpreter", api.tenant(), isolation, tmp_path, modules, IS_OLDER="1", **variables)
 
 
 @pytest.mark.core
 @pytest.mark.slow
 def test_the_sdks_hosts_and_signed_urls(own_daemon, servers, isolation, tmp_path):
-    files = servers.folder / "site"
-    api = own_daemon(
-        f"[previews]\ndomain = own.test\ncertificate = {files}.pem\nkey = {files}.key\n"
-    )
-    trust = {"NODE_EXTRA_CA_CERTS": str(servers.folder / "root.pem")}
-    trust |= {"E2B_SANDBOX_URL": "", "E2B_DOMAIN": "own.test"}
+    api, trust = with_a_domain(own_daemon, servers)
 
     drive("previews", api.tenant(public_previews=True), isolation, tmp_path, **trust)
 

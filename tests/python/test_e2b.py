@@ -40,7 +40,9 @@ def test_the_main_story(Sandbox):
         sleeper = sandbox.commands.run("sleep 999", background=True, timeout=0)
         sandbox.pause(**PATIENT)
         query = SandboxQuery(metadata={"job": "a&b"}, state=[SandboxState.PAUSED])
-        assert [each.sandbox_id for each in Sandbox.list(query).next_items()] == [sandbox.sandbox_id]
+        assert [each.sandbox_id for each in Sandbox.list(query).next_items()] == [
+            sandbox.sandbox_id
+        ]
         again = Sandbox.connect(sandbox.sandbox_id, **PATIENT)
         assert [each.pid for each in again.commands.list()] == [sleeper.pid]
     assert not sandbox.is_running() and not sandbox.kill()
@@ -67,7 +69,18 @@ def test_a_sandbox_is_described_and_changed(box, Sandbox):
 
 def test_commands(box):
     pieces = []
-    assert said(box, "echo $GIVEN $A $PWD $USER", envs={"A": "1"}, cwd="/tmp", user="root", on_stdout=pieces.append) == "".join(pieces) == "é 1 /tmp root\n"
+    assert (
+        said(
+            box,
+            "echo $GIVEN $A $PWD $USER",
+            envs={"A": "1"},
+            cwd="/tmp",
+            user="root",
+            on_stdout=pieces.append,
+        )
+        == "".join(pieces)
+        == "é 1 /tmp root\n"
+    )
     with pytest.raises(CommandExitException) as failed:
         box.commands.run("echo no >&2; exit 3")
     assert (failed.value.exit_code, failed.value.stderr) == (3, "no\n")
@@ -95,17 +108,26 @@ def test_commands(box):
 def test_input_as_a_stream(box, flavour):
     counter = box.commands.run("wc -c", background=True, stdin=True, shell=["/bin/sh", "-c"])
 
-    box.commands.stream_input(counter.pid, [b"x" * 1_000_000, "é", b"", *[b"y"] * 100])
+    def stream(pid, pieces):
+        if flavour == "sync":
+            return box.commands.stream_input(pid, pieces)
+        with box.commands.stream_input(pid) as opened:
+            for piece in pieces:
+                opened.send(piece)
+
+    stream(counter.pid, [b"x" * 1_000_000, "é", b"", *[b"y"] * 100])
     box.commands.close_stdin(counter.pid)
 
     assert counter.wait().stdout == "1000102\n"
     with pytest.raises(NotFoundException):
-        box.commands.stream_input(999_999, [b"x"])
+        stream(999_999, [b"x"])
 
 
 def test_terminals(box, flavour):
     shown = bytearray()
-    early, late = ({"on_data": shown.extend}, {}) if flavour == "async" else ({}, {"on_pty": shown.extend})
+    early, late = (
+        ({"on_data": shown.extend}, {}) if flavour == "async" else ({}, {"on_pty": shown.extend})
+    )
     first = box.pty.create(e2b.PtySize(24, 80), **early)
     first.disconnect()
     terminal = box.pty.connect(first.pid, **early)
@@ -120,18 +142,26 @@ def test_terminals(box, flavour):
 def test_files(box):
     files, noise = box.files, os.urandom(300_000)
 
-    written = files.write_files([{"path": 'f/ä "b".txt', "data": "é"}, {"path": "f/c", "data": noise}])
+    written = files.write_files(
+        [{"path": 'f/ä "b".txt', "data": "é"}, {"path": "f/c", "data": noise}]
+    )
     files.write("f/d/packed", io.BytesIO(noise), gzip=True, metadata={"kind": "noise"})
     files.write("/new/folder/own", "mine")
     said(box, "ln -s c f/link")
 
     assert [each.name for each in written] == ['ä "b".txt', "c"]
     assert files.read('f/ä "b".txt') == "é"
-    assert files.read("f/c", format="bytes") == files.read("f/d/packed", format="bytes", gzip=True) == noise
+    assert (
+        files.read("f/c", format="bytes")
+        == files.read("f/d/packed", format="bytes", gzip=True)
+        == noise
+    )
     assert files.get_info("f/d/packed").metadata == {"kind": "noise"}
     assert said(box, "stat -c %U /new /new/folder/own") == "user\nuser\n"
     assert files.get_info("f/link").symlink_target == "/home/user/f/c"
-    assert {"c": FileType.FILE, "d": FileType.DIR, "packed": FileType.FILE}.items() <= {each.name: each.type for each in files.list("f", depth=2)}.items()
+    assert {"c": FileType.FILE, "d": FileType.DIR, "packed": FileType.FILE}.items() <= {
+        each.name: each.type for each in files.list("f", depth=2)
+    }.items()
     assert files.make_dir("f/e") and not files.make_dir("f/e")
     assert files.rename("f/c", "f/e/moved").size == len(noise)
     files.remove("f")
@@ -145,7 +175,9 @@ def test_files(box):
 def test_a_watch(box, flavour):
     box.files.make_dir("watched/deep")
     events = []
-    watch = box.files.watch_dir("watched", recursive=True, **{"on_event": events.append} if flavour == "async" else {})
+    watch = box.files.watch_dir(
+        "watched", recursive=True, **{"on_event": events.append} if flavour == "async" else {}
+    )
 
     said(box, "echo > watched/deep/a; rm watched/deep/a")
     if flavour == "sync":
@@ -155,7 +187,9 @@ def test_a_watch(box, flavour):
     eventually(lambda: len(events) == 3)
     watch.stop()
 
-    assert [(each.name, each.type.value) for each in events] == [("deep/a", kind) for kind in ("create", "write", "remove")]
+    assert [(each.name, each.type.value) for each in events] == [
+        ("deep/a", kind) for kind in ("create", "write", "remove")
+    ]
     eventually(lambda: said(box, "pgrep -c mayfly-agent; true") in ("0\n", "1\n"))
     with pytest.raises(NotFoundException):
         box.files.watch_dir("missing", **{"on_event": print} if flavour == "async" else {})
@@ -179,7 +213,9 @@ def test_snapshots(box, Sandbox):
 
     with Sandbox.create(snapshot.snapshot_id, **PATIENT) as copy:
         assert copy.files.read("kept") == "text"
-    assert [each.snapshot_id for each in box.list_snapshots().next_items()] == [snapshot.snapshot_id]
+    assert [each.snapshot_id for each in box.list_snapshots().next_items()] == [
+        snapshot.snapshot_id
+    ]
     assert Sandbox.delete_snapshot(snapshot.snapshot_id)
     assert not Sandbox.delete_snapshot(snapshot.snapshot_id)
 
@@ -189,7 +225,9 @@ def test_sizes_retention_forks_and_pauses_without_memory(Sandbox):
     wanted = dict(cpu_count=1, memory_mb=384, idempotency_key=str(uuid.uuid4()))
     lifecycle = {"on_timeout": {"action": "pause", "mode": "filesystem"}, "paused_retention": 900}
     with Sandbox.create("shell", lifecycle=lifecycle, **wanted) as sandbox:
-        assert Sandbox.create("shell", lifecycle=lifecycle, **wanted).sandbox_id == sandbox.sandbox_id
+        assert (
+            Sandbox.create("shell", lifecycle=lifecycle, **wanted).sandbox_id == sandbox.sandbox_id
+        )
         info = sandbox.get_info()
         assert (info.cpu_count, info.memory_mb, info.lifecycle["paused_retention"]) == (1, 384, 900)
 
@@ -223,7 +261,9 @@ def test_sizes_retention_forks_and_pauses_without_memory(Sandbox):
 
 @by_name
 def test_hosts_and_signed_urls(Sandbox):
-    with Sandbox.create("python") as sandbox, httpx.Client(verify=ssl.create_default_context()) as web:
+    with Sandbox.create("python") as sandbox, httpx.Client(
+        verify=ssl.create_default_context()
+    ) as web:
         sandbox.commands.run("python3 -m http.server 8000", background=True)
 
         web.post(sandbox.upload_url("sent"), files={"file": b"text"}).raise_for_status()
@@ -268,7 +308,11 @@ def test_secrets(pick, Sandbox):
 def test_templates(pick, Sandbox, flavour, tmp_path):
     Template, name, lines = pick(e2b, "Template"), f"made-{flavour}", []
     (tmp_path / "given").write_text("copied")
-    steps = e2b.Template(file_context_path=tmp_path).from_image(os.environ["BASE"]).copy("given", "/given")
+    steps = (
+        e2b.Template(file_context_path=tmp_path)
+        .from_image(os.environ["BASE"])
+        .copy("given", "/given")
+    )
 
     built = Template.build(steps, f"{name}:v1", memory_mb=384, on_build_logs=lines.append)
 
@@ -291,7 +335,24 @@ def test_templates(pick, Sandbox, flavour, tmp_path):
         Template.get_info(name)
 
 
-@pytest.mark.skipif(not IS_NEWEST and bool(os.environ["E2B_SANDBOX_URL"]), reason="it needs a domain")
+@newest
+def test_an_mcp_gateway_is_the_tenants_own_image(tmp_path):
+    (tmp_path / "gateway").write_text('#!/bin/sh\necho "$GATEWAY_ACCESS_TOKEN $2" > /told')
+    steps = e2b.Template(file_context_path=tmp_path).from_image(os.environ["BASE"])
+    with pytest.raises(e2b.SandboxException, match="an image named mcp-gateway"):
+        e2b.Sandbox.create(mcp={"time": {}})
+
+    e2b.Template.build(steps.copy("gateway", "/usr/bin/mcp-gateway", mode=0o755), "mcp-gateway")
+
+    with e2b.Sandbox.create(mcp={"time": {}}) as sandbox:
+        assert sandbox.files.read("/told") == sandbox.get_mcp_token() + ' {"time": {}}\n'
+        assert sandbox.get_mcp_url() == f"https://{sandbox.get_host(50005)}/mcp"
+    e2b.Template.delete("mcp-gateway")
+
+
+@pytest.mark.skipif(
+    not IS_NEWEST and bool(os.environ["E2B_SANDBOX_URL"]), reason="it needs a domain"
+)
 def test_the_interpreter(pick):
     with pick(e2b_code_interpreter, "Sandbox").create(**PATIENT) as sandbox:
         printed = []
@@ -299,7 +360,9 @@ def test_the_interpreter(pick):
         assert [each.line for each in printed] == ["6\n"]
         assert sandbox.run_code("import os; x * int(os.environ['Y'])", envs={"Y": "7"}).text == "42"
         assert sandbox.run_code("pd.DataFrame({'a': [1]})").results[0].data == {"a": [1]}
-        (chart,) = sandbox.run_code("import matplotlib.pyplot as plt; plt.bar(['a'], [2]); plt.show()").results
+        (chart,) = sandbox.run_code(
+            "import matplotlib.pyplot as plt; plt.bar(['a'], [2]); plt.show()"
+        ).results
         assert chart.png and chart.chart.elements[0].value == 2
         error = sandbox.run_code("raise ValueError('é' * 100_000)").error
         assert (error.name, error.value) == ("ValueError", "é" * 100_000)

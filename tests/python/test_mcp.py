@@ -15,7 +15,10 @@ from support import eventually
 
 TOKEN = {"Authorization": f"Bearer {os.environ['MAYFLY_TOKEN']}"}
 MODES = {"auto": "2026-07-28", "legacy": "2025-11-25"}
-META = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
+META = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +45,9 @@ async def said(client, tool, **arguments):
 @pytest.mark.parametrize("mode", MODES)
 def test_on_standard_input(mode):
     async def talk():
-        server = StdioServerParameters(command="mayfly", args=["mcp", "--image", "python"], env=dict(os.environ))
+        server = StdioServerParameters(
+            command="mayfly", args=["mcp", "--image", "python"], env=dict(os.environ)
+        )
         async with Client(stdio_client(server), mode=mode) as client:
             assert client.protocol_version == MODES[mode] and "no network" in client.instructions
             assert "create_sandbox" not in [each.name for each in (await client.list_tools()).tools]

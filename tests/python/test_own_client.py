@@ -35,7 +35,7 @@ def session(Session):
 
 
 class Relay:
-    """Between a client and the daemon. It cuts its first connections, each after that many bytes."""
+    """Between a client and the daemon. It cuts its first connections, after so many bytes."""
 
     def __init__(self, *cuts):
         self.cuts, self.count = list(cuts), 0
@@ -47,7 +47,11 @@ class Relay:
         while near := self.listener.accept()[0]:
             far = socket.create_connection(("127.0.0.1", urlsplit(os.environ["MAYFLY_URL"]).port))
             self.count += 1
-            for way in (near, far, 1 << 60), (far, near, self.cuts.pop(0) if self.cuts else 1 << 60):
+            for way in (near, far, 1 << 60), (
+                far,
+                near,
+                self.cuts.pop(0) if self.cuts else 1 << 60,
+            ):
                 threading.Thread(target=self.carry, args=way, daemon=True).start()
 
     @staticmethod
@@ -91,7 +95,9 @@ def test_the_guide(tmp_path, monkeypatch, capsys):
 
 def test_commands_and_cells(session):
     names = []
-    result = session.run(r"printf '\xff\u2028'; echo no >&2; exit 3", lambda each: names.append(each.name))
+    result = session.run(
+        r"printf '\xff\u2028'; echo no >&2; exit 3", lambda each: names.append(each.name)
+    )
 
     assert (result.stdout_bytes, result.stderr) == (b"\xff\xe2\x80\xa8", "no\n")
     assert (names[0], names[-1]) == ("start", "exit")
@@ -123,8 +129,11 @@ def test_each_problem_has_a_class(Session, session, pick):
     table = (CHECKOUT / "src/core/http/server/problem.c").read_text()
     kinds = errors.ApiError.__subclasses__()
     typescript = (CHECKOUT / "clients/typescript/src/errors.ts").read_text()
-    assert len(kinds) == table.count('] = {4') + table.count('] = {5')
-    assert all(f'"{each.slug}"' in table and f"['{each.slug}', {each.__name__}]" in typescript for each in kinds)
+    assert len(kinds) == table.count("] = {4") + table.count("] = {5")
+    assert all(
+        f'"{each.slug}"' in table and f"['{each.slug}', {each.__name__}]" in typescript
+        for each in kinds
+    )
 
 
 def test_cut_connections_lose_nothing_and_repeat_nothing(Session, pick):
@@ -193,7 +202,17 @@ def test_no_archive_writes_outside_its_folder(tmp_path):
     chance, outside = random.Random(1), tmp_path / "outside"
     outside.mkdir()
     (outside / "a").write_text("kept")
-    names = ["a", "b", "a/a", "b/a", "b/b/a", "..", "../outside", "../outside/a", str(outside / "a")]
+    names = [
+        "a",
+        "b",
+        "a/a",
+        "b/a",
+        "b/b/a",
+        "..",
+        "../outside",
+        "../outside/a",
+        str(outside / "a"),
+    ]
     refused = 0
     for number in range(500):
         file = io.BytesIO()

@@ -50,18 +50,27 @@ test('commands, cells and their errors', async (t) => {
     assert.equal((await session.run(['printf', '%s', 'a\u2028$b'])).stdout, 'a\u2028$b');
     assert.equal((await session.runCode('1 / 0')).error.name, 'ZeroDivisionError');
     const shown = await session.runCode('class A:\n def _repr_html_(self): return "<script>"\nA()');
-    assert.match(shown[Symbol.for('Jupyter.display')]()['text/html'], /^<iframe sandbox [^<]*<\/iframe>$/);
+    assert.match(
+        shown[Symbol.for('Jupyter.display')]()['text/html'],
+        /^<iframe sandbox [^<]*<\/iframe>$/,
+    );
 
     const reader = await session.start('cat', {stdin_open: true});
     await reader.send('typed', {close: true});
     assert.equal((await reader.wait()).stdout, 'typed');
     const stop = new AbortController();
-    await assert.rejects(session.run('sleep 999', {signal: stop.signal, onEvent: () => stop.abort()}), /abort/i);
+    await assert.rejects(
+        session.run('sleep 999', {signal: stop.signal, onEvent: () => stop.abort()}),
+        /abort/i,
+    );
     await eventually(async () => (await session.run('pgrep sleep')).exit_code === 1);
 
     await assert.rejects(session.files.read('missing'), mayfly.NotFoundError);
     await assert.rejects(Session.create({image: 'cobol'}), mayfly.ImageNotApprovedError);
-    await assert.rejects(new Client({url: 'http://127.0.0.1:2'}).sessions(), mayfly.ConnectionFailedError);
+    await assert.rejects(
+        new Client({url: 'http://127.0.0.1:2'}).sessions(),
+        mayfly.ConnectionFailedError,
+    );
     assert.equal((await session.client.sessions({job: 'a=b'})).length, 1);
     assert.match(await session.preview(8000), /8000-/);
     assert.equal((await session.audit({kind: 'session.created'})).length, 1);
@@ -111,9 +120,15 @@ test('folders go both ways', async (t) => {
     await session.files.download('app', 'back');
     await session.files.download('~/bin/run', 'one');
 
-    assert.deepEqual((await session.files.list('app/deep')).map((each) => each.name), ['é #?%.json']);
+    assert.deepEqual(
+        (await session.files.list('app/deep')).map((each) => each.name),
+        ['é #?%.json'],
+    );
     assert.equal(fs.readFileSync('back/deep/é #?%.json', 'utf8'), '{}');
     for (const path of ['back/run', 'one']) assert.equal(fs.statSync(path).mode & 0o7777, 0o755);
-    await assert.rejects(session.files.download('app', 'small', {max_bytes: 10}), mayfly.UnsafeArchiveError);
+    await assert.rejects(
+        session.files.download('app', 'small', {max_bytes: 10}),
+        mayfly.UnsafeArchiveError,
+    );
     await session.files.delete('app', {recursive: true});
 });

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import {randomBytes} from 'node:crypto';
 import {after, test} from 'node:test';
 import * as e2b from 'e2b';
-import {api, eventually, patient} from './support.mjs';
+import {api, eventually, isOlder, patient} from './support.mjs';
 
 const sandbox = await e2b.Sandbox.create('shell', patient);
 const {files, commands} = sandbox;
@@ -62,8 +62,9 @@ test('folders are made, listed, moved and removed', async () => {
     const paths = async (options) =>
         (await files.list('tree', options)).map((each) => `${each.path.slice(16)} ${each.type}`);
 
-    assert.deepEqual(await paths(), ['a dir', 'link symlink']);
-    assert.deepEqual(await paths({depth: 2}), ['a dir', 'a/b dir', 'a/file file', 'link symlink']);
+    const links = isOlder ? [] : ['link symlink'];
+    assert.deepEqual(await paths(), ['a dir', ...links]);
+    assert.deepEqual(await paths({depth: 2}), ['a dir', 'a/b dir', 'a/file file', ...links]);
     assert.deepEqual(await files.list('tree/a/b'), []);
     const info = await files.getInfo('tree/a/file');
     assert.deepEqual(
@@ -71,7 +72,7 @@ test('folders are made, listed, moved and removed', async () => {
         [4, 0o750, '-rwxr-x---', 'user', 'user'],
     );
     assert.ok(Math.abs(info.modifiedTime - Date.now()) < 600_000);
-    assert.equal((await files.getInfo('tree/link')).symlinkTarget, 'a/file');
+    assert.equal((await files.getInfo('tree/link')).symlinkTarget, '/home/user/tree/a/file');
 
     assert.equal((await files.rename('tree/a', 'moved/a')).path, '/home/user/moved/a');
     await files.remove('moved');
@@ -94,7 +95,7 @@ test('errors are of the kinds that callers catch', async () => {
     await assert.rejects(files.write('/tmp', 'x'), e2b.InvalidArgumentError);
     await assert.rejects(files.makeDir('/etc/passwd'), e2b.InvalidArgumentError);
     await assert.rejects(files.remove(''), e2b.InvalidArgumentError);
-    await assert.rejects(files.write('/etc/mine', 'x'.repeat(1e6)), /Permission denied/);
+    await assert.rejects(files.write('/etc/passwd', 'x'.repeat(1e6)), /Permission denied/);
     assert.equal((await files.write('mine', 'x', {user: 'root'})).path, '/root/mine');
     assert.equal((await files.getInfo('mine', {user: 'root'})).owner, 'root');
 });

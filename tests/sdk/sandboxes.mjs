@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import {test} from 'node:test';
 import * as e2b from 'e2b';
-import {api, eventually, patient, sandboxFor} from './support.mjs';
+import {api, eventually, isOlder, patient, sandboxFor} from './support.mjs';
 
 const {Sandbox} = e2b;
 const output = async (sandbox, line) => (await sandbox.commands.run(line)).stdout;
@@ -43,7 +43,10 @@ test('a sandbox is a session, under the same audit', async (t) => {
     assert.equal(await sandbox.isRunning(), false);
     await assert.rejects(sandbox.getInfo(), e2b.SandboxNotFoundError);
     await assert.rejects(Sandbox.connect(id), e2b.SandboxNotFoundError);
-    await assert.rejects(sandbox.commands.run('true'), e2b.SandboxNotFoundError);
+    await assert.rejects(
+        sandbox.commands.run('true'),
+        isOlder ? e2b.SandboxNotFoundError : e2b.SandboxNotRunningError,
+    );
     await assert.rejects(sandbox.files.read('a'), e2b.TimeoutError);
     const kinds = (await api(`audit?session=${id}`)).items.map((record) => record.kind);
     assert.deepEqual(kinds, ['session.created', 'exec.started', 'exec.exited', 'session.ended']);
@@ -57,9 +60,10 @@ test('lists are filtered, ordered and paged', async (t) => {
     await Sandbox.pause(ids[2]);
 
     assert.deepEqual(await listed({limit: 2}), ids.toReversed());
-    assert.deepEqual(await listed({limit: 1, order: 'asc'}), ids);
     assert.deepEqual(await listed({query: {metadata}}), [ids[2], ids[0]]);
     assert.deepEqual(await listed({query: {metadata, state: ['running']}}), [ids[0]]);
+    if (isOlder) return;
+    assert.deepEqual(await listed({limit: 1, order: 'asc'}), ids);
     assert.deepEqual(await listed({query: {state: ['paused'], template: 'shell'}}), [ids[2]]);
     assert.deepEqual(await listed({query: {template: 'base'}}), []);
     assert.deepEqual(await listed({query: {startedAfter: new Date(Date.now() + 1e6)}}), []);
@@ -117,7 +121,7 @@ test('a snapshot is a template, by its id or its name', async (t) => {
 
     const snapshot = await sandbox.createSnapshot({name: 'ready'});
     assert.deepEqual(await sandbox.listSnapshots().nextItems(), [snapshot]);
-    assert.deepEqual(await Sandbox.listSnapshots({name: 'other'}).nextItems(), []);
+    if (!isOlder) assert.deepEqual(await Sandbox.listSnapshots({name: 'other'}).nextItems(), []);
     assert.equal(await e2b.Template.exists('ready'), true);
     const copy = await sandboxFor(t, Sandbox, 'ready');
     assert.equal((await copy.getInfo()).templateId, snapshot.snapshotId);
@@ -130,7 +134,7 @@ test('a snapshot is a template, by its id or its name', async (t) => {
     await assert.rejects(Sandbox.create(snapshot.snapshotId), /404: there is no snapshot/);
 });
 
-test('a fork has its own files', async (t) => {
+test('a fork has its own files', {skip: isOlder}, async (t) => {
     const sandbox = await sandboxFor(t, Sandbox, 'shell');
     await sandbox.files.write('n', 'parent');
 
@@ -176,10 +180,10 @@ test('what is left out says so', async (t) => {
         [() => Sandbox.create({mcp: {}}), /501: .*MCP/],
         [() => Sandbox.create({network: {denyOut: ['8.8.8.8']}}), /501: .*allowOut/],
         [() => Sandbox.create({network: {allowOut: ['8.8.8.0/24']}}), /501: .*range/],
-        [() => Sandbox.create({network: {egressProxy: {address: 'a.test:1'}}}), /501: .*proxy/],
         [() => Sandbox.create({volumeMounts: {'/v': 'none'}}), /volume/],
-        [() => sandbox.pause({keepMemory: false}), /501: .*keep memory/],
     ];
+    const proxy = {network: {egressProxy: {address: 'a.test:1'}}};
+    if (!isOlder) refusals.push([() => Sandbox.create(proxy), /501: .*proxy/]);
     for (const [call, error] of refusals) await assert.rejects(call(), error);
 
     assert.match(

@@ -6,10 +6,12 @@ import {setTimeout as sleep} from 'node:timers/promises';
 // With either unset, the SDKs would call the public service, unless they have a domain of ours.
 for (const name of ['E2B_API_URL', 'E2B_SANDBOX_URL'])
     if (process.env[name] || process.env.E2B_DOMAIN !== 'own.test')
-        assert.match(process.env[name], /^https?:\/\/127\.0\.0\.1:/);
+        assert.match(process.env[name], /^https?:\/\/(127\.0\.0\.1|api\.own\.test):/);
 assert.ok(Object.keys(os.networkInterfaces()).every((name) => ['lo', 'wan'].includes(name)));
 
 export const hasKvm = process.env.ISOLATION === 'kvm';
+// The release that is half a year old lacks some calls and options.
+export const isOlder = Boolean(process.env.IS_OLDER);
 export const patient = {requestTimeoutMs: 300_000};
 
 export async function eventually(condition) {

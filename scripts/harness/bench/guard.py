@@ -35,7 +35,7 @@ def count() -> Table:
         turn_pool_off(rig, daemon)
         counts["restore"] = least_counts(rig, daemon, "restore")
         # In one command: between two, the clock jumps by as much as the machine's load allows.
-        smaps = rig.run(f"crowd add 1; {footprint.oldest_smaps(daemon)}", daemon)
+        smaps = rig.run("crowd add 1", daemon, then=footprint.oldest_smaps(daemon))
         for name, mib in footprint.private_memory(smaps).items():
             counts["restore"][name.replace("mib", "pages")] = round(mib * PAGES_PER_MIB)
     return counts

@@ -111,12 +111,12 @@ class Rig(Service):
     def image_file(self, name: str) -> str:
         return self.host.run(f"echo {self.built.images}/{name}@*/root.squashfs").strip()
 
-    def run(self, script: str, daemon: Daemon | None = None) -> str:
-        """With the tools on the PATH."""
+    def run(self, script: str, daemon: Daemon | None = None, then: str = "true") -> str:
+        """With the tools on the PATH. `then` follows at once, with the host's own programs."""
         exports = f"LC_ALL=C PATH={self.programs}/tools:{self.programs}/bin:$PATH"
         if daemon:
             exports += f" MAYFLY_URL={daemon.url} MAYFLY_TOKEN={daemon.token}"
-        return self.host.run(f"{exports} {self.wrapper} bash -ec {shlex.quote(script)}")
+        return self.host.run(f"{exports} {self.wrapper} bash -ec {shlex.quote(script)} && {then}")
 
     def time(self, script: str, daemon: Daemon | None = None) -> Row:
         """QEMU may warn before the result."""

@@ -56,5 +56,5 @@ def unpack(file: IO[bytes], folder: Path, max_bytes: int) -> None:
                     with open(path, "xb") as copy:
                         shutil.copyfileobj(content, copy)
                     path.chmod(entry.mode & 0o755 | 0o400)
-    except (tarfile.TarError, KeyError) as error:
+    except (tarfile.TarError, KeyError, RecursionError) as error:
         raise UnsafeArchiveError(f"the folder's archive is damaged: {error}") from error

@@ -89,8 +89,9 @@ json_t *e2b_describe(const json_t *session) {
     json_object_set_new(
         sandbox, "pausedRetentionSeconds",
         json_integer((json_int_t)json_get_number(session, "paused_ttl_s", PAUSED_TTL_DEFAULT_S)));
-    if (equal(json_get_string(session, "state"), "paused"))
-        json_object_set(sandbox, "pausedExpiresAt", json_object_get(session, "expires_at"));
+    bool is_paused = equal(json_get_string(session, "state"), "paused");
+    json_object_set(sandbox, "expiresAt",
+                    is_paused ? json_object_get(session, "expires_at") : json_null());
     json_object_update_new(sandbox, e2b_describe_network(session));
     return sandbox;
 }
