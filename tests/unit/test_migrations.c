@@ -23,6 +23,8 @@ static void a_database_of_schema_6_opens_whole(void **unused) {
     static const char back_to_6[] =
         "ALTER TABLE sessions DROP COLUMN needs; ALTER TABLE sessions DROP COLUMN paused_by;"
         "ALTER TABLE sessions DROP COLUMN cause; DROP TABLE open_transfers;"
+        "ALTER TABLE volumes DROP COLUMN size; ALTER TABLE volumes DROP COLUMN written_under;"
+        "ALTER TABLE volumes DROP COLUMN writer; DROP TABLE build_logs;"
         "INSERT INTO sessions (id, tenant, state, settings, slot, host_boot, created, expires)"
         " VALUES ('h1-a', 'default', 'running', '{}', 3, 'b', 1, 2);"
         "PRAGMA user_version = 6";

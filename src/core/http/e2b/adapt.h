@@ -5,6 +5,8 @@
 
 /* The SDKs turn features on by the version of E2B's own agent. */
 #define ENVD_VERSION "0.6.4"
+/* The tag that a template's name alone means. Its version is the image's current one. */
+#define DEFAULT_TAG "default"
 #define E2B_PAGE_MAX 100
 #define E2B_LOST_OUTPUT "\nmayfly: some output is left out here\n"
 

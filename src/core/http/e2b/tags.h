@@ -4,8 +4,6 @@
 #include "core/http/server/route.h"
 #include "core/sandbox/image.h"
 
-/* The one that a name alone means. Its version is the image's current one. */
-#define DEFAULT_TAG "default"
 #define TAGS_BYTES_MAX (4 * KIB)
 
 extern const struct field e2b_tag_fields[];

@@ -2,11 +2,10 @@
 
 #include "core/http/e2b/adapt.h"
 #include "core/http/e2b/snapshots.h"
-#include "core/http/e2b/tags.h"
-#include "core/http/e2b/templates.h"
 #include "core/http/server/auth.h"
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
+#include "core/http/v1/build.h"
 #include "core/http/v1/policy.h"
 #include "core/image/image_removal.h"
 #include "core/image/own_images.h"
@@ -59,6 +58,15 @@ char *e2b_template_name(struct request *request, const char *template) {
     if (name)
         refuse(request, NOT_FOUND, "the tenant has built no template \"%.200s\"", template);
     return NULL;
+}
+
+const char *e2b_build_status(const struct image *image) {
+    const struct build *build = build_of(image);
+    if (build)
+        return build->is_started ? "building" : "waiting";
+    return json_object_get(image->manifest, "error") ? "error"
+           : image->digest                           ? "ready"
+                                                     : "building";
 }
 
 static json_t *describe_build(const struct tenant *tenant, const struct image *image) {

@@ -5,6 +5,7 @@
 #include "core/http/e2b/dockerfile.h"
 #include "core/http/e2b/snapshots.h"
 #include "core/http/e2b/tags.h"
+#include "core/http/e2b/template_list.h"
 #include "core/http/server/auth.h"
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
@@ -283,15 +284,6 @@ void e2b_start_build(struct request *request) {
     }
     build->maker.cancel(&build->maker, json_get_string(problem, "detail"));
     reply_problem(request, problem);
-}
-
-const char *e2b_build_status(const struct image *image) {
-    const struct build *build = build_of(image);
-    if (build)
-        return build->is_started ? "building" : "waiting";
-    return json_object_get(image->manifest, "error") ? "error"
-           : image->digest                           ? "ready"
-                                                     : "building";
 }
 
 /* The status is read first, so that no line can come after the last that it is sent with. */

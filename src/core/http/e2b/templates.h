@@ -11,6 +11,3 @@ route_handler e2b_request_build, e2b_get_upload_url, e2b_upload_files, e2b_start
 
 /* As a dialect's find_token: the SDKs send no key with an upload, so its URL is signed. */
 const char *e2b_find_upload_token(const struct request *request, struct token **ret_token);
-
-/* "waiting", "building", "ready" or "error". */
-const char *e2b_build_status(const struct image *image);

@@ -96,7 +96,8 @@ class AsyncSession:
         return AsyncProcess(self.client, self._path, exec_id)
 
     async def _change(self, method: str, route: str, body: object = None) -> models.SessionInfo:
-        self.info = await self.client.call(method, self._path + route, json=body)
+        changed = await self.client.call(method, self._path + route, json=body)
+        self.info = cast(models.SessionInfo, changed)
         return self.info
 
     async def refresh(self) -> models.SessionInfo:
