@@ -1296,6 +1296,7 @@ components:
         private: {type: boolean, description: "The session can change it, and nobody else sees that."}
         size_bytes: {type: integer, readOnly: true}
         id: {type: integer, readOnly: true}
+        bytes: {type: integer, readOnly: true}
     NewSession:
       type: object
       properties:

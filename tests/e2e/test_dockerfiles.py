@@ -2,6 +2,7 @@
 
 import random
 import secrets
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from archives import oci_archive, programs, tar_of
@@ -82,7 +83,7 @@ def test_a_build_that_cannot_work_says_why_and_leaves_nothing(api, tenant, name,
     assert 'no "cobol@85"' in complaint(api, "-f", "Based")
     assert "registry.site.test" in complaint(api, "--allow", "other.site.test").split("Error")[-1]
     with open(context / "Dockerfile", "a") as file:
-        file.write("RUN echo last $((1 + 1)) words; exit 9\n")
+        file.write("RUN printf '%s\\n' {1..300000}; echo last $((1 + 1)) words; exit 9\n")
     told = complaint(api)
     assert "last 2 words" in told and 'STEP "RUN echo last' in told and "exit status 9" in told
     assert tenant.items("/v1/sessions") == tenant.items("/v1/snapshots") == []
@@ -114,6 +115,32 @@ def test_tenants_make_images_of_their_own_within_a_quota(api, tenant, servers, n
     for fields in {"source": "oci-archive:/etc/passwd"}, {"source": "upload-root", "pool": True}:
         other.call("POST", "/v1/images", {"name": name, "version": "3", **fields}).expect(403)
     assert api.call("GET", f"/v1/images/{whole}").json["tenant"] == tenant.name
+
+
+@pytest.mark.core
+def test_uploads_that_begin_together_count_against_their_tenants_limit(tenant, name):
+    def begin(version):
+        wanted = {"name": name, "version": str(version), "source": "upload-root"}
+        return tenant.call("POST", "/v1/images", wanted).status
+
+    with ThreadPoolExecutor(12) as threads:
+        statuses = list(threads.map(begin, range(12)))
+
+    assert sorted(statuses) == [202] * 2 + [429] * 10
+    for version in [index for index, status in enumerate(statuses) if status == 202]:
+        tenant.call("DELETE", f"/v1/images/{name}@{version}").expect(204)
+
+
+@pytest.mark.core
+def test_a_tenants_own_image_is_no_base_for_one_that_all_may_use(own_daemon, name, tmp_path):
+    api = own_daemon()
+    planted = upload(
+        api.with_token(tenants=["default"]), name, "1", tar_of({"a": b""}), source="upload-root"
+    )
+    assert planted["state"] == "ready"
+    (tmp_path / "Dockerfile").write_text(f"FROM localhost/{name}\n")
+
+    assert "without a tenant" in api.command("image", "build", "-t", "all", tmp_path).stderr
 
 
 @pytest.mark.core

@@ -1,5 +1,6 @@
 """Volumes that sessions write to."""
 
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -149,6 +150,25 @@ def test_what_was_synced_outlasts_a_crash_of_the_session_or_of_its_host(own_daem
     artifacts = f"ls {daemon.state_dir}/imported"
     eventually(lambda: not host.run(artifacts), "the volume's files to go")
     eventually(lambda: all("consoles" in each for each in traces_of(daemon)), "the clean-up")
+
+
+@pytest.mark.core
+def test_snapshots_cannot_keep_old_versions_without_limit(api):
+    tenant, snapshots = api.tenant(volume_bytes=MIB), []
+    for seed in range(3):
+        noise = tar_of({"log": random.Random(seed).randbytes(600_000)})
+        tenant.call("PUT", f"{tenant.path}/volumes/cache", noise).expect(201)
+        if seed < 2:
+            reader = attach(tenant)
+            snapshots.append(reader.snapshot(kind="full"))
+        if seed == 0:
+            reader.delete()
+
+    tenant.call("POST", "/v1/sessions", body()).expect_problem(413, "too-large", "old versions")
+    for path, wanted in ("/snapshot", {"kind": "full"}), ("/fork", {}):
+        assert "old versions" in reader.call("POST", path, wanted).json["detail"]
+    tenant.call("DELETE", f"/v1/snapshots/{snapshots[0]['id']}").expect(204)
+    assert look(tenant, "wc -c < /v/log") == "600000\n"
 
 
 @pytest.mark.core

@@ -8,6 +8,7 @@
 #include "root/launcher/artifacts.h"
 #include "root/launcher/gateway_jail.h"
 #include "root/launcher/gvisor_disk.h"
+#include "root/launcher/importer_jail.h"
 #include "root/launcher/services.h"
 #include "stepper.h"
 #include "support.h"
@@ -39,6 +40,11 @@ int __wrap_services_start(const struct launcher_settings *settings, struct messa
 
 WRAP(artifacts_prepare);
 int __wrap_artifacts_prepare(const struct launcher_settings *settings) {
+    return 0;
+}
+
+WRAP(importer_prepare);
+int __wrap_importer_prepare(const struct launcher_settings *settings) {
     return 0;
 }
 

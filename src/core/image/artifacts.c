@@ -7,6 +7,7 @@
 #include "lib/cleanup.h"
 #include "lib/io.h"
 #include "lib/random.h"
+#include "lib/text.h"
 #include "mayfly/importer_protocol.h"
 
 /* So that any JSON library keeps an id whole. */
@@ -16,6 +17,8 @@ struct artifact {
     struct link link;
     uint64_t id, holds;
     struct image *image;
+    char *tenant; /* and the bytes, of a volume's version */
+    int64_t bytes;
 };
 
 static struct link artifacts = LIST_INITIALIZER(artifacts);
@@ -94,6 +97,7 @@ void artifact_release(uint64_t id) {
         image_close(artifact->image);
     artifact_remove_files(id);
     list_remove(&artifact->link);
+    free(artifact->tenant);
     free(artifact);
 }
 
@@ -110,7 +114,25 @@ static void for_each_of(const json_t *settings, void (*visit)(uint64_t id)) {
 }
 
 void artifacts_hold_for(const json_t *settings) {
+    const json_t *volumes = json_object_get(settings, "volumes");
     for_each_of(settings, artifact_hold);
+    for (size_t i = 0; i < json_array_size(volumes); i++) {
+        const json_t *volume = json_array_get(volumes, i);
+        struct artifact *artifact = find(json_get_integer(volume, "id"));
+        if (artifact && !artifact->tenant && json_get_string(settings, "tenant")) {
+            artifact->tenant = copy_string(json_get_string(settings, "tenant"));
+            artifact->bytes = json_get_integer(volume, "bytes");
+        }
+    }
+}
+
+json_t *artifacts_mounted_by(const char *tenant) {
+    json_t *sizes = json_object();
+    LIST_FOR_EACH (struct artifact, artifact, &artifacts, link)
+        if (equal(artifact->tenant, tenant))
+            json_object_set_new(sizes, artifact_name(artifact->id).text,
+                                json_integer(artifact->bytes));
+    return sizes;
 }
 
 void artifacts_release_for(const json_t *settings) {

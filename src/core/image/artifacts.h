@@ -38,6 +38,8 @@ void artifact_remove_files(uint64_t id);
 /* For a session's image and volumes. */
 void artifacts_hold_for(const json_t *settings);
 void artifacts_release_for(const json_t *settings);
+/* By name, the bytes of the versions of volumes that its sessions and snapshots have held. */
+json_t *artifacts_mounted_by(const char *tenant);
 
 /* Once at start-up, when all holds are known: removes the rest. */
 void artifacts_sweep(void);

@@ -7,6 +7,11 @@
 #include "lib/wait.h"
 
 #define LINE_BYTES_MAX 1000
+/* Lines cost the event loop time, so it keeps only the last ones of each write; and very few once
+ * a build has printed more than anybody reads. */
+#define LINES_AT_ONCE 2000
+#define FLOOD_LINES 100000
+#define FLOOD_LINES_AT_ONCE 4
 
 static const json_t *last_line(const struct build_log *log) {
     return json_array_get(log->lines, json_array_size(log->lines) - 1);
@@ -26,12 +31,28 @@ static void end_line(struct build_log *log) {
     buffer_consume(&log->partial, log->partial.size);
 }
 
+static bool is_end(char byte) {
+    return byte == '\n' || byte == '\r' || byte == '\0';
+}
+
+static const char *start_of_last(size_t lines, const char *data, size_t size) {
+    const char *start = data + size, *earliest = start - MIN(size, lines * LINE_BYTES_MAX);
+    while (start > earliest && (!is_end(start[-1]) || lines-- > 0))
+        start--;
+    return start;
+}
+
 void build_log_write(struct build_log *log, const char *data, size_t size) {
-    for (const char *byte = data; byte < data + size; byte++) {
-        bool is_end = *byte == '\n' || *byte == '\r' || *byte == '\0';
-        if (is_end || log->partial.size == LINE_BYTES_MAX)
+    bool is_flooded = json_get_integer(last_line(log), "number") > FLOOD_LINES;
+    const char *start = start_of_last(is_flooded ? FLOOD_LINES_AT_ONCE : LINES_AT_ONCE, data, size);
+    if (start > data) {
+        buffer_printf(&log->partial, "[%td bytes are left out]", start - data);
+        end_line(log);
+    }
+    for (const char *byte = start; byte < data + size; byte++) {
+        if (is_end(*byte) || log->partial.size == LINE_BYTES_MAX)
             end_line(log);
-        if (!is_end)
+        if (!is_end(*byte))
             buffer_append(&log->partial, byte, 1);
     }
 }

@@ -19,8 +19,10 @@ struct pending_import {
     struct link link;
     char *reference;
     uint64_t id;
+    int64_t owner; /* the tenant's number, if it is the tenant's own */
+    int64_t bytes; /* that the quota has accepted */
     int upload;
-    bool is_on_record;
+    bool is_upload, is_on_record;
     struct import *import;
     struct image_maker *maker; /* while it is making */
 };
@@ -60,14 +62,19 @@ static void take_answer(json_t *manifest, const json_t *answer) {
             json_string("it seems to hold secrets. Take them out, or waive its findings"));
 }
 
-static int check_quota(const struct image *image, const json_t *manifest, struct failure *failure) {
+static int take_quota(struct pending_import *pending, const json_t *manifest,
+                      struct failure *failure) {
     const struct tenant *tenant = tenant_find(json_get_string(manifest, "tenant") ?: "");
-    return tenant && image_is_own(tenant, image) &&
-                   json_get_integer(manifest, "bytes") > own_images_room(tenant)
-               ? fail(failure, -EDQUOT,
-                      "it takes %ld bytes, and the tenant has %ld of its image_bytes left",
-                      json_get_integer(manifest, "bytes"), MAX(own_images_room(tenant), 0))
-               : 0;
+    if (!tenant || !pending->owner)
+        return 0;
+    int64_t room = own_images_room(tenant), bytes = json_get_integer(manifest, "bytes");
+    LIST_FOR_EACH (struct pending_import, other, &pending_imports, link)
+        room -= other->owner == pending->owner ? other->bytes : 0;
+    pending->bytes = bytes > room ? 0 : bytes;
+    return bytes > room ? fail(failure, -EDQUOT,
+                               "it takes %ld bytes, and the tenant has %ld of its image_bytes left",
+                               bytes, MAX(room, 0))
+                        : 0;
 }
 
 /* NULL if it has been deleted. */
@@ -114,7 +121,7 @@ WAITS static json_t *run_importer(struct pending_import *pending, json_t *order,
         json_object_update_missing(manifest, image_of(pending)->manifest);
         take_answer(manifest, answer);
         result =
-            check_quota(image_of(pending), manifest, &failure)
+            take_quota(pending, manifest, &failure)
                 ?: replication_upload(pending->id, json_get_string(manifest, "digest"), &failure);
     }
     if (!image_of(pending) || result == 0)
@@ -147,7 +154,13 @@ WAITS static void import(void *userdata) {
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
     AUTO_CLOSE int input = ends[0];
     struct pending_import pending = {
-        .reference = reference, .id = artifact_new(), .upload = ends[1]};
+        .reference = reference,
+        .id = artifact_new(),
+        .upload = ends[1],
+        .is_upload = start.order->awaits_upload,
+        .owner = strstr(reference, OWNER_MARK)
+                     ? json_get_integer(start.order->manifest, "tenant_number")
+                     : 0};
     struct failure failure;
     list_append(&pending_imports, &pending.link);
 
@@ -157,6 +170,7 @@ WAITS static void import(void *userdata) {
         pending.is_on_record ? run_importer(&pending, order, take_fd(&input), maker) : NULL;
     if (manifest)
         record_outcome(&pending, manifest, actor);
+    pending.bytes = 0;
     if (maker)
         maker->finish(maker, image_of(&pending));
     list_remove(&pending.link);
@@ -173,6 +187,13 @@ bool image_is_importing(uint64_t id) {
         if (pending_import->id == id)
             return true;
     return false;
+}
+
+unsigned images_uploading(int64_t owner) {
+    unsigned count = 0;
+    LIST_FOR_EACH (struct pending_import, pending, &pending_imports, link)
+        count += pending->owner == owner && pending->is_upload;
+    return count;
 }
 
 void images_record_interrupted(void) {

@@ -26,6 +26,8 @@ struct image_order {
 /* Takes the order's JSON and its input. Calls back once the import is on record and has begun. */
 void image_import(const struct image_order *order, query_callback *callback, void *userdata);
 bool image_is_importing(uint64_t id);
+/* How many of its own a tenant, given by its number, is uploading straight to an importer. */
+unsigned images_uploading(int64_t owner);
 bool image_is_taken(const char *reference);
 /* The socket to write its archive to, once; or -1. */
 int image_take_upload(const struct image *image);

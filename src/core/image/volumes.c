@@ -14,6 +14,8 @@
 #define SIZE_DEFAULT (10 * GIB)
 /* Of what was uploaded, which is compressed. */
 #define UNPACKED_FACTOR 4
+/* Under gVisor, the writer of a full volume has some room too, since a deletion takes room. */
+#define OVERFILL_MAX (2 * VOLUME_SIZE_MIN)
 
 /* By the tenant's number, and then by name. */
 static json_t *volumes;
@@ -32,8 +34,32 @@ json_t *volumes_of(const struct tenant *tenant) {
     return json_object_get(volumes, key_of(tenant->number).text);
 }
 
+static int64_t quota_of(const struct tenant *tenant) {
+    return (int64_t)json_get_number(tenant->policy, "volume_bytes", VOLUME_BYTES_DEFAULT);
+}
+
+int volumes_check_old(const struct tenant *tenant, const json_t *attachments,
+                      struct failure *failure) {
+    if (json_array_size(attachments) == 0)
+        return 0;
+    AUTO_JSON json_t *old = artifacts_mounted_by(tenant->name);
+    const char *name;
+    json_t *value;
+    int64_t bytes = 0;
+    json_object_foreach (volumes_of(tenant), name, value)
+        json_object_del(old, artifact_name(json_get_integer(value, "id")).text);
+    json_object_foreach (old, name, value)
+        bytes += json_integer_value(value);
+    return bytes > quota_of(tenant)
+               ? fail(failure, -EDQUOT,
+                      "the tenant's sessions and snapshots keep %ld bytes of old versions of "
+                      "its volumes, which is more than its volume_bytes. Delete some of them",
+                      bytes)
+               : 0;
+}
+
 int64_t volumes_room(const struct tenant *tenant, const char *replaced) {
-    int64_t room = (int64_t)json_get_number(tenant->policy, "volume_bytes", VOLUME_BYTES_DEFAULT);
+    int64_t room = quota_of(tenant);
     const char *name;
     json_t *volume;
     json_object_foreach (volumes_of(tenant), name, volume)
@@ -50,6 +76,10 @@ int64_t volume_size(const struct tenant *tenant, const json_t *volume) {
                        (int64_t)VMM_VOLUME_BYTES_MAX);
     return json_get_integer(volume, "size")
                ?: MAX(MIN(wanted, most), (int64_t)VOLUME_SIZE_MIN) / (int64_t)MIB * (int64_t)MIB;
+}
+
+int64_t volume_writer_needs(const json_t *volume, int64_t size) {
+    return MAX(size, json_get_integer(volume, "bytes") - (int64_t)OVERFILL_MAX);
 }
 
 static void for_each_artifact(const json_t *volume, void (*visit)(uint64_t id)) {
@@ -128,6 +158,10 @@ WAITS static int swap(const struct tenant *tenant, const char *name,
     json_t *volume = json_object_get(volumes_of(tenant), name);
     if (tenant->is_leaving || !is_as_expected(volume, change->expected))
         return fail(failure, -ESTALE, "the volume %s has changed meanwhile", name);
+    if (change->needs && volumes_room(tenant, name) < change->needs)
+        return fail(failure, -EFBIG,
+                    "%s needs %ld bytes, and the tenant has %ld of its volume_bytes left", name,
+                    change->needs, MAX(volumes_room(tenant, name), 0));
     json_t *row = change->members ? json_copy(volume) ?: json_object() : NULL;
     json_object_update(row, change->members);
     json_t *details =

@@ -22,6 +22,12 @@ int volumes_load(struct failure *failure);
 json_t *volumes_of(const struct tenant *tenant);
 /* What is left of its policy's volume_bytes, if that one is replaced. */
 int64_t volumes_room(const struct tenant *tenant, const char *replaced);
+/* Before a session or a snapshot takes hold of versions. Those that are no longer current may take
+ * as much as volume_bytes again. Fails with -EDQUOT. */
+int volumes_check_old(const struct tenant *tenant, const json_t *attachments,
+                      struct failure *failure);
+/* Of volume_bytes, for a new writer. */
+int64_t volume_writer_needs(const json_t *volume, int64_t size);
 /* Its own, or else the one that it would get. `volume` is NULL for a new one. */
 int64_t volume_size(const struct tenant *tenant, const json_t *volume);
 
@@ -30,6 +36,7 @@ struct volume_change {
     json_t *expected; /* members that it must have, or the change fails with -ESTALE */
     json_t *members;  /* to set; NULL deletes the volume */
     const char *kind, *actor, *session; /* for the audit, unless the kind is NULL */
+    int64_t needs;                      /* of volumes_room, or the change fails with -EFBIG */
 };
 
 /* Takes the change's JSON. Sessions that have the old version keep it. */

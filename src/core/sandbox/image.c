@@ -34,12 +34,15 @@ void image_remove(struct image *image) {
 }
 
 void image_close(struct image *image) {
+    AUTO_JSON json_t *rest = json_pack("{s:s, s:s, s:{}}", "user", "", "cwd", "/", "env");
+    json_copy_members(rest, image->manifest, "digest tenant tenant_number");
+    image_adopt(image, rest, NULL, NULL);
     close_fd(&image->fd);
 }
 
 void image_discard(struct image *image) {
     image_remove(image);
-    image_close(image);
+    close_fd(&image->fd);
     json_decref(image->manifest);
     free(image->reference);
     free(image->name);
@@ -58,7 +61,7 @@ static int open_files(struct image *image, const char *folder, struct failure *f
     image->has_tree = faccessat(fd, "root", F_OK, 0) == 0 || errno == EACCES;
 
     status = (struct stat){0};
-    image_close(image);
+    close_fd(&image->fd);
     image->fd = openat(fd, "root.squashfs",
                        O_RDONLY | O_CLOEXEC | (image->id ? O_NOFOLLOW | O_NONBLOCK : 0));
     if (image->fd < 0 ? !image->has_tree : fstat(image->fd, &status) < 0)

@@ -47,7 +47,7 @@ struct image *image_add(const char *reference, uint64_t id);
 /* Takes up a manifest. Unless `folder` is NULL, it also opens the files there, and is then ready.
  */
 int image_adopt(struct image *image, json_t *manifest, const char *folder, struct failure *failure);
-/* Its file stays open until the second. */
+/* It keeps its file and its manifest until the second. */
 void image_remove(struct image *image);
 void image_close(struct image *image);
 /* Frees one that was found unfit as it was added. */

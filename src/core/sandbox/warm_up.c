@@ -99,7 +99,9 @@ int sandbox_restart_processes(struct sandbox *sandbox, const struct image *image
 /* A clone's interpreters have loaded all already, and only take their first cell's page faults. */
 int sandbox_warm_up(struct sandbox *sandbox, const struct image *image, const char *command,
                     struct failure *failure) {
-    AUTO_JSON json_t *interpreters = json_incref(image->interpreters);
+    /* A new tag replaces the manifest, which `command` may point into. */
+    AUTO_JSON json_t *manifest = json_incref(image->manifest);
+    json_t *interpreters = json_object_get(manifest, "interpreters");
     const char *language;
     json_t *cells;
     if (sandbox_run_start_command(sandbox, image, failure) < 0)

@@ -3,6 +3,7 @@
 #include "core/db/idempotency.h"
 #include "core/image/artifacts.h"
 #include "core/image/images.h"
+#include "core/image/volumes.h"
 #include "core/session/delete.h"
 #include "core/session/description.h"
 #include "core/session/quiesce.h"
@@ -113,7 +114,8 @@ const struct creation *session_fork(struct operation *operation, struct creation
     AUTO_COMMITTED json_t *committed = NULL;
     session_note_snapshotting(parent, true);
     int result =
-        session_capture(parent, false, children->plan.actor, &capture, &committed, failure);
+        volumes_check_old(parent->tenant, json_object_get(parent->settings, "volumes"), failure)
+            ?: session_capture(parent, false, children->plan.actor, &capture, &committed, failure);
     session_note_snapshotting(parent, false);
     if (result < 0) {
         children->outcome = CREATE_REFUSED;

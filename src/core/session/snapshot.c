@@ -1,6 +1,7 @@
 #include "core/session/snapshot.h"
 
 #include "core/db/idempotency.h"
+#include "core/image/volumes.h"
 #include "core/sandbox/folder.h"
 #include "core/sandbox/lifecycle.h"
 #include "core/session/admission.h"
@@ -97,7 +98,10 @@ WAITS static int record(const struct session *session, const struct snapshot_ord
 int session_snapshot(struct session *session, const struct snapshot_order *order,
                      json_t **ret_summary, struct failure *failure) {
     AUTO_OPERATION struct operation operation;
-    if (operation_begin(&operation, session, OPERATION_SNAPSHOT, failure) < 0)
+    if (operation_begin(&operation, session, OPERATION_SNAPSHOT, failure) < 0 ||
+        (order->is_full &&
+         volumes_check_old(session->tenant, json_object_get(session->settings, "volumes"),
+                           failure) < 0))
         return failure->error;
     AUTO_RESERVATION struct reservation room = {0};
     AUTO_CAPTURE struct capture *capture = NULL;

@@ -102,9 +102,8 @@ WAITS static int begin(struct session *session, const json_t *attachment, struct
     const char *name = json_get_string(attachment, "name");
     const json_t *volume = volume_of(tenant, attachment);
     bool resumes = equal(writer_of(volume), session->id);
-    if (!resumes && volumes_room(tenant, name) < json_get_integer(attachment, "size_bytes"))
-        return fail(failure, -EFBIG,
-                    "\"volumes\": the tenant's volume_bytes has no room for %s to fill", name);
+    int64_t needs =
+        resumes ? 0 : volume_writer_needs(volume, json_get_integer(attachment, "size_bytes"));
     json_t *writer = json_pack("{s:s, s:s, s:O, s:O, s:b}", "session", session->id, "host",
                                isolation_settings()->host, "working_copy",
                                json_object_get(attachment, "working_copy"), "base",
@@ -113,11 +112,13 @@ WAITS static int begin(struct session *session, const json_t *attachment, struct
     json_t *expected =
         resumes ? json_pack("{s:O}", "writer", json_object_get(volume, "writer"))
                 : json_pack("{s:n, s:O}", "writer", "id", json_object_get(attachment, "id"));
-    int result = volume_change(
-        tenant, name,
-        (struct volume_change){expected, json_pack("{s:o, s:O}", "writer", writer, "size",
-                                                   json_object_get(attachment, "size_bytes"))},
-        failure);
+    int result =
+        volume_change(tenant, name,
+                      (struct volume_change){expected,
+                                             json_pack("{s:o, s:O}", "writer", writer, "size",
+                                                       json_object_get(attachment, "size_bytes")),
+                                             .needs = needs},
+                      failure);
     if (result == -ESTALE)
         return failure->error = -EBUSY;
     /* The change may land all the same. */
@@ -145,9 +146,11 @@ WAITS static int commit(struct session *session, json_t *attachment, const char 
         return fail_lost(attachment, failure);
     uint64_t version;
     int result = working_copy_commit(tenant_ref(tenant), volume, false, actor, &version, failure);
+    AUTO_JSON json_t *bytes = json_incref(json_object_get(volume_of(tenant, attachment), "bytes"));
     tenant_unref(tenant);
     artifact_release(json_get_integer(attachment, "id"));
     json_object_set_new(attachment, "id", json_integer((json_int_t)version));
+    json_object_set(attachment, "bytes", bytes);
     return result ?: task_check(failure);
 }
 

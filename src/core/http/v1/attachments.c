@@ -74,6 +74,7 @@ static json_t *plan_access(const struct tenant *tenant, const json_t *volume, co
         return NULL;
     json_object_update_new(
         attachment, json_pack("{s:b, s:I}", "writable", true, "size_bytes", (json_int_t)size));
+    size = volume_writer_needs(volume, size);
     return volumes_room(tenant, name) < size
                ? problem_new(TOO_LARGE,
                              "\"volumes\": %s may grow to %ld bytes, and the tenant has %ld of its "
@@ -88,6 +89,7 @@ static json_t *plan_volume(const struct tenant *tenant, json_t *wanted, json_t *
                                           {"writable", FIELD_BOOLEAN},
                                           {"private", FIELD_BOOLEAN},
                                           {"id", FIELD_SHOWN},
+                                          {"bytes", FIELD_SHOWN},
                                           {"size_bytes", FIELD_SHOWN},
                                           {0}};
     struct failure failure;
@@ -109,8 +111,8 @@ static json_t *plan_volume(const struct tenant *tenant, json_t *wanted, json_t *
             INVALID_REQUEST,
             "\"volumes\": %s is not a plain absolute path apart from the system's and the others'",
             path);
-    json_t *attachment = json_pack("{s:s, s:s, s:O}", "name", name, "path", path, "id",
-                                   json_object_get(volume, "id"));
+    json_t *attachment = json_pack("{s:s, s:s}", "name", name, "path", path);
+    json_copy_members(attachment, volume, "id bytes");
     json_array_append_new(volumes, attachment);
     return plan_access(tenant, volume, wanted, attachment);
 }
@@ -123,6 +125,8 @@ json_t *plan_volumes(const struct tenant *tenant, const json_t *wanted, json_t *
     for (size_t i = 0; i < json_array_size(wanted) && !problem; i++)
         problem = plan_volume(tenant, json_array_get(wanted, i), volumes);
     struct failure failure;
+    if (!problem && volumes_check_old(tenant, volumes, &failure) < 0)
+        return problem_new(TOO_LARGE, "\"volumes\": %s", failure.text);
     return !problem && replication_require(settings, &failure) < 0 ? problem_from_store(&failure)
                                                                    : problem;
 }

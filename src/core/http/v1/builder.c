@@ -173,6 +173,10 @@ WAITS static int add_base(struct builder *builder, const struct image *image, co
                         ?: run(builder, json_incref(naming), failure);
 }
 
+static bool is_for_all(const void *tenant, const struct image *image) {
+    return !json_object_get(image->manifest, "tenant") && tenant_has_image(tenant, image);
+}
+
 WAITS static int add_named_base(struct builder *builder, const char *name,
                                 struct failure *failure) {
     AUTO_FREE char *reference = copy_string(name);
@@ -180,6 +184,11 @@ WAITS static int add_named_base(struct builder *builder, const char *name,
     if (colon)
         *colon = '@';
     const struct image *image;
+    if (builder->is_for_all)
+        return (image = image_choose(reference, is_for_all, builder->tenant))
+                   ? add_base(builder, image, name, failure)
+                   : fail(failure, -ENOENT, "localhost/%s: there is no \"%s\" without a tenant",
+                          name, reference);
     AUTO_JSON json_t *problem = policy_find_image(builder->tenant, reference, &image);
     return problem ? fail(failure, -ENOENT, "localhost/%s: %s", name,
                           json_get_string(problem, "detail"))

@@ -12,6 +12,7 @@ struct builder {
     char actor[TOKEN_ID_CAPACITY];
     struct session *session;
     struct build_log log;
+    bool is_for_all; /* so none of the tenant's own images may get into it */
 };
 
 /* `wanted` may have "allow", "size" and "disk_bytes". `cache` is a snapshot to try, or NULL.

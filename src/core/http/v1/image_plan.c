@@ -72,7 +72,7 @@ static json_t *plan_source(const json_t *body, struct image_order *order) {
     return check_registry_reference(reference) ?: plan_registry(body, reference, order);
 }
 
-WAITS static json_t *plan_build(const json_t *body, struct tenant *tenant,
+WAITS static json_t *plan_build(const json_t *body, struct tenant *tenant, bool is_for_all,
                                 struct image_order *order) {
     const char *source = json_get_string(body, "source"),
                *pulled = after_prefix(source, "docker://") ?: source;
@@ -89,6 +89,7 @@ WAITS static json_t *plan_build(const json_t *body, struct tenant *tenant,
     if ((problem = build_open(tenant, order->actor, order->reference, wanted, &build)))
         return problem;
     build->is_started = is_pull;
+    build->builder.is_for_all = is_for_all;
     order->maker = &build->maker;
     order->order = json_pack("{s:s}", "form", "root");
     return NULL;
@@ -96,12 +97,9 @@ WAITS static json_t *plan_build(const json_t *body, struct tenant *tenant,
 
 static json_t *check_own(const json_t *body, const struct tenant *tenant) {
     const char *source = json_get_string(body, "source");
-    unsigned count = 0, uploads = 0;
-    const struct image *image;
-    for (size_t i = 0; (image = image_at(i)); i++) {
-        count += image_is_own(tenant, image);
-        uploads += image_is_own(tenant, image) && image_is_importing(image->id) && !build_of(image);
-    }
+    unsigned count = 0;
+    for (size_t i = 0; image_at(i); i++)
+        count += image_is_own(tenant, image_at(i));
     if (*source == '/' || after_prefix(source, "oci:") || strstr(source, "-archive:"))
         return problem_new(
             FORBIDDEN,
@@ -113,7 +111,7 @@ static json_t *check_own(const json_t *body, const struct tenant *tenant) {
                            "the tenant %s has %ld of its image_bytes left, and %u of at most %d "
                            "images. Delete one, or ask an admin",
                            tenant->name, MAX(own_images_room(tenant), 0), count, OWN_IMAGES_MAX);
-    return uploads >= OWN_UPLOADS_MAX && equal(source, "upload-root")
+    return images_uploading(tenant->number) >= OWN_UPLOADS_MAX && equal(source, "upload-root")
                ? problem_new(RATE_LIMITED, "the tenant has %d uploads of images under way",
                              OWN_UPLOADS_MAX)
                : NULL;
@@ -179,7 +177,7 @@ json_t *plan_image(const json_t *body, struct tenant *owner, bool is_own, char *
     if (is_built && !tenant)
         return problem_new(INVALID_REQUEST,
                            "name the \"tenant\" under whose policy it is to be built");
-    if ((problem = is_built ? plan_build(body, tenant, order) : plan_source(body, order)))
+    if ((problem = is_built ? plan_build(body, tenant, !owner, order) : plan_source(body, order)))
         return problem;
 
     order->manifest = json_pack("{s:b}", "publish", true);

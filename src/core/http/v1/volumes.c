@@ -184,7 +184,7 @@ WAITS static void store(struct putting *putting, const char *given, int input, u
                           (json_int_t)wall_now(), "size",
                           size ? json_integer((json_int_t)(size / MIB * MIB)) : json_null(),
                           "written_under"),
-                "volume.put", actor},
+                "volume.put", actor, .needs = json_get_integer(answer, "bytes")},
             &failure);
     const json_t *volume = json_object_get(volumes_of(tenant), name);
     if (putting->request && result < 0)
