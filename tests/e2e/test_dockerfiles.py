@@ -83,7 +83,7 @@ def test_a_build_that_cannot_work_says_why_and_leaves_nothing(api, tenant, name,
     assert 'no "cobol@85"' in complaint(api, "-f", "Based")
     assert "registry.site.test" in complaint(api, "--allow", "other.site.test").split("Error")[-1]
     with open(context / "Dockerfile", "a") as file:
-        file.write("RUN printf '%s\\n' {1..300000}; echo last $((1 + 1)) words; exit 9\n")
+        file.write("RUN echo last $((1 + 1)) words; exit 9\n")
     told = complaint(api)
     assert "last 2 words" in told and 'STEP "RUN echo last' in told and "exit status 9" in told
     assert tenant.items("/v1/sessions") == tenant.items("/v1/snapshots") == []

@@ -150,6 +150,12 @@ def call(name, body, step="Q"):
     )
 
 
+def input_stream(*messages):
+    framed = (pack(">BI", 0, len(text(each))).decode("latin-1") + text(each) for each in messages)
+    kind = "Content-Type: application/connect+json"
+    return ask("POST /process.Process/StreamInput", "".join(framed), kind)
+
+
 PROCESS = {"process": {"pid": 7}}
 COMMAND = {"cmd": "/bin/bash", "args": ["-l", "-c", "ls"], "envs": {"A": "b"}, "cwd": "/"}
 PART = '--b\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\nabc\r\n'
@@ -196,6 +202,12 @@ E2B_OPERATIONS = [
         CHANGE,
         frame(BEAT),
     ),
+    (call("filesystem.Filesystem/CreateWatcher", {"path": "a", "recursive": True}), READY),
+    *(
+        (call(f"filesystem.Filesystem/{name}", {"watcherId": "a"}), READY, CHANGE, frame(END))
+        for name in ("GetWatcherEvents", "RemoveWatcher")
+    ),
+    (input_stream({"start": PROCESS}, {"data": {"input": {"stdin": "YQ=="}}}), ITEMS, READY, READY),
     (ask("GET /files?path=a&username=root"), *FILE),
     (
         ask(
@@ -519,5 +531,34 @@ def for_e2b():
         ask("GET /snapshots?limit=1"),
         ask("DELETE /templates/$I"),
     )
-    for path in "templates/aliases/python", "v3/templates/a", "volumes/a", "secrets/a":
-        yield steps(ask(f"GET /{path}"))
+    yield steps(create, ask("PUT /sandboxes/$S/paused-retention", {}), ask("GET /sandboxes/$S"))
+    yield steps(create, ask("POST /sandboxes/$S/pause", {"memory": False}), *EVENTS)
+    for kind, made in ("secrets", {"value": "a-long-value", "metadata": {"a": "b"}}), (
+        "volumes",
+        {},
+    ):
+        yield steps(
+            ask(f"POST /{kind}", {"name": "a", **made}),
+            packet("i", "result", bytes=1),
+            ask(f"GET /{kind}"),
+            ask(f"GET /{kind}/a"),
+            ask(f"POST /{kind}/a", made),
+            ask("GET /volumecontent/a/dir?path=/&depth=1"),
+            ask(f"DELETE /{kind}/a"),
+        )
+    template = {"name": "a:b", "tags": ["c"], "cpuCount": 1, "memoryMB": 512}
+    yield steps(
+        ask("POST /v3/templates", template),
+        ask("POST /templates/tags", {"target": "a:b", "tags": ["d"]}),
+        ask("DELETE /templates/tags", {"name": "a", "tags": ["d"]}),
+        ask("DELETE /templates/a"),
+    )
+    for path in (
+        "aliases/python",
+        "python/tags",
+        "python/builds?limit=1",
+        "a/builds/b/status",
+        "a/files/b",
+    ):
+        yield steps(ask(f"GET /templates/{path}"))
+    yield steps(ask("GET /v2/templates?limit=1"), ask("GET /v2/templates/python"))
