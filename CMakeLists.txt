@@ -243,9 +243,10 @@ target_include_directories(unruly-guest PRIVATE src)
 set_target_properties(unruly-guest PROPERTIES
     COMPILE_OPTIONS "-Wall;-Wextra;-Werror;-ffreestanding;-fno-pie;-mgeneral-regs-only"
     LINK_OPTIONS "-nostdlib;-static;-s;LINKER:-Ttext-segment=0x1000000")
-add_library(bench STATIC tests/bench/api.c tests/bench/guest.c tests/bench/meter.c tests/bench/qemu.c)
+add_library(bench STATIC tests/bench/api.c tests/bench/firecracker.c tests/bench/guest.c
+                         tests/bench/meter.c tests/bench/qemu.c)
 target_link_libraries(bench cli)
-foreach(subject IN ITEMS copies devices program qemu sessions)
+foreach(subject IN ITEMS copies devices firecracker program qemu sessions)
     add_program(time-${subject} tools tests/bench/time_${subject}.c bench)
 endforeach()
 add_program(crowd tools tests/bench/crowd.c bench)

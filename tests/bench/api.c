@@ -2,16 +2,14 @@
 
 #include <err.h>
 #include <stdarg.h>
-#include <unistd.h>
 
 #include "cli/client.h"
 #include "lib/text.h"
-
-#define SETTLE_US 200000
+#include "tests/bench/meter.h"
 
 json_t *call(const char *method, json_t *body, const char *path, ...) {
-    static struct client client;
-    static bool is_open;
+    static _Thread_local struct client client;
+    static _Thread_local bool is_open;
     struct failure failure;
     if (!is_open && client_open(&client, &failure) < 0)
         errx(EXIT_FAILURE, "%s", failure.text);
@@ -56,6 +54,6 @@ static bool host_is_quiet(void) {
 
 void await_quiet_host(void) {
     do
-        usleep(SETTLE_US);
+        let_host_settle();
     while (!host_is_quiet());
 }

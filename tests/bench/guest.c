@@ -10,7 +10,7 @@
 #include "lib/random.h"
 #include "lib/text.h"
 
-#define PATIENCE (10 * SECOND)
+#define PATIENCE MINUTE
 #define REPAIR_PATIENCE (200 * MILLISECOND)
 #define READ_BYTES (256 * KIB)
 
@@ -78,14 +78,30 @@ void guest_run(agent_dialer *dial, json_t *request) {
     guest_ask(dial, request, 0);
 }
 
-/* A guest that QEMU has just restored drops its connections, and now and then this one too. */
-void guest_repair(agent_dialer *dial) {
+void guest_run_true(agent_dialer *dial) {
+    guest_run(dial,
+              json_pack("{s:[s], s:s, s:s}", "argv", "true", "user", "user", "cwd", "/workspace"));
+}
+
+void guest_warm_up(agent_dialer *dial, const char *text) {
+    AUTO_JSON json_t *execs = json_loads(text, 0, NULL);
+    for (size_t i = 0; i < json_array_size(execs); i++)
+        guest_run(dial, json_incref(json_array_get(execs, i)));
+    guest_ask(dial, json_pack("{s:s}", "op", "quiesce"), -1);
+}
+
+json_t *guest_repair_request(void) {
     uint8_t seed[32];
     char text[2 * sizeof seed + 1];
     random_bytes(seed, sizeof seed);
     format_hex(text, seed, sizeof seed);
-    AUTO_JSON json_t *request = json_pack("{s:s, s:s, s:I}", "op", "repair", "seed", text,
-                                          "time_us", (json_int_t)wall_now());
+    return json_pack("{s:s, s:s, s:I}", "op", "repair", "seed", text, "time_us",
+                     (json_int_t)wall_now());
+}
+
+/* A guest that QEMU has just restored drops its connections, and now and then this one too. */
+void guest_repair(agent_dialer *dial) {
+    AUTO_JSON json_t *request = guest_repair_request();
     if (ask(dial, request, -1, REPAIR_PATIENCE) < 0)
         guest_ask(dial, json_incref(request), -1);
 }

@@ -3,6 +3,7 @@
 #include <err.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
@@ -15,6 +16,7 @@
 /* The first may build a snapshot, and the second reads in what the first did not. */
 #define WARM_UP_ROUNDS 2
 #define COUNTED_ROUNDS 5
+#define SETTLE_US 200000
 #define EVENTS "/sys/kernel/debug/tracing/events"
 
 struct counter {
@@ -74,17 +76,36 @@ static void time_round(const struct trial *trial, json_t *result) {
     note(result, "us", monotonic_now() - began);
 }
 
-static void count_round(const struct trial *trial, json_t *result) {
-    uint64_t before[ARRAY_SIZE(counters)], after[ARRAY_SIZE(counters)], faults = page_faults();
+struct counts {
+    uint64_t faults, events[ARRAY_SIZE(counters)];
+};
+
+static struct counts counts_now(void) {
+    struct counts now = {page_faults()};
     for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
-        before[i] = count_of(&counters[i]);
-    trial->run();
+        now.events[i] = count_of(&counters[i]);
+    return now;
+}
+
+static void note_counts_since(json_t *result, const struct counts *before, uint64_t divisor) {
+    uint64_t after[ARRAY_SIZE(counters)];
     for (size_t i = ARRAY_SIZE(counters); i-- > 0;)
         after[i] = count_of(&counters[i]);
-    note(result, "page_faults", page_faults() - faults);
+    note(result, "page_faults", (page_faults() - before->faults) / divisor);
     for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
         if (counters[i].fds)
-            note(result, counters[i].name, after[i] - before[i]);
+            note(result, counters[i].name, (after[i] - before->events[i]) / divisor);
+}
+
+static void count_round(const struct trial *trial, json_t *result) {
+    const struct counts before = counts_now();
+    trial->run();
+    note_counts_since(result, &before, 1);
+}
+
+static void for_each_counter(void (*visit)(struct counter *counter)) {
+    for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
+        visit(&counters[i]);
 }
 
 static void run_rounds(const struct trial *trial, uint64_t rounds,
@@ -98,17 +119,87 @@ static void run_rounds(const struct trial *trial, uint64_t rounds,
     }
 }
 
+static void warm_up(const struct trial *trial) {
+    AUTO_JSON json_t *dropped = json_object();
+    run_rounds(trial, WARM_UP_ROUNDS, time_round, dropped);
+}
+
 json_t *meter_trial(const struct trial *trial, uint64_t rounds) {
+    json_t *result = json_object();
+    warm_up(trial);
+    run_rounds(trial, rounds, time_round, result);
+    for_each_counter(open_counter);
+    run_rounds(trial, COUNTED_ROUNDS, count_round, result);
+    for_each_counter(close_counter);
+    return result;
+}
+
+/* Linux only samples where busy time goes, but it times idleness exactly. */
+static uint64_t busy_time(void) {
+    char text[256], *field = text + strlen("cpu");
+    uint64_t ticks[5];
+    read_text(AT_FDCWD, "/proc/stat", text, sizeof text);
+    for (size_t i = 0; i < ARRAY_SIZE(ticks); i++)
+        ticks[i] = strtoull(field, &field, 10);
+    return get_nprocs() * monotonic_now() - (ticks[3] + ticks[4]) * SECOND / sysconf(_SC_CLK_TCK);
+}
+
+json_t *meter_lives(const struct trial *trial, uint64_t count) {
     AUTO_JSON json_t *dropped = json_object();
     json_t *result = json_object();
-    run_rounds(trial, WARM_UP_ROUNDS, time_round, dropped);
-    run_rounds(trial, rounds, time_round, result);
-    for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
-        open_counter(&counters[i]);
-    run_rounds(trial, COUNTED_ROUNDS, count_round, result);
-    for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
-        close_counter(&counters[i]);
+    warm_up(trial);
+    for_each_counter(open_counter);
+    trial->prepare();
+    const struct counts before = counts_now();
+    uint64_t began = busy_time();
+    run_rounds(&(struct trial){NULL, trial->run, trial->finish}, count, time_round, dropped);
+    trial->prepare();
+    note(result, "us", (busy_time() - began) / MAX(count, 1));
+    note_counts_since(result, &before, MAX(count, 1));
+    for_each_counter(close_counter);
     return result;
+}
+
+static pthread_barrier_t together;
+
+static void *take_part(void *userdata) {
+    const struct trial *trial = userdata;
+    trial->prepare();
+    pthread_barrier_wait(&together);
+    pthread_barrier_wait(&together);
+    trial->run();
+    pthread_barrier_wait(&together);
+    pthread_barrier_wait(&together);
+    trial->finish();
+    return NULL;
+}
+
+/* The threads wait twice at each end, so that the meters are read while they stand still. */
+json_t *meter_burst(const struct trial *trial, uint64_t count) {
+    AUTO_FREE pthread_t *threads = allocate(count * sizeof(pthread_t));
+    json_t *result = json_object();
+    warm_up(trial);
+    for_each_counter(open_counter);
+    pthread_barrier_init(&together, NULL, count + 1);
+    for (size_t i = 0; i < count; i++)
+        if ((errno = pthread_create(&threads[i], NULL, take_part, (void *)trial)))
+            err(EXIT_FAILURE, "cannot start a thread");
+    pthread_barrier_wait(&together);
+    const struct counts before = counts_now();
+    uint64_t began = monotonic_now();
+    pthread_barrier_wait(&together);
+    pthread_barrier_wait(&together);
+    note(result, "us", monotonic_now() - began);
+    note_counts_since(result, &before, 1);
+    pthread_barrier_wait(&together);
+    for (size_t i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+    for_each_counter(close_counter);
+    return result;
+}
+
+void let_host_settle(void) {
+    usleep(SETTLE_US);
 }
 
 uint64_t number_argument(const char *text) {

@@ -1,20 +1,14 @@
-/* Times a program on the host, from its fork to its exit.
- * Usage: time-program ROUNDS PROGRAM [ARGUMENT]... */
+/* Times a program on the host, from its fork to its exit; or all the CPU that it costs.
+ * Usage: time-program [--life] ROUNDS PROGRAM [ARGUMENT]... */
 #include <err.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/text.h"
 #include "tests/bench/meter.h"
 
-/* For what the round before has left to the kernel's workers. */
-#define SETTLE_US 200000
-
 static char **command;
-
-static void settle(void) {
-    usleep(SETTLE_US);
-}
 
 static void run(void) {
     int status;
@@ -28,9 +22,12 @@ static void run(void) {
 }
 
 int main(int argc, char **argv) {
-    if (argc < 3)
-        errx(EXIT_FAILURE, "usage: time-program ROUNDS PROGRAM [ARGUMENT]...");
+    bool is_life = equal(argv[1], "--life");
+    argv += is_life;
+    if (argc - is_life < 3)
+        errx(EXIT_FAILURE, "usage: time-program [--life] ROUNDS PROGRAM [ARGUMENT]...");
     command = argv + 2;
-    print_result(meter_trial(&(struct trial){settle, run}, number_argument(argv[1])));
+    print_result((is_life ? meter_lives : meter_trial)(&(struct trial){let_host_settle, run},
+                                                       number_argument(argv[1])));
     return 0;
 }

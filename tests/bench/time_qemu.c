@@ -5,15 +5,12 @@
  * "disk.base". Saving runs the execs in the JSON array WARM_UP, and writes that and "state". */
 #include <err.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "lib/program.h"
 #include "lib/text.h"
 #include "tests/bench/guest.h"
 #include "tests/bench/meter.h"
 #include "tests/bench/qemu.h"
-
-#define SETTLE_US 200000
 
 static char **command;
 
@@ -26,13 +23,12 @@ static void copy_disk(const char *from, const char *to) {
 
 static void prepare(void) {
     copy_disk("disk.base", "disk");
-    usleep(SETTLE_US);
+    let_host_settle();
 }
 
 static void run_true(void) {
     guest_repair(qemu_dial);
-    guest_run(qemu_dial,
-              json_pack("{s:[s], s:s, s:s}", "argv", "true", "user", "user", "cwd", "/workspace"));
+    guest_run_true(qemu_dial);
 }
 
 static void boot(void) {
@@ -46,13 +42,11 @@ static void restore(void) {
 }
 
 static void save(const char *warm_up) {
-    AUTO_JSON json_t *execs = json_loads(warm_up, 0, NULL);
+
     prepare();
     boot();
-    for (size_t i = 0; i < json_array_size(execs); i++)
-        guest_run(qemu_dial, json_incref(json_array_get(execs, i)));
-    guest_ask(qemu_dial, json_pack("{s:s}", "op", "quiesce"), -1);
-    usleep(SETTLE_US);
+    guest_warm_up(qemu_dial, warm_up);
+    let_host_settle();
     qemu_save("state");
     qemu_kill();
     copy_disk("disk", "disk.base");

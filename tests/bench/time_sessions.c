@@ -1,8 +1,8 @@
 /* Times commands over HTTP, on the daemon's own host, from the first request to the command's exit.
  * Usage: time-sessions PATH ROUNDS [EXEC]
  *
- * PATH is "live", for one session that runs them all; or else the way in which each round's session
- * must start. EXEC is a body in place of running `true`. */
+ * PATH is "live", for one session that runs them all; "life" or "burst", as in meter.h; or else the
+ * way in which each round's session must start. EXEC is a body in place of running `true`. */
 #include <err.h>
 
 #include "lib/text.h"
@@ -10,15 +10,21 @@
 #include "tests/bench/meter.h"
 
 static const char *path;
-static json_t *command, *session;
+static const char *exec;
+static _Thread_local json_t *session;
 
 static void run_command(void) {
-    run_in(json_get_string(session, "id"), json_incref(command));
+    run_in(json_get_string(session, "id"), exec_argument(exec));
 }
 
 static void create_and_run(void) {
     session = create_session();
     run_command();
+}
+
+static void delete_session(void) {
+    json_decref(call("DELETE", NULL, "/v1/sessions/%s", json_get_string(session, "id")));
+    json_decref(session);
 }
 
 /* The first one may have had to wait for its base snapshot. */
@@ -28,15 +34,20 @@ static void discard(void) {
     if (!is_first && !equal(taken, path))
         errx(EXIT_FAILURE, "a session took the path %s, and not %s", taken, path);
     is_first = false;
-    call("DELETE", NULL, "/v1/sessions/%s", json_get_string(session, "id"));
-    json_decref(session);
+    delete_session();
 }
 
 int main(int argc, char **argv) {
     if (argc < 3)
-        errx(EXIT_FAILURE, "usage: time-sessions live|pool|restore|cold ROUNDS [EXEC]");
+        errx(EXIT_FAILURE, "usage: time-sessions live|life|burst|pool|restore|cold ROUNDS [EXEC]");
     path = argv[1];
-    command = exec_argument(argv[3]);
+    exec = argv[3];
+    const struct trial life = {await_quiet_host, create_and_run, delete_session};
+    if (equal(path, "life") || equal(path, "burst")) {
+        print_result(
+            (equal(path, "life") ? meter_lives : meter_burst)(&life, number_argument(argv[2])));
+        return 0;
+    }
     const struct trial live = {await_quiet_host, run_command};
     const struct trial first = {await_quiet_host, create_and_run, discard};
     bool is_live = equal(path, "live");

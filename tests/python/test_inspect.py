@@ -9,6 +9,8 @@ BEYOND_THE_INTEGRATION = {
     "test_read_file_not_allowed": AS_ROOT,
     "test_write_text_file_without_permissions": AS_ROOT,
     "test_write_binary_file_without_permissions": AS_ROOT,
+    "test_read_file_as_user": "the integration takes no user for a file",
+    "test_write_file_as_user": "the integration takes no user for a file",
     "test_exec_permission_error": "the integration makes no exception of bash's exit code 126",
     "test_exec_as_nonexistent_user": "the integration lets the SDK's exception through",
     "test_exec_timeout_not_raised_on_fast_signal_death": "to E2B's SDKs, any signal is -1",

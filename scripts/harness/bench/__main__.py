@@ -3,9 +3,11 @@
 import argparse
 import json
 from collections.abc import Callable
+from pathlib import Path
 
 from harness import artifacts, etcd, matrix, packages, tools
-from harness.bench import audit, density, devices, fleet, native, network, snapshots, starts
+from harness.bench import audit, density, devices, firecracker, fleet, lives, native, network
+from harness.bench import snapshots, starts
 from harness.bench.findings import Findings
 from harness.host import cpu_can_virtualise
 from harness.shell import Failure, run_main, say
@@ -13,6 +15,8 @@ from harness.shell import Failure, run_main, say
 # The last three seal the process from the network.
 PARTS: dict[str, Callable[[], Findings]] = {
     "starts": starts.measure,
+    "life": lives.measure_life,
+    "burst": lives.measure_burst,
     "devices": devices.measure,
     "density": density.measure,
     "copies": snapshots.measure_copies,
@@ -33,7 +37,12 @@ def main() -> int:
     )
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="just these parts")
+    parser.add_argument(
+        "--firecracker", metavar="PATH", help="Firecracker's program, with its jailer beside it"
+    )
     arguments = parser.parse_args()
+    if arguments.firecracker:
+        firecracker.use(Path(arguments.firecracker))
 
     packages.install(packages.BENCH)
     if list(arguments.only) != ["fleet"]:

@@ -11,6 +11,11 @@ Table = dict[str, Row]
 # A nearest-rank p99 of fewer would only be the longest again.
 ROUNDS_FOR_P99 = 100
 AT_MOST = {
+    "life_vs_firecracker": 0.5,
+    "life_vs_crun": 1,
+    "burst_vs_firecracker": 0.5,
+    "restore_vs_firecracker": 0.5,
+    "cold_vs_firecracker": 0.8,
     "cold_vs_qemu": 0.7,
     "restore_vs_qemu": 0.1,
     "claim_vs_crun": 1,

@@ -54,9 +54,8 @@ def time_qemu_boot(rig: Rig, rounds: int) -> Row:
     return rig.time(f"{qemu_folder(rig)} time-qemu cold {rounds} {qemu_command(rig)}")
 
 
-def time_qemu_restore(rig: Rig, rounds: int) -> Row:
-    """It is warmed up as our base is, and likewise maps its saved memory copy-on-write."""
-    say("timing QEMU: a restore")
+def warm_up() -> str:
+    """The execs that our base snapshot has run."""
     recipe = json.loads((CHECKOUT / "configs/images/python.json").read_bytes())
     cell = {
         "language": "python",
@@ -64,11 +63,16 @@ def time_qemu_restore(rig: Rig, rounds: int) -> Row:
         "code": recipe["interpreters"]["python"]["preload"],
     }
     settings = {name: recipe[name] for name in ("user", "cwd", "env")}
-    warm_up = json.dumps([step | settings for step in ({"command": recipe["warm_up"]}, cell)])
+    return json.dumps([step | settings for step in ({"command": recipe["warm_up"]}, cell)])
+
+
+def time_qemu_restore(rig: Rig, rounds: int) -> Row:
+    """It is warmed up as our base is, and likewise maps its saved memory copy-on-write."""
+    say("timing QEMU: a restore")
     saving = qemu_command(rig, memory="file,mem-path=memory,share=on")
     restoring = qemu_command(rig, "-incoming defer", memory="file,mem-path=memory,share=off")
     return rig.time(
-        f"""{qemu_folder(rig)} time-qemu save {shlex.quote(warm_up)} {saving}
+        f"""{qemu_folder(rig)} time-qemu save {shlex.quote(warm_up())} {saving}
         time-qemu restore {rounds} {restoring}"""
     )
 
@@ -105,7 +109,7 @@ def write_bundle(rig: Rig) -> Path:
     return bundle
 
 
-def time_runtime(rig: Rig, command: str, rounds: int) -> Row:
+def time_runtime(rig: Rig, command: str, rounds: int | str) -> Row:
     say(f"timing {command}")
     bundle = write_bundle(rig)
     timing = f"""cd {bundle}; mount -o loop,ro {rig.image_file('python')} root

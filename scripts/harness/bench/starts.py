@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from harness.bench import peers
+from harness.bench import firecracker, peers
 from harness.bench.findings import Findings, Row, ratio
 from harness.bench.rig import Rig
 from harness.shell import say
@@ -59,6 +59,11 @@ def measure() -> Findings:
             "Claim, and a pandas cell": (pandas := time_pandas_cell(rig, few)),
             "  import pandas": (imported := time_pandas_import(rig, rig.rounds(1))),
         }
+        against_firecracker = {}
+        if peer := firecracker.set_up(rig):
+            for what, ours in ("cold", cold), ("restore", restore):
+                rows[f"Firecracker: {what}"] = theirs = peer.time(what, few)
+                against_firecracker[f"{what}_vs_firecracker"] = ratio(ours, theirs)
     summary = {
         "cold_vs_qemu": ratio(cold, qemu_cold),
         "restore_vs_qemu": ratio(restore, qemu_restore),
@@ -66,6 +71,7 @@ def measure() -> Findings:
         "claim_vs_runsc": ratio(claim, runsc),
         "exec_vs_fork": ratio(live, fork),
         "pandas_vs_import": ratio(pandas, imported),
+        **against_firecracker,
         "restore_vs_cold": ratio(restore, cold),
         "claim_vs_cold": ratio(claim, cold),
     }
