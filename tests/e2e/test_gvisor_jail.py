@@ -28,7 +28,8 @@ def test_a_jail_has_its_own_namespaces_and_no_folder_of_the_hosts(session, host)
     assert len(set(host.run(f"readlink {' '.join(paths)}").split())) == len(paths)
     assert status_of(host, pid)["NoNewPrivs"] == ["1"]
     assert {row[1] for row in mounts if row[3].startswith("rw")} == {
-        *("/guest", "/proc", "/whole-proc", "/tmp", "/dev/null", "/dev/zero", "/dev/urandom"),
+        *("/guest", "/scratch", "/proc", "/whole-proc", "/tmp"),
+        *("/dev/null", "/dev/zero", "/dev/urandom"),
     }
     assert {row[1] for row in mounts if row[3].startswith("ro")} == {
         *("/", "/agent", "/runsc", "/gvisor-bin", "/image", "/upper", "/proc/meminfo"),
