@@ -34,6 +34,7 @@ export interface Mount {
     private?: boolean;
     size_bytes?: number;
     id?: number;
+    bytes?: number;
 }
 
 export interface NewSession {

@@ -39,6 +39,7 @@ class Mount(TypedDict):
     private: NotRequired[bool]
     size_bytes: NotRequired[int]
     id: NotRequired[int]
+    bytes: NotRequired[int]
 
 
 class NewSession(TypedDict):
