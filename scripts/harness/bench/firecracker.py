@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 from pathlib import Path
 
 from harness.bench import peers
@@ -42,11 +43,13 @@ class Firecracker:
     def __init__(self, rig: Rig, path: Path) -> None:
         self.rig, self.folder = rig, rig.host.scratch / "firecracker"
         self.has_snapshot = False
+        # An emulated host sees only some of this machine's folders.
+        shutil.copy(path, rig.host.run_dir / "firecracker")
+        shutil.copy(path.with_name("jailer"), rig.host.run_dir)
         rig.host.run(
             f"""
             mkdir -p {self.folder}/{{files,jails/firecracker}}; cd {self.folder}
-            cp {shlex.quote(str(path))} firecracker
-            cp {shlex.quote(str(path.with_name("jailer")))} jailer
+            cp {rig.host.run_dir}/{{firecracker,jailer}} .
             cp {rig.built.kernel} files/vmlinux; cp {rig.image_file('python')} files/image
             cp {rig.programs}/libexec/mayfly/agent.cpio files
             {peers.FORMAT} disk.base 5G > /dev/null
