@@ -156,9 +156,9 @@ static int create_volume(struct invocation *invocation, struct failure *failure)
     uint64_t mebibytes = 0;
     if (option_mebibytes(invocation, "size", &mebibytes, failure) < 0)
         return failure->error;
-    AUTO_JSON json_t *body =
-        json_pack("{s:o, s:o*}", "name", json_repaired_string(invocation->arguments[1]),
-                  "size_bytes", mebibytes ? json_integer((json_int_t)(mebibytes * MIB)) : NULL);
+    AUTO_JSON json_t *body = json_pack(
+        "{s:o, s:o*}", "name", json_repaired_string(invocation->arguments[1]), "size_bytes",
+        mebibytes ? json_integer((json_int_t)mebibytes * (json_int_t)MIB) : NULL);
     return call_and_print(invocation, "POST", "/v1/tenants/*/volumes", body, failure);
 }
 

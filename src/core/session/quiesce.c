@@ -69,7 +69,7 @@ int session_capture(struct session *session, bool is_whole, const char *actor,
     if (is_paused)
         return result;
     if (result == 0)
-        return let_run(session, is_whole ? NULL : *ret_capture, failure);
+        return let_run(session, is_whole || !ret_capture ? NULL : *ret_capture, failure);
     session_unquiesce(session, IGNORED);
     return result;
 }

@@ -65,7 +65,7 @@ json_t *session_plan_from(json_t *body, struct session_plan *plan) {
     const char *snapshot = json_get_string(body, "snapshot");
     int result = snapshot ? open_snapshot(plan->tenant, snapshot, &plan->source, &failure) : 0;
     const json_t *old =
-        result == 0 && snapshot ? json_object_get(plan->source->header, "settings") : NULL;
+        result == 0 && plan->source ? json_object_get(plan->source->header, "settings") : NULL;
     if (old && stored_is_full(plan->source))
         replication_await_volumes(old);
     await_volumes(plan->tenant, body);

@@ -182,7 +182,7 @@ WAITS static void store(struct putting *putting, const char *given, int input, u
                 json_pack("{s:s, s:I, s:I, s:I, s:o, s:n}", "name", name, "id", (json_int_t)id,
                           "bytes", (json_int_t)MAX(json_get_integer(answer, "bytes"), 0), "created",
                           (json_int_t)wall_now(), "size",
-                          size ? json_integer((json_int_t)(size / MIB * MIB)) : json_null(),
+                          size ? json_integer((json_int_t)(size - size % MIB)) : json_null(),
                           "written_under"),
                 "volume.put", actor, .needs = json_get_integer(answer, "bytes")},
             &failure);
