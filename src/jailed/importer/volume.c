@@ -37,7 +37,7 @@ static int64_t import(const json_t *order, int input, struct failure *failure) {
     struct superblock head = {0};
     while (input >= 0 && lead.size < sizeof head && buffer_read(&lead, input, sizeof head) > 0) {
     }
-    memcpy(&head, lead.data, MIN(lead.size, sizeof head));
+    memcpy(&head, lead.data ?: "", MIN(lead.size, sizeof head));
     bool is_squashfs = memcmp(head.magic, "hsqs", sizeof head.magic) == 0;
     int64_t bytes = input < 0     ? mkdir(ROOT, 0755)
                     : is_squashfs ? save_input(&lead, input, GIVEN, most, failure)
