@@ -104,6 +104,9 @@ def test_what_pythons_clients_need_of_a_guests_kernel(run, api, tenant):
 @pytest.mark.parametrize("name", ["openai_agents", *FRAMEWORKS])
 def test_a_framework(run, tenant, isolation, name):
     packages = "frameworks" if name in FRAMEWORKS else "openai"
+    if name == "smolagents":
+        # An emulated host takes longer over an image's first start than E2B's SDK waits.
+        tenant.create(image="python-ds").delete()
     run(packages, tenant, name, MAIN_STORY if isolation == "kvm" else "", HARBOR_TELEMETRY="off")
 
 
