@@ -124,10 +124,8 @@ int library_rescan(struct failure *failure) {
 
 struct audit_entry image_entry(const char *kind, const char *actor, const char *reference,
                                const json_t *manifest) {
-    static const char *const told[] = {"source", "digest", "error", "findings", "tags"};
     json_t *details = json_pack("{s:s}", "image", reference);
-    for (size_t i = 0; i < ARRAY_SIZE(told); i++)
-        json_object_set(details, told[i], json_object_get(manifest, told[i]));
+    json_copy_members(details, manifest, "source digest error findings tags");
     return (struct audit_entry){kind, actor, json_get_string(manifest, "tenant"),
                                 .details = details};
 }

@@ -53,12 +53,10 @@ void record_creation(const struct session *session, int slot, const char *actor,
                               sealed_secrets(session, session->network.secrets),
                               sealed_secrets(session, authority), session->host_class));
 
-    static const char *const told[] = {
-        "image",   "image_digest", "volumes",       "size",   "isolation", "timeout_s", "limits",
-        "network", "secrets",      "broker_scopes", "labels", "snapshot",  "parent",    "purpose"};
     json_t *details = json_object();
-    for (size_t i = 0; i < ARRAY_SIZE(told); i++)
-        json_object_set(details, told[i], json_object_get(session->settings, told[i]));
+    json_copy_members(details, session->settings,
+                      "image image_digest volumes size isolation timeout_s limits network secrets "
+                      "broker_scopes labels snapshot parent purpose");
     audit_add(transaction, session_entry(session, "session.created", actor, details));
 }
 

@@ -54,15 +54,12 @@ WAITS static int pack_archive(struct session *session, struct reservation *room,
 
 static json_t *make_header(const struct session *session, json_t *committed,
                            const struct snapshot_order *order, const char *id) {
-    static const char *const told[] = {"tenant",   "image", "image_digest",
-                                       "image_id", "size",  "labels"};
     uint64_t now = wall_now();
     json_t *summary =
         json_pack("{s:s, s:s, s:s, s:s, s:s}", "id", id, "kind",
                   order->is_full ? "full" : "workspace", "session", session->id, "created_at",
                   format_time(now).text, "expires_at", format_time(now + order->lifetime).text);
-    for (size_t i = 0; i < ARRAY_SIZE(told); i++)
-        json_object_set(summary, told[i], json_object_get(session->settings, told[i]));
+    json_copy_members(summary, session->settings, "tenant image image_digest image_id size labels");
     json_object_set_new(summary, "name", json_string(order->name));
     if (order->is_full)
         json_object_set_new(summary, "volumes", volumes_for_copy(committed ?: session->settings));

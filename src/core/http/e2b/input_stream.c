@@ -1,7 +1,4 @@
 /* StreamInput: a body of many messages. The first names a command, and the others are its input. */
-#include <endian.h>
-#include <string.h>
-
 #include "core/http/e2b/processes.h"
 #include "core/http/server/connect_framing.h"
 #include "core/http/server/problem.h"
@@ -114,15 +111,14 @@ static void advance(struct input_stream *stream) {
     struct request *request = stream->request;
     struct buffer *unread = &stream->unread;
     bool is_good = true;
-    while (is_good && has_room(stream) && unread->size >= CONNECT_HEADER_BYTES) {
-        uint32_t size;
-        memcpy(&size, unread->data + 1, sizeof size);
-        size = be32toh(size);
-        is_good = unread->data[0] == 0 && size <= MESSAGE_BYTES_MAX;
-        if (!is_good || unread->size - CONNECT_HEADER_BYTES < size)
+    while (is_good && has_room(stream)) {
+        struct buffer text;
+        int found = connect_peek(unread, MESSAGE_BYTES_MAX, &text);
+        is_good = found >= 0;
+        if (found <= 0)
             break;
-        AUTO_JSON json_t *message = json_loadb(unread->data + CONNECT_HEADER_BYTES, size, 0, NULL);
-        buffer_consume(unread, CONNECT_HEADER_BYTES + size);
+        AUTO_JSON json_t *message = json_loadb(text.data, text.size, 0, NULL);
+        buffer_consume(unread, text.data + text.size - unread->data);
         is_good = take_message(stream, message);
     }
     bool is_over = stream->has_all && has_room(stream);

@@ -22,6 +22,10 @@ static int64_t time_of(const struct image *image) {
     return json_get_integer(image->manifest, "created");
 }
 
+static const struct image *build_at(const json_t *references, size_t index) {
+    return image_named(json_string_value(json_array_get(references, index)));
+}
+
 /* The references of its builds, newest first. */
 static json_t *builds_of(const struct tenant *tenant, const char *name) {
     json_t *references = json_array();
@@ -31,16 +35,11 @@ static json_t *builds_of(const struct tenant *tenant, const char *name) {
         if (!is_build_of(tenant, name, image))
             continue;
         while (place < json_array_size(references) &&
-               time_of(image_named(json_string_value(json_array_get(references, place)))) >
-                   time_of(image))
+               time_of(build_at(references, place)) > time_of(image))
             place++;
         json_array_insert_new(references, place, json_string(image->reference));
     }
     return references;
-}
-
-static const struct image *build_at(const json_t *references, size_t index) {
-    return image_named(json_string_value(json_array_get(references, index)));
 }
 
 static char *name_of(const struct tenant *tenant, const char *template) {

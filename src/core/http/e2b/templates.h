@@ -1,5 +1,5 @@
 /* Building E2B's templates. A template is an image of the tenant's own, and a build is a version of
- * it. The id that a build gives is NAME:VERSION, so that its later calls find it. */
+ * it. The id that a build gives is NAME@VERSION, so that its later calls find it. */
 #pragma once
 
 #include "core/http/server/route.h"

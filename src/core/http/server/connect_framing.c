@@ -28,15 +28,22 @@ void connect_append_last(struct buffer *text, json_t *trailer) {
     append(text, FLAG_LAST, trailer);
 }
 
+int connect_peek(const struct buffer *stream, size_t most, struct buffer *ret_text) {
+    struct header header;
+    if (stream->size < sizeof header)
+        return 0;
+    memcpy(&header, stream->data, sizeof header);
+    *ret_text = (struct buffer){.data = stream->data + sizeof header, .size = be32toh(header.size)};
+    return header.flags || ret_text->size > most ? -EINVAL
+                                                 : ret_text->size <= stream->size - sizeof header;
+}
+
 int connect_unwrap(struct buffer *body, struct failure *failure) {
-    struct header header = {0};
-    if (body->size >= sizeof header)
-        memcpy(&header, body->data, sizeof header);
-    if (body->size < sizeof header || header.flags ||
-        be32toh(header.size) != body->size - sizeof header)
+    struct buffer text;
+    if (connect_peek(body, SIZE_MAX, &text) <= 0 || text.size != body->size - sizeof(struct header))
         return fail(failure, -EINVAL,
                     "the body must be one message of " CONNECT_STREAM_TYPE ", not compressed");
-    body->data += sizeof header;
-    body->size -= sizeof header;
+    body->data = text.data;
+    body->size = text.size;
     return 0;
 }
