@@ -159,6 +159,16 @@ def test_an_access_token_opens_one_sandbox_and_ends_with_its_key(api):
 
 
 @pytest.mark.core
+def test_a_streamed_message_has_the_limits_of_a_body(api):
+    sandbox, kind = Sandbox(api.tenant()), {"Content-Type": "application/connect+json"}
+
+    for values, code in (10, b'"not_found"'), (100_001, b'"invalid_argument"'):
+        text = json.dumps({"start": {"process": {"pid": 99999}}, "more": [0] * values}).encode()
+        framed = len(text).to_bytes(5, "big") + text
+        assert code in sandbox.call("POST", "/process.Process/StreamInput", framed, kind).body
+
+
+@pytest.mark.core
 def test_policy_binds_the_sdks_too(api):
     tenant = api.tenant(images=["shell"], max_concurrent=1, max_exec_timeout_s=1)
     sandbox = Sandbox(tenant)

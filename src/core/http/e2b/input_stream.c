@@ -1,5 +1,6 @@
 /* StreamInput: a body of many messages. The first names a command, and the others are its input. */
 #include "core/http/e2b/processes.h"
+#include "core/http/server/body.h"
 #include "core/http/server/connect_framing.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/execs.h"
@@ -114,8 +115,9 @@ static void advance(struct input_stream *stream) {
     while (is_good && has_room(stream)) {
         struct buffer text;
         int found = connect_peek(unread, MESSAGE_BYTES_MAX, &text);
-        is_good = found >= 0;
-        if (found <= 0)
+        is_good =
+            found == 0 || (found > 0 && body_check_structure(text.data, text.size, IGNORED) == 0);
+        if (found == 0 || !is_good)
             break;
         AUTO_JSON json_t *message = json_loadb(text.data, text.size, 0, NULL);
         buffer_consume(unread, text.data + text.size - unread->data);
@@ -125,7 +127,8 @@ static void advance(struct input_stream *stream) {
     if (!is_good || (is_over && (unread->size > 0 || stream->step == UNNAMED))) {
         agent_call_close(&stream->call);
         refuse(request, INVALID_REQUEST,
-               "give a \"start\", and then \"data\" in whole messages of up to 4 MiB");
+               "give a \"start\", and then \"data\" in whole messages of up to 4 MiB and %d values",
+               BODY_VALUES_MAX);
     } else if (is_over) {
         stream->step = CLOSING;
         agent_call_send_end(stream->call);

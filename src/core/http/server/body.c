@@ -28,7 +28,7 @@ struct reading {
 
 static size_t buffered;
 
-static int check_structure(const char *text, size_t size, struct failure *failure) {
+int body_check_structure(const char *text, size_t size, struct failure *failure) {
     struct json_weight weight = json_weigh(text, size);
     if (weight.depth > BODY_DEPTH_MAX)
         return fail(failure, -EINVAL, "the body is nested more than %d deep", BODY_DEPTH_MAX);
@@ -46,7 +46,7 @@ json_t *body_parse(const char *text, size_t size, struct failure *failure) {
         blank++;
     if (blank == size)
         return json_object();
-    if (check_structure(text, size, failure) < 0)
+    if (body_check_structure(text, size, failure) < 0)
         return NULL;
 
     json_error_t error;
