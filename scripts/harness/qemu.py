@@ -1,8 +1,10 @@
 """An emulated host with AMD-V, in QEMU."""
 
 import json
+import re
 from io import BufferedRWPair
 from pathlib import Path
+from typing import ClassVar
 
 from harness import packages, tools
 from harness.emulated import FOR_SPEED, EmulatedHost, Kernel
@@ -18,6 +20,9 @@ SLOW_FEATURES = "la57=off,erms=off,fsrm=off,pku=off,smap=off"
 
 class QemuHost(EmulatedHost):
     slowness = 4
+    # All share this machine's TSC. On a busy machine Linux measures its rate some 0.2% off, so that
+    # a session could not go from one to the next. So each is told what the first has measured.
+    tsc_khz: ClassVar[dict[type, str]] = {}
 
     def __init__(
         self,
@@ -36,6 +41,15 @@ class QemuHost(EmulatedHost):
         kernel.files(MODULES)
         tools.virtiofsd()
         tools.qemu()
+
+    def start(self) -> None:
+        super().start()
+        measured = re.findall(r"tsc: Detected (\d+)\.(\d{3}) MHz", self.run("dmesg"))
+        self.tsc_khz.setdefault(type(self), "".join(measured[-1]))
+
+    def command_line(self, share: str) -> str:
+        rate = self.tsc_khz.get(type(self))
+        return super().command_line(share) + (f" tsc_early_khz={rate}" if rate else "")
 
     def options(self) -> list[str]:
         run = self.run_dir
