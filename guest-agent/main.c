@@ -2,6 +2,7 @@
  * single loop that sleeps for good while there is nothing to do. If it exits, the session ends. */
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 
 #include "guest-agent/affinity.h"
@@ -184,7 +185,9 @@ int main(int argc, char **argv) {
     if (platform->boot() < 0 || identity_prepare() < 0 || trees_prepare() < 0 ||
         poller_init() < 0 || watch_children() < 0)
         return EXIT_FAILURE;
-    log_info("ready, with protocol %d", AGENT_PROTOCOL_VERSION);
+    struct utsname system;
+    uname(&system);
+    log_info("ready, on Linux %s", system.release);
     connections_serve(on_request);
     if (platform->listen() < 0)
         return EXIT_FAILURE;

@@ -9,6 +9,7 @@
 #include <linux/vm_sockets.h>
 
 #include "guest-agent/connection.h"
+#include "guest-agent/packed_root.h"
 #include "guest-agent/platform.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
@@ -27,9 +28,8 @@ struct mount_point {
     const char *options;
 };
 
-static const struct mount_point layers[] = {
+static const struct mount_point first_mounts[] = {
     {"dev", "/dev", "devtmpfs", MS_NOSUID, NULL},
-    {"/dev/vda", "/image", "squashfs", MS_RDONLY, NULL},
     /* The disk is sparse, so its inode tables read as zeros without being written. */
     {"/dev/vdb", "/disk", "ext4", MS_NOATIME, "noinit_itable,no_prefetch_block_bitmaps"},
 };
@@ -69,8 +69,10 @@ static int mount_all(const struct mount_point *points, size_t count) {
 }
 
 static int switch_root(void) {
-    if (mount_all(layers, ARRAY_SIZE(layers)) < 0)
+    if (mount_all(first_mounts, ARRAY_SIZE(first_mounts)) < 0)
         return -EIO;
+    if (mkdir("/image", 0755) < 0 || mount_packed_root("/dev/vda", "/image", 0) < 0)
+        return log_errno("cannot mount the image");
     mkdir("/disk/upper", 0755);
     mkdir("/disk/work", 0755);
     if (mount_all(&root, 1) < 0)

@@ -10,6 +10,7 @@
 
 #include "guest-agent/files/channel.h"
 #include "guest-agent/mapper.h"
+#include "guest-agent/packed_root.h"
 #include "guest-agent/platform.h"
 #include "guest-agent/settings.h"
 #include "lib/allocate.h"
@@ -86,8 +87,7 @@ static int mount_volume(struct volume *volume, const json_t *told) {
     int result = add_partition(volume) ?: make_parents(inside);
     if (result < 0 || json_get_bool(told, "is_disk"))
         return result ?: mount_ext4(volume, flags);
-    return mount(volume->partition, volume->path, "squashfs", flags | MS_RDONLY, NULL) < 0 ? -errno
-                                                                                           : 0;
+    return mount_packed_root(volume->partition, volume->path, flags) < 0 ? -errno : 0;
 }
 
 static int give_entry(const char *path, const struct stat *status, int type, struct FTW *place) {

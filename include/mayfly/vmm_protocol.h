@@ -58,8 +58,14 @@ struct disk_rate {
 #define VMM_FLAG_LAZY 16u
 /* For a keeper: the guest gets SCRATCH_IN_GUEST. */
 #define VMM_FLAG_SCRATCH 32u
-/* For a boot, the bits from here up are the CPU's template: lib/cpu_features.h. */
+/* For a restore that is not lazy: its base has a working set. */
+#define VMM_FLAG_WORKING_SET 64u
+/* For a boot, the byte from here up is the CPU's template: lib/cpu_features.h. */
 #define VMM_CPU_TEMPLATE_SHIFT 8
+/* The image's file, or that volume's, never changes and is not compressed. So what the guest reads
+ * of it is worth mapping, in place of a copy. */
+#define VMM_FLAG_MAP_IMAGE 128u
+#define VMM_FLAG_MAP_VOLUME(index) (0x10000u << (index))
 
 /* The order of the descriptors in each request. */
 enum vmm_start_fd {
@@ -80,7 +86,8 @@ enum vmm_start_fd {
     VMM_FD_BASE_STATE = VMM_FD_COMMON_COUNT,
     VMM_FD_BASE_MEMORY,
     VMM_FD_BASE_DISK,
-    /* Then each layer from the lowest, each volume, and if it is lazy the pager's listener. */
+    /* Then each layer from the lowest, each volume, and by the flags the pager's listener or the
+     * working set. */
     VMM_FD_RESTORE_COUNT,
 };
 

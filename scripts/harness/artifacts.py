@@ -140,7 +140,7 @@ def build_root(name: str, recipe: dict[str, Any]) -> Path:
             f"building the {name} image",
             [BUILD_IMAGE, folder, ",".join(recipe["packages"]), *parts],
         )
-        with open(folder / "root.squashfs", "rb") as root:
+        with open(folder / "root.erofs", "rb") as root:
             (folder / "sha256").write_text(hashlib.file_digest(root, "sha256").hexdigest())
 
     return cache.cached(f"root-{name}", root_key(name, recipe), make)
@@ -161,7 +161,7 @@ def build_images(names: Collection[str] = ()) -> Path:
             manifest = {"format": IMAGE_FORMAT, "digest": digest, **settings}
             image.mkdir()
             (image / "image.json").write_text(json.dumps(manifest, indent=4))
-            for form in "root.squashfs", "root":
+            for form in "root.erofs", "root":
                 (image / form).symlink_to(roots[name] / form)
 
     digests = (root / "sha256" for root in roots.values())

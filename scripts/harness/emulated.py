@@ -24,7 +24,7 @@ MORTAL = "setpriv --pdeathsig=KILL"
 START_TIMEOUT_S = 60
 SCRIPT_TIMEOUT_S = 1800
 MODULES = """
-    crc32c_generic ext4 loop overlay squashfs tun veth vhost_net vhost_vsock
+    crc32c_generic erofs ext4 loop overlay tun veth vhost_net vhost_vsock
     nft_tproxy nft_reject_inet nft_fib_inet
 """.split()
 ARGUMENTS = "console=ttyS0 quiet panic=-1 no_timer_check net.ifnames=0"

@@ -67,8 +67,8 @@ class Images:
             for image in artifacts.build_images(wanted).iterdir():
                 added = shutil.copytree(image, self.folder / image.name, symlinks=True)
                 # The cache is for root alone, which the daemon no longer is.
-                (added / "root.squashfs").unlink()
-                shutil.copy(image / "root.squashfs", added)
+                (added / "root.erofs").unlink()
+                shutil.copy(image / "root.erofs", added)
             daemon.host.run(f"kill -HUP {daemon.pid}")
 
             def are_listed() -> bool:

@@ -58,8 +58,7 @@ def pack(tree: Path, templates: Path, values: dict[str, str], output: Path) -> N
     (docs / "changelog.gz").write_bytes(gzip.compress(changelog.read_bytes(), mtime=0))
     output_of(["bash", "-c", 'cd "$0" && find usr -type f -exec md5sum {} + >DEBIAN/md5sums', tree])
     say(f"building the package {tree.name}")
-    # Lightly, since an image is compressed already.
-    run_step("packing", ["dpkg-deb", "--root-owner-group", "-Zgzip", "-z1", "-b", tree, output])
+    run_step("packing", ["dpkg-deb", "--root-owner-group", "-Zzstd", "-z3", "-b", tree, output])
 
 
 def build_image(image: Path, work: Path, output: Path) -> None:
@@ -67,7 +66,7 @@ def build_image(image: Path, work: Path, output: Path) -> None:
     digest = json.loads((image / "image.json").read_bytes())["digest"].partition(":")[2][:16]
     installed = tree / "usr/share/mayfly/images" / image.name
     installed.mkdir(parents=True)
-    for part in "image.json", "root.squashfs":
+    for part in "image.json", "root.erofs":
         shutil.copyfile(image / part, installed / part)
     (installed / "root").symlink_to(f"/var/lib/mayfly-images/{image.name}/{digest}")
     pack(tree, DEBIAN / "image", {"@IMAGE@": image.name}, output)

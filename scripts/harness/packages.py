@@ -20,7 +20,7 @@ BUILD = """
     libacl1-dev libbz2-dev liblz4-dev liblzma-dev libzstd-dev nettle-dev zlib1g-dev
 """.split()
 KERNEL = "bc bison flex libelf-dev linux-source-6.12 make xz-utils".split()
-IMAGES = "mmdebstrap skopeo squashfs-tools squashfs-tools-ng umoci zstd".split()
+IMAGES = "erofs-utils mmdebstrap skopeo squashfs-tools squashfs-tools-ng umoci zstd".split()
 GVISOR = "ca-certificates curl gcc libc6-dev unzip".split()
 # With the libraries of HAProxy, which is only unpacked, so that no service starts.
 FLEET = "iproute2 liblua5.3-0 libopentracing-c-wrapper0 openssl".split()
@@ -30,11 +30,11 @@ QEMU = """
     qemu-system-data seabios
 """.split()
 BOCHS = "build-essential diod genisoimage isolinux seabios socat syslinux-common".split()
-BENCH = "crun iproute2 openssl procps qemu-system-x86".split()
+BENCH = "crun iproute2 openssl procps qemu-system-x86 zstd".split()
 SYSTEM = """
     ca-certificates curl e2fsprogs etcd-server haproxy jq libarchive13 libc-ares2 libinih1
     libjansson4 libmicrohttpd12 libsqlite3-0 nftables openssl procps skopeo squashfs-tools
-    squashfs-tools-ng sudo systemd umoci
+    erofs-utils squashfs-tools-ng sudo systemd umoci
 """.split()
 UNIT_TESTS = "clang libclang-rt-dev libcmocka-dev llvm".split()
 PROOFS = ["cadical"]

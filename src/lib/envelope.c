@@ -11,7 +11,7 @@
 #include "lib/random.h"
 #include "lib/text.h"
 
-#define LEVEL 3
+#define LEVEL 1
 
 /* All but the nonce only serves to say what is wrong: it is the tag that decides. */
 struct header {

@@ -28,8 +28,10 @@ json_t *call(const char *method, json_t *body, const char *path, ...) {
     return reply;
 }
 
-json_t *create_session(void) {
-    return call("POST", json_pack("{s:i}", "timeout_s", 86400), "/v1/sessions");
+json_t *create_session(const char *text) {
+    json_t *body = json_loads(text ?: "{}", 0, NULL);
+    json_object_set_new(body, "timeout_s", json_integer(86400));
+    return call("POST", body, "/v1/sessions");
 }
 
 json_t *exec_argument(const char *text) {

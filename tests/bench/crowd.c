@@ -1,7 +1,8 @@
 /* Works on many sessions, one after the other, over HTTP. Any failure ends it.
- * Usage: crowd add|visit COUNT [EXEC]
+ * Usage: crowd add|visit COUNT [EXEC [CREATE]]
  *
- * It runs EXEC, or else `true`, in that many new sessions, or in that many of those that exist. */
+ * It runs EXEC, or else `true`, in that many new sessions, or in that many of those that exist.
+ * CREATE is a body for the new ones. */
 #include <err.h>
 
 #include "lib/clock.h"
@@ -11,7 +12,7 @@
 
 int main(int argc, char **argv) {
     if (argc < 3)
-        errx(EXIT_FAILURE, "usage: crowd add|visit COUNT [EXEC]");
+        errx(EXIT_FAILURE, "usage: crowd add|visit COUNT [EXEC [CREATE]]");
     uint64_t count = number_argument(argv[2]);
     AUTO_JSON json_t *command = exec_argument(argv[3]);
     AUTO_JSON json_t *page =
@@ -25,8 +26,8 @@ int main(int argc, char **argv) {
         if (!page)
             await_quiet_host();
         uint64_t began = monotonic_now();
-        AUTO_JSON json_t *session =
-            page ? json_incref(json_array_get(sessions, i)) : create_session();
+        AUTO_JSON json_t *session = page ? json_incref(json_array_get(sessions, i))
+                                         : create_session(argc > 4 ? argv[4] : NULL);
         run_in(json_get_string(session, "id"), json_incref(command));
         json_array_append_new(times, json_integer((json_int_t)(monotonic_now() - began)));
     }

@@ -124,6 +124,12 @@ static void warm_up(const struct trial *trial) {
     run_rounds(trial, WARM_UP_ROUNDS, time_round, dropped);
 }
 
+json_t *meter_once(const struct trial *trial) {
+    json_t *result = json_object();
+    run_rounds(trial, 1, time_round, result);
+    return result;
+}
+
 json_t *meter_trial(const struct trial *trial, uint64_t rounds) {
     json_t *result = json_object();
     warm_up(trial);

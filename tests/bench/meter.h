@@ -26,3 +26,5 @@ void let_host_settle(void);
 uint64_t number_argument(const char *text);
 /* As one line. Takes the reference. */
 void print_result(json_t *result);
+/* For what takes long: one round, with no warm-up and no counts. */
+json_t *meter_once(const struct trial *trial);

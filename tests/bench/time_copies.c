@@ -1,65 +1,66 @@
 /* Times pauses and forks of a session that has written some memory, over HTTP, on the daemon's own
  * host, which has no pool. Prints a line of JSON for each round, in microseconds.
- * Usage: time-copies ROUNDS SIZE WRITTEN_MIB */
+ * Usage: time-copies ROUNDS SIZE FURTHER_CHILDREN COMMAND
+ *
+ * COMMAND does the writing. With no further children, it only pauses. */
 #include <err.h>
 
 #include "lib/clock.h"
-#include "lib/text.h"
 #include "tests/bench/api.h"
-
-#define FURTHER_CHILDREN 4
+#include "tests/bench/meter.h"
 
 static void delete_session(const json_t *session) {
     call("DELETE", NULL, "/v1/sessions/%s", json_get_string(session, "id"));
 }
 
-static uint64_t time_step(const json_t *session, const char *step, json_t *body) {
+static int64_t time_step(const json_t *session, const char *step, json_t *body) {
     await_quiet_host();
     uint64_t began = monotonic_now();
     AUTO_JSON json_t *reply =
         call("POST", body, "/v1/sessions/%s/%s", json_get_string(session, "id"), step);
-    uint64_t took = monotonic_now() - began;
+    int64_t took = (int64_t)(monotonic_now() - began);
     const json_t *children = json_object_get(reply, "items");
     for (size_t i = 0; i < json_array_size(children); i++)
         delete_session(json_array_get(children, i));
     return took;
 }
 
-static uint64_t time_pause(const json_t *session, bool stores) {
-    await_quiet_host();
-    uint64_t began = monotonic_now();
-    json_decref(call("POST", json_pack("{s:b}", "store", stores), "/v1/sessions/%s/pause",
-                     json_get_string(session, "id")));
-    return monotonic_now() - began;
+static void note(json_t *times, const char *step, int64_t time) {
+    json_object_set_new(times, step, json_integer(time));
 }
 
-static void run_round(const char *size, const char *written_mib) {
+static void time_forks(const json_t *session, int64_t further, json_t *times) {
+    note(times, "fork", time_step(session, "fork", NULL));
+    int64_t again = time_step(session, "fork", NULL),
+            several =
+                time_step(session, "fork", json_pack("{s:I}", "count", (json_int_t)further + 1));
+    note(times, "fork_again", again);
+    note(times, "further_child", (several - again) / further);
+}
+
+static void run_round(const char *size, int64_t further, const char *command) {
+    json_t *times = json_object();
     await_quiet_host();
     uint64_t began = monotonic_now();
     AUTO_JSON json_t *session =
         call("POST", json_pack("{s:s, s:i}", "size", size, "timeout_s", 86400), "/v1/sessions");
-    uint64_t restore = monotonic_now() - began;
+    note(times, "restore", (int64_t)(monotonic_now() - began));
     const char *id = json_get_string(session, "id");
-    run_in(id, json_pack("{s:s++}", "command", "head -c ", written_mib,
-                         "M /dev/urandom > /dev/shm/written"));
+    run_in(id, json_pack("{s:s, s:s}", "command", command, "user", "root"));
 
-    uint64_t fork = time_step(session, "fork", NULL), again = time_step(session, "fork", NULL);
-    uint64_t several =
-        time_step(session, "fork", json_pack("{s:i}", "count", 1 + FURTHER_CHILDREN));
-    uint64_t pause = time_pause(session, false);
+    if (further > 0)
+        time_forks(session, further, times);
+    note(times, "pause", time_step(session, "pause", NULL));
     json_decref(call("POST", NULL, "/v1/sessions/%s/resume", id));
-    uint64_t store = time_pause(session, true);
-    printf("{\"restore\": %lu, \"fork\": %lu, \"fork_again\": %lu, \"further_child\": %ld, "
-           "\"pause\": %lu, \"pause_and_store\": %lu}\n",
-           restore, fork, again, (int64_t)(several - again) / FURTHER_CHILDREN, pause, store);
+    note(times, "pause_and_store", time_step(session, "pause", json_pack("{s:b}", "store", true)));
+    print_result(times);
     delete_session(session);
 }
 
 int main(int argc, char **argv) {
-    uint64_t rounds;
-    if (argc != 4 || !parse_number(argv[1], 10, &rounds))
-        errx(EXIT_FAILURE, "usage: time-copies ROUNDS SIZE WRITTEN_MIB");
-    while (rounds-- > 0)
-        run_round(argv[2], argv[3]);
+    if (argc != 5)
+        errx(EXIT_FAILURE, "usage: time-copies ROUNDS SIZE FURTHER_CHILDREN COMMAND");
+    for (uint64_t rounds = number_argument(argv[1]); rounds > 0; rounds--)
+        run_round(argv[2], (int64_t)number_argument(argv[3]), argv[4]);
     return 0;
 }

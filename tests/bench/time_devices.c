@@ -1,8 +1,8 @@
-/* Times the same transfers through the devices of our VMM, or of QEMU.
- * Usage: time-devices MIB ROUNDS SANDBOX_FOLDER, or: time-devices MIB ROUNDS QEMU...
+/* Times the same transfers through the devices of our VMM, or of a peer.
+ * Usage: time-devices MIB ROUNDS SANDBOX_FOLDER|firecracker|QEMU...
  *
  * It needs a network namespace of its own, and makes the tap "bench" there. Our sandbox must have
- * no daemon; QEMU takes the tap as descriptor 20. */
+ * no daemon; QEMU takes the tap as descriptor 20, and Firecracker by its name. */
 #include <arpa/inet.h>
 #include <err.h>
 #include <fcntl.h>
@@ -20,8 +20,10 @@
 #include "lib/interface.h"
 #include "lib/io.h"
 #include "lib/message.h"
+#include "lib/text.h"
 #include "mayfly/guest_link.h"
 #include "mayfly/vmm_protocol.h"
+#include "tests/bench/firecracker.h"
 #include "tests/bench/guest.h"
 #include "tests/bench/meter.h"
 #include "tests/bench/qemu.h"
@@ -71,6 +73,13 @@ static void take_over_vmm(const char *folder, int tap) {
     if (message_send(control, &request, sizeof request, &(struct message_fds){{tap}, 1}) < 0 ||
         message_receive(control, &report, sizeof report, NULL) < 0 || report.kind != VMM_DONE)
         errx(EXIT_FAILURE, "the VMM in %s does not take the tap", folder);
+}
+
+static void boot_firecracker(int tap) {
+    if (ioctl(tap, TUNSETPERSIST, 1) < 0 || close(tap) < 0)
+        err(EXIT_FAILURE, "cannot pass the tap on");
+    firecracker_prepare();
+    firecracker_boot(false);
 }
 
 struct server {
@@ -147,12 +156,14 @@ int main(int argc, char **argv) {
         {"network_in", {.run = receive_packets}}, {"network_out", {.run = send_packets}},
     };
     if (argc < 4)
-        errx(EXIT_FAILURE, "usage: time-devices MIB ROUNDS SANDBOX_FOLDER|QEMU...");
+        errx(EXIT_FAILURE, "usage: time-devices MIB ROUNDS SANDBOX_FOLDER|firecracker|QEMU...");
     mib = number_argument(argv[1]);
     int tap = make_tap();
-    dial = argc == 4 ? dial_vmm : qemu_dial;
+    dial = argc > 4 ? qemu_dial : equal(argv[3], "firecracker") ? firecracker_dial : dial_vmm;
     if (dial == dial_vmm)
         take_over_vmm(argv[3], tap);
+    else if (dial == firecracker_dial)
+        boot_firecracker(tap);
     else if (dup2(tap, QEMU_TAP_FD) >= 0)
         qemu_boot(argv + 3);
     guest_ask(dial, json_pack("{s:s, s:[]}", "op", "network", "allow"), -1);
@@ -166,5 +177,7 @@ int main(int argc, char **argv) {
     print_result(result);
     if (dial == qemu_dial)
         qemu_kill();
+    if (dial == firecracker_dial)
+        firecracker_destroy();
     return 0;
 }

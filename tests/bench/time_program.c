@@ -1,5 +1,5 @@
 /* Times a program on the host, from its fork to its exit; or all the CPU that it costs.
- * Usage: time-program [--life] ROUNDS PROGRAM [ARGUMENT]... */
+ * Usage: time-program [--life] ROUNDS PROGRAM [ARGUMENT]..., or with --once in place of ROUNDS */
 #include <err.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -27,6 +27,10 @@ int main(int argc, char **argv) {
     if (argc - is_life < 3)
         errx(EXIT_FAILURE, "usage: time-program [--life] ROUNDS PROGRAM [ARGUMENT]...");
     command = argv + 2;
+    if (equal(argv[1], "--once")) {
+        print_result(meter_once(&(struct trial){.run = run}));
+        return 0;
+    }
     print_result((is_life ? meter_lives : meter_trial)(&(struct trial){let_host_settle, run},
                                                        number_argument(argv[1])));
     return 0;

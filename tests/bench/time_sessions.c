@@ -18,7 +18,7 @@ static void run_command(void) {
 }
 
 static void create_and_run(void) {
-    session = create_session();
+    session = create_session(NULL);
     run_command();
 }
 
@@ -52,7 +52,7 @@ int main(int argc, char **argv) {
     const struct trial first = {await_quiet_host, create_and_run, discard};
     bool is_live = equal(path, "live");
     if (is_live)
-        session = create_session();
+        session = create_session(NULL);
     print_result(meter_trial(is_live ? &live : &first, number_argument(argv[2])));
     if (is_live)
         discard();

@@ -144,7 +144,7 @@ def test_the_console_holds_the_boot_log(session, isolation):
     console = session.call("GET", "/console").expect(200).body.decode()
 
     assert "mayfly-agent: ready" in console
-    assert ("Linux version 6.12" in console) == (isolation == "kvm")
+    assert ("on Linux 6.12" in console) == (isolation == "kvm")
 
 
 @pytest.mark.core

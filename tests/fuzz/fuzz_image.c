@@ -10,6 +10,8 @@
 #include "jailed/importer/volume.h"
 #include "lib/io.h"
 #include "lib/program.h"
+#include "lib/text.h"
+#include "mayfly/importer_protocol.h"
 #include "support.h"
 
 #define BYTES_MAX (256 * KIB)
@@ -20,13 +22,11 @@ static struct image *image;
 WRAP(run_tool);
 int __wrap_run_tool(const char *package, const char *const *argv, struct buffer *output,
                     struct failure *failure) {
-    buffer_printf(output, "%064d", 0);
+    if (output)
+        buffer_printf(output, "%064d", 0);
+    else
+        close(make_file(equal(package, "erofs-utils") ? EROFS_ROOT : SQUASHFS_ROOT, "", 0));
     return 0;
-}
-
-WRAP(make_squashfs);
-int64_t __wrap_make_squashfs(bool keeps_tree, struct failure *failure) {
-    return close(make_file(SQUASHFS, "", 0));
 }
 
 WRAP(program_start);

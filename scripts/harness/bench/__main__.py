@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import artifacts, etcd, matrix, packages, tools
 from harness.bench import audit, density, devices, firecracker, fleet, lives, native, network
-from harness.bench import snapshots, starts
+from harness.bench import sharing, snapshots, starts, work
 from harness.bench.findings import Findings
 from harness.host import cpu_can_virtualise
 from harness.shell import Failure, run_main, say
@@ -19,7 +19,11 @@ PARTS: dict[str, Callable[[], Findings]] = {
     "burst": lives.measure_burst,
     "devices": devices.measure,
     "density": density.measure,
+    "sharing": sharing.measure,
+    "work": work.measure,
     "copies": snapshots.measure_copies,
+    "fork": snapshots.measure_wide_fork,
+    "zstd": snapshots.measure_large_store,
     "refusals": network.measure_refusals,
     "gvisor": native.measure_starts,
     "streams": native.measure_streams,

@@ -9,7 +9,7 @@ from harness.bench.rig import Rig
 from harness.daemon import Daemon
 from harness.shell import say
 
-HOST_GIB = 12
+HOST_GIB = 14
 FEW, MANY, WORKING, WITH_PANDAS = 5, 500, 150, 20
 WORK = shlex.quote(json.dumps({"command": "python3 -c 'print(6 * 7)' > answer"}))
 

@@ -1,17 +1,22 @@
-"""The throughput of our virtio devices beside QEMU's, under the same guest and the same client."""
+"""The throughput of our virtio devices beside the peers', under the same guest and the same client."""
 
 import json
 
-from harness.bench import peers
-from harness.bench.findings import Findings, Row, Table, row_of
+from harness.bench import firecracker, peers
+from harness.bench.findings import Findings, Row, Table, ratio, row_of
 from harness.bench.rig import Rig
 from harness.shell import say
 
 MIB, ROUNDS = 64, 3
 # With two vCPUs on an emulated host's one CPU, much of the time would go on spinning for locks.
 UNLIMITED = "max = 0\n[size.small]\nvcpus = 1\ndisk_rate = 1000GiB\ndisk_ops = 1000000"
+GUEST_MAC = "02:6d:66:00:00:02"
+FIRECRACKER: dict[str, object] = {
+    "machine-config": {"vcpu_count": 1, "mem_size_mib": 1024},
+    "network-interfaces": [{"iface_id": "net", "host_dev_name": "bench", "guest_mac": GUEST_MAC}],
+}
 QEMU_NETWORK = (
-    "-netdev tap,id=net,fd=20,vhost=on -device virtio-net-device,netdev=net,mac=02:6d:66:00:00:02"
+    f"-netdev tap,id=net,fd=20,vhost=on -device virtio-net-device,netdev=net,mac={GUEST_MAC}"
 )
 
 
@@ -34,6 +39,13 @@ def time_qemus(rig: Rig) -> Table:
     return time_transfers(rig, command, peers.qemu_folder(rig))
 
 
+def time_firecrackers(rig: Rig, peer: firecracker.Firecracker) -> Table:
+    say("timing Firecracker's devices")
+    peer.configure(FIRECRACKER)
+    with peer.cleaning_up():
+        return time_transfers(rig, "firecracker", f"cd {peer.folder};")
+
+
 def with_rate(row: Row) -> Row:
     counts = {name: count for name, count in row.items() if not name.endswith("_ms")}
     return {"mib_per_s": round(1000 * MIB / row["median_ms"]), **counts}
@@ -41,13 +53,17 @@ def with_rate(row: Row) -> Row:
 
 def measure() -> Findings:
     with Rig(peers=peers.QEMU) as rig:
-        ours, qemus = time_ours(rig), time_qemus(rig)
+        ours, others = time_ours(rig), {"QEMU": time_qemus(rig)}
+        if peer := firecracker.set_up(rig):
+            others["Firecracker"] = time_firecrackers(rig, peer)
     rows: Table = {}
     summary: Row = {}
     for name in ours:
-        title, key = name.replace("_", " "), f"{name.partition('_')[0]}_vs_qemu"
+        title = name.replace("_", " ")
         rows[title.capitalize()] = with_rate(ours[name])
-        rows[f"  QEMU, {title}"] = with_rate(qemus[name])
-        speed = round(qemus[name]["median_ms"] / ours[name]["median_ms"], 3)
-        summary[key] = min(summary.get(key, speed), speed)
+        for other, theirs in others.items():
+            rows[f"  {other}, {title}"] = with_rate(theirs[name])
+            key = f"{name.partition('_')[0]}_vs_{other.lower()}"
+            speed = ratio(theirs[name], ours[name])
+            summary[key] = min(summary.get(key, speed), speed)
     return Findings({f"Transfers of {MIB} MiB, in {rig.clock}": rows}, summary)

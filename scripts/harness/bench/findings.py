@@ -22,6 +22,11 @@ AT_MOST = {
     "claim_vs_runsc": 0.05,
     "exec_vs_fork": 3,
     "pandas_vs_import": 0.05,
+    "pandas_life_vs_import": 0.05,
+    "fork_child_vs_restore": 0.7,
+    "store_vs_zstd": 2,
+    "work_vs_host": 1.15,
+    "shared_read_mib": 16,
     "idle_mib": 5,
     "vmm_mib": 1,
     "pandas_mib": 25,
@@ -29,7 +34,11 @@ AT_MOST = {
     "loaded_vs_empty": 1.2,
     "core_2000_vs_20_streams": 1,
 }
-AT_LEAST = {"disk_vs_qemu": 1, "vsock_vs_qemu": 1, "network_vs_qemu": 1, "gateway_vs_direct": 0.8}
+AT_LEAST = {"gateway_vs_direct": 0.8} | {
+    f"{device}_vs_{peer}": 1
+    for device in ("disk", "vsock", "network")
+    for peer in ("qemu", "firecracker")
+}
 
 
 @dataclass

@@ -1,8 +1,10 @@
 """Firecracker under its jailer, with our kernel, image and agent. The user builds it."""
 
+import contextlib
 import json
 import shlex
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from harness.bench import peers
@@ -55,8 +57,18 @@ class Firecracker:
             {peers.FORMAT} disk.base 5G > /dev/null
             """
         )
-        rig.host.write(self.folder / "files/machine.json", json.dumps(MACHINE))
-        rig.host.run(f"chmod a+r {self.folder}/files/*")
+        self.configure({})
+
+    def configure(self, changes: dict[str, object]) -> None:
+        self.rig.host.write(self.folder / "files/machine.json", json.dumps(MACHINE | changes))
+        self.rig.host.run(f"chmod a+r {self.folder}/files/*")
+
+    @contextlib.contextmanager
+    def cleaning_up(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self.rig.host.attempt(f"echo 1 > {CGROUP}/cgroup.kill; rmdir {CGROUP}/*/ {CGROUP}")
 
     def time(self, what: str, count: int) -> Row:
         """Cold boots must come first, since a snapshot keeps the disk that it has used."""
@@ -65,10 +77,8 @@ class Firecracker:
         if what != "cold" and not self.has_snapshot:
             script += f"time-firecracker save {shlex.quote(peers.warm_up())}\n"
             self.has_snapshot = True
-        try:
+        with self.cleaning_up():
             return self.rig.time(f"{script}time-firecracker {what} {count}")
-        finally:
-            self.rig.host.attempt(f"echo 1 > {CGROUP}/cgroup.kill; rmdir {CGROUP}/*/ {CGROUP}")
 
 
 def set_up(rig: Rig) -> Firecracker | None:

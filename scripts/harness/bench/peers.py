@@ -14,7 +14,7 @@ QEMU = ["/usr/bin/qemu-system-x86_64", "/usr/share/qemu/qboot.rom"]
 QEMU += ["/usr/share/qemu/bios-microvm.bin", "/usr/share/qemu/pvh.bin"]
 CRUN = "/usr/bin/crun"
 # As in src/jailed/vmm/x86/boot.c. The rest is what Linux needs in order to do without a PIT.
-KERNEL_ARGUMENTS = "console=ttyS0 loglevel=6 reboot=t panic=-1 swiotlb=noforce no_timer_check"
+KERNEL_ARGUMENTS = "console=ttyS0 loglevel=5 reboot=t panic=-1 swiotlb=noforce no_timer_check"
 FORMAT = (
     "mke2fs -qF -text4 -b4096 -m0 -i16384 -I256 -O^has_journal,^resize_inode,sparse_super2"
     " -Elazy_itable_init=1,nodiscard,num_backup_sb=0"

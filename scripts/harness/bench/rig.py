@@ -76,7 +76,7 @@ class Rig(Service):
         others = [Path(path) for path in (*PROGRAMS, *self.peers)]
         ours = [*build.glob("bin/*"), *build.glob("libexec/mayfly/mayfly-*")]
         files = " ".join(map(str, (*others, *FILES, *libraries_of(ours + others))))
-        images = " ".join(f"{name}@*/{{image.json,root.squashfs}}" for name in self.images)
+        images = " ".join(f"{name}@*/{{image.json,root.erofs}}" for name in self.images)
         holder = self.host.run(
             f"""
             mount -t tmpfs -o size=90%,mode=755 bench {scratch}
@@ -109,7 +109,7 @@ class Rig(Service):
         return counted * (1 if self.is_counted else MORE_ROUNDS_IN_REAL_TIME)
 
     def image_file(self, name: str) -> str:
-        return self.host.run(f"echo {self.built.images}/{name}@*/root.squashfs").strip()
+        return self.host.run(f"echo {self.built.images}/{name}@*/root.erofs").strip()
 
     def run(self, script: str, daemon: Daemon | None = None, then: str = "true") -> str:
         """With the tools on the PATH. `then` follows at once, with the host's own programs."""

@@ -7,7 +7,7 @@ import statistics
 from typing import Any
 
 from harness import artifacts, internet, matrix
-from harness.bench.findings import Findings, Row
+from harness.bench.findings import Findings, Row, Table
 from harness.bench.rig import Rig
 from harness.daemon import Daemon
 from harness.internet import Internet
@@ -15,7 +15,10 @@ from harness.s3 import S3
 from harness.shell import say
 
 WRITTEN_MIB = 32
+WRITTEN = f"head -c {WRITTEN_MIB}M /dev/urandom"
 ROUNDS = 3
+CHILDREN = 100
+ZSTD = "/usr/bin/zstd"
 SNAPSHOT_MIB = 256
 TITLES = {
     "pause": "Pause",
@@ -27,19 +30,27 @@ TITLES = {
 }
 
 
-def time_copies(rig: Rig, daemon: Daemon, size: str) -> Row:
-    """Milliseconds for each step. The first round builds the base, and stores it."""
+def time_copies(
+    rig: Rig, daemon: Daemon, size: str, further: int, source: str, rounds: int = 1
+) -> Row:
+    """Milliseconds for each step, in a session that holds what `source` prints. The first rounds
+    build the base, store it and learn its working set."""
     say(f"timing pauses and forks: {size}")
-    lines = rig.run(f"time-copies {1 + ROUNDS} {size} {WRITTEN_MIB}", daemon).splitlines()
-    samples = [json.loads(line) for line in lines[1:]]
+    rig.run(f"time-copies 2 {size} 0 true", daemon)
+    command = shlex.quote(f"{source} > /dev/shm/written")
+    lines = rig.run(f"time-copies {rounds} {size} {further} {command}", daemon).splitlines()
+    samples = [json.loads(line) for line in lines]
     return {
-        step: round(statistics.median(each[step] for each in samples) / 1000, 2) for step in TITLES
+        step: round(statistics.median(each[step] for each in samples) / 1000, 2)
+        for step in samples[0]
     }
 
 
 def measure_copies() -> Findings:
     with Rig() as rig, rig.daemon("max = 0") as daemon:
-        tiny, large = (time_copies(rig, daemon, size) for size in ("tiny", "large"))
+        tiny, large = (
+            time_copies(rig, daemon, size, 4, WRITTEN, ROUNDS) for size in ("tiny", "large")
+        )
     rows = {
         title: {"tiny_ms": tiny[step], "large_ms": large[step]} for step, title in TITLES.items()
     }
@@ -47,11 +58,40 @@ def measure_copies() -> Findings:
         f"{step}_large_vs_tiny": round(large[step] / tiny[step], 3)
         for step in ("pause", "pause_and_store", "fork")
     }
-    summary["child_vs_restore"] = max(
-        round(size["further_child"] / size["restore"], 3) for size in (tiny, large)
-    )
     title = f"A session that has written {WRITTEN_MIB} MiB, in {rig.clock}"
     return Findings({title: rows}, summary)
+
+
+def measure_wide_fork() -> Findings:
+    with Rig(memory_gib=6) as rig, rig.daemon("max = 0") as daemon:
+        times = time_copies(rig, daemon, "small", CHILDREN - 1, WRITTEN)
+    rows = {TITLES[step]: {"ms": times[step]} for step in ("further_child", "restore")}
+    summary = {"fork_child_vs_restore": round(times["further_child"] / times["restore"], 3)}
+    return Findings({f"A fork of {CHILDREN}, in {rig.clock}": rows}, summary)
+
+
+def measure_large_store() -> Findings:
+    """zstd gives up at once on random bytes, and has to work on those of an image."""
+    rows: Table = {}
+    with Rig(("dev",), [ZSTD, "/usr/bin/head"], memory_gib=6) as rig:
+        sources = {
+            "Random bytes": ("/dev/urandom", "/dev/urandom"),
+            "Programs and text": ("/dev/vda", rig.image_file("dev")),
+        }
+        head, file = f"head -c {SNAPSHOT_MIB}M", rig.host.scratch / "written"
+        with rig.daemon("max = 0\n[sessions]\ndefault_image = dev") as daemon:
+            for title, (in_guest, on_host) in sources.items():
+                ours = time_copies(rig, daemon, "small", 0, f"{head} {in_guest}")["pause_and_store"]
+                theirs = rig.time(
+                    f"{head} {on_host} > {file}; time-program --once {ZSTD} -1qf {file}"
+                )["median_ms"]
+                rows[title] = {
+                    "store_ms": ours,
+                    "zstd_ms": theirs,
+                    "ratio": round(ours / theirs, 3),
+                }
+    summary = {"store_vs_zstd": max(row["ratio"] for row in rows.values())}
+    return Findings({f"Pause and store {SNAPSHOT_MIB} MiB, in {rig.clock}": rows}, summary)
 
 
 def count_bytes(daemon: Daemon) -> Row:

@@ -20,6 +20,7 @@ PANDAS_CODE = """import pandas as pd
 pd.DataFrame({"k": ["a", "b", "a"], "n": [1, 2, 3]}).groupby("k").sum()"""
 PANDAS_CELL = shlex.quote(json.dumps({"code": PANDAS_CODE}))
 FEW, SOME, MANY = 5, 15, 100
+MEMORY_GIB = 7
 
 
 def time_path(rig: Rig, path: str, rounds: int) -> Row:
@@ -28,10 +29,14 @@ def time_path(rig: Rig, path: str, rounds: int) -> Row:
         return rig.time(f"time-sessions {path} {rounds}", daemon)
 
 
-def time_pandas_cell(rig: Rig, rounds: int) -> Row:
+def time_pandas_cell(rig: Rig, rounds: int, lives: int) -> tuple[Row, Row]:
+    """After a claim, and as all the CPU of a whole life."""
     say("timing mayfly: a first pandas cell")
     with rig.daemon(PANDAS) as daemon:
-        return rig.time(f"time-sessions pool {rounds} {PANDAS_CELL}", daemon)
+        return (
+            rig.time(f"time-sessions pool {rounds} {PANDAS_CELL}", daemon),
+            rig.time(f"time-sessions life {lives} {PANDAS_CELL}", daemon),
+        )
 
 
 def time_pandas_import(rig: Rig, rounds: int) -> Row:
@@ -44,8 +49,9 @@ def time_pandas_import(rig: Rig, rounds: int) -> Row:
 
 
 def measure() -> Findings:
-    with Rig(("python", "python-ds"), peers.QEMU + peers.runtime_files()) as rig:
+    with Rig(("python", "python-ds"), peers.QEMU + peers.runtime_files(), MEMORY_GIB) as rig:
         few, some, many = map(rig.rounds, (FEW, SOME, MANY))
+        pandas, pandas_life = time_pandas_cell(rig, few, 2 * some)
         rows = {
             "Cold boot": (cold := time_path(rig, "cold", few)),
             "  QEMU microvm, cold": (qemu_cold := peers.time_qemu_boot(rig, few)),
@@ -56,7 +62,8 @@ def measure() -> Findings:
             "  runsc run": (runsc := peers.time_runsc(rig, few)),
             "In a live session": (live := time_path(rig, "live", many)),
             "  fork and exec": (fork := rig.time(f"time-program {many} /usr/bin/true")),
-            "Claim, and a pandas cell": (pandas := time_pandas_cell(rig, few)),
+            "Claim, and a pandas cell": pandas,
+            "A whole life with a pandas cell": pandas_life,
             "  import pandas": (imported := time_pandas_import(rig, rig.rounds(1))),
         }
         against_firecracker = {}
@@ -71,6 +78,7 @@ def measure() -> Findings:
         "claim_vs_runsc": ratio(claim, runsc),
         "exec_vs_fork": ratio(live, fork),
         "pandas_vs_import": ratio(pandas, imported),
+        "pandas_life_vs_import": ratio(pandas_life, imported),
         **against_firecracker,
         "restore_vs_cold": ratio(restore, cold),
         "claim_vs_cold": ratio(claim, cold),

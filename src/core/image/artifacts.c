@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "core/sandbox/packed_root.h"
 #include "core/sandbox/slots.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
@@ -37,6 +38,12 @@ bool artifact_has_file(uint64_t id, const char *name) {
 int artifact_open_file(uint64_t id, const char *name, int flags) {
     AUTO_FREE char *path = format_string("%s/%s", artifact_path(id).text, name);
     return open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+}
+
+int artifact_open_packed_root(uint64_t id, bool *ret_is_erofs) {
+    AUTO_CLOSE int folder = open(artifact_path(id).text, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    *ret_is_erofs = false;
+    return folder < 0 ? -1 : packed_root_open(folder, O_NOFOLLOW, ret_is_erofs);
 }
 
 struct artifact_name artifact_name(uint64_t id) {

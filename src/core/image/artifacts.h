@@ -16,9 +16,10 @@ struct artifact_name {
 
 struct artifact_path artifact_path(uint64_t id);
 struct artifact_name artifact_name(uint64_t id);
-/* An importer has written it, so neither follows a link. */
+/* An importer has written it, so none of these follows a link. */
 bool artifact_has_file(uint64_t id, const char *name);
 int artifact_open_file(uint64_t id, const char *name, int flags);
+int artifact_open_packed_root(uint64_t id, bool *ret_is_erofs);
 /* The names of all that are held, as keys. */
 json_t *artifacts_held(void);
 

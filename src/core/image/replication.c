@@ -40,22 +40,23 @@ static void (*on_staged)(uint64_t id);
 /* The importer renames the first of these as its last step. */
 static bool is_here(uint64_t id) {
     return !artifact_has_file(id, "given.squashfs") &&
-           (artifact_has_file(id, "root.squashfs") || artifact_has_file(id, "root") ||
-            artifact_has_file(id, DISK_IMAGE));
+           (artifact_has_file(id, EROFS_ROOT) || artifact_has_file(id, SQUASHFS_ROOT) ||
+            artifact_has_file(id, "root") || artifact_has_file(id, DISK_IMAGE));
 }
 
 /* No quota applies: images and volumes have their own. */
 int replication_upload(uint64_t id, const char *digest, struct failure *failure) {
     if (!shared_is_on())
         return 0;
-    bool is_disk = artifact_has_file(id, DISK_IMAGE);
+    bool is_disk = artifact_has_file(id, DISK_IMAGE), is_erofs = false;
+    AUTO_CLOSE int file = is_disk ? artifact_open_file(id, DISK_ARCHIVE, O_RDONLY)
+                                  : artifact_open_packed_root(id, &is_erofs);
     const char *mark = is_disk                               ? DISK_IMAGE
+                       : is_erofs                            ? EROFS_ROOT
                        : artifact_has_file(id, WRITTEN_MARK) ? WRITTEN_MARK
                                                              : NULL;
-    AUTO_CLOSE int file =
-        artifact_open_file(id, is_disk ? DISK_ARCHIVE : "root.squashfs", O_RDONLY);
     if (file < 0)
-        return fail_errno(failure, "it has no SquashFS file to upload. Put it again");
+        return fail(failure, -ENOENT, "it has no packed file to upload. Put it again");
     const struct artifact_name name = artifact_name(id);
     AUTO_JSON json_t *header = json_pack("{s:I, s:s*, s:s*}", "expires_us",
                                          (json_int_t)INT64_MAX / 2, "digest", digest, "mark", mark);

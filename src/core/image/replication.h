@@ -1,4 +1,4 @@
-/* In a fleet, artifacts travel through the store. The host that makes one uploads its SquashFS
+/* In a fleet, artifacts travel through the store. The host that makes one uploads its packed
  * file, and every other stages it as soon as it hears of it. Without a fleet, none of this does
  * anything.
  */

@@ -39,13 +39,14 @@ int working_copy_make(const json_t *volume, uint64_t version, int64_t size, uint
     *ret_id = artifact_new();
     if (isolation->has_mounted_disk)
         return 0;
-    bool is_disk = artifact_has_file(version, DISK_IMAGE);
-    int input = artifact_open_file(version, is_disk ? DISK_IMAGE : "root.squashfs", O_RDONLY);
+    bool is_disk = artifact_has_file(version, DISK_IMAGE), is_erofs = false;
+    int input = is_disk ? artifact_open_file(version, DISK_IMAGE, O_RDONLY)
+                        : artifact_open_packed_root(version, &is_erofs);
     if (input < 0)
         return fail_errno(failure, "cannot open the volume %s", json_get_string(volume, "name"));
-    json_t *order = json_pack("{s:s, s:b, s:b, s:I}", "kind", "working_copy", "is_disk", is_disk,
-                              "keeps_owners", artifact_has_file(version, WRITTEN_MARK), "size",
-                              (json_int_t)size);
+    json_t *order = json_pack("{s:s, s:b, s:b, s:b, s:I}", "kind", "working_copy", "is_disk",
+                              is_disk, "is_erofs", is_erofs, "keeps_owners",
+                              artifact_has_file(version, WRITTEN_MARK), "size", (json_int_t)size);
     AUTO_FREE char *trouble =
         format_string("cannot copy the volume %s", json_get_string(volume, "name"));
     return run_importer(*ret_id, order, input, NULL, failure) < 0 ? fail_within(failure, trouble)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "core/sandbox/packed_root.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/clock.h"
@@ -62,11 +63,9 @@ static int open_files(struct image *image, const char *folder, struct failure *f
 
     status = (struct stat){0};
     close_fd(&image->fd);
-    image->fd = openat(fd, "root.squashfs",
-                       O_RDONLY | O_CLOEXEC | (image->id ? O_NOFOLLOW | O_NONBLOCK : 0));
+    image->fd = packed_root_open(fd, image->id ? O_NOFOLLOW : 0, &image->is_erofs);
     if (image->fd < 0 ? !image->has_tree : fstat(image->fd, &status) < 0)
-        return fail_errno(failure, "cannot open %s/root.squashfs", folder);
-    fcntl(image->fd, F_SETFL, 0);
+        return fail_errno(failure, "cannot open root.erofs or root.squashfs in %s", folder);
     image->bytes = status.st_size;
     image->modified = status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec / 1000;
     return 0;

@@ -1,5 +1,5 @@
 /* The images that sessions may use. A built-in one is a folder NAME@VERSION in images_dir, with
- * image.json, and root.squashfs for KVM or the same unpacked, as root/, for gVisor; these are
+ * image.json, and a packed root for KVM or the same unpacked, as root/, for gVisor; these are
  * opened once, at start-up or at a reload. An imported one has the same in an artifact, and its
  * manifest in the database.
  *
@@ -33,7 +33,8 @@ struct image {
     const char *start, *ready; /* a server's command, and one that succeeds once it is up */
     json_t *env, *interpreters;
 
-    int fd; /* root.squashfs, or -1 */
+    int fd; /* the packed root, or -1 */
+    bool is_erofs;
     uint64_t bytes, modified;
     bool has_tree;
     uint64_t folder_device, folder_inode;

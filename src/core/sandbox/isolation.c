@@ -27,14 +27,19 @@ const char *isolation_reason(void) {
     return reason.text;
 }
 
+/* The first pass may clear set-uid bits as it sets the owners. */
+#define UNPACK_EROFS                           \
+    "fsck.erofs --extract=root root.erofs && " \
+    "fsck.erofs --extract=root --overwrite --no-preserve-owner root.erofs"
+
 static int check_image(const struct image *image, bool unpacked, struct failure *failure) {
     if (unpacked && !image->has_tree)
-        return fail(failure, -ENOENT,
-                    "gVisor needs the image %s unpacked. In its folder, run: unsquashfs -d root "
-                    "root.squashfs",
-                    image->reference);
+        return fail(failure, -ENOENT, "gVisor needs the image %s unpacked. In its folder, run: %s",
+                    image->reference,
+                    image->is_erofs ? UNPACK_EROFS : "unsquashfs -d root root.squashfs");
     if (!unpacked && image->fd < 0)
-        return fail(failure, -ENOENT, "KVM needs the image %s as root.squashfs", image->reference);
+        return fail(failure, -ENOENT, "KVM needs the image %s as root.erofs or root.squashfs",
+                    image->reference);
     return 0;
 }
 

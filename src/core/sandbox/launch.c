@@ -81,6 +81,7 @@ WAITS static int start_guest(struct launch *launch, struct failure *failure) {
     const struct shape *shape = launch->shape;
     struct vmm_request request = {
         .operation = shape->capture ? VMM_RESTORE : VMM_BOOT,
+        .flags = shape->image->is_erofs ? VMM_FLAG_MAP_IMAGE : 0,
         .vcpus = shape->vcpus,
         .memory_bytes = shape->memory_bytes,
         .image_bytes = shape->image->bytes,

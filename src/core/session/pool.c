@@ -1,6 +1,7 @@
 #include "core/session/pool.h"
 
 #include <string.h>
+#include <sys/sysinfo.h>
 
 #include "core/sandbox/launch.h"
 #include "core/sandbox/lifecycle.h"
@@ -111,8 +112,14 @@ static void add_member(struct pool *pool, struct sandbox *sandbox) {
     pool->ready++;
 }
 
-/* A first command costs mostly page faults. Running one now takes them all ahead of time: the
- * host's, the copies on write, and those in the guest's second-level page tables. */
+/* A first command costs mostly page faults, and running one now takes them ahead of time. But it is
+ * more work in all, so a busy host does without. */
+WAITS static int warm_up(struct pool *pool, struct sandbox *sandbox, struct failure *failure) {
+    return sandbox->is_clone && demand_is_heavy(&pool->demand, monotonic_now(), get_nprocs())
+               ? 0
+               : sandbox_warm_up(sandbox, pool->shape.image, "true", failure);
+}
+
 WAITS static void refill(void *userdata) {
     struct pool *pool = userdata;
     struct sandbox *sandbox;
@@ -121,8 +128,8 @@ WAITS static void refill(void *userdata) {
     pool->refilling++;
     refills++;
     pooled_memory += pool->shape.memory_bytes;
-    int result = sandbox_start(&pool->shape, &sandbox, &failure)
-                     ?: sandbox_warm_up(sandbox, pool->shape.image, "true", &failure);
+    int result =
+        sandbox_start(&pool->shape, &sandbox, &failure) ?: warm_up(pool, sandbox, &failure);
     pool->refilling--;
     refills--;
     pool->is_healthy = result == 0;

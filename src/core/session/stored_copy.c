@@ -49,15 +49,16 @@ static const struct image *find_image(struct stored_copy *copy, const json_t *se
     uint64_t id = json_get_integer(settings, "image_id");
     if (!id || (listed && listed->id == id))
         return listed;
-    AUTO_FREE char *path = format_string("%s/root.squashfs", artifact_path(id).text);
+    bool is_erofs;
     struct stat status = {0};
-    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    int fd = artifact_open_packed_root(id, &is_erofs);
     bool is_open = isolation->needs_unpacked_images ? access(artifact_path(id).text, F_OK) == 0
                                                     : fstat(fd, &status) == 0;
     copy->deleted_image = (struct image){.id = id,
                                          .is_ready = is_open,
                                          .digest = json_get_string(settings, "image_digest"),
                                          .fd = fd,
+                                         .is_erofs = is_erofs,
                                          .bytes = status.st_size};
     return &copy->deleted_image;
 }

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "jailed/importer/oci_config.h"
+#include "jailed/importer/packed_root.h"
 #include "jailed/importer/rootfs.h"
 #include "jailed/importer/scan.h"
 #include "jailed/importer/trees.h"
@@ -105,9 +106,9 @@ static int unpack_oci(const json_t *order, int input, json_t *answer, struct fai
     return result;
 }
 
-static int add_digest(json_t *answer, struct failure *failure) {
+static int add_digest(const char *file, json_t *answer, struct failure *failure) {
     AUTO_BUFFER struct buffer text = {0};
-    return RUN_TOOL("coreutils", &text, failure, "/usr/bin/sha256sum", SQUASHFS)
+    return RUN_TOOL("coreutils", &text, failure, "/usr/bin/sha256sum", file)
                ?: json_object_set_new(answer, "digest", json_sprintf("sha256:%.64s", text.data));
 }
 
@@ -134,7 +135,8 @@ int import_image(const json_t *order, int input, json_t *answer, struct failure 
     scan_environment(json_object_get(answer, "env"), findings);
     if (scan_tree(ROOT, findings) < 0)
         return fail_errno(failure, "cannot scan it");
-    int64_t bytes = make_squashfs(json_get_bool(order, "wants_tree"), failure);
+    const char *file;
+    int64_t bytes = pack_root(json_get_bool(order, "wants_tree"), &file, failure);
     json_object_set_new(answer, "bytes", json_integer(bytes));
-    return bytes < 0 ? failure->error : add_digest(answer, failure);
+    return bytes < 0 ? failure->error : add_digest(file, answer, failure);
 }

@@ -4,7 +4,6 @@
 #include <archive_entry.h>
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
@@ -12,7 +11,6 @@
 #include "lib/program.h"
 #include "lib/text.h"
 
-#define TO_TAR "/usr/bin/sqfs2tar"
 #define PIECE (256 * KIB)
 /* What an entry counts as, besides its data. */
 #define ENTRY_BYTES ((int64_t)(4 * KIB))
@@ -165,34 +163,4 @@ int64_t unpack_tar(const struct buffer *lead, int input, bool is_public, uint64_
     return archive_write_close(disk) < ARCHIVE_WARN
                ? fail_archive(disk, "cannot finish the folders", failure)
                : (int64_t)most - room;
-}
-
-/* By way of a tar, so that what it unpacks to is counted. */
-int64_t unpack_squashfs(const char *path, bool is_public, uint64_t most, struct failure *failure) {
-    int ends[2], status = -1;
-    pid_t child = pipe2(ends, O_CLOEXEC) < 0
-                      ? -errno
-                      : program_start((const char *[]){TO_TAR, "-X", "-s", path, NULL}, ends[1],
-                                      STDOUT_FILENO);
-    if (child < 0)
-        return fail(failure, -ENOSYS, "this host cannot run " TO_TAR ". Install squashfs-tools-ng");
-    close(ends[1]);
-    int64_t bytes = unpack_tar(NULL, ends[0], is_public, most, failure);
-    close(ends[0]);
-    waitpid(child, &status, 0);
-    return status != 0 && bytes != -EFBIG ? fail(failure, -EINVAL, "the SquashFS file is damaged")
-                                          : bytes;
-}
-
-/* LZ4 in small blocks: a guest pays for each block that it unpacks, in time and in memory. */
-int64_t make_squashfs(bool keeps_tree, struct failure *failure) {
-    struct stat status;
-    if (RUN_TOOL("squashfs-tools", NULL, failure, "/usr/bin/mksquashfs", ROOT, SQUASHFS, "-comp",
-                 "lz4", "-b", "64K", "-mem", "256M", "-processors", "2", "-noappend", "-quiet",
-                 "-no-progress", "-exit-on-error") < 0)
-        return failure->error;
-    if (!keeps_tree)
-        remove_tree(ROOT);
-    return stat(SQUASHFS, &status) < 0 ? fail_errno(failure, "cannot find the SquashFS")
-                                       : status.st_size;
 }

@@ -8,7 +8,6 @@
 #include "lib/failure.h"
 
 #define ROOT "root"
-#define SQUASHFS "root.squashfs"
 
 /* Runs one of the host's programs, and says which package has it if it is missing. */
 int run_tool(const char *package, const char *const *argv, struct buffer *output,
@@ -24,9 +23,3 @@ int64_t save_input(const struct buffer *lead, int input, const char *path, uint6
  * it. Returns the bytes that it takes. */
 int64_t unpack_tar(const struct buffer *lead, int input, bool is_public, uint64_t most,
                    struct failure *failure);
-
-/* The same, from a SquashFS file. */
-int64_t unpack_squashfs(const char *path, bool is_public, uint64_t most, struct failure *failure);
-
-/* From ROOT, which is kept only if it is wanted. Returns the size. */
-int64_t make_squashfs(bool keeps_tree, struct failure *failure);

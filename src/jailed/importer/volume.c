@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "jailed/importer/packed_root.h"
 #include "jailed/importer/trees.h"
 #include "jailed/importer/working_copy.h"
 #include "lib/allocate.h"
@@ -25,7 +26,7 @@ struct superblock {
 
 static int64_t keep_squashfs(int64_t size, struct failure *failure) {
     size = (int64_t)(DIVIDE_UP(size, VMM_DISK_BLOCK) * VMM_DISK_BLOCK);
-    return truncate(GIVEN, size) < 0 || rename(GIVEN, SQUASHFS) < 0
+    return truncate(GIVEN, size) < 0 || rename(GIVEN, SQUASHFS_ROOT) < 0
                ? fail_errno(failure, "cannot store it")
                : size;
 }
@@ -53,7 +54,7 @@ static int64_t import(const json_t *order, int input, struct failure *failure) {
     }
     if (bytes < 0 || (wants_tree && !json_get_bool(order, "travels")))
         return bytes;
-    int64_t packed = make_squashfs(wants_tree, failure);
+    int64_t packed = pack_root(wants_tree, NULL, failure);
     return wants_tree && packed >= 0 ? bytes : packed;
 }
 
@@ -73,15 +74,20 @@ int import_copy(const json_t *order, int input, json_t *answer, struct failure *
     AUTO_FREE char *found = format_string("sha256:%.64s", sum.data ?: "");
     if (digest && !equal(found, digest))
         return fail(failure, -EBADMSG, "its digest is %s, and not %s", found, digest);
-    bool is_disk = equal(json_get_string(order, "mark"), DISK_IMAGE),
-         is_written = equal(json_get_string(order, "mark"), WRITTEN_MARK);
-    if (is_disk ? unpack_disk_image(GIVEN, most, failure) < 0
-                : json_get_bool(order, "wants_tree") &&
-                      unpack_squashfs(GIVEN, !digest && !is_written, most, failure) < 0)
+    const char *mark = json_get_string(order, "mark");
+    bool is_disk = equal(mark, DISK_IMAGE), is_erofs = equal(mark, EROFS_ROOT),
+         is_written = equal(mark, WRITTEN_MARK);
+    if (is_disk
+            ? unpack_disk_image(GIVEN, most, failure) < 0
+            : json_get_bool(order, "wants_tree") &&
+                  (is_erofs ? unpack_erofs(GIVEN, failure)
+                            : unpack_squashfs(GIVEN, !digest && !is_written, most, failure)) < 0)
         return failure->error;
     AUTO_CLOSE int folder = open(".", O_RDONLY | O_CLOEXEC);
     return (is_written && mknod(WRITTEN_MARK, S_IFREG | 0644, 0) < 0) || syncfs(folder) < 0 ||
-                   rename(GIVEN, is_disk ? DISK_ARCHIVE : SQUASHFS) < 0
+                   rename(GIVEN, is_disk    ? DISK_ARCHIVE
+                                 : is_erofs ? EROFS_ROOT
+                                            : SQUASHFS_ROOT) < 0
                ? fail_errno(failure, "cannot store it")
                : 0;
 }

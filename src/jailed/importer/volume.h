@@ -6,5 +6,5 @@
 /* From a tar or a SquashFS file. Adds "bytes" to the answer. */
 int import_volume(const json_t *order, int input, json_t *answer, struct failure *failure);
 
-/* From the SquashFS file of another host's artifact. An image's has a "digest" in the order. */
+/* From the packed file of another host's artifact. An image's has a "digest" in the order. */
 int import_copy(const json_t *order, int input, json_t *answer, struct failure *failure);

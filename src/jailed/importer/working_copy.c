@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "jailed/importer/packed_root.h"
 #include "jailed/importer/trees.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
@@ -17,10 +18,12 @@ static int copy_disk_image(int input, struct failure *failure) {
                     DISK_IMAGE);
 }
 
-static int convert_squashfs(const json_t *order, int input, struct failure *failure) {
+static int convert_packed_root(const json_t *order, int input, struct failure *failure) {
     AUTO_FREE char *source = format_string("/proc/1/fd/%d", input);
     int64_t size = json_get_integer(order, "size");
-    if (unpack_squashfs(source, !json_get_bool(order, "keeps_owners"), size, failure) < 0)
+    if ((json_get_bool(order, "is_erofs")
+             ? unpack_erofs(source, failure)
+             : unpack_squashfs(source, !json_get_bool(order, "keeps_owners"), size, failure)) < 0)
         return failure->error;
     AUTO_CLOSE int disk = open(DISK_IMAGE, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
     if (ftruncate(disk, size) < 0)
@@ -31,7 +34,7 @@ static int convert_squashfs(const json_t *order, int input, struct failure *fail
 /* The core opens it for the VMM, and nobody else can pass through the state folder. */
 int make_working_copy(const json_t *order, int input, json_t *answer, struct failure *failure) {
     if ((json_get_bool(order, "is_disk") ? copy_disk_image(input, failure)
-                                         : convert_squashfs(order, input, failure)) < 0)
+                                         : convert_packed_root(order, input, failure)) < 0)
         return failure->error;
     return chmod(DISK_IMAGE, 0666) < 0 ? fail_errno(failure, "cannot store it") : 0;
 }
@@ -44,7 +47,7 @@ static int copy_tree(struct failure *failure) {
 
 static int pack(bool is_disk, struct failure *failure) {
     if (!is_disk)
-        return make_squashfs(true, failure) < 0 ? failure->error : 0;
+        return pack_root(true, NULL, failure) < 0 ? failure->error : 0;
     return RUN_TOOL("tar", NULL, failure, "/usr/bin/tar", "--create", "--sparse", "--format=pax",
                     ("--file=" DISK_ARCHIVE), DISK_IMAGE);
 }

@@ -20,7 +20,10 @@ void arch_create_platform(const struct vm *vm);
 /* While /dev/kvm is still open. */
 void arch_read_host_cpu(int kvm);
 
-/* After the vCPUs and before seccomp: chooses the CPU, and takes a boot's surest page faults in
+/* The memory that Linux is sure to touch as it boots, in rising order. */
+#define BOOT_RANGE_COUNT 2
+void arch_boot_ranges(const struct vm *vm, struct memory_range ret_ranges[static BOOT_RANGE_COUNT]);
+/* After the vCPUs and before seccomp: chooses the CPU, and takes the page faults of those ranges in
  * bulk. */
 void arch_prepare_boot(struct vm *vm);
 /* Loads the kernel and points the first vCPU at it. */

@@ -101,10 +101,9 @@ void bus_attach_tap(int tap) {
     must(net_attach(&net, tap), "watching the tap");
 }
 
-void bus_attach_volumes(const int *fds, unsigned count) {
-    must(block_replace_layers(&volumes, fds, count), "attaching the volumes");
-    for (unsigned i = 0; i < count; i++)
-        close(fds[i]);
+void bus_attach_volumes(const int *fds, unsigned count, uint32_t flags) {
+    must(block_replace_layers(&volumes, fds, count, (uint8_t)(flags / VMM_FLAG_MAP_VOLUME(0))),
+         "attaching the volumes");
 }
 
 void bus_describe(char *text, size_t capacity) {

@@ -20,7 +20,8 @@ struct bus_backing {
 void bus_create(struct vm *vm, const struct bus_backing *backing);
 void bus_limit_disk(const struct disk_rate *rate);
 void bus_attach_tap(int tap);
-void bus_attach_volumes(const int *fds, unsigned count);
+/* Takes the descriptors. `flags` are the request's. */
+void bus_attach_volumes(const int *fds, unsigned count, uint32_t flags);
 /* The kernel arguments that tell the guest where its devices are. */
 void bus_describe(char *text, size_t capacity);
 

@@ -15,7 +15,8 @@ struct disk {
     /* If not zero, the layers lie side by side instead, each with this many bytes. A write then
      * stays within its layer's file. */
     uint64_t stride, file_sizes[DISK_LAYERS_MAX];
-    unsigned written_layers; /* a bit for each */
+    /* A bit for each. Those that may be mapped into the guest's memory have their file's size. */
+    unsigned written_layers, mapped_layers;
     unsigned layer_count;
     int fds[DISK_LAYERS_MAX];
     /* For each layer but the bottom one, which has every block: a bit per block that it has. */

@@ -29,10 +29,12 @@ static bool lend_once(void) {
 }
 
 /* The filter lets no thread start or end. */
-static void *lend(void *unused) {
+static void *lend(void *userdata) {
+    struct guest_memory *memory = userdata;
     pthread_barrier_wait(&has_started);
     while (!lend_once()) {
     }
+    __atomic_store_n(&memory->is_lazy, false, __ATOMIC_RELAXED);
     close(faults);
     close(cores);
     for (;;)
@@ -40,7 +42,8 @@ static void *lend(void *unused) {
     return NULL;
 }
 
-void lazy_start(const struct guest_memory *memory, int listener) {
+void lazy_start(struct guest_memory *memory, int listener) {
+    memory->is_lazy = true;
     cores = listener;
     greeting.memory_address = (uintptr_t)memory->mapping;
     faults = MUST_IOCTL(VMM_USERFAULT_FD, USERFAULTFD_IOC_NEW, O_CLOEXEC | O_NONBLOCK);
@@ -51,7 +54,7 @@ void lazy_start(const struct guest_memory *memory, int listener) {
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     pthread_barrier_init(&has_started, NULL, 2);
-    must(-pthread_create(&thread, &attributes, lend, NULL), "starting a thread");
+    must(-pthread_create(&thread, &attributes, lend, memory), "starting a thread");
     pthread_barrier_wait(&has_started);
 }
 

@@ -8,5 +8,5 @@
 #include "jailed/vmm/memory.h"
 
 /* Before the seccomp filter is on. A failure stops the VMM. */
-void lazy_start(const struct guest_memory *memory, int listener);
+void lazy_start(struct guest_memory *memory, int listener);
 int lazy_register(void *start, uint64_t size);

@@ -12,7 +12,12 @@
 #include "jailed/vmm/layer.h"
 #include "jailed/vmm/lazy.h"
 #include "jailed/vmm/memory_layer.h"
+#include "jailed/vmm/memory_slots.h"
 #include "jailed/vmm/vcpus.h"
+#include "jailed/vmm/working_set.h"
+#include "mayfly/working_set_format.h"
+
+_Static_assert(WORKING_SET_CHUNK == LAYER_CHUNK, "a working set takes the place of whole chunks");
 
 /* What a snapshot must agree on with the machine that loads it. */
 struct shape {
@@ -21,7 +26,8 @@ struct shape {
 
 static struct vm vm;
 static struct shape shape;
-static struct memory_layer base;
+static struct memory_layer base, working_set;
+static int working_set_fd = -1;
 static struct disk disk;
 static struct dirty_bitmap disk_dirty_bitmap;
 static bool is_paused;
@@ -31,20 +37,29 @@ static bool is_disk_size(uint64_t bytes) {
     return bytes > 0 && bytes <= VMM_DISK_BYTES_MAX && bytes % VMM_DISK_BLOCK == 0;
 }
 
-static void create_memory(void) {
+static int last_file(const struct vmm_request *request, const int *fds) {
+    return fds[VMM_FD_RESTORE_COUNT + request->layer_count + request->volume_count];
+}
+
+/* Before there is a VM, which would have to hear of each change. A layer brings its own copies of
+ * most pages that a clone writes. */
+static void create_memory(const struct vmm_request *request, const int *fds) {
     must(guest_memory_init(&vm.memory, shape.memory_bytes, MEMORY_HOLE_START, MEMORY_HOLE_END),
          "mapping the guest's memory");
-    for (unsigned i = 0; i < vm.memory.region_count; i++) {
-        const struct memory_region *region = &vm.memory.regions[i];
-        struct kvm_userspace_memory_region slot = {
-            .slot = i,
-            .flags = KVM_MEM_LOG_DIRTY_PAGES,
-            .guest_phys_addr = region->address,
-            .memory_size = region->size,
-            .userspace_addr = (uintptr_t)(vm.memory.mapping + region->offset),
-        };
-        MUST_IOCTL(vm.fd, KVM_SET_USER_MEMORY_REGION, &slot);
-    }
+    if (!(request->flags & VMM_FLAG_WORKING_SET))
+        return;
+    working_set_fd = last_file(request, fds);
+    must(working_set_map(&vm.memory, working_set_fd, request->layer_count == 0, working_set.chunks),
+         "mapping the working set");
+}
+
+static void create_slots(const struct vmm_request *request) {
+    struct memory_range unlogged[BOOT_RANGE_COUNT] = {
+        {KERNEL_TEXT_START, KERNEL_TEXT_START + KERNEL_TEXT_BYTES}};
+    if (request->operation == VMM_BOOT)
+        arch_boot_ranges(&vm, unlogged);
+    memory_slots_create(&vm, unlogged,
+                        request->operation == VMM_BOOT ? BOOT_RANGE_COUNT : working_set_fd >= 0);
 }
 
 /* A disk that starts cold differs from nothing by all that mke2fs has written. */
@@ -70,7 +85,9 @@ static void create_disk(const struct vmm_request *request, const int *fds) {
 
 static void create_devices(const struct vmm_request *request, const int *fds) {
     struct bus_backing backing = {
-        .image = {.size = shape.image_bytes},
+        .image = {.size = shape.image_bytes,
+                  .file_sizes = {shape.image_bytes},
+                  .mapped_layers = !!(request->flags & VMM_FLAG_MAP_IMAGE)},
         .disk = disk,
         .volumes = {.size = VMM_VOLUMES_MAX * VMM_VOLUME_BYTES_MAX,
                     .writable = true,
@@ -96,24 +113,25 @@ void machine_create(const struct vmm_request *request, const int *fds) {
         stop("the machine's size is out of range");
 
     vm.vcpu_count = shape.vcpus;
-    vm.cpu_template = MIN(request->flags >> VMM_CPU_TEMPLATE_SHIFT, FEATURES_HOST);
+    vm.cpu_template = MIN((uint8_t)(request->flags >> VMM_CPU_TEMPLATE_SHIFT), FEATURES_HOST);
+    create_memory(request, fds);
 
     if (MUST_IOCTL(VMM_KVM_FD, KVM_GET_API_VERSION, 0) != KVM_API_VERSION)
         stop("this host's KVM has another API than version %d", KVM_API_VERSION);
     /* Even a stop or a freeze interrupts it. */
     vm.fd = must_call(TEMP_FAILURE_RETRY(ioctl(VMM_KVM_FD, KVM_CREATE_VM, 0)), "KVM_CREATE_VM");
-    /* Once the interrupt controller exists, each new memory slot waits out a grace period. */
-    create_memory();
+    create_slots(request);
     create_disk(request, fds);
     create_devices(request, fds);
     arch_read_host_cpu(VMM_KVM_FD);
     arch_create_platform(&vm);
     vcpus_create(&vm, VMM_KVM_FD);
-    if (request->operation == VMM_BOOT)
+    if (request->operation == VMM_BOOT) {
         arch_prepare_boot(&vm);
+        memory_slots_log_all(&vm);
+    }
     if (request->flags & VMM_FLAG_LAZY)
-        lazy_start(&vm.memory,
-                   fds[VMM_FD_RESTORE_COUNT + request->layer_count + request->volume_count]);
+        lazy_start(&vm.memory, last_file(request, fds));
     close(VMM_KVM_FD);
     close(VMM_USERFAULT_FD);
 }
@@ -145,12 +163,13 @@ void machine_restore(const struct vmm_request *request, const int *fds) {
     must(state.error, "reading the snapshot");
 
     /* Memory first: restoring kvmclock writes to it. */
-    must(memory_layer_map(&base, &vm.memory, fds[VMM_FD_BASE_MEMORY]), "mapping the snapshot");
+    must(memory_layer_map(&base, &working_set, &vm.memory, fds[VMM_FD_BASE_MEMORY]),
+         "mapping the snapshot");
     for (unsigned i = 1; i <= request->layer_count; i++)
         must(layer_apply(&vm.memory, &disk, i, lazy_register), "mapping a layer");
     if (request->volume_count > 0)
-        bus_attach_volumes(fds + VMM_FD_RESTORE_COUNT + request->layer_count,
-                           request->volume_count);
+        bus_attach_volumes(fds + VMM_FD_RESTORE_COUNT + request->layer_count, request->volume_count,
+                           request->flags);
     arch_state(&vm, &state);
     bus_state(&state);
     must(state_end(&state), "reading the snapshot");
@@ -161,19 +180,10 @@ void machine_restore(const struct vmm_request *request, const int *fds) {
     vcpus_run();
 }
 
-/* Adds the pages that the guest wrote to those that the VMM did. */
 static void collect_dirty_pages(void) {
-    static uint64_t log[BITMAP_WORDS(VMM_MEMORY_MIB_MAX * MIB / GUEST_PAGE)];
-    for (unsigned i = 0; i < vm.memory.region_count; i++) {
-        const struct memory_region *region = &vm.memory.regions[i];
-        struct kvm_dirty_log query = {.slot = i, .dirty_bitmap = log};
-        MUST_IOCTL(vm.fd, KVM_GET_DIRTY_LOG, &query);
-        uint64_t *written =
-            vm.memory.dirty.recent.written + BITMAP_WORDS(region->offset / GUEST_PAGE);
-        for (uint64_t word = 0; word < BITMAP_WORDS(region->size / GUEST_PAGE); word++)
-            if (log[word])
-                written[word] |= log[word];
-    }
+    memory_slots_collect_dirty(&vm);
+    if (working_set_fd >= 0)
+        must(working_set_collect_dirty(&vm.memory, working_set_fd), "comparing the kernel's text");
 }
 
 static void write_state(int fd) {

@@ -6,8 +6,8 @@
 
 #include "mayfly/vmm_protocol.h"
 
-/* Makes every object that the machine will need, and closes /dev/kvm. It reads none of the files,
- * so it may run before the seccomp filter is on. */
+/* Makes every object that the machine will need, and closes /dev/kvm. It reads nothing that a
+ * guest has written, so it may run before the seccomp filter is on. */
 void machine_create(const struct vmm_request *request, const int *fds);
 
 void machine_boot(const int *fds);

@@ -35,13 +35,14 @@ static void confine(void) {
 }
 
 static void serve(const struct vmm_request *request, const struct message_fds *files) {
-    bool is_lazy = request->flags & VMM_FLAG_LAZY;
+    uint32_t last_file = request->flags & (VMM_FLAG_LAZY | VMM_FLAG_WORKING_SET);
     bool is_boot = request->operation == VMM_BOOT && files->count == VMM_FD_BOOT_COUNT &&
-                   request->layer_count == 0 && !is_lazy;
+                   request->layer_count == 0 && !last_file;
     bool is_restore = request->operation == VMM_RESTORE && request->layer_count <= LAYERS_MAX &&
                       request->volume_count <= VMM_VOLUMES_MAX &&
+                      last_file != (VMM_FLAG_LAZY | VMM_FLAG_WORKING_SET) &&
                       files->count == VMM_FD_RESTORE_COUNT + request->layer_count +
-                                          request->volume_count + is_lazy;
+                                          request->volume_count + !!last_file;
 
     if (!started && (is_boot || is_restore)) {
         started = true;
@@ -66,7 +67,7 @@ static void serve(const struct vmm_request *request, const struct message_fds *f
         bus_attach_tap(files->fds[0]);
     } else if (started && request->operation == VMM_ATTACH_VOLUMES && files->count > 0 &&
                files->count <= VMM_VOLUMES_MAX) {
-        bus_attach_volumes(files->fds, files->count);
+        bus_attach_volumes(files->fds, files->count, request->flags);
     } else {
         stop("request %u is malformed or out of turn", request->operation);
     }

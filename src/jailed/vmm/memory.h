@@ -17,6 +17,11 @@ struct memory_region {
     uint64_t size;
 };
 
+/* Of the mapping. */
+struct memory_range {
+    uint64_t start, end;
+};
+
 struct guest_memory {
     uint8_t *mapping;
     uint64_t size;
@@ -25,6 +30,9 @@ struct guest_memory {
     /* A bit for each page of the mapping. The VMM's own writes, which KVM's dirty log misses, are
      * there at once. */
     struct dirty_bitmap dirty;
+    /* A bit for each page at which guest_memory_map_file has cut the mapping in two. */
+    uint64_t *cuts, cut_count;
+    bool is_lazy; /* until the pager has filled it, which it does by whole spans */
 };
 
 enum memory_access {
@@ -37,7 +45,8 @@ int guest_memory_init(struct guest_memory *memory, uint64_t size, uint64_t hole_
                       uint64_t hole_end);
 
 /* Backs a part of the mapping at once, with huge pages if the host has them. It may do nothing. */
-void guest_memory_populate(struct guest_memory *memory, uint64_t offset, uint64_t size);
+void guest_memory_populate(struct guest_memory *memory, uint64_t offset, uint64_t size,
+                           enum memory_access access);
 
 /* NULL unless the range lies whole within one region. */
 void *guest_memory_at(struct guest_memory *memory, uint64_t address, uint64_t size,
@@ -46,6 +55,12 @@ void *guest_memory_at(struct guest_memory *memory, uint64_t address, uint64_t si
 bool guest_memory_read(struct guest_memory *memory, uint64_t address, void *data, size_t size);
 bool guest_memory_write(struct guest_memory *memory, uint64_t address, const void *data,
                         size_t size);
+
+/* Makes a part that guest_memory_at gave for writing read as that range of a file, which must never
+ * change. It shares the host's cache until the guest writes to it. Returns false unless the part is
+ * whole pages and the mapping has room for more pieces; the caller then reads the file instead. */
+bool guest_memory_map_file(struct guest_memory *memory, void *part, uint64_t size, int fd,
+                           uint64_t file_offset);
 
 /* Gives whole pages of the mapping back to the host. They then read as zeros. */
 int guest_memory_discard(struct guest_memory *memory, uint64_t offset, uint64_t size);

@@ -19,10 +19,12 @@ void memory_layer_mark(struct memory_layer *layer, const struct guest_memory *me
             bitmap_set(layer->chunks, offset / LAYER_CHUNK);
 }
 
-int memory_layer_map(const struct memory_layer *layer, struct guest_memory *memory, int fd) {
+int memory_layer_map(const struct memory_layer *layer, const struct memory_layer *above,
+                     struct guest_memory *memory, int fd) {
     for (uint64_t start = 0; start < memory->size;) {
         uint64_t end = start;
-        while (end < memory->size && bitmap_get(layer->chunks, end / LAYER_CHUNK))
+        while (end < memory->size && bitmap_get(layer->chunks, end / LAYER_CHUNK) &&
+               !bitmap_get(above->chunks, end / LAYER_CHUNK))
             end += LAYER_CHUNK;
         if (end > start &&
             mmap(memory->mapping + start, MIN(end, memory->size) - start, PROT_READ | PROT_WRITE,

@@ -18,4 +18,6 @@ struct memory_layer {
 
 /* Notes the chunks that have a page which was written, and is not all zeros. */
 void memory_layer_mark(struct memory_layer *layer, const struct guest_memory *memory);
-int memory_layer_map(const struct memory_layer *layer, struct guest_memory *memory, int fd);
+/* Leaves out the chunks that `above` has. */
+int memory_layer_map(const struct memory_layer *layer, const struct memory_layer *above,
+                     struct guest_memory *memory, int fd);

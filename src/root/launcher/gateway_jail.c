@@ -10,7 +10,6 @@
 
 /* After net/if.h, with which they would clash. */
 #include <linux/if_tun.h>
-#include <linux/sockios.h>
 #include <linux/virtio_net.h>
 
 #include "lib/cleanup.h"
@@ -20,19 +19,14 @@
 #include "mayfly/egress_protocol.h"
 #include "mayfly/guest_link.h"
 #include "root/launcher/firewall.h"
+#include "root/launcher/network_namespaces.h"
 
 /* Two sockets and two pipes for each connection. */
 #define DESCRIPTORS_MAX (6 * GATEWAY_CONNECTIONS_MAX + 64)
 
 static uid_t first_uid;
 static bool uses_taps;
-static int program = -1, devices = -1, host_namespace = -1;
-
-/* The launcher may have no /proc. */
-static int open_own_namespace(void) {
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    return ioctl(fd, SIOCGSKNS);
-}
+static int program = -1, devices = -1;
 
 int gateways_prepare(const struct launcher_settings *settings, bool has_taps) {
     first_uid = settings->first_uid;
@@ -40,9 +34,7 @@ int gateways_prepare(const struct launcher_settings *settings, bool has_taps) {
     program = open_helper(settings, "mayfly-gateway");
     /* A tap belongs to the namespace in which the device was opened. */
     devices = open("/dev", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    host_namespace = open_own_namespace();
-    return host_namespace < 0 ? log_errno("cannot open the host's network namespace")
-                              : MIN(program, 0);
+    return MIN(program, 0);
 }
 
 static int make_tap(int *ret_tap) {
@@ -68,7 +60,7 @@ static bool fetch_from(pid_t pid, void *namespace) {
 }
 
 static int fetch_spare_end(uint32_t slot) {
-    AUTO_CLOSE int namespace = open_own_namespace();
+    AUTO_CLOSE int namespace = network_namespace_open_own();
     return namespace >= 0 && cgroup_find_process(slot, fetch_from, &namespace) ? 0 : -ENODEV;
 }
 
@@ -121,14 +113,13 @@ static int spawn_here(uint32_t slot, int control_listener, int *ret_tap, struct 
     return jail_start(&inmate, &(struct launcher_request){.slot = slot}, failure);
 }
 
-/* The launcher builds the namespace from inside, and must not go on if it cannot get back. */
+/* The launcher builds the namespace from inside. */
 int gateway_spawn(uint32_t slot, int control_listener, int *ret_tap) {
     struct failure failure = {.error = -EIO};
     AUTO_CLOSE int tap = -1;
     int result = unshare(CLONE_NEWNET) < 0 ? fail_errno(&failure, "cannot make its namespace")
                                            : spawn_here(slot, control_listener, &tap, &failure);
-    if (setns(host_namespace, CLONE_NEWNET) < 0)
-        abort();
+    network_namespace_return_to_host();
     if (result < 0)
         log_error("the gateway in slot %u: %s", slot, failure.text);
     else

@@ -113,12 +113,13 @@ int jail_spawn(const struct launcher_request *request, int control_listener) {
         program,
         {device, control_listener, userfault_device < 0 ? null_device : userfault_device},
         kind == &vmm_jail ? 3 : 2,
-        kind->more_namespaces,
-        kind->enter};
+        .enter = kind->enter};
     struct failure failure = {.error = -EIO};
     /* This fails while the slot's last cgroup exists, so no two sandboxes ever share a uid. */
     struct cgroup_limits limits = kind->limits_for(request);
     int result = cgroup_create(request->slot, &limits);
+    if (result == 0 && kind->before_fork)
+        kind->before_fork(request->slot);
     result = result < 0 ? fail_because(&failure, result, "cannot make its cgroup")
                         : jail_start(&inmate, request, &failure);
     if (result < 0)

@@ -22,7 +22,7 @@ struct jail_kind {
     struct cgroup_limits (*limits_for)(const struct launcher_request *request);
     /* In the child: makes its root, its cgroup namespace and its uid. Says which step failed. */
     int (*enter)(const struct launcher_request *request, struct failure *failure);
-    uint64_t more_namespaces; /* to be born in */
+    void (*before_fork)(uint32_t slot); /* optional */
 };
 
 /* A program to start in a slot's cgroup, with new mount, PID, IPC and UTS namespaces. */

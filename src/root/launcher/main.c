@@ -21,6 +21,7 @@
 #include "root/launcher/gateway_jail.h"
 #include "root/launcher/gvisor_disk.h"
 #include "root/launcher/importer_jail.h"
+#include "root/launcher/network_namespaces.h"
 #include "root/launcher/services.h"
 
 /* For sandboxes that are not our children, whose end no signal announces. */
@@ -195,8 +196,9 @@ int main(int argc, char **argv) {
     struct message_fds services = {0};
     if (signals < 0 || cgroups_open(argv[2], unenforced) < 0 ||
         services_start(&settings, &services) < 0 || artifacts_prepare(&settings) < 0 ||
-        importer_prepare(&settings) < 0 || gateways_prepare(&settings, kind == &vmm_jail) < 0 ||
-        jail_prepare(kind, &settings) < 0 || cgroups_for_each(report_found) < 0)
+        importer_prepare(&settings) < 0 || network_namespaces_prepare() < 0 ||
+        gateways_prepare(&settings, kind == &vmm_jail) < 0 || jail_prepare(kind, &settings) < 0 ||
+        cgroups_for_each(report_found) < 0)
         return EXIT_FAILURE;
     enclosures = services;
     tell_core(LAUNCHER_READY, 0, 0);

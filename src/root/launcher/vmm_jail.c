@@ -7,6 +7,7 @@
 #include "lib/log.h"
 #include "lib/unprivileged.h"
 #include "root/launcher/jail.h"
+#include "root/launcher/network_namespaces.h"
 
 /* One for each vsock connection and each vCPU, and the machine's own. */
 #define DESCRIPTORS_MAX (1096 + VMM_VCPUS_MAX)
@@ -47,6 +48,8 @@ static struct cgroup_limits limits_for(const struct launcher_request *request) {
 
 static int enter(const struct launcher_request *request, struct failure *failure) {
     uid_t uid = first_uid + request->slot;
+    if (!network_namespace_enter_empty(request->slot))
+        return fail_errno(failure, "cannot make its namespaces");
     if (setrlimit(RLIMIT_FSIZE, &(struct rlimit){request->file_bytes, request->file_bytes}) < 0 ||
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS_MAX, DESCRIPTORS_MAX}) < 0 ||
         !enter_cgroup_namespace() || become_unprivileged(uid, uid) < 0)
@@ -54,4 +57,5 @@ static int enter(const struct launcher_request *request, struct failure *failure
     return 0;
 }
 
-const struct jail_kind vmm_jail = {"kvm", "mayfly-vmm", prepare, limits_for, enter, CLONE_NEWNET};
+const struct jail_kind vmm_jail = {"kvm",      "mayfly-vmm", prepare,
+                                   limits_for, enter,        network_namespace_keep_for};

@@ -8,6 +8,7 @@
 #include "core/sandbox/kvm/pager.h"
 #include "core/sandbox/kvm/stored_capture.h"
 #include "core/sandbox/kvm/vm.h"
+#include "core/sandbox/kvm/working_set_trial.h"
 #include "core/sandbox/lifecycle.h"
 #include "lib/text.h"
 #include "mayfly/agent_protocol.h"
@@ -23,6 +24,7 @@ WAITS static int start_sandbox(const struct shape *shape, struct sandbox **ret_s
     if (shape->is_one_off || !isolation_settings()->base_snapshots || !base_acquire(shape, &lease))
         return vm_boot(shape, false, ret_sandbox, failure);
 
+    working_set_learn_if_due(shape, &lease.files);
     int result = vm_restore_base(shape, &lease.files, ret_sandbox, failure);
     base_files_close(&lease.files);
     if (result == -ESTALE || (result < 0 && equal((*ret_sandbox)->stage, STAGE_RESTORE))) {
@@ -45,16 +47,17 @@ WAITS static int limit_disk(struct sandbox *sandbox, struct failure *failure) {
 
 WAITS static int attach_volumes(struct sandbox *sandbox, json_t *volumes, struct failure *failure) {
     AUTO_FDS struct message_fds files = {0};
+    struct vmm_request request = {.operation = VMM_ATTACH_VOLUMES};
     for (size_t i = 0; i < MIN(json_array_size(volumes), VMM_VOLUMES_MAX); i++) {
         json_t *volume = json_array_get(volumes, i);
         struct stat status = {0};
-        bool is_disk;
-        fstat(files.fds[files.count++] = vm_open_volume(volume, &is_disk), &status);
-        json_object_set_new(volume, "is_disk", json_boolean(is_disk));
+        enum volume_form form;
+        fstat(files.fds[files.count++] = vm_open_volume(volume, &form), &status);
+        request.flags |= vm_volume_flags(form, i);
+        json_object_set_new(volume, "is_disk", json_boolean(form >= VOLUME_EXT4));
         json_object_set_new(volume, "bytes", json_integer(status.st_size));
     }
-    return control_ask(sandbox, (struct vmm_request){.operation = VMM_ATTACH_VOLUMES}, &files,
-                       failure);
+    return control_ask(sandbox, request, &files, failure);
 }
 
 WAITS static int pause_vm(struct sandbox *sandbox, struct failure *failure) {

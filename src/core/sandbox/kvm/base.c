@@ -6,6 +6,7 @@
 #include "core/sandbox/kvm/base_builder.h"
 #include "core/sandbox/kvm/base_cache.h"
 #include "core/sandbox/kvm/vm.h"
+#include "core/sandbox/kvm/working_sets.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
@@ -69,12 +70,17 @@ WAITS static void remove_base(void *base) {
     task_offload(submit_long_job, remove_files, base, IGNORED);
 }
 
+static void close_base(struct base *base) {
+    working_sets_forget(base->files.base_id.text);
+    base_files_close(&base->files);
+}
+
 /* It is never freed, since leases point to it. */
 static void forget_if_orphaned(struct base *base) {
     if (base->shape.image->is_ready || (base->state != BASE_READY && base->state != BASE_RESTING))
         return;
     if (base->state == BASE_READY)
-        base_files_close(&base->files);
+        close_base(base);
     base->state = BASE_FORGOTTEN;
     base->generation++;
     list_remove(&base->link);
@@ -182,7 +188,7 @@ void base_report(const struct base_lease *lease, const struct failure *failure) 
         return;
     }
     log_warning("%s is refused, and will be rebuilt: %s", base->folder, failure->text);
-    base_files_close(&base->files);
+    close_base(base);
     base->generation++;
     if (++base->failures < FAILURES_BEFORE_REST)
         task_start(build, base);

@@ -10,7 +10,9 @@
 #include "core/sandbox/kvm/base_cache.h"
 #include "core/sandbox/kvm/capture.h"
 #include "core/sandbox/kvm/pager.h"
+#include "core/sandbox/kvm/working_sets.h"
 #include "core/sandbox/launch.h"
+#include "core/sandbox/packed_root.h"
 #include "core/sandbox/slots.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
@@ -25,6 +27,7 @@
 struct vm_start {
     struct launch launch;
     const struct base_files *base;
+    uint32_t volume_flags;
 };
 
 static int kernel = -1, initramfs = -1;
@@ -77,21 +80,26 @@ static int make_disk(void *userdata, struct failure *failure) {
     return disk < 0 ? fail_because(failure, disk, "cannot make the disk") : 0;
 }
 
-static int open_artifact(int64_t id, const char *name, int flags) {
-    AUTO_FREE char *path = format_string(ARTIFACTS_DIR "/%ld/%s", id, name);
-    return open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-}
-
-int vm_open_volume(const json_t *volume, bool *ret_is_disk) {
-    int64_t id = json_get_integer(volume, "id"),
-            working_copy = json_get_integer(volume, "working_copy");
-    AUTO_CLOSE int fd =
-        open_artifact(working_copy ?: id, DISK_IMAGE, working_copy ? O_RDWR : O_RDONLY);
-    *ret_is_disk = fd >= 0 || errno != ENOENT || working_copy;
-    if (!*ret_is_disk)
-        fd = open_artifact(id, "root.squashfs", O_RDONLY);
+int vm_open_volume(const json_t *volume, enum volume_form *ret_form) {
+    int64_t working_copy = json_get_integer(volume, "working_copy");
+    AUTO_FREE char *path =
+        format_string(ARTIFACTS_DIR "/%ld", working_copy ?: json_get_integer(volume, "id"));
+    AUTO_CLOSE int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                   fd = openat(folder, DISK_IMAGE,
+                               (working_copy ? O_RDWR : O_RDONLY) | O_NOFOLLOW | O_NONBLOCK |
+                                   O_CLOEXEC);
+    *ret_form = working_copy ? VOLUME_WORKING_COPY : VOLUME_EXT4;
+    if (fd < 0 && errno == ENOENT && !working_copy) {
+        bool is_erofs;
+        fd = packed_root_open(folder, O_NOFOLLOW, &is_erofs);
+        *ret_form = is_erofs ? VOLUME_EROFS : VOLUME_SQUASHFS;
+    }
     return fd < 0 || fcntl(fd, F_SETFL, 0) < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC)
                                                : take_fd(&fd);
+}
+
+uint32_t vm_volume_flags(enum volume_form form, size_t index) {
+    return form == VOLUME_EROFS || form == VOLUME_EXT4 ? VMM_FLAG_MAP_VOLUME(index) : 0;
 }
 
 static int duplicate(int fd) {
@@ -123,7 +131,7 @@ WAITS static int format_by_launcher(const struct sandbox *sandbox, int disk,
 
 WAITS static int describe_boot(struct launch *launch, struct vmm_request *request,
                                struct message_fds *files, struct failure *failure) {
-    request->flags = cpu_template_named(isolation_settings()->cpu) << VMM_CPU_TEMPLATE_SHIFT;
+    request->flags |= cpu_template_named(isolation_settings()->cpu) << VMM_CPU_TEMPLATE_SHIFT;
     put_disks_in_order(launch, files);
     files->fds[VMM_FD_KERNEL] = kernel;
     files->fds[VMM_FD_INITRAMFS] = initramfs;
@@ -147,6 +155,15 @@ static int prepare_clone(void *userdata, struct failure *failure) {
                       : make_disk(&start->launch, failure);
 }
 
+static void add_working_set(const char *base_id, struct vmm_request *request,
+                            struct message_fds *files) {
+    int fd = working_sets_find(base_id);
+    if (fd >= 0) {
+        request->flags |= VMM_FLAG_WORKING_SET;
+        files->fds[files->count++] = fd;
+    }
+}
+
 static int describe_clone(struct launch *launch, struct vmm_request *request,
                           struct message_fds *files, struct failure *failure) {
     const struct base_files *base = ((struct vm_start *)launch)->base;
@@ -157,6 +174,7 @@ static int describe_clone(struct launch *launch, struct vmm_request *request,
     files->fds[VMM_FD_BASE_MEMORY] = base->fds[BASE_MEMORY];
     files->fds[VMM_FD_BASE_DISK] = base->fds[BASE_DISK];
     files->count = VMM_FD_RESTORE_COUNT;
+    add_working_set(base->base_id.text, request, files);
     return 0;
 }
 
@@ -186,8 +204,11 @@ static int prepare_copy(void *userdata, struct failure *failure) {
     add_file(launch, open_base_file(capture, BASE_DISK));
     for (unsigned i = 0; i < capture->layer_count; i++)
         add_file(launch, duplicate(capture->layers[i]));
-    for (size_t i = 0; i < MIN(json_array_size(shape->volumes), VMM_VOLUMES_MAX); i++)
-        add_file(launch, vm_open_volume(json_array_get(shape->volumes, i), &(bool){0}));
+    for (size_t i = 0; i < MIN(json_array_size(shape->volumes), VMM_VOLUMES_MAX); i++) {
+        enum volume_form form;
+        add_file(launch, vm_open_volume(json_array_get(shape->volumes, i), &form));
+        ((struct vm_start *)launch)->volume_flags |= vm_volume_flags(form, i);
+    }
     if (capture->lazy_source)
         add_file(launch, folder_listen(id, PAGER_SOCKET, SOCK_SEQPACKET));
     bool is_good = !*capture->base_id.text || base_cache_note_use(capture->base_id.text, id) == 0;
@@ -199,17 +220,19 @@ static int prepare_copy(void *userdata, struct failure *failure) {
 static int describe_copy(struct launch *launch, struct vmm_request *request,
                          struct message_fds *files, struct failure *failure) {
     struct vm_capture *capture = (struct vm_capture *)launch->shape->capture;
-    request->flags = capture->lazy_source ? VMM_FLAG_LAZY : 0;
+    request->flags |=
+        ((struct vm_start *)launch)->volume_flags | (capture->lazy_source ? VMM_FLAG_LAZY : 0);
     request->layer_count = capture->layer_count;
     request->volume_count = json_array_size(launch->shape->volumes);
     if (capture->lazy_source)
         return pager_start(launch->sandbox, capture->lazy_source, failure);
+    add_working_set(capture->base_id.text, request, files);
     launch->sandbox->lineage = capture_ref(&capture->capture);
     return 0;
 }
 
 int vm_restore_capture(const struct shape *shape, struct sandbox **ret_sandbox,
                        struct failure *failure) {
-    return launch_sandbox(&(struct launch){shape, prepare_copy, describe_copy}, ret_sandbox,
-                          failure);
+    struct vm_start start = {{shape, prepare_copy, describe_copy}};
+    return launch_sandbox(&start.launch, ret_sandbox, failure);
 }

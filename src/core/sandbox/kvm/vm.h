@@ -20,5 +20,14 @@ WAITS int vm_restore_base(const struct shape *shape, const struct base_files *ba
 WAITS int vm_restore_capture(const struct shape *shape, struct sandbox **ret_sandbox,
                              struct failure *failure);
 
+enum volume_form {
+    VOLUME_SQUASHFS,
+    VOLUME_EROFS,
+    VOLUME_EXT4,
+    VOLUME_WORKING_COPY,
+};
+
 /* One that cannot be opened reads as empty, and so fails as it is mounted. */
-int vm_open_volume(const json_t *volume, bool *ret_is_disk);
+int vm_open_volume(const json_t *volume, enum volume_form *ret_form);
+/* What the request that carries it says of it. */
+uint32_t vm_volume_flags(enum volume_form form, size_t index);

@@ -9,6 +9,8 @@
 #define SECTOR 512
 #define KERNEL_WORKERS_MAX 4
 #define BURST (100 * MILLISECOND)
+/* Less is cheaper to copy. */
+#define MAPPED_BYTES_MIN (4 * GUEST_PAGE)
 
 static struct block *block_of(struct virtio_device *device) {
     return CONTAINER_OF(device, struct block, device);
@@ -47,22 +49,61 @@ static void flush_next(struct block *block, struct block_request *request) {
     request->unflushed &= request->unflushed - 1;
 }
 
-/* Queues the next run of bytes that lies in one layer. */
-static void advance(struct block *block, struct block_request *request) {
+static bool is_worth_mapping(const struct iovec *part) {
+    return part->iov_len >= MAPPED_BYTES_MIN;
+}
+
+/* Returns whether it has mapped the piece's first part. If that is too short, it cuts the piece
+ * down to what comes before the next long part. */
+static bool map_or_trim(struct block *block, struct block_request *request, unsigned layer,
+                        uint64_t offset) {
+    struct scatter *piece = &request->piece;
+    struct guest_memory *memory = block->device.memory;
+    if (request->is_write || !(block->disk.mapped_layers & 1u << layer) ||
+        offset + piece->size > block->disk.file_sizes[layer] ||
+        __atomic_load_n(&memory->is_lazy, __ATOMIC_RELAXED))
+        return false;
+    const struct iovec *part = piece->parts;
+    if (is_worth_mapping(part)) {
+        bool is_mapped = guest_memory_map_file(memory, part->iov_base, part->iov_len,
+                                               block->disk.fds[layer], offset);
+        request->done += is_mapped ? part->iov_len : 0;
+        return is_mapped;
+    }
+    const struct iovec *end = part + piece->count;
+    for (piece->size = 0;
+         part < end && (piece->size % VMM_DISK_BLOCK != 0 || !is_worth_mapping(part)); part++)
+        piece->size += part->iov_len;
+    piece->count = (int)(part - piece->parts);
+    return false;
+}
+
+/* Queues the next run of bytes that lies in one layer. Returns false if it has mapped some
+ * instead. */
+static bool queue_next(struct block *block, struct block_request *request) {
     uint64_t offset = request->offset + request->done, size = request->data.size - request->done;
     if (size == 0) {
         if (request->is_write)
             disk_mark_written(&block->disk, request->offset, request->data.size);
         finish(block, request, VIRTIO_BLK_S_OK);
-        return;
+        return true;
     }
 
     unsigned layer = request->is_write && !block->disk.stride
                          ? block->disk.layer_count - 1
                          : disk_locate(&block->disk, offset, size, &size);
     scatter_slice(&request->data, request->done, size, &request->piece);
+    offset %= block->disk.stride ?: UINT64_MAX;
+    if (map_or_trim(block, request, layer, offset))
+        return false;
     enqueue(block, request, request->is_write ? IORING_OP_WRITEV : IORING_OP_READV, layer,
-            &request->piece, offset % (block->disk.stride ?: UINT64_MAX));
+            &request->piece, offset);
+    return true;
+}
+
+static void advance(struct block *block, struct block_request *request) {
+    while (!queue_next(block, request)) {
+    }
 }
 
 static bool lies_on_disk(const struct disk *disk, uint64_t sector, uint64_t size) {
@@ -211,13 +252,25 @@ static int open_ring(struct block *block) {
     return result < 0 ? result : ring_register(block, IORING_REGISTER_ENABLE_RINGS, NULL, 0);
 }
 
-int block_replace_layers(struct block *block, const int *fds, unsigned count) {
+static void close_unneeded_files(struct disk *disk) {
+    for (unsigned i = 0; i < disk->layer_count && !disk->dirty; i++)
+        if (!(disk->mapped_layers & 1u << i))
+            close_fd(&disk->fds[i]);
+}
+
+int block_replace_layers(struct block *block, const int *fds, unsigned count,
+                         unsigned mapped_layers) {
     const struct io_uring_files_update update = {.fds = (uintptr_t)fds};
+    block->disk.mapped_layers = mapped_layers & ((1u << count) - 1);
     for (unsigned i = 0; i < count; i++) {
         off_t size = lseek(fds[i], 0, SEEK_END);
+        close_fd(&block->disk.fds[i]);
+        block->disk.fds[i] = fds[i];
         block->disk.file_sizes[i] = MIN((uint64_t)MAX(size, 0), block->disk.stride);
     }
-    return ring_register(block, IORING_REGISTER_FILES_UPDATE, &update, count);
+    int result = ring_register(block, IORING_REGISTER_FILES_UPDATE, &update, count);
+    close_unneeded_files(&block->disk);
+    return result;
 }
 
 int block_init(struct block *block, const struct disk *disk) {
@@ -242,8 +295,7 @@ int block_init(struct block *block, const struct disk *disk) {
         (disk->writable ? 0 : 1 << VIRTIO_BLK_F_RO) | (disk->stride ? 1 << VIRTIO_BLK_F_FLUSH : 0);
 
     int result = open_ring(block);
-    for (unsigned i = 0; i < disk->layer_count && !disk->dirty; i++)
-        close_fd(&block->disk.fds[i]);
+    close_unneeded_files(&block->disk);
     if (result < 0)
         return result;
     block->completions = (struct watch){.fd = block->ring.ring_fd, .ready = on_completions};

@@ -1,7 +1,10 @@
 /* The block device (virtio 1.2, section 5.2), on io_uring.
  *
  * Its blocks are 4 KiB, the unit of the disk's layers, so a write never needs a read first. Only
- * the disk of the volumes has a flush: the others do not outlive their host. */
+ * the disk of the volumes has a flush: the others do not outlive their host.
+ *
+ * A read from a file that never changes maps it into the guest's memory where it can. So the page
+ * caches of all guests that read it are the host's one copy. */
 #pragma once
 
 #include <liburing.h>
@@ -39,7 +42,9 @@ struct block {
     struct watch timer;
 };
 
-/* Takes the disk's descriptors into the ring, and closes them unless a capture will need them. */
+/* Takes the disk's descriptors into the ring, and closes them unless a capture or a mapping will
+ * need them. */
 int block_init(struct block *block, const struct disk *disk);
-/* The first layers of a disk that has a stride. The descriptors stay the caller's. */
-int block_replace_layers(struct block *block, const int *fds, unsigned count);
+/* The first layers of a disk that has a stride. Takes the descriptors likewise. */
+int block_replace_layers(struct block *block, const int *fds, unsigned count,
+                         unsigned mapped_layers);

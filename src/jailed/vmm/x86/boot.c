@@ -18,18 +18,16 @@
 #include "lib/io.h"
 
 /* A panic resets the machine at once, which ends the VMM. Each character on the console costs two
- * exits, so it shows notices and worse. Free memory is reported in pieces of 2 MiB. */
+ * exits, so it shows warnings and worse. Free memory is reported in pieces of 2 MiB. */
 #define KERNEL_ARGUMENTS                                          \
-    "console=ttyS0 loglevel=6 reboot=k panic=-1 swiotlb=noforce " \
+    "console=ttyS0 loglevel=5 reboot=k panic=-1 swiotlb=noforce " \
     "page_reporting.page_reporting_order=9"
 #define COMMAND_LINE_MAX 2048
 #define INITRAMFS_MAX (32 * MIB)
 
-/* Linux lies at 16 MiB, and its first allocations at the bottom of memory. At the top it keeps its
- * tables, and a description of each page. */
-#define BOTTOM_BYTES (12 * MIB)
-#define KERNEL_START (16 * MIB)
-#define KERNEL_BYTES (12 * MIB)
+/* Linux and the agent lie at 16 MiB, and their first allocations below that. At the top it keeps
+ * its tables, and a description of each page. */
+#define BOTTOM_BYTES (32 * MIB)
 #define TABLE_BYTES (4 * MIB)
 #define PAGE_DESCRIPTION_BYTES 64
 
@@ -138,22 +136,30 @@ static void enter_long_mode(struct vm *vm, uint64_t entry) {
     MUST_IOCTL(vm->vcpu_fds[0], KVM_SET_REGS, &registers);
 }
 
+void arch_boot_ranges(const struct vm *vm,
+                      struct memory_range ret_ranges[static BOOT_RANGE_COUNT]) {
+    const struct memory_region *top = &vm->memory.regions[vm->memory.region_count - 1];
+    uint64_t top_start =
+        vm->memory.size - vm->memory.size / GUEST_PAGE * PAGE_DESCRIPTION_BYTES - TABLE_BYTES;
+    ret_ranges[0] = (struct memory_range){0, BOTTOM_BYTES};
+    ret_ranges[1] = (struct memory_range){MAX(top_start / LARGE_PAGE * LARGE_PAGE, top->offset),
+                                          vm->memory.size};
+}
+
 /* Hosts before Linux 6.11 refuse KVM_PRE_FAULT_MEMORY, and leave that part to the guest. */
-static void pre_fault(struct vm *vm, const struct memory_region *region, uint64_t start,
-                      uint64_t size) {
-    uint64_t range[8] = {region->address + start, size};
-    guest_memory_populate(&vm->memory, region->offset + start, size);
-    ioctl(vm->vcpu_fds[0], _IOWR(KVMIO, 0xd5, range), range);
+static void pre_fault(struct vm *vm, const struct memory_region *region,
+                      struct memory_range range) {
+    uint64_t request[8] = {region->address + range.start - region->offset, range.end - range.start};
+    guest_memory_populate(&vm->memory, range.start, range.end - range.start, MEMORY_WRITE);
+    ioctl(vm->vcpu_fds[0], _IOWR(KVMIO, 0xd5, request), request);
 }
 
 void arch_prepare_boot(struct vm *vm) {
-    const struct memory_region *top = &vm->memory.regions[vm->memory.region_count - 1];
-    uint64_t top_bytes =
-        MIN(vm->memory.size / GUEST_PAGE * PAGE_DESCRIPTION_BYTES + TABLE_BYTES, top->size);
+    struct memory_range ranges[BOOT_RANGE_COUNT];
+    arch_boot_ranges(vm, ranges);
     cpuid_prepare_boot(vm);
-    pre_fault(vm, &vm->memory.regions[0], 0, BOTTOM_BYTES);
-    pre_fault(vm, &vm->memory.regions[0], KERNEL_START, KERNEL_BYTES);
-    pre_fault(vm, top, top->size - top_bytes, top_bytes);
+    pre_fault(vm, &vm->memory.regions[0], ranges[0]);
+    pre_fault(vm, &vm->memory.regions[vm->memory.region_count - 1], ranges[1]);
 }
 
 void arch_boot(struct vm *vm, int kernel, int initramfs, const char *device_arguments) {
