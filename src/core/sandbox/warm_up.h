@@ -1,4 +1,4 @@
-/* Runs a shell command that the caller chose, and then readies the image's interpreters. It waits
+/* Runs a shell command that the caller chose, or with NULL a program with no shell, and then readies the image's interpreters. It waits
  * for each, whatever its exit code. */
 #pragma once
 

@@ -49,8 +49,9 @@ int working_set_map(struct guest_memory *memory, int fd, bool copies_written, ui
          copies_written && run < set.written + set.run_count; run++) {
         if ((uint64_t)run->first + run->count > memory->dirty.count)
             return -EBADMSG;
-        madvise(memory->mapping + run->first * GUEST_PAGE, run->count * GUEST_PAGE,
-                MADV_POPULATE_WRITE);
+        /* One write, with no read before it, which would be a fault of its own. */
+        for (uint64_t page = run->first; page < (uint64_t)run->first + run->count; page++)
+            __atomic_fetch_or((volatile uint8_t *)memory->mapping + page * GUEST_PAGE, 0, __ATOMIC_RELAXED);
     }
     return 0;
 }

@@ -26,13 +26,14 @@ static int make_file(void *userdata, struct failure *failure) {
     return MIN(trial->fd, 0);
 }
 
+/* With the least of commands: a page that is copied in vain costs both time and memory. */
 WAITS static int act_as_session(struct sandbox *sandbox, const struct image *image,
                                 struct failure *failure) {
     json_t *request = json_pack("{s:s, s:I, s:s, s:s, s:O, s:i}", "op", "assign", "time_us",
                                 (json_int_t)wall_now(), "user", image->user, "cwd", image->cwd,
                                 "env", image->env, "processes", PROCESS_LIMIT);
     return agent_ask_and_wait(sandbox, request, 0, NULL, failure)
-               ?: sandbox_warm_up(sandbox, image, "true", failure);
+               ?: sandbox_warm_up(sandbox, image, NULL, failure);
 }
 
 void working_set_learn_if_due(const struct shape *shape, const struct base_files *base) {
