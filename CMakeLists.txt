@@ -154,7 +154,7 @@ elseif(MAYFLY_UNIT_TESTS)
     add_subdirectory(tests/unit)
     add_subdirectory(tests/fuzz)
     # CBMC reads these itself. This is for the linter.
-    add_library(proofs OBJECT tests/proofs/chain.c tests/proofs/translation.c)
+    add_library(proofs OBJECT tests/proofs/chain.c tests/proofs/file_mapping.c tests/proofs/translation.c)
     target_link_libraries(proofs jailed-vmm)
     return()
 endif()

@@ -36,7 +36,7 @@ SYSTEM = """
     libjansson4 libmicrohttpd12 libsqlite3-0 nftables openssl procps skopeo squashfs-tools
     erofs-utils squashfs-tools-ng sudo systemd umoci
 """.split()
-UNIT_TESTS = "clang libclang-rt-dev libcmocka-dev llvm".split()
+UNIT_TESTS = "clang erofs-utils libclang-rt-dev libcmocka-dev llvm squashfs-tools".split()
 PROOFS = ["cadical"]
 PACKAGING = "build-essential debhelper dpkg-dev".split()
 LINTERS = """

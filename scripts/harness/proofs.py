@@ -56,6 +56,15 @@ PROOFS = [
         ],
     ),
     Proof(
+        "file_mapping",
+        "src/jailed/vmm/memory.c",
+        "--unwind 9",
+        [
+            Mutant("(offset | size | file_offset)", "(offset | file_offset)", "whole pages"),
+            Mutant("memory->cut_count + 2 > CUTS_MAX", "false", "within their limit"),
+        ],
+    ),
+    Proof(
         "chain",
         "src/jailed/vmm/virtio/queue.c",
         "-DCHAIN_PARTS_MAX=8 --unwind 10",

@@ -16,7 +16,9 @@
 #include "lib/text.h"
 #include "mayfly/agent_protocol.h"
 
-#define USER "65534"
+#define TEXT_OF(number) #number
+#define AS_TEXT(number) TEXT_OF(number)
+#define USER AS_TEXT(FIRECRACKER_UID)
 #define CGROUP "mayfly-peer-firecracker"
 #define BOOT_PATIENCE_MS 3000
 

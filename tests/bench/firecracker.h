@@ -8,6 +8,8 @@
 
 #include <stdbool.h>
 
+#define FIRECRACKER_UID 65534
+
 /* Makes the next one's folder and disk. */
 void firecracker_prepare(void);
 /* Each of these two returns once the agent can be dialled. */

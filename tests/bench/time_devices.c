@@ -76,7 +76,8 @@ static void take_over_vmm(const char *folder, int tap) {
 }
 
 static void boot_firecracker(int tap) {
-    if (ioctl(tap, TUNSETPERSIST, 1) < 0 || close(tap) < 0)
+    if (ioctl(tap, TUNSETOWNER, FIRECRACKER_UID) < 0 || ioctl(tap, TUNSETPERSIST, 1) < 0 ||
+        close(tap) < 0)
         err(EXIT_FAILURE, "cannot pass the tap on");
     firecracker_prepare();
     firecracker_boot(false);

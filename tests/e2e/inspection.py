@@ -96,7 +96,10 @@ def cgroup_of(session, controller):
 
 
 def resource_counts(api, sandboxes):
-    """Counts of descriptors, processes, cgroups and files, once only that many sandboxes exist."""
+    """Counts of descriptors, processes, cgroups and files, once only that many sandboxes exist.
+
+    A base keeps its working set, and a slot its empty network namespace, so those are left out.
+    """
     daemon = api.daemon
     daemon.wait_for_pools()
     eventually(lambda: host_report(api)["capacity"]["sandboxes"] == sandboxes, "the clean-up")
@@ -104,8 +107,8 @@ def resource_counts(api, sandboxes):
         f"""
         launcher=$(pgrep -P {daemon.pid} mayfly-launcher)
         storage=$(pgrep -P {daemon.pid} mayfly-storage)
-        ls /proc/{daemon.pid}/fd | wc -l
-        ls /proc/$launcher/fd /proc/$storage/{{fd,task}} | wc -l
+        ls -l /proc/{daemon.pid}/fd | grep -vc memfd:working-set
+        ls -l /proc/$launcher/fd /proc/$storage/{{fd,task}} | grep -vc ' net:'
         pgrep -P $launcher | wc -l
         find {daemon.own_cgroups} -type d 2>/dev/null | wc -l
         find {daemon.state_dir} | wc -l

@@ -185,6 +185,26 @@ def test_a_full_snapshot_has_memory_processes_and_disk(own_daemon, host, isolati
 
 
 @pytest.mark.kvm
+@pytest.mark.amd_too
+@pytest.mark.parametrize("start", ["restore", "cold"])
+def test_forks_have_what_was_written_where_huge_pages_lay(api, host, start):
+    """Linux patches its own code for the first limit on CPU time, and panics if it finds the old
+    code there when the last limit goes."""
+    settings = {"limits": {"disk_bytes": 1 << 30}} if start == "cold" else {}
+    api.daemon.wait_for_pools()
+    parent = api.create(**settings)
+    assert ("working-set" in host.run(f"cat /proc/{init_of(parent)}/maps")) == (start == "restore")
+    limit = "echo {} > /sys/fs/cgroup/work/cpu.max; echo {} >> /run/log; cat /run/log | xargs"
+
+    for number, value in enumerate(["1000000", "max"]):
+        parent.shell(limit.format(value, number), user="root")
+        (child,) = parent.fork(1)
+        told = child.shell(limit.format("max" if number == 0 else "1000000", "x"), user="root")
+        assert told == ["0 x\n", "0 1 x\n"][number]
+        child.delete()
+
+
+@pytest.mark.kvm
 def test_memory_that_a_guest_frees_goes_back_to_the_host(api, host):
     session = api.create(image="shell", size="tiny")
     vmm = init_of(session)

@@ -36,12 +36,14 @@ def test_a_vmm_holds_no_dev_kvm_and_can_write_only_its_own_files(session, host):
     pid = init_of(session)
 
     held = host.run(f"find /proc/{pid}/fd -lname '/*' ! -lname /dev/null -printf '%M %l\\n'")
-    shared = host.run(f"grep /bases/ /proc/{pid}/maps").splitlines()
+    shared = host.run(f"grep -E '/bases/|working-set|root.erofs' /proc/{pid}/maps").splitlines()
 
     own = f"{session.api.daemon.state_dir}/sandboxes/{session.id}"
-    (base,) = (row for row in held.splitlines() if own not in row)
-    assert base.startswith("lr-x") and "/bases/" in base and base.endswith("/disk")
-    assert sorted(held.splitlines())[1:] == [
+    others = [row.split()[:2] for row in held.splitlines() if own not in row]
+    assert {rights for rights, _ in others} == {"lr-x------"}
+    names = sorted(path.rpartition("/")[2] for _, path in others)
+    assert names in (["disk", "root.erofs"], ["disk", "memfd:working-set", "root.erofs"])
+    assert sorted(held.splitlines())[len(others) :] == [
         f"lrwx------ {own}/{name}" for name in ("console", "disk")
     ]
     assert shared and all(row.split()[1] == "rw-p" for row in shared)

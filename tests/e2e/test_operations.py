@@ -134,8 +134,8 @@ def test_a_reload_adds_new_built_in_images_but_for_unfit_ones(own_daemon, host):
     )
     for name in "shell@2", "shell@3", "shell@4":
         shutil.copytree(source, folder / name, symlinks=True)
-        (folder / name / "root.squashfs").unlink()
-    shutil.copy(source / "root.squashfs", folder / "shell@2")
+        (folder / name / "root.erofs").unlink()
+    shutil.copy(source / "root.erofs", folder / "shell@2")
     (folder / "shell@3/root").unlink()
     (folder / "shell@4/image.json").write_text("{")
 

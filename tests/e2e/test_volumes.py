@@ -1,13 +1,14 @@
 """Read-only volumes."""
 
 import gzip
+import hashlib
 import random
 import subprocess
 from pathlib import Path
 
 import pytest
 from archives import tar_of
-from inspection import eventually
+from inspection import eventually, init_of, status_of
 
 MIB = 1 << 20
 
@@ -52,14 +53,31 @@ def test_volumes_are_shared_read_only_and_outlast_a_replacement(api, host, isola
     eventually(lambda: host.attempt(old)[0] != 0, "the old files to go")
 
 
+@pytest.mark.kvm
+@pytest.mark.amd_too
+def test_what_guests_read_of_a_volume_is_one_copy_that_none_can_change(api, host):
+    tenant, data = api.tenant(), random.Random(8).randbytes(MIB) * 32
+    put(tenant, "weights", tar_of({"data": data})).expect(201)
+    first, second = (mounting(tenant, weights="/w") for _ in range(2))
+    vmm, digest = init_of(first), f"{hashlib.md5(data).hexdigest()}  -\n"
+    assert second.shell("md5sum < /w/data") == digest
+    first.shell("md5sum < /dev/null")
+    before = int(status_of(host, vmm)["RssAnon"][0])
+
+    assert first.shell("md5sum < /w/data") == digest
+
+    assert int(status_of(host, vmm)["RssAnon"][0]) - before < 8 << 10
+    # The pages that held the file now hold something else.
+    first.shell("echo 1 > /proc/sys/vm/drop_caches; head -c 48M /dev/zero > /run/x", user="root")
+    assert [each.shell("md5sum < /w/data") for each in (first, second)] == [digest] * 2
+
+
 def test_a_50_gb_volume_is_attached_with_nothing_copied(api, host):
     """Its file is stretched on the host, with a hole, since no test can upload so much."""
     tenant = api.tenant()
     volume = put(tenant, "big", tar_of({"small": b"1", "big": b""})).expect(201).json
     artifact = f"{api.daemon.state_dir}/imported/{volume['id']}"
-    host.run(
-        f"truncate -s 50G $(ls {artifact}/root.squashfs {artifact}/root/big 2>/dev/null || true)"
-    )
+    host.run(f"truncate -s 50G $(ls {artifact}/root.erofs {artifact}/root/big 2>/dev/null || true)")
 
     session = mounting(tenant, big="/big")
 

@@ -16,7 +16,7 @@ function(add_fuzzer name)
 endfunction()
 
 # These walk bitmaps, and tracing each comparison would take most of a fuzzer's time.
-set_source_files_properties(../../src/jailed/vmm/dirty_bitmap.c ../../src/jailed/vmm/machine.c DIRECTORY ../..
+set_source_files_properties(../../src/jailed/vmm/dirty_bitmap.c ../../src/jailed/vmm/memory_slots.c DIRECTORY ../..
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
 
 # For the linter.

@@ -72,7 +72,13 @@ static bool holds(const json_t *condition, struct buffer *subject) {
     return etcd_number(json_array_get(found, 0), name) == etcd_number(condition, name);
 }
 
+static json_t *transact(const json_t *request, struct buffer *subject);
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the core nests them, which is once.
 static json_t *operate(const json_t *operation, struct buffer *subject) {
+    const json_t *nested = json_object_get(operation, "request_txn");
+    if (nested)
+        return json_pack("{s:o}", "response_txn", transact(nested, subject));
     const json_t *put = json_object_get(operation, "request_put"),
                  *get = json_object_get(operation, "request_range"),
                  *removal = json_object_get(operation, "request_delete_range");
@@ -84,6 +90,7 @@ static json_t *operate(const json_t *operation, struct buffer *subject) {
     return get ? json_pack("{s:{s:O}}", "response_range", "kvs", found) : json_object();
 }
 
+// NOLINTNEXTLINE(misc-no-recursion)
 static json_t *transact(const json_t *request, struct buffer *subject) {
     const json_t *conditions = json_object_get(request, "compare");
     bool succeeds = true;

@@ -211,7 +211,7 @@ static void limit_disk(struct input *input) {
 }
 
 static void attach_volume(struct input *input) {
-    bus_attach_volumes(&(int){open("image", O_RDONLY)}, 1);
+    bus_attach_volumes(&(int){open("image", O_RDONLY)}, 1, VMM_FLAG_MAP_VOLUME(0));
 }
 
 /* It is slow, so it must be asked for in earnest. */

@@ -12,7 +12,7 @@
 
 int (*kvm_run_vcpu)(int fd);
 
-static struct kvm_userspace_memory_region regions[2];
+static struct kvm_userspace_memory_region regions[6];
 static int doorbells[DEVICE_COUNT];
 
 static char *start_of(const struct kvm_userspace_memory_region *region) {
@@ -29,9 +29,11 @@ void *kvm_ram(uint64_t address, uint64_t size) {
 }
 
 void kvm_clear_ram(void) {
-    CHECK(mmap(start_of(regions), regions[0].memory_size + regions[1].memory_size,
-               PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1,
-               0) != MAP_FAILED);
+    size_t size = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(regions); i++)
+        size += regions[i].memory_size;
+    CHECK(mmap(start_of(regions), size, PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) != MAP_FAILED);
 }
 
 void kvm_ring_doorbell(enum device device) {

@@ -55,6 +55,7 @@ static int make_disk(const char *name) {
 
 void machine_prepare(uint64_t memory_bytes) {
     machine_request = (struct vmm_request){.operation = VMM_RESTORE,
+                                           .flags = VMM_FLAG_MAP_IMAGE,
                                            .vcpus = 1,
                                            .memory_bytes = memory_bytes,
                                            .image_bytes = TEST_DISK_BYTES,

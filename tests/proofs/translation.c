@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 
 #include "jailed/vmm/memory.h"
+#include "jailed/vmm/pages.h"
 #include "proof.h"
 
 #ifdef WRITE
@@ -26,6 +27,10 @@ int mprotect(void *address, size_t size, int protection) {
 
 int prctl(int option, ...) {
     return 0;
+}
+
+void *map_pages(size_t size) {
+    return malloc(size);
 }
 
 /* In place of jailed/vmm/dirty_bitmap.c, whose four bitmaps share one mapping, which would hide an

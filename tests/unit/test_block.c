@@ -62,6 +62,63 @@ static void a_layered_disk_reads_as_a_flat_one_and_spares_its_base(void **unused
     assert_memory_equal(model, base, sizeof base);
 }
 
+/* Its file ends halfway through the disk. */
+static void start_mapped(void) {
+    random_fill(base, sizeof base);
+    struct disk disk = {.size = sizeof base, .file_sizes = {sizeof base / 2}, .mapped_layers = 1};
+    assert_int_equal(disk_push_layer(&disk, make_file("base", base, sizeof base / 2)), 0);
+    start_with(&disk);
+}
+
+/* Each part is whole blocks, and a random one of those sizes that are copied or mapped. */
+static uint8_t read_in_parts(size_t first, struct part parts[static 3]) {
+    *(struct virtio_blk_outhdr *)ram(DATA) =
+        (struct virtio_blk_outhdr){VIRTIO_BLK_T_IN, 0, first * SECTORS_PER_BLOCK};
+    for (size_t i = 0; i < 3; i++)
+        parts[i] = (struct part){PAYLOAD + (20 * i + random_below(8)) * BLOCK +
+                                     (random_below(6) == 0 ? 100 : 0),
+                                 (1 + random_below(8)) * BLOCK, true};
+    OFFER(0, {DATA, sizeof(struct virtio_blk_outhdr)}, parts[0], parts[1], parts[2],
+          {STATUS, 1, true});
+    driver_notify();
+    virtio_drain(&block.device);
+    driver_take(0);
+    return *(uint8_t *)ram(STATUS);
+}
+
+static void reads_that_are_mapped_equal_those_that_are_copied(void **unused) {
+    static uint8_t model[64 * BLOCK];
+    struct part parts[3];
+    start_mapped();
+    for (int round = 0; round < 300; round++) {
+        size_t offset = random_below(8) * BLOCK;
+        random_fill(model, sizeof model);
+        memcpy(ram(PAYLOAD), model, sizeof model);
+        assert_int_equal(read_in_parts(offset / BLOCK, parts), VIRTIO_BLK_S_OK);
+        for (size_t i = 0; i < ARRAY_SIZE(parts); offset += parts[i++].size)
+            memcpy(model + (parts[i].address - PAYLOAD), base + offset, parts[i].size);
+        assert_memory_equal(ram(PAYLOAD), model, sizeof model);
+    }
+    assert_in_range(memory.cut_count, 2, 64);
+
+    for (int round = 0; round < 20; round++) {
+        assert_int_equal(read_in_parts(BLOCKS / 2 - 2, parts), VIRTIO_BLK_S_IOERR);
+        memcpy(model, ram(PAYLOAD), sizeof model);
+    }
+}
+
+static void a_guest_cannot_cut_its_memory_into_ever_more_pieces(void **unused) {
+    struct guest_memory large;
+    AUTO_CLOSE int fd = make_file("page", base, BLOCK);
+    assert_int_equal(guest_memory_init(&large, 256 * MIB, GIB, GIB), 0);
+    uint64_t mapped = 0;
+    for (uint64_t offset = 0; offset < large.size; offset += 2 * BLOCK)
+        mapped += guest_memory_map_file(&large, large.mapping + offset, BLOCK, fd, 0);
+    assert_int_equal(mapped, 8192);
+    assert_int_equal(guest_memory_discard(&large, 0, large.size), 0);
+    assert_true(guest_memory_map_file(&large, large.mapping, BLOCK, fd, 0));
+}
+
 static void a_request_off_the_disk_or_off_a_block_is_an_error(void **unused) {
     start(true);
     const uint64_t end = (uint64_t)BLOCKS * SECTORS_PER_BLOCK;
@@ -133,6 +190,8 @@ static void the_ring_can_do_nothing_but_read_and_write_the_disk(void **unused) {
 }
 
 UNIT_TESTS(TEST(a_layered_disk_reads_as_a_flat_one_and_spares_its_base),
+           TEST(reads_that_are_mapped_equal_those_that_are_copied),
+           TEST(a_guest_cannot_cut_its_memory_into_ever_more_pieces),
            TEST(a_request_off_the_disk_or_off_a_block_is_an_error),
            TEST(a_read_only_disk_takes_no_write),
            TEST(a_request_with_no_room_for_its_status_stops_the_device),

@@ -26,7 +26,7 @@ static void clones_see_the_saved_memory_and_not_each_others_writes(void **unused
 
     for (size_t i = 0; i < ARRAY_SIZE(clones); i++) {
         assert_int_equal(guest_memory_init(&clones[i], RAM_BYTES, 4 * MIB, 16 * MIB), 0);
-        assert_int_equal(memory_layer_map(&layer, &clones[i], fd), 0);
+        assert_int_equal(memory_layer_map(&layer, &(struct memory_layer){0}, &clones[i], fd), 0);
         assert_memory_equal(clones[i].mapping, saved.mapping, RAM_BYTES);
         memset(clones[i].mapping, 7, RAM_BYTES);
     }

@@ -1,8 +1,10 @@
 #include "core/fleet/idempotency.h"
 
+#include "core/fleet/etcd_batch.h"
 #include "core/fleet/etcd_wait.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/peers.h"
+#include "core/fleet/quota_leases.h"
 #include "core/fleet/seal.h"
 #include "core/tenant/tenant.h"
 #include "lib/allocate.h"
@@ -45,8 +47,11 @@ WAITS static int require_lease(struct failure *failure) {
 /* Takes the conditions. Returns etcd's reply, which has the present entry if they fail; or NULL. */
 WAITS static json_t *put(const char *name, const char *value, json_t *conditions,
                          struct failure *failure) {
-    json_t *reply = etcd_await_transaction(conditions, ONE(etcd_put(name, value, lease)),
-                                           ONE(etcd_get(name)), failure);
+    struct future answered = {0};
+    json_t *reply = NULL;
+    etcd_transact_in_batch(name, conditions, ONE(etcd_put(name, value, lease)), ONE(etcd_get(name)),
+                           future_set_json, &answered);
+    future_take(&answered, &reply, failure);
     lease_due = reply ? lease_due : 0;
     return reply;
 }
@@ -66,6 +71,8 @@ WAITS static int obtain(const char *tenant, const char *key, json_t **ret_row,
     AUTO_JSON json_t *question = json_pack("{s:s, s:s}", "tenant", tenant, "key", key),
                      *unless_back = NULL;
     int64_t revision = 0;
+    /* Nearly all requests that share a key make sessions. */
+    quota_lease_expect(tenant_find(tenant));
     for (unsigned tries = 0; tries < TRIES_MAX; tries++) {
         if (membership_check(failure) < 0 || require_lease(failure) < 0)
             return failure->error;

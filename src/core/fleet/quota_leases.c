@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "core/fleet/etcd_batch.h"
 #include "core/fleet/membership.h"
 #include "core/fleet/peers.h"
 #include "lib/allocate.h"
@@ -38,6 +39,8 @@ struct quota_lease {
     int64_t revision, term;
     json_t *holders; /* the names of those others */
     bool is_busy, is_recalling;
+    bool is_shrinking; /* in the write that is under way, which then reads nothing */
+    uint64_t expected; /* creates, since the last review */
     uint64_t last_asked, recall_due, spare_due;
 };
 
@@ -155,6 +158,12 @@ static void on_written(void *userdata, json_t *reply, const struct failure *fail
         refuse_all(quota_lease, failure);
         return;
     }
+    if (quota_lease->is_shrinking && json_get_bool(reply, "succeeded")) {
+        quota_lease->written = quota_lease->writing;
+        quota_lease->revision = quota_lease->written ? etcd_revision(reply) : 0;
+        timer_start(&quota_lease->timer, 0, review);
+        return;
+    }
     AUTO_JSON json_t *entries = etcd_entries(reply, json_get_bool(reply, "succeeded"), FOLDER);
     int64_t expected = quota_lease->revision;
     quota_lease->others = quota_lease->written = quota_lease->revision = 0;
@@ -180,19 +189,23 @@ static void on_written(void *userdata, json_t *reply, const struct failure *fail
 }
 
 /* The condition keeps a write that was given up from landing after a later one. */
-static void write_quota_lease(struct quota_lease *quota_lease, uint64_t count) {
+static void write_quota_lease(struct quota_lease *quota_lease, uint64_t count, bool is_shrinking) {
     AUTO_FREE char *folder = format_string(FOLDER "%ld/", quota_lease->tenant->number),
                    *key = format_string("%s%s", folder, membership_name()),
                    *value = format_string("%lu", count);
     LIST_FOR_EACH (struct lease_waiter, waiter, &quota_lease->waiters, link)
-        waiter->is_asked = true;
+        waiter->is_asked |= !is_shrinking;
+    quota_lease->is_shrinking = is_shrinking;
     quota_lease->granted = MIN(quota_lease->granted, count);
     quota_lease->writing = count;
     quota_lease->term = membership_term();
     quota_lease->is_busy = true;
-    etcd_transact(TWO(membership_condition(), etcd_if_modified_at(key, quota_lease->revision)),
-                  TWO(count ? etcd_put(key, value, 0) : etcd_delete(key), etcd_get(folder)),
-                  ONE(etcd_get(folder)), on_written, quota_lease);
+    json_t *then = ONE(count ? etcd_put(key, value, 0) : etcd_delete(key));
+    if (!is_shrinking)
+        json_array_append_new(then, etcd_get(folder));
+    etcd_transact_in_batch(
+        key, TWO(membership_condition(), etcd_if_modified_at(key, quota_lease->revision)), then,
+        ONE(etcd_get(folder)), on_written, quota_lease);
 }
 
 static uint64_t spare_for(const struct quota_lease *quota_lease, uint64_t needed) {
@@ -205,11 +218,15 @@ static uint64_t spare_for(const struct quota_lease *quota_lease, uint64_t needed
                SPARE_MAX);
 }
 
-static void review(struct timer *timer) {
-    struct quota_lease *quota_lease = CONTAINER_OF(timer, struct quota_lease, timer);
+/* What is no longer needed is given up only `is_periodic`: a later create may well use it, and all
+ * tenants' writes then go in one call. */
+static void review_lease(struct quota_lease *quota_lease, bool is_periodic) {
+    struct timer *timer = &quota_lease->timer;
     struct failure failure;
     if (quota_lease->is_busy)
         return;
+    const uint64_t expected = quota_lease->expected;
+    quota_lease->expected = 0;
     if (membership_check(&failure) < 0) {
         refuse_all(quota_lease, &failure);
         return;
@@ -228,11 +245,16 @@ static void review(struct timer *timer) {
         must_recall |= was_short;
         needed += was_short || quota_lease->is_recalling ? 0 : waiter->count;
     }
+    if (expected && !must_recall && !covers(quota_lease, expected))
+        needed += expected;
     uint64_t spare = spare_for(quota_lease, needed), now = monotonic_now();
     if (needed > held || is_recalled || !is_current ||
         quota_lease->limit != tenant_max_concurrent(quota_lease->tenant) ||
-        quota_lease->written > held + 2 * spare || quota_lease->granted < held + spare / 2)
-        write_quota_lease(quota_lease, needed + spare);
+        quota_lease->granted < held + spare / 2)
+        write_quota_lease(quota_lease, needed + spare, false);
+    else if (quota_lease->written > held + 2 * spare &&
+             (is_periodic || quota_lease->written > quota_lease->granted))
+        write_quota_lease(quota_lease, held + spare, true);
     else if (must_recall && !quota_lease->is_recalling && now >= quota_lease->recall_due)
         task_start(recall, quota_lease);
     else if (must_recall && !quota_lease->is_recalling)
@@ -240,6 +262,10 @@ static void review(struct timer *timer) {
     else if (quota_lease->written == 0 && list_is_empty(&quota_lease->waiters) &&
              !quota_lease->is_recalling && now >= quota_lease->recall_due + REVIEW_PERIOD)
         drop(quota_lease);
+}
+
+static void review(struct timer *timer) {
+    review_lease(CONTAINER_OF(timer, struct quota_lease, timer), false);
 }
 
 static void add_waiter(struct quota_lease *quota_lease, uint64_t count,
@@ -258,6 +284,15 @@ void quota_lease_obtain(struct tenant *tenant, uint64_t count, quota_lease_callb
         callback(userdata, NULL);
     else
         add_waiter(quota_lease, count, callback, userdata);
+}
+
+void quota_lease_expect(struct tenant *tenant) {
+    if (!tenant)
+        return;
+    struct quota_lease *quota_lease = quota_lease_of(tenant);
+    quota_lease->last_asked = monotonic_now();
+    quota_lease->expected++;
+    review_lease(quota_lease, false);
 }
 
 void quota_lease_note_release(const struct tenant *tenant) {
@@ -320,7 +355,7 @@ static void review_all(struct timer *unused) {
                 quota_lease_of(tenant);
     }
     LIST_FOR_EACH (struct quota_lease, quota_lease, &all, link)
-        review(&quota_lease->timer);
+        review_lease(quota_lease, true);
 }
 
 void quota_leases_start(void) {

@@ -16,6 +16,9 @@ void quota_leases_start(void);
  * must take before it returns. Fails with -EDQUOT, or with -EBUSY if the fleet is out of reach. */
 void quota_lease_obtain(struct tenant *tenant, uint64_t count, quota_lease_callback *callback,
                         void *userdata);
+/* A create is likely to follow. What it needs is asked for now, in the same call to etcd as
+ * whatever it has to wait for first. `tenant` may be NULL. */
+void quota_lease_expect(struct tenant *tenant);
 /* It holds fewer now. */
 void quota_lease_note_release(const struct tenant *tenant);
 /* For another host: gives up what is spare, and calls back once etcd knows or cannot be told. */

@@ -145,12 +145,14 @@ json_t *etcd_if_created_at(const char *key, int64_t revision) {
     return condition(key, "CREATE", "create_revision", revision);
 }
 
+json_t *etcd_transaction(json_t *conditions, json_t *then, json_t *otherwise) {
+    return json_pack("{s:o*, s:o*, s:o*}", "compare", conditions, "success", then, "failure",
+                     otherwise);
+}
+
 void etcd_transact(json_t *conditions, json_t *then, json_t *otherwise, etcd_callback *callback,
                    void *userdata) {
-    etcd_call("kv/txn",
-              json_pack("{s:o*, s:o*, s:o*}", "compare", conditions, "success", then, "failure",
-                        otherwise),
-              callback, userdata);
+    etcd_call("kv/txn", etcd_transaction(conditions, then, otherwise), callback, userdata);
 }
 
 int64_t etcd_number(const json_t *object, const char *name) {

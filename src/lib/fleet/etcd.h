@@ -25,7 +25,8 @@ json_t *etcd_delete(const char *key);
 /* A revision of zero means that there is no such key. */
 json_t *etcd_if_modified_at(const char *key, int64_t revision);
 json_t *etcd_if_created_at(const char *key, int64_t revision);
-/* Takes the three arrays, each of which may be NULL. */
+/* Both take the three arrays, each of which may be NULL. */
+json_t *etcd_transaction(json_t *conditions, json_t *then, json_t *otherwise);
 void etcd_transact(json_t *conditions, json_t *then, json_t *otherwise, etcd_callback *callback,
                    void *userdata);
 #define ONE(part) json_pack("[o]", part)

@@ -75,6 +75,9 @@ def for_devices():
         yield disk + block(DISK, 1) + block(DISK, 0, 0, 32768) + CAPTURE + block(DISK, 8)
         yield disk + pack("<BHBB", 14, 1, 0, 0) + block(DISK, 0, times=40)
         yield start(VOLUMES, features) + ATTACH_VOLUME + block(VOLUMES, 0) + block(VOLUMES, 1)
+        for device in IMAGE, VOLUMES:
+            parts = (0, 16, 0), (0x8000, 4096, WRITE), (0x10000, 16384, WRITE), (32, 1, WRITE)
+            yield start(device, features) + ATTACH_VOLUME + offer(device, 0, *parts) + CAPTURE
         yield start(IMAGE, features) + block(IMAGE, 0, 1 << 63) + offer(IMAGE, 0, (0, 4, 0))
         yield start(RNG, features) + offer(RNG, 0, (0, 64, WRITE), (64, 64, WRITE))
         report = (0x40000, 0xF000 | 16 << 7 | 64, WRITE), (0x30000, LARGE, WRITE), (0, 4096, WRITE)

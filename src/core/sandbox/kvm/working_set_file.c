@@ -90,5 +90,8 @@ int working_set_file_make(int base_memory, int layer, const struct layer_shape *
                               ?: copy_chunks(set, base_memory, fd);
     if (result == 0 && fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0)
         result = -errno;
-    return result < 0 ? fail_because(failure, result, "cannot copy its pages") : take_fd(&fd);
+    AUTO_FREE char *path = format_string("/proc/self/fd/%d", fd);
+    int read_only = result ?: open(path, O_RDONLY | O_CLOEXEC);
+    return read_only < 0 ? fail_because(failure, result ?: -errno, "cannot copy its pages")
+                         : read_only;
 }
