@@ -168,17 +168,18 @@ def build_images(names: Collection[str] = ()) -> Path:
     return cache.cached("images", cache.key_of(json.dumps(recipes), *digests), make)
 
 
-def build_squashfs_image(name: str) -> Path:
-    """A folder for `images_dir`, with that image in the form that the first release reads."""
-    (image,) = build_images([name]).iterdir()
+def build_squashfs_images(names: Collection[str]) -> Path:
+    """A folder for `images_dir`, with those images in the form that the first release reads."""
+    images = build_images(names)
 
     def make(folder: Path) -> None:
-        copy = shutil.copytree(image, folder / image.name, symlinks=True)
-        (copy / "root.erofs").unlink()
-        packing = "-comp lz4 -b 64K -quiet -no-progress".split()
-        output_of(["mksquashfs", (copy / "root").resolve(), copy / "root.squashfs", *packing])
+        for image in images.iterdir():
+            copy = shutil.copytree(image, folder / image.name, symlinks=True)
+            (copy / "root.erofs").unlink()
+            packing = "-comp lz4 -b 64K -quiet -no-progress".split()
+            output_of(["mksquashfs", (copy / "root").resolve(), copy / "root.squashfs", *packing])
 
-    return cache.cached("squashfs", cache.key_of(str(image)), make)
+    return cache.cached("squashfs", cache.key_of(str(images)), make)
 
 
 def build_for(isolation: str, images: Collection[str] = ()) -> Artifacts:

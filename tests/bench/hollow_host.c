@@ -39,6 +39,7 @@
 
 #define WAITING_MAX 100
 #define CONNECTIONS_MAX 512
+#define ROOM 64
 
 struct create {
     struct link link;
@@ -80,6 +81,8 @@ static void finish(struct create *create) {
 
 static void refuse(struct create *create, const struct failure *failure) {
     count(failure->error == -EDQUOT ? "over_limit" : "failed");
+    json_array_append_new(json_object_get(outcome, "refusals_us"),
+                          json_integer((json_int_t)(monotonic_now() - create->due)));
     finish(create);
     free(create);
 }
@@ -160,7 +163,7 @@ static int on_order(sd_event_source *source, int fd, uint32_t events, void *unus
     order = json_loadfd(fd, JSON_DISABLE_EOF_CHECK, NULL);
     if (!order)
         _exit(EXIT_SUCCESS);
-    outcome = json_pack("{s:[]}", "us");
+    outcome = json_pack("{s:[], s:[]}", "us", "refusals_us");
     end = monotonic_now() + json_get_duration(order, "seconds");
     next_due = monotonic_now() + next_gap();
     arrive(&arrival_timer);
@@ -170,7 +173,7 @@ static int on_order(sd_event_source *source, int fd, uint32_t events, void *unus
 /* It changes as often as a busy host's. */
 static json_t *report(void) {
     return json_pack("{s:b, s:I}", "open", catalog_is_followed(), "room",
-                     (json_int_t)(monotonic_now() / SECOND));
+                     (json_int_t)(ROOM + monotonic_now() / SECOND % 16));
 }
 
 static bool give_up(void) {
@@ -210,6 +213,7 @@ int main(int argc, char **argv) {
         leave(&failure);
     srand48((long)number_argument(argv[2]));
     named_files_adopt(&config, &files);
+    isolation_configure(&config.isolation);
     sessions_configure(&config.sessions);
     if (storage_open(&config.store, getuid(), getgid(), &failure) < 0 || loop_init() < 0 ||
         shared_workers_start() < 0 || database_open(DATABASE_FILE, &failure) < 0 ||

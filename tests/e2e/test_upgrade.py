@@ -15,7 +15,7 @@ def first_release(own_daemon, tmp_path):
     """A client of that release's daemon, and the way to this one."""
     if not artifacts.has_first_release():
         pytest.skip("this checkout lacks the history to build that release from")
-    images = f"[guest]\nimages_dir = {artifacts.build_squashfs_image('python')}\n"
+    images = f"[guest]\nimages_dir = {artifacts.build_squashfs_images(['python', 'shell'])}\n"
     api = own_daemon(f"{images}[pool]\nmax = 0\n[sessions]\ndefault_size = small\n", fresh=True)
     daemon, current = api.daemon, (api.daemon.program, api.daemon.config)
     daemon.close()

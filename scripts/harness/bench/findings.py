@@ -27,6 +27,7 @@ AT_MOST = {
     "store_vs_zstd": 2,
     "work_vs_host": 1.15,
     "shared_read_mib": 16,
+    "near_limits_p99_ms": 250,
     "idle_mib": 5,
     "vmm_mib": 1,
     "pandas_mib": 25,

@@ -20,6 +20,7 @@ from harness.internet import Internet, seal
 from harness.shell import Failure, last_lines, say, wait_until
 
 HOSTS, LIVE, TENANTS, PEAK_PER_S = 54, 7830, 100, 87
+OVERLOAD_PER_S = 30 * PEAK_PER_S
 SECONDS = 20
 ROOMY_LIMIT = 100_000
 SETTINGS = """\
@@ -130,6 +131,8 @@ class HollowFleet:
         row["admitted_per_s"] = round(admitted / elapsed)
         for name in "over_limit", "failed", "live":
             row[name] = sum(outcome.get(name, 0) for outcome in outcomes)
+        if refusals := [each for outcome in outcomes for each in outcome["refusals_us"]]:
+            row["refused_in_ms"] = row_of({"us": refusals})["median_ms"]
         return row | {
             "etcd_writes_per_s": round(writes / elapsed),
             "etcd_cores": round(etcd / elapsed, 2),
@@ -152,6 +155,8 @@ def measure_in(etcd: Etcd) -> dict[str, Row]:
             for per_s in PEAK_PER_S, 10 * PEAK_PER_S:
                 say(f"{per_s} creates a second, with {kind}")
                 rows[f"{per_s}/s, {kind}"] = fleet.run(per_s, is_keyed)
+        say("more creates than it can take")
+        rows[f"{OVERLOAD_PER_S}/s, {kind}"] = fleet.run(OVERLOAD_PER_S, True)
     return rows
 
 
@@ -164,4 +169,6 @@ def measure() -> Findings:
     cores = len(os.sched_getaffinity(0))
     title = f"Admission alone, with NO GUESTS: {HOSTS} hosts and one etcd on {cores} cores"
     peak = rows[f"{PEAK_PER_S}/s, keys"]
-    return Findings({f"{title}, in real time": rows}, {"admission_p99_ms": peak["p99_ms"]})
+    tight = rows[f"{10 * PEAK_PER_S}/s, keys, near limits"]
+    summary = {"admission_p99_ms": peak["p99_ms"], "near_limits_p99_ms": tight["p99_ms"]}
+    return Findings({f"{title}, in real time": rows}, summary)

@@ -46,7 +46,7 @@ def measure_read(host: Host, built: Artifacts) -> float:
         daemon.as_admin(
             f"""
             cd {host.scratch}; head -c {FILE_MIB}M < <(yes "$(seq 1000)") > file
-            tar -c file | mayfly volume put data -; rm file
+            tar -c file | mayfly volume put default data -; rm file
             """
         )
         return mib_each(daemon, READ, VOLUME)

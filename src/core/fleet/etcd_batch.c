@@ -9,7 +9,9 @@
 #define BATCH_MAX 100
 /* A call that takes longer no longer holds up the next. */
 #define OVERDUE (250 * MILLISECOND)
-#define CALLS_MAX 4
+/* Creates are refused while a call is this late, and this many transactions have no answer. */
+#define LATE (500 * MILLISECOND)
+#define BACKLOG_MAX 16
 
 struct entry {
     struct link link;
@@ -19,23 +21,39 @@ struct entry {
     void *userdata;
 };
 
-static struct link waiting = LIST_INITIALIZER(waiting);
+struct batch {
+    struct link link, entries;
+    uint64_t sent;
+    bool is_nested;
+};
+
+static struct link waiting = LIST_INITIALIZER(waiting), under_way = LIST_INITIALIZER(under_way);
 static struct timer timer;
-static unsigned calls;
+static size_t backlog;
 static uint64_t last_sent;
 
 static void send_next(struct timer *unused);
 
-/* `reply` is NULL after a failure. */
-static void answer_all(struct link *entries, json_t *reply, const struct failure *failure) {
+int etcd_batch_check(struct failure *failure) {
+    const struct batch *oldest = LIST_FIRST(&under_way, struct batch, link);
+    return backlog >= BACKLOG_MAX && oldest && monotonic_now() - oldest->sent > LATE
+               ? fail(failure, -EHOSTUNREACH, "etcd is behind with %zu of this host's writes", backlog)
+               : 0;
+}
+
+static void on_reply(void *userdata, json_t *reply, const struct failure *failure) {
+    AUTO_FREE struct batch *batch = userdata;
+    const json_t *responses = json_object_get(reply, "responses");
+    struct failure strange;
     size_t index = 0;
-    LIST_FOR_EACH (struct entry, entry, entries, link) {
-        json_t *own = json_object_get(json_array_get(json_object_get(reply, "responses"), index++),
-                                      "response_txn");
-        struct failure strange;
-        fail(&strange, -EHOSTUNREACH, "etcd has given a strange reply");
+    fail(&strange, -EHOSTUNREACH, "etcd has given a strange reply");
+    list_remove(&batch->link);
+    timer_start(&timer, 0, send_next);
+    LIST_FOR_EACH (struct entry, entry, &batch->entries, link) {
+        json_t *own = batch->is_nested ? json_object_get(json_array_get(responses, index++), "response_txn") : reply;
         /* Only the outer one says which revision they have made. */
         bool is_good = json_object_set(own, "header", json_object_get(reply, "header")) == 0;
+        backlog--;
         entry->callback(entry->userdata, is_good ? own : NULL, is_good ? NULL : failure ?: &strange);
         json_decref(entry->transaction);
         free(entry->key);
@@ -43,25 +61,18 @@ static void answer_all(struct link *entries, json_t *reply, const struct failure
     }
 }
 
-static void on_reply(void *userdata, json_t *reply, const struct failure *failure) {
-    AUTO_FREE struct link *entries = userdata;
-    calls--;
-    timer_start(&timer, 0, send_next);
-    answer_all(entries, reply, failure);
-}
-
 /* etcd refuses a call that may write one key twice. */
-static json_t *take_batch(struct link *entries) {
+static json_t *fill(struct batch *batch) {
     AUTO_JSON json_t *keys = json_object();
     json_t *parts = json_array();
-    list_init(entries);
+    list_init(&batch->entries);
     LIST_FOR_EACH (struct entry, entry, &waiting, link) {
         if (json_array_size(parts) == BATCH_MAX || json_object_get(keys, entry->key))
             break;
         json_object_set_new(keys, entry->key, json_true());
         json_array_append_new(parts, json_pack("{s:O}", "request_txn", entry->transaction));
         list_remove(&entry->link);
-        list_append(entries, &entry->link);
+        list_append(&batch->entries, &entry->link);
     }
     return parts;
 }
@@ -70,24 +81,19 @@ static void send_next(struct timer *unused) {
     const uint64_t now = monotonic_now();
     if (list_is_empty(&waiting))
         return;
-    if (calls > 0 && now < last_sent + OVERDUE) {
-        timer_start(&timer, last_sent + OVERDUE - now, send_next);
-        return;
+    if (list_is_empty(&under_way) || now >= last_sent + OVERDUE) {
+        struct batch *batch = NEW(struct batch);
+        batch->sent = last_sent = now;
+        list_append(&under_way, &batch->link);
+        AUTO_JSON json_t *parts = fill(batch);
+        /* Each level costs etcd's gateway another parse. */
+        batch->is_nested = json_array_size(parts) > 1;
+        etcd_call("kv/txn",
+                  batch->is_nested ? etcd_transaction(NULL, json_incref(parts), NULL)
+                                   : json_incref(json_object_get(json_array_get(parts, 0), "request_txn")),
+                  on_reply, batch);
     }
-    struct link *entries = NEW(struct link);
-    json_t *parts = take_batch(entries);
-    timer_start(&timer, 0, send_next);
-    if (calls < CALLS_MAX) {
-        calls++;
-        last_sent = now;
-        etcd_transact(NULL, parts, NULL, on_reply, entries);
-        return;
-    }
-    struct failure failure;
-    fail(&failure, -EHOSTUNREACH, "etcd has not answered this host's last %d calls", CALLS_MAX);
-    answer_all(entries, NULL, &failure);
-    json_decref(parts);
-    free(entries);
+    timer_start(&timer, last_sent + OVERDUE - now, send_next);
 }
 
 void etcd_transact_in_batch(const char *key, json_t *conditions, json_t *then, json_t *otherwise,
@@ -98,5 +104,6 @@ void etcd_transact_in_batch(const char *key, json_t *conditions, json_t *then, j
                             .callback = callback,
                             .userdata = userdata};
     list_append(&waiting, &entry->link);
+    backlog++;
     timer_start(&timer, 0, send_next);
 }

@@ -71,6 +71,8 @@ WAITS static int obtain(const char *tenant, const char *key, json_t **ret_row,
     AUTO_JSON json_t *question = json_pack("{s:s, s:s}", "tenant", tenant, "key", key),
                      *unless_back = NULL;
     int64_t revision = 0;
+    if (etcd_batch_check(failure) < 0)
+        return failure->error;
     /* Nearly all requests that share a key make sessions. */
     quota_lease_expect(tenant_find(tenant));
     for (unsigned tries = 0; tries < TRIES_MAX; tries++) {

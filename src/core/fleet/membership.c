@@ -17,6 +17,8 @@
 #define FORMAT_VERSION 1
 #define BEAT_PERIOD_MAX (2 * SECOND)
 #define RETRY_PERIOD (SECOND / 2)
+/* Every host hears every report. So one that has only new counts waits this long for each host. */
+#define REPORT_REST (150 * MILLISECOND)
 #define PROBE_PATIENCE (2 * SECOND)
 /* As long as an ended session is remembered. */
 #define LOST_RETENTION (7 * DAY)
@@ -26,7 +28,7 @@ static char *record_key, *report_key;
 static struct timer timer;
 static bool is_busy;
 static int64_t lease, term, report_revision;
-static uint64_t renewed;
+static uint64_t renewed, reported_at;
 static json_t *reported;
 static struct failure trouble = {-EHOSTUNREACH, "it is starting"};
 
@@ -76,6 +78,7 @@ static json_t *put_json(const char *key, const json_t *value, int64_t with_lease
 static json_t *put_report(void) {
     json_decref(reported);
     reported = own.report();
+    reported_at = monotonic_now();
     return put_json(report_key, reported, lease);
 }
 
@@ -132,11 +135,25 @@ WAITS static int join(struct failure *failure) {
     return 0;
 }
 
+/* Whether the others would place their creates much as before. */
+static bool is_much_like(const json_t *report, const json_t *last) {
+    const int64_t room = json_get_integer(report, "room"), last_room = json_get_integer(last, "room");
+    return json_object_size(last) > 0 && json_get_integer(report, "staging") == json_get_integer(last, "staging") && json_get_bool(report, "open") == json_get_bool(last, "open") &&
+           json_get_bool(report, "draining") == json_get_bool(last, "draining") &&
+           llabs(room - last_room) <= last_room / 4;
+}
+
+static bool is_due(const json_t *report) {
+    return !json_equal(report, reported) &&
+           (!is_much_like(report, reported) ||
+            monotonic_now() - reported_at >= (members_count() - 1) * REPORT_REST);
+}
+
 /* An etcd that lacked the report before was restored, so all that this host wrote is in doubt. */
 WAITS static int report_changes(struct failure *failure) {
     AUTO_JSON json_t *report = own.report();
     const struct member *self = member_find(own.name);
-    if (json_equal(report, reported) && self && self->revision == term &&
+    if (!is_due(report) && self && self->revision == term &&
         self->report_revision >= report_revision)
         return 0;
     AUTO_JSON json_t *reply = etcd_await_transaction(ONE(membership_condition()),

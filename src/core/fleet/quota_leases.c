@@ -14,7 +14,7 @@
 #define FOLDER "shares/"
 #define SPARE_MAX 16
 /* Of what is left of the limit, all hosts together keep no more than this part to spare. */
-#define SPARE_PART 4
+#define SPARE_PART 2
 #define IDLE_LIFETIME (10 * MINUTE)
 #define REVIEW_PERIOD SECOND
 /* For each host that a recall has asked, the next one waits this long. */
@@ -85,12 +85,16 @@ static void answer(struct lease_waiter *waiter, const struct failure *failure) {
     free(waiter);
 }
 
+static const struct failure *cannot_grow(const struct failure *cause, struct failure *failure) {
+    fail(failure, -EBUSY, "this host's share of the tenant's sessions cannot grow: %.400s",
+         cause->text);
+    return failure;
+}
+
 static void refuse_all(struct quota_lease *quota_lease, const struct failure *cause) {
     struct failure failure;
-    fail(&failure, -EBUSY, "this host's share of the tenant's sessions cannot grow: %.400s",
-         cause->text);
     LIST_FOR_EACH (struct lease_waiter, waiter, &quota_lease->waiters, link)
-        answer(waiter, &failure);
+        answer(waiter, cannot_grow(cause, &failure));
 }
 
 WAITS static void recall(void *userdata) {
@@ -253,7 +257,7 @@ static void review_lease(struct quota_lease *quota_lease, bool is_periodic) {
         quota_lease->granted < held + spare / 2)
         write_quota_lease(quota_lease, needed + spare, false);
     else if (quota_lease->written > held + 2 * spare &&
-             (is_periodic || quota_lease->written > quota_lease->granted))
+             (quota_lease->written > quota_lease->granted || is_periodic))
         write_quota_lease(quota_lease, held + spare, true);
     else if (must_recall && !quota_lease->is_recalling && now >= quota_lease->recall_due)
         task_start(recall, quota_lease);
@@ -280,10 +284,13 @@ void quota_lease_obtain(struct tenant *tenant, uint64_t count, quota_lease_callb
     struct quota_lease *quota_lease = quota_lease_of(tenant);
     quota_lease->last_asked = monotonic_now();
     timer_start(&quota_lease->timer, 0, review);
+    struct failure cause;
     if (covers(quota_lease, count))
         callback(userdata, NULL);
-    else
+    else if (etcd_batch_check(&cause) == 0)
         add_waiter(quota_lease, count, callback, userdata);
+    else
+        callback(userdata, cannot_grow(&cause, &(struct failure){0}));
 }
 
 void quota_lease_expect(struct tenant *tenant) {

@@ -122,7 +122,8 @@ json_t *etcd_get(const char *key) {
 json_t *etcd_put(const char *key, const char *value, int64_t lease) {
     json_t *put = etcd_range(key);
     json_object_set_new(put, "value", encoded(value));
-    json_object_set_new(put, "lease", json_sprintf("%ld", lease));
+    if (lease)
+        json_object_set_new(put, "lease", json_sprintf("%ld", lease));
     return json_pack("{s:o}", "request_put", put);
 }
 

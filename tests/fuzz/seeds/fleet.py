@@ -41,11 +41,6 @@ def outcome(succeeded, *parts):
     return {"header": {"revision": "$R"}, "succeeded": succeeded, "responses": responses}
 
 
-def batch(succeeded, *parts):
-    """The reply to a batch of one transaction."""
-    return {**outcome(True), "responses": [{"response_txn": outcome(succeeded, *parts)}]}
-
-
 def event(folder, **fields):
     return send(f"f/{folder}/", text({"result": fields}) + "\n")
 
@@ -85,7 +80,9 @@ def from_etcd():
         WAIT,
     )
     stray = kv("x", 1)
-    yield event("places", events=[{"kv": stray}]), lie("shares/", batch(True, [], [stray])), CREATE
+    yield event("places", events=[{"kv": stray}]), lie(
+        "shares/", outcome(True, [], [stray])
+    ), CREATE
     yield put("catalog/mark"), WAIT, put("catalog/tokens/x", "AAAA"), WAIT
     yield lie("catalog/", outcome(False)), ask("PUT /v1/tenants/t", {}), WAIT
     yield ask("PUT /v1/tenants/t", {}), ask("DELETE /v1/tenants/t")
@@ -93,12 +90,12 @@ def from_etcd():
     yield put("shares/9/h1", "1"), put("members/roll/h1"), WAIT, WAIT
     for succeeded in True, False:
         shares = [kv("shares/1/h1", "3"), kv("shares/1/b", "99999")]
-        told = lie("shares/", batch(succeeded, shares, shares))
+        told = lie("shares/", outcome(succeeded, shares, shares))
         yield told, call("recall", tenant="default"), CREATE, CREATE
     yield lie("f/shares/", outcome(True, [kv("shares/1/h1", "1")])), put("members/roll/h1"), WAIT
     for holder in "b", "c", "A" * 80:
         row = {"fingerprint": "f", "result": "{}", "created": 1}
-        held = lie("keys/", batch(False, [kv("keys/k", holder)]))
+        held = lie("keys/", outcome(False, [kv("keys/k", holder)]))
         yield CREATE, held, lie("/fleet/key", {"row": row}), KEYED
     for place in PLACE, PARKED, {**PLACE, "ended": "deleted", "ended_us": 1}:
         for host in "b", "c", "h1":
