@@ -162,9 +162,13 @@ static void on_written(void *userdata, json_t *reply, const struct failure *fail
         refuse_all(quota_lease, failure);
         return;
     }
-    if (quota_lease->is_shrinking && json_get_bool(reply, "succeeded")) {
-        quota_lease->written = quota_lease->writing;
-        quota_lease->revision = quota_lease->written ? etcd_revision(reply) : 0;
+    if (quota_lease->is_shrinking) {
+        if (json_get_bool(reply, "succeeded")) {
+            quota_lease->written = quota_lease->writing;
+            quota_lease->revision = quota_lease->written ? etcd_revision(reply) : 0;
+        } else {
+            quota_lease->term = 0;
+        }
         timer_start(&quota_lease->timer, 0, review);
         return;
     }
@@ -209,7 +213,7 @@ static void write_quota_lease(struct quota_lease *quota_lease, uint64_t count, b
         json_array_append_new(then, etcd_get(folder));
     etcd_transact_in_batch(
         key, TWO(membership_condition(), etcd_if_modified_at(key, quota_lease->revision)), then,
-        ONE(etcd_get(folder)), on_written, quota_lease);
+        is_shrinking ? NULL : ONE(etcd_get(folder)), on_written, quota_lease);
 }
 
 static uint64_t spare_for(const struct quota_lease *quota_lease, uint64_t needed) {
