@@ -41,16 +41,17 @@ static int store_span(void *userdata, size_t index, struct failure *failure) {
     struct piece *piece = &transfer->pieces[index];
     uint64_t written = piece->pages, touched = piece->pages | piece->zeros;
     piece->pages = piece->zeros = 0;
-    if (!written && is_hole(region->base, piece->offset))
+    const bool has_base = !is_hole(region->base, piece->offset);
+    if (!written && !has_base)
         return 0;
 
-    AUTO_FREE uint8_t *own = allocate(SPAN_BYTES), *base = allocate(SPAN_BYTES);
+    AUTO_FREE uint8_t *own = allocate(SPAN_BYTES), *base = has_base ? allocate(SPAN_BYTES) : NULL;
     if (read_span(written ? region->fd : -1, own, region->start + piece->offset, failure) < 0 ||
-        read_span(region->base, base, piece->offset, failure) < 0)
+        (base && read_span(region->base, base, piece->offset, failure) < 0))
         return failure->error;
     for (uint64_t i = 0; i < SPAN_PAGES; i++) {
         const uint8_t *page = own + i * LAYER_PAGE;
-        if (!(touched & bit(i)) || memcmp(page, base + i * LAYER_PAGE, LAYER_PAGE) == 0)
+        if (!(touched & bit(i)) || (base ? memcmp(page, base + i * LAYER_PAGE, LAYER_PAGE) == 0 : page_is_zero(page)))
             continue;
         if (page_is_zero(page)) {
             piece->zeros |= bit(i);
