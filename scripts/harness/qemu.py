@@ -14,8 +14,9 @@ from harness.shell import Command, Failure
 CLOUD = "linux-image-cloud-amd64" if packages.IS_DEBIAN_13 else "linux-image-6.12-cloud-amd64"
 MODULES = "kvm-amd virtio_pci virtio_blk virtio_net virtio_console virtiofs".split()
 FIRMWARE = ["-L", "/usr/share/seabios", "-L", "/usr/share/qemu"]
-# These are slow to emulate. With ERMS, each byte of a copy would count as a whole instruction.
-SLOW_FEATURES = "la57=off,erms=off,fsrm=off,pku=off,smap=off"
+# These are slow to emulate. With ERMS and its kin, each byte of a copy or a fill would count as a
+# whole instruction.
+SLOW_FEATURES = "la57=off,erms=off,fsrm=off,fsrs=off,fzrm=off,fsrc=off,pku=off,smap=off"
 
 
 class QemuHost(EmulatedHost):

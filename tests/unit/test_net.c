@@ -1,3 +1,4 @@
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "driver.h"
@@ -56,6 +57,33 @@ static void a_big_packet_waits_until_it_has_all_its_buffers(void **unused) {
     assert_memory_equal(ram(DATA + HEADER), packet + HEADER, sizeof packet - HEADER);
 }
 
+static void packets_of_any_size_arrive_whole_however_many_buffers_wait(void **unused) {
+    static char packet[NET_PACKET_MAX], received[NET_PACKET_MAX];
+    const size_t room = 14000;
+    AUTO_CLOSE int tap = start(true);
+    net.device.registers.driver_features |=
+        1 << VIRTIO_NET_F_GUEST_CSUM | 1 << VIRTIO_NET_F_GUEST_TSO4;
+    for (size_t round = 0, offered = 0, taken = 0; round < 200; round++) {
+        const size_t size = HEADER + random_below(sizeof packet - HEADER + 1);
+        const uint16_t needed = DIVIDE_UP(size, room);
+        for (size_t end = taken + needed + random_below(DRIVER_QUEUE_SIZE - needed + 1);
+             offered < end; offered++)
+            OFFER(NET_RECEIVE, {DATA + offered % DRIVER_QUEUE_SIZE * room, room, true});
+        random_fill(packet, size);
+        assert_int_equal(write(tap, packet, size), size);
+        driver_notify();
+
+        for (size_t done = 0; done < size; done += room) {
+            assert_int_equal(driver_take(NET_RECEIVE), MIN(room, size - done));
+            memcpy(received + done, ram(DATA + taken++ % DRIVER_QUEUE_SIZE * room),
+                   MIN(room, size - done));
+        }
+        assert_int_equal(driver_take(NET_RECEIVE), -1);
+        memcpy(packet + offsetof(struct virtio_net_hdr_v1, num_buffers), &needed, sizeof needed);
+        assert_memory_equal(received, packet, size);
+    }
+}
+
 static void a_packet_that_can_never_fit_holds_up_no_other(void **unused) {
     AUTO_CLOSE int tap = start(false);
     char packet[ROOM + 1] = {0};
@@ -84,4 +112,5 @@ static void a_driver_gets_no_offload_that_it_has_not_agreed_to(void **unused) {
 UNIT_TESTS(TEST(a_driver_gets_no_offload_that_it_has_not_agreed_to),
            TEST(a_packet_goes_out_whole_and_one_of_a_wrong_size_does_not),
            TEST(a_big_packet_waits_until_it_has_all_its_buffers),
+           TEST(packets_of_any_size_arrive_whole_however_many_buffers_wait),
            TEST(a_packet_that_can_never_fit_holds_up_no_other))

@@ -2,6 +2,8 @@
 
 from struct import pack
 
+# Merged buffers, and both offloads.
+TAKES_ALL = 1 << 15 | 1 << 7 | 1 << 1
 IMAGE, DISK, VSOCK, RNG, NET, VOLUMES, BALLOON = range(7)
 NEXT, WRITE = 1, 2
 EVENT_INDEXES, MERGED_BUFFERS, GUEST_CHECKSUM = 1 << 29, 1 << 15, 1 << 1
@@ -93,6 +95,9 @@ def for_devices():
         yield vsock + CALL + CLOSE + OPEN + start(VSOCK)
     for features in 0, MERGED_BUFFERS | EVENT_INDEXES, GUEST_CHECKSUM:
         buffers = offer(NET, 0, (0x1000, 2048, WRITE), times=2)
+        roomy = offer(NET, 0, (0x1000, 30000, WRITE), times=4)
+        large = to_tap(b"", 40000) + READ
+        yield ATTACH_TAP + start(NET, features | TAKES_ALL) + roomy + large + roomy + large
         net = ATTACH_TAP + to_tap(b"", 80) + start(NET, features) + buffers
         yield net + to_tap(b"\1\1", 5000) + to_tap(b"", 5000) + buffers + offer(NET, 1, (0, 99, 0))
     yield b"".join(register(DISK, offset) for offset in range(0, 0x110, 4))

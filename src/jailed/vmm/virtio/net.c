@@ -6,6 +6,10 @@
 #include "mayfly/guest_link.h"
 
 #define HEADER_BYTES sizeof(struct virtio_net_hdr_v1)
+#define LARGE_PACKET (16 * KIB)
+/* A driver that has these takes every packet that the tap can give. */
+#define TAKES_ALL \
+    (1 << VIRTIO_NET_F_MRG_RXBUF | 1 << VIRTIO_NET_F_GUEST_CSUM | 1 << VIRTIO_NET_F_GUEST_TSO4)
 
 static struct net *net_of(struct virtio_device *device) {
     return CONTAINER_OF(device, struct net, device);
@@ -64,28 +68,64 @@ static bool suits_driver(struct net *net) {
     return is_whole && !*flags;
 }
 
-/* Returns whether there is one. */
-static bool fetch_packet(struct net *net) {
-    ssize_t size = net->is_readable
-                       ? readv(net->tap.fd, &(struct iovec){net->packet, sizeof net->packet}, 1)
-                       : 0;
+/* Returns its size, or zero if there is none. */
+static size_t read_packet(struct net *net, const struct iovec *parts, int count) {
+    ssize_t size = net->is_readable ? readv(net->tap.fd, parts, count) : 0;
     net->is_readable = size > 0;
-    net->waiting = MIN((size_t)MAX(size, 0), sizeof net->packet);
-    return size > 0;
+    net->is_busy = size > 0 ? size >= (ssize_t)LARGE_PACKET : net->is_busy;
+    return MIN((size_t)MAX(size, 0), NET_PACKET_MAX);
+}
+
+/* Reads straight into the guest's buffers, if those have room for any packet. Returns whether it
+ * has delivered one. */
+static bool receive_in_place(struct net *net) {
+    struct virtqueue *queue = &net->device.registers.queues[NET_RECEIVE];
+    struct used_chain used[CHAIN_PARTS_MAX];
+    struct scatter room = {0};
+    struct chain chain;
+    size_t offered = 0;
+    uint16_t count = 0, filled = 0;
+    while (offered < NET_PACKET_MAX && count < ARRAY_SIZE(used) &&
+           virtio_pop(&net->device, NET_RECEIVE, &chain)) {
+        used[count++] = (struct used_chain){chain.head, chain.writable.size};
+        offered += chain.writable.size;
+        scatter_append(&room, &chain.writable, 0, SIZE_MAX);
+    }
+    size_t left = room.size == offered && offered >= NET_PACKET_MAX
+                      ? read_packet(net, room.parts, room.count)
+                      : 0;
+    for (; left > 0; left -= used[filled++].written)
+        used[filled].written = MIN(left, used[filled].written);
+    while (count-- > filled)
+        virtqueue_unpop(queue);
+    if (filled == 0)
+        return false;
+    scatter_write(&room, offsetof(struct virtio_net_hdr_v1, num_buffers), &filled, sizeof filled);
+    virtqueue_push_all(queue, net->device.memory, used, filled);
+    return true;
+}
+
+/* Returns whether there may be more. */
+static bool receive(struct net *net) {
+    if (!net->waiting && net->is_readable && net->is_busy &&
+        (net->device.registers.driver_features & TAKES_ALL) == TAKES_ALL && receive_in_place(net))
+        return true;
+    net->waiting =
+        net->waiting ?: read_packet(net, &(struct iovec){net->packet, sizeof net->packet}, 1);
+    if (!net->waiting || (suits_driver(net) && !deliver(net)))
+        return false;
+    net->waiting = 0;
+    return true;
 }
 
 /* While the guest has no room the tap is not watched: more buffers come with a notification. */
 static void process(struct virtio_device *device) {
     struct net *net = net_of(device);
     transmit(net);
-    bool is_stuck = false;
-    for (unsigned i = 0; i < QUEUE_SIZE_MAX && !is_stuck && (net->waiting || fetch_packet(net));
-         i++) {
-        is_stuck = suits_driver(net) && !deliver(net);
-        net->waiting = is_stuck ? net->waiting : 0;
+    for (unsigned i = 0; i < QUEUE_SIZE_MAX && receive(net); i++) {
     }
     if (net->tap.fd >= 0)
-        watch_set(&net->tap, is_stuck ? 0 : EPOLLIN);
+        watch_set(&net->tap, net->waiting ? 0 : EPOLLIN);
 }
 
 static void on_tap(struct watch *watch, uint32_t events) {

@@ -21,6 +21,7 @@ struct net {
     struct virtio_net_config config;
     struct watch tap;
     bool is_readable;
+    bool is_busy;   /* the last packet was a large one */
     size_t waiting; /* the size of a packet that the guest has no room for yet */
     uint8_t packet[NET_PACKET_MAX];
 };
