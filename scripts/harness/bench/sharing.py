@@ -14,7 +14,7 @@ from harness.shell import say
 
 SESSIONS, FILE_MIB = 20, 256
 # The base snapshot of python-ds has not loaded it.
-IMPORT = {"code": "import scipy.optimize", "timeout_s": 1800}
+IMPORT = {"code": "import scipy.linalg", "timeout_s": 1800}
 READ = {"command": "cat /data/file > /dev/null", "timeout_s": 1800}
 VOLUME = {"volumes": [{"name": "data", "path": "/data"}]}
 
