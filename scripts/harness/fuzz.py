@@ -72,7 +72,9 @@ TARGETS = {
         "store", 1024, "lib/envelope services/storage/{manifest,spans} core/sandbox/kvm/layers"
     ),
     "image": Target(
-        "image", 8192, "jailed/importer/{trees,packed_root,rootfs,oci_config,scan,volume} lib/account"
+        "image",
+        8192,
+        "jailed/importer/{trees,packed_root,rootfs,oci_config,scan,volume} lib/account",
     ),
     "launcher": Target("launcher", 2048, "root/launcher/{main,firewall,ruleset} lib/message"),
     "connector": Target("connector", 1024, "services/connector/* lib/address"),

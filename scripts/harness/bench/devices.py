@@ -1,4 +1,4 @@
-"""The throughput of our virtio devices beside the peers', under the same guest and the same client."""
+"""The throughput of our virtio devices beside the peers', with the same guest and client."""
 
 import json
 

@@ -14,6 +14,7 @@ ONE_VCPU = "max = 0\n[size.small]\nvcpus = 1\n[sessions]\ndefault_image = "
 COMPILE = """tar -xzf project.tgz
     gcc -O2 -D_GNU_SOURCE -Isrc -Iinclude -c src/jailed/vmm/x86/*.c src/jailed/vmm/virtio/v*.c"""
 INSTALL = "pip install -q --no-index --no-compile --target lib /usr/share/python-wheels/*.whl"
+IMAGE_ENV = "PATH=/usr/bin LANG=C.UTF-8 PIP_DISABLE_PIP_VERSION_CHECK=1"
 JOBS = {
     "Unpack and compile C": ("dev", COMPILE),
     "Install wheels": ("dev", INSTALL),
@@ -37,7 +38,7 @@ def time_on_host(rig: Rig, image: str, job: str, project: Path) -> Row:
     run = f"""
         mount -t tmpfs work {root}/workspace; cp {project} {root}/workspace
         time-program --once /usr/bin/unshare --root {root} --wd /workspace \\
-            env -i PATH=/usr/bin LANG=C.UTF-8 PIP_DISABLE_PIP_VERSION_CHECK=1 bash -ec {shlex.quote(job)}"""
+            env -i {IMAGE_ENV} bash -ec {shlex.quote(job)}"""
     timing = f"""mount --mkdir -o loop,ro {rig.image_file(image)} {root}
         mount -t tmpfs tmp {root}/tmp; mount --rbind /dev {root}/dev
         {run}

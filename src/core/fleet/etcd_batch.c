@@ -37,7 +37,8 @@ static void send_next(struct timer *unused);
 int etcd_batch_check(struct failure *failure) {
     const struct batch *oldest = LIST_FIRST(&under_way, struct batch, link);
     return backlog >= BACKLOG_MAX && oldest && monotonic_now() - oldest->sent > LATE
-               ? fail(failure, -EHOSTUNREACH, "etcd is behind with %zu of this host's writes", backlog)
+               ? fail(failure, -EHOSTUNREACH, "etcd is behind with %zu of this host's writes",
+                      backlog)
                : 0;
 }
 
@@ -50,7 +51,9 @@ static void on_reply(void *userdata, json_t *reply, const struct failure *failur
     list_remove(&batch->link);
     timer_start(&timer, 0, send_next);
     LIST_FOR_EACH (struct entry, entry, &batch->entries, link) {
-        json_t *own = batch->is_nested ? json_object_get(json_array_get(responses, index++), "response_txn") : reply;
+        json_t *own = batch->is_nested
+                          ? json_object_get(json_array_get(responses, index++), "response_txn")
+                          : reply;
         /* Only the outer one says which revision they have made. */
         bool is_good = json_object_set(own, "header", json_object_get(reply, "header")) == 0;
         backlog--;
@@ -89,8 +92,9 @@ static void send_next(struct timer *unused) {
         /* Each level costs etcd's gateway another parse. */
         batch->is_nested = json_array_size(parts) > 1;
         etcd_call("kv/txn",
-                  batch->is_nested ? etcd_transaction(NULL, json_incref(parts), NULL)
-                                   : json_incref(json_object_get(json_array_get(parts, 0), "request_txn")),
+                  batch->is_nested
+                      ? etcd_transaction(NULL, json_incref(parts), NULL)
+                      : json_incref(json_object_get(json_array_get(parts, 0), "request_txn")),
                   on_reply, batch);
     }
     timer_start(&timer, last_sent + OVERDUE - now, send_next);

@@ -137,8 +137,11 @@ WAITS static int join(struct failure *failure) {
 
 /* Whether the others would place their creates much as before. */
 static bool is_much_like(const json_t *report, const json_t *last) {
-    const int64_t room = json_get_integer(report, "room"), last_room = json_get_integer(last, "room");
-    return json_object_size(last) > 0 && json_get_integer(report, "staging") == json_get_integer(last, "staging") && json_get_bool(report, "open") == json_get_bool(last, "open") &&
+    const int64_t room = json_get_integer(report, "room"),
+                  last_room = json_get_integer(last, "room");
+    return json_object_size(last) > 0 &&
+           json_get_integer(report, "staging") == json_get_integer(last, "staging") &&
+           json_get_bool(report, "open") == json_get_bool(last, "open") &&
            json_get_bool(report, "draining") == json_get_bool(last, "draining") &&
            llabs(room - last_room) <= last_room / 4;
 }

@@ -107,7 +107,10 @@ int sandbox_warm_up(struct sandbox *sandbox, const struct image *image, const ch
     if (sandbox_run_start_command(sandbox, image, failure) < 0)
         return failure->error;
     sandbox->stage = "warm-up";
-    int result = run_warm_up(sandbox, image, command ? json_pack("{s:s}", "command", command) : json_pack("{s:[s]}", "argv", "true"), failure);
+    int result = run_warm_up(sandbox, image,
+                             command ? json_pack("{s:s}", "command", command)
+                                     : json_pack("{s:[s]}", "argv", "true"),
+                             failure);
     json_object_foreach (interpreters, language, cells) {
         const char *exercise = json_get_string(cells, "exercise"),
                    *preload = sandbox->is_clone ? NULL : json_get_string(cells, "preload");

@@ -1,5 +1,5 @@
-/* Runs a shell command that the caller chose, or with NULL a program with no shell, and then readies the image's interpreters. It waits
- * for each, whatever its exit code. */
+/* Runs a shell command that the caller chose, or with NULL a program with no shell, and then
+ * readies the image's interpreters. It waits for each, whatever its exit code. */
 #pragma once
 
 #include "core/sandbox/sandbox.h"

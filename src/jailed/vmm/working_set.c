@@ -51,7 +51,8 @@ int working_set_map(struct guest_memory *memory, int fd, bool copies_written, ui
             return -EBADMSG;
         /* One write, with no read before it, which would be a fault of its own. */
         for (uint64_t page = run->first; page < (uint64_t)run->first + run->count; page++)
-            __atomic_fetch_or((volatile uint8_t *)memory->mapping + page * GUEST_PAGE, 0, __ATOMIC_RELAXED);
+            __atomic_fetch_or((volatile uint8_t *)memory->mapping + page * GUEST_PAGE, 0,
+                              __ATOMIC_RELAXED);
     }
     return 0;
 }

@@ -51,7 +51,8 @@ static int store_span(void *userdata, size_t index, struct failure *failure) {
         return failure->error;
     for (uint64_t i = 0; i < SPAN_PAGES; i++) {
         const uint8_t *page = own + i * LAYER_PAGE;
-        if (!(touched & bit(i)) || (base ? memcmp(page, base + i * LAYER_PAGE, LAYER_PAGE) == 0 : page_is_zero(page)))
+        if (!(touched & bit(i)) ||
+            (base ? memcmp(page, base + i * LAYER_PAGE, LAYER_PAGE) == 0 : page_is_zero(page)))
             continue;
         if (page_is_zero(page)) {
             piece->zeros |= bit(i);

@@ -94,7 +94,7 @@ static bool receive_in_place(struct net *net) {
     size_t left = room.size == offered && offered >= NET_PACKET_MAX
                       ? read_packet(net, room.parts, room.count)
                       : 0;
-    for (; left > 0; left -= used[filled++].written)
+    for (; left > 0 && filled < count; left -= used[filled++].written)
         used[filled].written = MIN(left, used[filled].written);
     while (count-- > filled)
         virtqueue_unpop(queue);
