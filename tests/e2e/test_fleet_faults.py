@@ -172,7 +172,7 @@ def test_hosts_share_the_creates_as_soon_as_their_weights_are_back(own_fleet):
 
 def test_with_etcd_down_sessions_go_on_and_creates_are_bounded(own_fleet):
     fleet = own_fleet().join(a="[fleet]\ngrace_s = 20\n")
-    tenant = fleet.at("a").tenant(max_concurrent=13)
+    tenant = fleet.at("a").tenant(max_concurrent=7)
     session = tenant.create()
 
     fleet.etcd.close()
