@@ -58,7 +58,8 @@ def pack(tree: Path, templates: Path, values: dict[str, str], output: Path) -> N
     (docs / "changelog.gz").write_bytes(gzip.compress(changelog.read_bytes(), mtime=0))
     output_of(["bash", "-c", 'cd "$0" && find usr -type f -exec md5sum {} + >DEBIAN/md5sums', tree])
     say(f"building the package {tree.name}")
-    run_step("packing", ["dpkg-deb", "--root-owner-group", "-Zzstd", "-z3", "-b", tree, output])
+    # Lightly, since an image has gigabytes.
+    run_step("packing", ["dpkg-deb", "--root-owner-group", "-Zgzip", "-z1", "-b", tree, output])
 
 
 def build_image(image: Path, work: Path, output: Path) -> None:
