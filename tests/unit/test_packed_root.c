@@ -30,7 +30,7 @@ static void owners_set_uid_bits_and_times_come_back_from_erofs(void **unused) {
     AUTO_CLOSE int fd = make_file(ROOT "/sudo", "program", 7);
     assert_true(fchown(fd, owner, -1) == 0 && fchmod(fd, 04755) == 0 &&
                 futimens(fd, (struct timespec[]){{1000}, {1000}}) == 0 &&
-                symlink("sudo", ROOT "/link") == 0);
+                link(ROOT "/sudo", ROOT "/twin") == 0 && symlink("twin", ROOT "/link") == 0);
 
     assert_string_equal(pack(), EROFS_ROOT);
     assert_int_equal(unpack_erofs(EROFS_ROOT, &failure), 0);

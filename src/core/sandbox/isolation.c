@@ -27,10 +27,7 @@ const char *isolation_reason(void) {
     return reason.text;
 }
 
-/* The first pass may clear set-uid bits as it sets the owners. */
-#define UNPACK_EROFS                           \
-    "fsck.erofs --extract=root root.erofs && " \
-    "fsck.erofs --extract=root --overwrite --no-preserve-owner root.erofs"
+#define UNPACK_EROFS "mount -o loop,ro root.erofs /mnt && cp -a /mnt root; umount /mnt"
 
 static int check_image(const struct image *image, bool unpacked, struct failure *failure) {
     if (unpacked && !image->has_tree)

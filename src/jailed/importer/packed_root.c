@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -11,7 +12,7 @@
 #include "mayfly/importer_protocol.h"
 
 #define TO_TAR "/usr/bin/sqfs2tar"
-#define FROM_EROFS "/usr/bin/fsck.erofs", "-d0", ("--extract=" ROOT)
+#define FROM_EROFS "/usr/bin/fsck.erofs", "--preserve-perms", ("--extract=" ROOT)
 #define STAT_BLOCK 512
 #define OPEN_FOLDERS_MAX 64
 /* How much larger than its tree an EROFS may be, or what is unpacked from it. */
@@ -19,6 +20,8 @@
 #define GROWTH_BYTES (64 * MIB)
 
 static double apparent_bytes, stored_bytes;
+/* Each is its mode, and then its path. */
+static struct buffer set_id_files;
 
 /* By way of a tar, so that what it unpacks to is counted. */
 int64_t unpack_squashfs(const char *path, bool is_public, uint64_t most, struct failure *failure) {
@@ -37,11 +40,32 @@ int64_t unpack_squashfs(const char *path, bool is_public, uint64_t most, struct 
                                           : bytes;
 }
 
-/* The first pass may clear set-uid bits as it sets the owners. */
+static int note_set_id(const char *path, const struct stat *status, int type, struct FTW *place) {
+    if (S_ISREG(status->st_mode) && status->st_mode & (S_ISUID | S_ISGID)) {
+        buffer_append(&set_id_files, &status->st_mode, sizeof status->st_mode);
+        buffer_append(&set_id_files, path, strlen(path) + 1);
+    }
+    return 0;
+}
+
+/* Debian 12's tool clears set-uid bits as it sets the owners. So a first pass finds those bits. */
 int unpack_erofs(const char *path, struct failure *failure) {
-    return RUN_TOOL("erofs-utils", NULL, failure, FROM_EROFS, path)
-               ?: RUN_TOOL("erofs-utils", NULL, failure, FROM_EROFS, "--overwrite",
-                           "--no-preserve-owner", path);
+    buffer_free(&set_id_files);
+    if (RUN_TOOL("erofs-utils", NULL, failure, FROM_EROFS, "--no-preserve-owner", path) < 0)
+        return failure->error;
+    if (nftw(ROOT, note_set_id, OPEN_FOLDERS_MAX, FTW_PHYS) < 0 || remove_tree(ROOT) < 0)
+        return fail(failure, -EIO, "cannot read its files");
+    if (RUN_TOOL("erofs-utils", NULL, failure, FROM_EROFS, path) < 0)
+        return failure->error;
+    for (size_t at = 0; at < set_id_files.size;) {
+        mode_t mode;
+        const char *name = set_id_files.data + at + sizeof mode;
+        memcpy(&mode, set_id_files.data + at, sizeof mode);
+        if (chmod(name, mode & ALLPERMS) < 0)
+            return fail_errno(failure, "cannot set the mode of %.200s", name);
+        at += sizeof mode + strlen(name) + 1;
+    }
+    return 0;
 }
 
 static int count_file(const char *path, const struct stat *status, int type, struct FTW *place) {
