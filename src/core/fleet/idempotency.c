@@ -45,12 +45,11 @@ WAITS static int require_lease(struct failure *failure) {
 }
 
 /* Takes the conditions. Returns etcd's reply, which has the present entry if they fail; or NULL. */
-WAITS static json_t *put(const char *name, const char *value, json_t *conditions,
-                         struct failure *failure) {
+WAITS static json_t *claim(const char *name, json_t *conditions, struct failure *failure) {
     struct future answered = {0};
     json_t *reply = NULL;
-    etcd_transact_in_batch(name, conditions, ONE(etcd_put(name, value, lease)), ONE(etcd_get(name)),
-                           future_set_json, &answered);
+    etcd_transact_in_batch(name, conditions, ONE(etcd_put(name, membership_name(), lease)),
+                           ONE(etcd_get(name)), future_set_json, &answered);
     future_take(&answered, &reply, failure);
     lease_due = reply ? lease_due : 0;
     return reply;
@@ -81,7 +80,7 @@ WAITS static int obtain(const char *tenant, const char *key, json_t **ret_row,
         json_t *conditions = TWO(membership_condition(), etcd_if_modified_at(name, revision));
         json_array_append_new(conditions, unless_back);
         unless_back = NULL;
-        AUTO_JSON json_t *reply = put(name, membership_name(), conditions, failure);
+        AUTO_JSON json_t *reply = claim(name, conditions, failure);
         if (!reply || json_get_bool(reply, "succeeded"))
             return reply ? 0 : failure->error;
 
@@ -119,7 +118,10 @@ int key_settle(const json_t *row, struct failure *failure) {
                    *sealed = fleet_seal(name, row);
     if (membership_check(failure) < 0 || require_lease(failure) < 0)
         return failure->error;
-    AUTO_JSON json_t *reply = put(name, sealed, NULL, failure);
+    /* In no batch, since a few rows together could pass etcd's limit on a request. */
+    AUTO_JSON json_t *reply =
+        etcd_await_transaction(NULL, ONE(etcd_put(name, sealed, lease)), NULL, failure);
+    lease_due = reply ? lease_due : 0;
     return reply ? task_check(failure) : failure->error;
 }
 
