@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 
@@ -63,6 +64,10 @@ def main() -> int:
             findings.add(PARTS[name]())
         except Failure as failure:
             say(f"{name} has no figures: {failure}")
+            failed.append(name)
+        except Exception:
+            # A fault in one part must not cost the figures of all the others.
+            say(f"{name} has no figures:\n{traceback.format_exc()}")
             failed.append(name)
 
     clock = "real time" if cpu_can_virtualise() else COUNTED

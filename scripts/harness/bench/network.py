@@ -25,9 +25,11 @@ OPEN_POLICY = """echo '{"network": {"allow": ["*"]}}' | mayfly tenant put defaul
 def time_refusals(daemon: Daemon) -> Row:
     """Seconds, by the guest's clock, for each tool's second run: the first reads its files in."""
     script = "; ".join(f"time {command} 2> /dev/null" for command in [*REFUSED.values()] * 2)
-    times = daemon.as_admin(
+    output = daemon.as_admin(
         f"{OPEN_POLICY}; mayfly run --allow a.test bash -c 'TIMEFORMAT=%R; {script}; true'"
-    ).split()
+    )
+    # The command also says which hosts were refused.
+    times = [line for line in output.splitlines() if not line.startswith("mayfly:")]
     return dict(zip(REFUSED, map(float, times[len(REFUSED) :]), strict=True))
 
 
