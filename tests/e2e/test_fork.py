@@ -191,6 +191,9 @@ def test_forks_have_what_was_written_where_huge_pages_lay(api, host, start):
     """Linux patches its own code for the first limit on CPU time, and panics if it finds the old
     code there when the last limit goes."""
     settings = {"limits": {"disk_bytes": 1 << 30}} if start == "cold" else {}
+    # A base's first clone starts before there is a working set.
+    api.daemon.wait_for_pools()
+    api.create().delete()
     api.daemon.wait_for_pools()
     parent = api.create(**settings)
     assert ("working-set" in host.run(f"cat /proc/{init_of(parent)}/maps")) == (start == "restore")
