@@ -2,6 +2,11 @@
 
 #include "lib/io.h"
 
+bool layer_has_hole(int fd, uint64_t offset, uint64_t size) {
+    off_t data = fd < 0 ? -1 : lseek(fd, (off_t)offset, SEEK_DATA);
+    return data < 0 ? fd < 0 || errno == ENXIO : (uint64_t)data >= offset + size;
+}
+
 void extents_add(struct buffer *extents, const struct extent *extent, uint64_t border) {
     struct extent *last =
         extents->size > 0 ? (struct extent *)(extents->data + extents->size) - 1 : NULL;

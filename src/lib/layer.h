@@ -9,6 +9,9 @@ struct layer_shape {
     uint64_t disk_bytes, memory_bytes;
 };
 
+/* Whether that part of a layer, or of a base's file, has no data. With no file, nothing has. */
+bool layer_has_hole(int fd, uint64_t offset, uint64_t size);
+
 /* Joins it to the last where it can, but not at the page `border`. */
 void extents_add(struct buffer *extents, const struct extent *extent, uint64_t border);
 int layer_finish(int fd, const struct layer_shape *shape, const struct buffer *extents,

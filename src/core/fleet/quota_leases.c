@@ -85,16 +85,17 @@ static void answer(struct lease_waiter *waiter, const struct failure *failure) {
     free(waiter);
 }
 
-static const struct failure *cannot_grow(const struct failure *cause, struct failure *failure) {
-    fail(failure, -EBUSY, "this host's share of the tenant's sessions cannot grow: %.400s",
+static struct failure cannot_grow(const struct failure *cause) {
+    struct failure failure;
+    fail(&failure, -EBUSY, "this host's share of the tenant's sessions cannot grow: %.400s",
          cause->text);
     return failure;
 }
 
 static void refuse_all(struct quota_lease *quota_lease, const struct failure *cause) {
-    struct failure failure;
+    const struct failure failure = cannot_grow(cause);
     LIST_FOR_EACH (struct lease_waiter, waiter, &quota_lease->waiters, link)
-        answer(waiter, cannot_grow(cause, &failure));
+        answer(waiter, &failure);
 }
 
 WAITS static void recall(void *userdata) {
@@ -289,12 +290,14 @@ void quota_lease_obtain(struct tenant *tenant, uint64_t count, quota_lease_callb
     quota_lease->last_asked = monotonic_now();
     timer_start(&quota_lease->timer, 0, review);
     struct failure cause;
-    if (covers(quota_lease, count))
+    if (covers(quota_lease, count)) {
         callback(userdata, NULL);
-    else if (etcd_batch_check(&cause) == 0)
+    } else if (etcd_batch_check(&cause) == 0) {
         add_waiter(quota_lease, count, callback, userdata);
-    else
-        callback(userdata, cannot_grow(&cause, &(struct failure){0}));
+    } else {
+        const struct failure failure = cannot_grow(&cause);
+        callback(userdata, &failure);
+    }
 }
 
 void quota_lease_expect(struct tenant *tenant) {

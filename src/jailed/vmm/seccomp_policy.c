@@ -39,18 +39,39 @@ static const int plain_calls[] = {
 
 static const uint32_t ioctls[] = {
     /* Running. */
-    KVM_RUN, KVM_IRQ_LINE,
+    KVM_RUN,
+    KVM_IRQ_LINE,
     /* Booting, and restoring: a snapshot is hostile, so it is read under the filter. */
     KVM_SET_CPUID2, /* KVM takes no other table once a vCPU has run */
-    KVM_SET_TSC_KHZ, KVM_SET_REGS, KVM_SET_SREGS, KVM_SET_MSRS, KVM_SET_MP_STATE, KVM_SET_XSAVE,
-    KVM_SET_XCRS, KVM_SET_DEBUGREGS, KVM_SET_LAPIC, KVM_SET_VCPU_EVENTS, KVM_SET_CLOCK,
-    KVM_SET_IRQCHIP, KVM_KVMCLOCK_CTRL,
+    KVM_SET_TSC_KHZ,
+    KVM_SET_REGS,
+    KVM_SET_SREGS,
+    KVM_SET_MSRS,
+    KVM_SET_MP_STATE,
+    KVM_SET_XSAVE,
+    KVM_SET_XCRS,
+    KVM_SET_DEBUGREGS,
+    KVM_SET_LAPIC,
+    KVM_SET_VCPU_EVENTS,
+    KVM_SET_CLOCK,
+    KVM_SET_IRQCHIP,
+    KVM_KVMCLOCK_CTRL,
     UFFDIO_REGISTER, /* of use only to one that is restored lazily, until all has arrived */
     /* Saving. */
-    KVM_GET_REGS, KVM_GET_SREGS, KVM_GET_MSRS, KVM_GET_MP_STATE, KVM_GET_XSAVE, KVM_GET_XCRS,
-    KVM_GET_DEBUGREGS, KVM_GET_LAPIC, KVM_GET_VCPU_EVENTS, KVM_GET_CLOCK, KVM_GET_IRQCHIP,
-    KVM_GET_TSC_KHZ, KVM_GET_DIRTY_LOG,
-    KVM_CLEAR_DIRTY_LOG, /* the second half of the last, for a machine that has booted */
+    KVM_GET_REGS,
+    KVM_GET_SREGS,
+    KVM_GET_MSRS,
+    KVM_GET_MP_STATE,
+    KVM_GET_XSAVE,
+    KVM_GET_XCRS,
+    KVM_GET_DEBUGREGS,
+    KVM_GET_LAPIC,
+    KVM_GET_VCPU_EVENTS,
+    KVM_GET_CLOCK,
+    KVM_GET_IRQCHIP,
+    KVM_GET_TSC_KHZ,
+    KVM_CLEAR_DIRTY_LOG, /* the second half of the next, for a machine that has booted */
+    KVM_GET_DIRTY_LOG,
 };
 
 static bool allow_if(scmp_filter_ctx filter, int call, struct scmp_arg_cmp condition) {

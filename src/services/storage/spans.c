@@ -29,11 +29,6 @@ static int read_span(int fd, uint8_t *span, uint64_t offset, struct failure *fai
                : 0;
 }
 
-static bool is_hole(int fd, uint64_t offset) {
-    off_t data = fd < 0 ? -1 : lseek(fd, (off_t)offset, SEEK_DATA);
-    return data < 0 ? fd < 0 || errno == ENXIO : (uint64_t)data >= offset + SPAN_BYTES;
-}
-
 /* It comes with all pages that may differ, and leaves with those that do. */
 static int store_span(void *userdata, size_t index, struct failure *failure) {
     const struct transfer *transfer = userdata;
@@ -41,7 +36,7 @@ static int store_span(void *userdata, size_t index, struct failure *failure) {
     struct piece *piece = &transfer->pieces[index];
     uint64_t written = piece->pages, touched = piece->pages | piece->zeros;
     piece->pages = piece->zeros = 0;
-    const bool has_base = !is_hole(region->base, piece->offset);
+    const bool has_base = !layer_has_hole(region->base, piece->offset, SPAN_BYTES);
     if (!written && !has_base)
         return 0;
 

@@ -36,17 +36,12 @@ static bool is_written(const struct working_set_trailer *set, uint64_t chunk) {
     return false;
 }
 
-static bool has_data(int base_memory, uint64_t offset) {
-    off_t data = lseek(base_memory, (off_t)offset, SEEK_DATA);
-    return data >= 0 && (uint64_t)data < offset + WORKING_SET_CHUNK;
-}
-
 static void choose_chunks(struct working_set_trailer *set, int base_memory, uint64_t memory_bytes) {
     uint64_t others = 0;
     for (uint64_t chunk = 0; chunk < memory_bytes / WORKING_SET_CHUNK; chunk++) {
         const uint64_t offset = chunk * WORKING_SET_CHUNK;
         if ((offset >= KERNEL_TEXT_START && offset < KERNEL_TEXT_START + KERNEL_TEXT_BYTES) ||
-            (has_data(base_memory, offset) && is_written(set, chunk) &&
+            (is_written(set, chunk) && !layer_has_hole(base_memory, offset, WORKING_SET_CHUNK) &&
              ++others <= WORKING_SET_CHUNKS_MAX - TEXT_CHUNKS))
             set->chunks[set->chunk_count++] = chunk;
     }
