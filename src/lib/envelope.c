@@ -11,7 +11,8 @@
 #include "lib/random.h"
 #include "lib/text.h"
 
-#define LEVEL 1
+/* Level 1 misses matches of six bytes, and so leaves tables of numbers four times as large. */
+#define LEVEL 2
 
 /* All but the nonce only serves to say what is wrong: it is the tag that decides. */
 struct header {
