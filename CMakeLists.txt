@@ -35,7 +35,7 @@ endif()
 include_directories(include .)
 
 find_package(PkgConfig REQUIRED)
-foreach(library IN ITEMS gnutls inih jansson libarchive libcares libcrypto libcurl libmicrohttpd
+foreach(library IN ITEMS gnutls inih jansson jose libarchive libcares libcrypto libcurl libmicrohttpd
                          libmnl libnftnl libseccomp libssl libsystemd liburing libzstd sqlite3)
     pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
@@ -77,6 +77,7 @@ endforeach()
 add_folder(lib/config USES lib PkgConfig::inih PkgConfig::jansson)
 add_folder(lib/egress USES lib ${jansson_STATIC_LIBRARIES} ${libseccomp_STATIC_LIBRARIES}
                            ${libssl_STATIC_LIBRARIES})
+add_folder(lib/curl USES lib-egress PkgConfig::libcurl)
 add_folder(lib/fleet USES lib-config PkgConfig::libcrypto PkgConfig::libcurl PkgConfig::libsystemd)
 
 add_folder(root/launcher USES lib PkgConfig::libmnl PkgConfig::libnftnl)
@@ -89,9 +90,12 @@ add_folder(core/sandbox USES core-storage)
 add_folder(core/tenant USES core-db lib-fleet)
 add_folder(core/image USES core-sandbox core-tenant)
 add_folder(core/snapshot USES core-image)
-add_folder(core/session USES core-snapshot m)
+add_folder(core/outbound USES core-sandbox core-tenant)
+add_folder(core/session USES core-snapshot core-outbound m)
 add_folder(core/fleet USES core-session PkgConfig::libzstd)
-add_folder(core/http/server USES core-fleet PkgConfig::gnutls PkgConfig::libmicrohttpd)
+add_folder(core/usage USES core-fleet)
+add_folder(core/events USES core-fleet)
+add_folder(core/http/server USES core-usage core-events PkgConfig::gnutls PkgConfig::libmicrohttpd)
 add_folder(core/http/proxy USES core-http-server)
 add_folder(core/http/v1 USES core-http-proxy)
 add_folder(core/http/fleet USES core-http-v1)
@@ -100,8 +104,9 @@ add_folder(core/http/preview USES core-http-e2b)
 add_folder(core/http ALONE USES core-http-preview)
 add_folder(core/daemon USES core-http PkgConfig::libseccomp)
 
-add_folder(services/broker USES lib-egress PkgConfig::libcurl)
+add_folder(services/broker USES lib-curl)
 add_folder(services/connector USES lib-egress PkgConfig::libcares)
+add_folder(services/outbound USES lib-curl PkgConfig::jose)
 add_folder(services/preview USES lib-egress)
 add_folder(services/steer USES lib-fleet)
 add_folder(services/storage USES lib PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libcurl
@@ -115,7 +120,7 @@ add_folder(jailed/keeper USES jailed-common ${jansson_STATIC_LIBRARIES} ${libarc
 add_folder(jailed/vmm USES jailed-common ${liburing_STATIC_LIBRARIES})
 
 add_folder(cli USES lib-config PkgConfig::jansson PkgConfig::libarchive PkgConfig::libcrypto PkgConfig::libcurl
-    PkgConfig::libmicrohttpd)
+    PkgConfig::libmicrohttpd PkgConfig::sqlite3)
 add_folder(guest/probe USES lib)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS guest-agent/*.c)
@@ -175,6 +180,7 @@ add_program(mayfly-steer libexec/mayfly src/services/steer/main.c services-steer
 add_program(mayfly-launcher libexec/mayfly src/root/launcher/main.c root-launcher)
 add_program(mayfly-connector libexec/mayfly src/services/connector/main.c services-connector)
 add_program(mayfly-broker libexec/mayfly src/services/broker/main.c services-broker)
+add_program(mayfly-outbound libexec/mayfly src/services/outbound/main.c services-outbound)
 add_program(mayfly-storage libexec/mayfly src/services/storage/main.c services-storage)
 add_program(mayfly-importer libexec/mayfly src/jailed/importer/main.c jailed-importer)
 # These run where there is no C library: in an empty root, and in any image.
@@ -220,7 +226,8 @@ install(FILES configs/completion/mayfly.fish DESTINATION share/fish/vendor_compl
 install(DIRECTORY docs/ DESTINATION share/doc/mayfly USE_SOURCE_PERMISSIONS
         PATTERN man EXCLUDE PATTERN redocly.yaml EXCLUDE)
 install(FILES CHANGELOG.md DESTINATION share/doc/mayfly)
-install(FILES configs/alerts.yml configs/haproxy.cfg DESTINATION share/doc/mayfly/examples)
+install(FILES configs/alerts.yml configs/grafana.json configs/haproxy.cfg
+        DESTINATION share/doc/mayfly/examples)
 install(PROGRAMS scripts/installed/end-sandboxes scripts/installed/unpack-images
         DESTINATION libexec/mayfly)
 install(FILES configs/mayfly.sysusers DESTINATION lib/sysusers.d RENAME mayfly.conf)

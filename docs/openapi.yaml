@@ -17,6 +17,8 @@ tags:
   - {name: snapshots, description: 'Pauses, snapshots and forks.'}
   - {name: images, description: Images and volumes.}
   - {name: tenants, description: 'Policies, tokens, secrets and the audit.'}
+  - {name: usage, description: 'Usage to bill, and events.'}
+  - {name: console, description: The console and its sign-in.}
   - {name: host, description: For operators. What is under /v1 is an admin's.}
 
 paths:
@@ -65,6 +67,111 @@ paths:
         '200': {description: In Prometheus's text format., content: {text/plain: {schema: {type: string}}}}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
+  /console:
+    get:
+      operationId: getConsolePage
+      summary: The console
+      tags: [console]
+      security: []
+      responses:
+        '200': {description: A page or a file of it., content: {text/html: {}, text/javascript: {}, text/css: {}, text/plain: {}, image/svg+xml: {}}}
+        '304': {description: It has not changed.}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+  /console/{path}:
+    parameters:
+      - {name: path, in: path, required: true, description: A view or a file., schema: {type: string}}
+    get:
+      operationId: getConsoleFile
+      summary: A view of the console, or one of its files
+      tags: [console]
+      security: []
+      responses:
+        '200': {description: A page or a file of it., content: {text/html: {}, text/javascript: {}, text/css: {}, text/plain: {}, image/svg+xml: {}}}
+        '304': {description: It has not changed.}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+  /v1/sign-in:
+    get:
+      operationId: listProviders
+      summary: The providers that the console can sign in with
+      tags: [console]
+      security: []
+      responses:
+        '200':
+          description: All of them.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Providers'}}}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+    post:
+      operationId: signIn
+      summary: Trade a link's code, or a provider's, for a token that expires
+      tags: [console]
+      security: []
+      requestBody: {required: true, content: {application/json: {schema: {$ref: '#/components/schemas/SignIn'}}}}
+      responses:
+        '201':
+          description: The token.
+          content: {application/json: {schema: {$ref: '#/components/schemas/SignedIn'}}}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+  /v1/sign-in/links:
+    post:
+      operationId: createSignInLink
+      summary: Make a link that signs a browser in once, with this token's rights
+      tags: [console]
+      responses:
+        '201':
+          description: The link.
+          content: {application/json: {schema: {$ref: '#/components/schemas/SignInLink'}}}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+  /v1/identity:
+    get:
+      operationId: getIdentity
+      summary: Whose token this is
+      tags: [tenants]
+      responses:
+        '200':
+          description: Its rights.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Identity'}}}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+  /v1/usage:
+    get:
+      operationId: reportUsage
+      summary: Usage to bill, on all hosts
+      tags: [usage]
+      parameters:
+        - $ref: '#/components/parameters/tenant'
+        - {name: from, in: query, description: "The first day, in UTC. By default, the first of the month.", schema: {type: string}}
+        - {name: to, in: query, description: "The first day that is left out. By default, tomorrow.", schema: {type: string}}
+        - {name: by, in: query, description: "tenant, day, image or label:NAME.", schema: {type: string}}
+        - {name: format, in: query, description: "By default, as Accept says.", schema: {enum: [json, csv]}}
+      responses:
+        '200':
+          description: One row for each group that has used anything.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/UsageReport'}}
+            text/csv: {schema: {type: string}}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+  /v1/events:
+    get:
+      operationId: followEvents
+      summary: Follow sessions' lifecycles, on all hosts
+      tags: [usage]
+      parameters:
+        - $ref: '#/components/parameters/tenant'
+        - {name: Last-Event-ID, in: header, description: The last id that was had., schema: {type: string}}
+        - {name: after, in: query, description: The same., schema: {type: string}}
+        - {name: since, in: query, description: "Without an id: a time or a date. By default, now.", schema: {type: string}}
+      responses:
+        '200':
+          description: Server-sent events, each named by its type. One named position has only its id.
+          content: {text/event-stream: {schema: {$ref: '#/components/schemas/LifecycleEvent'}}}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
   /v1/sessions:
     post:
       operationId: createSession
@@ -87,6 +194,7 @@ paths:
         - $ref: '#/components/parameters/tenant'
         - {name: state, in: query, description: By default all that live., schema: {type: string}}
         - {name: label, in: query, description: NAME=VALUE., schema: {type: array, items: {type: string}}}
+        - $ref: '#/components/parameters/order'
         - {name: load, in: query, description: Adds what each uses now., schema: {type: boolean}}
       responses:
         '200':
@@ -141,6 +249,25 @@ paths:
         '200':
           description: Its use so far.
           content: {application/json: {schema: {$ref: '#/components/schemas/Usage'}}}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+  /v1/sessions/{id}/readings:
+    parameters:
+      - $ref: '#/components/parameters/id'
+    get:
+      operationId: getReadings
+      summary: What it has used lately. Asking does not keep it from being idle
+      tags: [sessions]
+      responses:
+        '200':
+          description: About one for each five seconds of the last five minutes.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {$ref: '#/components/schemas/Reading'}}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
   /v1/sessions/{id}/console:
@@ -947,6 +1074,55 @@ paths:
         '204': {$ref: '#/components/responses/Done'}
         4XX: {$ref: '#/components/responses/Problem'}
         5XX: {$ref: '#/components/responses/Problem'}
+  /v1/tenants/{name}/webhooks:
+    parameters:
+      - $ref: '#/components/parameters/name'
+    get:
+      operationId: listWebhooks
+      summary: List its webhooks, without their secrets
+      tags: [usage]
+      parameters:
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/cursor'
+      responses:
+        '200':
+          description: One page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, next]
+                properties:
+                  items: {type: array, items: {$ref: '#/components/schemas/Webhook'}}
+                  next: {$ref: '#/components/schemas/Cursor'}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+  /v1/tenants/{name}/webhooks/{webhook}:
+    parameters:
+      - $ref: '#/components/parameters/name'
+      - {name: webhook, in: path, required: true, description: Its name., schema: {type: string}}
+    put:
+      operationId: putWebhook
+      summary: Make or change a webhook
+      tags: [usage]
+      requestBody: {required: true, content: {application/json: {schema: {$ref: '#/components/schemas/NewWebhook'}}}}
+      responses:
+        '200':
+          description: It is changed.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Webhook'}}}
+        '201':
+          description: It is made.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Webhook'}}}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
+    delete:
+      operationId: deleteWebhook
+      summary: Delete a webhook
+      tags: [usage]
+      responses:
+        '204': {$ref: '#/components/responses/Done'}
+        4XX: {$ref: '#/components/responses/Problem'}
+        5XX: {$ref: '#/components/responses/Problem'}
   /v1/tokens:
     post:
       operationId: createToken
@@ -993,7 +1169,7 @@ paths:
   /v1/audit:
     get:
       operationId: searchAudit
-      summary: Search the audit, oldest first
+      summary: Search the audit
       tags: [tenants]
       parameters:
         - $ref: '#/components/parameters/limit'
@@ -1002,6 +1178,7 @@ paths:
         - {name: session, in: query, description: Of that session., schema: {type: string}}
         - {name: destination, in: query, description: HOST or HOST:PORT., schema: {type: string}}
         - {name: kind, in: query, description: Such as exec.started., schema: {type: string}}
+        - $ref: '#/components/parameters/order'
         - {name: since, in: query, description: A time or a date., schema: {type: string}}
       responses:
         '200':
@@ -1148,7 +1325,7 @@ paths:
 
 components:
   securitySchemes:
-    token: {type: http, scheme: bearer}
+    token: {type: http, scheme: bearer, description: "One of mayfly's, or a JWT of a provider in the config."}
 
   parameters:
     id: {name: id, in: path, required: true, description: Its id., schema: {type: string}}
@@ -1164,6 +1341,7 @@ components:
     entry: {name: entry, in: path, required: true, description: A domain or a range., schema: {type: string}}
     limit: {name: limit, in: query, description: Items on a page., schema: {type: integer}}
     cursor: {name: cursor, in: query, description: The last page's next., schema: {type: string}}
+    order: {name: order, in: query, description: 'With desc, the newest come first.', schema: {enum: [asc, desc]}}
     tenant: {name: tenant, in: query, description: Of that tenant., schema: {type: string}}
     path: {name: path, in: query, description: An absolute path or one that begins with ~/; /workspace by default., schema: {type: string}}
     user: {name: user, in: query, description: Whom to act as., schema: {type: string}}
@@ -1263,6 +1441,7 @@ components:
       properties:
         value: {type: string}
         file: {type: string, description: "In place of a value, for an admin."}
+        vault: {type: string, description: "Likewise, as PATH#FIELD."}
         hosts: {$ref: '#/components/schemas/Strings', description: Where it may be sent.}
         header: {type: string, description: Authorization by default.}
         query: {type: string, description: The parameter that may carry it.}
@@ -1276,6 +1455,7 @@ components:
         placeholder: {type: string}
         owner: {enum: [session, tenant]}
         file: {type: string}
+        vault: {type: string}
         hosts: {$ref: '#/components/schemas/Strings'}
         header: {type: string}
         query: {type: string}
@@ -1706,6 +1886,7 @@ components:
         max_snapshot_ttl_s: {type: [number, 'null']}
         max_paused: {type: integer}
         paused_ttl_s: {type: [number, 'null']}
+        monthly_budget: {type: [number, 'null'], description: In the currency of the host's prices.}
         require_kvm: {type: boolean}
         public_previews: {type: boolean}
         sudo: {type: boolean}
@@ -1722,6 +1903,7 @@ components:
         stored_bytes: {type: integer, readOnly: true}
         flagged: {type: boolean, readOnly: true}
         flag: {type: [object, 'null'], readOnly: true}
+        given: {type: array, items: {type: string}, readOnly: true, description: The settings that the policy has. The others are defaults.}
         dropped: {type: array, items: {type: string}, readOnly: true, description: What the policy had set before this PUT and no longer does.}
     NetworkCeiling:
       type: object
@@ -1759,6 +1941,109 @@ components:
         created_at: {$ref: '#/components/schemas/Time'}
         expires_at: {anyOf: [{$ref: '#/components/schemas/Time'}, {type: 'null'}]}
         token: {type: string}
+    Identity:
+      type: object
+      required: [id, name, role, tenants, expires_at]
+      properties:
+        id: {type: string, description: The actor in the audit.}
+        name: {type: [string, 'null']}
+        role: {enum: [tenant, admin]}
+        tenants: {$ref: '#/components/schemas/Strings'}
+        expires_at: {anyOf: [{$ref: '#/components/schemas/Time'}, {type: 'null'}]}
+    Providers:
+      type: object
+      required: [providers]
+      properties:
+        providers: {type: array, items: {$ref: '#/components/schemas/Provider'}}
+    Provider:
+      type: object
+      required: [name, client_id, scopes]
+      properties:
+        name: {type: string}
+        client_id: {type: string}
+        scopes: {type: string}
+        authorization_url: {type: string}
+        error: {type: string, description: Why there is no authorization_url.}
+    SignInLink:
+      type: object
+      required: [code, path, expires_at]
+      properties:
+        code: {type: string}
+        path: {type: string, description: To put after the API's URL.}
+        expires_at: {$ref: '#/components/schemas/Time'}
+    SignIn:
+      type: object
+      required: [code]
+      properties:
+        code: {type: string}
+        provider: {type: string, description: This and the rest are for a provider's code.}
+        code_verifier: {type: string}
+        redirect_uri: {type: string}
+    SignedIn:
+      type: object
+      required: [token, expires_at]
+      properties:
+        token: {type: string}
+        expires_at: {$ref: '#/components/schemas/Time'}
+    Reading:
+      type: object
+      required: [time, cpu_percent, memory_bytes, disk_bytes]
+      properties:
+        time: {$ref: '#/components/schemas/Time'}
+        cpu_percent: {type: integer, description: 100 is one CPU.}
+        memory_bytes: {type: integer}
+        disk_bytes: {type: integer}
+    UsageReport:
+      type: object
+      required: [from, to, by, items, total]
+      properties:
+        from: {type: string, format: date}
+        to: {type: string, format: date}
+        by: {type: string}
+        currency: {type: string}
+        items: {type: array, items: {$ref: '#/components/schemas/UsageRow'}}
+        total: {$ref: '#/components/schemas/UsageRow'}
+        unanswered: {type: array, items: {type: string}, description: "In a fleet, the hosts that count as of their last export."}
+    UsageRow:
+      type: object
+      required: [sessions, vcpu_seconds, gib_seconds, cpu_seconds, egress_bytes, download_bytes, stored_bytes, stored_gib_days]
+      properties:
+        key: {type: [string, 'null'], description: Null for what has no image or lacks the label.}
+        sessions: {type: integer, description: That began in the period.}
+        vcpu_seconds: {type: number}
+        gib_seconds: {type: number}
+        cpu_seconds: {type: number, description: That were really used.}
+        egress_bytes: {type: integer}
+        download_bytes: {type: integer}
+        stored_bytes: {type: integer, description: The most on any day.}
+        stored_gib_days: {type: number}
+        cost: {type: number, description: If the config has prices.}
+    LifecycleEvent:
+      type: object
+      required: [id, type, timestamp, data]
+      properties:
+        id: {type: string, description: An event that comes twice has the same.}
+        type: {type: string, description: Such as session.ended.}
+        timestamp: {$ref: '#/components/schemas/Time'}
+        data: {type: object, description: "The session, its tenant and its host, and the other fields of the audit's record."}
+    NewWebhook:
+      type: object
+      required: [url]
+      properties:
+        url: {type: string}
+        types: {$ref: '#/components/schemas/Strings', description: By default all.}
+        new_secret: {type: boolean}
+    Webhook:
+      type: object
+      required: [name, url, created_at]
+      properties:
+        name: {type: string}
+        url: {type: string}
+        types: {$ref: '#/components/schemas/Strings'}
+        created_at: {$ref: '#/components/schemas/Time'}
+        secret: {type: string, description: Only in the reply that makes it.}
+        failing_since: {$ref: '#/components/schemas/Time'}
+        error: {type: string, description: Of the last try by the host that answers.}
     AuditRecord:
       type: object
       description: Each kind has more fields of its own.

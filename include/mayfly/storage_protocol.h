@@ -12,9 +12,10 @@
 /* The folders in which an owner's manifests lie. */
 #define SNAPSHOTS_FOLDER "snapshots"
 #define PAUSED_FOLDER "paused"
-/* The folders whose objects are not encrypted, and which the core may write itself. */
+/* The folders that the core may write itself, and whose objects this service does not encrypt. */
 #define AUDIT_FOLDER "audit/1"
 #define CATALOG_NOTES_FOLDER "catalog/1"
+#define USAGE_FOLDER "usage/1"
 
 /* The parts of a snapshot. */
 enum part {

@@ -1,10 +1,10 @@
-"""Writes the clients' types from docs/openapi.yaml. With --check, it fails if they are stale."""
+"""Writes the types of the clients and the console from docs/openapi.yaml, or checks them."""
 
 import json
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import yaml
@@ -31,6 +31,8 @@ class Language:
     plain: dict[str, str]
     array: str
     mapping: str
+    used: list[str] = field(default_factory=lambda: USED)
+    left_out: dict[str, str] = field(default_factory=lambda: LEFT_OUT)
 
     def type_of(self, schema: Schema) -> str:
         kind = schema.get("type")
@@ -47,7 +49,8 @@ class Language:
         if kind == "array":
             return self.array.format(self.type_of(schema["items"]))
         if kind == "object":
-            return self.mapping.format(self.type_of(schema["additionalProperties"]))
+            values = schema.get("additionalProperties")
+            return self.mapping.format(self.type_of(values) if values else "unknown")
         return self.plain[schema["type"]]
 
 
@@ -62,6 +65,16 @@ TYPESCRIPT = Language(
     {name: name for name in ("string", "number", "boolean", "null")} | {"integer": "number"},
     "{}[]",
     "Record<string, {}>",
+)
+CONSOLE = replace(
+    TYPESCRIPT,
+    path="console/src/api/models.ts",
+    used="""
+        Session Report ExecSummary Reading Folder Preview Forks Snapshot Image LogLine Volume Tenant
+        ShownSecret Webhook Token Identity Providers SignInLink SignedIn AuditRecord UsageReport
+        Host Member Problem
+    """.split(),
+    left_out={},
 )
 
 
@@ -78,27 +91,28 @@ def declaration(name: str, language: Language) -> Iterator[str]:
     required = schema.get("required", [])
     is_python = language is PYTHON
     yield f"\n\nclass {shown}(TypedDict):" if is_python else f"\nexport interface {shown} {{"
-    for field, each in schema["properties"].items():
+    for member, each in schema["properties"].items():
         kind = language.type_of(each)
-        if field in LEFT_OUT.get(name, "").split():
+        if member in language.left_out.get(name, "").split():
             continue
         if is_python:
-            yield f"    {field}: {kind if field in required else f'NotRequired[{kind}]'}"
+            yield f"    {member}: {kind if member in required else f'NotRequired[{kind}]'}"
         else:
-            yield f"    {field}{'' if field in required else '?'}: {kind};"
-    if language is TYPESCRIPT:
+            yield f"    {member}{'' if member in required else '?'}: {kind};"
+    if not is_python:
         yield "    [other: string]: unknown;\n}" if schema.get("additionalProperties") else "}"
 
 
 def text_for(language: Language) -> str:
     imports = "from typing import Literal, NotRequired, TypedDict"
     opening = f'"""{NOTICE}"""\n\n# flake8: noqa: E501\n# fmt: off\n{imports}'
-    lines = [line for name in dict.fromkeys(needed(USED)) for line in declaration(name, language)]
+    names = dict.fromkeys(needed(language.used))
+    lines = [line for name in names for line in declaration(name, language)]
     return "\n".join([opening if language is PYTHON else f"// {NOTICE}", *lines, ""])
 
 
 def main() -> int:
-    for language in PYTHON, TYPESCRIPT:
+    for language in PYTHON, TYPESCRIPT, CONSOLE:
         path = CHECKOUT / language.path
         if sys.argv[1:] != ["--check"]:
             path.write_text(text_for(language))

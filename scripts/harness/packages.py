@@ -15,8 +15,8 @@ IS_DEBIAN_13 = RELEASE == "trixie"
 BUILD = """
     ca-certificates cmake cpio curl e2fsprogs gcc jq libarchive-dev libc6-dev libcurl4-openssl-dev
     libgnutls28-dev libinih-dev libjansson-dev libmicrohttpd-dev libseccomp-dev libsqlite3-dev
-    libc-ares-dev libmnl-dev libnftnl-dev libssl-dev libsystemd-dev liburing-dev nftables
-    ninja-build pkgconf python3-yaml
+    libc-ares-dev libjose-dev libmnl-dev libnftnl-dev libssl-dev libsystemd-dev liburing-dev
+    nftables ninja-build pkgconf python3-yaml
     libacl1-dev libbz2-dev liblz4-dev liblzma-dev libzstd-dev nettle-dev zlib1g-dev
 """.split()
 KERNEL = "bc bison flex libelf-dev linux-source-6.12 make xz-utils".split()
@@ -34,7 +34,7 @@ BENCH = "crun iproute2 openssl procps qemu-system-x86 zstd".split()
 SYSTEM = """
     ca-certificates curl e2fsprogs etcd-server haproxy jq libarchive13 libc-ares2 libinih1
     libjansson4 libmicrohttpd12 libsqlite3-0 nftables openssl procps skopeo squashfs-tools
-    erofs-utils squashfs-tools-ng sudo systemd umoci
+    erofs-utils libjose0 squashfs-tools-ng sudo systemd umoci
 """.split()
 UNIT_TESTS = "clang erofs-utils libclang-rt-dev libcmocka-dev llvm squashfs-tools".split()
 PROOFS = ["cadical"]

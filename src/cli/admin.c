@@ -120,7 +120,7 @@ static int unblock(struct invocation *invocation, struct failure *failure) {
 
 static int list_secrets(struct invocation *invocation, struct failure *failure) {
     return list_and_print(invocation, "/v1/tenants/*/secrets",
-                          "name header hosts methods paths file", failure);
+                          "name header hosts methods paths file vault", failure);
 }
 
 /* The value is never an argument, which other users could see. */
@@ -128,13 +128,15 @@ static int put_secret(struct invocation *invocation, struct failure *failure) {
     const char *file = option_of(invocation, "file");
     const json_t *options = invocation->options;
     AUTO_BUFFER struct buffer value = {0};
-    int result = file ? 0 : read_file(NULL, SECRET_INPUT_MAX, &value);
+    int result =
+        file || option_of(invocation, "vault") ? 0 : read_file(NULL, SECRET_INPUT_MAX, &value);
     AUTO_JSON json_t *body = json_pack(
         "{s:s*, s:s*, s:o, s:s*, s:O*, s:O*}", "value",
         value.data ? after_prefix(value.data, "\xef\xbb\xbf") ?: value.data : NULL, "file", file,
         "hosts", json_incref(json_object_get(options, "host")) ?: json_array(), "header",
         option_of(invocation, "header"), "methods", json_object_get(options, "method"), "paths",
         json_object_get(options, "path"));
+    json_object_set_new(body, "vault", json_string(option_of(invocation, "vault")));
     json_object_set_new(body, "query", json_string(option_of(invocation, "query")));
     if (option_of(invocation, "inject"))
         json_object_set_new(body, "inject", json_true());
@@ -195,6 +197,7 @@ static const struct flag secret_flags[] = {
     {"path", "PATH", "Only to this path and below; may be repeated."},
     {"inject", NULL, "Set the header on each such request, placeholder or not."},
     {"file", "NAME", "A file in [egress] secrets_dir, in place of standard input."},
+    {"vault", "PATH#FIELD", "A secret in the vault, likewise."},
     {0},
 };
 

@@ -3,8 +3,9 @@
 #include "lib/text.h"
 
 static const struct verb *const tables[] = {
-    run_verbs, exec_verbs, session_verbs, copy_verbs,  forward_verbs, top_verbs,   snapshot_verbs,
-    mcp_verbs, env_verbs,  image_verbs,   admin_verbs, doctor_verbs,  audit_verbs,
+    run_verbs,      exec_verbs,  session_verbs, copy_verbs,   forward_verbs, top_verbs,
+    snapshot_verbs, mcp_verbs,   env_verbs,     image_verbs,  admin_verbs,   doctor_verbs,
+    audit_verbs,    usage_verbs, webhook_verbs, backup_verbs,
 };
 
 static const char *const summaries[][2] = {
@@ -15,6 +16,7 @@ static const char *const summaries[][2] = {
     {"host", "Show the host, drain it, or cut its egress."},
     {"secret", "Store a tenant's secrets."},
     {"volume", "Keep files that outlast a session."},
+    {"webhook", "Have a tenant's events sent to a URL."},
     {"audit", "Search the audit, or verify it."},
 };
 

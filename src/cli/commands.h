@@ -5,7 +5,7 @@
 
 extern const struct verb run_verbs[], exec_verbs[], session_verbs[], copy_verbs[], forward_verbs[],
     top_verbs[], snapshot_verbs[], mcp_verbs[], env_verbs[], image_verbs[], admin_verbs[],
-    doctor_verbs[], audit_verbs[];
+    doctor_verbs[], audit_verbs[], usage_verbs[], webhook_verbs[], backup_verbs[];
 
 /* After NULL comes the first, and after the last NULL. */
 const struct verb *verb_after(const struct verb *verb);

@@ -1,4 +1,5 @@
-/* env: the variables that point a program at this daemon. */
+/* env and console: what points a program, or a browser, at this daemon. */
+#include "cli/calls.h"
 #include "cli/commands.h"
 #include "cli/table.h"
 #include "lib/allocate.h"
@@ -40,10 +41,26 @@ static int print_variables(struct invocation *invocation, struct failure *failur
     return 0;
 }
 
+static int print_link(struct invocation *invocation, struct failure *failure) {
+    AUTO_JSON json_t *made = NULL;
+    if (client_call(&invocation->client, &(struct api_call){"POST", "/v1/sign-in/links"}, &made,
+                    failure) < 0)
+        return failure->error;
+    json_object_set_new(
+        made, "url",
+        json_sprintf("%s%s", invocation->client.url, json_get_string(made, "path") ?: ""));
+    print_made(invocation, made, "url");
+    return 0;
+}
+
 const struct verb env_verbs[] = {
     {"env", NULL, "",
      "Print the variables that point mayfly's clients and E2B's SDKs at the daemon.\n"
      "They hold the token.",
      "eval \"$(mayfly env)\"", 0, 0, print_variables},
+    {"console", NULL, "",
+     "Print a link that signs a browser in to the console, with this token's rights.\n"
+     "It opens once, within ten minutes.",
+     "mayfly console", 0, 0, print_link},
     {0},
 };

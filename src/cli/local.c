@@ -8,12 +8,20 @@
 #include "lib/digest.h"
 #include "lib/program.h"
 #include "lib/text.h"
+#include "mayfly/state_folder.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:7411"
 #define DEFAULT_STATE_DIR "/var/lib/mayfly"
 
-/* From what --print-config gives, in which each of these names comes once. A string to free. */
-static char *setting(const char *config, const char *name, const char *fallback) {
+int local_config(const char *path, struct buffer *config, struct failure *failure) {
+    AUTO_FREE char *daemon = installed_path("bin/mayflyd");
+    buffer_printf(config, "\n");
+    return program_capture(
+        (const char *[]){daemon, "--print-config", path ? "--config" : NULL, path, NULL}, config,
+        failure);
+}
+
+char *local_setting(const char *config, const char *name, const char *fallback) {
     AUTO_FREE char *start = format_string("\n%s = ", name);
     const char *found = strstr(config, start), *value = found ? found + strlen(start) : fallback;
     return format_string("%.*s", (int)strcspn(value, "\n"), value);
@@ -42,21 +50,18 @@ const struct local_daemon *local_daemon(void) {
     if (local.url)
         return &local;
     struct failure unused;
-    AUTO_FREE char *daemon = installed_path("bin/mayflyd");
     AUTO_BUFFER struct buffer output = {0};
-    bool has_config =
-        program_capture((const char *[]){daemon, "--print-config", NULL}, &output, &unused) == 0;
-    AUTO_FREE char *config = format_string("\n%s", has_config ? output.data : "");
+    const char *config = local_config(NULL, &output, &unused) == 0 ? output.data : "";
 
-    AUTO_FREE char *listen = setting(config, "listen", DEFAULT_LISTEN);
-    AUTO_FREE char *state_dir = setting(config, "state_dir", DEFAULT_STATE_DIR);
-    AUTO_FREE char *certificate = setting(config, "certificate", "");
+    AUTO_FREE char *listen = local_setting(config, "listen", DEFAULT_LISTEN);
+    AUTO_FREE char *state_dir = local_setting(config, "state_dir", DEFAULT_STATE_DIR);
+    AUTO_FREE char *certificate = local_setting(config, "certificate", "");
     const char *any_port = after_prefix(listen, "0.0.0.0:"),
                *any_v6_port = after_prefix(listen, "[::]:");
     local.url = format_string("http%s://%s%s", *certificate ? "s" : "",
                               any_port ? "127.0.0.1:" : any_v6_port ? "[::1]:" : "",
                               any_port ?: any_v6_port ?: listen);
-    local.token_file = format_string("%s/admin.token", state_dir);
+    local.token_file = format_string("%s/" ADMIN_TOKEN_FILE, state_dir);
     local.pinned_key = *certificate ? pin_for(certificate) : NULL;
     return &local;
 }

@@ -208,3 +208,16 @@ int remove_tree(const char *path) {
 void close_from(int first) {
     close_range(first, ~0u, 0);
 }
+
+int read_first_line(const char *path, char **ret_line) {
+    AUTO_BUFFER struct buffer text = {0};
+    int result = read_file(path, 64 * KIB, &text);
+    if (result < 0)
+        return result;
+    const char *line = text.data + strspn(text.data, "\xef\xbb\xbf \t\r\n");
+    size_t size = strcspn(line, "\r\n");
+    while (size > 0 && strchr(" \t", line[size - 1]))
+        size--;
+    *ret_line = format_string("%.*s", (int)size, line);
+    return 0;
+}

@@ -19,6 +19,9 @@ uint64_t read_counter(int directory, const char *path, const char *key);
 /* Appends a whole file, or with NULL standard input, and a terminator that the size does not count.
  * -EFBIG past `most` bytes. */
 int read_file(const char *path, size_t most, struct buffer *text);
+/* The first line of a small file that people may have written, without a BOM or blanks around it.
+ * A string to free. */
+int read_first_line(const char *path, char **ret_line);
 /* Writes to a file that exists, such as a cgroup's, in one call. */
 int write_text(int directory, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
 

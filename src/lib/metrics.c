@@ -33,6 +33,9 @@ static const struct {
     [METRIC_ETCD_SECONDS] = {"etcd_seconds", HISTOGRAM, "From a call to etcd to its end"},
     [METRIC_SESSIONS_MOVED] = {"sessions_moved_total", COUNTER,
                                "Sessions that have come from or gone to another host"},
+    [METRIC_OUTBOUND_FAILURES] =
+        {"outbound_failures_total", COUNTER,
+         "Failed calls to a provider, the vault, a webhook or a collector"},
     [METRIC_FLEET_IN_TOUCH] = {"fleet_in_touch", GAUGE, "One while the host holds its lease"},
     [METRIC_FLEET_HOSTS] = {"fleet_hosts", GAUGE, "Hosts on the roll, as this one knows them"},
     [METRIC_FLEET_STAGING] = {"fleet_staging", GAUGE, "Images and volumes that are yet to arrive"},

@@ -21,6 +21,7 @@ enum metric {
     METRIC_PRESSURE_STEPS,
     METRIC_ETCD_SECONDS,
     METRIC_SESSIONS_MOVED,
+    METRIC_OUTBOUND_FAILURES,
 
     /* Gauges and totals, which are set afresh before each printing. */
     METRIC_INFO,

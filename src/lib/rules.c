@@ -206,3 +206,28 @@ const char *request_rules_flaw(const json_t *limits) {
     }
     return NULL;
 }
+
+unsigned url_destination(const char *url, char host[static HOST_CHARS_MAX + 1]) {
+    bool is_secure = strncasecmp(url, "https://", strlen("https://")) == 0;
+    if (!is_secure && strncasecmp(url, "http://", strlen("http://")) != 0)
+        return 0;
+    for (const unsigned char *each = (const unsigned char *)url; *each; each++)
+        if (*each <= ' ' || *each > '~' || *each == '\\')
+            return 0;
+    const char *start = strchr(url, ':') + strlen("://");
+    AUTO_FREE char *authority = format_string("%.*s", (int)strcspn(start, "/?#"), start);
+    char *port = authority;
+    const char *name = strsep(&port, ":");
+    uint64_t number = is_secure ? HTTPS_PORT : HTTP_PORT;
+    if (strlen(name) > HOST_CHARS_MAX || (port && !parse_number(port, 10, &number)))
+        return 0;
+    memcpy(host, name, strlen(name) + 1);
+    return host_make_plain(host) && number <= UINT16_MAX ? number : 0;
+}
+
+bool url_is_confidential(const char *url) {
+    char host[HOST_CHARS_MAX + 1];
+    return url_destination(url, host) &&
+           (strncasecmp(url, "https:", strlen("https:")) == 0 || equal(host, "localhost") ||
+            (after_prefix(host, "127.") && has_only(host, "0123456789.")));
+}

@@ -29,6 +29,10 @@ json_t *host_rules_parse(const json_t *written, struct failure *failure);
 unsigned host_rule_split(const char *rule, char host[static HOST_CHARS_MAX + 1]);
 /* The first of them that has the host, but that a lone * comes last; or NULL. */
 const char *host_rules_match(const json_t *rules, const char *host, unsigned port);
+/* The host and the port of an http or https URL without a password. Zero if it is no such URL. */
+unsigned url_destination(const char *url, char host[static HOST_CHARS_MAX + 1]);
+/* Whether what is sent to that URL is kept from the network: it is https, or on loopback. */
+bool url_is_confidential(const char *url);
 /* From a list in the config, which has spaces or commas between them. */
 json_t *words_of(const char *list);
 /* Whether all that `rule` allows is allowed by `rules`. */

@@ -40,6 +40,7 @@ struct task {
     void (*run)(void *argument); /* NULL once it has finished */
     void *argument;
     const struct cancellation *cancellation;
+    struct trace *trace;
 };
 
 /* Stands for the loop's own stack. */
@@ -131,6 +132,10 @@ struct task *task_current(void) {
 
 void task_bind(const struct cancellation *cancellation) {
     current->cancellation = cancellation;
+}
+
+struct trace **task_trace(void) {
+    return &current->trace;
 }
 
 bool task_is_cancelled(void) {

@@ -17,6 +17,7 @@
 #define IGNORED (&(struct failure){0})
 
 struct task;
+struct trace;
 
 struct cancellation {
     const char *cause; /* NULL until it is cancelled */
@@ -34,6 +35,9 @@ struct task *task_current(void);
 void task_bind(const struct cancellation *cancellation);
 WAITS int task_check(struct failure *failure);
 WAITS bool task_is_cancelled(void);
+
+/* Where the current task keeps its trace, for lib/trace.h. */
+struct trace **task_trace(void);
 
 /* What lib/wait.h is made of. */
 WAITS void task_suspend(void);

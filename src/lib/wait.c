@@ -10,6 +10,8 @@
 struct waiter {
     struct link link;
     struct task *task;
+    struct timer timer;
+    bool has_timed_out;
 };
 
 struct sleeper {
@@ -68,13 +70,34 @@ int future_await(struct future *future, json_t **ret_value, struct failure *fail
     return result;
 }
 
-void wait_queue_wait(struct wait_queue *queue) {
-    struct waiter waiter = {.task = task_current()};
+static void wait_in(struct wait_queue *queue, struct waiter *waiter) {
     if (!queue->waiters.next)
         list_init(&queue->waiters);
-    list_append(&queue->waiters, &waiter.link);
-    // NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): whoever wakes it unlinks it.
+    list_append(&queue->waiters, &waiter->link);
     task_suspend();
+}
+
+void wait_queue_wait(struct wait_queue *queue) {
+    // NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): whoever wakes it unlinks it.
+    wait_in(queue, &(struct waiter){.task = task_current()});
+}
+
+static void on_impatience(struct timer *timer) {
+    struct waiter *waiter = CONTAINER_OF(timer, struct waiter, timer);
+    if (!waiter->link.next)
+        return;
+    waiter->has_timed_out = true;
+    list_remove(&waiter->link);
+    task_wake(waiter->task);
+}
+
+bool wait_queue_wait_for(struct wait_queue *queue, uint64_t patience) {
+    struct waiter waiter = {.task = task_current()};
+    timer_start(&waiter.timer, patience, on_impatience);
+    wait_in(queue, &waiter);
+    timer_stop(&waiter.timer);
+    // NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): likewise.
+    return !waiter.has_timed_out;
 }
 
 bool wait_queue_wake_one(struct wait_queue *queue) {
@@ -114,18 +137,32 @@ int task_sleep(uint64_t delay, struct failure *failure) {
     return task_check(failure);
 }
 
-static int on_readable(sd_event_source *source, int fd, uint32_t events, void *task) {
-    task_wake(task);
+static int on_readable(sd_event_source *source, int fd, uint32_t events, void *queue) {
+    wait_queue_wake_all(queue);
     return 0;
 }
 
-/* Watching fails only while the kernel is short of memory. */
-void task_await_readable(int fd) {
+/* It fails only while the kernel is short of memory. */
+WAITS static sd_event_source *watch(int fd, struct wait_queue *queue) {
     sd_event_source *source;
-    while (sd_event_add_io(loop(), &source, fd, EPOLLIN, on_readable, task_current()) < 0)
+    while (sd_event_add_io(loop(), &source, fd, EPOLLIN, on_readable, queue) < 0)
         task_sleep(RETRY_PERIOD, IGNORED);
-    task_suspend();
+    return source;
+}
+
+void task_await_readable(int fd) {
+    struct wait_queue queue = {0};
+    sd_event_source *source = watch(fd, &queue);
+    wait_queue_wait(&queue);
     sd_event_source_disable_unref(source);
+}
+
+bool task_await_readable_for(int fd, uint64_t patience) {
+    struct wait_queue queue = {0};
+    sd_event_source *source = watch(fd, &queue);
+    bool is_readable = wait_queue_wait_for(&queue, patience);
+    sd_event_source_disable_unref(source);
+    return is_readable;
 }
 
 static void run_offloaded(struct job *job) {

@@ -37,6 +37,8 @@ struct wait_queue {
 };
 
 WAITS void wait_queue_wait(struct wait_queue *queue);
+/* Returns whether it was woken in time. */
+WAITS bool wait_queue_wait_for(struct wait_queue *queue, uint64_t patience);
 /* Returns whether there was one. */
 bool wait_queue_wake_one(struct wait_queue *queue);
 void wait_queue_wake_all(struct wait_queue *queue);
@@ -53,6 +55,8 @@ void semaphore_give(struct semaphore *semaphore);
 WAITS int task_sleep(uint64_t delay, struct failure *failure);
 /* Or until it hangs up. */
 WAITS void task_await_readable(int fd);
+/* Returns whether it was so in time. */
+WAITS bool task_await_readable_for(int fd, uint64_t patience);
 
 /* Runs blocking work on a worker. `submit` is one of those in lib/workers.h. */
 WAITS int task_offload(job_submitter *submit, int (*run)(void *argument, struct failure *failure),

@@ -10,8 +10,8 @@
 #include "core/db/audit.h"
 #include "core/db/connection.h"
 #include "core/db/idempotency.h"
+#include "core/db/sealing.h"
 #include "core/db/switches.h"
-#include "core/db/vault.h"
 #include "core/fleet/catalog.h"
 #include "core/fleet/host.h"
 #include "core/fleet/idempotency.h"
@@ -221,7 +221,7 @@ int main(int argc, char **argv) {
         audit_start(&config.audit, tenant_charge_audit, &failure) < 0 ||
         tenants_load(&config.tenants, &failure) < 0 ||
         library_load(&config.library, ignore, &failure) < 0 || volumes_load(&failure) < 0 ||
-        storage_start(&failure) < 0 || vault_open("secrets.key", &failure) < 0 ||
+        storage_start(&failure) < 0 || sealing_open("secrets.key", &failure) < 0 ||
         secrets_load(&config.egress.secrets_dir, ignore_tenant, &failure) < 0)
         leave(&failure);
     tokens_load("admin.token", join);

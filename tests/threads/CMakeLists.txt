@@ -9,6 +9,7 @@ add_executable(vmm-threads vmm.c ../fuzz/kvm.c)
 target_link_libraries(vmm-threads jailed-vmm)
 wrap_functions(vmm-threads)
 
-set_target_properties(agent cli guest-probe jailed-gateway jailed-importer jailed-keeper lib-egress
-                      reseed-openssl root-launcher services-broker services-connector services-steer
+set_target_properties(agent cli guest-probe jailed-gateway jailed-importer jailed-keeper lib-curl lib-egress
+                      reseed-openssl root-launcher services-broker services-connector services-outbound
+                      services-steer
                       PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -54,6 +54,9 @@ export class SnapshotDamagedError extends ApiError {}
 export class SnapshotIncompatibleError extends ApiError {}
 export class StoreUnavailableError extends ApiError {}
 export class FleetUnavailableError extends ApiError {}
+export class BudgetExceededError extends ApiError {}
+export class VaultUnavailableError extends ApiError {}
+export class SignInUnavailableError extends ApiError {}
 export class HostUnresponsiveError extends ApiError {}
 export class RequestInterruptedError extends ApiError {}
 
@@ -82,6 +85,9 @@ const kinds = new Map<string, typeof ApiError>([
     ['snapshot-incompatible', SnapshotIncompatibleError],
     ['store-unavailable', StoreUnavailableError],
     ['fleet-unavailable', FleetUnavailableError],
+    ['budget-exceeded', BudgetExceededError],
+    ['vault-unavailable', VaultUnavailableError],
+    ['sign-in-unavailable', SignInUnavailableError],
     ['host-unresponsive', HostUnresponsiveError],
     ['interrupted', RequestInterruptedError],
 ]);

@@ -19,6 +19,7 @@ export interface Network {
 export interface Secret {
     value?: string;
     file?: string;
+    vault?: string;
     hosts?: string[];
     header?: string;
     query?: string;
@@ -79,6 +80,7 @@ export interface ShownSecret {
     placeholder?: string;
     owner?: "session" | "tenant";
     file?: string;
+    vault?: string;
     hosts?: string[];
     header?: string;
     query?: string;

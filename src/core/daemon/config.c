@@ -36,7 +36,7 @@ int config_check(const struct config *config, struct failure *failure) {
                     sessions->default_size);
     if (!*config->tls_certificate != !*config->tls_key)
         return fail(failure, -EINVAL, "[tls]: set both certificate and key, or neither");
-    return 0;
+    return vault_check_settings(&config->vault, failure);
 }
 
 int config_check_images(const struct config *config, struct failure *failure) {

@@ -4,9 +4,13 @@
 #include <stdio.h>
 
 #include "core/image/images.h"
+#include "core/outbound/oidc_settings.h"
+#include "core/outbound/trace_export.h"
+#include "core/outbound/vault.h"
 #include "core/session/network/settings.h"
 #include "core/session/previews.h"
 #include "core/storage/settings.h"
+#include "core/usage/prices.h"
 #include "lib/fleet/settings.h"
 
 struct config {
@@ -22,6 +26,10 @@ struct config {
     struct library_settings library;
     struct store_settings store;
     struct fleet_settings fleet;
+    struct prices prices;
+    struct oidc_settings oidc;
+    struct vault_settings vault;
+    struct trace_settings traces;
 };
 
 extern const struct schema config_schema;

@@ -1,5 +1,6 @@
 /* Every key of the config, with its place, its default and its type. */
 #include "core/daemon/config.h"
+#include "core/tenant/token.h"
 #include "lib/cpu_features.h"
 #include "mayfly/launcher_protocol.h"
 
@@ -11,9 +12,12 @@
 #define OF_SIZE(member) offsetof(struct size, member)
 #define OF_SCOPE(member) offsetof(struct scope, member)
 #define OF_PRESET(member) offsetof(struct preset, member)
+#define OF_PROVIDER(member) offsetof(struct oidc_provider, member)
+#define OF_GRANT(member) offsetof(struct oidc_grant, member)
 #define FIXED .needs_restart = true
 // clang-format off
 #define OVERCOMMIT {VALUE_DECIMAL, 0, COUNT_MAX}
+#define PRICE {VALUE_DECIMAL, 0, INT32_MAX}
 #define DISK_SIZE {VALUE_BYTES, DISK_BYTES_MIN, VMM_DISK_BYTES_MAX}
 #define DISK_RATE {VALUE_BYTES, MIB, 1024 * GIB}
 #define DISK_OPERATIONS {VALUE_NUMBER, 10, INT32_MAX}
@@ -109,6 +113,24 @@ static const struct key keys[] = {
     {"previews", "public_port", AT(previews.public_port), "0", {VALUE_NUMBER, 0, UINT16_MAX}},
     {"previews", "https", AT(previews.https), "false", {VALUE_SWITCH}},
 
+    {"prices", "currency", AT(prices.currency), "USD", {VALUE_TEXT}},
+    {"prices", "session", AT(prices.session), "0", PRICE},
+    {"prices", "vcpu_hour", AT(prices.vcpu_hour), "0", PRICE},
+    {"prices", "gib_hour", AT(prices.gib_hour), "0", PRICE},
+    {"prices", "cpu_hour", AT(prices.cpu_hour), "0", PRICE},
+    {"prices", "egress_gib", AT(prices.egress_gib), "0", PRICE},
+    {"prices", "download_gib", AT(prices.download_gib), "0", PRICE},
+    {"prices", "stored_gib_month", AT(prices.stored_gib_month), "0", PRICE},
+
+    {"vault", "url", AT(vault.url), "", {VALUE_TEXT}},
+    {"vault", "token_file", AT(vault.token_file), "", {VALUE_FILE}},
+    {"vault", "namespace", AT(vault.namespace), "", {VALUE_TEXT}},
+    {"vault", "refresh_s", AT(vault.refresh_s), "30", {VALUE_NUMBER, 1, 86400}},
+
+    {"traces", "endpoint", AT(traces.endpoint), "", {VALUE_TEXT}},
+    {"traces", "headers_file", AT(traces.headers_file), "", {VALUE_FILE}},
+    {"traces", "sample_percent", AT(traces.sample_percent), "100", {VALUE_DECIMAL, 0, 100}},
+
     FLEET_KEYS(AT(fleet)),
     {"abuse", "signs", AT(abuse_signatures), "", {VALUE_FILE}},
     {0},
@@ -144,6 +166,29 @@ static const struct key preset_keys[] = {
     {0},
 };
 
+static const struct key provider_keys[] = {
+    {"oidc.", "issuer", OF_PROVIDER(issuer), "", {VALUE_TEXT}},
+    {"oidc.", "audience", OF_PROVIDER(audience), "", {VALUE_TEXT}},
+    {"oidc.", "keys_file", OF_PROVIDER(keys_file), "", {VALUE_FILE}},
+    {"oidc.", "name_claim", OF_PROVIDER(name_claim), "email", {VALUE_TEXT}},
+    {"oidc.", "client_id", OF_PROVIDER(client_id), "", {VALUE_TEXT}},
+    {"oidc.", "client_secret_file", OF_PROVIDER(client_secret_file), "", {VALUE_FILE}},
+    {"oidc.", "scopes", OF_PROVIDER(scopes), "openid profile email", {VALUE_TEXT}},
+    {"oidc.", "console_session_s", OF_PROVIDER(console_session_s), "28800",
+     {VALUE_NUMBER, 60, 30L * 86400}},
+    {0},
+};
+
+static const struct key grant_keys[] = {
+    {"grant.", "provider", OF_GRANT(provider), "", {VALUE_TEXT}},
+    {"grant.", "when", OF_GRANT(when), "", {VALUE_TEXT}},
+    {"grant.", "role", OF_GRANT(role), "tenant", {VALUE_CHOICE, .words = role_names}},
+    {"grant.", "tenants", OF_GRANT(tenants), "", {VALUE_TEXT}},
+    {"grant.", "tenants_claim", OF_GRANT(tenants_claim), "", {VALUE_TEXT}},
+    {"grant.", "tenants_prefix", OF_GRANT(tenants_prefix), "", {VALUE_TEXT}},
+    {0},
+};
+
 static const struct family families[] = {
     {"size.", size_keys, AT(sessions.sizes), AT(sessions.size_count), sizeof(struct size),
      SIZES_MAX},
@@ -151,6 +196,10 @@ static const struct family families[] = {
      PRESETS_MAX},
     {"scope.", scope_keys, AT(egress.scopes), AT(egress.scope_count), sizeof(struct scope),
      SCOPES_MAX},
+    {"oidc.", provider_keys, AT(oidc.providers), AT(oidc.provider_count),
+     sizeof(struct oidc_provider), PROVIDERS_MAX},
+    {"grant.", grant_keys, AT(oidc.grants), AT(oidc.grant_count), sizeof(struct oidc_grant),
+     GRANTS_MAX},
     {0},
 };
 // clang-format on

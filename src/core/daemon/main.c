@@ -12,8 +12,10 @@
 #include "core/db/connection.h"
 #include "core/db/idempotency.h"
 #include "core/db/journal.h"
+#include "core/db/sealing.h"
 #include "core/db/switches.h"
-#include "core/db/vault.h"
+#include "core/events/delivery.h"
+#include "core/events/lifecycle.h"
 #include "core/fleet/audit_export.h"
 #include "core/fleet/collection.h"
 #include "core/fleet/host.h"
@@ -23,11 +25,13 @@
 #include "core/http/routes.h"
 #include "core/http/server/tls.h"
 #include "core/http/v1/checks.h"
+#include "core/http/v1/console.h"
 #include "core/http/v1/transfer.h"
 #include "core/image/artifacts.h"
 #include "core/image/image_removal.h"
 #include "core/image/importer.h"
 #include "core/image/volumes.h"
+#include "core/outbound/outbound.h"
 #include "core/sandbox/isolation.h"
 #include "core/session/admission.h"
 #include "core/session/adopt.h"
@@ -35,8 +39,9 @@
 #include "core/session/monitor.h"
 #include "core/session/network/blocklist.h"
 #include "core/session/network/broker.h"
-#include "core/session/network/connect.h"
+#include "core/session/network/connector.h"
 #include "core/session/network/network.h"
+#include "core/session/network/vault_secrets.h"
 #include "core/session/operation.h"
 #include "core/session/pause.h"
 #include "core/session/pool.h"
@@ -46,6 +51,9 @@
 #include "core/snapshot/index.h"
 #include "core/storage/service.h"
 #include "core/tenant/secret.h"
+#include "core/tenant/webhook.h"
+#include "core/usage/export.h"
+#include "core/usage/table.h"
 #include "lib/cleanup.h"
 #include "lib/disk_reserve.h"
 #include "lib/log.h"
@@ -54,7 +62,6 @@
 #include "lib/text.h"
 
 #define DEFAULT_CONFIG "/etc/mayfly/mayfly.conf"
-#define VAULT_KEY "secrets.key"
 #define EXIT_USAGE 2
 #define HOUSEKEEPING_PERIOD HOUR
 #define LAST_WORDS (200 * MILLISECOND)
@@ -112,7 +119,8 @@ static void stop_when_tidy(struct timer *timer) {
     LIST_FOR_EACH (struct session, session, sessions_live(), link)
         needed += session->sandbox != NULL;
     if ((sandboxes_count() == needed && operations_count() == 0 && database_is_idle() &&
-         journal_is_idle() && (!fleet_is_on() || audit_export_finish())) ||
+         journal_is_idle() && trace_export_finish() &&
+         (!fleet_is_on() || (audit_export_finish() && usage_export_finish()))) ||
         monotonic_now() >= stop_deadline) {
         log_info("stopped; %zu sessions live on", sessions_live_count());
         sd_event_exit(loop(), EXIT_SUCCESS);
@@ -128,6 +136,7 @@ static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo
     sd_notify(false, "STOPPING=1");
     admission_stop();
     membership_report();
+    records_meter(NULL, 0);
     sessions_store_paused();
     pools_review();
     stop_when_tidy(&timer);
@@ -167,6 +176,12 @@ static void on_tokens_loaded(const struct failure *loading) {
     pools_configure();
     task_start(keep_house, NULL);
     gc_scan_owners();
+    usage_table_start();
+    if (fleet_is_on())
+        usage_export_start();
+    lifecycle_start(deliveries_note_news);
+    deliveries_start();
+    vault_secrets_start();
     bool fell_back = equal(config.isolation.kind, "auto") && !equal(isolation->name, "kvm");
     log_message(fell_back ? LEVEL_WARNING : LEVEL_INFO, "sessions use %s isolation, since %s",
                 isolation->name, isolation_reason());
@@ -197,6 +212,7 @@ static int start_as_root(struct failure *failure) {
         storage_open(&config.store, user.uid, user.gid, failure) < 0)
         return failure->error;
     named_files_adopt(&config, &files);
+    console_load();
     listener = listen_on(config.listen, failure);
     listen_for_previews();
     return listener < 0 ? listener : drop_privileges(&user, failure);
@@ -206,11 +222,12 @@ static int start_as_root(struct failure *failure) {
  * made after the first one. */
 static int require_database(struct failure *failure) {
     struct stat status;
-    if (access(VAULT_KEY, F_OK) < 0 || (stat(DATABASE_FILE, &status) == 0 && status.st_size > 0))
+    if (access(SEALING_KEY_FILE, F_OK) < 0 ||
+        (stat(DATABASE_FILE, &status) == 0 && status.st_size > 0))
         return 0;
     return fail(failure, -ENOENT,
                 DATABASE_FILE
-                " is missing or empty. Put a backup in its place; or remove " VAULT_KEY
+                " is missing or empty. Put a backup in its place; or remove " SEALING_KEY_FILE
                 " too, to start afresh and lose all sessions, imports and volumes");
 }
 
@@ -239,8 +256,9 @@ static int start_as_core(struct failure *failure) {
         library_load(&config.library, pools_configure, failure) < 0 || volumes_load(failure) < 0 ||
         index_load(failure) < 0 || storage_start(failure) < 0 || isolation_start(failure) < 0)
         return failure->error;
-    if (vault_open(VAULT_KEY, failure) < 0 || blocklist_load(failure) < 0 ||
-        secrets_load(&config.egress.secrets_dir, networks_renew_secrets, failure) < 0)
+    if (sealing_open(SEALING_KEY_FILE, failure) < 0 || blocklist_load(failure) < 0 ||
+        secrets_load(&config.egress.secrets_dir, networks_renew_secrets, failure) < 0 ||
+        webhooks_load(delivery_note_change, failure) < 0)
         return failure->error;
     sessions_configure(&config.sessions);
     disk_set_reserve(&config.sessions.reserved_disk_bytes);
@@ -251,11 +269,12 @@ static int start_as_core(struct failure *failure) {
     checks_configure(check_settings);
     connector_start();
     broker_start();
+    outbound_start();
     if (syscall_filter_install("accept4 listen ", (const unsigned[]){0}, failure) < 0)
         return failure->error;
     /* Under systemd's watchdog, a loop that hangs gets the daemon restarted. */
     sd_event_set_watchdog(loop(), true);
-    tokens_load("admin.token", on_tokens_loaded);
+    tokens_load(ADMIN_TOKEN_FILE, on_tokens_loaded);
     return 0;
 }
 

@@ -6,6 +6,8 @@
 #include "core/http/server/tls.h"
 #include "core/image/image_removal.h"
 #include "core/image/images.h"
+#include "core/outbound/oidc.h"
+#include "core/outbound/outbound.h"
 #include "core/session/network/firewall.h"
 #include "core/session/network/network.h"
 #include "core/session/pool.h"
@@ -39,7 +41,9 @@ int named_files_read(const struct config *config, struct named_files *files,
     if (*config->tls_key &&
         !(files->tls = tls_read("tls", config->tls_certificate, config->tls_key, failure)))
         return failure->error;
-    if (!(files->previews = proxy_files_read(&config->previews, failure)))
+    if (!(files->previews = proxy_files_read(&config->previews, failure)) ||
+        !(files->providers = oidc_settings_read(&config->oidc, failure)) ||
+        !(files->trace_headers = trace_headers_read(&config->traces, failure)))
         return failure->error;
 
     if (*config->fleet.etcd &&
@@ -60,6 +64,11 @@ void named_files_adopt(const struct config *config, struct named_files *files) {
     proxy_files_adopt(files->previews);
     egress_adopt(&config->egress, &files->egress);
     fleet_adopt(&config->fleet, &files->fleet);
+    outbound_trust(egress_files()->own_roots);
+    oidc_adopt(files->providers);
+    trace_export_adopt(&config->traces, files->trace_headers);
+    prices_configure(&config->prices);
+    vault_configure(&config->vault, networks_renew_vault_secret);
     *files = (struct named_files){0};
 }
 
@@ -67,6 +76,8 @@ void named_files_free(struct named_files *files) {
     tls_free(files->tls);
     json_decref(files->signatures);
     json_decref(files->previews);
+    json_decref(files->providers);
+    json_decref(files->trace_headers);
     egress_files_free(&files->egress);
     fleet_files_free(&files->fleet);
     *files = (struct named_files){0};

@@ -9,7 +9,7 @@ int config_add_file(struct config *config, const char *path, struct failure *fai
 /* What the files that a config names hold. */
 struct named_files {
     struct tls_identity *tls; /* or NULL */
-    json_t *signatures, *previews;
+    json_t *signatures, *previews, *providers, *trace_headers;
     struct egress_files egress;
 
     struct fleet_files fleet;

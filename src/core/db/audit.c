@@ -5,6 +5,7 @@
 #include "lib/clock.h"
 #include "lib/log.h"
 #include "lib/metrics.h"
+#include "lib/text.h"
 #include "mayfly/audit_chain.h"
 
 /* Few enough that no other write waits long. */
@@ -60,6 +61,7 @@ const char *const audit_kinds[] = {"abuse",
                                    "session.resumed",
                                    "session.restarted",
                                    "session.stored",
+                                   "signed_in",
                                    "snapshot.created",
                                    "snapshot.deleted",
                                    "tenant.changed",
@@ -73,10 +75,15 @@ const char *const audit_kinds[] = {"abuse",
                                    "volume.deleted",
                                    "volume.put",
                                    "volume.released",
+                                   "webhook.deleted",
+                                   "webhook.dropped",
+                                   "webhook.failed",
+                                   "webhook.put",
                                    NULL};
 
 static const struct audit_settings *settings;
 static void (*charge_tenant)(const char *tenant, size_t bytes);
+static void (*on_lifecycle)(const char *tenant);
 static bool is_pruning;
 
 int audit_start(const struct audit_settings *given,
@@ -101,6 +108,20 @@ static void on_committed(json_t *rows) {
         journal_send(audit_describe(json_array_get(rows, 0)));
 }
 
+void audit_watch_lifecycle(void (*note)(const char *tenant)) {
+    on_lifecycle = note;
+}
+
+static void on_lifecycle_committed(json_t *rows) {
+    on_committed(rows);
+    on_lifecycle(json_get_string(json_array_get(rows, 0), "tenant"));
+}
+
+#define INSERT_SQL                                                                        \
+    "INSERT INTO audit (record, hash)"                                                    \
+    " VALUES (?1, audit_hash((SELECT hash FROM audit ORDER BY number DESC LIMIT 1), ?1))" \
+    " RETURNING number, record, hash"
+
 void audit_add(struct transaction *transaction, struct audit_entry entry) {
     AUTO_JSON json_t *record = json_pack(
         "{s:s, s:s, s:s, s:s?, s:s?}", "time", format_exact_time(wall_now()).text, "kind",
@@ -110,12 +131,10 @@ void audit_add(struct transaction *transaction, struct audit_entry entry) {
     AUTO_FREE char *text = json_to_sorted_string(record);
     if (entry.tenant)
         charge_tenant(entry.tenant, strlen(text) + ROW_OVERHEAD);
-    transaction_add_watched(
-        transaction,
-        "INSERT INTO audit (record, hash)"
-        " VALUES (?1, audit_hash((SELECT hash FROM audit ORDER BY number DESC LIMIT 1), ?1))"
-        " RETURNING number, record, hash",
-        json_pack("[s]", text), on_committed);
+    bool is_watched = on_lifecycle && after_prefix(entry.kind, LIFECYCLE_PREFIX);
+    transaction_add_watched(transaction, is_watched ? INSERT_SQL ", tenant" : INSERT_SQL,
+                            json_pack("[s]", text),
+                            is_watched ? on_lifecycle_committed : on_committed);
 }
 
 void audit_record(struct audit_entry entry, query_callback *callback, void *userdata) {
@@ -125,12 +144,17 @@ void audit_record(struct audit_entry entry, query_callback *callback, void *user
 }
 
 /* The most telling filter picks the index, and the others sift what it gives. */
-#define SEARCH_SQL(source, start)                                                      \
-    "SELECT number, record, hash FROM audit " source " number > " start                \
+#define SELECT_SQL(columns, source, start, order)                                      \
+    "SELECT number, " columns " FROM audit " source " number > " start                 \
     " AND (?2 IS NULL OR session = ?2) AND (?3 IS NULL OR host = ?3)"                  \
     " AND (?4 IS NULL OR tenant = ?4) AND (?5 IS NULL OR time >= ?5)"                  \
     " AND (?6 IS NULL OR kind = ?6) AND (?7 IS NULL OR record ->> 'destination' = ?7)" \
-    " ORDER BY number LIMIT ?8"
+    " AND number < ?9 ORDER BY number " order " LIMIT ?8"
+#define LIFECYCLE_COLUMNS "iif(kind GLOB '" LIFECYCLE_PREFIX "*', record, NULL) AS record"
+#define SEARCH_SQL(source, start)                                                 \
+    (filter->is_for_lifecycle ? SELECT_SQL(LIFECYCLE_COLUMNS, source, start, "")  \
+     : filter->before         ? SELECT_SQL("record, hash", source, start, "DESC") \
+                              : SELECT_SQL("record, hash", source, start, ""))
 #define START_OF_PERIOD                                               \
     "iif(?5 IS NULL, ?1, max(?1, (SELECT min(+number) - 1 FROM audit" \
     " INDEXED BY audit_by_time WHERE time >= ?5)))"
@@ -148,10 +172,10 @@ const char *audit_search_sql(const struct audit_filter *filter) {
 void audit_search(const struct audit_filter *filter, query_callback *callback, void *userdata) {
     struct timestamp since = format_exact_time(filter->since);
     database_search(filter->tenant, audit_search_sql(filter),
-                    json_pack("[I, s?, s?, s?, s?, s?, s?, I]", (json_int_t)filter->after,
+                    json_pack("[I, s?, s?, s?, s?, s?, s?, I, I]", (json_int_t)filter->after,
                               filter->session, filter->host, filter->tenant,
                               filter->since ? since.text : NULL, filter->kind, filter->destination,
-                              (json_int_t)filter->limit),
+                              (json_int_t)filter->limit, (json_int_t)filter->before ?: INT64_MAX),
                     callback, userdata);
 }
 

@@ -8,6 +8,9 @@
 #define ACTOR_SYSTEM "system"
 #define ACTOR_GUEST "guest"
 
+/* Of the kinds that tell of a session's lifecycle. */
+#define LIFECYCLE_PREFIX "session."
+
 /* Every kind of record, and then NULL. */
 extern const char *const audit_kinds[];
 
@@ -27,6 +30,9 @@ struct audit_entry {
 int audit_start(const struct audit_settings *settings,
                 void (*charge)(const char *tenant, size_t bytes), struct failure *failure);
 
+/* `note` hears of each such record's tenant, once the record is committed. */
+void audit_watch_lifecycle(void (*note)(const char *tenant));
+
 void audit_add(struct transaction *transaction, struct audit_entry entry);
 /* In a transaction of its own. */
 void audit_record(struct audit_entry entry, query_callback *callback, void *userdata);
@@ -36,6 +42,8 @@ struct audit_filter {
     const char *session, *tenant, *kind;
     const char *host, *destination; /* the second has a port, and needs the first */
     uint64_t since, after, limit;
+    uint64_t before;       /* with this, the newest come first */
+    bool is_for_lifecycle; /* of any other record, only the number is given */
 };
 
 /* In order. A row's "number" can be the next filter's `after`. */

@@ -5,8 +5,8 @@
 
 #include "lib/failure.h"
 #include "lib/json.h"
+#include "mayfly/state_folder.h"
 
-#define DATABASE_FILE "mayfly.db"
 #define STATEMENTS_MAX 128
 
 struct database_connection {

@@ -138,6 +138,52 @@ static const char *const steps[] = {
     "ALTER TABLE volumes ADD COLUMN written_under TEXT;"
     "ALTER TABLE volumes ADD COLUMN writer TEXT;"                                     /* JSON */
     "CREATE TABLE build_logs (image INTEGER PRIMARY KEY, log TEXT NOT NULL) STRICT;", /* JSON */
+
+    /* 10 */
+    /* How much of a session the table of usage has. The time is on its boot's monotonic clock. */
+    "ALTER TABLE sessions ADD COLUMN metered_ms INTEGER;"
+    "ALTER TABLE sessions ADD COLUMN metered_cpu_ms INTEGER;" /* null until it is counted */
+    "ALTER TABLE sessions ADD COLUMN metered_egress INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE sessions ADD COLUMN metered_download INTEGER NOT NULL DEFAULT 0;"
+    "UPDATE sessions SET (metered_cpu_ms, metered_egress, metered_download) = ("
+    "    SELECT coalesce(((usage ->> 'cpu_us') - (usage ->> 'cpu_before_us')) / 1000, 0),"
+    "        CAST(total(value ->> 'egress_bytes') AS INTEGER),"
+    "        CAST(total(value ->> 'download_bytes') AS INTEGER)"
+    "    FROM json_each(usage, '$.destinations')) WHERE ended IS NULL AND json_valid(usage);"
+    "CREATE TABLE usage ("
+    "    number INTEGER PRIMARY KEY,"
+    "    facet TEXT NOT NULL,"  /* image, label:NAME or stored */
+    "    day INTEGER NOT NULL," /* since 1970, in UTC */
+    "    tenant TEXT NOT NULL,"
+    "    tenant_number INTEGER NOT NULL,"
+    "    value TEXT NOT NULL," /* the image's name, or the label's value */
+    "    sessions INTEGER NOT NULL DEFAULT 0,"
+    "    vcpu_ms INTEGER NOT NULL DEFAULT 0,"
+    "    mib_ms INTEGER NOT NULL DEFAULT 0,"
+    "    cpu_ms INTEGER NOT NULL DEFAULT 0,"
+    "    egress_bytes INTEGER NOT NULL DEFAULT 0,"
+    "    download_bytes INTEGER NOT NULL DEFAULT 0,"
+    "    stored_bytes INTEGER NOT NULL DEFAULT 0," /* the day's most */
+    "    export INTEGER NOT NULL DEFAULT 0,"       /* 0: due, 1: under way, 2: done */
+    "    UNIQUE (facet, day, tenant_number, value)"
+    ") STRICT;"
+    "CREATE INDEX usage_to_export ON usage (number) WHERE export < 2;"
+    /* In a fleet: what hosts that are gone have left in the store. */
+    "CREATE TABLE usage_copies ("
+    "    source TEXT NOT NULL, page INTEGER NOT NULL, revision INTEGER NOT NULL,"
+    "    facet TEXT, day INTEGER, tenant TEXT, tenant_number INTEGER, value TEXT,"
+    "    sessions INTEGER, vcpu_ms INTEGER, mib_ms INTEGER, cpu_ms INTEGER,"
+    "    egress_bytes INTEGER, download_bytes INTEGER, stored_bytes INTEGER"
+    ") STRICT;"
+    "CREATE INDEX usage_copies_by_day ON usage_copies (facet, day);"
+    "CREATE INDEX usage_copies_by_page ON usage_copies (source, page, revision);"
+    "CREATE TABLE webhooks ("
+    "    tenant TEXT NOT NULL,"
+    "    name TEXT NOT NULL,"
+    "    sealed TEXT NOT NULL,"
+    "    delivered INTEGER NOT NULL DEFAULT 0," /* up to this record of the audit */
+    "    PRIMARY KEY (tenant, name)"
+    ") STRICT;",
 };
 
 static int read_version(sqlite3 *database) {

@@ -11,6 +11,7 @@
 #include "core/snapshot/index.h"
 #include "core/tenant/secret.h"
 #include "core/tenant/token.h"
+#include "core/tenant/webhook.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/clock.h"
@@ -33,8 +34,8 @@ struct put_order {
 
 /* In the order in which they are applied. */
 static const struct shared_table *const tables[] = {
-    &tenants_table, &flags_table,        &tokens_table, &secrets_table,
-    &images_table,  &publications_table, &volumes_table};
+    &tenants_table, &flags_table,        &tokens_table,  &secrets_table,
+    &images_table,  &publications_table, &volumes_table, &webhooks_table};
 
 static void on_key_changed(const char *key);
 static void on_settled(void);

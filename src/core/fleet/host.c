@@ -1,7 +1,7 @@
 #include "core/fleet/host.h"
 
+#include "core/db/sealing.h"
 #include "core/db/switches.h"
-#include "core/db/vault.h"
 #include "core/fleet/audit_export.h"
 #include "core/fleet/catalog.h"
 #include "core/fleet/departure.h"
@@ -107,7 +107,7 @@ int host_load_fleet(struct failure *failure) {
 
 int host_join_fleet(struct failure *failure) {
     static struct timer timer;
-    vault_sign_with(fleet_secret("signing"));
+    sealing_sign_with(fleet_secret("signing"));
     membership_start(
         &(struct membership){isolation_settings()->host, host_record(), host_report, give_up});
     members_start(NULL);

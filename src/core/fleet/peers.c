@@ -57,6 +57,11 @@ void peer_ask(const struct member *member, const char *subject, const json_t *bo
 }
 
 json_t *peers_ask(const json_t *names, const char *subject, const json_t *body) {
+    return peers_ask_within(names, subject, body, ROUND_PATIENCE);
+}
+
+json_t *peers_ask_within(const json_t *names, const char *subject, const json_t *body,
+                         uint64_t patience) {
     AUTO_FREE struct future *replies = allocate(members_count() * sizeof *replies);
     json_t *answers = json_object(), *answer;
     struct future *next = replies;
@@ -65,7 +70,7 @@ json_t *peers_ask(const json_t *names, const char *subject, const json_t *body) 
             (names && !json_lists(names, member->name)))
             continue;
         json_object_set_new(answers, member->name, json_null());
-        peer_ask(member, subject, body, ROUND_PATIENCE, future_set_json, next++);
+        peer_ask(member, subject, body, patience, future_set_json, next++);
     }
     /* An object keeps its members in the order in which they were added. */
     next = replies;

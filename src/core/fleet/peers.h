@@ -12,8 +12,10 @@
 /* The subjects. Hosts of different releases share a fleet, so their texts never change. */
 #define PEER_ARTIFACTS "parcels"
 #define PEER_CATALOG "catalog"
+#define PEER_EVENTS "events"
 #define PEER_FRESHNESS "freshness"
 #define PEER_KEY "key"
+#define PEER_METERED "metered"
 #define PEER_NEWS "news"
 #define PEER_PING "ping"
 #define PEER_RECALL "recall"
@@ -30,6 +32,8 @@ void peer_ask(const struct member *member, const char *subject, const json_t *bo
 /* Asks those that `names` lists, or with NULL all, but not this host or a lost one. Returns each
  * one's reply by its name, or null. */
 WAITS json_t *peers_ask(const json_t *names, const char *subject, const json_t *body);
+WAITS json_t *peers_ask_within(const json_t *names, const char *subject, const json_t *body,
+                               uint64_t patience);
 
 /* Marks a call as a member's, and tells whether one is. */
 void peer_sign(struct http *http, const char *header);

@@ -12,12 +12,16 @@
 #include "core/http/server/body.h"
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
+#include "core/http/server/tracing.h"
 #include "core/http/server/url.h"
 #include "core/http/v1/attachments.h"
 #include "core/http/v1/audit.h"
+#include "core/http/v1/billing.h"
 #include "core/http/v1/checks.h"
+#include "core/http/v1/console.h"
 #include "core/http/v1/contexts.h"
 #include "core/http/v1/egress.h"
+#include "core/http/v1/events.h"
 #include "core/http/v1/execs.h"
 #include "core/http/v1/files.h"
 #include "core/http/v1/host.h"
@@ -31,15 +35,18 @@
 #include "core/http/v1/previews.h"
 #include "core/http/v1/secrets.h"
 #include "core/http/v1/sessions.h"
+#include "core/http/v1/sign_in.h"
 #include "core/http/v1/snapshots.h"
 #include "core/http/v1/tenants.h"
 #include "core/http/v1/tokens.h"
 #include "core/http/v1/transfer.h"
 #include "core/http/v1/volumes.h"
+#include "core/http/v1/webhooks.h"
 #include "core/session/records.h"
 #include "lib/allocate.h"
 #include "lib/metrics.h"
 #include "lib/text.h"
+#include "lib/trace.h"
 
 #define SESSION "/v1/sessions/{id}"
 #define EXEC SESSION "/execs/{exec_id}"
@@ -56,6 +63,12 @@ static const struct route routes[] = {
     {"GET", "/healthz", get_health, .access = ACCESS_PUBLIC},
     {"GET", "/readyz", get_readiness, .access = ACCESS_PUBLIC},
     {"GET", "/openapi.json", get_openapi, .access = ACCESS_PUBLIC},
+    {"GET", CONSOLE_PATH "/{path*}", get_console_file, .access = ACCESS_PUBLIC},
+    {"GET", "/v1/sign-in", list_providers, .access = ACCESS_PUBLIC},
+    {"POST", "/v1/sign-in", sign_in, .fields = sign_in_fields, .body_max = SIGN_IN_BODY_MAX,
+     .access = ACCESS_PUBLIC},
+    {"POST", "/v1/sign-in/links", create_sign_in_link},
+    {"GET", "/v1/identity", get_identity},
     {"GET", "/metrics", get_metrics, .access = ACCESS_METRICS},
     {"GET", "/v1/host", get_host, ADMIN},
     {"GET", "/v1/host/checks", check_host_settings, ADMIN},
@@ -68,8 +81,11 @@ static const struct route routes[] = {
     {"DELETE", "/v1/host/blocked/{entry*}", set_blocked, ADMIN},
     {"GET", "/v1/hosts", list_hosts, .query = PAGING, ADMIN},
     {"DELETE", "/v1/hosts/{name}", forget_host, ADMIN},
-    {"GET", "/v1/audit", search_audit, .query = PAGING "session tenant destination since kind ",
-     .names_tenant = true, .gathers = &audit_gathering},
+    {"GET", "/v1/audit", search_audit,
+     .query = PAGING "session tenant destination since kind order ", .names_tenant = true,
+     .gathers = &audit_gathering},
+    {"GET", "/v1/events", follow_events, .query = " tenant after since ", .names_tenant = true},
+    {"GET", "/v1/usage", report_usage, .query = " from to by tenant format ", .names_tenant = true},
 
     {"GET", "/v1/images", list_images, .query = PAGING},
     {"POST", "/v1/images", import_image, .fields = image_fields, .names_tenant = true},
@@ -90,6 +106,10 @@ static const struct route routes[] = {
     {"GET", TENANT "/secrets", list_secrets, .query = PAGING, .names_tenant = true},
     {"PUT", TENANT "/secrets/{secret}", put_secret, .fields = secret_fields, .names_tenant = true},
     {"DELETE", TENANT "/secrets/{secret}", delete_secret, .names_tenant = true},
+    {"GET", TENANT "/webhooks", list_webhooks, .query = PAGING, .names_tenant = true},
+    {"PUT", TENANT "/webhooks/{webhook}", put_webhook, .fields = webhook_fields,
+     .names_tenant = true},
+    {"DELETE", TENANT "/webhooks/{webhook}", delete_webhook, .names_tenant = true},
     {"GET", TENANT "/volumes", list_volumes, .query = PAGING, .names_tenant = true},
     {"POST", TENANT "/volumes", create_volume, .fields = volume_fields, .names_tenant = true},
     {"GET", VOLUME, get_volume, .names_tenant = true},
@@ -108,7 +128,7 @@ static const struct route routes[] = {
 
     {"POST", "/v1/sessions", create_session, .fields = session_fields, .names_tenant = true,
      .creates = true},
-    {"GET", "/v1/sessions", list_sessions, .query = PAGING "state label tenant load ",
+    {"GET", "/v1/sessions", list_sessions, .query = PAGING "state label tenant load order ",
      .names_tenant = true, .gathers = &session_gathering},
     {"GET", SESSION, get_session, ANY_SESSION},
     {"DELETE", SESSION, delete_session, ANY_SESSION},
@@ -120,6 +140,7 @@ static const struct route routes[] = {
     {"POST", SESSION "/fork", fork_session, LIVE_SESSION, .fields = fork_fields},
     {"POST", SESSION "/commit", commit_volumes, LIVE_SESSION},
     {"GET", SESSION "/usage", get_usage, ANY_SESSION},
+    {"GET", SESSION "/readings", get_readings, ANY_SESSION, .only_watches = true},
     {"GET", SESSION "/console", get_console, ANY_SESSION, ADMIN},
     {"GET", SESSION "/jail", check_session_jail, AWAKE_SESSION, ADMIN},
 
@@ -218,8 +239,7 @@ WAITS static void serve_ended_session(struct request *request) {
     serve_session(request, session);
 }
 
-WAITS static void find_session(void *userdata) {
-    struct request *request = userdata;
+WAITS static void find_session(struct request *request) {
     bool needs_session = request->route->session != NO_SESSION;
     struct session *session = needs_session ? session_in_memory(request->parameters[0]) : NULL;
     if (session)
@@ -232,8 +252,15 @@ WAITS static void find_session(void *userdata) {
         request->route->handle(request);
 }
 
+WAITS static void serve(void *userdata) {
+    struct request *request = userdata;
+    trace_bind(request->trace);
+    find_session(request);
+    trace_bind(NULL);
+}
+
 static void start_task(struct request *request) {
-    task_start(find_session, request);
+    task_start(serve, request);
 }
 
 static bool decode_parameters(struct request *request, const struct url_match *match) {
@@ -266,11 +293,11 @@ static void refuse_unrouted(struct request *request, const char *path) {
     reply_header(request, "Allow", allowed.data);
 }
 
-static const struct route *find_route(const char *method, const char *path,
-                                      struct url_match *ret_match) {
+static const struct route *find_route(const char *method, const char *path) {
+    struct url_match unused;
     FOR_EACH_ROUTE (route)
         if ((equal(route->method, method) || equal(route->method, ANY_METHOD)) &&
-            url_match(route->pattern, path, ret_match))
+            url_match(route->pattern, path, &unused))
             return route;
     return NULL;
 }
@@ -295,6 +322,21 @@ static void serve_here(struct request *request) {
         request_hook(request, &without_body, NULL);
 }
 
+/* Its route has been found, if it has one. */
+static void admit(struct request *request) {
+    struct url_match match = {0};
+    if (!authenticate(request))
+        return;
+    if (!request->route) {
+        refuse_unrouted(request, request->path);
+        return;
+    }
+    tracing_begin(request);
+    url_match(request->route->pattern, request->path, &match);
+    if (authorize(request) && decode_parameters(request, &match) && query_read(request))
+        route_in_fleet(request, serve_here);
+}
+
 static void begin_request(struct request *request, const char *path) {
     request->dialect = &own_dialect;
     bool is_from_previews = request_is_from_previews(request);
@@ -302,34 +344,27 @@ static void begin_request(struct request *request, const char *path) {
         return;
     /* The server leaves out the body of a reply to HEAD. */
     const char *method = equal(request->method, "HEAD") ? "GET" : request->method;
-    struct url_match match = {0};
-    const struct route *route = request->route = find_route(method, path, &match);
+    const struct route *route = request->route = find_route(method, path);
     request->dialect = route && route->dialect ? route->dialect : &own_dialect;
     /* A preview's origin is never the API's. */
     if (is_from_previews && !request->dialect->session_header && !request->dialect->admit) {
         refuse(request, NOT_FOUND, "there is no route %.200s under a preview's name", path);
         return;
     }
-    bool is_public = route && route->access == ACCESS_PUBLIC;
-    if (!is_public && !authenticate(request))
-        return;
-    if (!route) {
-        refuse_unrouted(request, path);
-        return;
-    }
-    if (is_public)
+    if (route && route->access == ACCESS_PUBLIC)
         serve_here(request);
-    else if (authorize(request) && decode_parameters(request, &match) && query_read(request))
-        route_in_fleet(request, serve_here);
+    else if (is_from_previews || !consult_provider(request, admit))
+        admit(request);
 }
 
 static void end_request(struct request *request, unsigned status, bool is_whole) {
     if (status && !(request->route && request->route->access == ACCESS_PUBLIC))
         metric_add(METRIC_REPLIES, 1, "status=\"%u\"", status);
     transfer_end(request, status, is_whole);
+    tracing_end(request, status);
     if (request->session) {
         request->session->visits_open -= request->is_visit;
-        session_end_request(request->session);
+        session_end_request(request->session, !request->route->only_watches);
     }
     auth_end_request(request);
 }

@@ -16,12 +16,17 @@ bool image_is_own(const struct tenant *tenant, const struct image *image) {
            json_get_integer(image->manifest, "tenant_number") == tenant->number;
 }
 
-int64_t own_images_room(const struct tenant *tenant) {
-    int64_t room = (int64_t)json_get_number(tenant->policy, "image_bytes", IMAGE_BYTES_DEFAULT);
+int64_t own_images_bytes(const struct tenant *tenant) {
+    int64_t bytes = 0;
     for (size_t i = 0; image_at(i); i++)
         if (image_is_own(tenant, image_at(i)))
-            room -= json_get_integer(image_at(i)->manifest, "bytes");
-    return room;
+            bytes += json_get_integer(image_at(i)->manifest, "bytes");
+    return bytes;
+}
+
+int64_t own_images_room(const struct tenant *tenant) {
+    return (int64_t)json_get_number(tenant->policy, "image_bytes", IMAGE_BYTES_DEFAULT) -
+           own_images_bytes(tenant);
 }
 
 static int64_t tagged_at(const struct image *image, const char *tag) {

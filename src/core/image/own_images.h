@@ -13,6 +13,7 @@
 /* A name or a reference within its space, to free. One that is there already stays as it is. */
 char *own_image_name(const struct tenant *tenant, const char *given);
 bool image_is_own(const struct tenant *tenant, const struct image *image);
+int64_t own_images_bytes(const struct tenant *tenant);
 /* What is left of its policy's image_bytes. */
 int64_t own_images_room(const struct tenant *tenant);
 

@@ -11,6 +11,7 @@
 #include "lib/digest.h"
 #include "lib/io.h"
 #include "lib/random.h"
+#include "lib/trace.h"
 
 /* More starts at once would only make each slower, until all of them time out together. */
 #define LAUNCHES_PER_CPU 3
@@ -69,7 +70,7 @@ WAITS static int build_jail(struct launch *launch, struct failure *failure) {
     };
     for (size_t i = 0; i < MIN(json_array_size(shape->volumes), VMM_VOLUMES_MAX); i++)
         request.volumes[i] = launcher_volume_of(json_array_get(shape->volumes, i));
-    launch->sandbox->stage = "jail";
+    trace_stage(launch->sandbox->stage = "jail");
     if (launcher_ask_and_wait(&request, take_fd(&launch->control_listener), NULL,
                               "cannot build the jail", failure) < 0)
         return failure->error;
@@ -91,12 +92,13 @@ WAITS static int start_guest(struct launch *launch, struct failure *failure) {
     struct message_fds files = launch->own_files;
     if (launch->describe(launch, &request, &files, failure) < 0)
         return failure->error;
-    launch->sandbox->stage = request.operation == VMM_BOOT ? "boot" : STAGE_RESTORE;
+    trace_stage(launch->sandbox->stage = request.operation == VMM_BOOT ? "boot" : STAGE_RESTORE);
     launch->sandbox->path = request.operation == VMM_BOOT ? START_COLD : START_RESTORE;
     return control_ask(launch->sandbox, request, &files, failure);
 }
 
 WAITS static int repair(const struct launch *launch, struct failure *failure) {
+    trace_stage("repair");
     struct digest seed;
     random_bytes(&seed, sizeof seed);
     AUTO_JSON json_t *reply = NULL;
@@ -120,7 +122,7 @@ int launch_sandbox(struct launch *launch, struct sandbox **ret_sandbox, struct f
     sandbox->memory_bytes = shape->memory_bytes;
     sandbox->disk_bytes = shape->disk_bytes;
     sandbox->disk_rate = shape->disk_rate;
-    sandbox->stage = "files";
+    trace_stage(sandbox->stage = "files");
     launch->control_listener = -1;
 
     int result = task_offload(submit_short_job, make_files, launch, failure);

@@ -43,6 +43,8 @@ static void adopt(struct session *session, struct tenant *tenant, struct sandbox
         open_execs_stop_clock(&session->open_execs, session->paused_at);
     record_load_secrets(session, row);
     session_activate(session, tenant, sandbox);
+    if (!session->metered_at && !session_is_paused(session))
+        record_usage_alone(session);
     /* Schema 6 has only the time at which it expires to tell that by. */
     if (!json_get_string(row, "paused_by") && session->expires < session_end_of_pause(session))
         session->paused_by = PAUSED_BY_HOST;
@@ -73,6 +75,7 @@ void session_recover(const json_t *row) {
         adopt(session, tenant, sandbox, row);
         return;
     }
+    session->has_died_unseen = true;
     session_register(session, NULL);
     session_end(session, is_same_boot ? END_CRASHED : END_HOST_LOST, NULL);
 }

@@ -13,6 +13,7 @@
 #include "core/session/activation.h"
 #include "core/session/description.h"
 #include "core/session/network/network.h"
+#include "core/session/network/vault_secrets.h"
 #include "core/session/pool.h"
 #include "core/session/quiesce.h"
 #include "core/session/records.h"
@@ -21,6 +22,7 @@
 #include "lib/cleanup.h"
 #include "lib/log.h"
 #include "lib/metrics.h"
+#include "lib/trace.h"
 
 /* A pool member may have died unnoticed, and is then passed over. */
 #define DEAD_MEMBERS_MAX 3
@@ -54,6 +56,7 @@ enum creation_outcome admission_outcome(const struct failure *failure) {
 
 WAITS static int fetch_source(struct stored *source, struct capture **ret_capture, int *ret_archive,
                               struct failure *failure) {
+    trace_stage("fetch");
     return stored_is_full(source) ? capture_fetch(source, true, ret_capture, failure)
                                   : stored_fetch_stream(source, PART_ARCHIVE,
                                                         *ret_archive = draft_create(NULL), failure);
@@ -65,6 +68,7 @@ WAITS static int obtain_sandbox(const struct session_plan *plan, struct sandbox 
     pools_make_room();
     if (*ret_sandbox)
         return 0;
+    trace_stage("start queue");
     start_queue_enter(plan->tenant);
     /* The pool may have filled during the wait. */
     *ret_sandbox = pool_claim(&plan->shape);
@@ -95,7 +99,7 @@ WAITS static int tell_agent(const struct session_plan *plan, struct candidate *c
 WAITS static enum creation_outcome assign(const struct session_plan *plan,
                                           struct candidate *candidate, struct failure *failure) {
     struct sandbox *sandbox = candidate->sandbox;
-    sandbox->stage = "assign";
+    trace_stage(sandbox->stage = "assign");
     int result = sandbox_limit_disk(sandbox, &plan->disk_rate, failure);
     if (result == 0 && candidate->archive >= 0) {
         result = workspace_unpack(sandbox, candidate->archive, failure);
@@ -143,6 +147,7 @@ static struct session *make_session(const struct session_plan *plan,
     struct session *session = session_new(candidate->sandbox->id, json_incref(plan->settings));
     session->host_class = json_incref(plan->host_class) ?: host_class_needed();
     session->created = wall_now();
+    session->metered_at = monotonic_now();
     session->expires = session->created + json_get_duration(plan->settings, "timeout_s");
     session->usage = candidate->usage;
     session->cpu_before = candidate->usage.cpu_time;
@@ -194,7 +199,8 @@ void session_prepare(struct creation *creation) {
     AUTO_CLOSE int archive = -1;
     AUTO_WORKING_COPIES struct working_copies copies = {0};
     creation->began = creation->began ?: monotonic_now();
-    if (writers_prepare(plan->tenant, plan->settings, NULL, &copies, &plan->shape, failure) < 0 ||
+    if (vault_secrets_fetch(plan->tenant, plan->settings, false, failure) < 0 ||
+        writers_prepare(plan->tenant, plan->settings, NULL, &copies, &plan->shape, failure) < 0 ||
         (plan->source && fetch_source(plan->source, &capture, &archive, failure) < 0)) {
         creation->outcome = CREATE_REFUSED;
         return;
@@ -231,6 +237,7 @@ void session_prepare(struct creation *creation) {
 WAITS static int record(struct creation *creation) {
     struct session *session = creation->session;
     struct transaction *transaction = transaction_new();
+    trace_stage("record");
     session_move(session, SESSION_ASSIGNED);
     record_creation(session, creation->slot, creation->plan.actor, transaction);
     if (creation->plan.claim) {
@@ -259,6 +266,7 @@ void session_create(struct creation *creation) {
     artifacts_hold_for(plan->settings);
     image_note_use(plan->shape.image);
 
+    trace_stage("admit");
     if (admission_reserve(&creation->reservation, plan->tenant, &needs, false, &creation->failure) <
         0)
         creation->outcome = admission_outcome(&creation->failure);

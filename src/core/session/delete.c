@@ -5,6 +5,7 @@
 #include "core/db/audit_coalescing.h"
 #include "core/sandbox/lifecycle.h"
 #include "core/session/fleet_interface.h"
+#include "core/session/metering.h"
 #include "core/session/network/accounting.h"
 #include "core/session/network/network.h"
 #include "core/session/open_execs.h"
@@ -14,6 +15,7 @@
 #include "core/session/writers.h"
 #include "lib/log.h"
 #include "lib/metrics.h"
+#include "lib/trace.h"
 
 #define RECORD_RETRY_PERIOD (5 * SECOND)
 
@@ -38,6 +40,7 @@ WAITS static int write_end(struct session *session, struct failure *failure) {
     } else {
         open_execs_record_ends(session, transaction);
         traffic_add_records(session, transaction);
+        metering_add(session, transaction);
         record_end(session, transaction);
     }
     return transaction_commit_and_wait(transaction, NULL, failure);
@@ -115,6 +118,7 @@ void session_tear_down(struct session *session, bool is_on_record) {
 }
 
 void session_await_end(struct session *session) {
+    trace_stage("destroy");
     if (session->state != SESSION_TERMINATED)
         wait_queue_wait(&session->end_waiters);
 }

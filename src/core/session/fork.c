@@ -9,6 +9,7 @@
 #include "core/session/quiesce.h"
 #include "core/session/records.h"
 #include "core/session/writers.h"
+#include "lib/trace.h"
 
 /* All at once, so that a fork never takes room that it cannot use. */
 WAITS static int reserve(struct session *parent, struct creation *children, size_t count,
@@ -56,6 +57,7 @@ static void add_record(const struct creation *child, struct transaction *transac
 
 WAITS static int record(const struct session *parent, struct creation *children, size_t count,
                         struct key_claim *claim, json_t *descriptions, struct failure *failure) {
+    trace_stage("record");
     json_t *ids = json_array();
     struct transaction *transaction = transaction_new();
     for (size_t i = 0; i < count; i++) {
@@ -129,6 +131,7 @@ const struct creation *session_fork(struct operation *operation, struct creation
         child->plan.shape.volumes = json_object_get(child->plan.settings, "volumes");
         child->plan.shape.capture = capture;
     }
+    trace_stage("children");
     tasks_for_each(count, prepare_child, children);
     const struct creation *failed = first_failed(children, count);
     AUTO_JSON json_t *descriptions = json_pack("{s:[]}", "items");
@@ -140,6 +143,7 @@ const struct creation *session_fork(struct operation *operation, struct creation
         undo(children, count, failed->outcome != CREATE_NOT_RECORDED);
         return failed;
     }
+    trace_stage("thaw");
     tasks_for_each(count, thaw_child, children);
     *ret_descriptions = json_incref(descriptions);
     return NULL;

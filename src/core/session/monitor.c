@@ -63,10 +63,8 @@ static void judge(struct session *session) {
         return;
     }
     /* So that a lost host leaves a recent figure. */
-    if (sampled_at >= session->usage_stored_at + STORING_PERIOD &&
-        session->usage.cpu_time != session->cpu_time_stored) {
+    if (sampled_at >= session->usage_stored_at + STORING_PERIOD) {
         session->usage_stored_at = sampled_at;
-        session->cpu_time_stored = session->usage.cpu_time;
         record_usage_alone(session);
     }
     uint64_t idle = ticks.idle - earlier_ticks.idle, all = ticks.all - earlier_ticks.all;

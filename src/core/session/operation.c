@@ -1,4 +1,5 @@
 #include "core/session/operation.h"
+#include "lib/trace.h"
 
 static size_t count;
 
@@ -11,6 +12,7 @@ int operation_begin(struct operation *operation, struct session *session, enum o
         session->operation = operation;
         return task_check(failure);
     }
+    trace_stage("earlier operations");
     list_append(&session->waiting_operations, &operation->link);
     return future_await(&operation->turn, NULL, failure);
 }

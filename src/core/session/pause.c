@@ -16,6 +16,7 @@
 #include "core/session/timers.h"
 #include "core/session/writers.h"
 #include "lib/log.h"
+#include "lib/trace.h"
 
 #define STORING_RETRY_PERIOD MINUTE
 /* How long a pause waits for the answers to requests that the guest has just been given. */
@@ -48,6 +49,7 @@ static void interrupt_requests(struct session *session, bool stores) {
 /* The one moment at which it has happened. */
 WAITS static int record(struct session *session, const struct pause_order *order,
                         struct failure *failure) {
+    trace_stage("record");
     uint64_t expires = MIN(order->by == PAUSED_BY_HOST ? session->expires : UINT64_MAX,
                            session_end_of_pause(session));
     struct transaction *transaction = transaction_new();
@@ -118,6 +120,7 @@ WAITS static int save(struct session *session, const char *name, json_t **ret_co
         session_header(session, *ret_committed, session_end_of_pause(session), NULL);
     const struct save_order order = {session_tenant_name(session), PAUSED_FOLDER, name,
                                      tenant_snapshot_bytes(session->tenant), header};
+    trace_stage("save");
     return capture_save(capture, &order, failure);
 }
 

@@ -1,6 +1,6 @@
 #include "core/session/previews.h"
 
-#include "core/db/vault.h"
+#include "core/db/sealing.h"
 #include "core/session/change.h"
 #include "core/session/operation.h"
 #include "lib/allocate.h"
@@ -106,7 +106,7 @@ static struct digest sign(const struct session *session, unsigned port, const ch
     AUTO_FREE char *claim =
         format_string("preview 1.%s.%u.%s.%s.%lu", session->id, port,
                       json_get_string(preview_of(session, port), "id") ?: "", token_id, expires_s);
-    return vault_sign(claim);
+    return sign_claim(claim);
 }
 
 json_t *preview_url(const struct session *session, unsigned port, const struct token *token,

@@ -5,6 +5,7 @@
 #include "core/sandbox/workspace.h"
 #include "core/session/open_execs.h"
 #include "core/session/writers.h"
+#include "lib/trace.h"
 
 /* A guest may hold back about this part of its memory. */
 #define DIRTY_PART 4
@@ -12,6 +13,7 @@
 #define SYNC_PATIENCE_MAX (10 * MINUTE)
 
 int session_freeze(struct session *session, struct failure *failure) {
+    trace_stage("freeze");
     open_execs_stop_clock(&session->open_execs, wall_now());
     int result = agent_inquire_and_wait(session->sandbox, json_pack("{s:s}", "op", "freeze"), 0,
                                         NULL, failure);
@@ -34,6 +36,7 @@ WAITS static int thaw(struct sandbox *sandbox, struct failure *failure) {
 }
 
 int session_thaw(struct session *session, struct failure *failure) {
+    trace_stage("thaw");
     int result = task_check(failure) ?: thaw(session->sandbox, failure);
     if (!task_is_cancelled())
         open_execs_start_clock(&session->open_execs);
@@ -63,6 +66,7 @@ int session_capture(struct session *session, bool is_whole, const char *actor,
                     struct capture **ret_capture, json_t **ret_settings, struct failure *failure) {
     bool is_paused = session_is_paused(session);
     int result = is_paused ? 0 : session_freeze(session, failure) ?: sandbox_pause(session->sandbox, failure);
+    trace_stage("capture");
     result = result ?: writers_commit(session, actor, ret_settings, failure);
     if (result == 0 && ret_capture)
         result = sandbox_capture(session->sandbox, is_whole, ret_capture, failure);
@@ -85,6 +89,7 @@ WAITS static int freeze_for_packing(struct sandbox *sandbox, struct failure *fai
 
 int session_pack(struct session *session, struct sandbox *sandbox, int archive, uint64_t room,
                  struct failure *failure) {
+    trace_stage("pack");
     uint64_t began = monotonic_now();
     bool was_paused = sandbox->paused_since != 0;
     open_execs_stop_clock(&session->open_execs, wall_now());

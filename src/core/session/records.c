@@ -3,8 +3,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "core/db/vault.h"
+#include "core/db/sealing.h"
 #include "core/session/description.h"
+#include "core/session/metering.h"
 #include "lib/io.h"
 #include "lib/text.h"
 
@@ -26,7 +27,7 @@ static json_t *stored_usage(const struct session *session) {
 }
 
 static json_t *sealed_secrets(const struct session *session, const json_t *secrets) {
-    return secrets ? vault_seal(secrets, session->id) : json_null();
+    return secrets ? seal_secret(secrets, session->id) : json_null();
 }
 
 static void load_usage(struct session *session, const json_t *row) {
@@ -44,14 +45,15 @@ void record_creation(const struct session *session, int slot, const char *actor,
     AUTO_JSON json_t *authority = json_pack("{s:s}", "seed", session->network.authority.text);
     transaction_add(transaction,
                     "INSERT INTO sessions (id, state, tenant, settings, slot, host_boot, created,"
-                    " expires, usage, secrets, authority, needs)"
-                    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    json_pack("[s, s, s, O, i, s, I, I, o, o, o, O?]", session->id,
+                    " expires, usage, secrets, authority, needs, metered_ms)"
+                    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    json_pack("[s, s, s, O, i, s, I, I, o, o, o, O?, I]", session->id,
                               session_states[session->state].name, session_tenant_name(session),
                               session->settings, slot, host_boot, (json_int_t)session->created,
                               (json_int_t)session->expires, stored_usage(session),
                               sealed_secrets(session, session->network.secrets),
-                              sealed_secrets(session, authority), session->host_class));
+                              sealed_secrets(session, authority), session->host_class,
+                              (json_int_t)(session->metered_at / MILLISECOND)));
 
     json_t *details = json_object();
     json_copy_members(details, session->settings,
@@ -78,10 +80,11 @@ void record_end(const struct session *session, struct transaction *transaction) 
     audit_add(transaction, session_entry(session, "session.ended", session->ended_by, details));
 }
 
-void record_change(const struct session *session, json_t *changes, const json_t *secrets,
+void record_change(struct session *session, json_t *changes, const json_t *secrets,
                    uint64_t expires, const char *actor, struct transaction *transaction) {
     json_t *settings = json_copy(session->settings);
     json_object_update(settings, changes);
+    metering_add(session, transaction);
     transaction_add(transaction,
                     "UPDATE sessions SET settings = ?2, secrets = ?3, expires = ?4 WHERE id = ?1",
                     json_pack("[s, o, o, I]", session->id, settings,
@@ -89,8 +92,9 @@ void record_change(const struct session *session, json_t *changes, const json_t 
     audit_add(transaction, session_entry(session, "session.changed", actor, json_incref(changes)));
 }
 
-void record_pause(const struct session *session, enum pauser by, uint64_t expires,
-                  const char *actor, const char *cause, struct transaction *transaction) {
+void record_pause(struct session *session, enum pauser by, uint64_t expires, const char *actor,
+                  const char *cause, struct transaction *transaction) {
+    metering_add(session, transaction);
     transaction_add(
         transaction,
         "UPDATE sessions SET state = 'paused', paused = ?2, expires = ?3, paused_by = ?4"
@@ -126,17 +130,26 @@ void record_state(const struct session *session) {
                    NULL);
 }
 
-void record_usage(const struct session *session, struct transaction *transaction) {
+void record_usage(struct session *session, struct transaction *transaction) {
+    metering_add(session, transaction);
     transaction_add(transaction, "UPDATE sessions SET usage = ?2 WHERE id = ?1",
                     json_pack("[s, o]", session->id, stored_usage(session)));
 }
 
-void record_usage_alone(const struct session *session) {
+void record_usage_alone(struct session *session) {
     if (!session_is_live(session))
         return;
     struct transaction *transaction = transaction_new();
     record_usage(session, transaction);
     transaction_commit(transaction, NULL, NULL);
+}
+
+void records_meter(const json_t *tenants, uint64_t age) {
+    LIST_FOR_EACH (struct session, session, sessions_live(), link)
+        if (session->state != SESSION_STARTING && session->sandbox &&
+            (!tenants || json_lists(tenants, session->tenant->name)) &&
+            (!session->was_metered || monotonic_now() - session->metered_at >= age))
+            record_usage_alone(session);
 }
 
 void session_note_exec(struct session *session) {
@@ -182,6 +195,7 @@ struct session *record_to_session(const json_t *row) {
     snprintf(session->stored_as, sizeof session->stored_as, "%s",
              json_get_string(row, "stored_as") ?: "");
     session->residence = *session->stored_as ? RESIDES_IN_STORE : RESIDES_IN_MEMORY;
+    session->metered_at = json_get_integer(row, "metered_ms") * MILLISECOND;
     load_usage(session, row);
     return session;
 }
@@ -192,28 +206,32 @@ void record_find_ended(const char *id, query_callback *callback, void *userdata)
                      userdata);
 }
 
-#define LIST_SQL(condition)                                                                   \
+#define LIST_SQL(condition, order)                                                            \
     "SELECT number, id, state, reason, settings, created, expires, ended, paused, stored_as," \
-    " paused_by, cause FROM sessions WHERE " condition " AND number > ?2 AND NOT EXISTS ("    \
+    " paused_by, cause FROM sessions WHERE " condition " AND NOT EXISTS ("                    \
     "  SELECT 1 FROM json_each(?3) AS wanted WHERE NOT EXISTS ("                              \
     "    SELECT 1 FROM json_each(sessions.settings, '$.labels') AS label"                     \
     "    WHERE label.key = wanted.value ->> 0 AND label.value = wanted.value ->> 1))"         \
     " AND (?5 IS NULL OR (tenant IN (SELECT value FROM json_each(?5))"                        \
-    " AND settings ->> 'purpose' IS NULL)) ORDER BY number LIMIT ?4"
+    " AND settings ->> 'purpose' IS NULL)) " order " LIMIT ?4"
+#define LIST_SQL_FOR(filter, condition)                                                      \
+    ((filter)->is_newest_first ? LIST_SQL(condition, "AND number < ?2 ORDER BY number DESC") \
+                               : LIST_SQL(condition, "AND number > ?2 ORDER BY number"))
 
 void records_list(const struct record_filter *filter, query_callback *callback, void *userdata) {
     bool wants_ended = equal(filter->state, session_states[SESSION_TERMINATED].name);
     database_search(json_string_value(json_array_get(filter->tenants, 0)),
-                    wants_ended ? LIST_SQL("state = ?1")
-                                : LIST_SQL("ended IS NULL AND state = coalesce(?1, state)"),
+                    wants_ended
+                        ? LIST_SQL_FOR(filter, "state = ?1")
+                        : LIST_SQL_FOR(filter, "ended IS NULL AND state = coalesce(?1, state)"),
                     json_pack("[s?, I, O, I, O?]", filter->state, (json_int_t)filter->after,
                               filter->labels, (json_int_t)filter->limit, filter->tenants),
                     callback, userdata);
 }
 
 void record_load_secrets(struct session *session, const json_t *row) {
-    AUTO_JSON json_t *authority = vault_unseal(json_get_string(row, "authority"), session->id);
-    session->network.secrets = vault_unseal(json_get_string(row, "secrets"), session->id);
+    AUTO_JSON json_t *authority = unseal_secret(json_get_string(row, "authority"), session->id);
+    session->network.secrets = unseal_secret(json_get_string(row, "secrets"), session->id);
     network_set_authority(&session->network, json_get_string(authority, "seed"));
 }
 
@@ -272,6 +290,13 @@ int record_import(json_t *exported, const char *from, int64_t moves, json_t **re
                               sealed_secrets(session, json_object_get(exported, "authority")),
                               (json_int_t)session->paused_at, session->stored_as,
                               session->host_class, json_get_string(exported, "paused_by")));
+    /* The host that it comes from has counted it, and all that it has used. */
+    const struct metered_totals totals = metering_totals(session);
+    transaction_add(transaction,
+                    "UPDATE sessions SET metered_cpu_ms = ?2, metered_egress = ?3,"
+                    " metered_download = ?4 WHERE id = ?1",
+                    json_pack("[s, I, I, I]", session->id, totals.cpu_ms, totals.egress_bytes,
+                              totals.download_bytes));
     transaction_add(transaction,
                     "INSERT INTO open_execs SELECT ?, value ->> 0, value ->> 1, value ->> 2, value "
                     "->> 3, value ->> 4 FROM json_each(?)",

@@ -8,11 +8,11 @@ void record_creation(const struct session *session, int slot, const char *actor,
                      struct transaction *transaction);
 void record_end(const struct session *session, struct transaction *transaction);
 /* `changes` has the settings to replace, and `secrets` is all its own as they will be. */
-void record_change(const struct session *session, json_t *changes, const json_t *secrets,
+void record_change(struct session *session, json_t *changes, const json_t *secrets,
                    uint64_t expires, const char *actor, struct transaction *transaction);
 /* `cause` may be NULL. */
-void record_pause(const struct session *session, enum pauser by, uint64_t expires,
-                  const char *actor, const char *cause, struct transaction *transaction);
+void record_pause(struct session *session, enum pauser by, uint64_t expires, const char *actor,
+                  const char *cause, struct transaction *transaction);
 void record_storing(const struct session *session, const char *name, json_t *settings,
                     struct transaction *transaction);
 void record_resume(const struct session *session, int slot, uint64_t expires, const char *actor,
@@ -28,10 +28,13 @@ WAITS int record_import(json_t *exported, const char *from, int64_t moves, json_
 
 /* These store what is not audited. */
 void record_state(const struct session *session);
-void record_usage(const struct session *session, struct transaction *transaction);
+void record_usage(struct session *session, struct transaction *transaction);
 
 /* In a transaction of its own, unless the session has ended. */
-void record_usage_alone(const struct session *session);
+void record_usage_alone(struct session *session);
+
+/* Likewise for those tenants' sessions, or with NULL for all, unless they were within `age`. */
+void records_meter(const json_t *tenants, uint64_t age);
 
 /* The two moves that are stored but not audited. A paused session stays paused. */
 void session_note_exec(struct session *session);
@@ -44,6 +47,7 @@ struct record_filter {
     const char *state; /* NULL: all that are live */
     json_t *labels;    /* an array of [name, value] pairs, all of which must match */
     uint64_t after, limit;
+    bool is_newest_first;
 };
 
 /* In order of creation. A row's "number" can be the next filter's `after`. */

@@ -15,9 +15,11 @@
 #include "core/session/timers.h"
 #include "core/session/writers.h"
 #include "lib/text.h"
+#include "lib/trace.h"
 
 /* One that a drain has failed to move goes on here. */
 WAITS static int admit(struct session *session, struct failure *failure) {
+    trace_stage("admit");
     AUTO_RESERVATION struct reservation reservation = {0};
     struct resources more = session_needs(session);
     for (enum resource each = 0; each < RESOURCE_COUNT; each++)
@@ -50,6 +52,7 @@ WAITS static int start_from_store(struct session *session, struct stored_copy *c
 
 /* The one moment at which it has happened. */
 WAITS static int record(struct session *session, const char *actor, struct failure *failure) {
+    trace_stage("record");
     uint64_t expires = session_is_evicted(session) && equal(actor, ACTOR_SYSTEM)
                            ? session->expires
                            : MIN(wall_now() + json_get_duration(session->settings, "timeout_s"),

@@ -165,9 +165,10 @@ void session_begin_request(struct session *session) {
     session_ref(session)->requests_open++;
 }
 
-void session_end_request(struct session *session) {
+void session_end_request(struct session *session, bool was_use) {
     session->requests_open--;
-    session->last_request = monotonic_now();
+    if (was_use)
+        session->last_request = monotonic_now();
     session_unref(session);
 }
 

@@ -63,6 +63,10 @@ struct session {
     uint64_t cpu_before; /* what the sandbox had used before it was this session's, less what
                           * earlier sandboxes used for it; so it may have wrapped */
 
+    uint64_t metered_at;  /* on the monotonic clock; zero if that is not known */
+    bool was_metered;     /* by this daemon */
+    bool has_died_unseen; /* while no daemon ran, so that nobody knows when */
+
     /* These are for a live one. */
     struct link link;
     struct tenant *tenant;
@@ -77,8 +81,8 @@ struct session {
     struct open_execs open_execs;
     struct suspicion suspicion;
     struct network network;
-    uint64_t unstorable_until;                               /* for want of memory */
-    uint64_t usage_stored_at, cpu_time_stored, disk_sampled; /* the monitor's */
+    uint64_t unstorable_until;              /* for want of memory */
+    uint64_t usage_stored_at, disk_sampled; /* the monitor's */
     unsigned restless_samples; /* in a row, in which it has used CPU though it is paused */
     struct timer expiry_timer, idle_timer, storing_timer;
     unsigned requests_open,
@@ -147,9 +151,9 @@ size_t sessions_live_count(void);
 void session_move(struct session *session, enum session_state state);
 void session_reside(struct session *session, enum residence residence);
 
-/* A request holds a reference, and keeps the session from being idle. */
+/* A request holds a reference, and one that uses the session keeps it from being idle. */
 void session_begin_request(struct session *session);
-void session_end_request(struct session *session);
+void session_end_request(struct session *session, bool was_use);
 
 /* Cancels its operations; delete.c does the rest. An ended session stays as it is. `details` may be
  * NULL, and its reference is taken. */

@@ -15,6 +15,7 @@
 #include "lib/cleanup.h"
 #include "lib/random.h"
 #include "lib/text.h"
+#include "lib/trace.h"
 
 /* Of an archive, beyond the disk and its headers: files of the image that were renamed. */
 #define ARCHIVE_SLACK (2 * GIB)
@@ -68,6 +69,7 @@ static json_t *make_header(const struct session *session, json_t *committed,
 
 WAITS static int record(const struct session *session, const struct snapshot_order *order,
                         const json_t *header, struct failure *failure) {
+    trace_stage("record");
     json_t *summary = json_object_get(header, "summary");
     const char *id = json_get_string(summary, "id");
     struct transaction *transaction = transaction_new_durable();
@@ -120,6 +122,7 @@ int session_snapshot(struct session *session, const struct snapshot_order *order
     AUTO_JSON json_t *header = make_header(session, committed, order, id);
     const struct save_order saving = {session_tenant_name(session), SNAPSHOTS_FOLDER, id, quota,
                                       header};
+    trace_stage("save");
     result = capture ? capture_save(capture, &saving, failure)
                      : storage_save_archive(&saving, archive, failure);
     if (result < 0 || record(session, order, header, failure) < 0)

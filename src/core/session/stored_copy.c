@@ -10,6 +10,7 @@
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
+#include "lib/trace.h"
 
 int shape_for_restore(const json_t *settings, const struct image *image, struct shape *ret_shape,
                       struct failure *failure) {
@@ -71,6 +72,7 @@ int stored_copy_check(struct stored_copy *copy, const struct session *session,
 
 WAITS static int fetch(struct stored_copy *copy, struct session *session, bool starts,
                        struct failure *failure) {
+    trace_stage("fetch");
     int result = stored_open(session_tenant_name(session), PAUSED_FOLDER, session->stored_as,
                              &copy->stored, failure);
     if (result < 0)

@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "core/db/audit.h"
-#include "core/db/vault.h"
+#include "core/db/sealing.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
@@ -149,7 +149,7 @@ static void adopt_rows(json_t *rows) {
             continue;
         AUTO_FREE char *owner = owner_of(tenant->name, name);
         json_object_del(tenant->secrets, name);
-        if (sealed && json_object_set_new(tenant->secrets, name, vault_unseal(sealed, owner)) < 0)
+        if (sealed && json_object_set_new(tenant->secrets, name, unseal_secret(sealed, owner)) < 0)
             log_error("the secret %s/%s cannot be opened with this key. Put it again", tenant->name,
                       name);
         on_changed(tenant);
@@ -171,7 +171,7 @@ static void apply_secret(struct transaction *transaction, const char *key, const
     if (row) {
         AUTO_FREE char *owner = owner_of(json_get_string(row, "tenant"),
                                          json_string_value(json_array_get(parameters, 1)));
-        json_array_append_new(parameters, vault_seal(json_object_get(row, "secret"), owner));
+        json_array_append_new(parameters, seal_secret(json_object_get(row, "secret"), owner));
     }
     transaction_add_watched(
         transaction,

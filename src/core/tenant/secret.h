@@ -1,5 +1,6 @@
 /* Tenants' secrets. Each is an object with "value", "header" and "hosts", and perhaps "methods" and
- * "paths". One with a "file" takes its value from there, as often as that changes. */
+ * "paths". One with a "file" takes its value from there, as often as that changes. One with a
+ * "vault" has none here. */
 #pragma once
 
 #include "core/tenant/tenant.h"

@@ -51,6 +51,7 @@ static void adopt_row(const json_t *row) {
     if (!tenant) {
         tenant = tenant_ref(NEW(struct tenant));
         tenant->secrets = json_object();
+        tenant->webhooks = json_object();
         snprintf(tenant->name, sizeof tenant->name, "%s", name);
         if (!tsearch(tenant, &table, by_name))
             abort();
@@ -113,6 +114,7 @@ void tenant_unref(struct tenant *tenant) {
     json_decref(tenant->policy);
     json_decref(tenant->flag);
     json_decref(tenant->secrets);
+    json_decref(tenant->webhooks);
     free(tenant);
 }
 
@@ -175,6 +177,7 @@ static json_t *fit_for_audit(const json_t *policy) {
 static void add_deletion(struct transaction *transaction, const char *name, json_t *kept) {
     static const char *const deletions[] = {
         "DELETE FROM secrets WHERE tenant = ?1" UNLESS_KEPT,
+        "DELETE FROM webhooks WHERE tenant = ?1" UNLESS_KEPT,
         "DELETE FROM sessions WHERE tenant = ?1" UNLESS_KEPT,
         "DELETE FROM idempotency_keys WHERE tenant = ?1" UNLESS_KEPT,
         "DELETE FROM tenants WHERE name = ?1" UNLESS_KEPT " RETURNING name",

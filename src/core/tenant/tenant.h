@@ -33,15 +33,23 @@ struct streak {
     uint64_t began, count;
 };
 
+/* What it has cost this month, in the whole fleet. */
+struct spending {
+    double cost;
+    uint64_t month;       /* its first day */
+    uint64_t measured_at; /* zero: never */
+    struct semaphore measuring;
+};
+
 struct tenant {
     char name[TENANT_NAME_MAX + 1]; /* first, so that a name can stand for a tenant in a search */
     struct link link;
     unsigned references;
     int64_t number; /* a later tenant of the same name has another */
     uint64_t created, audit_start;
-    json_t *policy;  /* as it was given, without defaults */
-    json_t *flag;    /* why it awaits a review, or NULL */
-    json_t *secrets; /* by name */
+    json_t *policy;             /* as it was given, without defaults */
+    json_t *flag;               /* why it awaits a review, or NULL */
+    json_t *secrets, *webhooks; /* by name */
     bool is_leaving;
 
     struct resources held;           /* by its sessions, live or starting */
@@ -54,6 +62,9 @@ struct tenant {
     struct semaphore volume_changes, volume_helpers; /* one of each at a time */
     struct bucket requests, audit_bytes;
     struct streak fatal_hits; /* of a limit, by any of its sessions */
+    struct spending spending;
+    uint64_t metered_day, metered_stored_bytes; /* the most that the table of usage has for it */
+    unsigned event_streams;
 };
 
 extern const struct shared_table tenants_table, flags_table;

@@ -19,10 +19,11 @@
 #define SECRET_MAX_CHARS 255
 /* So much of a digest finds a token, in a time that may depend on it. */
 #define SEARCHED_BYTES 12
+#define ADMITTED_MAX 10000
 
 const char *const role_names[ROLE_COUNT + 1] = {"tenant", "admin", "metrics"};
 
-static struct link all = LIST_INITIALIZER(all);
+static struct link all = LIST_INITIALIZER(all), admitted = LIST_INITIALIZER(admitted);
 static void *table;
 static void (*on_loaded)(const struct failure *failure);
 
@@ -65,11 +66,15 @@ static void remember(json_t *row, const struct digest *digest) {
     list_append(after, &token->link);
 }
 
-static void forget(struct token *token) {
-    token->is_revoked = true;
+static void drop(struct token *token) {
     tdelete(token, &table, by_digest);
     list_remove(&token->link);
     token_unref(token);
+}
+
+static void forget(struct token *token) {
+    token->is_revoked = true;
+    drop(token);
 }
 
 static void adopt_rows(json_t *rows) {
@@ -89,23 +94,82 @@ const struct link *tokens_all(void) {
     return &all;
 }
 
+char *secret_unwrapped(const char *secret) {
+    const char *digits = after_prefix(secret, E2B_KEY_PREFIX) ?: "";
+    size_t size = strlen(digits) / 2;
+    AUTO_FREE char *decoded = allocate(size + 1);
+    return copy_string(size > 0 && parse_hex(digits, decoded, size) ? decoded : secret);
+}
+
 struct token *token_with_secret(const char *secret) {
     struct digest digest = digest_of_string(secret);
-    const char *digits = after_prefix(secret, E2B_KEY_PREFIX);
-    char decoded[SECRET_MAX_CHARS + 1] = "";
-    size_t size = digits ? strlen(digits) / 2 : 0;
-    if (!with_digest(&digest) && size > 0 && size < sizeof decoded &&
-        parse_hex(digits, decoded, size))
-        digest = digest_of_string(decoded);
-    explicit_bzero(decoded, sizeof decoded);
+    if (!with_digest(&digest)) {
+        AUTO_FREE char *unwrapped = secret_unwrapped(secret);
+        digest = digest_of_string(unwrapped);
+        explicit_bzero(unwrapped, strlen(unwrapped));
+    }
     return with_digest(&digest);
 }
 
+/* An identity has a token for each time that it has signed in. */
 struct token *token_with_id(const char *id) {
+    struct token *longest = NULL;
     LIST_FOR_EACH (struct token, token, &all, link)
         if (equal(token->id, id))
             return token;
-    return NULL;
+    LIST_FOR_EACH (struct token, token, &admitted, link)
+        if (equal(token->id, id) && (!longest || token->expires > longest->expires))
+            longest = token;
+    return longest;
+}
+
+/* Requests that have one of them go on. */
+static void make_room_among_admitted(void) {
+    size_t count = 0;
+    LIST_FOR_EACH (struct token, token, &admitted, link)
+        count++;
+    LIST_FOR_EACH (struct token, token, &admitted, link) {
+        if (count < ADMITTED_MAX && !token_has_expired(token))
+            break;
+        drop(token);
+        count--;
+    }
+}
+
+struct token *token_admit(const char *secret, json_t *identity) {
+    const struct digest digest = digest_of_string(secret);
+    const json_t *names = json_object_get(identity, "tenants");
+    if (with_digest(&digest))
+        return with_digest(&digest);
+    make_room_among_admitted();
+    struct token *token = NEW(struct token);
+    *token = (struct token){digest,
+                            .references = 1,
+                            .role = role_named(json_get_string(identity, "role")),
+                            .row = json_incref(identity),
+                            .tenants = json_object(),
+                            .expires = MAX(json_get_integer(identity, "expires_s"), 1) * SECOND};
+    snprintf(token->id, sizeof token->id, "%s", json_get_string(identity, "id"));
+    for (size_t i = 0; i < json_array_size(names); i++)
+        json_object_set_new(token->tenants, json_string_value(json_array_get(names, i)),
+                            json_true());
+    if (!tsearch(token, &table, by_digest))
+        abort();
+    list_append(&admitted, &token->link);
+    return token;
+}
+
+bool token_is_admitted(const struct token *token) {
+    return json_object_get(token->row, "expires_s") != NULL;
+}
+
+const struct link *tokens_admitted(void) {
+    return &admitted;
+}
+
+void tokens_forget_admitted(void) {
+    LIST_FOR_EACH (struct token, token, &admitted, link)
+        forget(token);
 }
 
 static struct token visitor = {.references = 1, .id = "anonymous", .role = ROLE_TENANT};
@@ -137,7 +201,7 @@ bool token_has_expired(const struct token *token) {
 
 struct tenant *token_tenant(const struct token *token, const char *name) {
     struct tenant *tenant = tenant_find(name);
-    return tenant && (token->role == ROLE_ADMIN ||
+    return tenant && (token->role == ROLE_ADMIN || json_get_bool(token->tenants, tenant->name) ||
                       json_get_integer(token->tenants, tenant->name) == tenant->number)
                ? tenant
                : NULL;

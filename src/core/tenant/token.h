@@ -26,7 +26,7 @@ struct token {
     char id[TOKEN_ID_CAPACITY];
     enum role role;
     json_t *row;
-    json_t *tenants;  /* each name's number */
+    json_t *tenants;  /* each name's number; or true, for whichever tenant has the name */
     uint64_t expires; /* zero: never */
     bool is_revoked;
     uint64_t body_bytes; /* being read, for a tenant that is not yet known */
@@ -49,6 +49,17 @@ const struct link *tokens_all(void);
 /* Both give NULL if there is none, or it is revoked. */
 struct token *token_with_secret(const char *secret);
 struct token *token_with_id(const char *id);
+
+/* What is behind a key in E2B's form, or else the secret itself. A string to free. */
+char *secret_unwrapped(const char *secret);
+
+/* Lets the bearer of `secret` in, until "expires_s", as the identity that a provider has vouched
+ * for: with its "id", "name", "role" and list of "tenants". That is the token's row. It is in this
+ * host's memory alone, which keeps only so many. */
+struct token *token_admit(const char *secret, json_t *identity);
+bool token_is_admitted(const struct token *token);
+const struct link *tokens_admitted(void);
+void tokens_forget_admitted(void);
 
 /* One with no rights at all, and a reference. */
 struct token *token_for_visitor(void);

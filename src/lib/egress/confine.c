@@ -87,3 +87,15 @@ void confine(const int *calls) {
         abort();
     seccomp_release(filter);
 }
+
+void refuse_new_connections(void) {
+    static const int calls[] = {SCMP_SYS(socket), SCMP_SYS(socketpair), SCMP_SYS(connect),
+                                SCMP_SYS(bind), SCMP_SYS(sendmmsg)};
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
+        if (!filter || seccomp_rule_add(filter, SCMP_ACT_ERRNO(EACCES), calls[i], 0) < 0)
+            abort();
+    if (seccomp_load(filter) < 0)
+        abort();
+    seccomp_release(filter);
+}

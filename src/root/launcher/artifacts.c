@@ -1,6 +1,7 @@
 #include "root/launcher/artifacts.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "lib/allocate.h"
@@ -72,6 +73,8 @@ int artifact_remove(uint64_t id) {
     if (child == 0) {
         bool is_confined = fchdir(artifacts) == 0 && chroot(".") == 0 &&
                            close_range(LAUNCHER_SOCKET_FD, ~0u, 0) == 0;
+        /* A backup holds it off: see mayfly/state_folder.h. */
+        flock(open(".", O_RDONLY | O_CLOEXEC), LOCK_SH);
         unlinkat(is_confined ? AT_FDCWD : -1, name_of(id, CHANGES_SUFFIX).text, 0);
         _exit(is_confined && remove_tree(name_of(id, "").text) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
     }

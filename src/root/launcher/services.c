@@ -29,6 +29,7 @@ static const struct service_kind {
     [SERVICE_CONNECTOR] = {"mayfly-connector"},
     [SERVICE_BROKER] = {"mayfly-broker"},
     [SERVICE_PREVIEW] = {"mayfly-preview", true, true},
+    [SERVICE_OUTBOUND] = {"mayfly-outbound"},
 };
 
 static _Noreturn void supervise(const struct service_kind *kind, uid_t uid, int socket,

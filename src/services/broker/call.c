@@ -195,17 +195,11 @@ static int on_progress(void *userdata, curl_off_t to_get, curl_off_t got, curl_o
     return poll(&(struct pollfd){((const struct call *)userdata)->core, POLLIN}, 1, 0) != 0;
 }
 
-static struct curl_slist *add_field(struct curl_slist *list, const char *name, const char *value) {
-    AUTO_FREE char *line =
-        *value ? format_string("%s: %s", name, value) : format_string("%s;", name);
-    return curl_slist_append(list, line);
-}
-
 static struct curl_slist *fields_for(const struct call *call, const char *credential) {
     const char *header = json_get_string(call->grant, "header"),
                *prefix = json_get_string(call->grant, "prefix");
     AUTO_FREE char *value = format_string("%s%s%s", prefix, *prefix ? " " : "", credential);
-    struct curl_slist *list = curl_slist_append(add_field(NULL, header, value), "Expect:");
+    struct curl_slist *list = curl_slist_append(fields_add(NULL, header, value), "Expect:");
     const struct http_head *head = &call->request;
     for (const struct http_field *field = head->fields; field < head->fields + head->field_count;
          field++)
@@ -214,7 +208,7 @@ static struct curl_slist *fields_for(const struct call *call, const char *creden
             !http_name_is_among(
                 field->name,
                 " authorization cookie expect forwarded host x-forwarded-for x-forwarded-host "))
-            list = add_field(list, field->name, field->value);
+            list = fields_add(list, field->name, field->value);
     /* Or libcurl would call any body a form. */
     return http_field(head, "Content-Type") ? list : curl_slist_append(list, "Content-Type:");
 }
@@ -227,7 +221,7 @@ static void call_service(struct call *call, const char *credential) {
     AUTO_BUFFER struct buffer range = {0};
     if (masked_range_ask(&call->range, http_field(&call->request, "Range") ?: "", &call->mask,
                          &range))
-        fields = add_field(fields, "Range", range.data);
+        fields = fields_add(fields, "Range", range.data);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, fields);
     if (call->body.size > 0 || http_field(&call->request, "Content-Length")) {
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)call->body.size);

@@ -1,9 +1,7 @@
-/* Calling the operator's services, over libcurl. Every call blocks, and none follows a redirect. */
+/* Calling the operator's services. */
 #pragma once
 
-#include <curl/curl.h>
-
-#include "lib/failure.h"
+#include "lib/curl/fetch.h"
 #include "lib/json.h"
 
 /* A handle for one request to `url`, which trusts the system's roots and those in the grant. */

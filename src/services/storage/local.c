@@ -3,14 +3,16 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/disk_reserve.h"
 #include "lib/io.h"
-
-#define DEFAULT_DIR "snapshots"
+#include "lib/text.h"
+#include "mayfly/state_folder.h"
+#include "services/storage/chunk_store.h"
 
 static const char *root;
 static char *drafts;
@@ -82,8 +84,15 @@ static int put(const char *name, const struct buffer *data, enum put_mode mode,
     return result < 0 ? fail_on(failure, result == -ENOENT ? -EIO : result, "write", name) : 0;
 }
 
+/* mayfly/state_folder.h says how a backup holds it off. */
 static int remove_object(const char *name, struct failure *failure) {
-    AUTO_FREE char *path = path_of(name);
+    AUTO_FREE char *path = path_of(name), *above = copy_string(name);
+    const char *folder = basename(dirname(above));
+    bool is_chunk = equal(folder, CHUNKS_FOLDER);
+    AUTO_FREE char *guard = path_of(is_chunk ? "" : DRAFTS_FOLDER);
+    AUTO_CLOSE int lock = equal(folder, MARKS_FOLDER) ? -1 : open(guard, O_RDONLY | O_CLOEXEC);
+    if (flock(lock, LOCK_SH | (is_chunk ? LOCK_NB : 0)) < 0 && errno == EWOULDBLOCK)
+        return fail(failure, -EHOSTUNREACH, "a backup is under way");
     return unlink(path) < 0 && errno != ENOENT ? fail_on(failure, -errno, "remove", name) : 0;
 }
 
@@ -114,8 +123,8 @@ static int flush(const char *folder, struct failure *failure) {
 const struct object_store *local_start(const char *user, struct failure *failure) {
     static const struct object_store store = {get,  measure, put,         remove_object,
                                               list, flush,   .threads = 4};
-    root = *store_location.dir ? store_location.dir : DEFAULT_DIR;
-    drafts = format_string("%s/drafts/%s", root, user);
+    root = *store_location.dir ? store_location.dir : STORE_DIR;
+    drafts = format_string("%s/" DRAFTS_FOLDER "/%s", root, user);
     remove_tree(drafts);
     int result = make_parents(drafts) ?: mkdir(drafts, 0700) < 0 ? -errno : 0;
     sync_parent(root);

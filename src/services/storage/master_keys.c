@@ -8,9 +8,9 @@
 #include "lib/io.h"
 #include "lib/random.h"
 #include "lib/text.h"
+#include "mayfly/state_folder.h"
 
 #define FILE_BYTES_MAX (64 * KIB)
-#define OWN_KEY "master.key"
 #define BLANKS " \t\r"
 
 static struct master_keys current;
@@ -34,8 +34,8 @@ static int make_key(void) {
     random_bytes(&key, sizeof key);
     struct digest_text line = format_digest(key);
     line.text[sizeof line.text - 1] = '\n';
-    unlink(OWN_KEY ".new"); /* which the core may own */
-    int result = replace_file(OWN_KEY, line.text, sizeof line.text, 0600);
+    unlink(MASTER_KEY_FILE ".new"); /* which the core may own */
+    int result = replace_file(MASTER_KEY_FILE, line.text, sizeof line.text, 0600);
     AUTO_CLOSE int folder = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     fsync(folder);
     return result;
@@ -43,13 +43,15 @@ static int make_key(void) {
 
 /* The folder is the core's, so a link in it is not followed with root's rights. */
 int master_keys_make_own(struct failure *failure) {
-    int result = faccessat(AT_FDCWD, OWN_KEY, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ? 0 : make_key();
-    AUTO_CLOSE int fd = open(OWN_KEY, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    int result =
+        faccessat(AT_FDCWD, MASTER_KEY_FILE, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ? 0 : make_key();
+    AUTO_CLOSE int fd = open(MASTER_KEY_FILE, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (result == 0 && fd < 0 && errno == ELOOP)
-        return fail(failure, -ELOOP, OWN_KEY " is a link. Name its file as [snapshots] master_key");
+        return fail(failure, -ELOOP,
+                    MASTER_KEY_FILE " is a link. Name its file as [snapshots] master_key");
     if (result == 0 && (fd < 0 || fchown(fd, geteuid(), getegid()) < 0 || fchmod(fd, 0600) < 0))
         result = -errno;
-    return result < 0 ? fail_because(failure, result, "cannot write " OWN_KEY) : 0;
+    return result < 0 ? fail_because(failure, result, "cannot write " MASTER_KEY_FILE) : 0;
 }
 
 static int parse(const char *path, char *text, struct master_keys *keys, struct failure *failure) {
@@ -76,7 +78,7 @@ static bool is_same_file(const struct stat *a, const struct stat *b) {
 int master_keys_read(const char *path, struct master_keys *ret_keys, struct failure *failure) {
     AUTO_BUFFER struct buffer text = {0};
     struct stat file = {0};
-    path = *path ? path : OWN_KEY;
+    path = *path ? path : MASTER_KEY_FILE;
     stat(path, &file);
     int result = read_file(path, FILE_BYTES_MAX, &text);
     master_keys_get(ret_keys);

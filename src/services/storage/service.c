@@ -18,6 +18,8 @@
 #include "services/storage/saving.h"
 #include "services/storage/streams.h"
 
+#define USAGE_PAGE_BYTES_MAX (16 * MIB)
+
 /* One connection, and what it has open. */
 struct client {
     int socket;
@@ -219,6 +221,33 @@ static int visit_notes(struct client *client, struct failure *failure) {
     return 0;
 }
 
+static char *usage_object(const struct client *client) {
+    return format_string(USAGE_FOLDER "/%s", text_of(client, "name"));
+}
+
+static int put_usage(struct client *client, struct failure *failure) {
+    AUTO_FREE char *name = usage_object(client);
+    const char *text = text_of(client, "text");
+    return objects()->put(name, &(struct buffer){(char *)text, strlen(text)}, PUT_REPLACE, failure);
+}
+
+static int get_usage(struct client *client, struct failure *failure) {
+    AUTO_FREE char *name = usage_object(client);
+    AUTO_BUFFER struct buffer text = {0};
+    return objects()->get(name, USAGE_PAGE_BYTES_MAX, &text, failure)
+               ?: json_object_set_new(client->reply, "text",
+                                      json_repaired(text.data ?: "", text.size));
+}
+
+static int remove_usage(struct client *client, struct failure *failure) {
+    AUTO_FREE char *name = usage_object(client);
+    return objects()->remove(name, failure);
+}
+
+static int list_usage(struct client *client, struct failure *failure) {
+    return list_folder(client, USAGE_FOLDER, failure);
+}
+
 static const struct operation {
     const char *name;
     int (*run)(struct client *client, struct failure *failure);
@@ -242,6 +271,10 @@ static const struct operation {
     {"sweep", sweep},
     {"export_audit", export_audit},
     {"visit_notes", visit_notes},
+    {"put_usage", put_usage},
+    {"get_usage", get_usage},
+    {"remove_usage", remove_usage},
+    {"list_usage", list_usage},
     {0},
 };
 

@@ -8,12 +8,11 @@
 #include "lib/json.h"
 #include "lib/random.h"
 #include "lib/text.h"
+#include "mayfly/state_folder.h"
 #include "services/storage/credentials.h"
 #include "services/storage/local.h"
 #include "services/storage/master_keys.h"
 #include "services/storage/s3.h"
-
-#define USER_FILE "store-user"
 
 static const char *keep(const json_t *settings, const char *name) {
     return copy_string(json_get_string(settings, name) ?: "");
@@ -49,15 +48,16 @@ int startup_use_own_key(struct failure *failure) {
 /* Each service takes the marks of an earlier one for dead, so two must never overlap. */
 int startup_open_store(struct failure *failure) {
     static char user[13];
-    if (read_text(AT_FDCWD, USER_FILE, user, sizeof user) < 0 || strlen(user) < sizeof user - 1) {
+    if (read_text(AT_FDCWD, STORE_USER_FILE, user, sizeof user) < 0 ||
+        strlen(user) < sizeof user - 1) {
         random_id(user, sizeof user);
-        int result = replace_file(USER_FILE, user, strlen(user), 0600);
+        int result = replace_file(STORE_USER_FILE, user, strlen(user), 0600);
         if (result < 0)
-            return fail_because(failure, result, "cannot write " USER_FILE);
+            return fail_because(failure, result, "cannot write " STORE_USER_FILE);
     }
     /* Never closed: it holds the lock. */
-    if (flock(open(USER_FILE, O_RDONLY | O_CLOEXEC), LOCK_EX) < 0)
-        return fail_errno(failure, "cannot lock " USER_FILE);
+    if (flock(open(STORE_USER_FILE, O_RDONLY | O_CLOEXEC), LOCK_EX) < 0)
+        return fail_errno(failure, "cannot lock " STORE_USER_FILE);
     objects_use(*store_location.s3_url ? s3_start(failure) : local_start(user, failure), user);
     return objects() ? 0 : failure->error;
 }

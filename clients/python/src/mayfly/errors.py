@@ -154,3 +154,15 @@ class HostUnresponsiveError(ApiError):
 
 class RequestInterruptedError(ApiError):
     slug = "interrupted"
+
+
+class BudgetExceededError(ApiError):
+    slug = "budget-exceeded"
+
+
+class VaultUnavailableError(ApiError):
+    slug = "vault-unavailable"
+
+
+class SignInUnavailableError(ApiError):
+    slug = "sign-in-unavailable"

@@ -24,6 +24,7 @@ class Network(TypedDict):
 class Secret(TypedDict):
     value: NotRequired[str]
     file: NotRequired[str]
+    vault: NotRequired[str]
     hosts: NotRequired[list[str]]
     header: NotRequired[str]
     query: NotRequired[str]
@@ -84,6 +85,7 @@ class ShownSecret(TypedDict):
     placeholder: NotRequired[str]
     owner: NotRequired[Literal["session", "tenant"]]
     file: NotRequired[str]
+    vault: NotRequired[str]
     hosts: NotRequired[list[str]]
     header: NotRequired[str]
     query: NotRequired[str]

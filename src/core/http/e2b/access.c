@@ -1,6 +1,6 @@
 #include "core/http/e2b/access.h"
 
-#include "core/db/vault.h"
+#include "core/db/sealing.h"
 #include "core/http/server/auth.h"
 #include "core/http/server/dialect.h"
 #include "core/http/server/query.h"
@@ -14,7 +14,7 @@
 
 static struct digest sign(const char *token_id, const char *session_id) {
     AUTO_FREE char *claim = format_string("e2b access 1.%s.%s", token_id, session_id);
-    return vault_sign(claim);
+    return sign_claim(claim);
 }
 
 json_t *e2b_access_token(const struct token *token, const char *session_id) {
@@ -40,6 +40,25 @@ struct token *e2b_token_behind(const char *access_token, const char *session_id)
                : NULL;
 }
 
+static struct token *find_signer(const struct link *tokens, const struct request *request,
+                                 const struct session *session, const struct digest *signature) {
+    const char *expiry = query_string(request, "signature_expiration");
+    LIST_FOR_EACH (struct token, token, tokens, link) {
+        if (!token_tenant(token, session_tenant_name(session)) || token_has_expired(token))
+            continue;
+        AUTO_JSON json_t *access = e2b_access_token(token, session->id);
+        AUTO_FREE char *claim =
+            format_string("%s:%s:%s:%s%s%s", query_string(request, "path") ?: "",
+                          equal(request->route->method, "GET") ? "read" : "write",
+                          query_string(request, "username") ?: "", json_string_value(access),
+                          expiry ? ":" : "", expiry ?: "");
+        const struct digest expected = digest_of_string(claim);
+        if (digest_equal(&expected, signature))
+            return token;
+    }
+    return NULL;
+}
+
 /* The URL does not say whose access token has signed it. */
 struct token *e2b_admit_signed(const struct request *request, const struct session *session) {
     const char *expiry = query_string(request, "signature_expiration");
@@ -50,20 +69,9 @@ struct token *e2b_admit_signed(const struct request *request, const struct sessi
     if (!append_unbase64(&given, padded) || given.size != sizeof(struct digest) ||
         (expiry && !parse_number(expiry, 10, &expires_s)) || wall_now() / SECOND >= expires_s)
         return NULL;
-    LIST_FOR_EACH (struct token, token, tokens_all(), link) {
-        if (!token_tenant(token, session_tenant_name(session)))
-            continue;
-        AUTO_JSON json_t *access = e2b_access_token(token, session->id);
-        AUTO_FREE char *claim =
-            format_string("%s:%s:%s:%s%s%s", query_string(request, "path") ?: "",
-                          equal(request->route->method, "GET") ? "read" : "write",
-                          query_string(request, "username") ?: "", json_string_value(access),
-                          expiry ? ":" : "", expiry ?: "");
-        const struct digest expected = digest_of_string(claim);
-        if (digest_equal(&expected, (const struct digest *)given.data))
-            return token;
-    }
-    return NULL;
+    const struct digest *signature = (const struct digest *)given.data;
+    return find_signer(tokens_all(), request, session, signature)
+               ?: find_signer(tokens_admitted(), request, session, signature);
 }
 
 /* The calls about contexts send the second header alone. Only the routes of files take a signature.

@@ -70,8 +70,8 @@ static const char *order_of(const struct part *part) {
 
 static struct part *first_part(struct gathering *gathering) {
     const struct request *request = gathering->request;
-    bool rises =
-        request->route->gathers->goes_by_time || equal(query_string(request, "order"), "asc");
+    const char *order = query_string(request, "order");
+    bool rises = order ? strcasecmp(order, "asc") == 0 : request->route->gathers->goes_by_time;
     struct part *first = NULL;
     for (struct part *part = gathering->parts; part < gathering->parts + gathering->count; part++)
         if (next_of(part, "items") && json_is_string(next_of(part, "marks")) &&

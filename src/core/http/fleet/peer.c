@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/db/idempotency.h"
+#include "core/events/lifecycle.h"
 #include "core/fleet/catalog.h"
 #include "core/fleet/collection.h"
 #include "core/fleet/freshness.h"
@@ -14,6 +15,7 @@
 #include "core/http/server/problem.h"
 #include "core/http/server/route.h"
 #include "core/http/v1/fleet_usage.h"
+#include "core/usage/report.h"
 #include "lib/allocate.h"
 #include "lib/text.h"
 
@@ -73,6 +75,25 @@ static void answer_usage(struct request *request) {
     reply_json(request, 200, usage_answer());
 }
 
+WAITS static void answer_by(struct request *request,
+                            int (*find)(const json_t *question, json_t **ret_answer,
+                                        struct failure *failure)) {
+    struct failure failure;
+    json_t *answer;
+    if (find(request->body, &answer, &failure) < 0)
+        reply_outcome(request, &failure);
+    else
+        reply_json(request, 200, answer);
+}
+
+static void answer_metered(struct request *request) {
+    answer_by(request, usage_part);
+}
+
+static void answer_events(struct request *request) {
+    answer_by(request, lifecycle_answer);
+}
+
 static void answer_take(struct request *request) {
     struct failure failure;
     int result = session_take(text_of(request, "id"), json_get_integer(request->body, "revision"),
@@ -88,7 +109,8 @@ static const struct route calls[] = {
     CALL(PEER_FRESHNESS, answer_freshness), CALL(PEER_KEY, answer_key),
     CALL(PEER_NEWS, answer_news),           CALL(PEER_PING, answer_ping),
     CALL(PEER_RECALL, answer_recall),       CALL(PEER_TAKE, answer_take),
-    CALL(PEER_USAGE, answer_usage),
+    CALL(PEER_USAGE, answer_usage),         CALL(PEER_METERED, answer_metered),
+    CALL(PEER_EVENTS, answer_events),
 };
 
 static void on_body(struct request *request, const char *data, size_t size) {

@@ -6,6 +6,7 @@
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
+#include "lib/trace.h"
 
 struct query_copy {
     const char *omitted;
@@ -62,6 +63,8 @@ json_t *passed_headers(const struct request *request) {
             !after_prefix(name, "mayfly-") && !strpbrk(value, "\r\n"))
             json_object_set_new(passed, name, json_string_nocheck(value));
     }
+    AUTO_FREE char *parent = request->trace ? trace_header(request->trace) : NULL;
+    json_object_set_new(passed, "traceparent", json_string(parent));
     return passed;
 }
 

@@ -1,15 +1,23 @@
 #include "core/http/server/auth.h"
 
 #include "core/fleet/freshness.h"
+#include "core/http/server/console_token.h"
 #include "core/http/server/dialect.h"
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
 #include "core/http/server/route.h"
+#include "core/outbound/oidc.h"
+#include "lib/cleanup.h"
 #include "lib/text.h"
 
 #define REVIEW_PERIOD SECOND
 /* Half of the calls that an agent takes, so that visitors cannot shut the session's owner out. */
 #define VISITS_MAX 128
+
+struct asking {
+    struct request *request;
+    void (*then)(struct request *request);
+};
 
 static struct link open_requests = LIST_INITIALIZER(open_requests);
 static struct timer review_timer;
@@ -18,9 +26,22 @@ static void on_review_timer(struct timer *timer) {
     auth_review(NULL);
 }
 
+static const char *bearer_secret(const struct request *request) {
+    static const char scheme[] = "Bearer ";
+    const char *header = request_header(request, "Authorization");
+    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
+        return NULL;
+    return header + strlen(scheme) + strspn(header + strlen(scheme), " ");
+}
+
+uint64_t credential_expiry(const struct request *request) {
+    return MIN(request->token->expires ?: UINT64_MAX,
+               console_token_expiry(bearer_secret(request) ?: ""));
+}
+
 /* A tunnel lasts only as long as the credential that has opened it. */
 static bool still_holds(const struct request *request) {
-    return !request->token->is_revoked && !token_has_expired(request->token) &&
+    return !request->token->is_revoked && wall_now() < credential_expiry(request) &&
            !(request->is_visit && request->route->upgrades && request->session &&
              !request->dialect->admit(request, request->session));
 }
@@ -52,12 +73,39 @@ static struct tenant *first_tenant(const struct token *token) {
 }
 
 const char *find_bearer_token(const struct request *request, struct token **ret_token) {
-    static const char scheme[] = "Bearer ";
-    const char *header = request_header(request, "Authorization");
-    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
-        return "send the header \"Authorization: Bearer TOKEN\"";
-    const char *secret = header + strlen(scheme);
-    return accept_token(token_with_secret(secret + strspn(secret, " ")), ret_token);
+    const char *secret = bearer_secret(request);
+    return secret
+               ? accept_token(token_with_secret(secret) ?: console_token_behind(secret), ret_token)
+               : "send the header \"Authorization: Bearer TOKEN\"";
+}
+
+static char *unknown_secret(const struct request *request) {
+    const char *secret = request_header(request, "X-API-Key") ?: bearer_secret(request);
+    return secret && !token_with_secret(secret) ? secret_unwrapped(secret) : NULL;
+}
+
+WAITS static void ask_provider(void *userdata) {
+    const struct asking asking = *(struct asking *)userdata;
+    struct request *request = asking.request;
+    AUTO_FREE char *secret = unknown_secret(request);
+    AUTO_JSON json_t *identity = NULL;
+    struct failure failure;
+    request_hold(request, true);
+    if (oidc_verify(secret, &identity, &failure) < 0) {
+        reply_problem(request, problem_from_sign_in(&failure));
+        return;
+    }
+    token_admit(secret, identity);
+    asking.then(request);
+    request_note_token(request);
+}
+
+bool consult_provider(struct request *request, void (*then)(struct request *request)) {
+    AUTO_FREE char *secret = oidc_is_on() ? unknown_secret(request) : NULL;
+    if (!secret || !oidc_may_know(secret))
+        return false;
+    task_start(ask_provider, &(struct asking){request, then});
+    return true;
 }
 
 const char *accept_token(struct token *token, struct token **ret_token) {
@@ -66,7 +114,8 @@ const char *accept_token(struct token *token, struct token **ret_token) {
     if (token_has_expired(token))
         return "the token has expired";
     if (token->role == ROLE_TENANT && !first_tenant(token))
-        return "the token's tenants have been deleted";
+        return token_is_admitted(token) ? "none of the token's tenants exists"
+                                        : "the token's tenants have been deleted";
     *ret_token = token_ref(token);
     return NULL;
 }

@@ -8,7 +8,13 @@
 const char *find_bearer_token(const struct request *request, struct token **ret_token);
 const char *accept_token(struct token *token, struct token **ret_token);
 
+/* If the request has what may be a provider's token, and this host does not know it yet: holds the
+ * request until that is verified, and then calls `then` or refuses. Returns whether it has. */
+bool consult_provider(struct request *request, void (*then)(struct request *request));
+
 bool authenticate(struct request *request);
+/* Of what it was authenticated by. UINT64_MAX is never. */
+uint64_t credential_expiry(const struct request *request);
 /* Gives a visitor's request the token that it stands for. `session` may be NULL. */
 bool admit_visitor(struct request *request, struct session *session);
 /* Whether the token's role suits the route. A session's route is asked again once the session is

@@ -27,6 +27,7 @@ struct reading {
 };
 
 static size_t buffered;
+static uint64_t buffered_for_anyone;
 
 int body_check_structure(const char *text, size_t size, struct failure *failure) {
     struct json_weight weight = json_weigh(text, size);
@@ -147,7 +148,9 @@ void body_read_json(struct request *request, void (*then)(struct request *reques
     struct reading *reading = NEW(struct reading);
     reading->request = request;
     reading->then = then;
-    reading->account = request->tenant ? &request->tenant->body_bytes : &request->token->body_bytes;
+    reading->account = request->tenant  ? &request->tenant->body_bytes
+                       : request->token ? &request->token->body_bytes
+                                        : &buffered_for_anyone;
     reading->wants_digest = request_header(request, "Idempotency-Key") != NULL;
     request_hook(request, &hooks, reading);
 }

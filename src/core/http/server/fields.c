@@ -26,7 +26,10 @@ static int check_number(const struct field *field, const char *path, const json_
         number >= (double)field->least && number <= (double)field->most)
         return 0;
     return fail(failure, -EINVAL, "\"%s\" must be %s from %ld to %ld", path,
-                is_whole ? "a whole number" : "a number of seconds", field->least, field->most);
+                is_whole                       ? "a whole number"
+                : field->type == FIELD_SECONDS ? "a number of seconds"
+                                               : "a number",
+                field->least, field->most);
 }
 
 static int check_string(const struct field *field, const char *path, const json_t *value,
@@ -98,6 +101,7 @@ static int check_value(const struct field *field, const char *path, json_t *valu
         return check_kind(json_is_boolean(value), path, "true or false", failure);
     case FIELD_INTEGER:
     case FIELD_SECONDS:
+    case FIELD_DECIMAL:
         return check_number(field, path, value, failure);
     case FIELD_STRING:
     case FIELD_TEXT:

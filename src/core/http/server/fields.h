@@ -8,6 +8,7 @@ enum field_type {
     FIELD_BOOLEAN,
     FIELD_INTEGER, /* from `least` to `most` */
     FIELD_SECONDS, /* the same, and may have a fraction */
+    FIELD_DECIMAL, /* likewise */
     FIELD_STRING,  /* of `least` to `most` bytes, with no NUL */
     FIELD_TEXT,    /* the same, but any character will do */
     FIELD_WORD,    /* a short string, or an integer */

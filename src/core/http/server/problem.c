@@ -45,6 +45,9 @@ static const struct {
     [FLEET_UNAVAILABLE] = {503, "fleet-unavailable", "Fleet unavailable"},
     [HOST_UNRESPONSIVE] = {502, "host-unresponsive", "Host unresponsive"},
     [INTERRUPTED] = {409, "interrupted", "Interrupted"},
+    [BUDGET_EXCEEDED] = {402, "budget-exceeded", "Budget exceeded", true},
+    [VAULT_UNAVAILABLE] = {503, "vault-unavailable", "Vault unavailable"},
+    [SIGN_IN_UNAVAILABLE] = {503, "sign-in-unavailable", "Sign-in unavailable"},
 };
 
 json_t *problem_new(enum problem problem, const char *detail, ...) {
@@ -177,6 +180,8 @@ json_t *problem_from_store(const struct failure *failure) {
     case ENOKEY:
         log_error("%s", failure->text);
         return problem_new(STORE_UNAVAILABLE, "%s", failure->text);
+    case ENOLINK:
+        return problem_new(VAULT_UNAVAILABLE, "%s", failure->text);
     case EUSERS:
         return problem_new(TOO_MANY_SESSIONS, "%s", failure->text);
     case EAGAIN:
@@ -191,6 +196,11 @@ json_t *problem_from_store(const struct failure *failure) {
 json_t *problem_from_operation(const struct request *request, const struct failure *failure) {
     return session_is_live(request->session) ? problem_from_store(failure)
                                              : problem_session_ended(request->session);
+}
+
+json_t *problem_from_sign_in(const struct failure *failure) {
+    return problem_new(failure->error == -ENODATA ? UNAUTHORIZED : SIGN_IN_UNAVAILABLE, "%s",
+                       failure->text);
 }
 
 void note_denial(const struct request *request, const char *reason, const char *tenant) {

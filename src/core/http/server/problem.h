@@ -31,6 +31,9 @@ enum problem {
     FLEET_UNAVAILABLE,
     HOST_UNRESPONSIVE,
     INTERRUPTED,
+    BUDGET_EXCEEDED,
+    VAULT_UNAVAILABLE,
+    SIGN_IN_UNAVAILABLE,
 };
 
 /* Whether a request that was interrupted had reached the guest. */
@@ -53,6 +56,7 @@ json_t *problem_from_store(const struct failure *failure);
 /* For a failure of a pause, a resume, a snapshot or a fork. That may be NULL if the session has
  * ended. */
 json_t *problem_from_operation(const struct request *request, const struct failure *failure);
+json_t *problem_from_sign_in(const struct failure *failure);
 json_t *problem_session_ended(const struct session *session);
 json_t *problem_ended_for(const char *reason, const char *cause);
 bool problem_is(const json_t *problem, enum problem kind);

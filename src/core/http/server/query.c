@@ -85,7 +85,13 @@ bool query_page(struct request *request, struct page *ret_page) {
     }
     if (!query_number(request, "limit", 1, PAGE_LIMIT_MAX, &limit))
         return false;
-    *ret_page = (struct page){after, limit + 1};
+    const char *order = query_string(request, "order") ?: "asc";
+    bool falls = strcasecmp(order, "desc") == 0;
+    if (!falls && strcasecmp(order, "asc") != 0) {
+        refuse(request, INVALID_REQUEST, "\"order\" must be asc or desc");
+        return false;
+    }
+    *ret_page = (struct page){after ?: falls ? INT64_MAX : 0, limit + 1, falls};
     return true;
 }
 

@@ -20,7 +20,8 @@ bool query_seconds(struct request *request, const char *name, uint64_t most, dou
 /* For a list whose rows each have a rising "number". */
 struct page {
     uint64_t after;
-    uint64_t fetch; /* one more than the limit, which tells whether another page follows */
+    uint64_t fetch;       /* one more than the limit, which tells whether another page follows */
+    bool is_newest_first; /* the numbers fall, from below `after` */
 };
 
 bool query_page(struct request *request, struct page *ret_page);

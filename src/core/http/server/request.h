@@ -41,6 +41,7 @@ struct request {
     json_t *notes;             /* what a dialect must remember for its reply */
     struct session *session;
     struct transfer *transfer; /* of a file */
+    struct trace *trace;       /* or NULL */
 
     /* Who asks, and for whom. The request holds a reference to each. */
     struct token *token;
@@ -59,6 +60,8 @@ uint64_t request_body_size(const struct request *request);
 bool request_client_has_left(const struct request *request);
 /* Whether it has come through the preview proxy. */
 bool request_is_from_previews(const struct request *request);
+/* For one that has got its token after its headers were handled. */
+void request_note_token(struct request *request);
 /* Breaks its connection, so that nothing more goes in or out. */
 void request_cut_off(struct request *request);
 /* Visits the query's names and values as they were sent. */
@@ -88,6 +91,9 @@ bool request_is_answered(const struct request *request);
 void reply_empty(struct request *request, unsigned status);
 /* Takes the contents of `body`. */
 void reply_buffer(struct request *request, unsigned status, const char *type, struct buffer *body);
+/* `body` never changes, and is not copied. */
+void reply_constant(struct request *request, unsigned status, const char *type,
+                    const struct buffer *body);
 /* Both take the reference. */
 void reply_json(struct request *request, unsigned status, json_t *body);
 void reply_json_as(struct request *request, unsigned status, const char *type, json_t *body);

@@ -40,7 +40,8 @@ struct route {
     size_t body_max; /* if not the usual */
     /* The handler starts before the body, which is held until it says otherwise. */
     bool streams_body;
-    bool upgrades; /* to raw TCP */
+    bool upgrades;     /* to raw TCP */
+    bool only_watches; /* so it does not keep its session from being idle */
     enum route_access access;
     /* The handler finds the tenant, in the path, the query or the body, and acts for it. */
     bool names_tenant;

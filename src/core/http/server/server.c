@@ -10,6 +10,7 @@
 #include "lib/log.h"
 #include "lib/random.h"
 #include "lib/text.h"
+#include "lib/trace.h"
 
 /* For the headers, and then as the buffer for each direction. Only what is used is resident. */
 #define CONNECTION_MEMORY (128 * KIB)
@@ -95,6 +96,11 @@ bool request_client_has_left(const struct request *request) {
 
 bool request_is_from_previews(const struct request *request) {
     return shard_is_for_previews(exchange_of(request)->connection);
+}
+
+void request_note_token(struct request *request) {
+    if (request->token && !exchange_of(request)->response)
+        shard_note_work(exchange_of(request)->connection, true);
 }
 
 void request_cut_off(struct request *request) {
@@ -199,6 +205,12 @@ void reply_buffer(struct request *request, unsigned status, const char *type, st
           MHD_create_response_from_buffer_with_free_callback_cls(body->size, body->data, free,
                                                                  body->storage));
     *body = (struct buffer){0};
+}
+
+void reply_constant(struct request *request, unsigned status, const char *type,
+                    const struct buffer *body) {
+    reply(request, status, type,
+          MHD_create_response_from_buffer(body->size, body->data, MHD_RESPMEM_PERSISTENT));
 }
 
 void reply_empty(struct request *request, unsigned status) {
@@ -366,8 +378,7 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
         random_id(exchange->request.id, sizeof exchange->request.id);
         request_hook(&exchange->request, NULL, NULL);
         handlers->begin(&exchange->request, path);
-        if (exchange->request.token && !exchange->response)
-            shard_note_work(connection, true);
+        request_note_token(&exchange->request);
     }
 
     if (exchange->phase == READING_HEADERS)
@@ -387,11 +398,12 @@ static void log_request(const struct exchange *exchange, bool completed) {
     const struct request *request = &exchange->request;
     if (request->route && request->route->access == ACCESS_PUBLIC)
         return;
-    log_info("request %s: %s %s%s%s: %u%s in %lu ms", request->id,
+    log_info("request %s: %s %s%s%s: %u%s in %lu ms%s%s", request->id,
              request->route ? request->route->method : "no",
              request->route ? request->route->pattern : "route", request->session ? " on " : "",
              request->session ? request->session->id : "", exchange->status,
-             completed ? "" : ", cut short,", (monotonic_now() - exchange->began) / MILLISECOND);
+             completed ? "" : ", cut short,", (monotonic_now() - exchange->began) / MILLISECOND,
+             request->trace ? ", trace " : "", request->trace ? request->trace->id : "");
 }
 
 static void on_request_end(void *unused, struct MHD_Connection *connection, void **context,
@@ -410,6 +422,7 @@ static void on_request_end(void *unused, struct MHD_Connection *connection, void
     json_decref(request->query);
     json_decref(request->body);
     json_decref(request->notes);
+    trace_unref(request->trace);
     if (exchange->response)
         MHD_destroy_response(exchange->response);
     if (exchange->files_total)

@@ -55,7 +55,8 @@ void search_audit(struct request *request) {
                                   kind,
                                   host,
                                   port ? destination : NULL,
-                                  .after = page.after,
+                                  .after = page.is_newest_first ? 0 : page.after,
+                                  .before = page.is_newest_first ? page.after : 0,
                                   .limit = page.fetch};
 
     AUTO_JSON json_t *rows = NULL;

@@ -52,7 +52,7 @@ WAITS static int make(struct image_maker *maker, json_t *order, json_t *manifest
     if (root >= 0 && build->wanted && !json_object_get(build->wanted, "credentials") &&
         !json_get_bool(build->wanted, "is_pull"))
         build->new_cache = builder_save_cache(builder);
-    session_end_request(builder->session);
+    session_end_request(builder->session, true);
     builder_close(builder);
     json_object_set(order, "config", config);
     json_object_update(manifest, build->manifest);

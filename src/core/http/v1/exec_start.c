@@ -13,6 +13,7 @@
 #include "core/session/signatures.h"
 #include "lib/random.h"
 #include "lib/text.h"
+#include "lib/trace.h"
 
 #define TIMEOUT_DEFAULT_S 120
 
@@ -181,6 +182,7 @@ WAITS static void start(struct request *request, struct key_claim *claim, json_t
     json_t *operation = make_operation(request, claim || first_result);
     json_t *problem = prepare(request, claim || first_result, &operation);
     if (!problem) {
+        trace_stage("run");
         relay(request, claim, operation);
         return;
     }

@@ -2,9 +2,11 @@
 
 #include <math.h>
 
+#include "core/http/v1/billing.h"
 #include "core/http/v1/session_plan.h"
 #include "core/http/v1/sessions.h"
 #include "core/session/settings.h"
+#include "lib/text.h"
 
 #define TIMEOUT_S 7200
 
@@ -18,7 +20,9 @@ json_t *helper_session_start(struct session_plan plan, json_t *body, struct sess
                                                    0, "on_timeout", "terminate", "network",
                                                    "volumes", "broker_scopes", "cwd", "/"));
     AUTO_CREATION struct creation creation = {plan};
-    json_t *problem = session_plan_from(body, &creation.plan);
+    /* A tenant past its budget can still fetch its files. */
+    json_t *problem = equal(plan.purpose, "build") ? require_budget(plan.tenant) : NULL;
+    problem = problem ?: session_plan_from(body, &creation.plan);
     if (problem)
         return problem;
     session_create(&creation);

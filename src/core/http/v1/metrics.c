@@ -19,6 +19,9 @@ static void show_rare_counters(void) {
     for (const char *const *step = (const char *const[]){"held", "stored", "ended", NULL}; *step;
          step++)
         metric_add(METRIC_PRESSURE_STEPS, 0, "step=\"%s\"", *step);
+    static const char *const peers[] = {"provider", "vault", "webhook", "collector"};
+    for (size_t i = 0; i < ARRAY_SIZE(peers); i++)
+        metric_add(METRIC_OUTBOUND_FAILURES, 0, "peer=\"%s\"", peers[i]);
     for (size_t i = 0; i < END_REASON_COUNT; i++)
         metric_add(METRIC_SESSIONS_ENDED, 0, "reason=\"%s\"", end_reason_names[i]);
     for (size_t i = 0; i < DETECTOR_COUNT; i++) {

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "core/http/server/problem.h"
+#include "core/outbound/vault.h"
 #include "core/session/network/decision.h"
 #include "core/session/network/settings.h"
 #include "core/tenant/secret.h"
@@ -28,6 +29,7 @@ const struct field network_fields[] = {
 const struct field secret_fields[] = {
     {"value", FIELD_STRING, 1, SECRET_BYTES_MAX},
     {"file", FIELD_STRING, 1, NAME_MAX},
+    {"vault", FIELD_STRING, 1, VAULT_REFERENCE_MAX},
     {"hosts", FIELD_LIST, 0, SECRET_RULES_BYTES_MAX},
     {"header", FIELD_STRING, 1, SECRET_NAME_MAX},
     {"query", FIELD_STRING, 1, SECRET_NAME_MAX},
@@ -160,10 +162,12 @@ static json_t *plan_own_secret(const char *name, json_t *wanted, json_t *own) {
     if (fields_check_at(secret_fields, path, wanted, &failure) < 0)
         return problem_new(failure.error == -E2BIG ? TOO_LARGE : INVALID_REQUEST, "%s",
                            failure.text);
-    if (json_object_get(wanted, "file") || !json_object_get(wanted, "value"))
+    if (json_object_get(wanted, "file") || json_object_get(wanted, "vault") ||
+        !json_object_get(wanted, "value"))
         return problem_new(
             INVALID_REQUEST,
-            "\"%s\" must have a \"value\" and no \"file\", or be {} for the tenant's", path);
+            "\"%s\" must have a \"value\" and no \"file\" or \"vault\", or be {} for the tenant's",
+            path);
     json_object_update_missing(wanted, json_object_get(own, name));
     json_object_set(own, name, wanted);
     return make_secret_plain(name, wanted);

@@ -3,6 +3,7 @@
 #include "core/http/server/auth.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/network_plan.h"
+#include "core/outbound/vault.h"
 #include "core/session/network/settings.h"
 #include "core/tenant/secret.h"
 #include "lib/allocate.h"
@@ -37,15 +38,34 @@ static int read_secret(void *userdata, struct failure *failure) {
     return json_object_set_new(reading->body, "value", value) < 0 ? -EINVAL : 0;
 }
 
-/* The folder holds every tenant's files, so only an admin may say which is whose. */
+/* The folder and the vault hold every tenant's secrets, so only an admin may say which is whose. */
 static json_t *check_source(const struct request *request) {
-    const char *file = json_get_string(request->body, "file");
-    if (!file == !json_object_get(request->body, "value"))
-        return problem_new(INVALID_REQUEST, "give exactly one of \"value\" and \"file\"");
-    if (file && request->token->role != ROLE_ADMIN)
-        return problem_new(FORBIDDEN, "\"file\" is for an admin's token");
+    const char *file = json_get_string(request->body, "file"),
+               *reference = json_get_string(request->body, "vault");
+    if (!!file + !!reference + !!json_object_get(request->body, "value") != 1)
+        return problem_new(INVALID_REQUEST,
+                           "give exactly one of \"value\", \"file\" and \"vault\"");
+    if ((file || reference) && request->token->role != ROLE_ADMIN)
+        return problem_new(FORBIDDEN, "\"%s\" is for an admin's token", file ? "file" : "vault");
     if (file && (*file == '/' || strstr(file, "..")))
         return problem_new(INVALID_REQUEST, "\"file\" must be a path within [egress] secrets_dir");
+    return reference && vault_reference_flaw(reference)
+               ? problem_new(INVALID_REQUEST, "\"vault\": %s", vault_reference_flaw(reference))
+               : NULL;
+}
+
+/* A slip is found now, and not by the first session that needs the secret. */
+WAITS static json_t *try_source(json_t *body) {
+    AUTO_FREE char *folder = copy_string(egress_settings()->secrets_dir);
+    const char *reference = json_get_string(body, "vault");
+    struct failure failure;
+    if (reference && vault_fetch(reference, 0, &failure) < 0)
+        return problem_new(failure.error == -ENODATA ? INVALID_REQUEST : VAULT_UNAVAILABLE, "%s",
+                           failure.text);
+    if (json_object_get(body, "file") &&
+        task_offload(submit_long_job, read_secret, &(struct file_reading){folder, body}, &failure) <
+            0)
+        return problem_new(INVALID_REQUEST, "\"file\": %s", failure.text);
     return NULL;
 }
 
@@ -64,14 +84,8 @@ void put_secret(struct request *request) {
     if (!problem && !json_object_get(tenant->secrets, name) &&
         json_object_size(tenant->secrets) >= TENANT_SECRETS_MAX)
         problem = problem_new(TOO_LARGE, "a tenant may have %d secrets", TENANT_SECRETS_MAX);
-    AUTO_FREE char *folder = copy_string(egress_settings()->secrets_dir);
-    struct failure failure;
-    if (problem)
+    if (problem || (problem = try_source(request->body)))
         reply_problem(request, problem);
-    else if (!json_object_get(request->body, "value") &&
-             task_offload(submit_long_job, read_secret,
-                          &(struct file_reading){folder, request->body}, &failure) < 0)
-        refuse(request, INVALID_REQUEST, "\"file\": %s", failure.text);
     else if (tenant->is_leaving)
         refuse(request, NOT_FOUND, "the tenant has been deleted");
     else

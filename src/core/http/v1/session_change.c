@@ -7,6 +7,7 @@
 #include "core/session/change.h"
 #include "core/session/description.h"
 #include "core/session/network/network.h"
+#include "core/session/network/vault_secrets.h"
 
 const struct field change_fields[] = {
     {"timeout_s", FIELD_SECONDS, 1, SECONDS_MAX},
@@ -55,6 +56,8 @@ WAITS static json_t *change(struct request *request) {
     json_t *problem = plan_change(request, now - session->created, settings, &secrets);
     if (problem)
         return problem;
+    if (vault_secrets_fetch(session->tenant, settings, true, &failure) < 0)
+        return problem_from_operation(request, &failure);
     int result = session_change(session, settings, secrets, request->token->id, &failure);
     if (result < 0)
         return task_is_cancelled() ? problem_session_ended(session) : problem_from_host(&failure);

@@ -2,6 +2,7 @@
 #include "core/http/server/idempotency.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/attachments.h"
+#include "core/http/v1/billing.h"
 #include "core/http/v1/inheritance.h"
 #include "core/http/v1/session_plan.h"
 #include "core/http/v1/sessions.h"
@@ -87,7 +88,8 @@ WAITS static void create(struct request *request, struct key_claim *claim, json_
     }
     AUTO_CREATION struct creation creation = {
         {request->tenant, request->token->id, .claim = claim}};
-    json_t *problem = session_plan_from(request->body, &creation.plan);
+    json_t *problem =
+        require_budget(request->tenant) ?: session_plan_from(request->body, &creation.plan);
     if (!problem)
         session_create(&creation);
     idempotency_release(claim);

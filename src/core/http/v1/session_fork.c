@@ -2,6 +2,7 @@
 #include "core/http/server/fields.h"
 #include "core/http/server/idempotency.h"
 #include "core/http/server/problem.h"
+#include "core/http/v1/billing.h"
 #include "core/http/v1/inheritance.h"
 #include "core/http/v1/sessions.h"
 #include "core/session/fork.h"
@@ -45,7 +46,7 @@ WAITS static void fork_once(struct request *request, struct key_claim *claim,
     AUTO_FREE struct creation *children = allocate(count * sizeof *children);
     json_t *descriptions = json_incref(first_result);
     json_t *problem =
-        first_result ? NULL : fork_children(request, children, count, claim, &descriptions);
+        first_result ? NULL : require_budget(request->tenant) ?: fork_children(request, children, count, claim, &descriptions);
     idempotency_release(claim);
     for (size_t i = 0; i < count; i++)
         creation_release(&children[i]);

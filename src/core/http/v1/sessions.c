@@ -75,6 +75,24 @@ void get_usage(struct request *request) {
     reply_json(request, 200, session_describe_usage(session));
 }
 
+static json_t *describe_reading(const struct usage_reading *reading) {
+    return json_pack("{s:s, s:i, s:I, s:I}", "time", format_exact_time(reading->time).text,
+                     "cpu_percent", (int)(100 * reading->cpus), "memory_bytes",
+                     (json_int_t)reading->memory_bytes, "disk_bytes",
+                     (json_int_t)reading->disk_bytes);
+}
+
+void get_readings(struct request *request) {
+    const struct session *session = request->session;
+    json_t *items = json_array();
+    for (size_t i = 0; usage_history_at(&session->history, i); i++)
+        json_array_append_new(items, describe_reading(usage_history_at(&session->history, i)));
+    const struct usage_reading now = usage_history_read(&session->history, &session->usage);
+    if (session->sandbox)
+        json_array_append_new(items, describe_reading(&now));
+    reply_json(request, 200, json_pack("{s:o}", "items", items));
+}
+
 static json_t *describe_row(const json_t *row) {
     struct session *session = record_to_session(row);
     json_t *description = session_describe(session);
@@ -135,6 +153,7 @@ void list_sessions(struct request *request) {
     filter.tenants = tenants;
     filter.after = page.after;
     filter.limit = page.fetch;
+    filter.is_newest_first = page.is_newest_first;
     bool wants_load = false;
     if (query_bool(request, "load", &wants_load) &&
         AWAIT_OR_REFUSE(request, &rows, records_list, &filter))

@@ -17,7 +17,7 @@ extern const struct field session_fields[], limit_fields[], change_fields[], pau
     fork_fields[];
 
 route_handler create_session, list_sessions, get_session, change_session, delete_session, get_usage,
-    get_console, pause_session, resume_session, restart_session, fork_session;
+    get_readings, get_console, pause_session, resume_session, restart_session, fork_session;
 
 json_t *problem_from_creation(const struct creation *result);
 /* Returns false, having refused `what`, unless the request's session can be captured. */

@@ -6,6 +6,7 @@
 #include "core/http/server/exec_events.h"
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
+#include "core/http/v1/billing.h"
 #include "core/http/v1/fleet_usage.h"
 #include "core/http/v1/network_plan.h"
 #include "core/http/v1/policy.h"
@@ -71,6 +72,7 @@ const struct field tenant_fields[] = {
     {"max_snapshot_ttl_s", FIELD_SECONDS, 1, SECONDS_MAX},
     {"max_paused", FIELD_INTEGER, 0, COUNT_MAX},
     {"paused_ttl_s", FIELD_SECONDS, 1, SECONDS_MAX},
+    {"monthly_budget", FIELD_DECIMAL, 0, (int64_t)1 << 53},
     {"require_kvm", FIELD_BOOLEAN},
     {"public_previews", FIELD_BOOLEAN},
     {"sudo", FIELD_BOOLEAN},
@@ -87,6 +89,7 @@ const struct field tenant_fields[] = {
     {"stored_bytes", FIELD_SHOWN},
     {"flagged", FIELD_SHOWN},
     {"flag", FIELD_SHOWN},
+    {"given", FIELD_SHOWN},
     {"dropped", FIELD_SHOWN},
     {0},
 };
@@ -113,6 +116,14 @@ static json_t *usual_policy(const struct tenant *tenant) {
                      "volume_bytes", (json_int_t)VOLUME_BYTES_DEFAULT);
 }
 
+static json_t *names_in(json_t *object) {
+    json_t *names = json_array(), *unused;
+    const char *name;
+    json_object_foreach (object, name, unused)
+        json_array_append_new(names, json_string(name));
+    return names;
+}
+
 /* A tenant is not told how abuse is detected, nor whether it is suspected. */
 static json_t *describe(const struct request *request, json_t *answers,
                         const struct tenant *tenant) {
@@ -130,9 +141,10 @@ static json_t *describe(const struct request *request, json_t *answers,
                   (json_int_t)tenant_max_paused(tenant), "snapshot_bytes",
                   (json_int_t)tenant_snapshot_bytes(tenant), "max_snapshot_ttl_s", "paused_ttl_s"));
     json_object_update_new(description,
-                           json_pack("{s:n, s:n, s:b, s:b, s:I}", "max_cpus", "max_memory_mib",
-                                     "public_previews", false, "sudo", true, "image_bytes",
-                                     (json_int_t)IMAGE_BYTES_DEFAULT));
+                           json_pack("{s:o, s:n, s:n, s:n, s:b, s:b, s:I}", "given",
+                                     names_in(tenant->policy), "monthly_budget", "max_cpus",
+                                     "max_memory_mib", "public_previews", false, "sudo", true,
+                                     "image_bytes", (json_int_t)IMAGE_BYTES_DEFAULT));
     json_object_update(description, tenant->policy);
     json_object_set_new(description, "abuse", abuse_policy(tenant));
     static const char *const for_admins[] = {"abuse", "flagged", "flag"};
@@ -298,7 +310,7 @@ void put_tenant(struct request *request) {
     const struct tenant *old = tenant_find(name);
     json_t *policy = request->body;
     AUTO_JSON json_t *dropped = json_array();
-    json_t *problem = check_policy(policy) ?: check_images(policy, old) ?: check_defaults(name, policy);
+    json_t *problem = check_policy(policy) ?: check_budget_setting(policy) ?: check_images(policy, old) ?: check_defaults(name, policy);
     if (problem || (problem = check_replacement(request, old, dropped))) {
         reply_problem(request, problem);
         return;

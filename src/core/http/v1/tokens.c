@@ -88,7 +88,10 @@ static void on_revoked(void *request, json_t *rows, const struct failure *failur
 
 void revoke_token(struct request *request) {
     const struct token *token = token_with_id(request->parameters[0]);
-    if (token)
+    if (token && token_is_admitted(token))
+        refuse(request, INVALID_STATE,
+               "that is a provider's identity; take its rights away there, or in the config");
+    else if (token)
         token_revoke(token, request->token->id, on_revoked, request);
     else
         refuse(request, NOT_FOUND, "there is no token with that id");

@@ -4,6 +4,7 @@
 
 #include "core/db/audit_coalescing.h"
 #include "core/db/switches.h"
+#include "core/outbound/vault.h"
 #include "core/sandbox/agent_call.h"
 #include "core/sandbox/channel.h"
 #include "core/sandbox/slots.h"
@@ -33,7 +34,8 @@ struct call {
     json_t *question,
         *scope_name;           /* once it has asked, and the second if that is one of its scopes */
     struct digest_text client; /* stands for the credentials that its token comes from */
-    bool is_with_audit, is_granted;
+    bool is_waiting;           /* for the vault or the audit */
+    bool lacks_vault, is_granted;
 };
 
 static struct channel *broker;
@@ -55,7 +57,7 @@ static void end_call(void *userdata) {
     struct call *call = userdata;
     channel_close(&call->channel);
     list_remove(&call->link);
-    if (call->is_with_audit)
+    if (call->is_waiting)
         return;
     call->session->network.broker.call_count--;
     broker_listen(call->session);
@@ -72,11 +74,22 @@ static const struct scope *scope_of(const struct session *session, const char *n
                : NULL;
 }
 
-static const char *secret_of(const struct scope *scope) {
+static const json_t *stored_secret_of(const struct scope *scope) {
     AUTO_FREE char *copy = copy_string(scope->secret);
     char *name = copy;
     const struct tenant *owner = tenant_find(strsep(&name, "/"));
-    return owner ? json_get_string(json_object_get(owner->secrets, name), "value") : NULL;
+    return owner ? json_object_get(owner->secrets, name) : NULL;
+}
+
+/* NULL unless its secret is in the vault. */
+static const char *reference_of(const struct scope *scope) {
+    return after_prefix(scope->secret, SCOPE_VAULT_PREFIX)
+               ?: json_get_string(stored_secret_of(scope), "vault");
+}
+
+static const char *secret_of(const struct scope *scope) {
+    const char *reference = reference_of(scope);
+    return reference ? vault_value(reference) : json_get_string(stored_secret_of(scope), "value");
 }
 
 /* What follows /SCOPE. */
@@ -113,6 +126,8 @@ static const struct scope *check(const struct call *call) {
         refuse(call, 403, "outside-scope", outside);
     else if (objection)
         refuse(call, objection->status, objection->reason, objection->why);
+    else if (call->lacks_vault)
+        refuse(call, 503, "no-vault", "the vault does not give this scope's secret; try later");
     else if (!secret_of(scope))
         refuse(call, 503, "no-secret", "the operator has not stored this scope's secret");
     else
@@ -154,7 +169,7 @@ static void grant(struct call *call, const struct scope *scope) {
 
 static void on_audited(void *userdata, json_t *rows, const struct failure *failure) {
     struct call *call = userdata;
-    call->is_with_audit = false;
+    call->is_waiting = false;
     const struct scope *scope = call->channel && !failure ? check(call) : NULL;
     if (scope)
         grant(call, scope);
@@ -163,10 +178,39 @@ static void on_audited(void *userdata, json_t *rows, const struct failure *failu
 }
 
 /* Past the session's budget of records, calls are only counted. */
+static void consider(struct call *call) {
+    const struct scope *scope = check(call);
+    if (!scope)
+        return;
+    if (!traffic_may_record(&call->session->network.traffic)) {
+        grant(call, scope);
+        return;
+    }
+    AUTO_FREE char *path = path_of(call);
+    call->is_waiting = true;
+    audit_record(
+        session_entry(call->session, "broker.call", ACTOR_GUEST,
+                      json_pack("{s:O, s:O, s:o}", "scope", call->scope_name, "method",
+                                json_object_get(call->question, "method"), "path",
+                                json_repaired(path, MIN(strcspn(path, "?"), AUDITED_PATH_MAX)))),
+        on_audited, call);
+}
+
+WAITS static void fetch_and_consider(void *userdata) {
+    struct call *call = userdata;
+    call->is_waiting = true;
+    call->lacks_vault = vault_fetch(reference_of(scope_find(json_string_value(call->scope_name))),
+                                    vault_refresh_period(), IGNORED) < 0;
+    call->is_waiting = false;
+    if (call->channel)
+        consider(call);
+    else
+        end_call(call);
+}
+
 static void on_question(struct call *call, json_t *question) {
-    const char *target = json_get_string(question, "target"),
-               *method = json_get_string(question, "method");
-    if (!target || *target != '/' || !method) {
+    const char *target = json_get_string(question, "target");
+    if (!target || *target != '/' || !json_get_string(question, "method")) {
         end_call(call);
         return;
     }
@@ -174,20 +218,10 @@ static void on_question(struct call *call, json_t *question) {
     const struct scope *scope = scope_of(call->session, name);
     call->question = json_incref(question);
     call->scope_name = scope ? json_string(scope->name) : NULL;
-    if (!check(call))
-        return;
-    if (!traffic_may_record(&call->session->network.traffic)) {
-        grant(call, scope);
-        return;
-    }
-    AUTO_FREE char *path = path_of(call);
-    call->is_with_audit = true;
-    audit_record(
-        session_entry(call->session, "broker.call", ACTOR_GUEST,
-                      json_pack("{s:O, s:s, s:o}", "scope", call->scope_name, "method", method,
-                                "path",
-                                json_repaired(path, MIN(strcspn(path, "?"), AUDITED_PATH_MAX)))),
-        on_audited, call);
+    if (scope && reference_of(scope))
+        task_start(fetch_and_consider, call);
+    else
+        consider(call);
 }
 
 static void keep_token(const struct call *call, const json_t *packet) {

@@ -2,10 +2,10 @@
 
 #include "core/sandbox/agent_call.h"
 #include "core/sandbox/channel.h"
-#include "core/sandbox/slots.h"
 #include "core/session/abuse.h"
 #include "core/session/network/accounting.h"
 #include "core/session/network/blocklist.h"
+#include "core/session/network/connector.h"
 #include "core/session/network/decision.h"
 #include "core/session/network/firewall.h"
 #include "core/session/network/settings.h"
@@ -13,14 +13,10 @@
 #include "lib/address.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
-#include "lib/log.h"
-#include "lib/packet.h"
 #include "lib/rules.h"
 #include "lib/text.h"
 #include "mayfly/egress_protocol.h"
 
-/* Longer than the connector takes to give up by itself. */
-#define DIAL_PATIENCE (40 * SECOND)
 /* Further ones reach the gateway at once, and no exec. */
 #define REFUSALS_AT_AGENT_MAX 32
 
@@ -50,19 +46,6 @@ struct attempt {
     char name[HOST_CHARS_MAX + 1];
     struct timer timer;
 };
-
-static struct channel *connector;
-
-static void on_connector_lost(void *unused) {
-    log_error("the connector has gone. No session gets a new connection until the next start");
-    channel_close(&connector);
-}
-
-void connector_start(void) {
-    static const struct channel_handler handler = {NULL, on_connector_lost, PACKET_BYTES_MAX,
-                                                   .takes_sockets = true};
-    connector = channel_open(service_take_socket(SERVICE_CONNECTOR), &handler, NULL);
-}
 
 static struct question question_of(const json_t *packet) {
     return (struct question){json_get_integer(packet, "id"),
@@ -238,25 +221,22 @@ static json_t *plan_dial(const char *host, unsigned port) {
         uses_proxy ? host_rule_split(json_string_value(files->proxy), proxy) : port;
     const char *first_host = uses_proxy ? proxy : mirror ?: host;
     bool is_internal = mirror || uses_proxy || host_rules_match(files->exempt, host, port);
-    return json_pack("{s:s, s:i, s:O, s:o*, s:s*}", "host", first_host, "port", first_port,
-                     "blocked", blocklist_ranges(), "addresses",
+    return json_pack("{s:s, s:i, s:o*, s:s*}", "host", first_host, "port", first_port, "addresses",
                      is_internal ? firewall_addresses_of(first_host) : NULL, "tunnel_to",
                      uses_proxy ? destination_of(host, port).text : NULL);
 }
 
 static void on_firewall(void *userdata, const struct failure *failure) {
     struct attempt *attempt = userdata;
-    if (!goes_on(attempt, failure || !connector ? "unwalled" : NULL, NULL))
+    if (!goes_on(attempt, failure || !connector_is_up() ? "unwalled" : NULL, NULL))
         return;
     if (attempt->records)
-        channel_ask(connector,
-                    json_pack("{s:s, s:s, s:O, s:b}", "host", attempt->name, "records",
-                              attempt->records, "blocked", blocklist_ranges(), "must_be_public",
-                              !session_names_host(attempt->session, attempt->host, ANY_PORT)),
-                    NULL, DIAL_PATIENCE, on_looked_up, attempt);
+        connector_ask(json_pack("{s:s, s:s, s:b}", "host", attempt->name, "records",
+                                attempt->records, "must_be_public",
+                                !session_names_host(attempt->session, attempt->host, ANY_PORT)),
+                      on_looked_up, attempt);
     else
-        channel_ask(connector, plan_dial(attempt->host, attempt->port), NULL, DIAL_PATIENCE,
-                    on_dialled, attempt);
+        connector_ask(plan_dial(attempt->host, attempt->port), on_dialled, attempt);
 }
 
 static void on_dialled(void *userdata, json_t *reply, int given) {

@@ -6,8 +6,6 @@
 
 struct session;
 
-void connector_start(void);
-
 /* `question` has an "id"; the host is plain. */
 void answer_lookup(struct session *session, const json_t *question, const char *host);
 void answer_connect(struct session *session, const json_t *question, const char *host,

@@ -64,6 +64,10 @@ static bool names_host(const json_t *rules, const char *host, unsigned port) {
     return rule && (rule[0] != '*' || rule[1] == '.');
 }
 
+bool tenant_names_host(const struct tenant *tenant, const char *host, unsigned port) {
+    return names_host(tenant_list(tenant, "allow"), host, port);
+}
+
 bool session_names_host(const struct session *session, const char *host, unsigned port) {
     return names_host(session_allow_list(session), host, port);
 }

@@ -30,3 +30,4 @@ json_t *session_allow_list(const struct session *session);
 bool tenant_allows_rule(const struct tenant *tenant, const char *kind, const char *rule);
 /* Whether the session's list has the host other than by a lone *. */
 bool session_names_host(const struct session *session, const char *host, unsigned port);
+bool tenant_names_host(const struct tenant *tenant, const char *host, unsigned port);

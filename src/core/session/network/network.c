@@ -15,12 +15,14 @@
 #include "core/session/network/firewall.h"
 #include "core/session/network/guest.h"
 #include "core/session/network/settings.h"
+#include "core/session/network/vault_secrets.h"
 #include "core/tenant/secret.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/log.h"
 #include "lib/rules.h"
 #include "lib/text.h"
+#include "lib/trace.h"
 #include "mayfly/egress_protocol.h"
 #include "mayfly/guest_link.h"
 
@@ -120,7 +122,8 @@ static void close_what_is_not_allowed(struct session *session) {
     }
 }
 
-/* Returns the names of those that have a value now, as keys. */
+/* Returns the names of those that the gateway is to have, as keys. It keeps its value of one that
+ * the vault has not yet given to this daemon. */
 static json_t *send_secrets(struct session *session) {
     json_t *names = json_object(), *shown;
     const char *name;
@@ -128,9 +131,11 @@ static json_t *send_secrets(struct session *session) {
         bool is_own = equal(json_get_string(shown, "owner"), "session");
         json_t *secret =
             json_object_get(is_own ? session->network.secrets : session->tenant->secrets, name);
-        const char *text = json_get_string(secret, "value");
+        const char *text = secret_current_value(secret);
         json_t *value =
             text && is_own ? secret_fill(session->tenant, text, IGNORED) : json_string(text);
+        if (value || secret_is_awaited(secret))
+            json_object_set_new(names, name, json_true());
         if (!value)
             continue;
         json_t *order =
@@ -138,7 +143,6 @@ static json_t *send_secrets(struct session *session) {
                       json_object_get(shown, "placeholder"), "value", value);
         json_object_update_missing(order, secret);
         channel_send(session->network.gateway, order, NULL);
-        json_object_set_new(names, name, json_true());
     }
     return names;
 }
@@ -178,6 +182,19 @@ void networks_renew_secrets(const struct tenant *tenant) {
         if (session->tenant == tenant && session->network.gateway &&
             json_object_size(json_object_get(session->settings, "secrets")) > 0)
             send_settings(session, ignore_reply, NULL);
+}
+
+void networks_renew_vault_secret(const char *reference) {
+    const char *name;
+    json_t *secret;
+    LIST_FOR_EACH (struct tenant, tenant, tenants_all(), link) {
+        json_object_foreach (tenant->secrets, name, secret) {
+            if (equal(json_get_string(secret, "vault"), reference)) {
+                networks_renew_secrets(tenant);
+                break;
+            }
+        }
+    }
 }
 
 static bool find_gateway(struct session *session) {
@@ -233,6 +250,10 @@ WAITS static int tell_guest(struct session *session, const char *certificate,
 int network_apply(struct session *session, struct failure *failure) {
     const struct network *network = &session->network;
     AUTO_JSON json_t *configured = NULL;
+    if (task_check(failure) < 0 ||
+        vault_secrets_fetch(session->tenant, session->settings, true, failure) < 0)
+        return failure->error;
+    trace_stage("network");
     bool needs_gateway = !network->gateway && (session_allow_list(session) || network->has_link);
     if ((needs_gateway && start_gateway(session, failure) < 0) ||
         (network->gateway && configure_gateway(session, &configured, failure) < 0) ||

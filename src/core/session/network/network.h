@@ -13,3 +13,5 @@ WAITS void network_stop(struct session *session);
 /* After a change to anything that decides for the tenant's sessions; with NULL, for all. */
 void networks_review(const struct tenant *tenant);
 void networks_renew_secrets(const struct tenant *tenant);
+/* After a value in the vault has changed. */
+void networks_renew_vault_secret(const char *reference);

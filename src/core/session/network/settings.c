@@ -4,10 +4,12 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "core/outbound/vault.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/io.h"
 #include "lib/rules.h"
+#include "lib/text.h"
 #include "mayfly/launcher_protocol.h"
 
 #define SYSTEM_ROOTS "/etc/ssl/certs/ca-certificates.crt"
@@ -56,8 +58,11 @@ static const char *find_flaw(const struct scope *scope) {
     AUTO_JSON json_t *limits = scope_limits(scope);
     if (!is_url(scope->url) || (*scope->token_url && !is_url(scope->token_url)))
         return "url and token_url must be http or https, with a host and with no password or query";
+    const char *reference = after_prefix(scope->secret, SCOPE_VAULT_PREFIX);
+    if (reference && vault_reference_flaw(reference))
+        return vault_reference_flaw(reference);
     if (!strchr(scope->secret, '/'))
-        return "secret must name a stored one, as TENANT/NAME";
+        return "secret must name a stored one, as TENANT/NAME, or be vault:PATH#FIELD";
     if (!*scope->token_url != !*scope->client_id)
         return "set both token_url and client_id, or neither";
     return is_http_token(scope->header) ? request_rules_flaw(limits)

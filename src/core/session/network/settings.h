@@ -5,12 +5,13 @@
 #include "core/session/settings.h"
 
 #define SCOPES_MAX 64
+#define SCOPE_VAULT_PREFIX "vault:"
 
 /* A service that the broker may call. Lists are words between spaces or commas. */
 struct scope {
     char name[SECTION_NAME_CAPACITY];
     char *url, *methods, *paths;
-    char *secret; /* TENANT/NAME */
+    char *secret; /* TENANT/NAME, or SCOPE_VAULT_PREFIX and a reference */
     char *header, *prefix;
     char *token_url, *client_id, *oauth_scope;
 };

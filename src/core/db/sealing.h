@@ -6,14 +6,14 @@
 #include "lib/json.h"
 
 /* Reads the key, or makes it. */
-int vault_open(const char *path, struct failure *failure);
+int sealing_open(const char *path, struct failure *failure);
 
 /* `owner` says whose it is and under what name, so that it opens nowhere else. */
-json_t *vault_seal(const json_t *secret, const char *owner);
+json_t *seal_secret(const json_t *secret, const char *owner);
 /* NULL if `sealed` is NULL, damaged, or another's. */
-json_t *vault_unseal(const char *sealed, const char *owner);
+json_t *unseal_secret(const char *sealed, const char *owner);
 
 /* In a fleet, all hosts sign alike. */
-void vault_sign_with(struct digest secret);
+void sealing_sign_with(struct digest secret);
 /* What only this host can make from that text. */
-struct digest vault_sign(const char *text);
+struct digest sign_claim(const char *text);

@@ -1,4 +1,4 @@
-#include "core/db/vault.h"
+#include "core/db/sealing.h"
 
 #include <openssl/evp.h>
 #include <string.h>
@@ -19,7 +19,7 @@ static uint8_t key[32];
 static struct digest shared_secret;
 static const void *signing_secret = key;
 
-int vault_open(const char *path, struct failure *failure) {
+int sealing_open(const char *path, struct failure *failure) {
     AUTO_BUFFER struct buffer stored = {0};
     int result = read_file(path, sizeof key, &stored);
     if (result == -ENOENT) {
@@ -38,7 +38,7 @@ static struct gcm gcm_for(struct envelope *envelope, const char *owner) {
     return (struct gcm){key, envelope->nonce, owner, strlen(owner), envelope->tag};
 }
 
-json_t *vault_seal(const json_t *secret, const char *owner) {
+json_t *seal_secret(const json_t *secret, const char *owner) {
     AUTO_BUFFER struct buffer bytes = {0}, text = {0};
     buffer_append(&bytes, &(struct envelope){SEALED_FORMAT_VERSION}, sizeof(struct envelope));
     json_append(&bytes, secret);
@@ -50,7 +50,7 @@ json_t *vault_seal(const json_t *secret, const char *owner) {
     return json_string(text.data);
 }
 
-json_t *vault_unseal(const char *sealed, const char *owner) {
+json_t *unseal_secret(const char *sealed, const char *owner) {
     AUTO_BUFFER struct buffer bytes = {0};
     if (!sealed || !append_unbase64(&bytes, sealed) || bytes.size <= sizeof(struct envelope))
         return NULL;
@@ -63,13 +63,13 @@ json_t *vault_unseal(const char *sealed, const char *owner) {
                : NULL;
 }
 
-void vault_sign_with(struct digest secret) {
+void sealing_sign_with(struct digest secret) {
     shared_secret = secret;
     signing_secret = &shared_secret;
 }
 
 /* With a key of its own, derived from the one that seals. */
-struct digest vault_sign(const char *text) {
+struct digest sign_claim(const char *text) {
     struct hasher hasher;
     hasher_begin(&hasher, NULL);
     hasher_add_string(&hasher, "signing");
