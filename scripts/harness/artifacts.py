@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import cache, packages, tools
+from harness import cache, console, packages, tools
 from harness.shell import CHECKOUT, Command, output_of, run_step, say
 from harness.tools import RECIPES
 
@@ -38,11 +38,15 @@ def build_programs(preset: str = "release") -> Path:
     """Each checkout has a build tree of its own, in which only what changed is rebuilt."""
     packages.install(packages.BUILD + (packages.UNIT_TESTS if preset != "release" else []))
     tree = cache.ROOT / f"{preset}-{cache.key_of(str(CHECKOUT), packages.RELEASE)}"
-    with cache.locked(tree):
+    with cache.locked(tree), ThreadPoolExecutor() as threads:
+        # Most of its time is spent fetching, so it holds up no first start.
+        bundle = threads.submit(console.build) if preset == "release" else None
         if not (tree / "build.ninja").exists():
             say(f"compiling mayfly ({preset})")
             run_step("configuring", ["cmake", "-S", CHECKOUT, "-B", tree, "--preset", preset])
         run_step("compiling", ["cmake", "--build", tree])
+        if bundle:
+            console.install(bundle.result(), tree)
     return tree
 
 

@@ -15,7 +15,9 @@ from pathlib import Path
 from harness import artifacts, cache, clients, debian13, matrix, packages, tools
 from harness.shell import CHECKOUT, Command, last_lines, run_main, say
 
-SOURCE_FOLDERS = ".ci clients configs debian docs guest-agent include scripts src tests".split()
+SOURCE_FOLDERS = """
+    .ci clients configs console debian docs guest-agent include scripts src tests
+""".split()
 IN_UNIT_TREE = [Path("tests", name) for name in ("fuzz", "proofs", "threads", "unit")]
 NO_TEST_MATCHED = 5
 PYTHON = [sys.executable, "-B", "-m"]
@@ -69,7 +71,7 @@ def sanitized(preset: str) -> str:
     built, release = artifacts.build_programs(preset) / "tests/threads", artifacts.build_programs()
     tree = release / preset
     shutil.rmtree(tree, ignore_errors=True)
-    for folder in "bin", "libexec", "tools":
+    for folder in "bin", "libexec", "share", "tools":
         shutil.copytree(release / folder, tree / folder, copy_function=os.link)
     for program in tree / "bin/mayflyd", tree / "libexec/mayfly/mayfly-storage":
         program.unlink()
@@ -125,9 +127,10 @@ def checks(extent: str) -> Iterator[Check | list[Check]]:
         modules / ".bin/biome",
         "ci",
         "--colors=off",
-        *files(".js", ".mjs", ".ts"),
+        *files(".js", ".mjs", ".ts", ".tsx", ".css"),
     ]
     yield "tsc", [node, modules / ".bin/tsc", *TSC, modules / "@types", *files(".js")]
+    yield "tsc, on the console", module("console")
     # With no network, since it would look for a newer release of itself.
     redocly: Command = ["unshare", "--net", node, modules / ".bin/redocly", "lint"]
     yield "OpenAPI", [*redocly, "--config=docs/redocly.yaml", "docs/openapi.yaml"]

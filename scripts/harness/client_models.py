@@ -33,13 +33,14 @@ class Language:
     mapping: str
     used: list[str] = field(default_factory=lambda: USED)
     left_out: dict[str, str] = field(default_factory=lambda: LEFT_OUT)
+    renamed: dict[str, str] = field(default_factory=lambda: RENAMED)
 
     def type_of(self, schema: Schema) -> str:
         kind = schema.get("type")
         if "$ref" in schema:
             name = schema["$ref"].rpartition("/")[2]
             is_named = "properties" in SCHEMAS[name]
-            return RENAMED.get(name, name) if is_named else self.type_of(SCHEMAS[name])
+            return self.renamed.get(name, name) if is_named else self.type_of(SCHEMAS[name])
         if "enum" in schema:
             words = [json.dumps(word) for word in schema["enum"]]
             return f"Literal[{', '.join(words)}]" if self is PYTHON else " | ".join(words)
@@ -75,6 +76,7 @@ CONSOLE = replace(
         Host Member Problem
     """.split(),
     left_out={},
+    renamed={},
 )
 
 
@@ -87,7 +89,7 @@ def needed(names: list[str]) -> Iterator[str]:
 
 
 def declaration(name: str, language: Language) -> Iterator[str]:
-    schema, shown = SCHEMAS[name], RENAMED.get(name, name)
+    schema, shown = SCHEMAS[name], language.renamed.get(name, name)
     required = schema.get("required", [])
     is_python = language is PYTHON
     yield f"\n\nclass {shown}(TypedDict):" if is_python else f"\nexport interface {shown} {{"

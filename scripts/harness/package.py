@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from harness import artifacts, packages
+from harness import artifacts, console, packages
 from harness.host import TEMPORARY
 from harness.shell import CHECKOUT, Failure, output_of, run_main, run_step, say
 
@@ -27,6 +27,7 @@ def build_main(work: Path, output: Path) -> None:
     output_of(["cp", "-r", *(CHECKOUT / name for name in SOURCES), tree])
     say("building the package mayfly")
     settings = [f"MAYFLY_KERNEL={kernel}", f"MAYFLY_RUNSC_RELEASE={artifacts.runsc_release().name}"]
+    settings.append(f"MAYFLY_CONSOLE={console.build()}")
     build = ["DEB_BUILD_OPTIONS=terse", "dpkg-buildpackage", "--build=binary", "--no-sign"]
     run_step("building the package", ["env", "-C", tree, *settings, *build])
     for package in work.glob("*.deb"):
@@ -125,7 +126,7 @@ def main() -> int:
         "--guest",
         type=Path,
         metavar="PREFIX",
-        help="no packages: add the guest kernel, gVisor and the images to an installed build",
+        help="no packages: add the guest kernel, gVisor, images and console to an installed build",
     )
     arguments = parser.parse_args()
     images = artifacts.build_images(arguments.image)
@@ -134,6 +135,7 @@ def main() -> int:
             raise Failure(f"{arguments.guest} has no bin/mayflyd; run `cmake --install` first")
         copy_guest(images, arguments.guest / "share/mayfly")
         copy_runsc(arguments.guest / GVISOR_FOLDER)
+        console.install(console.build(), arguments.guest)
         return 0
 
     packages.install(packages.BUILD + packages.PACKAGING)

@@ -39,6 +39,10 @@ mayfly is serving. In another terminal, paste:
   api sessions/$id/exec -d '{{"code": "print(6 * 7)"}}'
   api sessions/$id -X DELETE
 
+The console opens once with this link; `mayfly console` prints another:
+
+  {link}
+
 The client is {client}, and the log is {log}.
 Ctrl-C stops it and removes its state.
 """
@@ -130,9 +134,13 @@ def introduce(daemon: Daemon | fleet.Fleet, url: str, way: Sequence[str] = ()) -
         ["mayfly", "run", "--image=python", "python3", "-c", SAMPLE], daemon, url, way
     )
     client = daemon.program.with_name("mayfly")
-    text = INSTRUCTIONS.format(url=url, token=daemon.token, client=client, log=daemon.log)
     if status == 0:
-        print(text, file=sys.stderr, flush=True)
+        environment = dict(os.environ, MAYFLY_URL=url, MAYFLY_TOKEN=daemon.token)
+        link = subprocess.check_output(
+            [*way, client, "console"], env=environment, text=True
+        ).strip()
+        values = {"token": daemon.token, "client": client, "log": daemon.log, "link": link}
+        print(INSTRUCTIONS.format(url=url, **values), file=sys.stderr, flush=True)
     return status
 
 

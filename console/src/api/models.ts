@@ -66,7 +66,7 @@ export interface Load {
     execs: number;
 }
 
-export interface SessionInfo {
+export interface Session {
     id: string;
     state: "assigned" | "running" | "snapshotting" | "paused" | "terminating" | "terminated";
     tenant: string;
@@ -185,7 +185,7 @@ export interface Folder {
 }
 
 export interface Forks {
-    items: SessionInfo[];
+    items: Session[];
 }
 
 export interface Snapshot {

@@ -1,0 +1,54 @@
+// The playground's cell as a program, in each way to call mayfly.
+
+export interface Cell {
+    image: string;
+    language: string;
+    code: string;
+    tenant?: string;
+}
+
+/** JSON's strings are Python's and JavaScript's too. */
+const quoted = JSON.stringify;
+
+function python({image, language, code, tenant}: Cell): string {
+    const text = `"""\\\n${code.replaceAll('\\', '\\\\').replaceAll('"""', '\\"\\"\\"')}\n"""`;
+    return `from mayfly import Session
+
+CODE = ${text}
+
+with Session.create(image=${quoted(image)}${tenant ? `, tenant=${quoted(tenant)}` : ''}) as session:
+    result = session.run_code(CODE, language=${quoted(language)}).check()
+    print(result.stdout, result.text or "", sep="")
+`;
+}
+
+function typescript({image, language, code, tenant}: Cell): string {
+    return `import {Session} from 'mayfly-client';
+
+const code = \`${code.replace(/[\\`]|\$(?=\{)/g, '\\$&')}\`;
+
+const session = await Session.create(${quoted({image, tenant})});
+try {
+    const result = (await session.runCode(code, {language: ${quoted(language)}})).check();
+    console.log(result.stdout + (result.text ?? ''));
+} finally {
+    await session.delete();
+}
+`;
+}
+
+function curl({image, language, code, tenant}: Cell): string {
+    const argument = (body: unknown): string => `'${quoted(body).replaceAll("'", "'\\''")}'`;
+    return `api() { curl -fsS -H "Authorization: Bearer $MAYFLY_TOKEN" "$MAYFLY_URL/v1/$1" "\${@:2}"; }
+
+id=$(api sessions -d ${argument({image, tenant})} | jq -r .id)
+api sessions/$id/exec -H 'Accept: application/json' -d ${argument({language, code})}
+api sessions/$id -X DELETE
+`;
+}
+
+export const SNIPPETS: Record<string, (cell: Cell) => string> = {
+    Python: python,
+    TypeScript: typescript,
+    curl,
+};
