@@ -22,6 +22,7 @@ BLOCK = 1 << 16
 OVERLAP = 128
 # What E2B's interpreter asks for when it is given no template.
 ALIASES = {"python-ds": "|code-interpreter-v1"}
+BROWSERS_LISTING = re.compile(rb"GET /v1/images[ ?].*\nsec-fetch-site:", re.IGNORECASE | re.DOTALL)
 
 
 def images_named(data: bytes, names: Collection[str]) -> set[str]:
@@ -97,12 +98,19 @@ class Relay(Service):
         threading.Thread(target=self.server.serve_forever, daemon=True).start()
 
     def supply(self, data: bytes) -> None:
-        """If a build fails, the request goes on, and the daemon says that it has no such image."""
-        if names := images_named(data, self.images.missing):
-            try:
-                self.images.add(names, self.daemon)
-            except Failure as failure:
-                say(str(failure))
+        """The console's list of images does not wait, but has more of them later."""
+        names = images_named(data, self.images.missing)
+        if names and BROWSERS_LISTING.search(data):
+            threading.Thread(target=self.build, args=[names], daemon=True).start()
+        elif names:
+            self.build(names)
+
+    def build(self, names: Collection[str]) -> None:
+        """If that fails, the request goes on, and the daemon says that it has no such image."""
+        try:
+            self.images.add(names, self.daemon)
+        except Failure as failure:
+            say(str(failure))
 
     def serve(self, caller: socket.socket) -> None:
         """It connects only after the first bytes, or the daemon would tire of waiting for them."""

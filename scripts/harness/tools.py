@@ -16,6 +16,10 @@ CONDA_FORGE = "https://conda.anaconda.org/conda-forge/linux-64"
 SEAWEEDFS = {
     "seaweedfs-4.18-hfc2019e_0": "9267bfd6eaa3b3c0fd8278f28cca98b8f63c8593b1ab02b309aad26043445288",
 }
+# Nor has it a vault.
+VAULT = {
+    "vault-2.0.1-hfc2019e_0": "c76ca68dffd0ef1a685e5261e1e4ab9b40afc7e45ddc599b39cd65eddaef3f95",
+}
 # Debian's Node is too old for E2B's SDKs. The others are its libraries.
 NODE = {
     "nodejs-22.22.3-h273caaf_0": "9516dbc3101c01d319286f4d8c51623b9ff7484614aafa66edcb35eccfef0b85",
@@ -82,6 +86,10 @@ def from_conda_forge(title: str, wanted: dict[str, str]) -> Path:
 
 def seaweedfs() -> Path:
     return from_conda_forge("SeaweedFS", SEAWEEDFS) / "bin/weed"
+
+
+def vault() -> Path:
+    return from_conda_forge("Vault", VAULT) / "bin/vault"
 
 
 def promtool() -> Path:

@@ -42,14 +42,14 @@ class Reply:
 
 @dataclass
 class Event:
-    id: int
+    id: int | str
     name: str
     data: dict
 
 
 class EventStream:
-    def __init__(self, connection):
-        self.connection = connection
+    def __init__(self, connection, has_numbers=True):
+        self.connection, self.has_numbers = connection, has_numbers
         self.response = connection.getresponse()
         assert self.response.status == 200, self.response.read()
         assert self.response.headers["Content-Type"] == "text/event-stream"
@@ -67,7 +67,8 @@ class EventStream:
                 name, _, value = line.decode().partition(": ")
                 fields[name] = value.rstrip("\n")
             elif fields:
-                return Event(int(fields["id"]), fields["event"], json.loads(fields["data"]))
+                place = int(fields["id"]) if self.has_numbers else fields["id"]
+                return Event(place, fields["event"], json.loads(fields["data"]))
         self.close()
         raise StopIteration
 

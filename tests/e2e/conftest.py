@@ -19,6 +19,7 @@ from harness.internet import Internet, seal
 from harness.qemu import QemuHost
 from harness.s3 import S3
 from inspection import reload
+from provider import Provider
 from servers import Servers
 
 
@@ -84,9 +85,12 @@ def host(machine, built, pytestconfig):
     clients.python_client()
     clients.typescript_client()
     clients.python_with("openai")
+    if built.isolation == "gvisor":
+        tools.vault()
+    if built.isolation == "gvisor" or pytestconfig.getoption("thorough"):
+        packages.install(["chromium"])
     if pytestconfig.getoption("thorough"):
         clients.python_with("frameworks")
-        packages.install(["chromium"])
         tools.story_packages()
         tools.guest_servers()
     if built.isolation == "kvm" and not skips_heavy(pytestconfig):
@@ -217,6 +221,20 @@ def own_fleet(s3, built, all_servers):
     """Starts a fleet with no hosts yet, for this test alone."""
     with contextlib.ExitStack() as stack:
         yield lambda **options: stack.enter_context(FleetFixture(s3, built, all_servers, **options))
+
+
+@pytest.fixture
+def open_folder(host):
+    """For files that a daemon reads after it has left root."""
+    folder = host.run_dir / f"open-{secrets.token_hex(4)}"
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture
+def provider(open_folder):
+    with Provider(open_folder) as started:
+        yield started
 
 
 @pytest.fixture

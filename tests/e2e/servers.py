@@ -236,6 +236,10 @@ class Site(http.server.SimpleHTTPRequestHandler):
         count = sum(request.path == "/token" for request in self.server.owner.requests)
         self.reply(json.dumps({"access_token": f"short-lived-{count}", "expires_in": 600}).encode())
 
+    def route_hook(self, failures="0"):
+        earlier = sum(each.path == self.path for each in self.server.owner.requests) - 1
+        self.reply(b"", 500 if earlier < int(failures) else 200)
+
     def route_expired(self):
         self.reply(b"", 401)
 

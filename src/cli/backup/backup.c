@@ -58,7 +58,7 @@ void checksum_entry(struct hasher *checksum, struct archive_entry *entry) {
     hasher_add_string(checksum, text);
 }
 
-int fail_archive(struct archive *archive, const char *what, struct failure *failure) {
+int fail_backup(struct archive *archive, const char *what, struct failure *failure) {
     int error = archive_errno(archive);
     return fail(failure, -EIO, "%s: %s%s%s", what, archive_error_string(archive) ?: "it fails",
                 error == ENOSPC ? ": " : "", error == ENOSPC ? strerror(error) : "");

@@ -31,7 +31,7 @@ void host_places_free(struct host_places *places);
 
 /* The checksum covers this of each entry, and then its data without the holes. */
 void checksum_entry(struct hasher *checksum, struct archive_entry *entry);
-int fail_archive(struct archive *archive, const char *what, struct failure *failure);
+int fail_backup(struct archive *archive, const char *what, struct failure *failure);
 void archive_release(struct archive **archive);
 #define AUTO_ARCHIVE __attribute__((cleanup(archive_release)))
 

@@ -18,7 +18,7 @@ int packing_begin(struct packing *packing, int fd, struct failure *failure) {
                    archive_write_set_options(archive, "hdrcharset=BINARY,compression-level=1") ||
                    archive_write_set_bytes_in_last_block(archive, 1) ||
                    archive_write_open_fd(archive, fd)
-               ? fail_archive(archive, WRITING, failure)
+               ? fail_backup(archive, WRITING, failure)
                : 0;
 }
 
@@ -27,7 +27,7 @@ static int write_header(struct packing *packing, struct archive_entry *entry,
     checksum_entry(&packing->checksum, entry);
     packing->entries++;
     return archive_write_header(packing->archive, entry) < ARCHIVE_WARN
-               ? fail_archive(packing->archive, WRITING, failure)
+               ? fail_backup(packing->archive, WRITING, failure)
                : 0;
 }
 
@@ -35,7 +35,7 @@ static int write_data(struct packing *packing, const void *data, size_t size,
                       struct failure *failure) {
     hasher_add(&packing->checksum, data, size);
     return archive_write_data(packing->archive, data, size) != (la_ssize_t)size
-               ? fail_archive(packing->archive, WRITING, failure)
+               ? fail_backup(packing->archive, WRITING, failure)
                : 0;
 }
 
@@ -85,11 +85,11 @@ static int copy_data(struct packing *packing, struct archive *disk, struct failu
         for (la_int64_t count; written < offset; written += count)
             if (count = MIN(offset - written, (la_int64_t)sizeof zeros),
                 archive_write_data(packing->archive, zeros, count) != count)
-                return fail_archive(packing->archive, WRITING, failure);
+                return fail_backup(packing->archive, WRITING, failure);
         if (write_data(packing, data, size, failure) < 0)
             return failure->error;
     }
-    return status == ARCHIVE_EOF ? 0 : fail_archive(disk, "cannot read a file", failure);
+    return status == ARCHIVE_EOF ? 0 : fail_backup(disk, "cannot read a file", failure);
 }
 
 int pack_tree(struct packing *packing, const char *name, const char *path,
@@ -116,7 +116,7 @@ int pack_tree(struct packing *packing, const char *name, const char *path,
             result = copy_data(packing, disk, failure);
     }
     archive_entry_linkresolver_free(links);
-    return result ?: status == ARCHIVE_EOF ? 0 : fail_archive(disk, path, failure);
+    return result ?: status == ARCHIVE_EOF ? 0 : fail_backup(disk, path, failure);
 }
 
 int packing_end(struct packing *packing, struct failure *failure) {
@@ -124,6 +124,6 @@ int packing_end(struct packing *packing, struct failure *failure) {
     hasher_begin(&packing->checksum, NULL);
     if (pack_text(packing, BACKUP_CHECKSUM, sum.text, failure) < 0)
         return failure->error;
-    return archive_write_close(packing->archive) ? fail_archive(packing->archive, WRITING, failure)
+    return archive_write_close(packing->archive) ? fail_backup(packing->archive, WRITING, failure)
                                                  : 0;
 }

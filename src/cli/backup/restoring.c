@@ -35,7 +35,7 @@ static int read_text_entry(struct restoring *restoring, char text[static TEXT_BY
                            struct failure *failure) {
     la_ssize_t size = archive_read_data(restoring->archive, text, TEXT_BYTES_MAX - 1);
     text[MAX(size, 0)] = '\0';
-    return size < 0 ? fail_archive(restoring->archive, READING, failure) : 0;
+    return size < 0 ? fail_backup(restoring->archive, READING, failure) : 0;
 }
 
 /* NULL on failure. */
@@ -90,7 +90,7 @@ static int extract(struct restoring *restoring, struct archive *disk, struct arc
     if (target)
         archive_entry_copy_hardlink(entry, target);
     if (archive_write_header(disk, entry) != ARCHIVE_OK)
-        return fail_archive(disk, path, failure);
+        return fail_backup(disk, path, failure);
     const void *data;
     size_t size;
     la_int64_t offset;
@@ -99,11 +99,11 @@ static int extract(struct restoring *restoring, struct archive *disk, struct arc
            ARCHIVE_OK) {
         hasher_add(&restoring->checksum, data, size);
         if (size > 0 && archive_write_data_block(disk, data, size, offset) < ARCHIVE_OK)
-            return fail_archive(disk, path, failure);
+            return fail_backup(disk, path, failure);
     }
     if (status != ARCHIVE_EOF)
-        return fail_archive(restoring->archive, READING, failure);
-    return archive_write_finish_entry(disk) ? fail_archive(disk, path, failure) : 0;
+        return fail_backup(restoring->archive, READING, failure);
+    return archive_write_finish_entry(disk) ? fail_backup(disk, path, failure) : 0;
 }
 
 static int extract_all(struct restoring *restoring, struct failure *failure) {
@@ -116,7 +116,7 @@ static int extract_all(struct restoring *restoring, struct failure *failure) {
         if (status == ARCHIVE_EOF)
             return fail(failure, -EINVAL, READING ": it ends early");
         if (status < ARCHIVE_WARN || status == ARCHIVE_RETRY)
-            return fail_archive(restoring->archive, READING, failure);
+            return fail_backup(restoring->archive, READING, failure);
         if (equal(archive_entry_pathname(entry), BACKUP_CHECKSUM))
             break;
         if (extract(restoring, disk, entry, failure) < 0)
@@ -126,7 +126,7 @@ static int extract_all(struct restoring *restoring, struct failure *failure) {
         return failure->error;
     if (!equal(sum, format_digest(hasher_end(&restoring->checksum)).text))
         return fail(failure, -EINVAL, READING ": its checksum does not match");
-    return archive_write_close(disk) ? fail_archive(disk, "cannot finish the files", failure) : 0;
+    return archive_write_close(disk) ? fail_backup(disk, "cannot finish the files", failure) : 0;
 }
 
 /* A folder comes after all that is in it, so its new owner can change nothing meanwhile. */
@@ -214,7 +214,7 @@ int restore_host(struct invocation *invocation, struct failure *failure) {
     archive_read_support_format_tar(archive);
     archive_read_support_filter_zstd(archive);
     if (archive_read_open_filename(archive, equal(path, "-") ? NULL : path, BLOCK_BYTES))
-        return fail_archive(archive, "cannot read the backup", failure);
+        return fail_backup(archive, "cannot read the backup", failure);
     struct restoring restoring = {archive};
     hasher_begin(&restoring.checksum, NULL);
     umask(022);

@@ -3,9 +3,6 @@
 /* A gateway counts the traffic, and one that lies must not make a sum overflow. */
 #define TRAFFIC_MAX ((uint64_t)1 << 44)
 
-#define TEXT_OF(number) #number
-#define LABEL_MAX(number) TEXT_OF(number)
-
 struct metered_totals metering_totals(const struct session *session) {
     const struct traffic *traffic = &session->network.traffic;
     return (struct metered_totals){
@@ -25,6 +22,7 @@ static void add_until(const struct session *session, uint64_t until, uint64_t da
                   json_get_string(session->settings, "image") ?: "",
                   json_object_get(session->settings, "labels"));
     json_array_extend(parameters, marks);
+    json_array_append_new(parameters, json_integer(METERED_LABEL_MAX));
     transaction_add(
         transaction,
         "INSERT INTO usage (facet, day, tenant, tenant_number, value, sessions, vcpu_ms, mib_ms,"
@@ -36,21 +34,13 @@ static void add_until(const struct session *session, uint64_t until, uint64_t da
         "   max(?9 - metered_egress, 0) AS egress, max(?10 - metered_download, 0) AS download"
         "   FROM sessions JOIN tenants ON name = tenant WHERE id = ?6 AND ended IS NULL)"
         " CROSS JOIN (SELECT 'image' AS facet, ?4 AS value UNION ALL"
-        "   SELECT 'label:' || key, substr(value, 1, " LABEL_MAX(
-            METERED_LABEL_MAX) ")"
-                               "   FROM json_each(?5) WHERE length(key) <= " LABEL_MAX(
-                                   METERED_LABEL_MAX) ")"
-                                                      " WHERE is_new OR ms OR cpu OR egress OR "
-                                                      "download"
-                                                      " ON CONFLICT DO UPDATE SET export = 0, "
-                                                      "sessions = sessions + excluded.sessions,"
-                                                      " vcpu_ms = vcpu_ms + excluded.vcpu_ms, "
-                                                      "mib_ms = mib_ms + excluded.mib_ms,"
-                                                      " cpu_ms = cpu_ms + excluded.cpu_ms, "
-                                                      "egress_bytes = egress_bytes + "
-                                                      "excluded.egress_bytes,"
-                                                      " download_bytes = download_bytes + "
-                                                      "excluded.download_bytes",
+        "   SELECT 'label:' || key, substr(value, 1, ?11) FROM json_each(?5)"
+        "   WHERE length(key) <= ?11)"
+        " WHERE is_new OR ms OR cpu OR egress OR download"
+        " ON CONFLICT DO UPDATE SET export = 0, sessions = sessions + excluded.sessions,"
+        " vcpu_ms = vcpu_ms + excluded.vcpu_ms, mib_ms = mib_ms + excluded.mib_ms,"
+        " cpu_ms = cpu_ms + excluded.cpu_ms, egress_bytes = egress_bytes + excluded.egress_bytes,"
+        " download_bytes = download_bytes + excluded.download_bytes",
         parameters);
     /* A paused session's mark may be of another boot, or of another host. */
     transaction_add(transaction,

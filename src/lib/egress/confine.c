@@ -93,7 +93,9 @@ void refuse_new_connections(void) {
                                 SCMP_SYS(bind), SCMP_SYS(sendmmsg)};
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
-        if (!filter || seccomp_rule_add(filter, SCMP_ACT_ERRNO(EACCES), calls[i], 0) < 0)
+        if (!filter ||
+            seccomp_rule_add(filter, SCMP_ACT_ERRNO(calls[i] == SCMP_SYS(connect) ? 0 : EACCES),
+                             calls[i], 0) < 0)
             abort();
     if (seccomp_load(filter) < 0)
         abort();

@@ -5,5 +5,6 @@
  * Opening a file, unless it is among them, fails. Anything else kills the process, as does a
  * failure here. Sending never connects a socket. */
 void confine(const int *calls);
-/* Before that: whatever `calls` has, making or connecting a socket will fail. */
+/* From here on there is no new socket, and connect succeeds without doing anything. So libcurl can
+ * be given one that is connected, even in 7.88, which ignores CURL_SOCKOPT_ALREADY_CONNECTED. */
 void refuse_new_connections(void);

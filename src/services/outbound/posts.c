@@ -37,12 +37,8 @@ static curl_socket_t give_connection(void *connection, curlsocktype purpose,
     return take_fd(connection);
 }
 
-static int say_connected(void *unused, curl_socket_t socket, curlsocktype purpose) {
-    return CURL_SOCKOPT_ALREADY_CONNECTED;
-}
-
 /* All go over the one connection that the connector has vetted, for as long as the server keeps it
- * open. The address only keeps libcurl from resolving the name. */
+ * open. The address only keeps libcurl from resolving the name: see refuse_new_connections. */
 int post_webhooks(const struct job_order *order, struct failure *failure) {
     const json_t *messages = json_object_get(order->job, "messages");
     AUTO_FETCH CURL *curl =
@@ -52,7 +48,6 @@ int post_webhooks(const struct job_order *order, struct failure *failure) {
     curl_easy_setopt(curl, CURLOPT_CONNECT_TO, nowhere);
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, give_connection);
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, &connection);
-    curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, say_connected);
     uint64_t deadline = monotonic_now() + BATCH_TIME;
     size_t taken = 0;
     int result = 0;

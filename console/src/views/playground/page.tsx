@@ -3,12 +3,13 @@ import {useRef, useState} from 'preact/hooks';
 import {path, ApiError, type ServerEvent, call, getAll, readEvents, send} from '../../api/client';
 import type {CellError, Image, Session} from '../../api/models';
 import {Action, Ask, Copyable} from '../../ui/actions';
+import {words} from '../../ui/format';
 import {Field, Form, TenantField, type Values, valuesOf} from '../../ui/forms';
 import {useIdentity, useLoad, useQuery} from '../../ui/hooks';
 import {Card, Empty, Loaded, View} from '../../ui/layout';
 import {ExecOutput, ExitBadge, type Output} from '../../ui/output';
 import {SessionLink} from '../links';
-import {type Cell, SNIPPETS} from './snippets';
+import {type Cell, SNIPPETS, optionsOf} from './snippets';
 
 const LANGUAGES = ['python', 'javascript', 'typescript', 'java', 'r', 'bash'];
 const CHART_IMAGE = 'python-ds';
@@ -24,6 +25,8 @@ const KEPT_CHARS_MAX = 400_000;
 interface Kept {
     cell?: Cell;
     session?: Session;
+    /** What that was made with. */
+    options?: string;
     output?: Output;
 }
 
@@ -50,8 +53,8 @@ function withEvent(output: Output, {name, data}: ServerEvent): Output {
           : output;
 }
 
-function cellOf({image = '', language = '', code = '', tenant}: Values): Cell {
-    return {image, language, code, tenant: tenant || undefined};
+function cellOf({image = '', language = '', code = '', tenant, allow = ''}: Values): Cell {
+    return {image, language, code, tenant: tenant || undefined, allow: words(allow)};
 }
 
 function Snippets({cell}: {cell: Cell}): VNode {
@@ -94,21 +97,23 @@ function Bench({images}: {images: string[]}): VNode {
         language: 'python',
         code: image === CHART_IMAGE ? CHART : 'sum(n * n for n in range(10))',
         tenant: tenants.length > 1 ? tenants[0] : undefined,
+        allow: [],
         ...state.cell,
         image,
     }).current;
     const {session, output} = state;
     const base = path`/v1/sessions/${session?.id ?? ''}`;
 
-    // One for another image would only run on until its timeout.
-    const sessionFor = async ({image, tenant}: Cell): Promise<Session> => {
+    // One with other options would only run on until its timeout.
+    const sessionFor = async (cell: Cell): Promise<Session> => {
+        const options = JSON.stringify(optionsOf(cell));
         const old = kept.get(id)?.session;
-        if (old?.labels?.playground === `${tenant ?? ''}/${image}`) return old;
+        if (old && kept.get(id)?.options === options) return old;
         if (old) await call('DELETE', path`/v1/sessions/${old.id}`);
         update({session: undefined});
-        const json = {image, tenant, labels: {playground: `${tenant ?? ''}/${image}`}};
+        const json = {...optionsOf(cell), labels: {from: 'playground'}};
         const made = await call<Session>('POST', '/v1/sessions', {json});
-        update({session: made});
+        update({session: made, options});
         return made;
     };
     const run = async (cell: Cell): Promise<void> => {
@@ -197,6 +202,12 @@ function Bench({images}: {images: string[]}): VNode {
                                     required={tenants.length > 1}
                                     placeholder="default"
                                 />
+                                <Field
+                                    label="May reach"
+                                    name="allow"
+                                    value={first.allow.join(' ')}
+                                    placeholder="No host"
+                                />
                             </div>
                             <Field
                                 label="Code"
@@ -204,7 +215,7 @@ function Bench({images}: {images: string[]}): VNode {
                                 rows={11}
                                 value={first.code}
                                 required
-                                hint="Ctrl+Enter runs it. Variables last from run to run, until you choose another image or tenant."
+                                hint="Ctrl+Enter runs it. Variables last from run to run, until you change the image, the tenant or the hosts."
                             />
                         </Form>
                     </div>

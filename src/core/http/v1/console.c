@@ -54,7 +54,7 @@ void get_console_file(struct request *request) {
         return;
     }
     bool is_known = equal(request_header(request, "If-None-Match"), file->tag);
-    reply_constant(request, is_known ? 304 : 200, file->type, &file->text);
+    reply_constant(request, is_known ? 304 : 200, is_known ? NULL : file->type, &file->text);
     reply_header(request, "ETag", file->tag);
     for (size_t i = 0; i < ARRAY_SIZE(headers); i++)
         reply_header(request, headers[i][0], headers[i][1]);
