@@ -84,6 +84,13 @@ groups:
         annotations:
           summary: Someone is guessing tokens, or a client's has been revoked.
 
+      - alert: MayflyVaultOrProviderFailing
+        expr: increase(mayfly_outbound_failures_total{peer=~"vault|provider"}[5m]) > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: Calls to the vault or to a provider of sign-ins fail. The log says why.
+
       - alert: MayflyOutOfTouch
         expr: mayfly_fleet_in_touch == 0
         for: 1m

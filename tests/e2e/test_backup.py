@@ -46,7 +46,7 @@ def test_a_stored_session_resumes_on_an_empty_host(own_daemon, empty_host_like, 
     tenant.call("PUT", f"{tenant.path}/secrets/KEY", secret).expect(204)
     tenant.call("PUT", f"{tenant.path}/volumes/data", tar_of({"a": b"kept"})).expect(201)
     archive = oci_archive({**programs("cat"), "text": b"own", "link": "text"})
-    assert upload(api, "own", "1", archive)["state"] == "ready"
+    assert upload(api, "own", "1", archive, tenant=tenant.name)["state"] == "ready"
     stored = tenant.allowing(
         "api.site.test",
         image="python",

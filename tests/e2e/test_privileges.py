@@ -43,6 +43,18 @@ def test_the_cores_user_can_read_neither_the_key_file_nor_the_storage_service(da
         assert as_the_core(daemon, f"cat /proc/{storage_of(daemon)}/{entry}") != 0
 
 
+def test_other_servers_are_read_by_a_process_that_has_none_of_the_cores_files(daemon):
+    launcher = f"$(pgrep -P {daemon.pid} mayfly-launcher)"
+    service = int(daemon.host.run(f"pgrep -P {launcher} mayfly-outbound"))
+    status = status_of(daemon.host, service)
+    as_the_service = f"setpriv --reuid={status['Uid'][0]} --regid={status['Gid'][0]} --clear-groups"
+
+    assert int(status["CapPrm"][0], 16) == 0 and status["NoNewPrivs"] == ["1"]
+    assert daemon.host.attempt(f"{as_the_service} cat {daemon.state_dir}/secrets.key")[0] != 0
+    assert "libjose" in daemon.host.run(f"cat /proc/{service}/maps")
+    assert "libjose" not in daemon.host.run(f"cat /proc/{daemon.pid}/maps")
+
+
 def test_the_storage_service_may_open_as_many_files_as_the_core(daemon):
     limits = [f"grep 'open files' /proc/{pid}/limits" for pid in (daemon.pid, storage_of(daemon))]
     assert daemon.host.run(limits[0]) == daemon.host.run(limits[1])

@@ -38,8 +38,11 @@ def test_a_job_runs_code_with_its_providers_token(api, provider, reconfigure):
     who = job.call("GET", "/v1/identity").json
     assert (who["role"], who["tenants"], who["name"]) == ("tenant", [tenant.name], "job")
     assert tenant.audit(kind="session.created")[0]["actor"] == who["id"]
-    eventually(lambda: api.audit(kind="signed_in", actor=who["id"]), "the record")
-    assert api.audit(kind="signed_in", actor=who["id"])[0]["subject"] == "job"
+
+    def subjects():
+        return {each["actor"]: each.get("subject") for each in api.audit(kind="signed_in")}
+
+    eventually(lambda: subjects().get(who["id"]) == "job", "the record")
     job.call("GET", foreign.path).expect(404)
     job.call("GET", "/v1/tokens").expect(403)
     as_for_e2b = {"Authorization": None, "X-API-Key": job.environment()["E2B_API_KEY"]}

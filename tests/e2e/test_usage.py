@@ -187,6 +187,8 @@ def test_days_end_at_midnight_and_are_kept_for_400(own_daemon, clock):
     restart_after(398)
     eventually(lambda: report(api)["total"]["stored_bytes"] == size, "the volume to count")
     assert report(api)["total"]["sessions"] == 1
+    restart_after(402)
+    eventually(lambda: report(api)["total"]["sessions"] == 0, "the old days to go")
 
 
 @pytest.mark.core

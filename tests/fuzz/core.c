@@ -33,6 +33,9 @@ static const char settings[] =
     "cpu_overcommit = 200\nmemory_overcommit = 50\ndisk_overcommit = 1000\n"
     "[guest]\nimages_dir = " SCRATCH "/images\n[sessions]\nmax = 8\n[pool]\nmin = 0\nmax = 0\n"
     "[audit]\njournal = false\n[previews]\nlisten =\n"
+    "[prices]\nsession = 1\n[vault]\nurl = https://vault.test\n"
+    "[scope.kept]\nurl = https://service.test/\nsecret = vault:a#b\n"
+    "[scope.lost]\nurl = https://service.test/\nsecret = vault:x#b\n"
     "[scope.open]\nurl = https://service.test/\nsecret = default/KEY\n"
     "[scope.oauth]\nurl = https://service.test/\nsecret = default/KEY\nclient_id = id\n"
     "token_url = https://tokens.test/\npaths = /v1/\n";
@@ -267,7 +270,7 @@ void core_restore_order(void) {
         "DELETE /v1/host/drain",
         "DELETE /v1/host/egress-cut",
         ("PUT /v1/tenants/default\n\n{\"network\":{\"allow\":[\"*\",\"*:7000\"]},"
-         "\"broker_scopes\":[\"open\",\"oauth\"]}"),
+         "\"broker_scopes\":[\"open\",\"oauth\",\"kept\",\"lost\"]}"),
         "DELETE /v1/tenants/default/flag",
         ("PUT /v1/tenants/default/secrets/KEY\n\n"
          "{\"value\":\"a-long-value\",\"hosts\":[\"key.test\"]}"),

@@ -9,6 +9,7 @@
 #include "lib/io.h"
 #include "lib/packet.h"
 #include "lib/poller.h"
+#include "lib/rpc.h"
 #include "lib/text.h"
 #include "mayfly/importer_protocol.h"
 #include "mayfly/launcher_protocol.h"
@@ -18,6 +19,7 @@ enum {
     LAUNCHER = PEER_IMPORTER + 1,
     CONNECTOR,
     BROKER,
+    OUTBOUND,
     LISTENER = 16, /* added to the kind that it accepts */
 };
 #define NO_SLOT UINT32_MAX
@@ -93,6 +95,17 @@ static bool serve_keeper(struct peer *peer) {
     return message_send(peer->watch.fd, &report, sizeof report, NULL) == 0;
 }
 
+/* The vault has every path but those that end with an x. Every other job fails. */
+static void do_job(int socket) {
+    AUTO_JSON json_t *job = NULL;
+    CHECK(rpc_receive(socket, &job, NULL) == 0);
+    const char *url =
+        equal(json_get_string(job, "op"), "vault") ? json_get_string(job, "url") : "x";
+    const char *answer =
+        url[strlen(url) - 1] == 'x' ? "{\"failure\":\"no\"}" : "{\"value\":\"a-long-value\"}";
+    message_send(socket, answer, strlen(answer), NULL);
+}
+
 /* The connector connects to all hosts but those that begin with an x. */
 static bool serve_packet(struct peer *peer) {
     AUTO_JSON json_t *packet = NULL;
@@ -101,6 +114,8 @@ static bool serve_packet(struct peer *peer) {
         return false;
     if (peer->kind == BROKER)
         add(PEER_BROKER_CALL, NO_SLOT, take_fd(&files.fds[1]));
+    if (peer->kind == OUTBOUND)
+        do_job(files.fds[0]);
     message_fds_close(&files);
     bool connects = peer->kind == CONNECTOR && *json_get_string(packet, "host") != 'x';
     AUTO_FREE char *reply = format_string(
@@ -163,7 +178,10 @@ void peers_start(int launcher) {
     add(LAUNCHER, NO_SLOT, launcher);
     for (int i = 0, ends[2]; i < SERVICE_COUNT; i++) {
         CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
-        add(i == SERVICE_CONNECTOR ? CONNECTOR : BROKER, NO_SLOT, ends[0]);
+        add(i == SERVICE_CONNECTOR  ? CONNECTOR
+            : i == SERVICE_OUTBOUND ? OUTBOUND
+                                    : BROKER,
+            NO_SLOT, ends[0]);
         services.fds[i] = ends[1];
     }
     const struct launcher_reply ready = {LAUNCHER_READY};

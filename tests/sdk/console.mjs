@@ -104,7 +104,7 @@ async function fromLinkToBill() {
     await page.locator('img.result').waitFor();
     await inspect('timeline');
     await link('Terminal').click();
-    await see('$', page.locator('.screen'));
+    await see('/workspace$', page.locator('.screen'));
     await page.keyboard.type('echo $((6 * 7))th | tee typed\n');
     await see('42th', page.locator('.screen'));
     await inspect('terminal');

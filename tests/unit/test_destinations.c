@@ -107,7 +107,23 @@ static void a_path_rule_cannot_be_walked_out_of(void **unused) {
         assert_non_null(request_rules_check(limits, "GET", outside[i]));
 }
 
-UNIT_TESTS(TEST(addresses_have_one_class_in_every_spelling),
+static void a_url_has_one_destination_or_none(void **unused) {
+    static const char *const unclear[] = {"ftp://a.test/",         "https://a.test@b.test/",
+                                          "https://a.test:1@b/",   "https://a.test\\@b.test/",
+                                          "https://a.test:65536/", "https://a.test:/",
+                                          "https://a%2etest/",     "https://0x7f.1/",
+                                          "https://a.test/\r\n",   "https:///a.test"};
+    char host[HOST_CHARS_MAX + 1];
+    for (size_t i = 0; i < ARRAY_SIZE(unclear); i++)
+        assert_int_equal(url_destination(unclear[i], host), 0);
+    assert_int_equal(url_destination("HTTPS://A.test?@b.test:1/", host), 443);
+    assert_string_equal(host, "a.test");
+    assert_true(url_is_confidential("http://127.0.0.1:8200"));
+    assert_false(url_is_confidential("http://127.0.0.1.a.test/"));
+}
+
+UNIT_TESTS(TEST(a_url_has_one_destination_or_none),
+           TEST(addresses_have_one_class_in_every_spelling),
            TEST(a_range_has_the_addresses_that_share_its_prefix),
            TEST(an_address_in_disguise_is_no_host),
            TEST(a_wildcard_is_below_its_domain_and_a_bare_rule_is_the_webs_ports),

@@ -25,8 +25,14 @@ static void a_database_of_schema_6_opens_whole(void **unused) {
         "ALTER TABLE sessions DROP COLUMN cause; DROP TABLE open_transfers;"
         "ALTER TABLE volumes DROP COLUMN size; ALTER TABLE volumes DROP COLUMN written_under;"
         "ALTER TABLE volumes DROP COLUMN writer; DROP TABLE build_logs;"
-        "INSERT INTO sessions (id, tenant, state, settings, slot, host_boot, created, expires)"
-        " VALUES ('h1-a', 'default', 'running', '{}', 3, 'b', 1, 2);"
+        "ALTER TABLE sessions DROP COLUMN metered_ms; DROP TABLE usage;"
+        "ALTER TABLE sessions DROP COLUMN metered_cpu_ms; DROP TABLE usage_copies;"
+        "ALTER TABLE sessions DROP COLUMN metered_egress; DROP TABLE webhooks;"
+        "ALTER TABLE sessions DROP COLUMN metered_download;"
+        "INSERT INTO sessions (id, tenant, state, settings, slot, host_boot, created, expires,"
+        " usage) VALUES ('h1-a', 'default', 'running', '{}', 3, 'b', 1, 2,"
+        " json_object('cpu_us', 9000, 'cpu_before_us', 2000, 'destinations',"
+        " json_array(json_object('egress_bytes', 5), json_object('egress_bytes', 3))));"
         "PRAGMA user_version = 6";
     sqlite3 *database;
     struct failure failure;
@@ -38,11 +44,12 @@ static void a_database_of_schema_6_opens_whole(void **unused) {
 
     sqlite3_stmt *query;
     sqlite3_prepare_v2(database,
-                       "SELECT id || state || slot || policy FROM sessions JOIN tenants"
+                       "SELECT id || state || slot || policy || metered_cpu_ms || metered_egress"
+                       " FROM sessions JOIN tenants"
                        " ON tenant = name WHERE coalesce(needs, paused_by, cause) IS NULL",
                        -1, &query, NULL);
     assert_int_equal(sqlite3_step(query), SQLITE_ROW);
-    assert_string_equal(sqlite3_column_text(query, 0), "h1-arunning3{}");
+    assert_string_equal(sqlite3_column_text(query, 0), "h1-arunning3{}78");
     sqlite3_finalize(query);
     sqlite3_close(database);
 }

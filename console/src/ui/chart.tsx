@@ -6,6 +6,7 @@ import 'uplot/dist/uPlot.min.css';
 const HEIGHT = 160;
 // They stand out on light and on dark, and from each other for those who mix up red and green.
 const COLOURS = ['#0d9488', '#d97706', '#7c6cf0', '#db2777'];
+const AXIS_TEXT = '#78838f';
 const GRID = {stroke: '#8883', width: 1};
 
 interface ChartProps {
@@ -26,7 +27,7 @@ function optionsFor(
     {series, format, top = 1, span = 60, daily}: ChartProps,
 ): uPlot.Options {
     const axis = {
-        stroke: () => getComputedStyle(box).color,
+        stroke: AXIS_TEXT,
         grid: GRID,
         ticks: GRID,
         font: '12px system-ui',
@@ -72,7 +73,7 @@ function optionsFor(
                     fill: `${COLOURS[index]}${daily ? 'cc' : '14'}`,
                     width: daily ? 0 : 2,
                     paths: daily ? uPlot.paths.bars?.({size: [0.7, 48]}) : undefined,
-                    points: {show: false},
+                    points: {show: (plot) => !daily && plot.data[0].length === 1},
                     // With the pointer elsewhere, the legend has the latest values.
                     value: (plot, value, own, place) => {
                         const shown = place === null ? plot.data[own]?.at(-1) : value;

@@ -308,9 +308,11 @@ def for_agent():
             ask(f"GET {SESSION}/usage"),
             "H\2",
         )
-    for target in "/open/a?b", "/oauth/v1/a", "/oauth/other", "/none":
+    for target in "/open/a?b", "/oauth/v1/a", "/oauth/other", "/kept", "/lost", "/none":
         yield steps(
-            networked(broker_scopes=["open", "oauth"], limits={"egress_bytes": 5000}),
+            networked(
+                broker_scopes=["open", "oauth", "kept", "lost"], limits={"egress_bytes": 5000}
+            ),
             frame(BEAT),
             READY,
             packet("b", "call", method="GET", target=target, bytes=100),
@@ -451,6 +453,23 @@ def for_api():
             ask("GET /v1/host/blocked"),
             ask("GET /v1/tenants/default/secrets"),
         )
+    for query in "by=label:a&format=csv", "by=day&from=2020-01-01&to=2999-01-01&tenant=default":
+        yield steps(CREATE, WAIT, ask(f"GET /v1/usage?{query}"), ask(f"GET {SESSION}/readings"))
+    hook = "/v1/tenants/default/webhooks"
+    yield steps(
+        ask(f"PUT {hook}/w", {"url": "https://a.test/", "types": ["session.created"]}),
+        ask("GET /v1/events?since=2020-01-01", "", "Last-Event-ID: 1_a.2"),
+        CREATE,
+        WAIT,
+        ask(f"GET {hook}"),
+        ask(f"DELETE {hook}/w"),
+    )
+    yield steps(
+        ask("POST /v1/sign-in/links"),
+        ask("POST /v1/sign-in", {"code": "h1.a"}),
+        ask("POST /v1/sign-in", {"code": "a", "provider": "p"}),
+        *(ask(f"GET /{path}") for path in ("v1/sign-in", "v1/identity", "console/a")),
+    )
     for switch in "drain", "egress-cut":
         yield steps(ask(f"POST /v1/host/{switch}"), networked())
     volume, imported = "/v1/tenants/default/volumes", packet(
