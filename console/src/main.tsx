@@ -1,7 +1,7 @@
 import {type VNode, render} from 'preact';
 import {useEffect, useState} from 'preact/hooks';
 import {Router} from 'wouter-preact';
-import {ApiError, SIGNED_OUT, get, keptToken} from './api/client';
+import {ApiError, SIGNED_OUT, get, keptToken, signOut} from './api/client';
 import type {Identity} from './api/models';
 import {signInFromAddress} from './api/sign_in';
 import {Shell} from './shell';
@@ -17,8 +17,10 @@ function App(): VNode {
         await signInFromAddress().catch(setRefusal);
         if (!keptToken()) return null;
         return get<Identity>('/v1/identity').catch((error) => {
-            if (error instanceof ApiError && error.status === 401) return null;
-            throw error;
+            if (!(error instanceof ApiError && [401, 403].includes(error.status))) throw error;
+            setRefusal(error);
+            signOut();
+            return null;
         });
     }, []);
     // Another tab may sign in or out, and a link may be opened in this one.

@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from archives import oci_archive, programs, tar_of
@@ -11,10 +12,12 @@ from inspection import eventually
 from test_images import upload
 
 
+def command_for(daemon, verb, file):
+    return f"{daemon.program.with_name('mayfly')} {verb} {file} --config {daemon.write_config()}"
+
+
 def run(daemon, verb, file):
-    config = daemon.write_config()
-    program = daemon.program.with_name("mayfly")
-    return daemon.host.attempt(f"{program} {verb} {file} --config {config} 2>&1")
+    return daemon.host.attempt(f"{command_for(daemon, verb, file)} 2>&1")
 
 
 @pytest.fixture
@@ -103,8 +106,10 @@ def test_a_restore_replaces_nothing_and_takes_only_a_whole_backup(
     api = own_daemon("[pool]\nmin = 0\n")
     api.call("PUT", "/v1/tenants/default/volumes/v", tar_of({"a": secrets.token_bytes(1 << 20)}))
     daemon = empty_host_like(api.daemon)
+    command = command_for(api.daemon, "backup", file)
     assert "no daemon has run" in run(daemon, "backup", file)[1]
-    assert run(api.daemon, "backup", file)[0] == 0
+    with ThreadPoolExecutor() as threads:
+        assert set(threads.map(lambda _: host.attempt(command)[0], range(3))) == {0}
 
     assert "stop it first" in run(api.daemon, "restore", file)[1]
     api.daemon.stop()

@@ -172,6 +172,15 @@ def test_among_10000_sessions_it_asks_for_one_page(own_daemon, browse):
     assert all("limit=50" in url for url in found["asked"])
 
 
+def test_its_looks_leave_a_paused_session_paused(session):
+    session.pause()
+
+    look = session.call("GET", "/execs", None, {"Mayfly-Resume": "false"})
+
+    look.expect_problem(409, "invalid-state", "paused")
+    assert session.call("GET", "/readings").status == 200 and session.read()["state"] == "paused"
+
+
 def test_its_files_have_a_strict_policy_and_need_no_token(api):
     anonymous = {"Authorization": None}
     page = api.call("GET", "/console/sessions/any", None, anonymous).expect(200)

@@ -62,6 +62,8 @@ def test_a_stream_has_its_tenants_events_and_goes_on_after_a_restart(own_daemon)
     history = [each.data for each in take(follow(tenant, query="since=2020-01-01"), 6)]
     assert history[2:] == [each.data for each in before] + after
     assert len({each["id"] for each in history}) == 6
+    from_before_a_restore = f"{before[-1].id}000000"
+    assert told([take(follow(tenant, from_before_a_restore), 1)[0].data]) == told(after[1:])
     tenant.call("GET", "/v1/events?after=nonsense").expect_problem(400, "invalid-request", "id")
     assert tenant.call("GET", f"/v1/events?tenant={other.name}").status in (403, 404)
 
@@ -158,8 +160,8 @@ def test_a_webhook_reaches_only_what_a_guest_could(api, tenant, servers):
     assert "certificate" in errors()["untrusted"] and "302" in errors()["redirected"]
     assert "not reached" in errors()["private"] and "not reached" in errors()["own"]
     assert servers.addresses_reached() == {"203.0.113.10"} and not posts_to(servers, "/hook")
-    for count in range(6):
-        put_hook(tenant, tenant, HOOK, f"more-{count}").expect(201)
+    at_once = [tenant.send("PUT", f"{tenant.path}/webhooks/{n}", {"url": HOOK}) for n in range(12)]
+    assert sorted(tenant.receive(each).status for each in at_once) == [201] * 6 + [413] * 6
     put_hook(tenant, tenant, HOOK, "last").expect_problem(413, "too-large", "10")
     api.delete_sessions()
     api.call("DELETE", tenant.path).expect(204)

@@ -1,9 +1,11 @@
 """Tokens of an OpenID Connect provider, and links that sign in once."""
 
 import base64
+import http.client
 import json
 import time
 import urllib.request
+from urllib.parse import urlsplit
 
 import pytest
 from client import Api
@@ -51,6 +53,32 @@ def test_a_job_runs_code_with_its_providers_token(api, provider, reconfigure):
 
     reconfigure(provider.settings())
     job.call("GET", "/v1/sessions").expect_problem(401, "unauthorized", "no [grant]")
+
+
+def test_what_a_providers_token_has_made_outlasts_a_restart_but_not_its_grant(
+    own_daemon, provider, tmp_path
+):
+    api = own_daemon(provider.settings() + JOBS.format("default"))
+    job, other = Api(api.daemon, provider.token_for_job()), api.tenant().create()
+    made = job.call("POST", "/sandboxes", {"templateID": "shell"}).expect(201).json
+    session = job.adopt({"id": made["sandboxID"]})
+    url = urlsplit(session.call("POST", "/previews", {"port": 8000}).expect(201).json["url"])
+
+    def statuses(of=session):
+        headers = {"E2b-Sandbox-Id": of.id, "X-Access-Token": made["envdAccessToken"]}
+        visit = http.client.HTTPConnection("127.0.0.1", api.daemon.previews_port)
+        visit.request("POST", f"/?{url.query}", headers={"Host": url.netloc})
+        files = api.call("GET", "/files?path=/etc/passwd", None, {"Authorization": None, **headers})
+        return files.status, visit.getresponse().status
+
+    api.daemon.stop("KILL")
+    api.daemon.start()
+
+    assert statuses() == (200, 502) and statuses(other)[0] == 401
+    identity(api, made["envdAccessToken"].partition(".")[0]).expect(401)
+    (tmp_path / "narrower.conf").write_text("[grant.jobs]\nwhen = client_id=another\n")
+    reload(api.daemon, tmp_path / "narrower.conf")
+    assert statuses() == (401, 401)
 
 
 def test_claims_give_roles_and_tenants(api, provider, reconfigure):
@@ -161,6 +189,8 @@ def test_a_link_signs_in_once_and_for_no_longer_than_its_token(own_daemon, clock
     open_link(api, code).expect_problem(401, "unauthorized", "mayfly console")
     identity(api, late).expect(401)
     assert identity(api, token).json["tenants"] == [tenant.name] and tenant.token not in token
+    Api(api.daemon, token).call("GET", "/v2/sandboxes").expect(401)
+    identity(api, token.replace("mfc_", "mfc_0")).expect(401)
     identity(api, token[:-2] + ("AA" if token[-2:] != "AA" else "BB")).expect(401)
     api.call("DELETE", f"/v1/tokens/{tenant.token_id}").expect(204)
     identity(api, token).expect(401)

@@ -66,7 +66,7 @@ def test_a_collector_that_refuses_costs_only_its_traces(api, servers, reconfigur
 
     assert api.create(image="shell").shell("echo fine") == "fine\n"
 
-    eventually(lambda: "traces are lost" in api.daemon.log_text(), "the failure")
+    eventually(lambda: "takes no traces" in api.daemon.log_text(), "the failure")
     assert re.search(rb'peer="collector"} [1-9]', api.call("GET", "/metrics").body)
 
 

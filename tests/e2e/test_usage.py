@@ -89,7 +89,7 @@ def test_sums_by_label_image_and_tenant_in_json_csv_and_the_cli(api, tenant, rec
     sender.curl("-o /dev/null http://api.site.test/zeros?size=300000")
     traffic = sender.usage()
     tenant.create(image="python", labels={"team": "søk"})
-    plain = tenant.create(image="python")
+    plain = tenant.create(image="python", labels={f"n{count}": "1" for count in range(33)})
     other.create(image="shell", labels={"team": "søk"})
     api.delete_sessions()
 
@@ -105,6 +105,7 @@ def test_sums_by_label_image_and_tenant_in_json_csv_and_the_cli(api, tenant, rec
         sender.created["image"]: 1,
     }
     assert rows(tenant, "sessions", by="label:team") == {formula: 1, "søk": 1, None: 1}
+    assert [rows(tenant, "sessions", by=f"label:n{n}").get("1") for n in (31, 32)] == [1, None]
     for by in "day", "image", "label:team":
         parts = rows(tenant, "vcpu_seconds", by=by).values()
         assert sum(parts) == pytest.approx(total["vcpu_seconds"])

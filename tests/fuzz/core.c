@@ -158,7 +158,7 @@ void settle(void) {
 }
 
 static void append_credentials(struct buffer *text) {
-    AUTO_JSON json_t *access = e2b_access_token(token_with_secret(TOKEN), session_id);
+    AUTO_JSON json_t *access = e2b_access_token(token_with_secret(TOKEN), NULL, session_id);
     buffer_printf(text,
                   "Authorization: Bearer " TOKEN "\r\nE2b-Sandbox-Id: %s\r\nX-Access-Token: %s\r\n",
                   session_id, json_string_value(access));

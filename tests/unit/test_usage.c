@@ -5,7 +5,7 @@
 
 #define KEYS 5
 
-static const struct prices free_of_charge = {"USD"};
+static const struct prices free_of_charge;
 
 static double amount_for(const json_t *report, const char *key, const char *measure) {
     const json_t *items = json_object_get(report, "items");
@@ -51,8 +51,7 @@ static json_t *stored(int tenant, int day, uint64_t gib) {
 static void what_two_hosts_have_both_measured_is_stored_once(void **unused) {
     AUTO_JSON json_t *parts = json_pack("[[o, o, o], [o, o]]", stored(0, 1, 10), stored(0, 2, 20),
                                         stored(1, 1, 15), stored(0, 1, 12), stored(0, 2, 5));
-    AUTO_JSON json_t *report =
-        usage_sum(parts, "tenant", &(struct prices){"USD", .stored_gib_month = 60});
+    AUTO_JSON json_t *report = usage_sum(parts, "tenant", &(struct prices){.stored_gib_month = 60});
     const json_t *total = json_object_get(report, "total");
 
     assert_int_equal(amount_for(report, "a", "stored_bytes"), 20 * GIB);

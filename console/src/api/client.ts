@@ -100,8 +100,9 @@ export async function call<Reply = void>(
     return text ? JSON.parse(text) : (undefined as Reply);
 }
 
+/** A look never resumes a session that has just been paused. */
 export function get<Reply>(target: string, query?: Query): Promise<Reply> {
-    return call('GET', target, {query});
+    return call('GET', target, {query, headers: {'Mayfly-Resume': 'false'}});
 }
 
 /** For a list that is known to be short. */

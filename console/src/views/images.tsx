@@ -13,7 +13,7 @@ import {TenantLink} from './links';
 
 const referenceOf = (image: Image): string => `${image.name}@${image.version}`;
 const ownerOf = (image: Image): VNode | string =>
-    image.tenant ? <TenantLink name={image.tenant} /> : image.built_in ? 'Built in' : 'All tenants';
+    image.tenant ? <TenantLink name={image.tenant} /> : image.built_in ? 'Built in' : 'The host';
 
 export function Images(): VNode {
     return (
@@ -33,7 +33,6 @@ export function Images(): VNode {
                     ),
                     Owner: ownerOf,
                     '#Size': (each) => bytes(each.bytes),
-                    '#Created': (each) => time(each.created_at),
                 }}
             />
             <p class="muted">

@@ -57,7 +57,7 @@ def measure() -> Findings:
         indexed = [
             time_search(daemon, f"session=h1-{n:026}", RECORDS // SESSIONS) for n in sessions
         ]
-        scans = [time_search(daemon, "kind=none", 0) for _ in range(3)]
+        scans = [time_search(daemon, "kind=abuse", 0) for _ in range(3)]
     rows = {
         "By session": {"median_ms": round(statistics.median(indexed), 2)},
         "Reading them all": {"median_ms": round(statistics.median(scans), 2)},

@@ -215,11 +215,10 @@ static int save(const struct host_places *places, int output, struct failure *fa
 static int save_to_file(const struct host_places *places, const char *path,
                         struct failure *failure) {
     AUTO_CLOSE int here = open(".", O_PATH | O_CLOEXEC);
-    AUTO_FREE char *draft = format_string("%s.partial", path);
-    unlink(draft);
-    AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    AUTO_FREE char *draft = format_string("%s.partial-XXXXXX", path);
+    AUTO_CLOSE int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
-        return fail_errno(failure, "cannot write %s", draft);
+        return fail_errno(failure, "cannot write %s", path);
     int result = save(places, fd, failure);
     if (result == 0 && (fsync(fd) < 0 || renameat(here, draft, here, path) < 0 || syncfs(fd) < 0))
         result = fail_errno(failure, "cannot write %s", path);

@@ -81,7 +81,7 @@ static const char usage[] =
 
 static struct config config;
 static int listener, preview_listener = -1;
-static uint64_t stop_deadline;
+static uint64_t started_at, stop_deadline;
 
 static int remove_old_files(void *unused, struct failure *failure) {
     isolation_collect_files();
@@ -179,7 +179,7 @@ static void on_tokens_loaded(const struct failure *loading) {
     usage_table_start();
     if (fleet_is_on())
         usage_export_start();
-    lifecycle_start(deliveries_note_news);
+    lifecycle_start(started_at, deliveries_note_news);
     deliveries_start();
     vault_secrets_start();
     bool fell_back = equal(config.isolation.kind, "auto") && !equal(isolation->name, "kvm");
@@ -322,6 +322,7 @@ static int read_arguments(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    started_at = wall_now();
     json_setup();
     config_init(&config);
     int task = read_arguments(argc, argv);

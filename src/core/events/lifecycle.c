@@ -20,6 +20,7 @@ struct listener {
 
 static struct link listeners = LIST_INITIALIZER(listeners);
 static void (*on_news)(struct tenant *tenant);
+static uint64_t started_at;
 
 static void on_record(const char *name) {
     struct tenant *tenant = tenant_find(name);
@@ -33,8 +34,9 @@ static void on_record(const char *name) {
         on_news(tenant);
 }
 
-void lifecycle_start(void (*note)(struct tenant *tenant)) {
+void lifecycle_start(uint64_t began, void (*note)(struct tenant *tenant)) {
     on_news = note;
+    started_at = began;
     audit_watch_lifecycle(on_record);
 }
 
@@ -80,8 +82,15 @@ WAITS static int search(const struct lifecycle_query *query, json_t **ret_rows,
 }
 
 int lifecycle_read(struct lifecycle_query query, json_t **ret_page, struct failure *failure) {
-    AUTO_JSON json_t *rows = NULL;
+    AUTO_JSON json_t *rows = NULL, *found = NULL;
     struct listener listener = {.tenant = query.tenant};
+    if (AWAIT(&found, failure, database_look_up, "SELECT max(number) AS number FROM audit", NULL) <
+        0)
+        return failure->error;
+    int64_t last = json_get_integer(json_array_get(found, 0), "number");
+    /* The host has been restored from a backup, and numbers its records again. */
+    if (query.after > last)
+        query = (struct lifecycle_query){query.tenant, 0, started_at, query.patience};
     list_append(&listeners, &listener.link);
     int result = search(&query, &rows, failure);
     if (result == 0 && json_array_size(rows) == 0 && query.patience > 0 &&
@@ -94,6 +103,9 @@ int lifecycle_read(struct lifecycle_query query, json_t **ret_page, struct failu
     if (result < 0)
         return result;
 
+    /* Or each reading would search the whole period again. */
+    if (json_array_size(rows) == 0 && query.after == 0 && query.since <= wall_now())
+        query.after = last;
     json_t *events = json_array(), *numbers = json_array();
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);

@@ -4,8 +4,8 @@
 #include "core/tenant/tenant.h"
 #include "lib/json.h"
 
-/* `note` hears of each tenant that has a new one. */
-void lifecycle_start(void (*note)(struct tenant *tenant));
+/* `note` hears of each tenant that has a new one. `began` is when the daemon did. */
+void lifecycle_start(uint64_t began, void (*note)(struct tenant *tenant));
 
 struct lifecycle_query {
     const struct tenant *tenant; /* NULL for all */

@@ -28,11 +28,16 @@ struct discovery {
     struct semaphore fetching;
 };
 
+struct job_queue {
+    struct semaphore running;
+    size_t count;
+};
+
 static json_t *providers;
 static struct discovery discoveries[PROVIDERS_MAX];
 static struct digest_text fingerprint;
-static struct semaphore jobs;
-static size_t job_count;
+/* Apart, since the second waits for providers. */
+static struct job_queue verifications, redemptions;
 
 static json_t *rules_at(size_t index) {
     return json_object_get(json_array_get(providers, index), "rules");
@@ -57,6 +62,7 @@ void oidc_adopt(json_t *given) {
         return;
     for (size_t i = 0; i < PROVIDERS_MAX; i++) {
         json_array_append(all_rules, rules_at(i));
+        json_array_append(all_rules, json_object_get(json_array_get(providers, i), "keys"));
         json_decref(discoveries[i].document);
         discoveries[i] = (struct discovery){.fetching = discoveries[i].fetching};
     }
@@ -78,15 +84,16 @@ bool oidc_may_know(const char *secret) {
 }
 
 /* An answer to settings that have since been replaced does not count. */
-WAITS static int run(json_t *job, json_t **ret_answer, struct failure *failure) {
+WAITS static int run(struct job_queue *queue, json_t *job, json_t **ret_answer,
+                     struct failure *failure) {
     AUTO_JSON json_t *owned = job, *asked_under = json_incref(providers);
-    if (job_count >= JOBS_WAITING_MAX)
+    if (queue->count >= JOBS_WAITING_MAX)
         return fail(failure, -ENOLINK, "too many sign-ins are under way; try again");
-    job_count++;
-    semaphore_take(&jobs, JOBS_AT_ONCE);
+    queue->count++;
+    semaphore_take(&queue->running, JOBS_AT_ONCE);
     int result = outbound_run(json_incref(owned), -1, ret_answer, failure);
-    semaphore_give(&jobs);
-    job_count--;
+    semaphore_give(&queue->running);
+    queue->count--;
     return json_equal(asked_under, providers)
                ? result
                : fail(failure, -ENOLINK, "the providers have just changed; try again");
@@ -143,7 +150,8 @@ WAITS static int verify_once(const char *token, json_t **ret_answer, struct fail
                           "keys");
         json_array_append_new(all, rules);
     }
-    return run(json_pack("{s:s, s:o, s:o}", "op", "verify", "token", json_repaired_string(token),
+    return run(&verifications,
+               json_pack("{s:s, s:o, s:o}", "op", "verify", "token", json_repaired_string(token),
                          "providers", all),
                ret_answer, failure);
 }
@@ -153,7 +161,7 @@ static json_t *identity_of(const json_t *answer) {
     json_t *identity = json_object();
     json_copy_members(identity, answer, "provider subject role tenants");
     AUTO_FREE char *text = json_to_sorted_string(identity);
-    char id[TOKEN_ID_CAPACITY] = "oidc_";
+    char id[TOKEN_ID_CAPACITY] = OIDC_ID_PREFIX;
     format_id(id + strlen(id), sizeof id - strlen(id), digest_of_string(text).bytes);
     json_copy_members(identity, answer, "name");
     audit_coalesce((struct audit_entry){"signed_in", id, .details = json_copy(identity)});
@@ -217,7 +225,7 @@ int oidc_redeem(json_t *grant, json_t **ret_identity, struct failure *failure) {
     json_t *job = json_pack("{s:s, s:O}", "op", "redeem", "url", url);
     json_copy_members(job, grant, "code code_verifier redirect_uri");
     json_copy_members(job, client, "client_id client_secret");
-    if (run(job, &answer, failure) < 0 ||
+    if (run(&redemptions, job, &answer, failure) < 0 ||
         oidc_verify(json_get_string(answer, "token") ?: "", ret_identity, failure) < 0)
         return failure->error;
     /* An ID token may last only minutes. */

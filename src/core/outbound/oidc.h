@@ -5,6 +5,8 @@
 
 #include "core/tenant/token.h"
 
+#define OIDC_ID_PREFIX "oidc_"
+
 /* Takes what oidc_settings_read gave. A change to a provider's rules signs its users out. */
 void oidc_adopt(json_t *providers);
 /* It changes when they do. */

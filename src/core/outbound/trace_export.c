@@ -4,19 +4,18 @@
 #include "core/sandbox/settings.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
+#include "lib/clock.h"
 #include "lib/io.h"
 #include "lib/log.h"
 #include "lib/metrics.h"
 #include "lib/rules.h"
 #include "lib/text.h"
 #include "lib/wait.h"
-#include "lib/clock.h"
 
 #define BATCH_DELAY SECOND
 /* Of spans that wait while the collector is slow or down. Later ones are dropped. */
 #define WAITING_BYTES_MAX (4 * MIB)
 #define RETRY_PERIOD (5 * SECOND)
-#define TRIES_MAX 4
 #define HEADERS_BYTES_MAX (64 * KIB)
 #define PATH "/v1/traces"
 
@@ -109,23 +108,24 @@ WAITS static int post(json_t *body, struct failure *failure) {
         -1, NULL, failure);
 }
 
+WAITS static int try_to_post(json_t *body) {
+    struct failure failure;
+    int result = post(body, &failure);
+    if (result < 0)
+        metric_add(METRIC_OUTBOUND_FAILURES, 1, "peer=\"%s\"", "collector");
+    if (result < 0 && !has_failed)
+        log_warning("the collector takes no traces: %s", failure.text);
+    has_failed = result < 0;
+    return result;
+}
+
 WAITS static void send_all(void *unused) {
     for (is_sending = true; waiting.size > 0;) {
         if (!is_finishing)
             wait_queue_wait_for(&hurried, BATCH_DELAY);
         AUTO_JSON json_t *body = take_batch();
-        struct failure failure;
-        int result = post(body, &failure);
-        for (int tries = 1; result == -ENOLINK && tries < TRIES_MAX && !is_finishing; tries++) {
+        while (try_to_post(body) == -ENOLINK && !is_finishing)
             wait_queue_wait_for(&hurried, RETRY_PERIOD);
-            result = post(body, &failure);
-        }
-        if (result < 0)
-            metric_add(METRIC_OUTBOUND_FAILURES, 1, "peer=\"%s\"", "collector");
-        if (result < 0 && !has_failed)
-            log_warning("traces are lost, since the collector does not take them: %s",
-                        failure.text);
-        has_failed = result < 0;
     }
     is_sending = false;
 }

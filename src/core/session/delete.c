@@ -78,6 +78,7 @@ WAITS static void tear_down(void *userdata) {
     struct future killed = {0};
     struct failure failure;
 
+    session->metered_until = monotonic_now();
     if (is_here)
         announce(session);
     session_stop_timers(session);

@@ -23,6 +23,7 @@ static void add_until(const struct session *session, uint64_t until, uint64_t da
                   json_object_get(session->settings, "labels"));
     json_array_extend(parameters, marks);
     json_array_append_new(parameters, json_integer(METERED_LABEL_MAX));
+    json_array_append_new(parameters, json_integer(METERED_LABELS_MAX));
     transaction_add(
         transaction,
         "INSERT INTO usage (facet, day, tenant, tenant_number, value, sessions, vcpu_ms, mib_ms,"
@@ -34,8 +35,8 @@ static void add_until(const struct session *session, uint64_t until, uint64_t da
         "   max(?9 - metered_egress, 0) AS egress, max(?10 - metered_download, 0) AS download"
         "   FROM sessions JOIN tenants ON name = tenant WHERE id = ?6 AND ended IS NULL)"
         " CROSS JOIN (SELECT 'image' AS facet, ?4 AS value UNION ALL"
-        "   SELECT 'label:' || key, substr(value, 1, ?11) FROM json_each(?5)"
-        "   WHERE length(key) <= ?11)"
+        "   SELECT * FROM (SELECT 'label:' || key, substr(value, 1, ?11) FROM json_each(?5)"
+        "     WHERE length(key) <= ?11 LIMIT ?12))"
         " WHERE is_new OR ms OR cpu OR egress OR download"
         " ON CONFLICT DO UPDATE SET export = 0, sessions = sessions + excluded.sessions,"
         " vcpu_ms = vcpu_ms + excluded.vcpu_ms, mib_ms = mib_ms + excluded.mib_ms,"
@@ -54,7 +55,8 @@ static void add_until(const struct session *session, uint64_t until, uint64_t da
 
 /* Lengths come from the monotonic clock, so the wall clock decides only which day has them. */
 void metering_add(struct session *session, struct transaction *transaction) {
-    uint64_t now = monotonic_now(), wall = wall_now(), since_midnight = wall % DAY;
+    uint64_t present = monotonic_now(), now = session->metered_until ?: present,
+             wall = wall_now() - (present - now), since_midnight = wall % DAY;
     bool runs = !session->has_died_unseen && session->state != SESSION_PAUSED &&
                 session->state != SESSION_RESUMING;
     uint64_t elapsed = runs && session->metered_at ? now - MIN(session->metered_at, now) : 0;

@@ -8,6 +8,8 @@
 
 /* Of a label's name. A longer one is not metered, and a longer value is cut to this. */
 #define METERED_LABEL_MAX 256
+/* Of one session, since each has a row. */
+#define METERED_LABELS_MAX 32
 
 struct metered_totals {
     json_int_t cpu_ms, egress_bytes, download_bytes;

@@ -1,6 +1,7 @@
 #include "core/session/previews.h"
 
 #include "core/db/sealing.h"
+#include "core/outbound/token_reference.h"
 #include "core/session/change.h"
 #include "core/session/operation.h"
 #include "lib/allocate.h"
@@ -109,19 +110,19 @@ static struct digest sign(const struct session *session, unsigned port, const ch
     return sign_claim(claim);
 }
 
-json_t *preview_url(const struct session *session, unsigned port, const struct token *token,
+json_t *preview_url(const struct session *session, unsigned port, const char *token_id,
                     uint64_t expires) {
     AUTO_FREE char *authority = previews_authority();
     AUTO_FREE char *query =
-        format_string("?" PREVIEW_SECRET_NAME "=%s.%lu.%s", token->id, expires / SECOND,
-                      format_digest(sign(session, port, token->id, expires / SECOND)).text);
+        format_string("?" PREVIEW_SECRET_NAME "=%s.%lu.%s", token_id, expires / SECOND,
+                      format_digest(sign(session, port, token_id, expires / SECOND)).text);
     return json_sprintf("http%s://%u-%s.%s/%s", previews_use_https() ? "s" : "", port, session->id,
                         authority, json_get_bool(preview_of(session, port), "public") ? "" : query);
 }
 
 /* A preview ends with the token that has made it. */
 static struct token *usable_token(const struct session *session, const char *id) {
-    struct token *token = token_with_id(id);
+    struct token *token = token_with_reference(id);
     return token && !token_has_expired(token) && token_tenant(token, session_tenant_name(session))
                ? token
                : NULL;

@@ -29,7 +29,7 @@ json_t *previews_url_in_fleet(const char *api_url);
 WAITS int preview_put(struct session *session, const char *port, json_t *preview, const char *actor,
                       struct failure *failure);
 /* With a secret for that token and time, unless it is public. */
-json_t *preview_url(const struct session *session, unsigned port, const struct token *token,
+json_t *preview_url(const struct session *session, unsigned port, const char *token_id,
                     uint64_t expires);
 
 /* The preview that lets a visitor in now, who has shown `secret` or an empty string; and the token

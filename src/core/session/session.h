@@ -63,9 +63,10 @@ struct session {
     uint64_t cpu_before; /* what the sandbox had used before it was this session's, less what
                           * earlier sandboxes used for it; so it may have wrapped */
 
-    uint64_t metered_at;  /* on the monotonic clock; zero if that is not known */
-    bool was_metered;     /* by this daemon */
-    bool has_died_unseen; /* while no daemon ran, so that nobody knows when */
+    uint64_t metered_at;    /* on the monotonic clock; zero if that is not known */
+    uint64_t metered_until; /* likewise: its end, which may get on record much later */
+    bool was_metered;       /* by this daemon */
+    bool has_died_unseen;   /* while no daemon ran, so that nobody knows when */
 
     /* These are for a live one. */
     struct link link;

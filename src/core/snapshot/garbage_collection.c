@@ -58,8 +58,10 @@ static void note_garbage(const char *owner, uint64_t time) {
 
 static void note_size(const char *owner, uint64_t bytes) {
     struct tenant *tenant = tenant_find(owner);
-    if (tenant)
-        tenant->stored_bytes = bytes;
+    if (!tenant)
+        return;
+    tenant->stored_bytes = bytes;
+    tenant->has_new_size = true;
 }
 
 void gc_configure(bool (*lives)(const char *session_id)) {

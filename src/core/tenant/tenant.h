@@ -62,7 +62,9 @@ struct tenant {
     struct semaphore volume_changes, volume_helpers; /* one of each at a time */
     struct bucket requests, audit_bytes;
     struct streak fatal_hits; /* of a limit, by any of its sessions */
+    bool has_new_size;        /* which the table of usage has yet to get */
     struct spending spending;
+    struct semaphore putting_webhook;
     uint64_t metered_day, metered_stored_bytes; /* the most that the table of usage has for it */
     unsigned event_streams;
 };

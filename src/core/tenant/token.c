@@ -66,15 +66,11 @@ static void remember(json_t *row, const struct digest *digest) {
     list_append(after, &token->link);
 }
 
-static void drop(struct token *token) {
+static void forget(struct token *token) {
+    token->is_revoked = true;
     tdelete(token, &table, by_digest);
     list_remove(&token->link);
     token_unref(token);
-}
-
-static void forget(struct token *token) {
-    token->is_revoked = true;
-    drop(token);
 }
 
 static void adopt_rows(json_t *rows) {
@@ -111,19 +107,14 @@ struct token *token_with_secret(const char *secret) {
     return with_digest(&digest);
 }
 
-/* An identity has a token for each time that it has signed in. */
 struct token *token_with_id(const char *id) {
-    struct token *longest = NULL;
     LIST_FOR_EACH (struct token, token, &all, link)
         if (equal(token->id, id))
             return token;
-    LIST_FOR_EACH (struct token, token, &admitted, link)
-        if (equal(token->id, id) && (!longest || token->expires > longest->expires))
-            longest = token;
-    return longest;
+    return NULL;
 }
 
-/* Requests that have one of them go on. */
+/* One that is in use stays, so that a reload can still revoke it. */
 static void make_room_among_admitted(void) {
     size_t count = 0;
     LIST_FOR_EACH (struct token, token, &admitted, link)
@@ -131,8 +122,10 @@ static void make_room_among_admitted(void) {
     LIST_FOR_EACH (struct token, token, &admitted, link) {
         if (count < ADMITTED_MAX && !token_has_expired(token))
             break;
-        drop(token);
-        count--;
+        if (token->references == 1 || token_has_expired(token)) {
+            forget(token);
+            count--;
+        }
     }
 }
 

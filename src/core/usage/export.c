@@ -12,6 +12,7 @@
 #include "lib/text.h"
 
 #define PAGE_ROWS 1000
+#define LISTINGS_MAX 4
 #define PERIOD_MAX (10 * SECOND)
 
 #define COLUMNS                                                                                  \
@@ -40,8 +41,10 @@ WAITS static int call_store(const char *operation, const char *name, const char 
 }
 
 WAITS static int put_page(json_int_t page, const json_t *rows, struct failure *failure) {
+    static uint64_t revision;
+    revision = MAX(wall_now(), revision + 1);
     AUTO_FREE char *key = format_string("%lld", page),
-                   *name = format_string("%s.%s.%lu", storage_user(), key, wall_now()),
+                   *name = format_string("%s.%s.%lu", storage_user(), key, revision),
                    *sealed = fleet_seal(name, rows);
     if (call_store("put_usage", name, sealed, NULL, failure) < 0)
         return failure->error;
@@ -118,7 +121,7 @@ static bool parse_name(const char *name, struct page_name *ret_name) {
            parse_number(revision, 10, &ret_name->revision);
 }
 
-/* Takes a page that is not yet here. One that its host has just replaced is left for next time. */
+/* Takes a page that is not yet here. Fails with -ENOENT if its host has just replaced it. */
 WAITS static int import_page(const char *name, const struct page_name *parts,
                              struct failure *failure) {
     AUTO_JSON json_t *known = NULL, *reply = NULL,
@@ -131,7 +134,7 @@ WAITS static int import_page(const char *name, const struct page_name *parts,
     if (json_array_size(known) > 0)
         return 0;
     if (call_store("get_usage", name, NULL, &reply, failure) < 0)
-        return failure->error == -ENOENT ? 0 : failure->error;
+        return failure->error;
     AUTO_JSON json_t *page = fleet_unseal(name, json_get_string(reply, "text"));
     if (!json_get_string(page, "rows"))
         return fail(failure, -EHOSTUNREACH, "%s/%s in the store is damaged", USAGE_FOLDER, name);
@@ -191,7 +194,9 @@ int usage_import(const json_t *present, uint64_t age, struct failure *failure) {
     semaphore_take(&importing, 1);
     if (!json_equal(present, present_then) || imported_at + age < began) {
         began = monotonic_now();
-        result = import_all(present, failure);
+        result = -ENOENT;
+        for (int tries = 0; result == -ENOENT && tries < LISTINGS_MAX; tries++)
+            result = import_all(present, failure);
         json_decref(present_then);
         present_then = result < 0 ? NULL : json_deep_copy(present);
         imported_at = began;

@@ -22,16 +22,21 @@ static uint64_t bytes_stored_by(const struct tenant *tenant) {
     return bytes;
 }
 
-/* Every host of a fleet would find the same. */
-static bool measures_storage(void) {
+/* In a fleet, one host measures every tenant. Another may have an old size, and so measures only
+ * those for which it has just saved something. */
+static bool measures_all(void) {
     const struct member *member = fleet_is_on() ? member_in_charge("usage", NULL) : NULL;
     return !member || equal(member->name, membership_name());
 }
 
 static void measure_storage(const json_t *names) {
     uint64_t day = wall_now() / DAY;
+    bool is_in_charge = measures_all();
     LIST_FOR_EACH (struct tenant, tenant, tenants_all(), link) {
-        uint64_t bytes = !names || json_lists(names, tenant->name) ? bytes_stored_by(tenant) : 0;
+        if ((names && !json_lists(names, tenant->name)) || !(is_in_charge || tenant->has_new_size))
+            continue;
+        uint64_t bytes = bytes_stored_by(tenant);
+        tenant->has_new_size = false;
         if (bytes <= (tenant->metered_day == day ? tenant->metered_stored_bytes : 0))
             continue;
         tenant->metered_day = day;
@@ -56,8 +61,7 @@ static void prune(void) {
 
 WAITS static void keep_up(void *unused) {
     do {
-        if (measures_storage())
-            measure_storage(NULL);
+        measure_storage(NULL);
         prune();
     } while (task_sleep(STORAGE_PERIOD, IGNORED) == 0);
 }
@@ -66,22 +70,23 @@ void usage_table_start(void) {
     task_start(keep_up, NULL);
 }
 
-#define SUM(column) ", CAST(total(" column ") AS INTEGER) AS " column
-/* What is stored stays apart by day and tenant, since it is not summed over hosts. */
+/* What is stored stays apart by day and tenant, since it is not summed over hosts. Unlike sum,
+ * total cannot overflow. */
 #define READ_SQL(table, condition)                                                                \
     "SELECT facet, CASE WHEN ?1 = 'tenant' THEN tenant"                                           \
     " WHEN ?1 = 'day' THEN date(day * 86400, 'unixepoch') WHEN facet = ?1 THEN value END AS key," \
     " iif(facet = 'stored', day, NULL) AS day,"                                                   \
     " iif(facet = 'stored', tenant_number, NULL) AS tenant_number,"                               \
-    " max(stored_bytes) AS stored_bytes" SUM("sessions") SUM("vcpu_ms") SUM("mib_ms")             \
-        SUM("cpu_ms") SUM("egress_bytes") SUM(                                                    \
-            "download_bytes") " FROM " table " AS own"                                            \
-                              " WHERE facet IN (?1, 'image', 'stored') AND own.day >= ?2 AND "    \
-                              "own.day < ?3"                                                      \
-                              " AND (?4 IS NULL OR EXISTS (SELECT 1 FROM json_each(?4) AS wanted" \
-                              "   WHERE wanted.value ->> 0 = tenant"                              \
-                              "   AND coalesce(wanted.value ->> 1 = own.tenant_number, true)))"   \
-                              " AND " condition " GROUP BY 1, 2, 3, 4 LIMIT ?5"
+    " max(stored_bytes) AS stored_bytes, sum(sessions) AS sessions,"                              \
+    " CAST(total(vcpu_ms) AS INTEGER) AS vcpu_ms, CAST(total(mib_ms) AS INTEGER) AS mib_ms,"      \
+    " CAST(total(cpu_ms) AS INTEGER) AS cpu_ms,"                                                  \
+    " CAST(total(egress_bytes) AS INTEGER) AS egress_bytes,"                                      \
+    " CAST(total(download_bytes) AS INTEGER) AS download_bytes FROM " table " AS own"             \
+    " WHERE facet IN (?1, 'image', 'stored') AND own.day >= ?2 AND own.day < ?3"                  \
+    " AND (?4 IS NULL OR EXISTS (SELECT 1 FROM json_each(?4) AS wanted"                           \
+    "   WHERE wanted.value ->> 0 = tenant"                                                        \
+    "   AND coalesce(wanted.value ->> 1 = own.tenant_number, true)))"                             \
+    " AND " condition " GROUP BY 1, 2, 3, 4 LIMIT ?5"
 
 WAITS static int read_rows(const char *sql, const json_t *question, json_t *spared,
                            json_t **ret_rows, struct failure *failure) {
@@ -109,8 +114,7 @@ int usage_read(const json_t *question, json_t **ret_rows, struct failure *failur
         json_array_append_new(
             names, json_string(json_string_value(json_array_get(json_array_get(tenants, i), 0))));
     records_meter(names, FRESH_FOR);
-    if (measures_storage())
-        measure_storage(names);
+    measure_storage(names);
     return read_rows(READ_SQL("usage", "true"), question, NULL, ret_rows, failure);
 }
 

@@ -19,7 +19,9 @@ function Crumbs({folder, hrefOf}: {folder: string; hrefOf: (folder: string) => s
     }));
     return (
         <nav class="crumbs" aria-label="Folder">
-            <Link href={hrefOf('/')}>root</Link>
+            <Link href={hrefOf('/')} aria-label="The root folder">
+                /
+            </Link>
             {above.map(({name, whole}) => (
                 <Link key={whole} href={hrefOf(whole)}>
                     {name}

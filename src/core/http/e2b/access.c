@@ -5,6 +5,7 @@
 #include "core/http/server/dialect.h"
 #include "core/http/server/query.h"
 #include "core/http/server/route.h"
+#include "core/outbound/token_reference.h"
 #include "lib/allocate.h"
 #include "lib/base64.h"
 #include "lib/cleanup.h"
@@ -12,31 +13,36 @@
 
 #define SIGNATURE_PREFIX "v1_"
 
-static struct digest sign(const char *token_id, const char *session_id) {
-    AUTO_FREE char *claim = format_string("e2b access 1.%s.%s", token_id, session_id);
+static struct digest sign(const char *reference, const char *session_id) {
+    AUTO_FREE char *claim = format_string("e2b access 1.%s.%s", reference, session_id);
     return sign_claim(claim);
 }
 
-json_t *e2b_access_token(const struct token *token, const char *session_id) {
-    return json_sprintf("%s.%s", token->id, format_digest(sign(token->id, session_id)).text);
+json_t *e2b_access_token(const struct token *token, const struct tenant *tenant,
+                         const char *session_id) {
+    AUTO_FREE char *reference = token_reference(token, tenant);
+    return json_sprintf("%s.%s", reference, format_digest(sign(reference, session_id)).text);
 }
 
 const char *e2b_find_api_key(const struct request *request, struct token **ret_token) {
     const char *key = request_header(request, "X-API-Key");
     if (key)
         return accept_token(token_with_secret(key), ret_token);
+    /* The access tokens that it would get would outlast it. */
+    if (has_console_token(request))
+        return "the console's sign-in does not open E2B's routes";
     return request_header(request, "Authorization") ? find_bearer_token(request, ret_token)
                                                     : "set E2B_API_KEY to a mayfly token";
 }
 
 struct token *e2b_token_behind(const char *access_token, const char *session_id) {
-    AUTO_FREE char *token_id = copy_string(access_token);
-    char *signature = token_id;
+    AUTO_FREE char *reference = copy_string(access_token);
+    char *signature = reference;
     strsep(&signature, ".");
-    struct digest given, expected = sign(token_id, session_id);
+    struct digest given, expected = sign(reference, session_id);
     return signature && parse_hex(signature, &given, sizeof given) &&
                    digest_equal(&given, &expected)
-               ? token_with_id(token_id)
+               ? token_with_reference(reference)
                : NULL;
 }
 
@@ -46,7 +52,8 @@ static struct token *find_signer(const struct link *tokens, const struct request
     LIST_FOR_EACH (struct token, token, tokens, link) {
         if (!token_tenant(token, session_tenant_name(session)) || token_has_expired(token))
             continue;
-        AUTO_JSON json_t *access = e2b_access_token(token, session->id);
+        AUTO_JSON json_t *access =
+            e2b_access_token(token, tenant_find(session_tenant_name(session)), session->id);
         AUTO_FREE char *claim =
             format_string("%s:%s:%s:%s%s%s", query_string(request, "path") ?: "",
                           equal(request->route->method, "GET") ? "read" : "write",

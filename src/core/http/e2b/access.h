@@ -1,12 +1,13 @@
 /* The SDKs send the API key to the control routes alone. For a sandbox's own routes they send a
- * token that a create or a connect gave them: here, the id of the key, signed together with the
- * session's. It needs no storing, opens that one session, and ends with the key. */
+ * token that a create or a connect gave them: here, a reference to the key, signed together with
+ * the session's id. It needs no storing, opens that one session, and ends with the key. */
 #pragma once
 
 #include "core/http/server/request.h"
 #include "mayfly/preview_protocol.h"
 
-json_t *e2b_access_token(const struct token *token, const char *session_id);
+json_t *e2b_access_token(const struct token *token, const struct tenant *tenant,
+                         const char *session_id);
 
 /* The key that it was made with; or NULL. */
 struct token *e2b_token_behind(const char *access_token, const char *session_id);

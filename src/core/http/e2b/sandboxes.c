@@ -8,6 +8,7 @@
 #include "core/http/server/problem.h"
 #include "core/http/v1/policy.h"
 #include "core/http/v1/sessions.h"
+#include "core/outbound/token_reference.h"
 #include "core/session/description.h"
 #include "core/session/fork.h"
 #include "core/session/previews.h"
@@ -98,7 +99,9 @@ json_t *e2b_describe(const json_t *session) {
 
 static json_t *describe_with_access(const struct request *request, const json_t *session) {
     json_t *sandbox = e2b_describe(session);
-    AUTO_JSON json_t *token = e2b_access_token(request->token, json_get_string(session, "id"));
+    AUTO_JSON json_t *token =
+        e2b_access_token(request->token, tenant_find(json_get_string(session, "tenant")),
+                         json_get_string(session, "id"));
     json_object_set(sandbox, "envdAccessToken", token);
     json_object_set(sandbox, "trafficAccessToken", token);
     return sandbox;
@@ -112,8 +115,10 @@ static void reply_with_access(struct request *request, unsigned status, json_t *
 /* If this fails, its ports still open to the access token, and its description says so. */
 WAITS static json_t *open_ports(const struct request *request, json_t *description) {
     AUTO_SESSION struct session *session = session_in_memory(json_get_string(description, "id"));
+    AUTO_FREE char *reference =
+        token_reference(request->token, tenant_find(json_get_string(description, "tenant")));
     AUTO_JSON json_t *preview = json_pack("{s:b, s:s, s:s}", "public", true, "host_header",
-                                          "preview", "token_id", request->token->id);
+                                          "preview", "token_id", reference);
     if (session && session_ref(session) && json_get_bool(request->notes, "is_public") &&
         !previews_flaw() &&
         preview_put(session, EVERY_PORT, preview, request->token->id, IGNORED) == 0)

@@ -178,7 +178,7 @@ void e2b_get_upload_url(struct request *request) {
         return;
     }
     AUTO_FREE char *subject = format_string(SUBJECT "%s", image->reference);
-    AUTO_JSON json_t *token = e2b_access_token(request->token, subject);
+    AUTO_JSON json_t *token = e2b_access_token(request->token, request->tenant, subject);
     bool is_secure = tls_is_on() || equal(request_header(request, "X-Forwarded-Proto"), "https");
     reply_json(
         request, 201,

@@ -26,9 +26,10 @@ static void reply_with_token(struct request *request, json_t *volume) {
     const char *name = json_get_string(volume, "name");
     AUTO_FREE char *subject = format_string(SUBJECT "%s", name);
     json_t *description = describe(name);
-    json_object_update_new(description, json_pack("{s:o, s:s}", "token",
-                                                  e2b_access_token(request->token, subject),
-                                                  "domain", NO_DOMAIN));
+    json_object_update_new(description,
+                           json_pack("{s:o, s:s}", "token",
+                                     e2b_access_token(request->token, request->tenant, subject),
+                                     "domain", NO_DOMAIN));
     reply_json(request, equal(request->method, "POST") ? 201 : 200, description);
     reply_header(request, "Cache-Control", "no-store");
 }

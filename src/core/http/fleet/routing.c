@@ -10,6 +10,7 @@
 #include "core/http/proxy/relay.h"
 #include "core/http/proxy/tunnel.h"
 #include "core/http/server/auth.h"
+#include "core/http/server/awake.h"
 #include "core/http/server/dialect.h"
 #include "core/http/server/problem.h"
 #include "core/http/v1/images.h"
@@ -59,7 +60,7 @@ static void answer_for_lost(struct request *request, const json_t *ownership) {
 }
 
 static bool wakes(const struct request *request) {
-    return request->route->session == AWAKE_SESSION ||
+    return (request->route->session == AWAKE_SESSION && request_may_resume(request)) ||
            (request->route->session == LIVE_SESSION && equal(request->method, "POST"));
 }
 

@@ -34,6 +34,10 @@ static const char *bearer_secret(const struct request *request) {
     return header + strlen(scheme) + strspn(header + strlen(scheme), " ");
 }
 
+bool has_console_token(const struct request *request) {
+    return console_token_expiry(bearer_secret(request) ?: "") != UINT64_MAX;
+}
+
 uint64_t credential_expiry(const struct request *request) {
     return MIN(request->token->expires ?: UINT64_MAX,
                console_token_expiry(bearer_secret(request) ?: ""));

@@ -15,6 +15,7 @@ bool consult_provider(struct request *request, void (*then)(struct request *requ
 bool authenticate(struct request *request);
 /* Of what it was authenticated by. UINT64_MAX is never. */
 uint64_t credential_expiry(const struct request *request);
+bool has_console_token(const struct request *request);
 /* Gives a visitor's request the token that it stands for. `session` may be NULL. */
 bool admit_visitor(struct request *request, struct session *session);
 /* Whether the token's role suits the route. A session's route is asked again once the session is

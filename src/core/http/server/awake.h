@@ -7,3 +7,6 @@
  * `*request` must be cleared; the result is NULL. */
 WAITS json_t *require_awake_unless_gone(struct request *const *request);
 WAITS json_t *require_awake(struct request *request);
+
+/* False if its caller only wants to look. */
+bool request_may_resume(const struct request *request);

@@ -49,11 +49,11 @@ struct token *console_token_behind(const char *secret) {
     char *signature = copy;
     const char *time = strsep(&signature, "."), *subject = strsep(&signature, ".");
     uint64_t expires_s;
-    struct digest given;
-    if (!signature || !parse_number(time, 10, &expires_s) ||
-        !parse_hex(signature, &given, sizeof given) || wall_now() / SECOND >= expires_s)
+    if (!signature || !parse_number(time, 10, &expires_s) || wall_now() / SECOND >= expires_s)
         return NULL;
-    const struct digest expected = sign(expires_s, subject);
+    AUTO_JSON json_t *made = make(subject, expires_s * SECOND);
+    const struct digest given = digest_of_string(secret),
+                        expected = digest_of_string(json_string_value(made) ?: "");
     if (!digest_equal(&given, &expected))
         return NULL;
     if (after_prefix(subject, TOKEN_ID_PREFIX))

@@ -2,6 +2,7 @@
 
 #include "core/http/server/auth.h"
 #include "core/http/server/problem.h"
+#include "core/outbound/token_reference.h"
 #include "core/session/previews.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
@@ -60,17 +61,18 @@ void create_preview(struct request *request) {
     }
     uint64_t expires =
         ROUND_UP(wall_now(), SECOND) + (json_get_integer(body, "ttl_s") ?: TTL_DEFAULT_S) * SECOND;
-    AUTO_FREE char *key = format_string("%u", port);
+    expires = MIN(expires, credential_expiry(request));
+    AUTO_FREE char *key = format_string("%u", port),
+                   *maker = token_reference(request->token, request->session->tenant);
     AUTO_JSON json_t *shown = json_pack("{s:b, s:s, s:s}", "public", json_get_bool(body, "public"),
                                         "expires_at", format_time(expires).text, "host_header",
                                         json_get_string(body, "host_header") ?: "localhost");
     AUTO_JSON json_t *preview = json_copy(shown);
-    json_object_set_new(preview, "token_id", json_string(request->token->id));
+    json_object_set_new(preview, "token_id", json_string(maker));
     if (!put(request, key, preview))
         return;
-    json_object_update_new(shown,
-                           json_pack("{s:i, s:o}", "port", port, "url",
-                                     preview_url(request->session, port, request->token, expires)));
+    json_object_update_new(shown, json_pack("{s:i, s:o}", "port", port, "url",
+                                            preview_url(request->session, port, maker, expires)));
     reply_json(request, 201, json_incref(shown));
     reply_header(request, "Cache-Control", "no-store");
 }

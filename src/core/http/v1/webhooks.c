@@ -65,12 +65,9 @@ static json_t *check(const struct tenant *tenant, const char *name, const json_t
 }
 
 /* One that exists keeps its secret, and its place among the events. */
-void put_webhook(struct request *request) {
+WAITS static void put(struct request *request, const struct tenant *tenant) {
     const char *name = lower_case(request->parameters[1]);
-    const struct tenant *tenant = choose_tenant(request, request->parameters[0]);
     char host[HOST_CHARS_MAX + 1];
-    if (!tenant || !spend_audit(request))
-        return;
     json_t *problem = check(tenant, name, request->body, host);
     if (problem) {
         reply_problem(request, problem);
@@ -86,11 +83,22 @@ void put_webhook(struct request *request) {
     if (!AWAIT_OR_REFUSE(request, NULL, webhook_put, tenant, name, webhook, host,
                          request->token->id))
         return;
-    json_t *description = describe(request->tenant, name, webhook);
+    json_t *description = describe(tenant, name, webhook);
     if (has_new_secret)
         json_copy_members(description, webhook, "secret");
     reply_json(request, is_new ? 201 : 200, description);
     reply_header(request, "Cache-Control", "no-store");
+}
+
+/* One at a time, so that each sees how many there are. */
+void put_webhook(struct request *request) {
+    struct tenant *tenant = choose_tenant(request, request->parameters[0]);
+    if (!tenant || !spend_audit(request))
+        return;
+    semaphore_take(&tenant_ref(tenant)->putting_webhook, 1);
+    put(request, tenant);
+    semaphore_give(&tenant->putting_webhook);
+    tenant_unref(tenant);
 }
 
 void delete_webhook(struct request *request) {

@@ -250,8 +250,10 @@ WAITS static int tell_guest(struct session *session, const char *certificate,
 int network_apply(struct session *session, struct failure *failure) {
     const struct network *network = &session->network;
     AUTO_JSON json_t *configured = NULL;
+    /* A gateway that runs keeps the values that it has, and must get its other settings. */
     if (task_check(failure) < 0 ||
-        vault_secrets_fetch(session->tenant, session->settings, true, failure) < 0)
+        (vault_secrets_fetch(session->tenant, session->settings, true, failure) < 0 &&
+         (task_is_cancelled() || !network->gateway)))
         return failure->error;
     trace_stage("network");
     bool needs_gateway = !network->gateway && (session_allow_list(session) || network->has_link);
