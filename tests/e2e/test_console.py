@@ -54,11 +54,13 @@ def browse(tmp_path):
     return run
 
 
-def seconds_of(session):
-    began, ended = (
-        datetime.datetime.fromisoformat(session[f"{end}_at"]) for end in ("created", "ended")
-    )
-    return (ended - began).total_seconds()
+def seconds_of(api, session):
+    """The least and the most. A session's times are in whole seconds, and its records follow."""
+    read = datetime.datetime.fromisoformat
+    records = {each["kind"]: read(each["time"]) for each in api.audit(session=session["id"])}
+    least = read(session["ended_at"]) - records["session.created"]
+    most = records["session.ended"] - read(session["created_at"])
+    return least.total_seconds(), most.total_seconds()
 
 
 def test_from_a_link_to_the_months_bill(api, reconfigure, browse):
@@ -71,10 +73,12 @@ def test_from_a_link_to_the_months_bill(api, reconfigure, browse):
     (row,) = csv.DictReader(io.StringIO(found["csv"]))
     assert (row["tenant"], row["sessions"], len(ran)) == (name, "3", 3)
     assert found["session"] in [each["id"] for each in ran]
-    vcpu_seconds = sum(each["vcpus"] * seconds_of(each) for each in ran)
-    gib_seconds = sum(each["memory_bytes"] * seconds_of(each) for each in ran) / (1 << 30)
-    assert float(row["vcpu_seconds"]) == pytest.approx(vcpu_seconds, abs=0.1)
-    assert float(row["gib_seconds"]) == pytest.approx(gib_seconds, abs=0.1)
+    least, most = map(sum, zip(*(seconds_of(api, each) for each in ran)))
+    vcpu_seconds = float(row["vcpu_seconds"])
+    seconds = vcpu_seconds / ran[0]["vcpus"]
+    assert least - 0.01 <= seconds <= most + 0.01
+    gib = ran[0]["memory_bytes"] / (1 << 30)
+    assert float(row["gib_seconds"]) == pytest.approx(gib * seconds, abs=0.002)
     assert float(row["cost"]) == pytest.approx(vcpu_seconds / 100, abs=0.001)
     environment = api.environment() | {"PYTHONPATH": clients.python_client()}
     for command in (

@@ -7,6 +7,7 @@ from inspection import eventually, status_of, storage_of
 
 pytestmark = pytest.mark.core
 
+OUTBOUND_UID_OFFSET = 262_147
 NO_POOL = "[pool]\nmax = 0\n"
 
 
@@ -44,8 +45,7 @@ def test_the_cores_user_can_read_neither_the_key_file_nor_the_storage_service(da
 
 
 def test_other_servers_are_read_by_a_process_that_has_none_of_the_cores_files(daemon):
-    launcher = f"$(pgrep -P {daemon.pid} mayfly-launcher)"
-    service = int(daemon.host.run(f"pgrep -P {launcher} mayfly-outbound"))
+    service = int(daemon.host.run(f"pgrep -ou {daemon.first_uid + OUTBOUND_UID_OFFSET} outbound"))
     status = status_of(daemon.host, service)
     as_the_service = f"setpriv --reuid={status['Uid'][0]} --regid={status['Gid'][0]} --clear-groups"
 
