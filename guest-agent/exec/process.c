@@ -25,7 +25,8 @@ struct process {
     struct command command;
     struct output_pipe outputs[2];
     struct terminal terminal;
-    bool killed, has_concluded;
+    struct tree_usage usage_before; /* by earlier commands in its tree */
+    bool killed, has_concluded, has_passed_tree_on;
 };
 
 static struct link processes = LIST_INITIALIZER(processes);
@@ -55,7 +56,7 @@ static int start(struct exec *exec, json_t *request, struct failure *failure) {
     for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++)
         process->outputs[i] = (struct output_pipe){
             .watch.fd = -1, .kind = FRAME_STDOUT + i, .unclaimed = &exec->later};
-    exec->tree = tree_new_number();
+    exec->tree = tree_reuse_or_new(&process->usage_before);
     process->request = json_incref(request);
     list_append(&processes, &process->link);
 
@@ -115,7 +116,10 @@ static bool conclude(struct exec *exec) {
         output_pipe_detach(&process->outputs[i]);
     if (process->outputs[0].is_terminal)
         output_pipe_close(&process->outputs[0]);
-    exec->usage = tree_measure(process->exec->tree);
+    bool is_clean = !process->killed && tree_is_empty(exec->tree);
+    exec->usage = tree_measure(exec->tree);
+    process->has_passed_tree_on = is_clean && tree_keep(exec->tree, exec->usage);
+    exec->usage.cpu_time -= MIN(process->usage_before.cpu_time, exec->usage.cpu_time);
     return process->has_concluded = true;
 }
 
@@ -129,7 +133,7 @@ static bool settle(struct exec *exec) {
     /* Not before: many programs close their end just before they exit, and would be hung up on. */
     terminal_close(&process->terminal);
     command_free(&process->command);
-    if (is_open || !tree_remove(process->exec->tree))
+    if (is_open || (!process->has_passed_tree_on && !tree_remove(exec->tree)))
         return false;
     list_remove(&process->link);
     json_decref(process->request);

@@ -21,6 +21,9 @@ static int work = -1;
 /* The trees of the latest kills that the kernel has not counted. */
 static uint64_t victims[64], victim_count;
 
+static uint64_t spare;
+static struct tree_usage spare_usage;
+
 struct name {
     char text[64];
 };
@@ -34,6 +37,24 @@ static struct name name_of(uint64_t tree, const char *file) {
     struct name name;
     snprintf(name.text, sizeof name.text, "exec-%lu/%s", tree, file);
     return name;
+}
+
+uint64_t tree_reuse_or_new(struct tree_usage *ret_usage) {
+    uint64_t tree = spare;
+    *ret_usage = tree ? spare_usage : (struct tree_usage){0};
+    spare = 0;
+    return tree ?: tree_new_number();
+}
+
+/* Not one in which a container engine has made cgroups. */
+bool tree_keep(uint64_t tree, struct tree_usage usage) {
+    struct stat status;
+    if (spare || !platform->has_own_kernel || usage.oom_kills > 0 ||
+        fstatat(work, name_of(tree, "").text, &status, 0) < 0 || status.st_nlink > 2)
+        return false;
+    spare = tree;
+    spare_usage = usage;
+    return true;
 }
 
 int trees_prepare(void) {
@@ -59,7 +80,7 @@ int trees_limit_processes(int64_t count) {
 
 pid_t tree_fork(uint64_t tree) {
     struct name name = name_of(tree, "");
-    if (mkdirat(work, name.text, 0755) < 0)
+    if (mkdirat(work, name.text, 0755) < 0 && errno != EEXIST)
         return -errno;
     AUTO_CLOSE int cgroup = openat(work, name.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct clone_args arguments = {

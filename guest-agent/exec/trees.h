@@ -21,6 +21,11 @@ int trees_freeze(bool is_frozen);
 bool trees_are_frozen(void);
 
 uint64_t tree_new_number(void);
+/* Making and removing a cgroup is a good part of a short command's cost, so one that has ended
+ * cleanly is kept for the next. `usage` is what it has used so far. The second returns whether it
+ * has kept the tree, which must be empty. */
+uint64_t tree_reuse_or_new(struct tree_usage *ret_usage);
+bool tree_keep(uint64_t tree, struct tree_usage usage);
 /* Like fork, with the child as the tree's first process; an error is a negative errno. */
 pid_t tree_fork(uint64_t tree);
 /* Zero if the process is in none. */

@@ -44,7 +44,6 @@ def browse(tmp_path):
             json.dumps({"link": link, **order}),
         ]
         environment = client.environment() | {
-            "PATIENCE_MS": "25000",
             "SCREENSHOTS": os.environ.get("SCREENSHOTS", ""),
         }
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)

@@ -269,6 +269,17 @@ def test_cpu_time_counts_a_child_that_nobody_waits_for_and_no_other_exec(session
     assert orphan["cpu_ms"] >= 400 and cell["cpu_ms"] >= 400 and rest["cpu_ms"] < cell["cpu_ms"]
 
 
+@pytest.mark.amd_too
+def test_a_command_inherits_nothing_from_the_one_before(session):
+    busy = session.exec(command="until ((SECONDS > 1)); do :; done")
+    after = session.exec(argv=["true"])
+    survivor = session.shell("sleep 600 >/dev/null 2>&1 & echo $!")
+    killed = session.exec(command="sleep 600", timeout_s=1)
+
+    assert after["cpu_ms"] < busy["cpu_ms"] and killed["timed_out"]
+    assert session.shell(f"ps -o stat= -p {survivor}").startswith("S")
+
+
 def test_a_login_shell_keeps_the_sessions_path(api):
     session = api.create(image="shell", env={"PATH": "/workspace/bin:/usr/bin"})
     session.file("PUT", "bin/own", b"#!/bin/sh\necho found\n", "mode=755").expect(201)

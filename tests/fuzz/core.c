@@ -34,8 +34,8 @@ static const char settings[] =
     "[guest]\nimages_dir = " SCRATCH "/images\n[sessions]\nmax = 8\n[pool]\nmin = 0\nmax = 0\n"
     "[audit]\njournal = false\n[previews]\nlisten =\n"
     "[prices]\nsession = 1\n[vault]\nurl = https://vault.test\n"
-    "[scope.kept]\nurl = https://service.test/\nsecret = vault:a#b\n"
-    "[scope.lost]\nurl = https://service.test/\nsecret = vault:x#b\n"
+    "[scope.kept]\nurl = https://service.test/\nsecret = vault:kv/a#b\n"
+    "[scope.lost]\nurl = https://service.test/\nsecret = vault:kv/x#b\n"
     "[scope.open]\nurl = https://service.test/\nsecret = default/KEY\n"
     "[scope.oauth]\nurl = https://service.test/\nsecret = default/KEY\nclient_id = id\n"
     "token_url = https://tokens.test/\npaths = /v1/\n";

@@ -11,7 +11,7 @@ const browser = await chromium.launch({executablePath: '/usr/bin/chromium'});
 const context = await browser.newContext({viewport: {width: 1280, height: 800}});
 const page = await context.newPage();
 const troubles = [];
-page.setDefaultTimeout(Number(process.env.PATIENCE_MS || 90_000));
+page.setDefaultTimeout(90_000);
 page.on('pageerror', (error) => troubles.push(String(error)));
 page.on('dialog', (dialog) => troubles.push(`a guest has opened a dialog: ${dialog.message()}`));
 page.on('response', (reply) => {

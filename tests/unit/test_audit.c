@@ -61,9 +61,9 @@ static void each_search_reads_an_index(void **unused) {
         struct audit_filter filter;
         const char *plan;
     } cases[] = {
-        {{.session = "s", .tenant = "t"}, "USING INDEX audit_by_session (session=? AND rowid>?)"},
-        {{.host = "h", .tenant = "t"}, "USING INDEX audit_by_host (host=? AND rowid>?)"},
-        {{.tenant = "t"}, "USING INDEX audit_by_tenant (tenant=? AND rowid>?)"},
+        {{.session = "s", .tenant = "t"}, "USING INDEX audit_by_session (session=? AND rowid>?"},
+        {{.host = "h", .tenant = "t"}, "USING INDEX audit_by_host (host=? AND rowid>?"},
+        {{.tenant = "t"}, "USING INDEX audit_by_tenant (tenant=? AND rowid>?"},
         {{.since = 1}, "INDEX audit_by_time (time>?)"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

@@ -43,9 +43,9 @@ static void a_labels_groups_add_up_however_hosts_share_the_rows(void **unused) {
     }
 }
 
-static json_t *stored(int tenant, int day, uint64_t gib) {
+static json_t *stored(int tenant, int day, json_int_t gib) {
     return json_pack("{s:s, s:s, s:i, s:i, s:I}", "facet", "stored", "key", tenant ? "b" : "a",
-                     "tenant_number", tenant, "day", day, "stored_bytes", (json_int_t)(gib * GIB));
+                     "tenant_number", tenant, "day", day, "stored_bytes", gib * (json_int_t)GIB);
 }
 
 static void what_two_hosts_have_both_measured_is_stored_once(void **unused) {
