@@ -1,6 +1,7 @@
 // Buttons that do something, and the dialogs that they open.
 import type {ComponentChildren, VNode} from 'preact';
 import {useId, useLayoutEffect, useRef, useState} from 'preact/hooks';
+import {call} from '../api/client';
 import {Form, type Values} from './forms';
 import {Code, Trouble} from './layout';
 
@@ -133,6 +134,23 @@ export function Ask<Result>({
                 </Dialog>
             )}
         </>
+    );
+}
+
+interface DeleteProps {
+    title: string;
+    of?: string;
+    target: string;
+    onDone: () => void;
+    /** What is lost. */
+    children: ComponentChildren;
+}
+
+export function Delete({target, children, ...rest}: DeleteProps): VNode {
+    return (
+        <Ask label="Delete" danger run={() => call('DELETE', target)} {...rest}>
+            <p>{children}</p>
+        </Ask>
     );
 }
 

@@ -3,7 +3,7 @@ import {useRef} from 'preact/hooks';
 import {Link, useLocation} from 'wouter-preact';
 import {path, type Page, call, get, withQuery} from '../api/client';
 import type {Image, LogLine} from '../api/models';
-import {Ask} from '../ui/actions';
+import {Ask, Delete} from '../ui/actions';
 import {bytes, time} from '../ui/format';
 import {useIdentity, useLoad} from '../ui/hooks';
 import {Badge, Card, Code, Empty, Facts, Loaded, Trouble, View} from '../ui/layout';
@@ -101,15 +101,13 @@ export function ImageView({reference}: {reference: string}): VNode {
                 </Ask>
             )}
             {mayChange && !image.built_in && (
-                <Ask
-                    label="Delete"
+                <Delete
                     title={`Delete ${reference}?`}
-                    danger
-                    run={() => call('DELETE', target)}
+                    target={target}
                     onDone={() => navigate('/images')}
                 >
-                    <p>No new session can use it. Those that have it go on.</p>
-                </Ask>
+                    No new session can use it. Those that have it go on.
+                </Delete>
             )}
         </>
     );

@@ -2,7 +2,7 @@ import type {VNode} from 'preact';
 import {useLocation} from 'wouter-preact';
 import {path, call} from '../api/client';
 import type {Session, Snapshot} from '../api/models';
-import {Action, Ask} from '../ui/actions';
+import {Action, Delete} from '../ui/actions';
 import {bytes, time} from '../ui/format';
 import {Field, Filters, TenantField} from '../ui/forms';
 import {useQuery} from '../ui/hooks';
@@ -50,19 +50,15 @@ export function Snapshots(): VNode {
                                 of={each.name ?? each.id}
                                 run={() => start(each)}
                             />
-                            <Ask
-                                label="Delete"
-                                of={each.name ?? each.id}
+                            <Delete
                                 title="Delete this snapshot?"
-                                danger
-                                run={() => call('DELETE', path`/v1/snapshots/${each.id}`)}
+                                of={each.name ?? each.id}
+                                target={path`/v1/snapshots/${each.id}`}
                                 onDone={page.reload}
                             >
-                                <p>
-                                    No session can start from {each.name ?? each.id} any more. That
-                                    cannot be undone.
-                                </p>
-                            </Ask>
+                                No session can start from {each.name ?? each.id} any more. That
+                                cannot be undone.
+                            </Delete>
                         </>
                     ),
                 }}

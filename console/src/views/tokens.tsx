@@ -65,7 +65,7 @@ export function Tokens(): VNode {
                             {each.name} {each.id === id && <Badge text="yours" />}
                         </>
                     ),
-                    Id: (each) => <span class="id">{each.id}</span>,
+                    Id: (each) => <code>{each.id}</code>,
                     Role: (each) => each.role,
                     Tenants: (each) => each.tenants.join(', '),
                     '#Created': (each) => time(each.created_at),

@@ -1,7 +1,7 @@
 import type {VNode} from 'preact';
 import {path, call} from '../api/client';
 import type {Volume} from '../api/models';
-import {Ask} from '../ui/actions';
+import {Ask, Delete} from '../ui/actions';
 import {bytes, time} from '../ui/format';
 import {Field, Filters, TenantField} from '../ui/forms';
 import {useIdentity, useQuery} from '../ui/hooks';
@@ -64,16 +64,14 @@ export function Volumes(): VNode {
                     '#Size': (each) => each.size_bytes && bytes(each.size_bytes),
                     '#Created': (each) => time(each.created_at),
                     _Actions: ({name}) => (
-                        <Ask
-                            label="Delete"
-                            of={name}
+                        <Delete
                             title={`Delete ${name}?`}
-                            danger
-                            run={() => call('DELETE', volumes + path`/${name}`)}
+                            of={name}
+                            target={volumes + path`/${name}`}
                             onDone={page.reload}
                         >
-                            <p>Its files are lost, once the sessions that have it end.</p>
-                        </Ask>
+                            Its files are lost, once the sessions that have it end.
+                        </Delete>
                     ),
                 }}
             />

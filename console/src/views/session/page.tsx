@@ -5,7 +5,7 @@ import {useRef} from 'preact/hooks';
 import {Link} from 'wouter-preact';
 import {path, type Page, call, get} from '../../api/client';
 import type {AuditRecord, Forks, Reading, Session} from '../../api/models';
-import {Action, Ask} from '../../ui/actions';
+import {Action, Ask, Delete} from '../../ui/actions';
 import {Chart} from '../../ui/chart';
 import {bytes, decimal, duration, time} from '../../ui/format';
 import {Field} from '../../ui/forms';
@@ -60,15 +60,9 @@ function Controls({session, reload}: Props): VNode {
                     hint="Each begins with this session's files and processes."
                 />
             </Ask>
-            <Ask
-                label="Delete"
-                title="Delete this session?"
-                danger
-                run={() => call('DELETE', base)}
-                onDone={reload}
-            >
-                <p>Its processes are killed and its files are lost. That cannot be undone.</p>
-            </Ask>
+            <Delete title="Delete this session?" target={base} onDone={reload}>
+                Its processes are killed and its files are lost. That cannot be undone.
+            </Delete>
         </>
     );
 }

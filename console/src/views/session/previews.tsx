@@ -1,7 +1,7 @@
 import type {VNode} from 'preact';
 import {path, call} from '../../api/client';
 import type {Preview, Session} from '../../api/models';
-import {Ask, ShownOnce} from '../../ui/actions';
+import {Ask, Delete, ShownOnce} from '../../ui/actions';
 import {time} from '../../ui/format';
 import {Field} from '../../ui/forms';
 import {Table} from '../../ui/table';
@@ -84,16 +84,14 @@ export function Previews({session, reload}: {session: Session; reload: () => voi
                                     <p>Its earlier URLs go on working.</p>
                                 </Ask>
                             )}
-                            <Ask
-                                label="Delete"
-                                of={port}
+                            <Delete
                                 title="Delete this preview?"
-                                danger
-                                run={() => call('DELETE', previews + path`/${port}`)}
+                                of={port}
+                                target={previews + path`/${port}`}
                                 onDone={reload}
                             >
-                                <p>All its URLs stop working.</p>
-                            </Ask>
+                                All its URLs stop working.
+                            </Delete>
                         </>
                     ),
                 }}

@@ -3,7 +3,7 @@ import {useState} from 'preact/hooks';
 import {Link, useLocation} from 'wouter-preact';
 import {path, call, get, withQuery} from '../../api/client';
 import type {Tenant} from '../../api/models';
-import {Ask} from '../../ui/actions';
+import {Ask, Delete} from '../../ui/actions';
 import {bytes, time} from '../../ui/format';
 import {Form} from '../../ui/forms';
 import {useIdentity, useLoad} from '../../ui/hooks';
@@ -58,18 +58,10 @@ export function TenantView({name}: {name: string}): VNode {
     const actions = isAdmin && loading.data && (
         <>
             <NewToken tenant={name} />
-            <Ask
-                label="Delete"
-                title={`Delete ${name}?`}
-                danger
-                run={() => call('DELETE', target)}
-                onDone={() => navigate('/tenants')}
-            >
-                <p>
-                    Its snapshots, volumes, images and secrets are lost, and its tokens stop
-                    working. Its usage stays.
-                </p>
-            </Ask>
+            <Delete title={`Delete ${name}?`} target={target} onDone={() => navigate('/tenants')}>
+                Its snapshots, volumes, images and secrets are lost, and its tokens stop working.
+                Its usage stays.
+            </Delete>
         </>
     );
     const linkTo = (view: string, text: string): VNode => (

@@ -1,7 +1,7 @@
 import type {VNode} from 'preact';
 import {path, call, getAll} from '../../api/client';
 import type {ShownSecret} from '../../api/models';
-import {Ask} from '../../ui/actions';
+import {Ask, Delete} from '../../ui/actions';
 import {words} from '../../ui/format';
 import {Field, type Values} from '../../ui/forms';
 import {useIdentity, useLoad} from '../../ui/hooks';
@@ -70,16 +70,14 @@ export function Secrets({target}: {target: string}): VNode {
                                       ? `In the file ${each.file}`
                                       : 'Stored',
                             _Actions: ({name = ''}) => (
-                                <Ask
-                                    label="Delete"
-                                    of={name}
+                                <Delete
                                     title={`Delete ${name}?`}
-                                    danger
-                                    run={() => call('DELETE', target + path`/${name}`)}
+                                    of={name}
+                                    target={target + path`/${name}`}
                                     onDone={secrets.reload}
                                 >
-                                    <p>Running sessions lose it too.</p>
-                                </Ask>
+                                    Running sessions lose it too.
+                                </Delete>
                             ),
                         }}
                     />

@@ -1,7 +1,7 @@
 import type {VNode} from 'preact';
 import {path, call, getAll} from '../../api/client';
 import type {Webhook} from '../../api/models';
-import {Ask, ShownOnce} from '../../ui/actions';
+import {Ask, Delete, ShownOnce} from '../../ui/actions';
 import {time, words} from '../../ui/format';
 import {Field, type Values} from '../../ui/forms';
 import {useLoad} from '../../ui/hooks';
@@ -57,16 +57,14 @@ export function Webhooks({target}: {target: string}): VNode {
                                     <Badge text="ready" />
                                 ),
                             _Actions: ({name}) => (
-                                <Ask
-                                    label="Delete"
-                                    of={name}
+                                <Delete
                                     title={`Delete ${name}?`}
-                                    danger
-                                    run={() => call('DELETE', target + path`/${name}`)}
+                                    of={name}
+                                    target={target + path`/${name}`}
                                     onDone={webhooks.reload}
                                 >
-                                    <p>Events that it has yet to get are dropped.</p>
-                                </Ask>
+                                    Events that it has yet to get are dropped.
+                                </Delete>
                             ),
                         }}
                     />
