@@ -52,6 +52,7 @@ static void an_error_names_the_file_the_line_and_the_key(void **unused) {
         {"[jail]\naccept_unenforced = cpu, all",
          "expected cpu, memory, processes, disk_rate or disk"},
         {"\xff\xfeh", "UTF-16"},
+        {"[pool]\rmin = 3\r", "my.conf:1: lines must end with LF or CRLF"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         assert_int_equal(read_config(cases[i][0]), -EINVAL);

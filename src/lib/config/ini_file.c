@@ -155,11 +155,15 @@ static char *read_line(char *line, int capacity, void *userdata) {
     if (!fgets(line, capacity, reading->file))
         return NULL;
     reading->line++;
+    const char *ending = strchrnul(line, '\r');
     /* Text pasted from a web page has no-break spaces. */
     for (char *space = line; (space = strstr(space, "\xc2\xa0"));)
         space[0] = space[1] = ' ';
     if (after_prefix(line, "\xff\xfe") || after_prefix(line, "\xfe\xff"))
         fail(reading->failure, -EINVAL, "%s is in UTF-16; save it as UTF-8", reading->path);
+    else if (ending[strspn(ending, "\r\n")])
+        fail(reading->failure, -EINVAL, "%s:%d: lines must end with LF or CRLF, not CR alone",
+             reading->path, reading->line);
     else if (!strchr(line, '\n') && !feof(reading->file))
         fail(reading->failure, -EINVAL, "%s:%d: the line is over %d bytes, or is not text",
              reading->path, reading->line, LINE_BYTES_MAX);
