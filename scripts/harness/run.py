@@ -39,9 +39,8 @@ mayfly is serving. In another terminal, paste:
   api sessions/$id/exec -d '{{"code": "print(6 * 7)"}}'
   api sessions/$id -X DELETE
 
-The console opens once with this link; `mayfly console` prints another:
-
-  {link}
+The console opens once with {link}
+`mayfly console` prints another link.
 
 The client is {client}, and the log is {log}.
 Ctrl-C stops it and removes its state.
