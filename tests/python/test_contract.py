@@ -10,7 +10,7 @@ from schemathesis.specs.openapi import checks
 from support import CHECKOUT
 
 # These stream without end, or would stop the host.
-LEFT_OUT = "watch|openTunnel|[dD]rain"
+LEFT_OUT = "watch|followEvents|openTunnel|[dD]rain"
 CHECKS = [
     checks.status_code_conformance,
     checks.content_type_conformance,
