@@ -86,6 +86,10 @@ static int append_piece(const char *piece, size_t size, void *buffer) {
     return 0;
 }
 
+json_t *json_time_or_null(uint64_t wall_time) {
+    return wall_time ? json_string(format_time(wall_time).text) : json_null();
+}
+
 void json_append(struct buffer *buffer, const json_t *value) {
     json_dump_callback(value, append_piece, buffer, DUMP_FLAGS);
 }

@@ -37,6 +37,9 @@ bool json_lists(const json_t *array, const char *string);
 json_t *json_repaired(const char *data, size_t size);
 json_t *json_repaired_string(const char *string);
 
+/* Null for zero. */
+json_t *json_time_or_null(uint64_t wall_time);
+
 /* Appends the value, on one line. */
 void json_append(struct buffer *buffer, const json_t *value);
 /* The same as a string to free. */

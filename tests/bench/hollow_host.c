@@ -25,7 +25,7 @@
 #include "core/session/admission.h"
 #include "core/storage/service.h"
 #include "core/tenant/secret.h"
-#include "core/tenant/token.h"
+#include "core/tenant/token_records.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"
 #include "lib/clock.h"

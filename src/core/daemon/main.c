@@ -51,6 +51,7 @@
 #include "core/snapshot/index.h"
 #include "core/storage/service.h"
 #include "core/tenant/secret.h"
+#include "core/tenant/token_records.h"
 #include "core/tenant/webhook.h"
 #include "core/usage/export.h"
 #include "core/usage/table.h"

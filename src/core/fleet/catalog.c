@@ -10,7 +10,7 @@
 #include "core/image/volumes.h"
 #include "core/snapshot/index.h"
 #include "core/tenant/secret.h"
-#include "core/tenant/token.h"
+#include "core/tenant/token_records.h"
 #include "core/tenant/webhook.h"
 #include "lib/allocate.h"
 #include "lib/cleanup.h"

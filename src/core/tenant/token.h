@@ -1,11 +1,10 @@
-/* Bearer tokens. Only their digests are kept, in the database and in memory. */
+/* The bearer tokens that this host knows, by their digests, and what each may do. */
 #pragma once
 
 #include "core/tenant/tenant.h"
 #include "lib/digest.h"
 
 #define TOKEN_ID_CAPACITY 25
-#define TOKEN_SECRET_CAPACITY 56
 
 enum role {
     ROLE_TENANT,
@@ -32,21 +31,12 @@ struct token {
     uint64_t body_bytes; /* being read, for a tenant that is not yet known */
 };
 
-struct token_plan {
-    enum role role;
-    json_t *tenants;  /* as in a token */
-    const char *name; /* or NULL */
-    uint64_t expires;
-};
-
-extern const struct shared_table tokens_table;
-
-/* The admin's first token is in the file at `path`, which is made if it is missing. A token that
- * the file held before is revoked. */
-void tokens_load(const char *path, void (*loaded)(const struct failure *failure));
+/* Takes in rows of the database's table, revoked or not. */
+void tokens_adopt_rows(json_t *rows);
 /* Those that are not revoked, in order of their rows' numbers. */
 const struct link *tokens_all(void);
-/* Both give NULL if there is none, or it is revoked. */
+/* Each gives NULL if there is none, or it is revoked. */
+struct token *token_with_digest(const struct digest *digest);
 struct token *token_with_secret(const char *secret);
 struct token *token_with_id(const char *id);
 
@@ -74,10 +64,3 @@ struct tenant *token_tenant(const struct token *token, const char *name);
 /* The names of those that it is bound to, and that still exist. */
 json_t *token_tenant_names(const struct token *token);
 json_t *token_describe(const struct token *token);
-
-/* Both are audited. The new token can be found by its secret once the callback comes. */
-void token_create(const struct token_plan *plan, const char *actor,
-                  char secret[static TOKEN_SECRET_CAPACITY], query_callback *callback,
-                  void *userdata);
-void token_revoke(const struct token *token, const char *actor, query_callback *callback,
-                  void *userdata);

@@ -4,6 +4,7 @@
 #include "core/http/server/problem.h"
 #include "core/http/server/query.h"
 #include "core/http/v1/sessions.h"
+#include "core/tenant/token_records.h"
 #include "lib/cleanup.h"
 #include "lib/text.h"
 
