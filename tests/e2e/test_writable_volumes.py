@@ -1,6 +1,8 @@
 """Volumes that sessions write to."""
 
 import random
+import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -184,6 +186,23 @@ def test_a_bad_volume_or_attachment_is_refused(api):
     big = tenant.call("POST", "/v1/sessions", body(name="big", writable=True))
     big.expect_problem(413, "too-large", "volume_bytes")
     attach(tenant).call("POST", "/commit").expect_problem(409, "invalid-state", "writable")
+
+
+@pytest.mark.core
+@pytest.mark.slow
+def test_a_host_that_loses_a_race_for_a_volume_answers_as_if_it_had_come_later(own_fleet):
+    fleet = own_fleet().join(a="", b="")
+    tenant = with_volume(fleet.api)
+    hosts, etcd = [fleet.at(name, tenant) for name in "ab"], fleet.etcd.processes[0]
+
+    etcd.send_signal(signal.SIGSTOP)
+    sent = [at.send("DELETE", tenant.volume) for at in hosts]
+    time.sleep(0.5)
+    etcd.send_signal(signal.SIGCONT)
+
+    first, second = sorted(at.receive(each).status for at, each in zip(hosts, sent))
+    assert first == 204 and second in (404, 409)
+    assert len(tenant.audit(kind="volume.deleted")) == 1
 
 
 @pytest.mark.core

@@ -21,7 +21,9 @@ struct shared_change {
     const char *key;
     json_t *row;          /* or NULL; the reference is taken */
     int64_t ended_tenant; /* whose rows in all tables go too */
-    bool is_swap;         /* in a fleet, it fails if the row has changed since this host saw it */
+    /* In a fleet, it fails with -EAGAIN if the row has changed since this host saw it. The host
+     * then has the new row. */
+    bool is_swap;
 };
 
 /* The first takes the transaction, and commits it last. A list ends with a change without a table.

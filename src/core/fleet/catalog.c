@@ -142,12 +142,20 @@ WAITS static int64_t write_changes(const struct shared_change *changes, struct f
     if (!applied || !value_in_etcd(CATALOG_MARK))
         return fail(failure, -EHOSTUNREACH, "this host has not yet read the fleet's catalog");
     json_t *conditions = ONE(unless_refounded()), *operations = ONE(put_mark());
-    for (; changes->table; changes++)
-        add_change(changes, conditions, operations);
-    AUTO_JSON json_t *reply = etcd_await_transaction(conditions, operations, NULL, failure);
-    if (reply && !json_get_bool(reply, "succeeded"))
-        return fail(failure, -EHOSTUNREACH, "another host has changed it meanwhile; try again");
-    return reply ? etcd_revision(reply) : failure->error;
+    for (const struct shared_change *change = changes; change->table; change++)
+        add_change(change, conditions, operations);
+    /* The caller's list does not outlast a wait. */
+    const int if_lost = changes->is_swap ? -EAGAIN : -EHOSTUNREACH;
+    AUTO_JSON json_t *reply =
+        etcd_await_transaction(conditions, operations, ONE(etcd_get(CATALOG_MARK)), failure);
+    if (!reply)
+        return failure->error;
+    if (json_get_bool(reply, "succeeded"))
+        return etcd_revision(reply);
+    /* Every change rewrites the mark. So after this wait, a second try starts from the winner's. */
+    AUTO_JSON json_t *marks = etcd_entries(reply, 0, CATALOG_MARK);
+    return catalog_await(json_get_integer(json_array_get(marks, 0), "modified"), failure)
+               ?: fail(failure, if_lost, "another host has changed it meanwhile; try again");
 }
 
 /* A change goes to etcd, into our database, into the audit, and to the other hosts. */

@@ -11,6 +11,8 @@
 #include "lib/text.h"
 #include "mayfly/vmm_protocol.h"
 
+/* Each is lost only to a change by another host. */
+#define SWAP_TRIES 5
 #define SIZE_DEFAULT (10 * GIB)
 /* Of what was uploaded, which is compressed. */
 #define UNPACKED_FACTOR 4
@@ -156,7 +158,8 @@ static bool is_as_expected(const json_t *volume, json_t *expected) {
 WAITS static int swap(const struct tenant *tenant, const char *name,
                       const struct volume_change *change, struct failure *failure) {
     json_t *volume = json_object_get(volumes_of(tenant), name);
-    if (tenant->is_leaving || !is_as_expected(volume, change->expected))
+    if (tenant->is_leaving || (!volume && !change->members) ||
+        !is_as_expected(volume, change->expected))
         return fail(failure, -ESTALE, "the volume %s has changed meanwhile", name);
     if (change->needs && volumes_room(tenant, name) < change->needs)
         return fail(failure, -EFBIG,
@@ -180,7 +183,11 @@ WAITS static int swap(const struct tenant *tenant, const char *name,
 int volume_change(struct tenant *tenant, const char *name, struct volume_change change,
                   struct failure *failure) {
     semaphore_take(&tenant_ref(tenant)->volume_changes, 1);
-    int result = swap(tenant, name, &change, failure);
+    int result = -EAGAIN;
+    for (int tries = 0; result == -EAGAIN && tries < SWAP_TRIES; tries++)
+        result = swap(tenant, name, &change, failure);
+    if (result == -EAGAIN)
+        result = failure->error = -EHOSTUNREACH;
     semaphore_give(&tenant->volume_changes);
     tenant_unref(tenant);
     json_decref(change.expected);
