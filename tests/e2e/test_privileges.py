@@ -44,7 +44,13 @@ def test_the_cores_user_can_read_neither_the_key_file_nor_the_storage_service(da
         assert as_the_core(daemon, f"cat /proc/{storage_of(daemon)}/{entry}") != 0
 
 
-def test_other_servers_are_read_by_a_process_that_has_none_of_the_cores_files(daemon):
+def test_other_servers_are_read_by_a_process_that_has_none_of_the_cores_files(
+    api, daemon, provider, reconfigure
+):
+    # The service starts with its first job.
+    reconfigure(provider.settings())
+    api.call("GET", "/v1/sign-in").expect(200)
+
     service = int(daemon.host.run(f"pgrep -ou {daemon.first_uid + OUTBOUND_UID_OFFSET} outbound"))
     status = status_of(daemon.host, service)
     as_the_service = f"setpriv --reuid={status['Uid'][0]} --regid={status['Gid'][0]} --clear-groups"

@@ -104,7 +104,7 @@ def test_every_program_is_hardened(built):
         built.build / "bin/mayflyd",
         *built.build.glob("libexec/mayfly/mayfly-*"),
     ]
-    assert len(programs) == 14
+    assert len(programs) == 15
 
     for program in programs:
         elf = subprocess.check_output(["readelf", "--wide", "--all", program], text=True)

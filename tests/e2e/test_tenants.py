@@ -11,6 +11,7 @@ from archives import tar_of
 from client import Api
 from harness.shell import output_of
 from inspection import eventually
+from test_events import HOOK, put_hook
 from test_images import upload
 
 MIB = 1 << 20
@@ -23,12 +24,14 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
     session.file("PUT", "diary", b"the owner's file").expect(201)
     exec_path = session.start(command="echo the owner output; sleep 999", stdin_open=True)
     snapshot = session.snapshot()
+    hook = put_hook(owner, owner, HOOK, types=["session.paused"]).expect(201).json
     before = api.call("GET", owner.path).json, session.read()
     values = {
         "secret": "KEY",
         "context": "bash",
         "port": "80",
         "volume": "v",
+        "webhook": "main",
         "image": f"{owner.name}~own@1",
         "entry*": "a.test",
         "id": session.id,
@@ -42,6 +45,7 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
         "/v1/sessions": {"tenant": owner.name},
         "/v1/images": {"name": "a", "version": "1", "source": "upload", "tenant": owner.name},
         "/v1/sessions/{id}/previews": {"port": 80},
+        "/v1/tenants/{name}/webhooks/{webhook}": {"url": f"{HOOK}/stolen"},
         "/v1/sessions/{id}/exec": {"command": "rm diary"},
         "/v1/sessions/{id}/execs/{exec_id}/signal": {"signal": "KILL"},
     }
@@ -52,15 +56,16 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
     for route in routes:
         given = {**values, "id": owner.token_id} if "/tokens/" in route["path"] else values
         path = re.sub(r"{(.*?)}", lambda name: given[name[1]], route["path"])
-        body = bodies.get(route["path"]) if route["method"] == "POST" else None
+        body = bodies.get(route["path"]) if route["method"] in ("POST", "PUT") else None
         filters = [f"{name}={queries[name]}" for name in route["query"].split() if name in queries]
-        for query in "", *filters:
+        # That stream has no end. test_events.py shows whose events it has.
+        for query in filters if path == "/v1/events" else ["", *filters]:
             reply = stranger.call(route["method"], f"{path}?{query}", body)
 
             is_the_owners = (
                 "{id}" in route["path"]
                 and "/sessions/" in path
-                or re.search("/secrets|/volumes|/snapshots/", path)
+                or re.search("/secrets|/volumes|/snapshots/|/webhooks", path)
                 or (route["method"], path) == ("GET", owner.path)
                 or ("/images/" in path and route["access"] != "admin")
             )
@@ -68,15 +73,18 @@ def test_no_route_gives_one_tenant_anything_of_anothers(api):
                 reply.expect_problem(404, "not-found")
             elif route["path"] == "/openapi.json":
                 reply.expect(200)
+            elif (route["method"], path) == ("POST", "/v1/sign-in"):
+                reply.expect_problem(400, "invalid-request", '"code"')
             elif route["access"] in ("admin", "metrics"):
                 reply.expect_problem(403, "forbidden")
             else:
-                text = reply.expect(200).body.decode()
+                text = reply.expect(201 if path == "/v1/sign-in/links" else 200).body.decode()
                 assert not any(word in text for word in (owner.name, session.id, "owner")), route
 
     assert (api.call("GET", owner.path).json, session.read()) == before
     assert session.call("GET", exec_path).json["state"] == "running"
     assert owner.items("/v1/snapshots") == [snapshot]
+    assert [each["url"] for each in owner.items(f"{owner.path}/webhooks")] == [hook["url"]]
     assert session.file("GET", "diary").body == b"the owner's file"
     session.delete()
     stranger.call("GET", session.path).expect_problem(404, "not-found")
@@ -185,8 +193,10 @@ def test_a_policy_reads_back_as_it_can_be_put(api):
     assert (shown["max_concurrent"], shown["abuse"]["mining"]) == (3, "report")
     assert {"python", "shell"} <= set(shown["images"]) and shown["network"]["allow"] == []
     assert (shown["abuse"]["exhaustion"], shown["flagged"]) == ("report", False)
-    assert api.call("PUT", tenant.path, shown).expect(200).json == shown
     assert shown in api.items("/v1/tenants", limit=2)
+    again = api.call("PUT", tenant.path, shown).expect(200).json
+    assert shown.pop("given") == ["max_concurrent", "abuse"] and "images" in again.pop("given")
+    assert again == shown
     assert api.call("PUT", tenant.path, {}).json["max_concurrent"] == 100
 
 
