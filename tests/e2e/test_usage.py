@@ -8,7 +8,8 @@ import time
 
 import pytest
 from archives import tar_of
-from inspection import eventually, start_as_after_a_reboot
+from inspection import cgroup_of, eventually, start_as_after_a_reboot
+from test_writable_volumes import attach, with_volume
 
 DAY_S = 86_400
 PRICES = "[prices]\ncurrency = EUR\nsession = 0.5\nvcpu_hour = 3600\ngib_hour = 360\n"
@@ -131,6 +132,26 @@ def test_sums_by_label_image_and_tenant_in_json_csv_and_the_cli(api, tenant, rec
     assert report(api, tenant=tenant.name)["total"] == total
     api.call("PUT", tenant.path, {}).expect(201)
     assert report(api.with_token(tenants=[tenant.name]))["items"] == []
+
+
+@pytest.mark.core
+def test_a_tenant_that_goes_while_its_last_session_ends_is_billed_for_all_of_it(api):
+    tenant, watch = with_volume(api), Stopwatch()
+    with watch.starting():
+        session = attach(tenant, writable=True)
+    # Its end then waits for the volume to be written out.
+    processes = f"$(cat {cgroup_of(session, 'pids')}/cgroup.procs)"
+    api.daemon.host.run(f"kill -STOP {processes}")
+    time.sleep(1)
+
+    with watch.stopping():
+        deleting = api.send("DELETE", session.path)
+        eventually(lambda: api.call("DELETE", tenant.path).status == 204, "the tenant to go")
+    api.daemon.host.attempt(f"kill -CONT {processes}")
+    api.receive(deleting).expect(204)
+    api.sessions.remove(session)
+
+    watch.check(report(api, tenant=tenant.name)["total"], session)
 
 
 @pytest.mark.core

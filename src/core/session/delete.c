@@ -57,12 +57,26 @@ static void kill_sandbox(struct session *session, struct future *killed) {
         future_set(killed, NULL);
 }
 
+static void measure(struct session *session) {
+    if (!session->sandbox)
+        return;
+    const struct usage usage = sandbox_measure(session->sandbox);
+    session_note_usage(session, &usage);
+}
+
 /* A paused one has done so already. */
 WAITS static void write_volumes_out(struct session *session) {
     struct failure failure;
     const struct sandbox *sandbox = session->sandbox;
-    if (written_volume_bytes(session->settings) && sandbox && !sandbox->is_dead &&
-        !sandbox->paused_since && session_freeze(session, &failure) < 0)
+    if (!written_volume_bytes(session->settings) || !sandbox || sandbox->is_dead ||
+        sandbox->paused_since)
+        return;
+    /* Its tenant can be deleted during the wait, and nothing can be billed to it after that. */
+    struct transaction *transaction = transaction_new();
+    measure(session);
+    metering_add(session, transaction);
+    transaction_commit(transaction, NULL, NULL);
+    if (session_freeze(session, &failure) < 0)
         log_warning("the volumes of %s have only what it had synced: %s", session->id,
                     failure.text);
 }
@@ -88,10 +102,7 @@ WAITS static void tear_down(void *userdata) {
     if (session->sandbox)
         sandbox_abandon(session->sandbox, "the sandbox was destroyed");
     network_stop(session);
-    if (session->sandbox) {
-        const struct usage usage = sandbox_measure(session->sandbox);
-        session_note_usage(session, &usage);
-    }
+    measure(session);
     if (*session->stored_as && is_here)
         storage_discard(session_tenant_name(session), PAUSED_FOLDER, session->stored_as);
 
