@@ -17,6 +17,7 @@ from harness.shell import CHECKOUT, output_of
 from inspection import eventually
 
 README, CALLERS, OPERATORS = "README.md", "docs/using/callers.md", "docs/operating/operators.md"
+BACKUP = "docs/operating/backup.md"
 REPOSITORY = "Working on a repository"
 WITH_A_LIVE_SESSION = [
     "Give a team its own tenant",
@@ -177,6 +178,16 @@ def test_the_packages_on_a_host_with_systemd(host):
         assert len([json.loads(line)["MAYFLY_SESSION"] for line in records.splitlines()]) == 3
         checked = run(script(OPERATORS, "Check the host"))
         assert '"isolation": "kvm"' in checked and "This host is ready" in checked
+
+        assert "/console" in run("mayfly console")
+        run("curl -fsS -o /dev/null 127.0.0.1:7411/console/console.js")
+        stored = run("mayfly create --timeout 3600").strip()
+        run(f"mayfly exec {stored} --language python 'kept = 8'; mayfly pause {stored} --store")
+        run(script(BACKUP, "# Backup") + script(BACKUP, "Restoring"))
+        run(f"rm -r /srv/mayfly.tar.zst /var/lib/mayfly.old; mayfly resume {stored}")
+        assert run(f"mayfly exec {stored} --language python kept") == "8\n"
+        run(f"mayfly rm {stored}")
+        assert "default" in run("mayfly usage")
 
         assert system.attempt("systemctl is-active mayfly-steer")[1] == "inactive\n"
         run(START_A_BALANCER)
