@@ -12,6 +12,7 @@
 #define __has_feature(name) 0
 #endif
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
 #include <sanitizer/lsan_interface.h>
 #define WITH_ASAN(call) call
 #else
@@ -97,6 +98,8 @@ static void retire(struct task *task) {
         idle_count++;
         return;
     }
+    /* Its last frames never return, and munmap would leave their bounds to the next mapping. */
+    WITH_ASAN(__asan_unpoison_memory_region(task->stack, STACK_BYTES));
     WITH_ASAN(__lsan_unregister_root_region(task->stack, STACK_BYTES));
     WITH_TSAN(__tsan_destroy_fiber(task->fiber));
     munmap((char *)task->stack - GUARD_BYTES, GUARD_BYTES + STACK_BYTES);

@@ -146,10 +146,13 @@ def api(daemon):
     """The next test finds no session on the shared daemon, however this one made its own."""
     client = Api(daemon)
     yield client
-    client.delete_sessions()
-    for each in client.items("/v1/sessions"):
-        client.adopt(each)
-    client.delete_sessions()
+    try:
+        client.delete_sessions()
+        for each in client.items("/v1/sessions"):
+            client.adopt(each)
+        client.delete_sessions()
+    except ConnectionRefusedError:
+        pytest.fail(f"mayflyd has gone:\n{daemon.log_text()[-8000:]}", pytrace=False)
 
 
 @pytest.fixture

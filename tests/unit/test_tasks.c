@@ -1,9 +1,13 @@
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+
 #include "lib/task.h"
 #include "lib/wait.h"
 #include "support.h"
 
 #define TASKS 200
 #define PERMITS 3
+#define PAGE (4 * KIB)
 
 struct waiting {
     struct future future;
@@ -87,6 +91,32 @@ static void a_semaphore_admits_in_order_however_its_holders_leave(void **unused)
     assert_int_equal(semaphore.taken, 0);
 }
 
+struct located {
+    struct future future;
+    char *page;
+};
+
+static void note_stack_and_wait(void *argument) {
+    struct located *located = argument;
+    char *frame = __builtin_frame_address(0);
+    located->page = frame - (uintptr_t)frame % PAGE;
+    future_await(&located->future, NULL, IGNORED);
+}
+
+static void a_stack_that_is_given_back_is_free_for_any_use(void **unused) {
+    static struct located tasks[TASKS];
+    for (size_t i = 0; i < TASKS; i++)
+        task_start(note_stack_and_wait, &tasks[i]);
+    for (size_t i = 0; i < TASKS; i++)
+        future_set(&tasks[i].future, NULL);
+    tasks_run();
+
+    char *page = tasks[TASKS - 1].page;
+    assert_int_equal(mincore(page, PAGE, &(unsigned char){0}), -1);
+    assert_null(__asan_region_is_poisoned(page, PAGE));
+}
+
 UNIT_TESTS(TEST(a_task_goes_on_from_the_loop_and_never_within_its_waker),
            TEST(a_cancelled_task_finishes_its_wait_and_then_fails),
-           TEST(a_semaphore_admits_in_order_however_its_holders_leave))
+           TEST(a_semaphore_admits_in_order_however_its_holders_leave),
+           TEST(a_stack_that_is_given_back_is_free_for_any_use))
