@@ -198,6 +198,39 @@ def test_with_etcd_down_sessions_go_on_and_creates_are_bounded(own_fleet):
     assert fleet.at("b").call("GET", tenant.path).json["sessions"] == 4
 
 
+def test_creates_are_shed_while_etcd_is_behind_and_its_backlog_keeps_to_the_quota(own_fleet):
+    fleet = own_fleet().join(a="[fleet]\nlease_s = 600\n")
+    tenant = fleet.at("a").tenant(max_concurrent=3)
+    etcd, sent = fleet.etcd.processes[0], []
+
+    def request(key):
+        return "POST", "/v1/sessions", {"labels": {"key": key}}, {"Idempotency-Key": key}
+
+    def is_shedding():
+        sent.extend(pool.submit(tenant.call, *request(str(len(sent)))) for _ in range(8))
+        return any(b"etcd is behind" in each.result().body for each in sent if each.done())
+
+    insist(tenant, *request("first")).expect(201)
+    with ThreadPoolExecutor(64) as pool:
+        etcd.send_signal(signal.SIGSTOP)
+        try:
+            fleet.until(is_shedding, "a create to be shed")
+        finally:
+            etcd.send_signal(signal.SIGCONT)
+    assert {each.result().status for each in sent} <= {201, 429, 503}
+
+    # A key that was shed is as good as new, and one that was taken gives its session again.
+    def settled(key):
+        fleet.until(lambda: tenant.call(*request(key)).status != 503, "etcd to catch up")
+        return tenant.call(*request(key))
+
+    replies = [settled(str(number)) for number in range(len(sent))]
+    made = {each.json["id"] for each in replies if each.status == 201}
+    assert len(made) == 2 and sum(each.status == 429 for each in replies) == len(sent) - 2
+    assert made >= {each.result().json["id"] for each in sent if each.result().status == 201}
+    assert len(tenant.items("/v1/sessions")) == 3
+
+
 @pytest.mark.parametrize("is_overtaken", [False, True])
 def test_hosts_and_haproxy_follow_an_etcd_that_is_restored(own_fleet, is_overtaken):
     """The lease is in the backup too. Its revisions may pass the old ones before a host is back."""
