@@ -11,7 +11,6 @@
 #include "lib/cleanup.h"
 #include "mayfly/importer_protocol.h"
 
-#define STAT_BLOCK 512
 /* These wait for their turn, since a commit cannot be refused. */
 #define COPIES_AT_ONCE 4
 
@@ -65,7 +64,7 @@ static int flush_disk_image(void *userdata, struct failure *failure) {
     AUTO_CLOSE int disk = artifact_open_file(flushing->id, DISK_IMAGE, O_RDONLY);
     if (fsync(disk) < 0 || fstat(disk, &status) < 0)
         return fail_errno(failure, "cannot write its disk out");
-    flushing->bytes = status.st_blocks * STAT_BLOCK;
+    flushing->bytes = status.st_blocks * S_BLKSIZE;
     return 0;
 }
 

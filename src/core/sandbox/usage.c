@@ -9,8 +9,6 @@
 #include "lib/cleanup.h"
 #include "lib/io.h"
 
-#define STAT_BLOCK 512
-
 /* A file and a key in it, under cgroups v1 and under v2. */
 struct counter {
     enum controller controller;
@@ -69,7 +67,7 @@ void probe_read(struct probe *probe) {
                                  : folder_path(probe->id, DISK_FILE).text,
          &disk);
     usage->disk_bytes =
-        disk.st_blocks * STAT_BLOCK + (probe->has_mounted_disk ? count(probe, &dirty) : 0);
+        disk.st_blocks * S_BLKSIZE + (probe->has_mounted_disk ? count(probe, &dirty) : 0);
 }
 
 static void measure(struct job *job) {

@@ -13,7 +13,6 @@
 
 #define TO_TAR "/usr/bin/sqfs2tar"
 #define FROM_EROFS "/usr/bin/fsck.erofs", "--preserve-perms", ("--extract=" ROOT)
-#define STAT_BLOCK 512
 #define OPEN_FOLDERS_MAX 64
 /* How much larger than its tree an EROFS may be, or what is unpacked from it. */
 #define GROWTH_PART 4
@@ -71,7 +70,7 @@ int unpack_erofs(const char *path, struct failure *failure) {
 static int count_file(const char *path, const struct stat *status, int type, struct FTW *place) {
     if (type == FTW_F) {
         apparent_bytes += (double)status->st_size;
-        stored_bytes += (double)status->st_blocks * STAT_BLOCK / (double)status->st_nlink;
+        stored_bytes += (double)status->st_blocks * S_BLKSIZE / (double)status->st_nlink;
     }
     return 0;
 }
