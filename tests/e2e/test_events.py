@@ -175,15 +175,12 @@ def test_in_a_fleet_every_hosts_events_come_once(own_fleet, servers):
     fleet.until(lambda: fleet.at("h2", tenant).items(f"{tenant.path}/webhooks"), "the webhook")
     stream = follow(fleet.at("h1", tenant))
 
-    def create_away_from(name):
-        fleet.at(name).call("POST", "/v1/host/drain").expect(204)
-        made = tenant.create()
+    def live_on(name):
+        made = fleet.at(name, tenant).create()
         made.delete()
-        fleet.at(name).call("DELETE", "/v1/host/drain").expect(204)
-        fleet.until(lambda: all(each["open"] for each in fleet.roll(name).values()), "both")
         return [("created", made.id), ("ended", made.id)]
 
-    on_second, on_first = create_away_from("h1"), create_away_from("h2")
+    on_second, on_first = live_on("h2"), live_on("h1")
 
     first = take(stream, 1)
     events = [each.data for each in first + take(follow(fleet.at("h2", tenant), first[0].id), 3)]
