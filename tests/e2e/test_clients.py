@@ -56,10 +56,12 @@ def test_e2bs_sdks_over_http(run, tenant, packages):
 @pytest.mark.core
 @pytest.mark.slow
 @pytest.mark.parametrize("packages", [pytest.param("newest", marks=pytest.mark.thorough), "openai"])
-def test_e2bs_sdks_over_tls(run, own_daemon, servers, packages):
+def test_e2bs_sdks_over_tls(run, own_daemon, servers, packages, pytestconfig):
+    """Without --thorough, only the calls that reach a sandbox by a name of its own."""
     api, variables = with_a_domain(own_daemon, servers)
+    only = "" if pytestconfig.getoption("thorough") else f"{MAIN_STORY} or hosts or the_interpreter"
 
-    run(packages, api.networked_tenant(public_previews=True), "e2b", **variables)
+    run(packages, api.networked_tenant(public_previews=True), "e2b", only, **variables)
 
 
 @pytest.mark.core

@@ -77,7 +77,6 @@ def test_a_template_gives_its_features_and_no_more(own_daemon):
 
 @pytest.mark.heavy
 @pytest.mark.own_hosts
-@pytest.mark.amd_too
 def test_a_host_that_lacks_a_feature_names_it_unless_a_template_left_it_out(daemon_on):
     rich = daemon_on.stack.enter_context(QemuHost())
     poor = daemon_on.stack.enter_context(QemuHost(cpu="max,avx2=off,stepping=7"))
@@ -101,7 +100,6 @@ def test_a_host_that_lacks_a_feature_names_it_unless_a_template_left_it_out(daem
 
 
 @pytest.mark.intel
-@pytest.mark.main
 def test_a_session_from_a_skylake_resumes_on_an_ice_lake_with_a_faster_clock(
     own_daemon, daemon_on, built
 ):

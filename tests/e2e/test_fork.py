@@ -35,7 +35,6 @@ FLUSH = "sync; (echo 3 > /proc/sys/vm/drop_caches) 2> /dev/null"
 
 
 @pytest.mark.heavy
-@pytest.mark.amd_too
 @pytest.mark.slow
 def test_a_frame_and_a_server_are_forked_into_eight(api):
     parent = api.create(image="python-ds", size="tiny", env={"TURN": "1"}, labels={"a": "b"})

@@ -75,7 +75,7 @@ def small_base(servers):
 
 
 @pytest.mark.core
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_the_sdks_templates(tenant, servers, isolation, tmp_path):
     drive("templates", tenant, isolation, tmp_path, BASE=small_base(servers))
 
